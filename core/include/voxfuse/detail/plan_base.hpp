@@ -1,0 +1,82 @@
+// The part of a plan that does not depend on the execution space, compiled into the library.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+#include <voxfuse/convolution.hpp>
+#include <voxfuse/options.hpp>
+#include <voxfuse/tail.hpp>
+#include <voxfuse/tensor.hpp>
+
+namespace voxfuse {
+
+/// The value of an `Input` operand for one `execute`: `{"skip", view}`. It borrows both.
+class NamedInput {
+ public:
+  template <detail::AnyView View>
+  NamedInput(std::string_view name, const View& view) : name_(name), value_(detail::borrow(view)) {}
+  NamedInput(std::string_view name, const Tensor& tensor) : name_(name), value_(borrow(tensor)) {}
+
+  [[nodiscard]] std::string_view name() const noexcept { return name_; }
+
+  friend const detail::Borrowed& borrow(const NamedInput& input) noexcept { return input.value_; }
+
+ private:
+  std::string_view name_;
+  detail::Borrowed value_;
+};
+
+namespace detail {
+
+class Device;
+class Executor;
+
+/// Instantiated in the library for every execution space that Kokkos was built with.
+template <class ExecutionSpace>
+std::shared_ptr<const Device> make_device(const ExecutionSpace& exec);
+
+std::vector<std::string> engine_names(const Device& device);
+
+class PlanBase {
+ public:
+  PlanBase(const PlanBase&) = delete;
+  PlanBase& operator=(const PlanBase&) = delete;
+
+  [[nodiscard]] const Shape& output_shape() const;
+  /// Memory for what passes hand to each other. The plan's copy of the weights is not part of it.
+  [[nodiscard]] std::size_t workspace_bytes() const;
+  /// The engine that runs the convolution; empty if there is no convolution.
+  [[nodiscard]] std::string engine() const;
+  /// Twice the multiplications of the direct convolution.
+  [[nodiscard]] double flops() const;
+  /// Passes, engines, tiles and workspace, and why they were chosen. For people, not parsers.
+  [[nodiscard]] std::string describe() const;
+
+  /// Replaces the weight and bias by others of the same shapes. Waits for the instance.
+  void set_weights(const Tensor& weight, const Tensor& bias = {});
+  /// Replaces the constant operands by those of `tail` (and `head`), which must be the planned
+  /// steps in all but the values in their Views. Waits for the instance.
+  void set_operands(const Tail& tail, const Tail& head = {});
+
+ protected:
+  PlanBase(std::shared_ptr<const Device> device, const Tail& head, const Convolution* convolution,
+           const Tail& tail, const TensorSpec& input, const PlanOptions& options);
+  PlanBase(PlanBase&& other) noexcept;
+  PlanBase& operator=(PlanBase&& other) noexcept;
+  ~PlanBase();
+
+  void enqueue(const Borrowed& input, const Borrowed& output,
+               std::span<const NamedInput> operands) const;
+
+ private:
+  [[nodiscard]] Executor& executor() const;
+
+  std::unique_ptr<Executor> executor_;
+};
+
+}  // namespace detail
+}  // namespace voxfuse

@@ -1,0 +1,12 @@
+// The whole public interface of voxfuse::voxfuse.
+#pragma once
+
+#include <voxfuse/convolution.hpp>
+#include <voxfuse/error.hpp>
+#include <voxfuse/one_shot.hpp>
+#include <voxfuse/options.hpp>
+#include <voxfuse/plan.hpp>
+#include <voxfuse/shape.hpp>
+#include <voxfuse/tail.hpp>
+#include <voxfuse/tensor.hpp>
+#include <voxfuse/version.hpp>
