@@ -1,0 +1,57 @@
+find_package(Catch2 REQUIRED)
+if(Catch2_VERSION VERSION_LESS 2.13)
+  message(FATAL_ERROR "The tests need Catch2 2.13 or 3, not ${Catch2_VERSION}. "
+                      "VOXFUSE_ENABLE_TESTS=OFF builds without them.")
+endif()
+
+set(VOXFUSE_SKIP_STATUS 77)
+
+# For a target that does not include Kokkos: the host compiler is several times faster than nvcc.
+function(voxfuse_compile_for_host target)
+  if(CMAKE_CXX_COMPILER MATCHES "nvcc_wrapper$")
+    target_compile_options(${target} PRIVATE --host-only)
+  endif()
+endfunction()
+
+# voxfuse_add_test(name SOURCES ... [LIBRARIES ...] [LABELS ...] [TAGS ...])
+#
+# Builds the Catch2 program `name` and registers it with ctest: as `name`, or as one `name.TAG` for
+# each of TAGS. The first tag also takes the test cases that have none of them, so none is lost.
+# Tags are listed rather than discovered, because discovery runs the program, and a login node
+# cannot run a GPU program.
+function(voxfuse_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;LABELS;TAGS")
+  add_executable(${name} ${arg_SOURCES})
+  voxfuse_configure_target(${name})
+  target_link_libraries(${name} PRIVATE voxfuse_test_main ${arg_LIBRARIES})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+  set(entries "")
+  if(arg_TAGS)
+    list(JOIN arg_TAGS "]~[" excluded)
+    set(untagged ",~[${excluded}]")
+    foreach(tag IN LISTS arg_TAGS)
+      add_test(NAME ${name}.${tag} COMMAND ${name} "[${tag}]${untagged}")
+      list(APPEND entries ${name}.${tag})
+      set(untagged "")
+    endforeach()
+  else()
+    add_test(NAME ${name} COMMAND ${name})
+    set(entries ${name})
+  endif()
+  set_tests_properties(
+    ${entries}
+    PROPERTIES LABELS "${arg_LABELS}"
+               SKIP_RETURN_CODE ${VOXFUSE_SKIP_STATUS}
+               FAIL_REGULAR_EXPRESSION "No tests ran")
+endfunction()
+
+add_subdirectory(support)
+foreach(folder IN ITEMS core package)
+  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()
+if(VOXFUSE_ENABLE_IO AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/io/CMakeLists.txt)
+  add_subdirectory(io)
+endif()
