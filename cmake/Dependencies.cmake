@@ -1,0 +1,77 @@
+# Finds every dependency before it fails, so that one message names all that are missing.
+# It leaves two files in the build folder for scripts/: missing.txt and kokkos.txt.
+
+include(${CMAKE_CURRENT_LIST_DIR}/RepairKokkos.cmake)
+
+set(missing "")
+file(REMOVE ${PROJECT_BINARY_DIR}/missing.txt ${PROJECT_BINARY_DIR}/kokkos.txt)
+
+macro(voxfuse_find package)
+  find_package(${package} QUIET ${ARGN})
+  if(NOT ${package}_FOUND)
+    list(APPEND missing ${package})
+  endif()
+endmacro()
+
+set(kokkos_root "${Kokkos_ROOT}")
+if(NOT kokkos_root)
+  cmake_path(CONVERT "$ENV{Kokkos_ROOT}" TO_CMAKE_PATH_LIST kokkos_root)
+endif()
+if(TARGET Kokkos::kokkos)
+  # A parent project has found Kokkos, or builds it.
+elseif(kokkos_root)
+  # Falling back to another Kokkos would silently turn a GPU build into a CPU build.
+  find_package(Kokkos QUIET CONFIG PATHS ${kokkos_root} NO_DEFAULT_PATH)
+  if(NOT Kokkos_FOUND)
+    message(FATAL_ERROR "Kokkos_ROOT is ${kokkos_root}, but no Kokkos is installed there.")
+  endif()
+else()
+  voxfuse_find(Kokkos CONFIG HINTS ENV KOKKOS_ROOT)
+endif()
+
+if(VOXFUSE_ENABLE_IO)
+  voxfuse_find(HDF5 1.10 COMPONENTS C)
+  voxfuse_find(nlohmann_json 3.10 CONFIG)
+  voxfuse_find(CLI11 2.1 CONFIG)
+endif()
+if(VOXFUSE_ENABLE_TESTS)
+  voxfuse_find(Catch2 CONFIG)
+endif()
+
+if(missing)
+  list(JOIN missing "\n" lines)
+  file(WRITE ${PROJECT_BINARY_DIR}/missing.txt "${lines}\n")
+  list(JOIN missing ", " names)
+  message(
+    FATAL_ERROR
+      "voxfuse did not find: ${names}. Install them, or add their prefixes to CMAKE_PREFIX_PATH. "
+      "The library alone needs only Kokkos: -DVOXFUSE_ENABLE_IO=OFF -DVOXFUSE_ENABLE_TESTS=OFF. "
+      "docs/install.md lists the versions.")
+endif()
+
+# Debian 12's Kokkos reports the version of Trilinos, 13.2, which passes.
+if(Kokkos_VERSION AND Kokkos_VERSION VERSION_LESS 3.4)
+  message(FATAL_ERROR "voxfuse needs Kokkos 3.4 or later; ${Kokkos_DIR} is ${Kokkos_VERSION}.")
+endif()
+if(Kokkos_COMPILE_LANGUAGE AND NOT Kokkos_COMPILE_LANGUAGE STREQUAL "CXX"
+   AND NOT Kokkos_ENABLE_MULTIPLE_CMAKE_LANGUAGES)
+  message(
+    FATAL_ERROR
+      "The Kokkos in ${Kokkos_DIR} compiles as CMake's ${Kokkos_COMPILE_LANGUAGE} language, and "
+      "voxfuse compiles as CXX. Use a Kokkos without Kokkos_ENABLE_COMPILE_AS_CMAKE_LANGUAGE "
+      "(in Spack, ~cmake_lang).")
+endif()
+voxfuse_repair_kokkos()
+
+# Kokkos' launcher redirects to nvcc only if the compiler follows it directly, so ccache or the
+# like in between would hand CUDA sources to the host compiler.
+get_property(launch_rule GLOBAL PROPERTY RULE_LAUNCH_COMPILE)
+if(CMAKE_CXX_COMPILER_LAUNCHER AND launch_rule MATCHES "kokkos_launch_compiler")
+  message(STATUS "voxfuse: ignoring CMAKE_CXX_COMPILER_LAUNCHER; it needs nvcc_wrapper as compiler")
+  set(CMAKE_CXX_COMPILER_LAUNCHER "")
+endif()
+
+list(JOIN Kokkos_DEVICES " " devices)
+list(JOIN Kokkos_ARCH " " architectures)
+file(WRITE ${PROJECT_BINARY_DIR}/kokkos.txt "${Kokkos_DIR}\n${devices}\n${architectures}\n")
+message(STATUS "voxfuse: Kokkos (${devices}) from ${Kokkos_DIR}")

@@ -1,0 +1,51 @@
+# The installed package. It names its own files by relative paths, so it can be moved.
+
+include(CMakePackageConfigHelpers)
+
+set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/voxfuse)
+
+# Lets an installed binary find voxfuse's libraries beside it, and the others where they were.
+function(voxfuse_set_install_rpath target destination)
+  file(RELATIVE_PATH to_libraries ${destination} ${CMAKE_INSTALL_FULL_LIBDIR})
+  if(APPLE)
+    set(origin @loader_path)
+  else()
+    set(origin $ORIGIN)
+  endif()
+  set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH ${origin}/${to_libraries})
+  set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+endfunction()
+
+# Installs a library as voxfuse::NAME, with the headers in `folder`/include.
+function(voxfuse_install_library target name folder)
+  set_target_properties(
+    ${target}
+    PROPERTIES EXPORT_NAME ${name}
+               VERSION ${PROJECT_VERSION}
+               SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+  voxfuse_set_install_rpath(${target} ${CMAKE_INSTALL_FULL_LIBDIR})
+  install(TARGETS ${target} EXPORT ${target}-targets INCLUDES
+          DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  install(EXPORT ${target}-targets NAMESPACE voxfuse:: DESTINATION ${package_folder})
+  install(DIRECTORY ${PROJECT_SOURCE_DIR}/${folder}/include/ TYPE INCLUDE)
+endfunction()
+
+voxfuse_install_library(voxfuse voxfuse core)
+if(TARGET voxfuse_io)
+  voxfuse_install_library(voxfuse_io io io)
+  voxfuse_set_install_rpath(voxfuse_cli ${CMAKE_INSTALL_FULL_BINDIR})
+  install(TARGETS voxfuse_cli)
+endif()
+
+configure_package_config_file(
+  ${CMAKE_CURRENT_LIST_DIR}/voxfuseConfig.cmake.in ${PROJECT_BINARY_DIR}/cmake/voxfuseConfig.cmake
+  INSTALL_DESTINATION ${package_folder}
+  NO_SET_AND_CHECK_MACRO NO_CHECK_REQUIRED_COMPONENTS_MACRO)
+write_basic_package_version_file(${PROJECT_BINARY_DIR}/cmake/voxfuseConfigVersion.cmake
+                                 COMPATIBILITY AnyNewerVersion)
+install(
+  FILES ${PROJECT_BINARY_DIR}/cmake/voxfuseConfig.cmake
+        ${PROJECT_BINARY_DIR}/cmake/voxfuseConfigVersion.cmake
+        ${CMAKE_CURRENT_LIST_DIR}/RepairKokkos.cmake
+  DESTINATION ${package_folder})
+install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)

@@ -1,0 +1,23 @@
+# Debian 12's Kokkos 3.4 is a part of Trilinos, and its target names an include folder that does
+# not exist. This file is installed too, because a user's project finds Kokkos anew.
+function(voxfuse_repair_kokkos)
+  if(NOT TARGET trilinos_kokkoscore)
+    return()
+  endif()
+  get_target_property(named Kokkos::kokkos INTERFACE_INCLUDE_DIRECTORIES)
+  foreach(folder IN LISTS named)
+    if(EXISTS "${folder}/Kokkos_Core.hpp")
+      return()
+    endif()
+  endforeach()
+  # Kokkos_INCLUDE_DIRS is right, but is not set in every scope that can see the target.
+  get_target_property(library trilinos_kokkoscore LOCATION)
+  cmake_path(GET library PARENT_PATH library_folder)
+  foreach(folder IN LISTS Kokkos_INCLUDE_DIRS ITEMS "${library_folder}/../../include/trilinos")
+    if(EXISTS "${folder}/Kokkos_Core.hpp")
+      file(REAL_PATH "${folder}" folder)
+      set_target_properties(Kokkos::kokkos PROPERTIES INTERFACE_INCLUDE_DIRECTORIES "${folder}")
+      return()
+    endif()
+  endforeach()
+endfunction()
