@@ -31,6 +31,9 @@ endif()
 
 if(VOXFUSE_ENABLE_IO)
   voxfuse_find(HDF5 1.10 COMPONENTS C)
+  if(HDF5_FOUND AND HDF5_IS_PARALLEL)
+    voxfuse_find(MPI COMPONENTS C)
+  endif()
   voxfuse_find(nlohmann_json 3.10 CONFIG)
   voxfuse_find(CLI11 2.1 CONFIG)
 endif()
@@ -62,6 +65,12 @@ if(Kokkos_COMPILE_LANGUAGE AND NOT Kokkos_COMPILE_LANGUAGE STREQUAL "CXX"
       "(in Spack, ~cmake_lang).")
 endif()
 voxfuse_repair_kokkos()
+
+# A parallel hdf5.h includes mpi.h, and HDF5's target does not say where that is.
+if(VOXFUSE_ENABLE_IO AND HDF5_IS_PARALLEL)
+  target_link_libraries(HDF5::HDF5 INTERFACE MPI::MPI_C)
+  target_compile_definitions(HDF5::HDF5 INTERFACE OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+endif()
 
 # Kokkos' launcher redirects to nvcc only if the compiler follows it directly, so ccache or the
 # like in between would hand CUDA sources to the host compiler.

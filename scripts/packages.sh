@@ -1,0 +1,90 @@
+# shellcheck shell=bash
+# Installs missing dependencies from Debian or Ubuntu, or names them and stops.
+
+have() { command -v "$1" >/dev/null; }
+
+as_root() {
+  if (($(id -u) == 0)); then "$@"; else sudo "$@"; fi
+}
+
+# Asks for a password only at a terminal, and only from a member of an administrators' group.
+may_install() {
+  [[ -z ${VOXFUSE_NO_INSTALL:-} ]] && have apt-get || return 1
+  (($(id -u) != 0)) || return 0
+  have sudo || return 1
+  sudo -n true 2>/dev/null || [[ -t 2 && " $(id -nG) " =~ \ (sudo|admin)\  ]]
+}
+
+apt_update() {
+  [[ -z ${apt_is_current:-} ]] || return 0
+  # One unreachable third-party source fails the update, though the others can still be used.
+  as_root apt-get -qq update >&2 || say "apt-get update failed; trying the lists that apt has."
+  apt_is_current=1
+}
+
+apt_install() {
+  local name wanted=()
+  for name in "$@"; do
+    # shellcheck disable=SC2016
+    [[ $(dpkg-query -Wf '${db:Status-Status}' "$name" 2>/dev/null) == installed ]] ||
+      wanted+=("$name")
+  done
+  ((${#wanted[@]} > 0)) || return 0
+  apt_update
+  say "installing ${wanted[*]}"
+  as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=120 install \
+    --no-install-recommends "${wanted[@]}" </dev/null >/dev/null ||
+    fail "apt-get could not install ${wanted[*]}."
+}
+
+# The newer name of a package where apt offers it, else the older.
+newer_or_older() {
+  if [[ $(LC_ALL=C apt-cache policy "$1" 2>/dev/null) =~ Candidate:\ [0-9] ]]; then
+    echo "$1"
+  else
+    echo "$2"
+  fi
+}
+
+debian_package() {
+  case $1 in
+    Kokkos) newer_or_older libkokkos-dev libtrilinos-kokkos-dev ;;
+    Catch2) newer_or_older libcatch2-dev catch2 ;;
+    HDF5) echo libhdf5-dev ;;
+    CLI11) echo libcli11-dev ;;
+    nlohmann_json) echo nlohmann-json3-dev ;;
+    MPI) echo mpi-default-dev ;;
+    ninja) echo ninja-build ;;
+    *) echo "$1" ;;
+  esac
+}
+
+spack_spec() {
+  case $1 in
+    Kokkos) echo kokkos@5+openmp ;;
+    HDF5) echo hdf5~mpi ;;
+    g++) echo gcc ;;
+    *) tr '[:upper:]_' '[:lower:]-' <<<"$1" ;;
+  esac
+}
+
+# Takes the names of programs and of CMake packages.
+install_or_stop() {
+  local name packages=() specs=() allowed=''
+  if may_install; then
+    allowed=1
+    apt_update
+  fi
+  for name in "$@"; do
+    packages+=("$(debian_package "$name")")
+    specs+=("$(spack_spec "$name")")
+  done
+  if [[ -n $allowed ]]; then
+    apt_install "${packages[@]}"
+    return
+  fi
+  say "missing, and this script may not install it here: $*"
+  say "  on Debian or Ubuntu:  sudo apt-get install ${packages[*]}"
+  say "  with Spack:           spack install ${specs[*]} && spack load ${specs[*]}"
+  fail "or load your site's modules, or add the prefixes to CMAKE_PREFIX_PATH. See docs/install.md."
+}

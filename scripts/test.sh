@@ -1,0 +1,14 @@
+#!/usr/bin/env bash
+# Installs what is missing, builds everything and runs ctest with the given arguments.
+set -euo pipefail
+# shellcheck source=scripts/setup.sh
+source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
+
+set_up all -DVOXFUSE_ENABLE_IO=ON -DVOXFUSE_ENABLE_TESTS=ON
+
+if [[ -z ${VOXFUSE_TEST_DATA:-} ]]; then
+  say "VOXFUSE_TEST_DATA is not set, so the tests of outside data will be skipped."
+elif [[ $VOXFUSE_TEST_DATA != /* ]]; then
+  export VOXFUSE_TEST_DATA=$PWD/$VOXFUSE_TEST_DATA # ctest runs each test in its own folder
+fi
+exec ctest --test-dir "$build" --output-on-failure --no-tests=error "$@"
