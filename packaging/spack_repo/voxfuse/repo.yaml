@@ -1,0 +1,3 @@
+repo:
+  namespace: voxfuse
+  api: v2.0

@@ -1,0 +1,13 @@
+# Builds this checkout. For a GPU, first run: spack change voxfuse +cuda cuda_arch=90
+spack:
+  specs:
+    - voxfuse ^kokkos+openmp ^hdf5~mpi
+  repos:
+    voxfuse: $env/packaging/spack_repo/voxfuse
+  develop:
+    voxfuse:
+      spec: voxfuse@=main
+      path: .
+  concretizer:
+    unify: true
+  view: true
