@@ -1,0 +1,48 @@
+add_executable(consumer_example ${PROJECT_SOURCE_DIR}/examples/consumer/consumer.cpp)
+voxfuse_configure_target(consumer_example)
+target_link_libraries(consumer_example PRIVATE voxfuse::voxfuse)
+set_target_properties(consumer_example PROPERTIES RUNTIME_OUTPUT_DIRECTORY
+                                                  ${CMAKE_CURRENT_BINARY_DIR})
+add_test(NAME example.consumer COMMAND consumer_example)
+
+# Runs `script` of this folder, or reports a skip on a machine that has only the build folder.
+function(voxfuse_add_package_test name script)
+  add_test(NAME package.${name}
+           COMMAND sh -c "test -f \"$0\" || exit ${VOXFUSE_SKIP_STATUS}; exec bash \"$0\" \"$@\""
+                   ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN})
+  set_tests_properties(package.${name} PROPERTIES LABELS package SKIP_RETURN_CODE
+                                                  ${VOXFUSE_SKIP_STATUS})
+endfunction()
+
+voxfuse_add_package_test(spack_recipe spack_recipe.sh)
+voxfuse_add_package_test(gpu_notice gpu_notice.sh)
+
+# The rest need a compiler, and two of them compile the library again.
+if(NOT VOXFUSE_ENABLE_PACKAGE_TESTS)
+  return()
+endif()
+
+set(toolchain ${CMAKE_CURRENT_BINARY_DIR}/toolchain.sh)
+file(
+  GENERATE
+  OUTPUT ${toolchain}
+  CONTENT
+    "cmake='${CMAKE_COMMAND}'
+build='${PROJECT_BINARY_DIR}'
+kokkos_dir='${Kokkos_DIR}'
+export CXX='${CMAKE_CXX_COMPILER}' CMAKE_GENERATOR='${CMAKE_GENERATOR}'
+export CMAKE_CXX_COMPILER_LAUNCHER='${CMAKE_CXX_COMPILER_LAUNCHER}'
+")
+
+voxfuse_add_package_test(add_subdirectory embedded.sh ${toolchain} add_subdirectory)
+voxfuse_add_package_test(fetch_content embedded.sh ${toolchain} fetch_content)
+if(VOXFUSE_ENABLE_IO)
+  voxfuse_add_package_test(scripts scripts.sh ${toolchain})
+  if(VOXFUSE_ENABLE_INSTALL)
+    # Never built here; it gives the linters and editors the flags for this source.
+    add_library(with_io_flags OBJECT EXCLUDE_FROM_ALL with_io/with_io.cpp)
+    voxfuse_configure_target(with_io_flags)
+    target_link_libraries(with_io_flags PRIVATE voxfuse::io)
+    voxfuse_add_package_test(find_package find_package.sh ${toolchain})
+  endif()
+endif()

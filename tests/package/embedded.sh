@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# Builds and runs the example with voxfuse as a part of it: a shared library through
+# add_subdirectory, or a static one through FetchContent from a git URL.
+# shellcheck source=tests/package/common.sh
+source "$(dirname "$0")/common.sh"
+# shellcheck source=/dev/null
+source "$1"
+
+if [[ $2 == fetch_content ]]; then
+  # A repository of the files as they are now, committed or not.
+  mkdir origin
+  cp -R "$root"/{CMakeLists.txt,LICENSE,backends,cmake,core} origin
+  git -C origin init --quiet --initial-branch=main
+  git -C origin add --all
+  git -C origin -c user.name=test -c user.email=test@invalid -c commit.gpgsign=false \
+    commit --quiet --message=snapshot
+  options=(-DVOXFUSE_URL="file://$scratch/origin")
+else
+  options=(-DVOXFUSE_FOLDER="$root" -DBUILD_SHARED_LIBS=ON)
+fi
+
+# The build type None has no flags, and so compiles fastest.
+"${cmake:?}" -S "$root/tests/package/embedded" -B project -DCMAKE_BUILD_TYPE=None \
+  -DKokkos_DIR="${kokkos_dir:?}" "${options[@]}"
+"$cmake" --build project --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-2}"
+project/consumer

@@ -1,0 +1,21 @@
+#!/usr/bin/env bash
+# CMake ignores an option that does not exist, so a renamed one would break the recipe silently.
+# shellcheck source=tests/package/common.sh
+source "$(dirname "$0")/common.sh"
+
+repository=$(sed -n 's|^ *voxfuse: [$]env/||p' "$root/spack.yaml")
+[[ -f $root/$repository/repo.yaml ]] || fail "spack.yaml names no repository: '$repository'"
+recipe=$(tr -d ' \n' <"$root/$repository/packages/voxfuse/package.py")
+
+options=$(grep -oE 'define(_from_variant)?\("[^"]+"' <<<"$recipe" | cut -d'"' -f2)
+[[ $options == *VOXFUSE_ENABLE_TESTS* ]] || fail "the recipe does not switch the tests"
+for option in $options; do
+  [[ $option == CMAKE_CXX_COMPILER || $option == BUILD_SHARED_LIBS ]] ||
+    grep -q "^option($option " "$root/CMakeLists.txt" ||
+    fail "the recipe sets $option, which CMakeLists.txt does not declare"
+done
+
+variants=$(grep -oE 'define_from_variant\("[^"]+","[^"]+"' <<<"$recipe" | cut -d'"' -f4)
+for variant in $variants; do
+  [[ $recipe == *"variant(\"$variant\","* ]] || fail "the recipe has no variant $variant"
+done
