@@ -1,0 +1,55 @@
+# shellcheck shell=bash
+# A chroot of Debian unstable, for Kokkos 5, Catch2 3, a current HDF5, GCC and clang-tidy.
+# Sourced by .ci/run, which sets $root, $cache and $jobs.
+
+unstable=${cache:?}/unstable
+unstable_packages=(ca-certificates ccache clang-tidy-22 cmake g++ git libcatch2-dev libcli11-dev
+  libhdf5-dev libkokkos-dev libomp-22-dev ninja-build nlohmann-json3-dev python3)
+
+# Runs a command in the chroot, which sees the checkout, the test data and the CUDA toolkit under
+# their usual paths. The mounts live in a namespace of their own and end with the command.
+in_unstable() {
+  local shared=(/dev /proc /sys /etc/hosts /etc/resolv.conf "$root")
+  [[ -z ${VOXFUSE_TEST_DATA:-} ]] || shared+=("$VOXFUSE_TEST_DATA")
+  [[ -z ${cuda_home:-} ]] || shared+=("$cuda_home")
+  # shellcheck disable=SC2016
+  unshare --mount bash -ec '
+    top=$1; shift
+    while [[ $1 != -- ]]; do
+      if [[ -d $1 ]]; then mkdir -p "$top$1"; else touch "$top$1"; fi
+      mount --rbind "$1" "$top$1"
+      shift
+    done
+    shift
+    exec chroot "$top" "$@"' - "$unstable" "${shared[@]}" -- \
+    /usr/bin/env --ignore-environment --chdir="$root" PATH=/usr/sbin:/usr/bin HOME=/root \
+    LANG=C.UTF-8 DEBIAN_FRONTEND=noninteractive CMAKE_BUILD_PARALLEL_LEVEL="${jobs:?}" \
+    ${VOXFUSE_TEST_DATA:+"VOXFUSE_TEST_DATA=$VOXFUSE_TEST_DATA"} "$@"
+}
+
+# Makes the chroot, or brings the one in the cache up to the list of packages.
+prepare_unstable() {
+  local stamp=$unstable/.packages mirror
+  if [[ -f $stamp && $(<"$stamp") == "${unstable_packages[*]}" ]]; then return; fi
+  if [[ ! -f $stamp ]]; then
+    apt_install debootstrap debian-archive-keyring
+    apt_update
+    # shellcheck disable=SC2016
+    mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
+    [[ -n $mirror ]] || fail "apt knows no Debian mirror to make the chroot from."
+    rm -rf --one-file-system "$unstable"
+    debootstrap --variant=minbase --include=ca-certificates unstable "$unstable" "$mirror" |
+      tail -n 3
+    touch "$stamp"
+  fi
+  {
+    apt-config dump Acquire::http Acquire::https Acquire::Check-Date
+    echo 'Acquire::Check-Valid-Until "false";' # a mirror's copy of unstable expires in a week
+    echo 'Acquire::Retries "3";'
+  } >"$unstable/etc/apt/apt.conf.d/90voxfuse"
+  echo force-unsafe-io >"$unstable/etc/dpkg/dpkg.cfg.d/voxfuse"
+  in_unstable apt-get -qq update
+  in_unstable apt-get -qq install --no-install-recommends "${unstable_packages[@]}" | tail -n 3
+  in_unstable apt-get clean
+  echo "${unstable_packages[*]}" >"$stamp"
+}
