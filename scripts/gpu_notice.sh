@@ -34,5 +34,6 @@ gpu_notice() {
     target=$(rocm_agent_enumerator 2>/dev/null | grep -m1 '^gfx[1-9]') || return 0
     advise "an AMD GPU is present, but the Kokkos in $folder ($devices) cannot use it;\
  voxfuse runs on the CPU." "kokkos@5 +rocm amdgpu_target=$target"
+    say "  export CXX=hipcc"
   fi
 }
