@@ -21,7 +21,7 @@ include(cmake/Dependencies.cmake)
 
 add_subdirectory(core)
 add_subdirectory(backends)
-if(VOXFUSE_ENABLE_IO AND EXISTS ${PROJECT_SOURCE_DIR}/io/CMakeLists.txt)
+if(VOXFUSE_ENABLE_IO)
   add_subdirectory(io)
 endif()
 if(VOXFUSE_ENABLE_TESTS)

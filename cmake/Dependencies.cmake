@@ -30,7 +30,12 @@ else()
 endif()
 
 if(VOXFUSE_ENABLE_IO)
+  # Without this, FindHDF5 fails where the library has another name, as Debian's HDF5 2 does.
+  set(HDF5_hdf5_LIBRARY "")
   voxfuse_find(HDF5 1.10 COMPONENTS C)
+  if(HDF5_IS_PARALLEL STREQUAL "NONE") # FindHDF5's word for unknown, which counts as true
+    set(HDF5_IS_PARALLEL OFF)
+  endif()
   if(HDF5_FOUND AND HDF5_IS_PARALLEL)
     voxfuse_find(MPI COMPONENTS C)
   endif()
