@@ -1,0 +1,42 @@
+# Plain C++ that shares no code with the library.
+add_library(
+  voxfuse_test_reference STATIC
+  reference/array.cpp
+  reference/convolve.cpp
+  reference/problem.cpp
+  reference/problem_json.cpp
+  reference/random_problem.cpp
+  reference/reference.cpp
+  reference/steps.cpp)
+voxfuse_configure_target(voxfuse_test_reference)
+voxfuse_compile_for_host(voxfuse_test_reference)
+target_include_directories(voxfuse_test_reference PUBLIC ${PROJECT_SOURCE_DIR}/tests)
+
+# The only files here that include Kokkos, which is slow to compile and to lint.
+add_library(voxfuse_test_views OBJECT harness/planned.cpp views_test.cpp)
+voxfuse_configure_target(voxfuse_test_views)
+target_link_libraries(voxfuse_test_views PRIVATE voxfuse::voxfuse voxfuse_test_main)
+
+# One program, because each one that links CUDA is large and slow to start.
+voxfuse_add_test(
+  core_tests
+  SOURCES harness/check.cpp
+          harness/difference.cpp
+          harness/setup.cpp
+          errors_test.cpp
+          geometry_test.cpp
+          layouts_test.cpp
+          numbers_test.cpp
+          plan_test.cpp
+          random_test.cpp
+          reference_test.cpp
+          steps_test.cpp
+          tails_test.cpp
+          tiles_test.cpp
+  LIBRARIES voxfuse_test_reference voxfuse_test_views
+  LABELS core
+  TAGS reference geometry tiles layouts steps tails numbers nonfinite random plan views errors
+       tools tuned)
+voxfuse_compile_for_host(core_tests)
+# For <voxfuse/error.hpp>, which needs no Kokkos.
+target_include_directories(core_tests PRIVATE ${PROJECT_SOURCE_DIR}/core/include)

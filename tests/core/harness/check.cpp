@@ -1,0 +1,124 @@
+#include "core/harness/check.hpp"
+
+#include <algorithm>
+#include <memory>
+#include <voxfuse/error.hpp>
+
+#include "core/reference/reference.hpp"
+#include "support/catch.hpp"
+
+namespace voxfuse::test {
+namespace {
+
+/// Whether it is a fault for the engine to decline. Engines may take more than this.
+bool is_meant_for(const std::string& engine, const Problem& problem) {
+  if (engine != "mma" && engine != "wgmma") return engine.empty() || engine == "portable";
+  constexpr std::int64_t mma_terms = 512;
+  constexpr std::int64_t widest_span = 7;  // the halo of a wider one may not fit in team scratch
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    const std::int64_t span = problem.dilation[axis] * (problem.kernel[axis] - 1) + 1;
+    if (problem.stride[axis] != 1 || span > widest_span) return false;
+  }
+  return problem.precision == Precision::float32 && problem.groups == 1 &&
+         (engine == "wgmma" || terms_per_output(problem) <= mma_terms);
+}
+
+/// With no convolution there is no engine to choose, only a space.
+std::vector<Target> targets_for(const Problem& problem) {
+  std::vector<Target> targets = all_targets();
+  if (problem.op == Operator::none) {
+    std::erase_if(targets, [](const Target& target) { return target.engine != "portable"; });
+    for (Target& target : targets) target.engine.clear();
+  }
+  return targets;
+}
+
+std::unique_ptr<Planned> plan_unless_declined(const Problem& problem, const Tensors& tensors,
+                                              const Target& target, const Setup& setup) {
+  try {
+    return make_plan(problem, tensors, target, setup);
+  } catch (const Error& error) {
+    if (error.argument() != "engine" || is_meant_for(target.engine, problem)) {
+      FAIL_CHECK("refused: " << error.what());
+    }
+    return nullptr;
+  }
+}
+
+void judge(const Execution& execution, const Array& expected, const std::vector<Part>& parts,
+           const std::vector<double>& bounds) {
+  CHECK(execution.stray_writes == 0);
+  for (std::size_t part = 0; part < parts.size(); ++part) {
+    const std::string breach =
+        contract_breach(execution.output, expected, bounds[part], parts[part]);
+    if (!breach.empty())
+      FAIL_CHECK("part " << part + 1 << " of " << parts.size() << ": " << breach);
+  }
+}
+
+}  // namespace
+
+void for_each_plan(const Problem& problem, const Tensors& tensors, const Setup& setup,
+                   const std::function<void(Planned&, const Target&)>& body) {
+  INFO(to_json(problem));
+  const std::vector<Target> targets = targets_for(problem);
+  REQUIRE_FALSE(targets.empty());
+  for (const Target& target : targets) {
+    INFO((problem.precision == Precision::float32 ? "float, " : "double, ")
+         << to_text(target) << ", " << to_text(setup));
+    const auto plan = plan_unless_declined(problem, tensors, target, setup);
+    if (!plan) continue;
+    INFO(plan->describe());
+    CHECK(plan->engine() == target.engine);
+    // Caught here, an exception is reported with the problem, and the other engines still run.
+    CHECK_NOTHROW(body(*plan, target));
+  }
+}
+
+void check(const Problem& problem, const Tensors& tensors, const Setups& setups,
+           const Judging& judging) {
+  const Array expected = reference(problem, tensors);
+  std::vector<double> bounds(judging.parts.size(), contract_bound(problem.precision));
+  if (judging.ill_conditioned) {
+    REQUIRE(problem.precision == Precision::float32);
+    const Array plain = reference(problem, tensors, Precision::float32);
+    for (std::size_t part = 0; part < bounds.size(); ++part) {
+      bounds[part] =
+          std::max(bounds[part], 4 * relative_error(plain, expected, judging.parts[part]));
+    }
+  }
+  for (const Setup& setup : setups) {
+    for_each_plan(problem, tensors, setup, [&](Planned& plan, const Target& /*target*/) {
+      judge(plan.execute(tensors), expected, judging.parts, bounds);
+    });
+  }
+}
+
+void check(const Problem& problem, const Setups& setups) {
+  check(problem, draw_tensors(problem), setups);
+}
+
+Setups both_intermediates() {
+  return {{.intermediate = Reuse::store}, {.intermediate = Reuse::recompute}};
+}
+
+void check_execution(const Planned& plan, const Problem& problem, const Tensors& tensors) {
+  judge(plan.execute(tensors), reference(problem, tensors), {Part{}},
+        {contract_bound(problem.precision)});
+}
+
+void check_refusal(const std::function<void()>& action, const std::string& argument,
+                   const std::vector<std::string>& words) {
+  try {
+    action();
+  } catch (const Error& error) {
+    const std::string message = error.what();
+    INFO(message);
+    CHECK(error.argument() == argument);
+    for (const std::string& word : words) CHECK_THAT(message, contains(word));
+    return;
+  }
+  FAIL_CHECK("accepted, but should be refused for its " << argument);
+}
+
+}  // namespace voxfuse::test

@@ -1,0 +1,45 @@
+// Runs a problem on every engine and judges it against the reference.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "core/harness/difference.hpp"
+#include "core/harness/planned.hpp"
+#include "core/harness/setup.hpp"
+#include "core/reference/problem.hpp"
+
+namespace voxfuse::test {
+
+struct Judging {
+  /// Each is judged alone, so that large values cannot hide the error of small ones.
+  std::vector<Part> parts{Part{}};
+  /// Allows 4 times the error of the reference in float32, if that is more than the bound.
+  bool ill_conditioned = false;
+};
+
+using Setups = std::vector<Setup>;
+
+/// Checks the result under each setup, on every engine that takes the problem.
+void check(const Problem& problem, const Tensors& tensors, const Setups& setups = {Setup{}},
+           const Judging& judging = {});
+/// With the values of `draw_tensors`.
+void check(const Problem& problem, const Setups& setups = {Setup{}});
+
+/// Stored and recomputed, the two ways to get past a norm.
+[[nodiscard]] Setups both_intermediates();
+
+/// Calls `body` with a plan on each engine that takes the problem. An engine may decline only what
+/// it is not meant for. A failure in `body` prints the problem, the setup and the plan.
+void for_each_plan(const Problem& problem, const Tensors& tensors, const Setup& setup,
+                   const std::function<void(Planned&, const Target&)>& body);
+
+/// Executes the plan once and checks it against the reference for `tensors`.
+void check_execution(const Planned& plan, const Problem& problem, const Tensors& tensors);
+
+/// Checks that `action` throws a voxfuse::Error for `argument`, with each of `words` in its text.
+void check_refusal(const std::function<void()>& action, const std::string& argument,
+                   const std::vector<std::string>& words = {});
+
+}  // namespace voxfuse::test

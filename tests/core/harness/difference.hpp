@@ -1,0 +1,28 @@
+// The accuracy contract.
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "core/reference/problem.hpp"
+
+namespace voxfuse::test {
+
+[[nodiscard]] constexpr double contract_bound(Precision precision) {
+  return precision == Precision::float32 ? 2e-6 : 1e-13;
+}
+
+/// Some elements of a result, chosen by their index.
+using Part = std::function<bool(const Extents&)>;
+
+/// ‖actual - expected‖ / ‖expected‖ over the finite elements of `expected`; 0 if they are all 0.
+[[nodiscard]] double relative_error(const Array& actual, const Array& expected,
+                                    const Part& part = {});
+
+/// Empty if the error is within `bound`, no element is off by more than 10 times `bound` relative
+/// to the largest expected one, and NaN and the infinities are exactly where they are expected.
+/// Otherwise it says how far off the result is, and where.
+[[nodiscard]] std::string contract_breach(const Array& actual, const Array& expected, double bound,
+                                          const Part& part = {});
+
+}  // namespace voxfuse::test

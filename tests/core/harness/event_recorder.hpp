@@ -1,0 +1,56 @@
+#pragma once
+
+#include <Kokkos_Core.hpp>
+#include <cstdint>
+#include <string_view>
+
+#include "core/harness/planned.hpp"
+
+namespace voxfuse::test {
+
+/// Collects Kokkos Tools events while it lives. Kokkos reports fences from version 3.5 on.
+class EventRecorder {
+ public:
+  explicit EventRecorder(Events& events) : previous_(Kokkos::Tools::Experimental::get_callbacks()) {
+    namespace tools = Kokkos::Tools::Experimental;
+    destination() = &events;
+    tools::set_begin_parallel_for_callback(on_kernel);
+    tools::set_begin_parallel_reduce_callback(on_kernel);
+    tools::set_begin_parallel_scan_callback(on_kernel);
+    tools::set_allocate_data_callback(on_allocation);
+    tools::set_begin_fence_callback(on_fence);
+  }
+  EventRecorder(const EventRecorder&) = delete;
+  EventRecorder(EventRecorder&&) = delete;
+  EventRecorder& operator=(const EventRecorder&) = delete;
+  EventRecorder& operator=(EventRecorder&&) = delete;
+  ~EventRecorder() {
+    Kokkos::Tools::Experimental::set_callbacks(previous_);
+    destination() = nullptr;
+  }
+
+ private:
+  static Events*& destination() {
+    static Events* events = nullptr;  // NOLINT(cppcoreguidelines-avoid-non-const-global-variables)
+    return events;
+  }
+
+  static void on_kernel(const char* label, std::uint32_t /*device*/, std::uint64_t* /*id*/) {
+    destination()->kernels.emplace_back(label);
+  }
+
+  static void on_allocation(Kokkos::Tools::SpaceHandle /*space*/, const char* label,
+                            const void* /*address*/, std::uint64_t /*bytes*/) {
+    destination()->allocations.emplace_back(label);
+  }
+
+  static void on_fence(const char* label, std::uint32_t /*device*/, std::uint64_t* /*id*/) {
+    // Kokkos itself fences before it reports a kernel to a tool.
+    if (std::string_view(label).starts_with("Kokkos::Tools::")) return;
+    destination()->fences.emplace_back(label);
+  }
+
+  Kokkos::Tools::Experimental::EventSet previous_;
+};
+
+}  // namespace voxfuse::test

@@ -1,0 +1,53 @@
+// Seeded, so a failure comes back on every run and every platform.
+#include <cstdint>
+
+#include "core/harness/check.hpp"
+#include "core/reference/random_problem.hpp"
+#include "core/reference/reference.hpp"
+#include "support/catch.hpp"
+
+namespace voxfuse::test {
+namespace {
+
+constexpr std::uint64_t problem_count = 300;
+
+Setup setup_for(std::uint64_t seed) {
+  constexpr std::uint64_t layouts = 5;
+  return {.input = static_cast<Layout>(seed % layouts),
+          .output = static_cast<Layout>(seed / layouts % layouts),
+          .operands = static_cast<Layout>(seed / 2 % layouts),
+          .intermediate = static_cast<Reuse>(seed % 3)};
+}
+
+/// Whether plain float32 meets the bound with room to spare, and on too many elements for luck.
+bool is_well_conditioned(const Problem& problem, const Tensors& tensors) {
+  constexpr std::size_t fewest_elements = 16;
+  const Array expected = reference(problem, tensors);
+  const Array plain = reference(problem, tensors, Precision::float32);
+  return expected.values.size() >= fewest_elements && relative_error(plain, expected) > 0 &&
+         contract_breach(plain, expected, contract_bound(Precision::float32) / 5).empty();
+}
+
+TEST_CASE("Random geometries", "[random]") {
+  for (std::uint64_t seed = 0; seed < problem_count; ++seed) {
+    INFO("seed " << seed);
+    const Problem problem = random_problem(seed, 0);
+    check(problem, draw_tensors(problem, seed), {setup_for(seed)});
+  }
+}
+
+TEST_CASE("Random geometries with random tails", "[random]") {
+  std::uint64_t checked = 0;
+  for (std::uint64_t seed = problem_count; seed < 2 * problem_count; ++seed) {
+    INFO("seed " << seed);
+    const Problem problem = random_problem(seed, 6);
+    const Tensors tensors = draw_tensors(problem, seed);
+    if (!is_well_conditioned(problem, tensors)) continue;
+    check(problem, tensors, {setup_for(seed)});
+    ++checked;
+  }
+  CHECK(checked > problem_count * 3 / 4);
+}
+
+}  // namespace
+}  // namespace voxfuse::test
