@@ -24,7 +24,6 @@ prepare_cuda() {
   local headers=${work:?}/kokkos-cuda common
   # Debian 12's own toolkit, 11.8, predates C++20.
   have nvcc || fail "nvcc is not on PATH; this stage needs the CUDA toolkit, 12.2 or later."
-  [[ -n $(files "$cuda_sources") ]] || fail "there are no files $cuda_sources."
   cuda_home=$(dirname "$(dirname "$(realpath "$(command -v nvcc)")")")
   prepare_unstable
   switch_kokkos_headers_to_cuda "$headers"
