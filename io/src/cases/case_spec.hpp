@@ -1,0 +1,45 @@
+// What case files and case lists have in common: the layer, without its tensors.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+#include <voxfuse/shape.hpp>
+
+#include "cases/fields.hpp"
+#include "text.hpp"
+
+namespace voxfuse::io::detail {
+
+/// A step's mention of a tensor: `{key: name}`.
+struct OperandUse {
+  Fields step;
+  std::string key;
+  std::string name;
+};
+
+struct CaseSpec {
+  bool transposed = false;
+  Triple stride = 1;
+  Triple padding = 0;
+  std::optional<Triple> padding_end{};
+  Triple output_padding = 0;
+  Triple dilation = 1;
+  std::int64_t groups = 1;
+  std::string padding_mode = "zeros";
+  std::vector<Fields> head{};
+  std::vector<Fields> tail{};
+  std::vector<OperandUse> operands{};
+};
+
+/// The keys that `parse_case_spec` reads.
+[[nodiscard]] Names case_spec_keys();
+
+/// Checks the form of every value and step. Whether they suit the tensors is the plan's to say.
+[[nodiscard]] CaseSpec parse_case_spec(const Fields& fields);
+
+/// Checks the form of each step, and lists the tensors that they name. Kokkos need not be running.
+[[nodiscard]] std::vector<OperandUse> operands_of(const std::vector<Fields>& steps);
+
+}  // namespace voxfuse::io::detail

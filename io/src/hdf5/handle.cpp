@@ -1,0 +1,56 @@
+#include "hdf5/handle.hpp"
+
+#include <algorithm>
+#include <string_view>
+
+namespace voxfuse::io::detail {
+
+std::string last_hdf5_error() {
+  std::string cause;
+  const auto keep_first = [](unsigned depth, const H5E_error2_t* error, void* text) -> herr_t {
+    if (depth == 0 && error->desc != nullptr) *static_cast<std::string*>(text) = error->desc;
+    return 0;
+  };
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_first, &cause);
+
+  // A failed system call comes with a line of addresses and offsets; the system's words suffice.
+  constexpr std::string_view marker = "error message = '";
+  if (const std::size_t found = cause.find(marker); found != std::string::npos) {
+    const std::size_t begin = found + marker.size();
+    const std::string system_words = cause.substr(begin, cause.find('\'', begin) - begin);
+    if (cause.starts_with("unable to lock")) {
+      return "it cannot be locked (" + system_words + "); is another program writing it?";
+    }
+    return system_words;
+  }
+  std::replace(cause.begin(), cause.end(), '\n', ' ');
+  return cause.empty() ? "HDF5 gives no cause" : cause;
+}
+
+std::string type_name(hid_t type) {
+  const std::string bits = std::to_string(8 * H5Tget_size(type));
+  switch (H5Tget_class(type)) {
+    case H5T_INTEGER:
+      return (H5Tget_sign(type) == H5T_SGN_NONE ? "uint" : "int") + bits;
+    case H5T_FLOAT:
+      return "float" + bits;
+    case H5T_STRING:
+      return "string";
+    case H5T_COMPOUND:
+      return "compound";
+    case H5T_ENUM:
+      return "enum";
+    case H5T_ARRAY:
+      return "array";
+    case H5T_VLEN:
+      return "variable-length sequence";
+    case H5T_REFERENCE:
+      return "reference";
+    case H5T_BITFIELD:
+      return "bit field";
+    default:
+      return "opaque";
+  }
+}
+
+}  // namespace voxfuse::io::detail

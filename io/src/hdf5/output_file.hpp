@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <voxfuse/shape.hpp>
+
+#include "hdf5/handle.hpp"
+#include "system.hpp"
+
+namespace voxfuse::io::detail {
+
+/// The root attribute with the version of the file format. It rises only when an older reader
+/// would misread a file.
+inline constexpr const char* format_attribute = "voxfuse_format";
+inline constexpr std::int64_t format_version = 1;
+
+/// A new HDF5 file. Nothing appears under its name before `commit`.
+class OutputFile {
+ public:
+  explicit OutputFile(const Path& file);
+
+  /// From row-major host memory. Groups on the way are made.
+  void write(const std::string& path, const Shape& shape, const float* values);
+  void write(const std::string& path, const Shape& shape, const double* values);
+
+  void set_text(const std::string& attribute, const std::string& text);
+  void set_integer(const std::string& attribute, std::int64_t value);
+  void set_triple(const std::string& attribute, const Triple& triple);
+
+  void commit();
+
+ private:
+  void write_as(hid_t type, const std::string& path, const Shape& shape, const void* values);
+  void set_attribute(const std::string& attribute, hid_t type, const Shape& shape,
+                     const void* values);
+
+  std::string name_;
+  PendingFile pending_;
+  Handle file_;
+};
+
+}  // namespace voxfuse::io::detail

@@ -1,0 +1,214 @@
+// The public functions of voxfuse::io. HDF5 reads and writes row-major host memory; a View that is
+// anything else passes through a copy of that kind.
+#include <algorithm>
+#include <map>
+#include <voxfuse/io/case.hpp>
+#include <voxfuse/io/hdf5.hpp>
+
+#include "cases/case_file.hpp"
+#include "cases/make_case.hpp"
+#include "hdf5/input_file.hpp"
+#include "hdf5/output_file.hpp"
+
+namespace voxfuse::io {
+namespace detail {
+namespace {
+
+using voxfuse::detail::Borrowed;
+
+template <class T>
+using HostArray = Kokkos::View<T*, Kokkos::HostSpace>;
+
+enum class Direction { to_view, from_view };
+
+/// Copies between a run of row-major positions and their places in a strided View.
+template <class T>
+struct StridedCopy {
+  T* strided;
+  T* run;
+  std::int64_t first;
+  Direction direction;
+  int rank;
+  Kokkos::Array<std::int64_t, Shape::max_rank> extents;
+  Kokkos::Array<std::int64_t, Shape::max_rank> strides;
+
+  KOKKOS_FUNCTION void operator()(std::int64_t i) const {
+    std::int64_t position = first + i;
+    std::int64_t offset = 0;
+    for (int axis = rank - 1; axis >= 0; --axis) {
+      offset += position % extents[axis] * strides[axis];
+      position /= extents[axis];
+    }
+    if (direction == Direction::to_view) {
+      strided[offset] = run[i];
+    } else {
+      run[i] = strided[offset];
+    }
+  }
+};
+
+template <class Space, class T>
+void copy_on(const Borrowed& view, const HostArray<T>& host, Direction direction) {
+  constexpr std::int64_t longest_run = 1 << 22;  // bounds the extra memory on a device
+  const auto count = static_cast<std::int64_t>(host.size());
+  const Kokkos::View<T*, typename Space::memory_space> buffer(
+      Kokkos::view_alloc(Kokkos::WithoutInitializing, "voxfuse::io::run"),
+      std::min(count, longest_run));
+  StridedCopy<T> copy{};
+  copy.strided = static_cast<T*>(const_cast<void*>(view.data));
+  copy.run = buffer.data();
+  copy.direction = direction;
+  copy.rank = static_cast<int>(view.spec.shape.size());
+  std::copy(view.spec.shape.begin(), view.spec.shape.end(), copy.extents.data());
+  std::copy(view.spec.strides.begin(), view.spec.strides.end(), copy.strides.data());
+
+  for (; copy.first < count; copy.first += longest_run) {
+    const std::int64_t length = std::min(longest_run, count - copy.first);
+    const auto in_space = Kokkos::subview(buffer, std::pair<std::int64_t, std::int64_t>(0, length));
+    const auto on_host = Kokkos::subview(host, std::pair(copy.first, copy.first + length));
+    if (direction == Direction::to_view) Kokkos::deep_copy(in_space, on_host);
+    Kokkos::parallel_for("voxfuse::io::copy",
+                         Kokkos::RangePolicy<Space, Kokkos::IndexType<std::int64_t>>(0, length),
+                         copy);
+    Kokkos::fence();
+    if (direction == Direction::from_view) Kokkos::deep_copy(on_host, in_space);
+  }
+}
+
+template <class T>
+void copy(const Borrowed& view, const HostArray<T>& host, Direction direction) {
+  if (view.reach.host) {
+    copy_on<Kokkos::DefaultHostExecutionSpace>(view, host, direction);
+  } else {
+    copy_on<Kokkos::DefaultExecutionSpace>(view, host, direction);
+  }
+}
+
+bool is_row_major_on_host(const Borrowed& view) {
+  return view.reach.host && view.spec.strides == row_major(view.spec.type, view.spec.shape).strides;
+}
+
+void check_usable(const Tensor& tensor, const std::string& what) {
+  if (!tensor) throw Error(what, "is given an empty Tensor in place of a View");
+  const Borrowed& view = borrow(tensor);
+  if (view.data == nullptr && view.spec.shape.elements() != 0) {
+    throw Error(what, "is given a View that has no memory");
+  }
+  if (!view.reach.host && !view.reach.device) {
+    throw Error(what, "is given a View that neither the host nor the default device can access");
+  }
+}
+
+template <class T>
+HostArray<T> allocate_on_host(const std::string& what, const Shape& shape) {
+  check_fits_in_memory(what, shape, sizeof(T));
+  return HostArray<T>(Kokkos::view_alloc(Kokkos::WithoutInitializing, "voxfuse::io::host"),
+                      shape.elements());
+}
+
+template <class T>
+HostArray<T> read_to_host(const Dataset& dataset) {
+  HostArray<T> host = allocate_on_host<T>(dataset.name(), dataset.shape());
+  dataset.read(host.data());
+  return host;
+}
+
+template <class T>
+void read_view(const Dataset& dataset, const Borrowed& view) {
+  if (is_row_major_on_host(view)) {
+    dataset.read(static_cast<T*>(const_cast<void*>(view.data)));
+  } else {
+    copy(view, read_to_host<T>(dataset), Direction::to_view);
+  }
+}
+
+template <class T>
+void write_view(OutputFile& file, const std::string& path, const Borrowed& view) {
+  if (is_row_major_on_host(view)) {
+    file.write(path, view.spec.shape, static_cast<const T*>(view.data));
+  } else {
+    const HostArray<T> host = allocate_on_host<T>(path, view.spec.shape);
+    copy(view, host, Direction::from_view);
+    file.write(path, view.spec.shape, host.data());
+  }
+}
+
+/// In float where that loses nothing.
+Tensor read_tensor(const Dataset& dataset) {
+  const bool is_float = dataset.type() == "float32" && !dataset.packing().applies();
+  const Tensor flat =
+      is_float ? Tensor(read_to_host<float>(dataset)) : Tensor(read_to_host<double>(dataset));
+  return flat.reshaped(dataset.shape());
+}
+
+}  // namespace
+
+Shape shape_to_allocate(const Path& file, const std::string& dataset, const Shape& wanted,
+                        ElementType type) {
+  const Dataset source = InputFile(file).dataset(dataset);
+  const Shape& shape = source.shape();
+  const std::string has_shape = "has shape " + to_string(shape) + "; the View type has ";
+  if (shape.size() != wanted.size()) {
+    throw Error(source.name(), has_shape + "rank " + std::to_string(wanted.size()));
+  }
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (wanted[axis] != 0 && wanted[axis] != shape[axis]) {
+      throw Error(source.name(), has_shape + "the fixed extent " + std::to_string(wanted[axis]) +
+                                     " on axis " + std::to_string(axis));
+    }
+  }
+  check_fits_in_memory(source.name(), shape, size_of(type));
+  return shape;
+}
+
+}  // namespace detail
+
+Shape dataset_shape(const std::filesystem::path& file, const std::string& dataset) {
+  return detail::InputFile(file).dataset(dataset).shape();
+}
+
+void read_into(const std::filesystem::path& file, const std::string& dataset, const Tensor& view) {
+  const detail::Dataset source = detail::InputFile(file).dataset(dataset);
+  detail::check_usable(view, source.name());
+  if (!borrow(view).writable) throw Error(source.name(), "cannot be read into a View of const");
+  if (view.shape() != source.shape()) {
+    throw Error(source.name(), "has shape " + to_string(source.shape()) + "; the View has " +
+                                   to_string(view.shape()));
+  }
+  Kokkos::fence();
+  if (view.type() == ElementType::float32) {
+    detail::read_view<float>(source, borrow(view));
+  } else {
+    detail::read_view<double>(source, borrow(view));
+  }
+}
+
+void write(const std::filesystem::path& file, const std::vector<NamedTensor>& datasets) {
+  Kokkos::fence();
+  detail::OutputFile output(file);
+  for (const auto& [path, values] : datasets) {
+    detail::check_usable(values, file.string() + ":" + detail::with_leading_slash(path));
+    if (values.type() == ElementType::float32) {
+      detail::write_view<float>(output, path, borrow(values));
+    } else {
+      detail::write_view<double>(output, path, borrow(values));
+    }
+  }
+  output.commit();
+}
+
+Case read_case(const std::filesystem::path& file) {
+  const detail::InputFile input(file);
+  const detail::CaseSpec spec = detail::read_case_spec(input);
+  for (const detail::OperandUse& use : spec.operands) {
+    // As a constant it would silently stay the file's input when the plan is given another.
+    if (use.name == "input") use.step.refuse_value(use.key, "another tensor than the input");
+  }
+  std::map<std::string, Tensor> tensors;
+  for (const auto& [name, dataset] : detail::open_parameters(input, spec)) {
+    tensors.emplace(name, detail::read_tensor(dataset));
+  }
+  return detail::make_case(spec, tensors);
+}
+
+}  // namespace voxfuse::io
