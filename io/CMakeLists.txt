@@ -1,0 +1,61 @@
+# Sources that do not include Kokkos are compiled apart from it, by the host compiler:
+# nvcc needs many times as long for the JSON and command-line headers.
+function(voxfuse_add_host_objects target)
+  add_library(${target} OBJECT ${ARGN})
+  voxfuse_configure_target(${target})
+  target_include_directories(${target} PRIVATE src ${PROJECT_SOURCE_DIR}/core/include)
+  target_link_libraries(${target} PRIVATE HDF5::HDF5 nlohmann_json::nlohmann_json)
+  if(CMAKE_CXX_COMPILER MATCHES "nvcc_wrapper$")
+    target_compile_options(${target} PRIVATE --host-only)
+  endif()
+endfunction()
+
+voxfuse_add_host_objects(
+  voxfuse_io_formats
+  src/cases/case_file.cpp
+  src/cases/case_list.cpp
+  src/cases/case_spec.cpp
+  src/cases/fields.cpp
+  src/cases/json_text.cpp
+  src/hdf5/attributes.cpp
+  src/hdf5/dataset.cpp
+  src/hdf5/handle.cpp
+  src/hdf5/input_file.cpp
+  src/hdf5/output_file.cpp
+  src/system.cpp
+  src/text.cpp)
+
+add_library(voxfuse_io src/cases/make_case.cpp src/views.cpp $<TARGET_OBJECTS:voxfuse_io_formats>)
+add_library(voxfuse::io ALIAS voxfuse_io)
+voxfuse_configure_target(voxfuse_io)
+target_include_directories(
+  voxfuse_io
+  PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+  PRIVATE src)
+target_link_libraries(
+  voxfuse_io
+  PUBLIC voxfuse::voxfuse
+  PRIVATE $<BUILD_INTERFACE:HDF5::HDF5> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+
+voxfuse_add_host_objects(
+  voxfuse_command_objects
+  cli/bench.cpp
+  cli/demo.cpp
+  cli/files.cpp
+  cli/inspect.cpp
+  cli/measure.cpp
+  cli/program.cpp
+  cli/run.cpp)
+target_link_libraries(voxfuse_command_objects PRIVATE CLI11::CLI11)
+
+# The program without main(), so that tests can run it many times in one process.
+add_library(voxfuse_commands STATIC cli/computation.cpp cli/device.cpp
+                                    $<TARGET_OBJECTS:voxfuse_command_objects>)
+voxfuse_configure_target(voxfuse_commands)
+target_include_directories(voxfuse_commands PUBLIC cli src)
+target_link_libraries(voxfuse_commands PUBLIC voxfuse::io HDF5::HDF5 nlohmann_json::nlohmann_json)
+
+add_executable(voxfuse_cli cli/main.cpp)
+voxfuse_configure_target(voxfuse_cli)
+set_target_properties(voxfuse_cli PROPERTIES OUTPUT_NAME voxfuse)
+target_link_libraries(voxfuse_cli PRIVATE voxfuse_commands)

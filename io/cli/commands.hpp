@@ -1,0 +1,56 @@
+#pragma once
+
+#include <iosfwd>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "computation.hpp"
+#include "device.hpp"
+
+namespace voxfuse::cli {
+
+enum class ExitStatus { done = 0, differs = 1, refused = 2 };
+
+struct Console {
+  std::ostream& out;
+  std::ostream& err;
+};
+
+/// The whole program, given its arguments without its name. A failure is one line on `err`.
+[[nodiscard]] int run_program(const std::vector<std::string>& arguments, const Console& console);
+
+struct RunArguments {
+  std::string case_file;
+  std::string output;
+  std::optional<std::string> input;
+  std::optional<Precision> precision;
+  PlanSettings plan;
+};
+
+struct BenchArguments {
+  std::string case_list;
+  std::vector<std::string> only;
+  std::optional<std::string> json;
+  std::optional<int> runs;
+  bool check = false;
+  PlanSettings plan;
+};
+
+struct InspectArguments {
+  std::string location;
+  bool json = false;
+};
+
+struct DemoArguments {
+  std::optional<std::string> folder;
+  bool small = false;
+};
+
+// Each throws on bad input.
+[[nodiscard]] ExitStatus run(const RunArguments& arguments, const Console& console);
+[[nodiscard]] ExitStatus bench(const BenchArguments& arguments, const Console& console);
+[[nodiscard]] ExitStatus inspect(const InspectArguments& arguments, const Console& console);
+[[nodiscard]] ExitStatus demo(const DemoArguments& arguments, const Console& console);
+
+}  // namespace voxfuse::cli

@@ -1,0 +1,68 @@
+#include "files.hpp"
+
+#include <ostream>
+
+namespace voxfuse::cli {
+
+Location parse_location(const std::string& text) {
+  const auto is_file = [](const std::string& name) {
+    std::error_code ignored;
+    return std::filesystem::is_regular_file(name, ignored);
+  };
+  const auto split_at = [&](std::size_t colon) {
+    return Location{text.substr(0, colon), text.substr(colon + 1)};
+  };
+  if (is_file(text)) return {text, ""};
+  for (std::size_t colon = text.size(); colon-- > 0;) {
+    if (text[colon] == ':' && is_file(text.substr(0, colon))) return split_at(colon);
+  }
+  const std::size_t colon = text.rfind(":/");
+  return colon == std::string::npos ? Location{text, ""} : split_at(colon);
+}
+
+DeviceArray load(const io::detail::Dataset& dataset, const Shape& shape, Precision precision,
+                 std::ostream& warnings) {
+  DeviceArray array(dataset.name(), precision, shape);
+  std::int64_t missing = 0;
+  array.write_from_host([&](void* values) {
+    missing =
+        with_type(precision, [&]<class T>(T) { return dataset.read(static_cast<T*>(values)); });
+  });
+  if (missing > 0) {
+    warnings << "voxfuse: warning: " << dataset.name() << ": fill values are read as NaN ("
+             << missing << " of " << shape.elements() << ")\n";
+  }
+  return array;
+}
+
+Arrays load_case(const io::detail::Dataset& input, const Shape& input_shape,
+                 const std::map<std::string, io::detail::Dataset>& parameters, Precision precision,
+                 std::ostream& warnings) {
+  Arrays arrays;
+  arrays.emplace("input", load(input, input_shape, precision, warnings));
+  for (const auto& [name, dataset] : parameters) {
+    arrays.emplace(name, load(dataset, dataset.shape(), precision, warnings));
+  }
+  return arrays;
+}
+
+void store(io::detail::OutputFile& file, const std::string& dataset, const DeviceArray& array) {
+  array.read_on_host([&](const void* values) {
+    with_type(array.precision(), [&]<class T>(T) {
+      file.write(dataset, array.shape(), static_cast<const T*>(values));
+    });
+  });
+}
+
+void write_result(const io::detail::Path& file, const Computation& computation,
+                  const std::string& case_file, const std::string& input) {
+  io::detail::OutputFile output(file);
+  output.set_text("case", case_file);
+  output.set_text("input", input);
+  output.set_text("backend", backend_name());
+  output.set_text("engine", computation.engine());
+  store(output, "output", computation.output());
+  output.commit();
+}
+
+}  // namespace voxfuse::cli

@@ -1,0 +1,41 @@
+// Datasets as the command line names them, and their way to the device and back.
+#pragma once
+
+#include <iosfwd>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "cases/case_spec.hpp"
+#include "computation.hpp"
+#include "device.hpp"
+#include "hdf5/dataset.hpp"
+#include "hdf5/input_file.hpp"
+#include "hdf5/output_file.hpp"
+
+namespace voxfuse::cli {
+
+struct Location {
+  std::string file;
+  std::string dataset;  ///< empty if none was named
+};
+
+/// Splits "FILE:/path". A file whose own name has a colon in it is kept whole.
+[[nodiscard]] Location parse_location(const std::string& text);
+
+/// Reads a dataset as `shape`, which has as many elements. Missing values get a line in `warnings`.
+[[nodiscard]] DeviceArray load(const io::detail::Dataset& dataset, const Shape& shape,
+                               Precision precision, std::ostream& warnings);
+
+/// The tensors of a case, all in `precision`.
+[[nodiscard]] Arrays load_case(const io::detail::Dataset& input, const Shape& input_shape,
+                               const std::map<std::string, io::detail::Dataset>& parameters,
+                               Precision precision, std::ostream& warnings);
+
+void store(io::detail::OutputFile& file, const std::string& dataset, const DeviceArray& array);
+
+/// Writes /output, with attributes that say what produced it.
+void write_result(const io::detail::Path& file, const Computation& computation,
+                  const std::string& case_file, const std::string& input);
+
+}  // namespace voxfuse::cli

@@ -1,0 +1,82 @@
+#include "measure.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <iomanip>
+#include <sstream>
+#include <vector>
+
+namespace voxfuse::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using namespace std::chrono_literals;
+
+Distribution distribution_of(const std::string& name, const io::detail::ListedCase& listed) {
+  if (name == "input") return {};
+  if (name == "weight") {
+    const Shape& weight = listed.shapes.at(name);
+    const std::int64_t channels =
+        listed.spec.transposed ? weight[0] / listed.spec.groups : weight[1];
+    auto fan_in = static_cast<double>(channels);
+    for (std::size_t axis = 2; axis < weight.size(); ++axis) {
+      fan_in *= static_cast<double>(weight[axis]);
+    }
+    return {.normal = true, .scale = 1 / std::sqrt(fan_in)};
+  }
+  for (const io::detail::OperandUse& use : listed.spec.operands) {
+    if (use.name == name && use.key == "running_var") return {.offset = 0.5};
+  }
+  return {.normal = true};
+}
+
+/// Loads the kernels, and gives an idle device time to raise its clock.
+void warm_up(Computation& computation) {
+  const Clock::time_point end = Clock::now() + 50ms;
+  do {
+    computation.run();
+  } while (Clock::now() < end);
+}
+
+}  // namespace
+
+Arrays draw_arrays(const io::detail::ListedCase& listed) {
+  Arrays arrays;
+  for (const auto& [name, shape] : listed.shapes) {
+    arrays.emplace(name, draw(name, shape, distribution_of(name, listed)));
+  }
+  return arrays;
+}
+
+double median_milliseconds(Computation& computation, std::optional<int> runs) {
+  constexpr std::int64_t flush_bytes = 256 << 20;  // several times a GPU's last cache
+  const DeviceArray flush("cache flush", Precision::float64, {flush_bytes / 8});
+  warm_up(computation);
+
+  const auto fewest = static_cast<std::size_t>(runs.value_or(3));
+  const auto most = static_cast<std::size_t>(runs.value_or(40));
+  const Clock::time_point end = Clock::now() + 500ms;
+  std::vector<double> times;
+  while (times.size() < fewest || (times.size() < most && Clock::now() < end)) {
+    fill_with_nan(flush);
+    times.push_back(computation.run());
+  }
+  std::sort(times.begin(), times.end());
+  return (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
+}
+
+std::string format_figure(double value) {
+  const int magnitude = value > 0 ? static_cast<int>(std::floor(std::log10(value))) : 3;
+  std::ostringstream stream;
+  stream << std::fixed << std::setprecision(std::clamp(3 - magnitude, 0, 7)) << value;
+  return stream.str();
+}
+
+std::string format_error(double value) {
+  std::ostringstream stream;
+  stream << std::scientific << std::setprecision(2) << value;
+  return stream.str();
+}
+
+}  // namespace voxfuse::cli

@@ -1,0 +1,38 @@
+// How `bench` and `demo` make their tensors, time a case and judge its result.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "cases/case_list.hpp"
+#include "computation.hpp"
+#include "device.hpp"
+
+namespace voxfuse::cli {
+
+/// The accuracy contract's bound on the relative RMS error.
+[[nodiscard]] constexpr double rms_bound(Precision precision) {
+  return precision == Precision::float32 ? 2e-6 : 1e-13;
+}
+
+/// Its bound on any one element, relative to the largest.
+[[nodiscard]] constexpr double max_bound(Precision precision) { return 10 * rms_bound(precision); }
+
+[[nodiscard]] constexpr bool within_bounds(const Difference& error, Precision precision) {
+  return error.rms <= rms_bound(precision) && error.max <= max_bound(precision);
+}
+
+/// The input is uniform in [0, 1), a running variance uniform in [0.5, 1.5), the weight normal
+/// over the root of its fan-in, and all else normal.
+[[nodiscard]] Arrays draw_arrays(const io::detail::ListedCase& listed);
+
+/// The median of `runs` runs, each from a cold cache. Without `runs`, as many as half a second
+/// allows, from 3 to 40.
+[[nodiscard]] double median_milliseconds(Computation& computation, std::optional<int> runs);
+
+/// Four significant digits, without an exponent.
+[[nodiscard]] std::string format_figure(double value);
+/// As "1.23e-07".
+[[nodiscard]] std::string format_error(double value);
+
+}  // namespace voxfuse::cli

@@ -1,0 +1,98 @@
+#include <optional>
+#include <ostream>
+#include <sstream>
+
+#include "cases/case_file.hpp"
+#include "commands.hpp"
+#include "files.hpp"
+#include "measure.hpp"
+
+namespace voxfuse::cli {
+namespace {
+
+using io::detail::Dataset;
+using io::detail::InputFile;
+
+/// Without a path: the file's only dataset, or else its /input.
+Dataset open_input(const Location& location) {
+  const InputFile file(location.file);
+  if (!location.dataset.empty()) return file.dataset(location.dataset);
+  const io::detail::Names paths = file.dataset_paths();
+  return file.dataset(paths.size() == 1 ? paths.front() : "input");
+}
+
+/// A bare volume is one sample with one channel.
+Shape volume_shape(const Dataset& volume) {
+  const Shape& shape = volume.shape();
+  if (shape.size() < 3 || shape.size() > 5) {
+    throw Error("input", volume.name() + " has shape " + to_string(shape) +
+                             "; it must be (d, h, w), (c, d, h, w) or (n, c, d, h, w)");
+  }
+  return shape.size() == 3 ? Shape{1, 1, shape[0], shape[1], shape[2]} : shape;
+}
+
+/// Prints the comparison. Returns what is wrong with the result, or nothing.
+std::string judge(const DeviceArray& result, const DeviceArray& expected, Precision precision,
+                  std::ostream& out) {
+  if (result.shape() != expected.shape()) {
+    return "has shape " + to_string(expected.shape()) + "; the result has " +
+           to_string(result.shape());
+  }
+  const Difference error = compare(result, expected);
+  const std::string bound = format_error(max_bound(precision));
+  out << "error     RMS " << format_error(error.rms) << ", max " << format_error(error.max)
+      << " against /expected (the max may be " << bound << ")\n";
+  if (error.max <= max_bound(precision)) return {};
+  return "differs from the result by " + format_error(error.max) +
+         " of its largest value; the bound is " + bound;
+}
+
+}  // namespace
+
+ExitStatus run(const RunArguments& arguments, const Console& console) {
+  const InputFile file(arguments.case_file);
+  const io::detail::CaseSpec spec = io::detail::read_case_spec(file);
+  const std::map<std::string, Dataset> parameters = io::detail::open_parameters(file, spec);
+  const Location location =
+      arguments.input ? parse_location(*arguments.input) : Location{arguments.case_file, "input"};
+  const Dataset input = open_input(location);
+  const Shape input_shape = arguments.input ? volume_shape(input) : input.shape();
+  std::optional<Dataset> expected;
+  if (!arguments.input && file.has("expected")) expected = file.dataset("expected");
+
+  std::vector<io::detail::Path> sources{arguments.case_file, location.file, input.source()};
+  for (const auto& parameter : parameters) sources.push_back(parameter.second.source());
+  if (expected) sources.push_back(expected->source());
+  io::detail::check_writable(arguments.output, sources);
+
+  const Runtime runtime;
+  const Precision precision =
+      arguments.precision.value_or(input.is_wide_float() ? Precision::float64 : Precision::float32);
+  std::ostringstream warnings;  // held back, so that a refusal is the only message
+  Computation computation(spec, load_case(input, input_shape, parameters, precision, warnings),
+                          arguments.plan);
+  if (arguments.plan.describe) console.out << computation.describe() << std::flush;
+  const double milliseconds = computation.run();
+
+  // Compare before writing: an /expected that cannot be read must leave no output.
+  std::ostringstream comparison;
+  std::string fault;
+  if (expected) {
+    fault = judge(computation.output(),
+                  load(*expected, expected->shape(), Precision::float64, warnings),
+                  expected->is_wide_float() ? precision : Precision::float32, comparison);
+  }
+  write_result(arguments.output, computation, arguments.case_file, input.name());
+
+  console.err << warnings.str();
+  console.out << "output    " << arguments.output << ":/output " << computation.output().shape()
+              << ' ' << to_string(precision) << '\n'
+              << "back end  " << backend_name() << ", engine " << computation.engine() << '\n'
+              << "time      " << format_figure(milliseconds) << " ms (one cold run)\n"
+              << comparison.str();
+  if (!expected || fault.empty()) return ExitStatus::done;
+  console.err << "voxfuse: " << expected->name() << ": " << fault << '\n';
+  return ExitStatus::differs;
+}
+
+}  // namespace voxfuse::cli
