@@ -106,8 +106,8 @@ TEST_CASE("Wrong axes", "[errors]") {
   check_bad_tail({{.op = "sum"}}, {});
   check_bad_tail({{.op = "softmax", .over = "hh"}}, {});
   check_bad_tail({{.op = "max", .over = "c"}, {.op = "min", .over = "c"}}, {});
-  check_bad_tail({{.op = "max", .over = "h"}, {.op = "avg_pool3d", .kernel_size = 2}}, {});
-  check_bad_tail({{.op = "max", .over = "c"}, {.op = "group_norm"}}, {});
+  check_bad_tail({{.op = "max", .over = "hw"}, {.op = "avg_pool3d", .kernel_size = 2}}, {});
+  check_bad_tail({{.op = "max", .over = "cdhw"}, {.op = "group_norm"}}, {});
 }
 
 TEST_CASE("Wrong parameters of a step", "[errors]") {

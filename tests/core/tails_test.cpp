@@ -116,6 +116,14 @@ TEST_CASE("Axes keep their names when others are dropped", "[tails]") {
   check_tail(problem);
 }
 
+TEST_CASE("Norms and pools go by position when axes are dropped", "[tails]") {
+  const Step drop{.op = "max", .over = GENERATE("c", "h")};
+  for (const Step& step : {Step{.op = "instance_norm"}, Step{.op = "batch_norm"},
+                           Step{.op = "group_norm"}, Step{.op = "avg_pool3d", .kernel_size = 2}}) {
+    check_tail(small_layer(Operator::conv3d, {drop, step}));
+  }
+}
+
 TEST_CASE("An operand widens an axis of extent 1", "[tails]") {
   Problem problem = small_layer(Operator::conv3d, {{.op = "max", .over = "ch", .keepdim = true},
                                                    {.op = "add", .by = "wide"},

@@ -6,7 +6,6 @@
 #include <numbers>
 #include <numeric>
 #include <stdexcept>
-#include <utility>
 #include <vector>
 
 #include "core/reference/reference.hpp"
@@ -192,7 +191,9 @@ void apply_parameter(const Step& step, Value& x, const Array& parameter,
   });
 }
 
-Value normalizing_step(const Step& step, Value x, const Tensors& named, Precision arithmetic) {
+Array normalizing_step(const Step& step, Value x, const Tensors& named, Precision arithmetic) {
+  // A norm that names no axes takes the one after the batch for the channels, whichever it is.
+  if (step.over.empty() && x.axes.starts_with('n')) x.axes = std::string("ncdhw", x.axes.size());
   if (step.running_mean.empty()) {
     for (const auto& group : groups_of(step, x)) {
       const Numbers numbers = normalized(step, gather(x.array, group), arithmetic);
@@ -206,7 +207,7 @@ Value normalizing_step(const Step& step, Value x, const Tensors& named, Precisio
   }
   if (!step.weight.empty()) apply_parameter(step, x, named.at(step.weight), std::multiplies<>());
   if (!step.bias.empty()) apply_parameter(step, x, named.at(step.bias), std::plus<>());
-  return x;
+  return x.array;
 }
 
 }  // namespace
@@ -216,7 +217,7 @@ Value apply_step(const Step& step, Value value, const Tensors& named, Precision 
   if (is_pool(step)) return {pool_step(step, value.array), value.axes};
   if (is_reduction(step)) return reduction_step(step, value);
   if (is_norm(step) || step.op == "softmax" || step.op == "subtract_mean") {
-    return normalizing_step(step, std::move(value), named, arithmetic);
+    return {normalizing_step(step, value, named, arithmetic), value.axes};
   }
   for (double& element : value.array.values) element = activate(step, element);
   return value;
