@@ -3,7 +3,8 @@
 function(voxfuse_add_host_objects target)
   add_library(${target} OBJECT ${ARGN})
   voxfuse_configure_target(${target})
-  target_include_directories(${target} PRIVATE src ${PROJECT_SOURCE_DIR}/core/include)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/io/src
+                                               ${PROJECT_SOURCE_DIR}/core/include)
   target_link_libraries(${target} PRIVATE HDF5::HDF5 nlohmann_json::nlohmann_json)
   if(CMAKE_CXX_COMPILER MATCHES "nvcc_wrapper$")
     target_compile_options(${target} PRIVATE --host-only)

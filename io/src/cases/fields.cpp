@@ -60,7 +60,7 @@ void Fields::allow_only(const Names& keys) const {
 }
 
 std::string Fields::text(const std::string& key) const {
-  if (!has_text(key) || at(key) == "") refuse_value(key, "a name in quotes");
+  if (!has_text(key) || at(key).get<std::string>().empty()) refuse_value(key, "a name in quotes");
   return at(key).get<std::string>();
 }
 

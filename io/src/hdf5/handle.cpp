@@ -17,7 +17,7 @@ std::string last_hdf5_error() {
   constexpr std::string_view marker = "error message = '";
   if (const std::size_t found = cause.find(marker); found != std::string::npos) {
     const std::size_t begin = found + marker.size();
-    const std::string system_words = cause.substr(begin, cause.find('\'', begin) - begin);
+    std::string system_words = cause.substr(begin, cause.find('\'', begin) - begin);
     if (cause.starts_with("unable to lock")) {
       return "it cannot be locked (" + system_words + "); is another program writing it?";
     }

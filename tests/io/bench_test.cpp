@@ -1,0 +1,182 @@
+// `voxfuse bench` and `voxfuse demo`. No test depends on how long anything takes.
+#include <algorithm>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <sstream>
+
+#include "harness.hpp"
+#include "measure.hpp"
+#include "support/catch.hpp"
+
+namespace voxfuse::test {
+namespace {
+
+using nlohmann::json;
+
+json plain_case(const json& changes = json::object()) {
+  json listed = json::parse(R"({"name": "plain", "op": "conv3d", "input": [1, 2, 5, 6, 7],
+                                "out_channels": 4, "kernel": 3})");
+  listed.merge_patch(changes);
+  return listed;
+}
+
+json fused_case() {
+  return json::parse(R"({"name": "fused", "op": "conv_transpose3d", "input": [2, 4, 3, 4, 5],
+      "out_channels": 6, "kernel": [2, 3, 2], "stride": 2, "groups": 2, "bias": false,
+      "operands": {"mean": [6], "variance": [6]}, "origin": "a test",
+      "tail": [{"op": "batch_norm", "training": false, "running_mean": "mean",
+                "running_var": "variance"}, {"op": "max", "over": "c"}]})");
+}
+
+Outcome bench(const Scratch& scratch, const std::string& list, Strings options = {}) {
+  write_bytes(scratch / "cases.json", list);
+  options.insert(options.begin(), {"bench", scratch / "cases.json", "--runs", "1"});
+  return run_voxfuse(options);
+}
+
+void check_list_refused(const std::string& list, const Strings& parts) {
+  CAPTURE(list);
+  const Scratch scratch;
+  check_refused(bench(scratch, list, {"--json", scratch / "times.json"}), parts);
+  CHECK(scratch.names() == Strings{"cases.json"});
+}
+
+TEST_CASE("bench prints a row for each case and writes the same times") {
+  const Scratch scratch;
+  const Outcome outcome = bench(scratch, json{plain_case(), fused_case()}.dump(),
+                                {"--check", "--engine", "portable", "--json", scratch / "t.json"});
+  CAPTURE(outcome.out, outcome.err);
+  REQUIRE(outcome.status == 0);
+  const json times = json::parse(read_bytes(scratch / "t.json"));
+  CHECK(times.size() == 2);
+  for (const std::string name : {"plain", "fused"}) {
+    std::istringstream row(outcome.out.substr(outcome.out.find(name) + name.size()));
+    std::string engine;
+    std::string milliseconds;
+    double rate = 0;
+    double workspace = 0;
+    double rms = 0;
+    double max = 0;
+    REQUIRE(row >> engine >> milliseconds >> rate >> workspace >> rms >> max);
+    CHECK(engine == "portable");
+    CHECK(milliseconds == cli::format_figure(times[name].get<double>()));
+    CHECK(rms > 1e-9);  // float32 cannot be closer, so the reference is not the result itself
+    CHECK(rms <= 2e-6);
+  }
+}
+
+TEST_CASE("--check fails a result that is past the bounds") {
+  const Scratch scratch;
+  const json steps = json::parse(R"([{"op": "relu", "save": "x"}, {"op": "multiply", "by": 1e30},
+                                     {"op": "tanh"}, {"op": "add", "by": "x"},
+                                     {"op": "multiply", "by": 1e30}, {"op": "multiply", "by": 1e30}])");
+  const Outcome outcome = bench(scratch, plain_case({{"tail", steps}}).dump(), {"--check"});
+  CHECK(outcome.status == 1);  // float32 overflows where float64 does not
+  CHECK_THAT(outcome.err, contains("past the bounds") && contains("plain"));
+}
+
+TEST_CASE("--only picks cases by name") {
+  const Scratch scratch;
+  const std::string list = json{plain_case(), fused_case(), plain_case({{"name", "third"}})}.dump();
+  const Outcome outcome = bench(scratch, list, {"--only", "third,plain"});
+  CHECK_THAT(outcome.out, contains("plain") && contains("third") && !contains("fused"));
+  check_refused(bench(scratch, list, {"--only", "fuse"}), {"did you mean \"fused\"?"});
+  check_refused(bench(scratch, list, {"--only", ""}), {"--only"});
+}
+
+TEST_CASE("a case that cannot run does not cost the others' times") {
+  const Scratch scratch;
+  const json list{plain_case({{"name", "wrong"}, {"stride", 0}}), plain_case()};
+  check_refused(bench(scratch, list.dump(), {"--json", scratch / "t.json"}), {"wrong: stride: "});
+  const json times = json::parse(read_bytes(scratch / "t.json"));
+  CHECK(times.size() == 1);
+  CHECK(times.contains("plain"));
+}
+
+TEST_CASE("--json never overwrites the list") {
+  const Scratch scratch;
+  const std::string list = plain_case().dump();
+  check_refused(bench(scratch, list, {"--json", scratch / "cases.json"}), {"would overwrite"});
+  CHECK(read_bytes(scratch / "cases.json") == list);
+}
+
+TEST_CASE("a list may have a byte-order mark, CRLF and comments") {
+  const Scratch scratch;
+  const std::string list = "\xEF\xBB\xBF// mine\r\n[\r\n" + plain_case().dump() + "\r\n]\r\n";
+  CHECK(bench(scratch, list).status == 0);
+}
+
+TEST_CASE("a wrong list is refused with the case and the cause") {
+  const auto check_change = [](const char* changes, const Strings& parts) {
+    check_list_refused(json{fused_case(), plain_case(json::parse(changes))}.dump(), parts);
+  };
+  check_change(R"({"strides": 2})", {"case 2 \"plain\"", "did you mean \"stride\"?"});
+  check_change(R"({"kernel": null})", {"kernel: is missing"});
+  check_change(R"({"input": [5, 6, 7]})", {"input: is [5, 6, 7]"});
+  check_change(R"({"input": [1, 2, -5, 6, 7]})", {"input: is [1, 2, -5, 6, 7]"});
+  check_change(R"({"groups": 0})", {"groups: is 0"});
+  check_change(R"({"groups": 4})", {"groups: is 4", "2 input"});
+  check_change(R"({"bias": "no"})", {"bias: is \"no\""});
+  check_change(R"({"name": "fused"})", {"case 2", "earlier case's name"});
+  check_change(R"({"operands": {"weight": [1]}})", {"\"weight\" is a reserved name"});
+  check_change(R"({"tail": [{"op": "add", "by": "skip"}]})", {"step 1", "\"skip\"", "operands"});
+  check_list_refused("[]", {"one case or more"});
+  check_list_refused("[1,\n2,]", {"not valid JSON", "line 2"});
+  check_list_refused(std::string("\xFF\xFE[\0]\0", 6), {"UTF-16"});
+  check_list_refused(plain_case({{"input", {1e6, 2, 1e6, 1e6, 1e6}}}).dump(), {"input", "needs"});
+}
+
+struct Moments {
+  double mean = 0;
+  double deviation = 0;
+};
+
+Moments moments_of(const cli::DeviceArray& array) {
+  const auto count = static_cast<double>(array.shape().elements());
+  double sum = 0;
+  double squares = 0;
+  array.read_on_host([&](const void* data) {
+    std::for_each_n(static_cast<const float*>(data), array.shape().elements(), [&](double value) {
+      sum += value;
+      squares += value * value;
+    });
+  });
+  return {sum / count, std::sqrt((squares - sum * sum / count) / count)};
+}
+
+TEST_CASE("random tensors have the stated distributions") {
+  json large = fused_case();
+  large.merge_patch(json::parse(R"({"input": [2, 100, 5, 6, 70], "out_channels": 80,
+                                    "operands": {"mean": [50000], "variance": [50000]}})"));
+  const cli::Arrays arrays = cli::draw_arrays(io::detail::parse_case_list(large.dump(), "list")[0]);
+  const auto check = [&](const std::string& name, double mean, double deviation) {
+    CAPTURE(name);
+    const Moments drawn = moments_of(arrays.at(name));
+    CHECK(std::abs(drawn.mean - mean) < 0.02 * deviation);
+    CHECK(std::abs(drawn.deviation - deviation) < 0.02 * deviation);
+  };
+  check("input", 0.5, std::sqrt(1.0 / 12));
+  check("variance", 1, std::sqrt(1.0 / 12));
+  check("mean", 0, 1);
+  check("weight", 0, 1 / std::sqrt(50.0 * 2 * 3 * 2));
+  CHECK(arrays.at("weight").shape() == Shape{100, 40, 2, 3, 2});
+}
+
+TEST_CASE("demo leaves case files that run to the same output", "[demo]") {
+  const Scratch scratch;
+  const Outcome outcome = run_voxfuse({"demo", scratch / "new", "--small"});
+  CAPTURE(outcome.err);
+  REQUIRE(outcome.status == 0);
+  for (const char* part : {"smaller", "back end", " ms", "FLOP/s", "against float64"}) {
+    CHECK_THAT(outcome.out, contains(part));
+  }
+  for (const std::string name : {"new/demo_norm_max", "new/demo_transpose_355"}) {
+    REQUIRE(run_voxfuse({"run", scratch / (name + ".h5"), "-o", scratch / "out.h5"}).status == 0);
+    const bool same = read_stored(scratch / "out.h5", "/output").values ==
+                      read_stored(scratch / (name + "_output.h5"), "/output").values;
+    CHECK(same);
+  }
+}
+
+}  // namespace
+}  // namespace voxfuse::test

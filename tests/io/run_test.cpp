@@ -1,0 +1,191 @@
+// `voxfuse run`: its options, its verdict and its files.
+#include <sys/stat.h>
+
+#include <cmath>
+#include <limits>
+#include <nlohmann/json.hpp>
+#include <voxfuse/version.hpp>
+
+#include "harness.hpp"
+#include "hdf5/output_file.hpp"
+#include "support/catch.hpp"
+
+namespace voxfuse::test {
+namespace {
+
+namespace fs = std::filesystem;
+using nlohmann::json;
+using Values = std::vector<double>;
+
+constexpr double infinity = std::numeric_limits<double>::infinity();
+constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
+
+/// A case whose result is its input.
+void write_identity_case(const std::string& path) {
+  write_case(path, {{"op", "conv3d"}}, {{"input", {1, 1, 2, 2, 2}}, {"weight", {1, 1, 1, 1, 1}}});
+}
+
+/// Runs a case whose result is `result` and whose /expected is `expected`.
+template <class T>
+Outcome run_against(const std::vector<T>& result, const Values& expected) {
+  const Scratch scratch;
+  const T one = 1;
+  io::detail::OutputFile file(scratch / "case.h5");
+  file.set_text("op", "conv3d");
+  file.write("weight", {1, 1, 1, 1, 1}, &one);
+  file.write("input", {1, 1, 1, std::ssize(result)}, result.data());
+  file.write("expected", {1, 1, 1, std::ssize(expected)}, expected.data());
+  file.commit();
+  Outcome outcome = run_voxfuse({"run", scratch / "case.h5", "-o", scratch / "out.h5"});
+  CHECK(fs::exists(scratch / "out.h5"));
+  return outcome;
+}
+
+TEST_CASE("run prints both errors and judges by the largest") {
+  const Outcome wrong = run_against<float>({3, 5}, {3, 4});
+  CHECK(wrong.status == 1);
+  CHECK_THAT(wrong.out, contains("RMS 2.00e-01, max 2.50e-01"));
+  CHECK_THAT(wrong.err, contains("/expected: differs"));
+
+  CHECK(run_against<float>({1, 1}, {1, 1 + 1.9e-5}).status == 0);
+  CHECK(run_against<float>({1, 1}, {1, 1 + 2.1e-5}).status == 1);
+  CHECK(run_against<double>({1, 1}, {1, 1 + 0.9e-12}).status == 0);
+  CHECK(run_against<double>({1, 1}, {1, 1 + 1.1e-12}).status == 1);
+  CHECK_THAT(run_against<double>({3e200, 5e200}, {3e200, 4e200}).out, contains("RMS 2.00e-01"));
+  CHECK_THAT(run_against<float>({0, 0.5}, {0, 0}).out, contains("max 5.00e-01"));
+
+  const Outcome misshapen = run_against<float>({1, 1}, {1, 1, 1});
+  CHECK(misshapen.status == 1);
+  CHECK_THAT(misshapen.err, contains("(1, 1, 1, 3); the result has (1, 1, 1, 2)"));
+}
+
+TEST_CASE("NaN and infinity must stand where /expected has them") {
+  CHECK(run_against<double>({not_a_number, infinity, 1}, {not_a_number, infinity, 1}).status == 0);
+  CHECK(run_against<double>({not_a_number, 1}, {1, 1}).status == 1);
+  CHECK(run_against<double>({1, 1}, {not_a_number, 1}).status == 1);
+  CHECK(run_against<double>({infinity, 1}, {-infinity, 1}).status == 1);
+  CHECK(run_against<double>({infinity, 1}, {infinity, 2}).status == 1);
+}
+
+TEST_CASE("the output says what produced it") {
+  const Scratch scratch;
+  const std::string file = fixture("cases/norm_max.h5");
+  const Outcome outcome = run_voxfuse({"run", file, "-o", scratch / "out.h5", "--math", "fp32",
+                                       "--engine", "portable", "--intermediate", "recompute"});
+  CHECK(outcome.status == 0);
+  CHECK(outcome.err.empty());
+  CHECK(scratch.names() == Strings{"out.h5"});
+  const json listing = json::parse(run_voxfuse({"inspect", scratch / "out.h5", "--json"}).out);
+  CHECK(listing["datasets"] ==
+        json::parse(R"({"/output": {"shape": [2, 5, 7, 9], "type": "float32"}})"));
+  CHECK(listing["attributes"]["voxfuse_format"] == 1);
+  CHECK(listing["attributes"]["producer"] == "voxfuse " + std::string(version()));
+  CHECK(listing["attributes"]["engine"] == "portable");
+  CHECK(listing["attributes"]["input"] == file + ":/input");
+}
+
+TEST_CASE("--describe shows the plan that --intermediate chose") {
+  const Scratch scratch;
+  const auto plan_for = [&](const std::string& intermediate) {
+    const Outcome outcome =
+        run_voxfuse({"run", fixture("cases/norm_max.h5"), "-o", scratch / "o.h5", "--describe",
+                     "--intermediate", intermediate});
+    CHECK(outcome.status == 0);
+    return outcome.out.substr(0, outcome.out.find(scratch / "o.h5"));
+  };
+  CHECK_THAT(plan_for("store"), contains("workspace"));
+  CHECK(plan_for("store") != plan_for("recompute"));
+}
+
+TEST_CASE("--type sets the precision of the work and of the output") {
+  const Scratch scratch;
+  const std::string file = fixture("cases/transpose_355.h5");
+  CHECK(run_voxfuse({"run", file, "-o", scratch / "out.h5", "--type", "float64"}).status == 0);
+  const Stored output = read_stored(scratch / "out.h5", "/output");
+  CHECK(output.element_bytes == 8);
+  check_close(output, read_stored(file, "/expected"));
+}
+
+TEST_CASE("--input replaces the case's input") {
+  const Scratch scratch;
+  write_identity_case(scratch / "case.h5");
+  const auto run_on = [&](const std::string& input) {
+    return run_voxfuse({"run", scratch / "case.h5", "-o", scratch / "out.h5", "--input", input});
+  };
+  const std::string odd_name = scratch / "12:30.h5";
+  fs::copy_file(fixture("datasets.h5"), odd_name);
+  for (const std::string& input :
+       {odd_name + ":/scan/volume", odd_name + ":scan/volume", fixture("linked.h5")}) {
+    CAPTURE(input);
+    REQUIRE(run_on(input).status == 0);
+    const Stored output = read_stored(scratch / "out.h5", "/output");
+    CHECK(output.shape == Shape{1, 1, 2, 3, 4});
+    CHECK(output.values == read_stored(odd_name, "/scan/volume").values);
+    fs::remove(scratch / "out.h5");
+  }
+
+  check_refused(run_on(odd_name + ":/volume"), {"no such dataset", "/scan/volume"});
+  check_refused(run_on(odd_name + ":/special"), {"input: ", "has shape (3"});
+  check_refused(run_on(odd_name + ":/huge"), {"/huge", "needs 4.61 EB"});
+  check_refused(run_on(""), {"empty"});
+  CHECK(!fs::exists(scratch / "out.h5"));
+
+  const Outcome packed = run_on(odd_name + ":/packed");
+  CHECK_THAT(packed.err, contains("fill values are read as NaN (1 of 3)"));
+  CHECK(read_stored(scratch / "out.h5", "/output").values[2] == 12);
+}
+
+TEST_CASE("with --input, /expected is not compared") {
+  const Scratch scratch;
+  const Outcome outcome =
+      run_voxfuse({"run", fixture("cases/norm_max.h5"), "-o", scratch / "out.h5", "--input",
+                   fixture("datasets.h5:/counting")});
+  CHECK(outcome.status == 0);
+  CHECK_THAT(outcome.out, !contains("/expected"));
+  CHECK(read_stored(scratch / "out.h5", "/output").shape == Shape{2, 2, 3, 4});
+}
+
+TEST_CASE("the output never overwrites an input, under any of its names") {
+  const Scratch scratch;
+  write_identity_case(scratch / "case.h5");
+  fs::copy_file(fixture("datasets.h5"), scratch / "datasets.h5");
+  fs::copy_file(fixture("linked.h5"), scratch / "linked.h5");
+  fs::create_symlink("case.h5", scratch / "soft.h5");
+  fs::create_hard_link(scratch / "case.h5", scratch / "hard.h5");
+  for (const char* name :
+       {"case.h5", "./case.h5", "soft.h5", "hard.h5", "linked.h5", "datasets.h5"}) {
+    const std::string before = read_bytes(scratch / name);
+    check_refused(run_voxfuse({"run", scratch / "case.h5", "--input", scratch / "linked.h5:/volume",
+                               "-o", scratch / name}),
+                  {name, "would overwrite the input"});
+    CHECK(read_bytes(scratch / name) == before);
+  }
+}
+
+TEST_CASE("an output that cannot be a file is refused") {
+  const Scratch scratch;
+  const auto run_to = [](const std::string& output) {
+    return run_voxfuse({"run", fixture("cases/unbatched.h5"), "-o", output});
+  };
+  REQUIRE(mkfifo((scratch / "pipe").c_str(), 0600) == 0);
+  check_refused(run_to(scratch / "pipe"), {"not a regular file"});
+  check_refused(run_to(scratch / "."), {"is a folder"});
+  check_refused(run_to(scratch / "missing/out.h5"), {"missing", "No such file or directory"});
+  check_refused(run_to(""), {"empty"});
+  CHECK(scratch.names() == Strings{"pipe"});
+}
+
+TEST_CASE("an earlier output is replaced behind its link and keeps its permissions") {
+  const Scratch scratch;
+  const fs::perms owner_only = fs::perms::owner_read | fs::perms::owner_write;
+  write_bytes(scratch / "real.h5", "earlier");
+  fs::permissions(scratch / "real.h5", owner_only);
+  fs::create_symlink("real.h5", scratch / "link.h5");
+  CHECK(run_voxfuse({"run", fixture("cases/unbatched.h5"), "-o", scratch / "link.h5"}).status == 0);
+  CHECK(fs::is_symlink(scratch / "link.h5"));
+  CHECK(fs::status(scratch / "real.h5").permissions() == owner_only);
+  CHECK(read_stored(scratch / "real.h5", "/output").shape == Shape{3, 2, 3, 3});
+}
+
+}  // namespace
+}  // namespace voxfuse::test
