@@ -1,0 +1,11 @@
+# Each file with kernels stays a unit of its own, so that they compile side by side.
+function(voxfuse_add_kernels)
+  target_sources(voxfuse PRIVATE ${ARGN})
+  set_source_files_properties(${ARGN} TARGET_DIRECTORY voxfuse
+                              PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()
+
+voxfuse_add_kernels(host/device.cpp)
+if(Kokkos_ENABLE_HIP OR Kokkos_ENABLE_SYCL)
+  voxfuse_add_kernels(generic/device.cpp)
+endif()

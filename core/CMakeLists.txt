@@ -1,6 +1,25 @@
 add_library(
   voxfuse
-  src/version.cpp)
+  src/convolution.cpp
+  src/geometry.cpp
+  src/layout.cpp
+  src/shape.cpp
+  src/step.cpp
+  src/tail.cpp
+  src/tensor.cpp
+  src/version.cpp
+  src/plan/arguments.cpp
+  src/plan/constants.cpp
+  src/plan/describe.cpp
+  src/plan/executor.cpp
+  src/plan/lowering.cpp
+  src/plan/lowering_reductions.cpp
+  src/plan/pass_builder.cpp
+  src/plan/pass_builder_reductions.cpp
+  src/plan/placement.cpp
+  src/plan/plan_base.cpp
+  src/plan/planner.cpp
+  src/portable/tiling.cpp)
 add_library(voxfuse::voxfuse ALIAS voxfuse)
 voxfuse_configure_target(voxfuse)
 target_include_directories(
@@ -10,3 +29,8 @@ target_include_directories(
 target_link_libraries(voxfuse PUBLIC Kokkos::kokkos)
 set_source_files_properties(src/version.cpp PROPERTIES COMPILE_DEFINITIONS
                                                        VOXFUSE_VERSION="${PROJECT_VERSION}")
+
+# Parsing Kokkos takes most of each file's time, above all in nvcc, so the planner is one unit.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set_target_properties(voxfuse PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endif()

@@ -1,0 +1,49 @@
+// An execution space instance behind virtual calls, so that the planner is compiled once.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+#include <voxfuse/tensor.hpp>
+
+#include "engine.hpp"
+
+namespace voxfuse::detail {
+
+struct MapArguments;
+struct MergeArguments;
+struct WindowArguments;
+
+struct EngineEntry {
+  std::string name;
+  std::function<Offer(const Problem&)> offer;
+};
+
+class Device {
+ public:
+  virtual ~Device() = default;
+
+  [[nodiscard]] virtual std::string name() const = 0;
+  [[nodiscard]] virtual bool reaches(Reach memory) const = 0;
+  /// A rough figure for the cost model.
+  [[nodiscard]] virtual double bytes_per_second() const = 0;
+  [[nodiscard]] virtual const std::vector<EngineEntry>& engines() const = 0;
+
+  [[nodiscard]] virtual std::shared_ptr<std::byte> allocate(const std::string& label,
+                                                            std::size_t bytes) const = 0;
+  /// Both copies come after the work enqueued so far, and are done on return.
+  virtual void upload(std::byte* target, std::span<const std::byte> source) const = 0;
+  virtual void download(std::span<std::byte> target, const Borrowed& source) const = 0;
+  virtual void wait() const = 0;
+  /// Makes Kokkos allocate now what it would allocate at the first launch.
+  virtual void reserve_scratch() const = 0;
+
+  virtual void launch(ElementType type, const MapArguments& arguments) const = 0;
+  virtual void launch(ElementType type, const MergeArguments& arguments) const = 0;
+  virtual void launch(ElementType type, const WindowArguments& arguments) const = 0;
+};
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,83 @@
+// What the planner needs of a way to compute a convolution.
+#pragma once
+
+#include <cstddef>
+#include <cstring>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+#include <voxfuse/tensor.hpp>
+
+#include "geometry.hpp"
+#include "kernel/loader.hpp"
+#include "kernel/program.hpp"
+
+namespace voxfuse::detail {
+
+struct Problem {
+  Geometry geometry;
+  ElementType type;
+};
+
+/// How many slices cover one sample.
+struct SliceCounts {
+  int channel_blocks;
+  int voxel_blocks;
+};
+
+/// An engine that has chosen its tiles for one problem.
+class Engine {
+ public:
+  virtual ~Engine() = default;
+
+  [[nodiscard]] virtual std::string describe_tile() const = 0;
+  /// An estimate for one pass, good enough to rank engines and to weigh recomputing.
+  [[nodiscard]] virtual double seconds() const = 0;
+  [[nodiscard]] virtual SliceCounts slices() const = 0;
+  /// The weights, given in PyTorch's layout, and any tables, as the kernel reads them.
+  /// The size must not depend on the values.
+  [[nodiscard]] virtual std::vector<std::byte> pack(std::span<const double> weights) const = 0;
+  /// Enqueues one pass. `packed` is the device's copy of what `pack` returned.
+  virtual void launch(const std::byte* packed, const Loader& input,
+                      const Program& program) const = 0;
+};
+
+/// An engine, or the reason why it declines the problem.
+struct Offer {
+  std::unique_ptr<const Engine> engine{};
+  std::string refusal{};
+};
+
+/// Appends a table to packed data, keeping the next one aligned.
+template <class T>
+void append_table(std::vector<std::byte>& packed, const std::vector<T>& table) {
+  const std::size_t offset = packed.size();
+  packed.resize(offset + round_up(table.size() * sizeof(T), 16));
+  if (!table.empty()) std::memcpy(packed.data() + offset, table.data(), table.size() * sizeof(T));
+}
+
+/// Finds the tables that `append_table` wrote, in the same order.
+class TableCursor {
+ public:
+  explicit TableCursor(const std::byte* packed) : next_(packed) {}
+
+  template <class T>
+  const T* take(std::size_t count) {
+    const auto* table = reinterpret_cast<const T*>(next_);
+    next_ += round_up(count * sizeof(T), 16);
+    return table;
+  }
+
+ private:
+  const std::byte* next_;
+};
+
+/// Values rounded to the type that kernels read.
+inline void append_values(std::vector<std::byte>& packed, const std::vector<double>& values,
+                          ElementType type) {
+  if (type == ElementType::float64) return append_table(packed, values);
+  append_table(packed, std::vector<float>(values.begin(), values.end()));
+}
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,31 @@
+// All that differs between the supported Kokkos versions.
+#pragma once
+
+#include <Kokkos_Core.hpp>
+
+#ifdef KOKKOS_ENABLE_PRAGMA_UNROLL
+#define VOXFUSE_UNROLL _Pragma("unroll")
+#define VOXFUSE_KEEP_LOOP _Pragma("unroll 1")
+#else
+#define VOXFUSE_UNROLL
+#define VOXFUSE_KEEP_LOOP
+#endif
+
+namespace voxfuse::detail {
+
+#if KOKKOS_VERSION >= 30700
+namespace math = Kokkos;
+#else
+namespace math = Kokkos::Experimental;
+#endif
+
+template <class ExecutionSpace>
+void wait_for(const ExecutionSpace& exec) {
+#if KOKKOS_VERSION >= 30600
+  exec.fence("voxfuse::wait");
+#else
+  exec.fence();
+#endif
+}
+
+}  // namespace voxfuse::detail

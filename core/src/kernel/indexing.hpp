@@ -1,0 +1,118 @@
+// Index arithmetic that kernels and the planner share.
+#pragma once
+
+#include <cstdint>
+
+#include "kernel/compat.hpp"
+
+namespace voxfuse::detail {
+
+/// Extents stay below this, so that the sum of two coordinates fits an int. Offsets are 64-bit.
+inline constexpr std::int64_t max_extent = std::int64_t{1} << 30;
+
+template <class T>
+KOKKOS_FORCEINLINE_FUNCTION constexpr T lesser(T a, T b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+KOKKOS_FORCEINLINE_FUNCTION constexpr T greater(T a, T b) {
+  return a < b ? b : a;
+}
+
+template <class T, class U>
+KOKKOS_FORCEINLINE_FUNCTION constexpr T divide_up(T value, U unit) {
+  return (value + static_cast<T>(unit) - 1) / static_cast<T>(unit);
+}
+
+template <class T, class U>
+KOKKOS_FORCEINLINE_FUNCTION constexpr T round_up(T value, U unit) {
+  return divide_up(value, unit) * static_cast<T>(unit);
+}
+
+struct Index3 {
+  int d = 0;
+  int h = 0;
+  int w = 0;
+
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION std::int64_t volume() const {
+    return std::int64_t{d} * h * w;
+  }
+};
+
+struct Division {
+  int quotient;
+  int remainder;
+};
+
+/// Divides any non-negative int by a fixed one with a multiplication, as GPUs have no divider.
+class Divider {
+ public:
+  Divider() = default;
+  explicit Divider(int divisor) : divisor_(divisor) {
+    while ((std::int64_t{1} << (shift_ - 31)) < divisor) ++shift_;
+    magic_ = static_cast<std::uint32_t>(divide_up(std::uint64_t{1} << shift_, divisor));
+  }
+
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION int divisor() const { return divisor_; }
+
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Division operator()(int value) const {
+    const auto product = std::uint64_t{static_cast<std::uint32_t>(value)} * magic_;
+    const auto quotient = static_cast<int>(product >> shift_);
+    return {quotient, value - quotient * divisor_};
+  }
+
+  /// Takes the fastest digit off a mixed-radix number.
+  KOKKOS_FORCEINLINE_FUNCTION int peel(int& value) const {
+    const Division division = (*this)(value);
+    value = division.quotient;
+    return division.remainder;
+  }
+
+ private:
+  int divisor_ = 1;
+  int shift_ = 31;
+  std::uint32_t magic_ = 1U << 31U;
+};
+
+/// Device memory seen as (n, c, d, h, w). Strides count elements; 0 broadcasts.
+struct TensorRef {
+  void* data = nullptr;
+  std::int64_t n = 0;
+  std::int64_t c = 0;
+  std::int64_t d = 0;
+  std::int64_t h = 0;
+  std::int64_t w = 0;
+
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION std::int64_t offset(Index3 voxel) const {
+    return voxel.d * d + voxel.h * h + voxel.w * w;
+  }
+
+  template <class T>
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION T* at(int sample, int channel) const {
+    return static_cast<T*>(data) + (sample * n + channel * c);
+  }
+
+  template <class T>
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION T* at(int sample, int channel, Index3 voxel) const {
+    return at<T>(sample, channel) + offset(voxel);
+  }
+};
+
+/// Four neighbours that move with one instruction.
+template <class T>
+struct alignas(16) Quad {
+  T lane[4];
+};
+
+template <class T>
+KOKKOS_FORCEINLINE_FUNCTION Quad<T>& quad_at(T* aligned) {
+  return *reinterpret_cast<Quad<T>*>(aligned);
+}
+
+template <class T>
+KOKKOS_FORCEINLINE_FUNCTION const Quad<T>& quad_at(const T* aligned) {
+  return *reinterpret_cast<const Quad<T>*>(aligned);
+}
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,53 @@
+// How every engine finds its input: padding is decided here and nowhere else.
+#pragma once
+
+#include <voxfuse/convolution.hpp>
+
+#include "kernel/indexing.hpp"
+
+namespace voxfuse::detail {
+
+inline constexpr int in_zero_padding = -1;
+
+/// The coordinate that supplies position `index` of a padded axis, or `in_zero_padding`.
+/// Positions beyond any valid padding, which no output uses, read as zero too.
+KOKKOS_FORCEINLINE_FUNCTION int source_of(int index, int extent, PaddingMode mode) {
+  const auto inside = [&](int i) {
+    return static_cast<unsigned>(i) < static_cast<unsigned>(extent);
+  };
+  if (inside(index)) return index;
+  if (mode == PaddingMode::zeros) return in_zero_padding;
+  if (mode == PaddingMode::replicate) return index < 0 ? 0 : extent - 1;
+  if (mode == PaddingMode::reflect) {
+    index = index < 0 ? -index : 2 * (extent - 1) - index;
+  } else {
+    index += index < 0 ? extent : -extent;
+  }
+  return inside(index) ? index : in_zero_padding;
+}
+
+struct Loader {
+  TensorRef tensor{};
+  Index3 extents{};
+  PaddingMode mode = PaddingMode::zeros;
+
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION int source_plane(int d) const {
+    return source_of(d, extents.d, mode);
+  }
+
+  /// The offset of a position within its plane; negative in zero padding.
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION std::int64_t offset_in_plane(int h, int w) const {
+    const int row = source_of(h, extents.h, mode);
+    const int column = source_of(w, extents.w, mode);
+    return (row | column) < 0 ? in_zero_padding : row * tensor.h + column * tensor.w;
+  }
+
+  /// The offset of a position within its channel; negative in zero padding.
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION std::int64_t offset(Index3 position) const {
+    const int plane = source_plane(position.d);
+    const std::int64_t in_plane = offset_in_plane(position.h, position.w);
+    return plane < 0 || in_plane < 0 ? in_zero_padding : plane * tensor.d + in_plane;
+  }
+};
+
+}  // namespace voxfuse::detail

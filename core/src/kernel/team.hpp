@@ -1,0 +1,65 @@
+// How every kernel is launched, shares out its work and takes its scratch.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <voxfuse/error.hpp>
+
+#include "kernel/compat.hpp"
+
+namespace voxfuse::detail {
+
+template <class ExecutionSpace>
+inline constexpr bool is_host =
+    Kokkos::SpaceAccessibility<ExecutionSpace, Kokkos::HostSpace>::accessible;
+
+inline constexpr int gpu_team_size = 128;
+inline constexpr int scratch_alignment = 16;
+
+/// A CPU core is a team of one. Results never depend on the team size.
+template <class ExecutionSpace>
+inline constexpr int team_size = is_host<ExecutionSpace> ? 1 : gpu_team_size;
+
+/// The scratch that one team can use.
+template <class ExecutionSpace>
+int scratch_limit(const ExecutionSpace& exec) {
+  const Kokkos::TeamPolicy<ExecutionSpace> policy(exec, 1, 1);
+  return static_cast<int>(policy.scratch_size_max(0)) - scratch_alignment;
+}
+
+inline int league_size(std::int64_t teams) {
+  if (teams > INT32_MAX) {
+    throw Error("input", "needs " + std::to_string(teams) + " teams; at most " +
+                             std::to_string(INT32_MAX) + " can be launched");
+  }
+  return static_cast<int>(teams);
+}
+
+/// `TeamsPerCore` caps the registers so that so many teams fit on one multiprocessor.
+/// The label is a lasting string because making one would allocate.
+template <int TeamsPerCore, class ExecutionSpace, class Kernel>
+void launch_teams(const std::string& label, const ExecutionSpace& exec, int teams,
+                  int scratch_bytes, const Kernel& kernel) {
+  if (teams == 0) return;
+  using Bounds = Kokkos::LaunchBounds<team_size<ExecutionSpace>, TeamsPerCore>;
+  // Without this hint, large arguments go through constant memory, which makes the host wait.
+  using Hint = Kokkos::Experimental::WorkItemProperty::HintLightWeight_t;
+  Kokkos::TeamPolicy<ExecutionSpace, Bounds, Hint> policy(exec, teams, team_size<ExecutionSpace>);
+  policy.set_scratch_size(0, Kokkos::PerTeam(scratch_bytes + scratch_alignment));
+  Kokkos::parallel_for(label, policy, kernel);
+}
+
+template <class T, class Team>
+KOKKOS_FORCEINLINE_FUNCTION T* team_scratch(const Team& team, int bytes) {
+  return static_cast<T*>(team.team_shmem().get_shmem_aligned(bytes, scratch_alignment));
+}
+
+/// Shares `count` items among the team. No barrier follows.
+template <class Team, class Body>
+KOKKOS_FORCEINLINE_FUNCTION void for_each_item(const Team& team, int count, const Body& body) {
+  VOXFUSE_KEEP_LOOP
+  for (int item = team.team_rank(); item < count; item += team.team_size()) body(item);
+}
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,125 @@
+// The Device of any Kokkos execution space. Each file in backends/ instantiates it once.
+#pragma once
+
+#include <cstring>
+#include <type_traits>
+#include <utility>
+#include <voxfuse/detail/plan_base.hpp>
+
+#include "device.hpp"
+#include "kernel/map_kernel.hpp"
+#include "kernel/merge_kernel.hpp"
+#include "kernel/window_kernel.hpp"
+#include "portable/portable_engine.hpp"
+
+namespace voxfuse::detail {
+
+/// Specialise this to give an execution space more engines than the portable one.
+template <class ExecutionSpace>
+std::vector<EngineEntry> vendor_engines(const ExecutionSpace& /*exec*/) {
+  return {};
+}
+
+struct EmptyKernel {
+  template <class Team>
+  KOKKOS_FUNCTION void operator()(const Team& /*team*/) const {}
+};
+
+template <class ExecutionSpace>
+class KokkosDevice final : public Device {
+ public:
+  explicit KokkosDevice(const ExecutionSpace& exec) : exec_(exec), engines_(vendor_engines(exec)) {
+    engines_.insert(engines_.begin(), {"portable", [exec](const Problem& problem) {
+                                         return offer_portable(exec, problem);
+                                       }});
+  }
+
+  [[nodiscard]] std::string name() const override { return ExecutionSpace::name(); }
+  [[nodiscard]] bool reaches(Reach memory) const override {
+    return on_host ? memory.host : memory.device;
+  }
+  [[nodiscard]] double bytes_per_second() const override { return on_host ? 1e10 : 2.5e12; }
+  [[nodiscard]] const std::vector<EngineEntry>& engines() const override { return engines_; }
+
+  [[nodiscard]] std::shared_ptr<std::byte> allocate(const std::string& label,
+                                                    std::size_t bytes) const override {
+    const auto owner = std::make_shared<Kokkos::View<char*, Memory>>(
+        Kokkos::view_alloc(Kokkos::WithoutInitializing, label), bytes);
+    return {owner, reinterpret_cast<std::byte*>(owner->data())};
+  }
+
+  void upload(std::byte* target, std::span<const std::byte> source) const override {
+    Kokkos::deep_copy(exec_, bytes_at<Memory>(target, source.size()),
+                      bytes_at<Kokkos::HostSpace>(source.data(), source.size()));
+    wait();
+  }
+
+  void download(std::span<std::byte> target, const Borrowed& source) const override {
+    wait();
+    const auto to = bytes_at<Kokkos::HostSpace>(target.data(), target.size());
+    const auto from =
+        bytes_at<Kokkos::DefaultExecutionSpace::memory_space>(source.data, target.size());
+    if (source.reach.host) {
+      std::memcpy(target.data(), source.data, target.size());
+    } else if constexpr (on_host) {
+      Kokkos::deep_copy(to, from);
+    } else {
+      Kokkos::deep_copy(exec_, to, from);
+      wait();
+    }
+  }
+
+  void wait() const override { wait_for(exec_); }
+
+  void reserve_scratch() const override {
+    if constexpr (on_host) {
+      launch_teams<1>("voxfuse::reserve_scratch", exec_, 1, scratch_limit(exec_), EmptyKernel{});
+    }
+  }
+
+  void launch(ElementType type, const MapArguments& arguments) const override {
+    launch_typed<MapKernel>(map_label_, type, arguments.tiling.teams,
+                            arguments.tiling.scratch_bytes, arguments);
+  }
+  void launch(ElementType type, const MergeArguments& arguments) const override {
+    launch_typed<MergeKernel>(merge_label_, type, arguments.teams, MergeArguments::scratch_bytes,
+                              arguments);
+  }
+  void launch(ElementType type, const WindowArguments& arguments) const override {
+    launch_typed<WindowKernel>(window_label_, type, arguments.teams, 0, arguments);
+  }
+
+ private:
+  using Memory = typename ExecutionSpace::memory_space;
+  static constexpr bool on_host = is_host<ExecutionSpace>;
+
+  template <class Space>
+  static auto bytes_at(const void* data, std::size_t count) {
+    using Bytes = Kokkos::View<char*, Space, Kokkos::MemoryTraits<Kokkos::Unmanaged>>;
+    return Bytes(static_cast<char*>(const_cast<void*>(data)), count);
+  }
+
+  template <template <class> class Kernel, class Arguments>
+  void launch_typed(const std::string& label, ElementType type, int teams, int scratch_bytes,
+                    const Arguments& arguments) const {
+    // These kernels wait for memory, so they want many teams.
+    if (type == ElementType::float32) {
+      launch_teams<8>(label, exec_, teams, scratch_bytes, Kernel<float>{arguments});
+    } else {
+      launch_teams<4>(label, exec_, teams, scratch_bytes, Kernel<double>{arguments});
+    }
+  }
+
+  ExecutionSpace exec_;
+  std::vector<EngineEntry> engines_;
+  std::string map_label_ = "voxfuse::map";
+  std::string merge_label_ = "voxfuse::merge";
+  std::string window_label_ = "voxfuse::window";
+};
+
+template <class ExecutionSpace>
+std::shared_ptr<const Device> make_device(const ExecutionSpace& exec) {
+  return std::make_shared<KokkosDevice<ExecutionSpace>>(exec);
+}
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,29 @@
+// Questions about where a strided tensor's elements lie. None of them allocates.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <voxfuse/tensor.hpp>
+
+namespace voxfuse::detail {
+
+/// Throws unless the extents and their product fit the kernels' indices.
+void check_shape(const std::string& argument, ElementType type, const Shape& shape);
+
+/// Also throws unless there is one non-negative stride per axis.
+void check_spec(const std::string& argument, const TensorSpec& spec);
+
+/// Elements from the first to one past the last.
+std::int64_t span_of(const TensorSpec& spec);
+
+/// For equal shapes. The stride of an axis with one element means nothing and is ignored.
+bool same_strides(const TensorSpec& a, const TensorSpec& b);
+
+/// Whether an element of one is an element of the other. Interleaved tensors, such as different
+/// channels of one field, do not overlap.
+bool overlap(const Borrowed& a, const Borrowed& b);
+
+/// Whether two indices might name one element.
+bool overlaps_itself(const TensorSpec& spec);
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,30 @@
+// The tensors of one `execute`, and their checks. Nothing here allocates unless it throws.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+#include <voxfuse/detail/plan_base.hpp>
+
+#include "device.hpp"
+#include "plan/schedule.hpp"
+
+namespace voxfuse::detail {
+
+struct Arguments {
+  const Borrowed& input;
+  const Borrowed& output;
+  std::span<const NamedInput> operands;
+
+  /// Null if there is none of that name.
+  [[nodiscard]] const Borrowed* operand(std::string_view name) const;
+};
+
+void check_output(const Schedule& schedule, const TensorSpec& output);
+
+/// `workspace` is the memory that the caller lent, if any.
+void check_arguments(const Device& device, const Schedule& schedule,
+                     const std::optional<TensorSpec>& planned_output, const Borrowed& workspace,
+                     const Arguments& arguments);
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,143 @@
+#include "plan/constants.hpp"
+
+#include <cmath>
+#include <cstring>
+#include <exception>
+#include <voxfuse/error.hpp>
+
+#include "layout.hpp"
+#include "text.hpp"
+
+namespace voxfuse::detail {
+namespace {
+
+std::string shape_text(const Tensor& tensor) {
+  return tensor ? "of shape " + to_string(tensor.shape()) : "missing";
+}
+
+std::vector<std::string> signatures_of(const Tail& tail) {
+  std::vector<std::string> signatures;
+  for (const Step& step : steps_of(tail)) signatures.push_back(signature_of(step));
+  return signatures;
+}
+
+void check_same_steps(const char* argument, const Tail& tail,
+                      const std::vector<std::string>& planned) {
+  if (tail.size() != planned.size()) {
+    throw Error(argument, text("has ", tail.size(), " steps; the plan has ", planned.size()));
+  }
+  for (std::size_t position = 0; position < planned.size(); ++position) {
+    const Step& step = steps_of(tail)[position];
+    if (signature_of(step) != planned[position]) {
+      throw Error(argument, text("step ", position + 1, " (", name_of(step),
+                                 ") differs from the planned one in more than its Views' values"));
+    }
+  }
+}
+
+template <class T>
+std::vector<double> in_row_major_order(const std::vector<std::byte>& bytes,
+                                       const TensorSpec& spec) {
+  std::vector<double> values(static_cast<std::size_t>(spec.shape.elements()));
+  std::array<std::int64_t, Shape::max_rank> index{};
+  std::int64_t offset = 0;
+  for (double& value : values) {
+    T element;
+    std::memcpy(&element, bytes.data() + static_cast<std::size_t>(offset) * sizeof(T), sizeof(T));
+    value = element;
+    for (std::size_t axis = spec.shape.size(); axis-- > 0;) {
+      offset += spec.strides[axis];
+      if (++index[axis] < spec.shape[axis]) break;
+      offset -= index[axis] * spec.strides[axis];
+      index[axis] = 0;
+    }
+  }
+  return values;
+}
+
+}  // namespace
+
+std::shared_ptr<std::byte> allocate(const Device& device, const std::string& argument,
+                                    std::size_t bytes) {
+  if (bytes == 0) return nullptr;
+  try {
+    return device.allocate("voxfuse::" + argument, bytes);
+  } catch (const std::exception&) {
+    throw Error(argument,
+                text("needs ", bytes, " bytes, which ", device.name(), " cannot allocate"));
+  }
+}
+
+Constants::Constants(const Device& device, const Schedule& schedule, const Recipe& recipe)
+    : device_(device),
+      schedule_(schedule),
+      head_signatures_(signatures_of(recipe.head)),
+      tail_signatures_(signatures_of(recipe.tail)),
+      operands_(allocate(device, "operands", schedule.constant_bytes)) {
+  if (recipe.convolution) {
+    weight_shape_ = weight_of(*recipe.convolution).shape();
+    bias_shape_ = shape_text(bias_of(*recipe.convolution));
+    set_weights(weight_of(*recipe.convolution), bias_of(*recipe.convolution));
+  }
+  set_operands(recipe.head, recipe.tail);
+}
+
+void Constants::set_weights(const Tensor& weight, const Tensor& bias) {
+  if (!schedule_.geometry) throw Error("weight", "cannot be set; this plan has no convolution");
+  if (!weight || weight.shape() != weight_shape_) {
+    throw Error("weight",
+                text("is ", shape_text(weight), "; the plan's is of shape ", weight_shape_));
+  }
+  if (shape_text(bias) != bias_shape_) {
+    throw Error("bias", text("is ", shape_text(bias), "; the plan's is ", bias_shape_));
+  }
+  const std::vector<std::byte> packed = schedule_.chosen.engine->pack(values_of(weight));
+  if (!packed_) packed_ = allocate(device_, "weight", packed.size());
+  device_.upload(packed_.get(), packed);
+  for (const Buffer& buffer : schedule_.buffers) {
+    if (buffer.home == Buffer::Home::constant &&
+        buffer.constant.list == ConstantSource::List::convolution) {
+      upload(buffer, values_of(bias));
+    }
+  }
+}
+
+void Constants::set_operands(const Tail& head, const Tail& tail) {
+  check_same_steps("tail", tail, tail_signatures_);
+  check_same_steps("head", head, head_signatures_);
+  for (const Buffer& buffer : schedule_.buffers) {
+    const auto [list, step, role] = buffer.constant;
+    if (buffer.home == Buffer::Home::constant && list != ConstantSource::List::convolution) {
+      upload(buffer,
+             values_of(steps_of(list == ConstantSource::List::head ? head : tail)[step], role));
+    }
+  }
+}
+
+std::vector<double> Constants::values_of(const Tensor& tensor) const {
+  const TensorSpec& spec = tensor.spec();
+  std::vector<std::byte> bytes(static_cast<std::size_t>(span_of(spec)) * size_of(spec.type));
+  if (!bytes.empty()) device_.download(bytes, borrow(tensor));
+  return spec.type == ElementType::float32 ? in_row_major_order<float>(bytes, spec)
+                                           : in_row_major_order<double>(bytes, spec);
+}
+
+std::vector<double> Constants::values_of(const Step& step, ConstantSource::Role role) const {
+  using Role = ConstantSource::Role;
+  if (role == Role::by) return values_of(std::get<Tensor>(step.by.value()));
+  if (role == Role::weight) return values_of(step.norm.weight);
+  if (role == Role::bias) return values_of(step.norm.bias);
+  if (role == Role::running_mean) return values_of(step.running_mean);
+  std::vector<double> values = values_of(step.running_var);
+  for (double& value : values) value = 1 / std::sqrt(value + step.norm.eps);
+  return values;
+}
+
+void Constants::upload(const Buffer& buffer, const std::vector<double>& values) const {
+  if (values.empty()) return;
+  std::vector<std::byte> bytes;
+  append_values(bytes, values, buffer.spec.type);
+  device_.upload(at(buffer), bytes);
+}
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,46 @@
+// Copies the caller's weights and operands to the device, in the form that kernels read.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "plan/planner.hpp"
+#include "step.hpp"
+
+namespace voxfuse::detail {
+
+/// Throws an Error about `argument` that gives the size if the memory cannot be had.
+std::shared_ptr<std::byte> allocate(const Device& device, const std::string& argument,
+                                    std::size_t bytes);
+
+class Constants {
+ public:
+  /// Keeps references to the device and the schedule, and nothing of the recipe's tensors.
+  Constants(const Device& device, const Schedule& schedule, const Recipe& recipe);
+
+  void set_weights(const Tensor& weight, const Tensor& bias);
+  void set_operands(const Tail& head, const Tail& tail);
+
+  [[nodiscard]] const std::byte* packed_weights() const { return packed_.get(); }
+  [[nodiscard]] std::byte* at(const Buffer& buffer) const {
+    return operands_.get() + buffer.offset;
+  }
+
+ private:
+  [[nodiscard]] std::vector<double> values_of(const Tensor& tensor) const;
+  [[nodiscard]] std::vector<double> values_of(const Step& step, ConstantSource::Role role) const;
+  void upload(const Buffer& buffer, const std::vector<double>& values) const;
+
+  const Device& device_;
+  const Schedule& schedule_;
+  Shape weight_shape_;
+  std::string bias_shape_;
+  std::vector<std::string> head_signatures_;
+  std::vector<std::string> tail_signatures_;
+  std::shared_ptr<std::byte> packed_;
+  std::shared_ptr<std::byte> operands_;
+};
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,203 @@
+// The order of steps, and the pointwise ones.
+#include "plan/lowering.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <voxfuse/error.hpp>
+
+#include "kernel/functions.hpp"
+#include "layout.hpp"
+#include "text.hpp"
+
+namespace voxfuse::detail {
+namespace {
+
+constexpr double unbounded = std::numeric_limits<double>::infinity();
+
+/// The same memory, with its axes renamed in order.
+Value on_axes(const Value& value, const std::vector<int>& axes) {
+  Value moved{.source = {.buffer = value.source.buffer}, .axes = axes};
+  for (std::size_t position = 0; position < axes.size(); ++position) {
+    moved.extents[axes[position]] = value.extents[value.axes[position]];
+    moved.source.axes[axes[position]] = value.source.axes[value.axes[position]];
+  }
+  return moved;
+}
+
+}  // namespace
+
+Lowering::Lowering(Schedule& schedule, PassBuilder& builder, const Tail& head, const Tail& tail)
+    : schedule_(schedule), builder_(builder) {
+  for (const Tail* steps : {&head, &tail}) {
+    for (const Step& step : steps_of(*steps)) {
+      if (const auto* saved = std::get_if<Saved>(&step.by.value())) names_read_.insert(saved->name);
+    }
+  }
+}
+
+void Lowering::run(ConstantSource::List list, const Tail& steps, Value& value) {
+  list_ = list;
+  for (position_ = 0; position_ < steps.size(); ++position_) {
+    step_ = &steps_of(steps)[position_];
+    lower(value);
+  }
+}
+
+void Lowering::refuse(const std::string& reason) const {
+  throw Error(list_ == ConstantSource::List::head ? "head" : "tail",
+              text("step ", position_ + 1, " (", name_of(*step_), ") ", reason));
+}
+
+void Lowering::lower(Value& value) {
+  const Step& step = *step_;
+  switch (step.kind) {
+    case StepKind::add:
+      return arithmetic(value, Op::add);
+    case StepKind::subtract:
+      return arithmetic(value, Op::subtract);
+    case StepKind::multiply:
+      return arithmetic(value, Op::multiply);
+    case StepKind::divide:
+      return arithmetic(value, Op::divide);
+    case StepKind::activation:
+      return activation(value);
+    case StepKind::leaky_relu:
+      return builder_.apply(value,
+                            {"leaky_relu", {.op = Op::leaky_relu, .first = Number(step.slope)}});
+    case StepKind::clamp:
+      if (!step.min && !step.max) refuse("has neither a min nor a max");
+      return clamp(value, step.min.value_or(-unbounded), step.max.value_or(unbounded));
+    case StepKind::max_pool3d:
+      return pool(value, Reducer::max);
+    case StepKind::avg_pool3d:
+      return pool(value, Reducer::sum);
+    case StepKind::sum:
+    case StepKind::mean:
+    case StepKind::max:
+    case StepKind::min:
+    case StepKind::logsumexp:
+      return reduction(value);
+    case StepKind::softmax:
+      return softmax(value);
+    case StepKind::subtract_mean: {
+      const Value mean = builder_.moments(value, span_over(named_axes(value)), 0).mean;
+      return builder_.combine(value, Op::subtract, mean, "subtract mean");
+    }
+    case StepKind::layer_norm:
+      return normalise(value, span_over(named_axes(value)), named_axes(value));
+    case StepKind::instance_norm:
+    case StepKind::group_norm:
+    case StepKind::batch_norm:
+    case StepKind::stored_batch_norm:
+      return channel_norm(value);
+    case StepKind::save:
+      if (step.name.empty() || step.name == "conv") {
+        refuse(text("has the name \"", step.name, "\"; it must not be empty or \"conv\""));
+      }
+      return save(step.name, value);
+  }
+}
+
+void Lowering::save(const std::string& name, Value& value) {
+  if (!names_read_.contains(name)) return;
+  builder_.store(value);
+  saved_[name] = value;
+}
+
+Value Lowering::constant(ConstantSource source, const Shape& shape, const std::vector<int>& axes) {
+  const ElementType type = schedule_.input.type;
+  return builder_.adopt({.home = Buffer::Home::constant,
+                         .spec = row_major(type, shape),
+                         .element_bytes = size_of(type),
+                         .constant = source},
+                        axes);
+}
+
+void Lowering::arithmetic(Value& value, Op op) {
+  if (const auto* number = std::get_if<double>(&step_->by.value())) {
+    builder_.apply(value,
+                   {text(name_of(*step_), ' ', *number), {.op = op, .first = Number(*number)}});
+  } else {
+    builder_.combine(value, op, operand_for(value), name_of(*step_));
+  }
+}
+
+void Lowering::activation(Value& value) {
+  const std::vector<std::string_view> names = activation_names();
+  if (std::find(names.begin(), names.end(), step_->name) == names.end()) {
+    std::string list;
+    for (const std::string_view name : names) list += text(list.empty() ? "" : ", ", name);
+    refuse("is no activation; the names are " + list);
+  }
+  if (step_->name == "relu") return clamp(value, 0, unbounded);
+  function(value, step_->name);
+}
+
+void Lowering::clamp(Value& value, double low, double high) {
+  if (std::isnan(low) || std::isnan(high)) refuse("has a bound that is NaN");
+  builder_.apply(value, {text("clamp [", low, ", ", high, ']'),
+                         {.op = Op::clamp, .first = Number(low), .second = Number(high)}});
+}
+
+void Lowering::function(Value& value, std::string_view name) {
+  const auto& names = Functions::names;
+  const auto index = static_cast<int>(std::find(names.begin(), names.end(), name) - names.begin());
+  builder_.apply(value, {std::string(name), {.op = Op::function, .function = index}});
+}
+
+Value Lowering::operand_for(const Value& value) {
+  const Operand::Value& by = step_->by.value();
+  if (const auto* tensor = std::get_if<Tensor>(&by)) {
+    if (!*tensor) refuse("has an operand that holds no tensor");
+    return constant({list_, position_, Role::by}, tensor->shape(),
+                    broadcast_axes(value, tensor->shape()));
+  }
+  if (const auto* input = std::get_if<Input>(&by)) {
+    return input_operand(*input, broadcast_axes(value, input->spec.shape));
+  }
+  const std::string& name = std::get<Saved>(by).name;
+  const auto saved = saved_.find(name);
+  if (saved == saved_.end()) refuse(text("reads \"", name, "\", which nothing before it saves"));
+  return on_axes(saved->second, broadcast_axes(value, saved->second.shape()));
+}
+
+Value Lowering::input_operand(const Input& input, const std::vector<int>& axes) {
+  const TensorSpec& spec = input.spec;
+  if (spec.type != schedule_.input.type) {
+    refuse(text("has the ", to_string(spec.type), " operand \"", input.name, "\"; it must be ",
+                to_string(schedule_.input.type), " like the input"));
+  }
+  try {
+    check_spec(input.name, spec);
+  } catch (const Error& error) {
+    refuse(text("has the operand ", error.what()));
+  }
+  for (const Buffer& other : schedule_.buffers) {
+    if (other.home == Buffer::Home::operand && other.name == input.name &&
+        (other.spec.shape != spec.shape || !same_strides(other.spec, spec))) {
+      refuse(text("declares \"", input.name, "\" again, with another shape or other strides"));
+    }
+  }
+  return builder_.adopt({Buffer::Home::operand, spec, size_of(spec.type), input.name}, axes);
+}
+
+std::vector<int> Lowering::broadcast_axes(const Value& value, const Shape& operand) const {
+  const auto mismatch = [&](const char* reason) {
+    refuse(text("has an operand of shape ", operand, " for a value of shape ", value.shape(), "; ",
+                reason));
+  };
+  if (operand.size() > value.axes.size()) mismatch("it must not have more axes");
+  std::vector<int> axes(value.axes.end() - static_cast<std::ptrdiff_t>(operand.size()),
+                        value.axes.end());
+  for (std::size_t position = 0; position < axes.size(); ++position) {
+    const std::int64_t own = value.extents[axes[position]];
+    const std::int64_t other = operand[position];
+    if (own != other && other != 1 && (own != 1 || other < 1 || other > max_extent)) {
+      mismatch("counting from the last axis, extents must be equal or 1");
+    }
+  }
+  return axes;
+}
+
+}  // namespace voxfuse::detail

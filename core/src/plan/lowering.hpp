@@ -1,0 +1,70 @@
+// Checks the steps of a tail and spells each out in the pass builder's few operations.
+#pragma once
+
+#include <map>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "plan/pass_builder.hpp"
+#include "step.hpp"
+
+namespace voxfuse::detail {
+
+class Lowering {
+ public:
+  Lowering(Schedule& schedule, PassBuilder& builder, const Tail& head, const Tail& tail);
+
+  void run(ConstantSource::List list, const Tail& steps, Value& value);
+  /// Keeps the value in memory under this name, if any step reads it.
+  void save(const std::string& name, Value& value);
+  Value constant(ConstantSource source, const Shape& shape, const std::vector<int>& axes);
+
+ private:
+  using Role = ConstantSource::Role;
+
+  void lower(Value& value);
+  [[noreturn]] void refuse(const std::string& reason) const;
+
+  // lowering.cpp
+  void arithmetic(Value& value, Op op);
+  void activation(Value& value);
+  void clamp(Value& value, double low, double high);
+  void function(Value& value, std::string_view name);
+  Value operand_for(const Value& value);
+  Value input_operand(const Input& input, const std::vector<int>& axes);
+  [[nodiscard]] std::vector<int> broadcast_axes(const Value& value, const Shape& operand) const;
+
+  // lowering_reductions.cpp
+  void pool(Value& value, Reducer reducer);
+  void reduction(Value& value);
+  void softmax(Value& value);
+  void channel_norm(Value& value);
+  void normalise(Value& value, const Span& span, const std::vector<int>& parameter_axes);
+  void parameter(Value& value, Op op, Role role, const Tensor& tensor, const std::string& name,
+                 const std::vector<int>& axes);
+  [[nodiscard]] std::vector<int> named_axes(const Value& value) const;
+
+  Schedule& schedule_;
+  PassBuilder& builder_;
+  std::set<std::string> names_read_;
+  std::map<std::string, Value> saved_;
+  ConstantSource::List list_ = ConstantSource::List::tail;
+  std::size_t position_ = 0;
+  const Step* step_ = nullptr;
+};
+
+inline Span span_over(const std::vector<int>& axes) {
+  Span span;
+  for (const int axis : axes) span.over[axis] = true;
+  return span;
+}
+
+/// What a sum over these axes is multiplied by to give the mean.
+inline double mean_scale(const Value& value, const std::vector<int>& axes) {
+  double count = 1;
+  for (const int axis : axes) count *= value.extents[axis];
+  return 1 / count;
+}
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,58 @@
+#include <utility>
+#include <voxfuse/detail/plan_base.hpp>
+#include <voxfuse/error.hpp>
+
+#include "plan/executor.hpp"
+
+namespace voxfuse::detail {
+
+std::vector<std::string> engine_names(const Device& device) {
+  std::vector<std::string> names;
+  for (const EngineEntry& entry : device.engines()) names.push_back(entry.name);
+  return names;
+}
+
+PlanBase::PlanBase(std::shared_ptr<const Device> device, const Tail& head,
+                   const Convolution* convolution, const Tail& tail, const TensorSpec& input,
+                   const PlanOptions& options)
+    : executor_(std::make_unique<Executor>(std::move(device), Recipe{head, convolution, tail},
+                                           input, options)) {}
+
+PlanBase::PlanBase(PlanBase&& other) noexcept = default;
+PlanBase& PlanBase::operator=(PlanBase&& other) noexcept = default;
+PlanBase::~PlanBase() = default;
+
+Executor& PlanBase::executor() const {
+  if (!executor_) throw Error("plan", "was moved from");
+  return *executor_;
+}
+
+const Shape& PlanBase::output_shape() const { return executor().schedule().output_shape; }
+
+std::size_t PlanBase::workspace_bytes() const { return executor().schedule().workspace_bytes; }
+
+std::string PlanBase::engine() const { return executor().schedule().chosen.name; }
+
+double PlanBase::flops() const {
+  const auto& geometry = executor().schedule().geometry;
+  return geometry ? geometry->flops() : 0;
+}
+
+std::string PlanBase::describe() const {
+  return detail::describe(executor().schedule(), executor().device());
+}
+
+void PlanBase::set_weights(const Tensor& weight, const Tensor& bias) {
+  executor().constants().set_weights(weight, bias);
+}
+
+void PlanBase::set_operands(const Tail& tail, const Tail& head) {
+  executor().constants().set_operands(head, tail);
+}
+
+void PlanBase::enqueue(const Borrowed& input, const Borrowed& output,
+                       std::span<const NamedInput> operands) const {
+  executor().enqueue({input, output, operands});
+}
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <voxfuse/convolution.hpp>
+#include <voxfuse/options.hpp>
+#include <voxfuse/tail.hpp>
+
+#include "device.hpp"
+#include "plan/schedule.hpp"
+
+namespace voxfuse::detail {
+
+/// What the caller asks for. It borrows all of it.
+struct Recipe {
+  const Tail& head;
+  const Convolution* convolution;  ///< none for steps alone
+  const Tail& tail;
+};
+
+/// Checks the request and plans it. Reads shapes only, and touches no device memory.
+Schedule make_schedule(const Device& device, const Recipe& recipe, const TensorSpec& input,
+                       const PlanOptions& options);
+
+ChosenEngine choose_engine(const Device& device, const Problem& problem, const std::string& forced);
+
+/// Gives each constant and each temporary its offset. Temporaries that are never alive together
+/// share memory.
+void place_buffers(Schedule& schedule);
+
+std::string describe(const Schedule& schedule, const Device& device);
+
+inline const Tensor& weight_of(const Convolution& convolution) {
+  return std::visit([](const auto& layer) -> const Tensor& { return layer.weight; }, convolution);
+}
+
+inline const Tensor& bias_of(const Convolution& convolution) {
+  return std::visit([](const auto& layer) -> const Tensor& { return layer.bias; }, convolution);
+}
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,178 @@
+// One team computes a block of output channels for a run of voxels of one phase, as a matrix
+// product over (tap, input channel) pairs. Its scratch:
+//
+//   slice    [out channel][column]   the sums so far
+//   inputs   [pair][column]          one stage, gathered from the input
+//   weights  [pair][out channel]     the same stage
+#pragma once
+
+#include <cstdint>
+
+#include "kernel/finish.hpp"
+#include "kernel/loader.hpp"
+#include "portable/tiling.hpp"
+
+namespace voxfuse::detail::portable {
+
+template <class T, bool OnHost>
+struct Kernel {
+  static constexpr int thread_channels = ThreadTile<OnHost>::channels;
+  static constexpr int thread_voxels = ThreadTile<OnHost>::voxels;
+  using Sums = T[thread_channels][thread_voxels];
+
+  Tiling tiling;
+  const Phase* phases;
+  const Index3* tap_offsets;
+  const T* weights;
+  Loader input;
+  Program program;
+
+  struct Stage {
+    T* inputs;
+    T* weights;
+    int tap;      ///< of the first pair
+    int channel;  ///< of the first pair
+    int depth;
+    bool is_first;
+    bool is_last;
+  };
+
+  template <class Team>
+  KOKKOS_FUNCTION void operator()(const Team& team) const {
+    // Teams that read the same input, or write interleaved voxels, are neighbours.
+    int sample = team.league_rank();
+    const int phase_index = tiling.phases.peel(sample);
+    const int block = tiling.blocks_per_group.peel(sample);
+    const int run = tiling.runs.peel(sample);
+    const int group = tiling.groups.peel(sample);
+    const Phase phase = phases[phase_index];
+    const int first_in_group = block * tiling.block_channels;
+    Slice<T> slice{
+        .values = team_scratch<T>(team, tiling.scratch_bytes),
+        .pitch = slice_pitch(tiling.columns),
+        .sample = sample,
+        .first_channel = group * tiling.out_channels + first_in_group,
+        .channels = lesser(tiling.block_channels, tiling.out_channels - first_in_group),
+        .channel_block = group * tiling.blocks_per_group.divisor() + block,
+        .voxel_block = run * tiling.phases.divisor() + phase_index,
+        .run = dense_run(phase.outputs, phase.row_pitch, phase.rows, run, tiling.columns)};
+    slice.run.origin = phase.first_output;
+    slice.run.step = tiling.output_step;
+
+    const T* source = input.tensor.at<const T>(sample, group * tiling.in_channels);
+    const T* next_weights =
+        weights + (std::int64_t{slice.channel_block} * tiling.taps + phase.first_tap) *
+                      tiling.in_channels * tiling.block_channels;
+    T* const inputs = slice.at(tiling.block_channels, 0);
+    Stage stage{inputs, inputs + tiling.stage_depth * tiling.columns, phase.first_tap, 0, 0, true,
+                false};
+    std::int64_t pairs_left = std::int64_t{phase.taps} * tiling.in_channels;
+    while (!stage.is_last) {
+      stage.depth = static_cast<int>(lesser<std::int64_t>(pairs_left, tiling.stage_depth));
+      pairs_left -= stage.depth;
+      stage.is_last = pairs_left == 0;
+
+      if (!stage.is_first) team.team_barrier();
+      for_each_item(team, stage.depth * tiling.block_channels / 4, [&](int quad) {
+        quad_at(stage.weights + 4 * quad) = quad_at(next_weights + 4 * quad);
+      });
+      for_each_item(team, round_up(slice.run.columns, thread_voxels),
+                    [&](int column) { gather(source, slice.run, stage, column); });
+      team.team_barrier();
+      multiply(team, slice, stage);
+
+      next_weights += stage.depth * tiling.block_channels;
+      stage.channel += stage.depth;
+      stage.tap += stage.channel / tiling.in_channels;
+      stage.channel %= tiling.in_channels;
+      stage.is_first = false;
+    }
+    finish(team, program, slice);
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION void gather(const T* source, const VoxelRun& run, const Stage& stage,
+                                          int column) const {
+    const Index3 cell = run.cell(lesser(column, run.columns - 1));
+    const Index3 step = tiling.input_step;
+    T* target = stage.inputs + column;
+    int channel = stage.channel;
+    for (int pair = 0, tap = stage.tap; pair < stage.depth; ++tap, channel = 0) {
+      const Index3 shift = tap_offsets[tap];
+      const std::int64_t offset = input.offset(
+          {cell.d * step.d + shift.d, cell.h * step.h + shift.h, cell.w * step.w + shift.w});
+      const int count = lesser(stage.depth - pair, tiling.in_channels - channel);
+      T* rows = target + pair * tiling.columns;
+      if (offset < 0) {
+        for (int i = 0; i < count; ++i) rows[i * tiling.columns] = 0;
+      } else {
+        const T* values = source + (offset + channel * input.tensor.c);
+        for (int i = 0; i < count; ++i) rows[i * tiling.columns] = values[i * input.tensor.c];
+      }
+      pair += count;
+    }
+  }
+
+  template <class Team>
+  KOKKOS_FORCEINLINE_FUNCTION void multiply(const Team& team, const Slice<T>& slice,
+                                            const Stage& stage) const {
+    const int across = divide_up(slice.run.columns, thread_voxels);
+    for_each_item(team, divide_up(slice.channels, thread_channels) * across, [&](int item) {
+      const int first_row = item / across * thread_channels;
+      const int first_column = item % across * thread_voxels;
+      Sums sums = {};
+      for (int pair = 0; pair < stage.depth; ++pair) {
+        T factors[thread_channels];
+        T values[thread_voxels];
+        read(factors, stage.weights + (pair * tiling.block_channels + first_row));
+        read(values, stage.inputs + (pair * tiling.columns + first_column));
+        VOXFUSE_UNROLL
+        for (int row = 0; row < thread_channels; ++row) {
+          VOXFUSE_UNROLL
+          for (int i = 0; i < thread_voxels; ++i) sums[row][i] += factors[row] * values[i];
+        }
+      }
+      add_to_slice(slice, stage, first_row, first_column, sums);
+    });
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION void add_to_slice(const Slice<T>& slice, const Stage& stage,
+                                                int first_row, int first_column, Sums& sums) const {
+    if (!stage.is_first) {
+      VOXFUSE_UNROLL
+      for (int row = 0; row < thread_channels; ++row) {
+        T earlier[thread_voxels];
+        read(earlier, slice.at(first_row + row, first_column));
+        VOXFUSE_UNROLL
+        for (int i = 0; i < thread_voxels; ++i) sums[row][i] += earlier[i];
+      }
+    }
+    if (stage.is_last) {
+      int channels[thread_channels];
+      VOXFUSE_UNROLL
+      for (int row = 0; row < thread_channels; ++row) {
+        channels[row] = slice.first_channel + lesser(first_row + row, slice.channels - 1);
+      }
+      run_in_registers(program, slice.sample, channels, sums);
+    }
+    VOXFUSE_UNROLL
+    for (int row = 0; row < thread_channels; ++row) {
+      VOXFUSE_UNROLL
+      for (int i = 0; i < thread_voxels; i += 4) {
+        quad_at(slice.at(first_row + row, first_column + i)) = {
+            {sums[row][i], sums[row][i + 1], sums[row][i + 2], sums[row][i + 3]}};
+      }
+    }
+  }
+
+  template <int Count>
+  KOKKOS_FORCEINLINE_FUNCTION static void read(T (&values)[Count], const T* aligned) {
+    VOXFUSE_UNROLL
+    for (int first = 0; first < Count; first += 4) {
+      const Quad<T> quad = quad_at(aligned + first);
+      VOXFUSE_UNROLL
+      for (int lane = 0; lane < 4; ++lane) values[first + lane] = quad.lane[lane];
+    }
+  }
+};
+
+}  // namespace voxfuse::detail::portable

@@ -1,0 +1,59 @@
+// One step of a tail, as the caller gave it.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <voxfuse/tail.hpp>
+
+namespace voxfuse::detail {
+
+enum class StepKind {
+  add,
+  subtract,
+  multiply,
+  divide,
+  activation,
+  leaky_relu,
+  clamp,
+  max_pool3d,
+  avg_pool3d,
+  sum,
+  mean,
+  max,
+  min,
+  logsumexp,
+  softmax,
+  subtract_mean,
+  instance_norm,
+  group_norm,
+  layer_norm,
+  batch_norm,
+  stored_batch_norm,
+  save,
+};
+
+/// Each kind uses a few of the fields.
+struct Step {
+  StepKind kind;
+  std::string name{};  ///< of an activation or a saved value
+  Operand by = 0.0;
+  double slope = 0;
+  std::optional<double> min{};
+  std::optional<double> max{};
+  Triple kernel_size = 1;
+  PoolOptions pool{};
+  Axes over{};
+  bool keepdim = false;
+  std::int64_t groups = 1;
+  NormOptions norm{};
+  Tensor running_mean{};
+  Tensor running_var{};
+};
+
+/// The name that users know the step by.
+std::string name_of(const Step& step);
+
+/// Equal for two steps that differ in nothing but the values in their tensors.
+std::string signature_of(const Step& step);
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,45 @@
+#include <algorithm>
+#include <voxfuse/error.hpp>
+#include <voxfuse/tensor.hpp>
+
+#include "layout.hpp"
+#include "text.hpp"
+
+namespace voxfuse {
+
+std::string_view to_string(ElementType type) noexcept {
+  return type == ElementType::float32 ? "float32" : "float64";
+}
+
+std::size_t size_of(ElementType type) noexcept {
+  return type == ElementType::float32 ? sizeof(float) : sizeof(double);
+}
+
+TensorSpec row_major(ElementType type, const Shape& shape) {
+  TensorSpec spec{.type = type, .shape = shape, .strides = shape};
+  const bool empty = shape.elements() == 0;
+  std::int64_t stride = 1;
+  for (std::size_t axis = shape.size(); axis-- > 0;) {
+    spec.strides[axis] = stride;
+    const std::int64_t extent = std::max<std::int64_t>(shape[axis], 1);
+    if (!empty || stride <= INT64_MAX / extent) stride *= extent;
+  }
+  return spec;
+}
+
+Tensor Tensor::reshaped(const Shape& new_shape) const {
+  if (!*this) throw Error("shape", detail::text("is ", new_shape, ", but there is no tensor"));
+  if (new_shape.elements() != shape().elements()) {
+    throw Error("shape",
+                detail::text("is ", new_shape, "; it must have as many elements as ", shape()));
+  }
+  if (!detail::same_strides(spec(), row_major(type(), shape()))) {
+    throw Error("shape", detail::text("cannot change on a tensor with strides ", spec().strides,
+                                      "; it must be row-major"));
+  }
+  Tensor result = *this;
+  result.borrowed_.spec = row_major(type(), new_shape);
+  return result;
+}
+
+}  // namespace voxfuse
