@@ -129,6 +129,10 @@ TEST_CASE("An unknown activation is named", "[errors]") {
   check_refused(problem, draw_tensors(problem), "tail", {"swiglu", "step 1"});
 }
 
+TEST_CASE("Naming a result does not count as a step", "[errors]") {
+  check_bad_tail({{.op = "tanh", .save = "kept"}, {.op = "add", .by = "six"}}, {});
+}
+
 TEST_CASE("A wrong step of the head is named as such", "[errors]") {
   Problem problem = small_layer(Operator::conv3d);
   problem.head = {{.op = "relu"}, {.op = "group_norm", .num_groups = 2}};

@@ -63,6 +63,7 @@ std::vector<Extents> telling_voxels(const Problem& problem) {
 
 std::vector<Part> each_index_of(std::size_t axis, std::int64_t extent) {
   std::vector<Part> parts;
+  parts.reserve(static_cast<std::size_t>(extent));
   for (std::int64_t at = 0; at < extent; ++at) {
     parts.emplace_back([=](const Extents& index) { return index[axis] == at; });
   }
@@ -160,6 +161,23 @@ TEST_CASE("A long sum of positive terms does not drift", "[numbers]") {
   }
 }
 
+TEST_CASE("Tens of thousands of terms in one output", "[numbers]") {
+  check({.op = GENERATE(Operator::conv3d, Operator::conv_transpose3d),
+         .input = {1, 1024, 3, 3, 5},
+         .out_channels = 4,
+         .padding = 1});
+}
+
+TEST_CASE("A million elements in one statistic", "[numbers]") {
+  for (const Step& step : {Step{.op = "batch_norm"}, Step{.op = "mean", .over = "ndhw"}}) {
+    const Problem problem{
+        .input = {2, 1, 50, 100, 101}, .kernel = 1, .bias = false, .tail = {step}};
+    Tensors tensors = draw_tensors(problem);
+    transform(tensors["input"], [](const Extents& /*index*/, double x) { return x + 1; });
+    check(problem, tensors);
+  }
+}
+
 TEST_CASE("A large mean with a small spread before a norm", "[numbers]") {
   const Step norm{.op = GENERATE("instance_norm", "batch_norm", "group_norm"), .num_groups = 2};
   std::vector<Problem> problems = layers({norm});
@@ -180,11 +198,11 @@ TEST_CASE("A large bias before a norm", "[numbers]") {
   check(problem, tensors, both_intermediates(), {.ill_conditioned = true});
 }
 
-TEST_CASE("An input or a weight of zeros", "[numbers]") {
+TEST_CASE("An input or a weight of zeros, which makes each channel constant", "[numbers]") {
   const char* zeroed = GENERATE("input", "weight");
   for (const Steps& tail : {Steps{}, Steps{{.op = "instance_norm"}}}) {
     for (Problem& problem : layers(tail)) {
-      problem.bias = tail.empty();
+      problem.bias = true;
       Tensors tensors = draw_tensors(problem);
       scale(tensors[zeroed], 0);
       check(problem, tensors, both_intermediates());

@@ -39,6 +39,16 @@ TEST_CASE("Statistics and a max over any number of channels", "[tiles]") {
   }
 }
 
+TEST_CASE("Steps over more channels than team scratch holds", "[tiles]") {
+  for (const char* op : {"max", "softmax", "layer_norm"}) {
+    check({.input = {1, 2, 1, 2, 5},
+           .out_channels = 13001,
+           .kernel = 1,
+           .tail = {{.op = op, .over = "c"}}},
+          both_intermediates());
+  }
+}
+
 TEST_CASE("Any width", "[tiles]") {
   const Operator op = GENERATE(Operator::conv3d, Operator::conv_transpose3d);
   for (const int width : {1,  2,  3,  4,  5,  7,   8,   9,   15,  16,  17,  30,  31,  32, 33,

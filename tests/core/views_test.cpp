@@ -5,6 +5,7 @@
 #include <string>
 #include <type_traits>
 #include <utility>
+#include <vector>
 #include <voxfuse/voxfuse.hpp>
 
 #include "core/harness/check.hpp"
@@ -125,6 +126,42 @@ TEST_CASE("A subview in, an unmanaged View out, and a named input", "[views]") {
   check_view(owner, expected);
 }
 
+/// Two instances where the back end can give them, and otherwise the same one twice.
+std::vector<Space> two_instances() {
+#if KOKKOS_VERSION >= 40000
+  if (Space().concurrency() >= 2) {
+    return Kokkos::Experimental::partition_space(Space(), std::vector<int>{1, 1});
+  }
+#endif
+  return {Space(), Space()};
+}
+
+TEST_CASE("Two plans in flight, each on its own instance", "[views]") {
+  const Problem problem = small_layer(Operator::conv3d, {{.op = "instance_norm"}});
+  std::vector<Plan<Space>> plans;
+  std::vector<Volume> inputs;
+  std::vector<Volume> outputs;
+  std::vector<Array> expected;
+  const std::vector<Space> instances = two_instances();
+  for (const Space& instance : instances) {
+    const Tensors tensors = draw_tensors(problem, plans.size());
+    const Conv3d layer{.weight = to_view<Volume>(tensors.at("weight")),
+                       .bias = to_view<Kokkos::View<float*>>(tensors.at("bias")),
+                       .padding = 1};
+    expected.push_back(reference(problem, tensors));
+    inputs.push_back(to_view<Volume>(tensors.at("input")));
+    outputs.push_back(to_view<Volume>(filled(expected.back().shape, unwritten)));
+    plans.emplace_back(instance, layer, Tail{}.instance_norm(), like(inputs.back()));
+  }
+  for (std::size_t turn = 0; turn < 20; ++turn) {
+    plans[turn % 2].execute(inputs[turn % 2], outputs[turn % 2]);
+  }
+  for (std::size_t i = 0; i < 2; ++i) {
+    instances[i].fence();
+    check_view(outputs[i], expected[i]);
+  }
+}
+
 TEST_CASE("Flat Views take their rank at run time", "[views]") {
   const Problem problem = small_layer(Operator::none, {{.op = "max", .over = "ncdhw"}});
   const Tensors tensors = draw_tensors(problem);
@@ -190,6 +227,16 @@ TEST_CASE("An output may touch its input but not share one element with it", "[v
   check_refusal([&] { plan.execute(volume_at(7), volume_at(0)); }, "output", {"overlap"});
   plan.execute(volume_at(0), volume_at(8));
   check_view(memory, {{16}, {0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1}});
+}
+
+TEST_CASE("The input and the output may be interleaved channels of one View", "[views]") {
+  const auto fields = to_view<RowMajor>({{2, 2, 1, 1, 2}, {1, 2, 0, 0, 3, 4, 0, 0}});
+  const auto channel = [&](int c) {
+    return Kokkos::subview(fields, Kokkos::ALL(), std::make_pair(c, c + 1), Kokkos::ALL(),
+                           Kokkos::ALL(), Kokkos::ALL());
+  };
+  conv3d(Space(), channel(0), to_view<Volume>(filled({1, 1, 1, 1, 1}, 10)), channel(1));
+  check_view(fields, {{2, 2, 1, 1, 2}, {1, 2, 10, 20, 3, 4, 30, 40}});
 }
 
 TEST_CASE("Wrong arguments of a one-shot function or of a plan", "[views]") {

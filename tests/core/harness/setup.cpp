@@ -13,10 +13,10 @@ constexpr std::int64_t margin = 64;  // keeps the alignment of the buffer
 /// The axes from the fastest to the slowest.
 std::vector<std::size_t> axis_order(std::size_t rank, Layout layout) {
   std::vector<std::size_t> order(rank);
-  std::iota(order.begin(), order.end(), 0);
-  if (layout != Layout::left) std::reverse(order.begin(), order.end());
-  if (layout == Layout::channels_last && rank >= 4) {
-    std::rotate(order.begin(), order.begin() + 3, order.begin() + 4);
+  for (std::size_t place = 0; place < rank; ++place) {
+    const bool rotated = layout == Layout::channels_last && rank >= 4 && place < 4;
+    const std::size_t from_end = rotated ? (place + 3) % 4 : place;
+    order[place] = layout == Layout::left ? place : rank - 1 - from_end;
   }
   return order;
 }

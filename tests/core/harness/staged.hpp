@@ -78,7 +78,7 @@ class Staged {
   void allocate(Kokkos::View<unsigned char*, Memory>& buffer) {
     buffer = Kokkos::View<unsigned char*, Memory>(
         Kokkos::view_alloc(Kokkos::WithoutInitializing, "staged"), initial_.size());
-    T* first = static_cast<T*>(static_cast<void*>(buffer.data())) + placement_.offset;
+    T* first = reinterpret_cast<T*>(buffer.data()) + placement_.offset;
     tensor_ = shape_.empty() ? Tensor(Kokkos::View<T, Memory, Kokkos::MemoryUnmanaged>(first))
                              : strided_tensor<T*, Memory>(first);
   }

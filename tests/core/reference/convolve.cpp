@@ -82,8 +82,8 @@ void accumulate(const VolumeLinks& volume, const double* input, const double* we
 Array convolve(const Problem& problem, const Array& input, const Tensors& tensors,
                Precision arithmetic) {
   const bool batched = input.shape.size() == 5;
-  Extents in_shape = input.shape;
-  if (!batched) in_shape.insert(in_shape.begin(), 1);
+  const Extents& given = input.shape;
+  const Extents in_shape = batched ? given : Extents{1, given[0], given[1], given[2], given[3]};
   const VolumeLinks volume{links_along(problem, 0, in_shape[2]),
                            links_along(problem, 1, in_shape[3]),
                            links_along(problem, 2, in_shape[4])};
