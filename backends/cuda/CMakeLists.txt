@@ -1,0 +1,36 @@
+voxfuse_add_kernels(device.cpp)
+
+# The engines follow the architecture that Kokkos was built for.
+get_target_property(kokkos_options Kokkos::kokkoscore INTERFACE_COMPILE_OPTIONS)
+string(REGEX MATCH "arch=sm_([0-9]+)" architecture_flag "${kokkos_options}")
+set(architecture "${CMAKE_MATCH_1}")
+if(NOT architecture GREATER_EQUAL 80)
+  message(STATUS "voxfuse: no tensor-core engines, as Kokkos' flags name no sm_80 or later")
+  return()
+endif()
+
+target_sources(voxfuse PRIVATE mma_tiling.cpp split_weights.cpp strips.cpp)
+voxfuse_add_kernels(mma_engine.cpp)
+set_property(SOURCE device.cpp TARGET_DIRECTORY voxfuse
+             APPEND PROPERTY COMPILE_DEFINITIONS VOXFUSE_HAS_MMA)
+
+if(NOT kokkos_options MATCHES "[;:]-arch=sm_90[;>]" OR Kokkos_ENABLE_CUDA_RELOCATABLE_DEVICE_CODE)
+  message(STATUS "voxfuse: no wgmma engine; it needs nvcc, sm_90 and no relocatable device code")
+  return()
+endif()
+
+# wgmma needs sm_90a, and nvcc_wrapper takes one architecture flag. So this file does not link
+# Kokkos but copies the library's settings, less that flag. Nothing reaches the user's targets.
+add_library(voxfuse_wgmma OBJECT wgmma_engine.cpp)
+target_compile_features(voxfuse_wgmma PRIVATE cxx_std_20)
+target_include_directories(voxfuse_wgmma PRIVATE ${PROJECT_SOURCE_DIR}/core/include
+                           ${PROJECT_SOURCE_DIR}/core/src ${PROJECT_SOURCE_DIR}/backends)
+target_include_directories(voxfuse_wgmma SYSTEM PRIVATE
+                           $<TARGET_PROPERTY:Kokkos::kokkos,INTERFACE_INCLUDE_DIRECTORIES>)
+target_compile_definitions(voxfuse_wgmma PRIVATE $<TARGET_PROPERTY:voxfuse,COMPILE_DEFINITIONS>)
+target_compile_options(
+  voxfuse_wgmma PRIVATE "$<FILTER:$<TARGET_PROPERTY:voxfuse,COMPILE_OPTIONS>,EXCLUDE,^-arch=sm_90$>"
+                        -gencode=arch=compute_90a,code=sm_90a)
+target_sources(voxfuse PRIVATE wgmma_tiling.cpp $<TARGET_OBJECTS:voxfuse_wgmma>)
+set_property(SOURCE device.cpp TARGET_DIRECTORY voxfuse
+             APPEND PROPERTY COMPILE_DEFINITIONS VOXFUSE_HAS_WGMMA)

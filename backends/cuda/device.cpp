@@ -1,0 +1,29 @@
+// Compiles the portable kernels for CUDA, and lists the engines that this build and GPU can run.
+#include "cuda/engines.hpp"
+#include "kokkos_device.hpp"
+
+namespace voxfuse::detail {
+
+template <>
+std::vector<EngineEntry> vendor_engines(const Kokkos::Cuda& exec) {
+  const cudaDeviceProp& properties = exec.cuda_device_prop();
+  [[maybe_unused]] const auto entry = [&](const char* name, auto* offer) {
+    const cuda::Gpu gpu{properties.multiProcessorCount, scratch_limit(exec)};
+    return EngineEntry{name, [=](const Problem& problem) { return offer(exec, gpu, problem); }};
+  };
+  std::vector<EngineEntry> engines;
+#ifdef VOXFUSE_HAS_MMA
+  engines.push_back(entry("mma", cuda::offer_mma));
+#endif
+#ifdef VOXFUSE_HAS_WGMMA
+  // Code for sm_90a runs on no later GPU.
+  if (properties.major == 9 && properties.minor == 0) {
+    engines.push_back(entry("wgmma", cuda::offer_wgmma));
+  }
+#endif
+  return engines;
+}
+
+template std::shared_ptr<const Device> make_device(const Kokkos::Cuda&);
+
+}  // namespace voxfuse::detail

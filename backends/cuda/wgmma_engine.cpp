@@ -1,0 +1,61 @@
+// The engine for layers with many channels, on Hopper.
+#include "cuda/engines.hpp"
+#include "cuda/wgmma_kernel.hpp"
+#include "text.hpp"
+
+namespace voxfuse::detail::cuda {
+namespace {
+
+class WgmmaEngine final : public Engine {
+ public:
+  WgmmaEngine(const Kokkos::Cuda& exec, const Geometry& geometry, const WgmmaTiling& tiling)
+      : exec_(exec), geometry_(geometry), tiling_(tiling) {}
+
+  [[nodiscard]] std::string describe_tile() const override {
+    return text(WgmmaTiling::block_channels, " channels x ", describe(tiling_.strips), ", ",
+                WgmmaTiling::stage_channels, " input channels a stage, ", tiling_.scratch_bytes,
+                " bytes of scratch");
+  }
+
+  [[nodiscard]] double seconds() const override { return tiling_.seconds; }
+
+  [[nodiscard]] SliceCounts slices() const override {
+    return {tiling_.blocks.divisor(), tiling_.strips.output.d * tiling_.strips.runs_in_plane()};
+  }
+
+  [[nodiscard]] std::vector<std::byte> pack(std::span<const double> weights) const override {
+    return cuda::pack(tiling_, geometry_, weights);
+  }
+
+  void launch(const std::byte* packed, const Loader& input, const Program& program) const override {
+    TableCursor tables(packed);
+    const std::size_t steps = tiling_.weight_steps();
+    const WgmmaKernel kernel{
+        .tiling = tiling_,
+        .fragments = tables.take<Fragment>(steps * WgmmaKernel::step_fragments),
+        .floats = tables.take<float>(steps * WgmmaKernel::step_floats),
+        .inverse_scales =
+            tables.take<float>(tiling_.blocks.divisor() * WgmmaTiling::block_channels),
+        .input_exponents = tables.take<ExponentRange>(1),
+        .input = input,
+        .program = program};
+    launch_teams<2>(label_, exec_, tiling_.teams, tiling_.scratch_bytes, kernel);
+  }
+
+ private:
+  Kokkos::Cuda exec_;
+  Geometry geometry_;
+  WgmmaTiling tiling_;
+  std::string label_ = "voxfuse::convolve[wgmma]";
+};
+
+}  // namespace
+
+Offer offer_wgmma(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem) {
+  if (std::string reason = strip_refusal(problem); !reason.empty()) return {.refusal = reason};
+  const std::optional<WgmmaTiling> tiling = choose_wgmma_tiling(problem.geometry, gpu);
+  if (!tiling) return {.refusal = "the kernel's halo does not fit team scratch"};
+  return {.engine = std::make_unique<WgmmaEngine>(exec, problem.geometry, *tiling)};
+}
+
+}  // namespace voxfuse::detail::cuda

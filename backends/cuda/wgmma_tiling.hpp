@@ -1,0 +1,54 @@
+// The wgmma engine's choice of tile, and its weights.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "cuda/gpu.hpp"
+#include "cuda/strips.hpp"
+
+namespace voxfuse::detail::cuda {
+
+struct WgmmaTiling {
+  static constexpr int block_channels = 64;
+  static constexpr int stage_channels = 16;
+  /// Two sets of accumulators of this width, and the weights, fit 255 registers.
+  static constexpr int columns = 136;
+  /// Tensor cores truncate as they add, so sums move to ordinary registers after so many taps.
+  static constexpr int max_group_taps = 5;
+  /// Positions that one thread holds in registers while the team finds the tile's scale.
+  static constexpr int max_slots = 5;
+  static constexpr int header_bytes = 128;
+  /// Bytes of scratch for each position: 16 channels as two halves, or as floats.
+  static constexpr int position_bytes = 64;
+
+  Strips strips{};
+  int in_channels = 0;
+  int out_channels = 0;
+  int channel_stages = 0;
+  int plane_taps = 0;
+  int group_taps = 0;
+  int positions = 0;  ///< in the tile
+  Divider blocks{};
+  Divider planes{};
+  int teams = 0;
+  int scratch_bytes = 0;
+  double seconds = 0;
+
+  /// (tap, 16 input channels) pairs of all blocks.
+  [[nodiscard]] std::size_t weight_steps() const {
+    return std::size_t{1} * blocks.divisor() * strips.kernel.d * channel_stages * plane_taps;
+  }
+};
+
+/// Nothing if the halo does not fit scratch.
+std::optional<WgmmaTiling> choose_wgmma_tiling(const Geometry& geometry, const Gpu& gpu);
+
+/// Four tables: for each weight step, hi and lo fragments by thread; for each weight step, floats
+/// as [in channel][out channel]; the inverse scales; the input's exponent range.
+/// Steps are ordered [block][plane of the kernel][channel stage][tap].
+std::vector<std::byte> pack(const WgmmaTiling& tiling, const Geometry& geometry,
+                            std::span<const double> weights);
+
+}  // namespace voxfuse::detail::cuda
