@@ -42,10 +42,10 @@ TEST_CASE("inspect lists a file, with the cause for what it cannot read") {
 
 TEST_CASE("a dataset that cannot be read is refused with the file, the path and the cause") {
   const std::map<std::string, std::string> causes{
-      {"/text", "string"},         {"/complex", "element type"},
-      {"/null", "null dataspace"}, {"/dangling", "soft link to /nowhere"},
-      {"/scan", "is a group"},     {"/elsewhere", "external link to no_such_file.h5:/x"},
-      {"/filtered", "511"},        {"/scan/a/b", "no such dataset"},
+      {"/text", "string"},          {"/complex", "element type"},
+      {"/null", "null dataspace"},  {"/dangling", "soft link to /nowhere"},
+      {"/scan", "is a group"},      {"/elsewhere", "external link to no_such_file.h5:/x"},
+      {"/filtered", "filter 511;"}, {"/scan/a/b", "no such dataset"},
       {"/huge", "needs 9.22 EB"}};
   for (const auto& [path, cause] : causes) {
     check_refused(inspect(path), {"datasets.h5:" + path + ": ", cause});

@@ -85,7 +85,9 @@ def write_geometry_cases() -> None:
             return F.conv3d(F.pad(input, (2, 1, 0, 2, 1, 0), mode), weight)
 
         padded.__name__ = f"padding_{mode}"
-        case(small, op="conv3d", padding=[1, 0, 2], padding_end=[0, 2, 1], padding_mode=mode)(padded)
+        case(small, op="conv3d", padding=[1, 0, 2], padding_end=[0, 2, 1], padding_mode=mode)(
+            padded
+        )
 
     @case(
         {"input": (2, 4, 2, 3, 4), "weight": (4, 2, 2, 3, 2), "bias": (4,)},
@@ -157,7 +159,12 @@ def write_step_cases() -> None:
         tail=[
             {"op": "batch_norm", "training": True, "eps": 0.01, "weight": "gamma"},
             {"op": "layer_norm", "over": ["h", "w"], "eps": 0.1, "weight": "gain"},
-            {"op": "batch_norm", "training": False, "running_mean": "mean", "running_var": "variance"},
+            {
+                "op": "batch_norm",
+                "training": False,
+                "running_mean": "mean",
+                "running_var": "variance",
+            },
             {"op": "group_norm", "num_groups": 2, "weight": "gamma", "bias": "beta"},
         ],
     )
@@ -173,7 +180,12 @@ def write_step_cases() -> None:
         op="conv3d",
         head=[{"op": "avg_pool3d", "kernel_size": 2}],
         tail=[
-            {"op": "max_pool3d", "kernel_size": [2, 3, 2], "stride": [1, 2, 1], "padding": [1, 1, 0]},
+            {
+                "op": "max_pool3d",
+                "kernel_size": [2, 3, 2],
+                "stride": [1, 2, 1],
+                "padding": [1, 1, 0],
+            },
             {"op": "avg_pool3d", "kernel_size": [2, 1, 2]},
         ],
     )

@@ -59,7 +59,8 @@ std::string missing_filter(hid_t dataset) {
     const H5Z_filter_t filter = H5Pget_filter2(properties.id(), static_cast<unsigned>(i), nullptr,
                                                nullptr, nullptr, name.size(), name.data(), nullptr);
     if (H5Zfilter_avail(filter) <= 0) {
-      return name.data() + (" (" + std::to_string(filter) + ")");
+      const std::string number = std::to_string(filter);
+      return name[0] == '\0' ? number : name.data() + (" (" + number + ")");
     }
   }
   return {};
