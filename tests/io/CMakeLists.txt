@@ -16,7 +16,9 @@ voxfuse_add_host_objects(
   run_test.cpp)
 target_include_directories(voxfuse_io_test_objects PRIVATE ${PROJECT_SOURCE_DIR}/io/cli)
 target_link_libraries(voxfuse_io_test_objects PRIVATE voxfuse_test_main)
-target_compile_definitions(voxfuse_io_test_objects PRIVATE VOXFUSE_FIXTURES="${fixtures}")
+# Not a -D flag, whose quotes nvcc_wrapper mangles.
+file(CONFIGURE OUTPUT fixtures_folder.hpp CONTENT "#define VOXFUSE_FIXTURES \"@fixtures@\"\n" @ONLY)
+target_include_directories(voxfuse_io_test_objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 voxfuse_add_test(
   io_test

@@ -11,6 +11,7 @@
 #include <sstream>
 
 #include "commands.hpp"
+#include "fixtures_folder.hpp"
 #include "hdf5/handle.hpp"
 #include "support/catch.hpp"
 
