@@ -1,5 +1,6 @@
 add_library(
   voxfuse
+  src/boxing.cpp
   src/convolution.cpp
   src/geometry.cpp
   src/layout.cpp
@@ -12,10 +13,13 @@ add_library(
   src/plan/constants.cpp
   src/plan/describe.cpp
   src/plan/executor.cpp
+  src/plan/folding.cpp
   src/plan/lowering.cpp
   src/plan/lowering_reductions.cpp
   src/plan/pass_builder.cpp
+  src/plan/pass_builder_pools.cpp
   src/plan/pass_builder_reductions.cpp
+  src/plan/pass_tiling.cpp
   src/plan/placement.cpp
   src/plan/plan_base.cpp
   src/plan/planner.cpp

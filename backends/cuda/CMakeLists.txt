@@ -9,7 +9,7 @@ if(NOT architecture GREATER_EQUAL 80)
   return()
 endif()
 
-target_sources(voxfuse PRIVATE mma_tiling.cpp split_weights.cpp strips.cpp)
+target_sources(voxfuse PRIVATE mma_tiling.cpp mma_weights.cpp split_weights.cpp)
 voxfuse_add_kernels(mma_engine.cpp)
 set_property(SOURCE device.cpp TARGET_DIRECTORY voxfuse
              APPEND PROPERTY COMPILE_DEFINITIONS VOXFUSE_HAS_MMA)
@@ -31,6 +31,6 @@ target_compile_definitions(voxfuse_wgmma PRIVATE $<TARGET_PROPERTY:voxfuse,COMPI
 target_compile_options(
   voxfuse_wgmma PRIVATE "$<FILTER:$<TARGET_PROPERTY:voxfuse,COMPILE_OPTIONS>,EXCLUDE,^-arch=sm_90$>"
                         -gencode=arch=compute_90a,code=sm_90a)
-target_sources(voxfuse PRIVATE wgmma_tiling.cpp $<TARGET_OBJECTS:voxfuse_wgmma>)
+target_sources(voxfuse PRIVATE strips.cpp wgmma_tiling.cpp $<TARGET_OBJECTS:voxfuse_wgmma>)
 set_property(SOURCE device.cpp TARGET_DIRECTORY voxfuse
              APPEND PROPERTY COMPILE_DEFINITIONS VOXFUSE_HAS_WGMMA)

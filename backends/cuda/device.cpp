@@ -1,5 +1,6 @@
 // Compiles the portable kernels for CUDA, and lists the engines that this build and GPU can run.
 #include "cuda/engines.hpp"
+#include "cuda/machine.hpp"
 #include "kokkos_device.hpp"
 
 namespace voxfuse::detail {
@@ -8,7 +9,10 @@ template <>
 std::vector<EngineEntry> vendor_engines(const Kokkos::Cuda& exec) {
   const cudaDeviceProp& properties = exec.cuda_device_prop();
   [[maybe_unused]] const auto entry = [&](const char* name, auto* offer) {
-    const cuda::Gpu gpu{properties.multiProcessorCount, scratch_limit(exec)};
+    // Kokkos' own limit sets aside room for the largest team. It takes 8 bytes a thread.
+    constexpr int reserved = 8 * gpu_team_size + 128;
+    const cuda::Gpu gpu{properties.multiProcessorCount,
+                        static_cast<int>(properties.sharedMemPerBlock) - reserved};
     return EngineEntry{name, [=](const Problem& problem) { return offer(exec, gpu, problem); }};
   };
   std::vector<EngineEntry> engines;

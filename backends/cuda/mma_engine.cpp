@@ -1,6 +1,7 @@
-// The engine for layers with few channels, on Ampere and later.
+// The engine for any float layer, on Ampere and later.
 #include "cuda/engines.hpp"
 #include "cuda/mma_kernel.hpp"
+#include "cuda/mma_weights.hpp"
 #include "text.hpp"
 
 namespace voxfuse::detail::cuda {
@@ -12,15 +13,16 @@ class MmaEngine final : public Engine {
       : exec_(exec), geometry_(geometry), tiling_(tiling) {}
 
   [[nodiscard]] std::string describe_tile() const override {
-    return text(MmaTiling::block_channels, " channels x ", tiling_.team_planes, " plane(s) x ",
-                describe(tiling_.strips), ", ", tiling_.stage_channels,
-                " input channel(s) a stage, ", tiling_.scratch_bytes, " bytes of scratch");
+    return text(tiling_.channel_warps * MmaTiling::warp_channels, " channels x ",
+                describe(tiling_.boxes), " x ", tiling_.team_blocks, " block(s), ",
+                tiling_.warp_cells, " cells a warp, ", tiling_.stages, " stage(s), ",
+                tiling_.scratch_bytes, " bytes of scratch");
   }
 
   [[nodiscard]] double seconds() const override { return tiling_.seconds; }
 
-  [[nodiscard]] SliceCounts slices() const override {
-    return {tiling_.blocks, tiling_.strips.output.d * tiling_.strips.runs_in_plane()};
+  [[nodiscard]] SliceLayout slices() const override {
+    return layout_of(tiling_.boxes, geometry_.groups * tiling_.blocks);
   }
 
   [[nodiscard]] std::vector<std::byte> pack(std::span<const double> weights) const override {
@@ -30,16 +32,24 @@ class MmaEngine final : public Engine {
   void launch(const std::byte* packed, const Loader& input, const Program& program) const override {
     TableCursor tables(packed);
     const std::size_t steps = tiling_.weight_steps();
-    const MmaKernel kernel{
+    const MmaArguments arguments{
         .tiling = tiling_,
-        .fragments = tables.take<Fragment>(steps * warp_size),
-        .floats = tables.take<float>(steps * MmaKernel::step_floats),
-        .offsets = tables.take<int>(tiling_.steps * MmaTiling::step_terms),
-        .inverse_scales = tables.take<float>(tiling_.blocks * MmaTiling::block_channels),
+        .fragments = tables.take<Fragment>(steps * MmaArguments::step_fragments),
+        .floats = tables.take<float>(steps * MmaArguments::step_floats),
+        .offsets = tables.take<int>((tiling_.stage_steps + 1) * MmaTiling::step_terms),
+        .inverse_scales = tables.take<float>(SplitWeights::scale_count(geometry_)),
         .input_exponents = tables.take<ExponentRange>(1),
         .input = input,
         .program = program};
-    launch_teams<4>(label_, exec_, tiling_.teams, tiling_.scratch_bytes, kernel);
+    const auto launch_kernel = [&](const auto& kernel) {
+      launch_teams<MmaTiling::teams_per_core>(label_, exec_, tiling_.teams, tiling_.scratch_bytes,
+                                              kernel);
+    };
+    if (tiling_.warp_cells == 32) {
+      launch_kernel(MmaKernel<32>{arguments});
+    } else {
+      launch_kernel(MmaKernel<64>{arguments});
+    }
   }
 
  private:
@@ -52,9 +62,9 @@ class MmaEngine final : public Engine {
 }  // namespace
 
 Offer offer_mma(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem) {
-  if (std::string reason = strip_refusal(problem); !reason.empty()) return {.refusal = reason};
-  const std::optional<MmaTiling> tiling = choose_mma_tiling(problem.geometry, gpu);
-  if (!tiling) return {.refusal = "the kernel's taps or halo do not fit team scratch"};
+  if (problem.type != ElementType::float32) return {.refusal = "it takes float32 only"};
+  const std::optional<MmaTiling> tiling = choose_mma_tiling(problem, gpu);
+  if (!tiling) return {.refusal = "no such tile, with its halo and phases, fits team scratch"};
   return {.engine = std::make_unique<MmaEngine>(exec, problem.geometry, *tiling)};
 }
 

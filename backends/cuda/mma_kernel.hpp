@@ -1,28 +1,25 @@
-// One team computes one run of a strip (see strips.hpp) in a few planes, 16 output channels at a
-// time; each warp takes 64 of the run's voxels. The tile has one line per plane and channel:
+// One team computes a stack of boxes (see kernel/boxes.hpp) from a tile of their input. A warp
+// takes 16 output channels of 32 or 64 cells. The tile has a line for each plane and four channels:
 //
-//                         position ->
-//   plane 0, channel 0  [ w w w w w w w w | halo ]      A word is one input's (hi, lo), so the pair
-//   plane 0, channel 1  [ w w w w w w w w | halo ]      lies along K and a term of the sum is one
-//   plane 1, channel 0  [ w w w w w w w w | halo ]      load at an offset from a table.
+//                              position, row by row ->
+//   plane 0, channels 0-3    [ e e e e e e e e e e e e ]     An entry is (hi x 4, lo x 4), so one
+//   plane 0, channels 4-7    [ e e e e e e e e e e e e ]     load, at a cell's address plus an
+//   plane 1, channels 0-3    [ e e e e e e e e e e e e ]     offset from a table, feeds three mma.
 //
 // A tile that cannot be split keeps its floats. The slice has its own space.
 #pragma once
 
 #include <cstdint>
 
-#include "cuda/accumulators.hpp"
-#include "cuda/mma_tiling.hpp"
-#include "cuda/split_tile.hpp"
+#include "cuda/mma_staging.hpp"
 #include "kernel/finish.hpp"
 
 namespace voxfuse::detail::cuda {
 
-struct MmaKernel {
-  static constexpr int tiles = MmaTiling::warp_columns / 8;
-  static constexpr int step_floats = MmaTiling::step_terms * MmaTiling::block_channels;
-  using Sums = float[tiles][4];
-  using Totals = float[2][2 * tiles];
+struct MmaArguments {
+  static constexpr int step_fragments = 2 * warp_size;
+  static constexpr int term_floats = MmaTiling::entry_channels * MmaTiling::warp_channels;
+  static constexpr int step_floats = MmaTiling::step_terms * term_floats;
 
   MmaTiling tiling;
   const Fragment* fragments;
@@ -32,170 +29,229 @@ struct MmaKernel {
   const ExponentRange* input_exponents;
   Loader input;
   Program program;
+};
 
-  template <class Team>
-  __device__ void operator()(const Team& team) const {
-    const Strips& strips = tiling.strips;
-    int sample = team.league_rank();
-    const int run = strips.runs.peel(sample);
-    const int strip = strips.strips.peel(sample);
-    const int first_plane = tiling.slabs.peel(sample) * tiling.team_planes;
-    const int planes = min(tiling.team_planes, strips.output.d - first_plane);
-    auto* const scratch = team_scratch<char>(team, tiling.scratch_bytes);
-    Slice<float> slice{.values = reinterpret_cast<float*>(scratch + MmaTiling::header_bytes),
-                       .pitch = slice_pitch(MmaTiling::columns),
-                       .sample = sample,
-                       .first_channel = 0,
-                       .channels = 0,
-                       .channel_block = 0,
-                       .voxel_block = 0,
-                       .run = strips.run(first_plane, strip, run)};
-    float* const tile = slice.values + MmaTiling::slice_floats;
-    const int lane = team.team_rank() % warp_size;
-    const int warp_column = team.team_rank() / warp_size * MmaTiling::warp_columns;
-    const FragmentPlace place(lane, 0, warp_column);
+template <int WarpCells>
+struct MmaKernel : MmaArguments {
+  static constexpr int tiles = WarpCells / 8;
+  /// Two channels, 8 apart, of every fourth cell.
+  using Totals = float[2][2 * tiles];
 
-    TileScale scale{};
-    for (int plane = 0; plane < planes; ++plane) {
-      slice.run.origin.d = first_plane + plane;
-      slice.voxel_block =
-          slice.run.origin.d * strips.runs_in_plane() + strip * strips.runs.divisor() + run;
-      const float* lines = tile + plane * tiling.stage_channels * tiling.line_pitch;
-      for (int block = 0; block < tiling.blocks; ++block) {
-        slice.channel_block = block;
-        slice.first_channel = block * MmaTiling::block_channels;
-        slice.channels = min(MmaTiling::block_channels, tiling.out_channels - slice.first_channel);
-        for (int stage = 0; stage < tiling.stages; ++stage) {
-          if (tiling.stages > 1 || (plane == 0 && block == 0)) {
-            scale = stage_tile(team, tile, reinterpret_cast<Magnitudes*>(scratch), slice, planes,
-                               stage);
-          }
-          const std::int64_t step = (std::int64_t{block} * tiling.stages + stage) * tiling.steps;
-          Totals totals = {};
-          if (warp_column >= slice.run.columns) {
-            // This warp's voxels lie past the end of the plane.
-          } else if (scale.splits) {
-            const float* row_scales = inverse_scales + slice.first_channel + place.row;
-            multiply_split(totals, lines + warp_column + lane / 4,
-                           fragments + step * warp_size + lane, lane % 4,
-                           {row_scales[0] * scale.inverse, row_scales[8] * scale.inverse});
-          } else {
-            multiply_whole(totals, lines + place.column, floats + step * step_floats + place.row);
-          }
-          if (stage > 0) {
-            for_each_pair(slice, place, totals, [](const float2& earlier, float& x, float& y) {
-              x += earlier.x;
-              y += earlier.y;
-            });
-          }
-          if (stage == tiling.stages - 1) run_register_steps(program, slice, place, totals);
-          // Frees the slice from the last finish, and the tile for the next stage.
-          team.team_barrier();
-          write_slice(slice, place, totals);
-        }
-        finish(team, program, slice);
-      }
-    }
-  }
-
-  template <class Team>
-  __device__ __forceinline__ TileScale stage_tile(const Team& team, float* tile,
-                                                  Magnitudes* by_warp, const Slice<float>& slice,
-                                                  int planes, int stage) const {
-    const Strips& strips = tiling.strips;
-    const int tile_planes = planes + (strips.kernel.d - 1) * strips.dilation.d;
-    const int first_channel = stage * tiling.stage_channels;
-    const int channels = tiling.in_channels - first_channel;
-    const float* source = input.tensor.at<const float>(slice.sample, first_channel);
-    for_each_item(team, tiling.line_pitch, [&](int position) {
-      const std::int64_t offset = strips.offset_in_plane(input, slice.run, position);
-      std::uint32_t target = shared_address(tile + position);
-#pragma unroll 1
-      for (int plane = 0; plane < tile_planes; ++plane) {
-        const int source_plane =
-            input.source_plane(slice.run.origin.d + strips.first_tap.d + plane);
-        const int present = offset < 0 || source_plane < 0 ? 0 : channels;
-        const float* value = source + (offset + source_plane * input.tensor.d);
-#pragma unroll 1
-        for (int channel = 0; channel < tiling.stage_channels; ++channel) {
-          copy_async(target, value, channel < present);
-          target += 4 * tiling.line_pitch;
-          value += input.tensor.c;
-        }
-      }
-    });
-    const ExponentRange allowed = *input_exponents;
-    wait_for_copies();
-    team.team_barrier();
-
-    const int quads = tile_planes * tiling.stage_channels * tiling.line_pitch / 4;
-    Magnitudes magnitudes;
-    for_each_item(team, quads, [&](int index) {
-      const Quad<float> quad = quad_at(tile + 4 * index);
-#pragma unroll
-      for (const float value : quad.lane) magnitudes.include(value);
-    });
-    const TileScale scale = team_scale(team, magnitudes, by_warp, allowed);
-    if (!scale.splits) return scale;
-    for_each_item(team, quads, [&](int index) {
-      const Quad<float> quad = quad_at(tile + 4 * index);
-      const SplitPair a = split(quad.lane[0], quad.lane[1], scale.factor);
-      const SplitPair b = split(quad.lane[2], quad.lane[3], scale.factor);
-      reinterpret_cast<uint4*>(tile)[index] = {low_halves(a.hi, a.lo), high_halves(a.hi, a.lo),
-                                               low_halves(b.hi, b.lo), high_halves(b.hi, b.lo)};
-    });
-    team.team_barrier();
-    return scale;
-  }
-
-  /// The weights of one step, and where this thread's two terms of it lie.
-  struct Step {
-    Fragment weights;
-    const std::uint32_t* first;
-    const std::uint32_t* second;
-
-    /// The weights' hi alone, for the rows g and g + 8.
-    [[nodiscard]] __device__ __forceinline__ std::uint32_t hi(int half) const {
-      return high_halves(weights.pairs[half], weights.pairs[half + 2]);
-    }
+  /// A thread's fixed place in the team.
+  struct Place {
+    int lane;
+    int channel_warp;
+    int row;
+    int first_cell;      ///< of its totals
+    int entries[tiles];  ///< in bytes, of the cells that it loads for
   };
 
-  __device__ __forceinline__ void multiply_split(Totals& totals, const float* lines,
-                                                 const Fragment* weights, int term,
-                                                 const float (&factors)[2]) const {
-    const auto load_step = [&](int index) {
-      const int2 offset = __ldg(reinterpret_cast<const int2*>(offsets) + (4 * index + term));
-      const auto* bytes = reinterpret_cast<const char*>(lines);
-      return Step{load_fragment(weights + index * warp_size),
-                  reinterpret_cast<const std::uint32_t*>(bytes + offset.x),
-                  reinterpret_cast<const std::uint32_t*>(bytes + offset.y)};
-    };
-    Sums leading = {};
-    Sums corrections = {};
-    int index = tiling.steps % 2;
-    if (index == 1) {
-      const Step a = load_step(0);
-#pragma unroll
-      for (int tile = 0; tile < tiles; ++tile) {
-        const std::uint32_t words[2] = {a.first[8 * tile], a.second[8 * tile]};
-        mma_16(corrections[tile], a.weights, words[0], words[1]);
-        mma_8(leading[tile], a.hi(0), a.hi(1), low_halves(words[0], words[1]));
+  /// Some steps of one phase in one stage.
+  struct Chain {
+    const char* tile;
+    std::int64_t stage_step;  ///< of the weights
+    int first;
+    int terms;
+  };
+
+  template <class Team>
+  __device__ __forceinline__ void operator()(const Team& team) const {
+    const Boxes& boxes = tiling.boxes;
+    int sample = team.league_rank();
+    const int first_block = tiling.block_teams.peel(sample) * tiling.team_blocks;
+    const Index3 first_box = boxes.peel(sample);
+    const int group = tiling.groups.peel(sample);
+    auto* const header = team_scratch<MmaHeader>(team, tiling.scratch_bytes);
+    auto* const slice_values = reinterpret_cast<float*>(header + 1);
+    auto* const tile = reinterpret_cast<float4*>(slice_values + tiling.slice_floats);
+    const Place place = place_of(team.team_rank());
+    const int block_channels = tiling.channel_warps * MmaTiling::warp_channels;
+    const int box_planes = tiling.box.d * tiling.input_step.d;
+
+    TileScale scale{};
+    const int stack_end = boxes.stack_end(first_box);
+    for (int tile_box = first_box.d; tile_box < stack_end; tile_box += tiling.tile_boxes) {
+      const int tile_end = min(tile_box + tiling.tile_boxes, stack_end);
+      bool is_staged = false;
+      const auto stage_input = [&](int stage) {
+        if (is_staged) return;
+        is_staged = tiling.stages == 1;
+        const TileRequest request{
+            sample,
+            group,
+            stage,
+            {tile_box * box_planes + tiling.first_tap.d,
+             first_box.h * tiling.box.h * tiling.input_step.h + tiling.first_tap.h,
+             first_box.w * tiling.box.w * tiling.input_step.w + tiling.first_tap.w},
+            ((tile_end - tile_box) * box_planes + tiling.plane_halo) * tiling.quads.divisor()};
+        scale = stage_tile(team, tiling, input, request, *input_exponents, *header, tile);
+      };
+
+      for (int block = first_block; block < first_block + tiling.team_blocks; ++block) {
+        for (Index3 box{tile_box, first_box.h, first_box.w}; box.d < tile_end; ++box.d) {
+          const float4* box_tile = tile + tiling.entry({(box.d - tile_box) * box_planes, 0, 0});
+          Index3 phase{};
+          for (int number = 0; phase.d < boxes.phases.d; ++number) {
+            const Slice<float> slice{
+                .values = slice_values,
+                .pitch = tiling.slice_pitch,
+                .sample = sample,
+                .first_channel = group * tiling.out_channels + block * block_channels,
+                .channels = min(block_channels, tiling.out_channels - block * block_channels),
+                .channel_block = group * tiling.blocks + block,
+                .voxel_block = boxes.voxel_block(box, number),
+                .run = boxes.run(box, phase)};
+            for (int stage = 0; stage < tiling.stages; ++stage) {
+              stage_input(stage);
+              add_stage(team, slice, place, box_tile, scale, number, stage);
+            }
+            finish<M>(team, program, slice);
+            if (++phase.h == boxes.phases.h) phase = {phase.d + 1, 0, 0};
+          }
+        }
       }
     }
-    // The hi products of two steps fill one instruction.
-#pragma unroll 1
-    for (; index < tiling.steps; index += 2) {
-      const Step a = load_step(index);
-      const Step b = load_step(index + 1);
-      const Fragment hi{{a.hi(0), a.hi(1), b.hi(0), b.hi(1)}};
+  }
+
+  [[nodiscard]] __device__ __forceinline__ int entry_of(int cell) const {
+    const Index3 in_box = tiling.box_grid.cell(cell < tiling.box_cells ? cell : 0);
+    return tiling.entry({in_box.d * tiling.input_step.d, in_box.h * tiling.input_step.h, 0}) +
+           in_box.w;
+  }
+
+  [[nodiscard]] __device__ __forceinline__ Place place_of(int thread) const {
+    const int lane = thread % warp_size;
+    const int warp = thread / warp_size;
+    const int channel_warp = warp & (tiling.channel_warps - 1);
+    const int first_cell = (warp >> (tiling.channel_warps / 2)) * WarpCells;
+    Place place{lane,
+                channel_warp,
+                channel_warp * MmaTiling::warp_channels + lane / 4,
+                first_cell + lane % 4,
+                {}};
+    // Column n of an instruction is cell n / 2 + n % 2 * 4, which spreads stores over the banks.
 #pragma unroll
-      for (int tile = 0; tile < tiles; ++tile) {
-        const std::uint32_t words[4] = {a.first[8 * tile], a.second[8 * tile], b.first[8 * tile],
-                                        b.second[8 * tile]};
-        mma_16(corrections[tile], a.weights, words[0], words[1]);
-        mma_16(leading[tile], hi, low_halves(words[0], words[1]), low_halves(words[2], words[3]));
-        mma_16(corrections[tile], b.weights, words[2], words[3]);
+    for (int tile = 0; tile < tiles; ++tile) {
+      place.entries[tile] = 16 * entry_of(first_cell + 8 * tile + lane / 8 + lane / 4 % 2 * 4);
+    }
+    return place;
+  }
+
+  /// Adds one stage's products to the slice, for each phase along w.
+  template <class Team>
+  __device__ __forceinline__ void add_stage(const Team& team, const Slice<float>& slice,
+                                            const Place& place, const float4* tile, TileScale scale,
+                                            int slice_phase, int stage) const {
+    constexpr int chain_terms = MmaTiling::max_chain_steps * MmaTiling::step_terms;
+    const int weight_block = slice.channel_block * tiling.channel_warps + place.channel_warp;
+    const std::int64_t stage_step =
+        stride_times(weight_block * tiling.stages + stage, tiling.stage_steps);
+    const int channel = slice.first_channel + place.row;
+    const float factors[2] = {__ldg(inverse_scales + channel) * scale.inverse,
+                              __ldg(inverse_scales + channel + 8) * scale.inverse};
+#pragma unroll 1
+    for (int w_phase = 0; w_phase < tiling.w_phases; ++w_phase) {
+      const auto [first_step, terms] = tiling.phase_terms[slice_phase * tiling.w_phases + w_phase];
+      float* const target = slice.at(place.row, place.first_cell * tiling.w_phases + w_phase);
+      int done = 0;
+#pragma unroll 1
+      do {
+        const Chain chain{reinterpret_cast<const char*>(tile), stage_step,
+                          first_step + done / MmaTiling::step_terms,
+                          min(terms - done, chain_terms)};
+        Totals totals;
+        if (scale.splits) {
+          multiply_split(totals, place, chain, factors);
+        } else {
+          multiply_whole(totals, place, chain);
+        }
+        if (stage > 0 || done > 0) {
+          for_each_total(totals, target, [](float& total, float earlier) { total += earlier; });
+        } else if (w_phase == 0) {
+          M::barrier(team);  // the last slice is finished
+        }
+        done += chain_terms;
+        if (stage == tiling.stages - 1 && done >= terms) {
+          run_in_registers<M, 8>(program, slice.sample, channel, totals);
+        }
+        for_each_total(totals, target, [](float total, float& in_slice) { in_slice = total; });
+      } while (done < terms);
+    }
+  }
+
+  template <class Body>
+  __device__ __forceinline__ void for_each_total(Totals& totals, float* target,
+                                                 const Body& body) const {
+    const auto with_spacing = [&](int spacing) {
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        float* const row = target + 8 * half * tiling.slice_pitch;
+#pragma unroll
+        for (int i = 0; i < 2 * tiles; ++i) body(totals[half][i], row[i * spacing]);
       }
+    };
+    // The usual spacings become constants in the addresses.
+    if (tiling.w_phases == 1) {
+      with_spacing(4);
+    } else if (tiling.w_phases == 2) {
+      with_spacing(8);
+    } else {
+      with_spacing(4 * tiling.w_phases);
+    }
+  }
+
+  __device__ __forceinline__ void multiply_split(Totals& totals, const Place& place,
+                                                 const Chain& chain,
+                                                 const float (&factors)[2]) const {
+    struct Step {
+      Fragment hi;
+      Fragment lo;
+      int offset;
+    };
+    const Fragment* weights =
+        fragments + ((chain.stage_step + chain.first) * step_fragments + place.lane);
+    const int* offset = offsets + (chain.first * MmaTiling::step_terms + place.lane % 4);
+    const auto load_step = [&](int ahead) {
+      return Step{load_fragment(weights + ahead * step_fragments),
+                  load_fragment(weights + ahead * step_fragments + warp_size),
+                  __ldg(offset + ahead * MmaTiling::step_terms)};
+    };
+    float leading[tiles][4] = {};
+    float corrections[tiles][4] = {};
+    const auto multiply = [&](const Step& step) {
+      const char* const terms = chain.tile + step.offset;
+#pragma unroll
+      for (int pair = 0; pair < tiles; pair += 2) {
+        const uint4 a = *reinterpret_cast<const uint4*>(terms + place.entries[pair]);
+        const uint4 b = *reinterpret_cast<const uint4*>(terms + place.entries[pair + 1]);
+        mma(corrections[pair], step.hi, a.z, a.w);
+        mma(corrections[pair + 1], step.hi, b.z, b.w);
+        mma(leading[pair], step.hi, a.x, a.y);
+        mma(leading[pair + 1], step.hi, b.x, b.y);
+        mma(corrections[pair], step.lo, a.x, a.y);
+        mma(corrections[pair + 1], step.lo, b.x, b.y);
+      }
+    };
+    const auto advance = [&](int steps) {
+      weights += steps * step_fragments;
+      offset += steps * MmaTiling::step_terms;
+    };
+    // Each step's weights load while the step before it runs.
+    const int steps = divide_up(chain.terms, MmaTiling::step_terms);
+    Step current = load_step(0);
+    if (steps % 2 != 0) {
+      const Step next = load_step(1);
+      multiply(current);
+      current = next;
+      advance(1);
+    }
+#pragma unroll 1
+    for (int pairs = steps / 2; pairs > 0; --pairs) {
+      const Step next = load_step(1);
+      multiply(current);
+      current = load_step(2);
+      multiply(next);
+      advance(2);
     }
 #pragma unroll
     for (int tile = 0; tile < tiles; ++tile) {
@@ -207,17 +263,28 @@ struct MmaKernel {
     }
   }
 
-  __device__ __forceinline__ void multiply_whole(Totals& totals, const float* lines,
-                                                 const float* weights) const {
-    constexpr int terms_per_sum = 32;  // short sums round less
-    for (int first = 0; first < tiling.stage_terms; first += terms_per_sum) {
-      Sums sums = {};
+  /// In float32, for a tile that cannot be split.
+  __device__ __forceinline__ void multiply_whole(Totals& totals, const Place& place,
+                                                 const Chain& chain) const {
+    const float* weights =
+        floats + ((chain.stage_step + chain.first) * step_floats + place.lane / 4);
+    update_each(totals, [](float, int) { return 0.0F; });
 #pragma unroll 1
-      for (int term = first; term < min(first + terms_per_sum, tiling.stage_terms); ++term) {
-        multiply_add(sums, weights + term * MmaTiling::block_channels,
-                     lines + offsets[offset_slot(term)] / 4);
+    for (int term = 0; term < chain.terms; ++term, weights += term_floats) {
+      const char* const entries = chain.tile + offsets[chain.first * MmaTiling::step_terms + term];
+      float by[2][MmaTiling::entry_channels];
+      for (int i = 0; i < 8; ++i) by[i % 2][i / 2] = weights[8 * i];
+#pragma unroll
+      for (int i = 0; i < 2 * tiles; ++i) {
+        // The thread that loads this cell for the tensor cores knows where it lies.
+        const int entry = __shfl_sync(~0U, place.entries[i / 2], place.lane % 4 * 8 + i % 2 * 4);
+        const float4 x = *reinterpret_cast<const float4*>(entries + entry);
+#pragma unroll
+        for (int half = 0; half < 2; ++half) {
+          const auto& [a, b, c, d] = by[half];
+          totals[half][i] += a * x.x + b * x.y + c * x.z + d * x.w;
+        }
       }
-      add_scaled(totals, sums, {1, 1});
     }
   }
 };

@@ -1,58 +1,87 @@
-// The mma engine's choice of tile, and its tables.
+// The mma engine's choice of tile.
 #pragma once
 
+#include <cstdint>
 #include <optional>
-#include <span>
-#include <vector>
 
 #include "cuda/gpu.hpp"
-#include "cuda/strips.hpp"
+#include "engine.hpp"
 
 namespace voxfuse::detail::cuda {
 
 struct MmaTiling {
-  static constexpr int block_channels = 16;
-  static constexpr int warp_columns = 64;
-  static constexpr int columns = 256;
-  /// (tap, channel) pairs that one instruction takes, each as its hi and its lo.
-  static constexpr int step_terms = 8;
-  /// Tensor cores truncate as they add, so a stage's sum must stay short.
-  static constexpr int max_stage_terms = 512;
-  static constexpr int header_bytes = 32;
-  static constexpr int slice_floats = block_channels * slice_pitch(columns);
+  static constexpr int warp_channels = 16;
+  /// An entry of the tile is 16 bytes: four input channels at one position.
+  static constexpr int entry_channels = 4;
+  /// (tap, entry) pairs that one instruction takes.
+  static constexpr int step_terms = 4;
+  /// Tensor cores truncate as they add, so a longer sum continues in ordinary arithmetic.
+  static constexpr int max_chain_steps = 27;
+  static constexpr int max_phases = 64;
+  static constexpr int max_lines = 64;
+  /// Lines whose loads a thread has in flight at once.
+  static constexpr int line_batch = 4;
+  static constexpr int header_bytes = 32 + 16 * max_lines;
+  static constexpr int teams_per_core = 4;
 
-  Strips strips{};
-  int in_channels = 0;
-  int out_channels = 0;
-  int blocks = 0;
+  struct PhaseTerms {
+    std::uint16_t first_step;
+    std::uint16_t terms;
+  };
+
+  // What a team computes. Its slices are dense along w: they hold all phases of that axis.
+  Boxes boxes{};
+  int w_phases = 1;
+  Index3 box{};  ///< in cells along w too
+  RowMajor box_grid{};
+  int box_cells = 0;
+  int warp_cells = 0;
+  int channel_warps = 0;  ///< warps that take other channels of the same cells
+  int in_channels = 0;    ///< of one group
+  int out_channels = 0;   ///< of one group
+  int blocks = 0;         ///< slices along the channels of one group
+  int team_blocks = 0;
+  Divider block_teams{};
+  Divider groups{};
+  int slice_pitch = 0;
+  int slice_floats = 0;
+
+  // What it stages. A line is one plane of four channels.
+  Index3 first_tap{};  ///< the least offset from a cell to its input
+  Index3 input_step{};
+  int tile_boxes = 1;  ///< more than 1 only where one stage holds all channels
+  int plane_halo = 0;
   int stages = 0;
-  int stage_channels = 0;
-  int stage_terms = 0;
-  int steps = 0;        ///< in one stage
-  int line_pitch = 0;   ///< words from one (plane, channel) line of the tile to the next
-  int team_planes = 0;  ///< more than 1 only where one stage holds all channels
-  Divider slabs{};      ///< teams along the depth
+  Divider quads{};  ///< lines for each plane
+  Divider tile_width{};
+  Divider positions{};  ///< in a line
+  Divider w_step{};     ///< a row holds its positions sorted by their remainder of this
+  int line_groups = 1;  ///< threads that share a position
+  int remainder_pitch = 0;
+  int row_pitch = 0;
+  int line_pitch = 0;
+
+  int stage_steps = 0;  ///< of all phases
+  PhaseTerms phase_terms[max_phases]{};
+
   int teams = 0;
   int scratch_bytes = 0;
   double seconds = 0;
 
+  /// The entry that a cell's first tap reads, or how far from that another tap reads.
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION int entry(Index3 position) const {
+    const Division column = w_step(position.w);
+    return position.d * quads.divisor() * line_pitch + position.h * row_pitch +
+           column.remainder * remainder_pitch + column.quotient;
+  }
+
+  /// Steps of all groups and warps, and one for the last prefetch.
   [[nodiscard]] std::size_t weight_steps() const {
-    return std::size_t{1} * blocks * stages * steps;
+    return std::size_t{1} * groups.divisor() * blocks * channel_warps * stages * stage_steps + 1;
   }
 };
 
-/// Nothing if one channel's tile does not fit scratch.
-std::optional<MmaTiling> choose_mma_tiling(const Geometry& geometry, const Gpu& gpu);
-
-/// Five tables: for each weight step, fragments by lane; for each weight step, floats as
-/// [term][out channel]; each term's offset in the tile, in bytes; the inverse scales; the input's
-/// exponent range. Steps are ordered [block][stage][step].
-std::vector<std::byte> pack(const MmaTiling& tiling, const Geometry& geometry,
-                            std::span<const double> weights);
-
-/// Where term `index` of a step lies in the offset table: a thread reads terms t and t + 4 at once.
-KOKKOS_FORCEINLINE_FUNCTION constexpr int offset_slot(int index) {
-  return (index & ~7) + (index & 3) * 2 + (index & 4) / 4;
-}
+/// Nothing if no tile fits scratch and meets the demands.
+std::optional<MmaTiling> choose_mma_tiling(const Problem& problem, const Gpu& gpu);
 
 }  // namespace voxfuse::detail::cuda

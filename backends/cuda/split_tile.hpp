@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "cuda/instructions.hpp"
+#include "cuda/machine.hpp"
 #include "cuda/split_weights.hpp"
 #include "kernel/team.hpp"
 
@@ -14,16 +15,16 @@ namespace voxfuse::detail::cuda {
 inline constexpr int team_warps = gpu_team_size / warp_size;
 inline constexpr float lo_factor = 1.0F / (1 << lo_shift);
 
-/// The largest and the smallest nonzero magnitude, as float bits shifted past the sign.
-/// NaN and infinity are the largest of all.
+/// The largest and the smallest nonzero magnitude. As bits, NaN and infinity are the largest.
 struct alignas(8) Magnitudes {
-  std::uint32_t largest = 0;
-  std::uint32_t below_smallest = ~0U;  ///< one less, so that zero wraps around and never wins
+  float largest = 0;
+  /// Its bits without the sign, less one, so that zero wraps around and never wins.
+  std::uint32_t below_smallest = ~0U;
 
-  __device__ __forceinline__ void include(float value) {
-    const std::uint32_t bits = __float_as_uint(value) << 1U;
-    largest = max(largest, bits);
-    below_smallest = min(below_smallest, bits - 1);
+  __device__ __forceinline__ void include(float a, float b) {
+    largest = M::max(largest, M::max(fabsf(a), fabsf(b)));
+    below_smallest =
+        min(below_smallest, min(2 * __float_as_uint(a) - 1, 2 * __float_as_uint(b) - 1));
   }
 };
 
@@ -37,19 +38,22 @@ struct TileScale {
 template <class Team>
 __device__ __forceinline__ TileScale team_scale(const Team& team, Magnitudes own,
                                                 Magnitudes* by_warp, ExponentRange allowed) {
-  Magnitudes all{warp_max(own.largest), warp_min(own.below_smallest)};
-  if (team.team_rank() % warp_size == 0) by_warp[team.team_rank() / warp_size] = all;
-  team.team_barrier();
+  std::uint32_t largest = warp_max(__float_as_uint(own.largest) & 0x7fffffffU);
+  std::uint32_t below_smallest = warp_min(own.below_smallest);
+  if (team.team_rank() % warp_size == 0) {
+    by_warp[team.team_rank() / warp_size] = {__uint_as_float(largest), below_smallest};
+  }
+  M::barrier(team);
 #pragma unroll
   for (int warp = 0; warp < team_warps; ++warp) {
-    all = {max(all.largest, by_warp[warp].largest),
-           min(all.below_smallest, by_warp[warp].below_smallest)};
+    largest = max(largest, __float_as_uint(by_warp[warp].largest));
+    below_smallest = min(below_smallest, by_warp[warp].below_smallest);
   }
   const auto exponent_of = [](std::uint32_t bits) { return static_cast<int>(bits >> 24U) - 127; };
   const auto power_of_two = [](int exponent) { return __int_as_float((exponent + 127) << 23); };
-  const bool all_zero = all.largest == 0;
-  const int top = all_zero ? allowed.lowest : exponent_of(all.largest);
-  const int bottom = all_zero ? top : exponent_of(all.below_smallest + 1);
+  const bool all_zero = largest == 0;
+  const int top = all_zero ? allowed.lowest : exponent_of(2 * largest);
+  const int bottom = all_zero ? top : exponent_of(below_smallest + 1);
   if (top < allowed.lowest || top > allowed.highest || top - bottom > exponent_span) {
     return {false, 1, 1};
   }

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "geometry.hpp"
+#include "kernel/program.hpp"
 
 namespace voxfuse::detail::cuda {
 
@@ -32,23 +33,23 @@ struct SplitWeight {
   std::uint32_t lo = 0;
 };
 
-/// The weights of an ungrouped, stride-1 layer, with taps in the order of rising input offset.
 class SplitWeights {
  public:
   SplitWeights(const Geometry& geometry, std::span<const double> weights);
 
-  /// Zero for channels that only pad a tile.
-  [[nodiscard]] SplitWeight at(int out_channel, int in_channel, Index3 tap) const;
+  /// Channels count within the group. Zero for those that only pad a tile.
+  [[nodiscard]] SplitWeight at(int group, int out_channel, int in_channel, Index3 tap) const;
   [[nodiscard]] ExponentRange input_exponents() const { return input_exponents_; }
-  /// What undoes each output channel's scale.
-  [[nodiscard]] std::vector<float> inverse_scales(int padded_channels) const;
+  /// What undoes each output channel's scale, and enough more for a whole block of channels.
+  [[nodiscard]] std::vector<float> inverse_scales() const;
+  static int scale_count(const Geometry& geometry) {
+    return geometry.groups * geometry.out_channels + affine_padding;
+  }
 
  private:
-  [[nodiscard]] float whole(int out_channel, int in_channel, Index3 tap) const;
-
   const Geometry& geometry_;
   std::span<const double> weights_;
-  std::vector<int> shifts_;
+  std::vector<float> scales_;
   ExponentRange input_exponents_{-100, 127};  // the input's own scale must be a float too
 };
 

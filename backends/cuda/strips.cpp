@@ -32,19 +32,30 @@ std::string strip_refusal(const Problem& problem) {
   return {};
 }
 
-std::vector<Strips> strip_choices(const Geometry& geometry, int run_length, int max_halo) {
+std::vector<Strips> strip_choices(const Problem& problem, int run_length, int max_halo) {
+  const auto& [geometry, type, demands] = problem;
   const auto& [d, h, w] = geometry.axes;
   std::vector<Strips> choices;
   // Widths fall by at least an eighth each time, which keeps the list short.
   for (int widest = w.output; widest >= 1;) {
-    const int count = divide_up(w.output, widest);
-    const int width = divide_up(w.output, count);
-    widest = width - divide_up(width, 8);
+    const int even_width = divide_up(w.output, divide_up(w.output, widest));
+    widest = even_width - divide_up(even_width, 8);
+    const int width = std::min(round_up(even_width, demands.window.w), w.output);
+    const int count = divide_up(w.output, width);
     const int pitch = width + span_of(w) - (count == 1 ? shared_zeros(geometry) : 0);
     const std::int64_t halo = std::int64_t{span_of(h)} * pitch + span_of(w);
     const std::int64_t positions = std::int64_t{h.output - 1} * pitch + width;
-    const std::int64_t runs = divide_up(positions, run_length);
-    if (halo > max_halo || positions > max_extent || runs * count * d.output > max_extent) continue;
+    if (halo > max_halo || positions > max_extent || (demands.whole_rows && count > 1)) continue;
+    int run_rows = divide_up(run_length, pitch) + 1;
+    int run_stride = run_length;
+    if (demands.whole_rows || demands.pools()) {
+      if (width > run_length) continue;
+      run_rows = ((run_length - width) / pitch + 1) / demands.window.h * demands.window.h;
+      run_stride = run_rows * pitch;
+      if (run_rows == 0) continue;
+    }
+    const std::int64_t runs = divide_up(positions, run_stride);
+    if (runs * count * d.output > max_extent) continue;
     choices.push_back(
         {.output = geometry.output(),
          .kernel = geometry.kernel(),
@@ -52,10 +63,11 @@ std::vector<Strips> strip_choices(const Geometry& geometry, int run_length, int 
          .first_tap = {first_tap_of(d, geometry.transposed), first_tap_of(h, geometry.transposed),
                        first_tap_of(w, geometry.transposed)},
          .width = width,
+         .run_stride = run_stride,
+         .run_rows = run_rows,
          .run_length = run_length,
          .halo = static_cast<int>(halo),
-         .pitch = Divider(pitch),
-         .rows = Divider(h.output),
+         .grid = RowMajor({1, run_rows, pitch}),
          .runs = Divider(static_cast<int>(runs)),
          .strips = Divider(count)});
   }
@@ -64,7 +76,7 @@ std::vector<Strips> strip_choices(const Geometry& geometry, int run_length, int 
 
 std::string describe(const Strips& strips) {
   return text(strips.run_length, " voxels, in ", strips.strips.divisor(), " strip(s) of pitch ",
-              strips.pitch.divisor());
+              strips.grid.pitch.divisor());
 }
 
 }  // namespace voxfuse::detail::cuda

@@ -19,8 +19,12 @@ class WgmmaEngine final : public Engine {
 
   [[nodiscard]] double seconds() const override { return tiling_.seconds; }
 
-  [[nodiscard]] SliceCounts slices() const override {
-    return {tiling_.blocks.divisor(), tiling_.strips.output.d * tiling_.strips.runs_in_plane()};
+  [[nodiscard]] SliceLayout slices() const override {
+    const Strips& strips = tiling_.strips;
+    return {.channel_blocks = tiling_.blocks.divisor(),
+            .voxel_blocks = strips.output.d * strips.runs_in_plane(),
+            .box = {1, strips.run_rows, strips.width},
+            .step = {1, 1, 1}};
   }
 
   [[nodiscard]] std::vector<std::byte> pack(std::span<const double> weights) const override {
@@ -34,8 +38,7 @@ class WgmmaEngine final : public Engine {
         .tiling = tiling_,
         .fragments = tables.take<Fragment>(steps * WgmmaKernel::step_fragments),
         .floats = tables.take<float>(steps * WgmmaKernel::step_floats),
-        .inverse_scales =
-            tables.take<float>(tiling_.blocks.divisor() * WgmmaTiling::block_channels),
+        .inverse_scales = tables.take<float>(SplitWeights::scale_count(geometry_)),
         .input_exponents = tables.take<ExponentRange>(1),
         .input = input,
         .program = program};
@@ -53,8 +56,8 @@ class WgmmaEngine final : public Engine {
 
 Offer offer_wgmma(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem) {
   if (std::string reason = strip_refusal(problem); !reason.empty()) return {.refusal = reason};
-  const std::optional<WgmmaTiling> tiling = choose_wgmma_tiling(problem.geometry, gpu);
-  if (!tiling) return {.refusal = "the kernel's halo does not fit team scratch"};
+  const std::optional<WgmmaTiling> tiling = choose_wgmma_tiling(problem, gpu);
+  if (!tiling) return {.refusal = "no such tile, with its halo, fits team scratch"};
   return {.engine = std::make_unique<WgmmaEngine>(exec, problem.geometry, *tiling)};
 }
 

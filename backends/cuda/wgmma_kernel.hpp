@@ -1,5 +1,6 @@
-// One team, a warpgroup, computes 64 output channels for one run of a strip (see strips.hpp).
-// A stage is one input plane and 16 input channels. Its tile, in 16-byte chunks:
+// One team, a warpgroup, computes 64 output channels for one run of a strip (see strips.hpp), in
+// one plane or in those of a pool window. A stage is one input plane and 16 input channels. Its
+// tile, in 16-byte chunks:
 //
 //               position ->
 //   hi, channels 0-7    [ c c c c c c c c c c | halo ]      wgmma's B operand for a tap is this
@@ -12,7 +13,6 @@
 
 #include <cstdint>
 
-#include "cuda/accumulators.hpp"
 #include "cuda/split_tile.hpp"
 #include "cuda/wgmma_instructions.hpp"
 #include "cuda/wgmma_tiling.hpp"
@@ -24,9 +24,11 @@ struct WgmmaKernel {
   static constexpr int stage_channels = WgmmaTiling::stage_channels;
   static constexpr int max_slots = WgmmaTiling::max_slots;
   static constexpr int max_group_taps = WgmmaTiling::max_group_taps;
+  static constexpr int tiles = WgmmaTiling::columns / 8;
   static constexpr int step_fragments = 2 * gpu_team_size;
   static constexpr int step_floats = stage_channels * WgmmaTiling::block_channels;
-  using Totals = float[2][WgmmaTiling::columns / 4];
+  /// Two channels, 8 apart, of two in each eight columns.
+  using Totals = float[2][2 * tiles];
   using Staged = float[max_slots][stage_channels];
   using GroupWeights = Fragment[max_group_taps];
 
@@ -38,101 +40,109 @@ struct WgmmaKernel {
   Loader input;
   Program program;
 
-  /// Walks the taps of a plane and gives each one's shift of the tile.
-  struct TapWalk {
-    int shift = 0;
-    int column = 0;
-
-    __device__ __forceinline__ int next(const Strips& strips) {
-      const int current = shift;
-      shift += strips.dilation.w;
-      if (++column == strips.kernel.w) {
-        shift += strips.dilation.h * strips.pitch.divisor() - column * strips.dilation.w;
-        column = 0;
-      }
-      return current;
-    }
-  };
-
   template <class Team>
-  __device__ void operator()(const Team& team) const {
+  __device__ __forceinline__ void operator()(const Team& team) const {
     const Strips& strips = tiling.strips;
     int sample = team.league_rank();
     const int block = tiling.blocks.peel(sample);
     const int run = strips.runs.peel(sample);
     const int strip = strips.strips.peel(sample);
-    const int plane = tiling.planes.peel(sample);
+    const int first_plane = tiling.stacks.peel(sample) * tiling.stack;
     auto* const scratch = team_scratch<char>(team, tiling.scratch_bytes);
-    auto* const tile = reinterpret_cast<float*>(scratch + WgmmaTiling::header_bytes);
     const int first_channel = block * WgmmaTiling::block_channels;
-    const Slice<float> slice{
-        .values = tile,
-        .pitch = slice_pitch(WgmmaTiling::columns),
-        .sample = sample,
-        .first_channel = first_channel,
-        .channels = min(WgmmaTiling::block_channels, tiling.out_channels - first_channel),
-        .channel_block = block,
-        .voxel_block = plane * strips.runs_in_plane() + strip * strips.runs.divisor() + run,
-        .run = strips.run(plane, strip, run)};
+#pragma unroll 1
+    for (int plane = first_plane; plane < min(first_plane + tiling.stack, strips.output.d);
+         ++plane) {
+      const Slice<float> slice{
+          .values = reinterpret_cast<float*>(scratch + WgmmaTiling::header_bytes),
+          .pitch = slice_pitch(WgmmaTiling::columns),
+          .sample = sample,
+          .first_channel = first_channel,
+          .channels = min(WgmmaTiling::block_channels, tiling.out_channels - first_channel),
+          .channel_block = block,
+          .voxel_block = plane * strips.runs_in_plane() + strip * strips.runs.divisor() + run,
+          .run = strips.run(plane, strip, run)};
+      convolve(team, slice, reinterpret_cast<Magnitudes*>(scratch));
+      finish<M>(team, program, slice);
+    }
+  }
+
+  template <class Team>
+  __device__ __forceinline__ void convolve(const Team& team, const Slice<float>& slice,
+                                           Magnitudes* by_warp) const {
+    const Strips& strips = tiling.strips;
     const int thread = team.team_rank();
-    const FragmentPlace place(thread % warp_size, thread / warp_size * 16, 0);
+    const int row = thread / warp_size * 16 + channel_of_row(thread % warp_size / 4);
+    const int column = thread % 4 * 2;
+    float* const tile = slice.values;
+    const ExponentRange allowed = *input_exponents;
+    const float row_scales[2] = {inverse_scales[slice.first_channel + row],
+                                 inverse_scales[slice.first_channel + row + 8]};
+    // Where each thread's positions lie in a plane is the same in all stages.
+    auto* const offsets = reinterpret_cast<std::int64_t*>(by_warp + team_warps) + thread;
+#pragma unroll 1
+    for (int first = 0; first + thread < tiling.positions; first += gpu_team_size) {
+      offsets[first] = strips.offset_in_plane(input, slice.run, first + thread);
+    }
 
     Totals totals = {};
     for (int kernel_plane = 0; kernel_plane < strips.kernel.d; ++kernel_plane) {
-      const int source_plane =
-          input.source_plane(plane + strips.first_tap.d + kernel_plane * strips.dilation.d);
-      if (source_plane == in_zero_padding) continue;
+      const int plane = input.source_plane(slice.run.origin.d + strips.first_tap.d +
+                                           kernel_plane * strips.dilation.d);
+      if (plane == in_zero_padding) continue;
       for (int stage = 0; stage < tiling.channel_stages; ++stage) {
-        const std::int64_t step =
-            ((std::int64_t{block} * strips.kernel.d + kernel_plane) * tiling.channel_stages +
-             stage) *
-            tiling.plane_taps;
-        Staged staged;
+        const std::int64_t step = stride_times(
+            (slice.channel_block * strips.kernel.d + kernel_plane) * tiling.channel_stages + stage,
+            tiling.plane_taps);
+        const Fragment* weights = fragments + (step * step_fragments + thread);
+        const int first_channel = stage * stage_channels;
+        Staged staged = {};
         const Magnitudes magnitudes =
-            load(staged, slice, source_plane, stage * stage_channels, thread);
-        // Its barrier also tells that every warp is done with the last tile.
-        const TileScale scale =
-            team_scale(team, magnitudes, reinterpret_cast<Magnitudes*>(scratch), *input_exponents);
+            load(staged, input.tensor.at<const float>(slice.sample, first_channel, {plane, 0, 0}),
+                 offsets, tiling.in_channels - first_channel, thread);
+        // Its barrier also tells that every warp is done with the last tile or slice.
+        const TileScale scale = team_scale(team, magnitudes, by_warp, allowed);
         if (scale.splits) {
-          const float* row_scales = inverse_scales + first_channel + place.row;
-          const float factors[2] = {row_scales[0] * scale.inverse, row_scales[8] * scale.inverse};
-          const Fragment* weights = fragments + step * step_fragments + thread;
-          GroupWeights hi;
-          GroupWeights lo;
-          load_group(hi, weights, tiling.group_taps);
+          GroupWeights lo = {};
           load_group(lo, weights + gpu_team_size, tiling.group_taps);
           write_split(tile, staged, scale.factor, thread);
-          team.team_barrier();
-          multiply_split(totals, tile, weights, hi, lo, factors);
+          M::barrier(team);
+          multiply_split(totals, tile, weights, lo,
+                         {row_scales[0] * scale.inverse, row_scales[1] * scale.inverse});
         } else {
           write_whole(tile, staged, thread);
-          team.team_barrier();
-          multiply_whole(totals, tile + place.column, floats + step * step_floats + place.row);
+          M::barrier(team);
+          multiply_whole(totals, tile + column, floats + (step * step_floats + row));
         }
       }
     }
-    run_register_steps(program, slice, place, totals);
-    team.team_barrier();
-    write_slice(slice, place, totals);
-    finish(team, program, slice);
+    run_in_registers<M, 8>(program, slice.sample, slice.first_channel + row, totals);
+    M::barrier(team);
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      auto* const pairs = reinterpret_cast<float2*>(slice.at(row + 8 * half, column));
+#pragma unroll
+      for (int i = 0; i < tiles; ++i) pairs[4 * i] = {totals[half][2 * i], totals[half][2 * i + 1]};
+    }
   }
 
-  __device__ __forceinline__ Magnitudes load(Staged& staged, const Slice<float>& slice, int plane,
-                                             int first_channel, int thread) const {
-    const float* source = input.tensor.at<const float>(slice.sample, first_channel, {plane, 0, 0});
-    const int channels = tiling.in_channels - first_channel;
+  __device__ __forceinline__ Magnitudes load(Staged& staged, const float* source,
+                                             const std::int64_t* offsets, int channels,
+                                             int thread) const {
 #pragma unroll
     for (int slot = 0; slot < max_slots; ++slot) {
-      const int position = slot * gpu_team_size + thread;
-#pragma unroll
-      for (float& value : staged[slot]) value = 0;
-      if (position >= tiling.positions) continue;
-      const std::int64_t offset = tiling.strips.offset_in_plane(input, slice.run, position);
-      if (offset < 0) continue;
+      if (slot * gpu_team_size + thread >= tiling.positions) break;
+      const std::int64_t offset = offsets[slot * gpu_team_size];
       const float* value = source + offset;
+      if (offset >= 0 && channels >= stage_channels) {
 #pragma unroll
-      for (int channel = 0; channel < stage_channels; ++channel, value += input.tensor.c) {
-        if (channel < channels) staged[slot][channel] = __ldg(value);
+        for (int i = 0; i < stage_channels; ++i)
+          staged[slot][i] = __ldg(value + i * input.tensor.c);
+      } else if (offset >= 0) {
+#pragma unroll
+        for (int i = 0; i < stage_channels - 1; ++i) {
+          if (i < channels) staged[slot][i] = __ldg(value + i * input.tensor.c);
+        }
       }
     }
     Magnitudes magnitudes;
@@ -140,7 +150,9 @@ struct WgmmaKernel {
     for (int slot = 0; slot < max_slots; ++slot) {
       if (slot * gpu_team_size + thread >= tiling.positions) break;
 #pragma unroll
-      for (const float value : staged[slot]) magnitudes.include(value);
+      for (int i = 0; i < stage_channels; i += 2) {
+        magnitudes.include(staged[slot][i], staged[slot][i + 1]);
+      }
     }
     return magnitudes;
   }
@@ -176,73 +188,50 @@ struct WgmmaKernel {
     }
   }
 
-  __device__ __forceinline__ void multiply_split(Totals& totals, const float* tile,
-                                                 const Fragment* weights, GroupWeights& hi,
-                                                 GroupWeights& lo,
-                                                 const float (&factors)[2]) const {
-    const std::uint32_t descriptor = matrix_descriptor(tile, tiling.positions);
-    TapWalk walk;
-    for (int left = tiling.plane_taps; left > 0;) {
-      const int taps = min(left, tiling.group_taps);
-      left -= taps;
-      weights += taps * step_fragments;
-      const Group group{totals, hi, lo, factors, walk, descriptor, weights, min(left, taps)};
-      // A chain of wgmma must be straight code, or the assembler runs them one by one.
-      if (taps == 5) {
-        multiply_group<5>(group);
-      } else if (taps == 4) {
-        multiply_group<4>(group);
-      } else if (taps == 3) {
-        multiply_group<3>(group);
-      } else if (taps == 2) {
-        multiply_group<2>(group);
-      } else {
-        multiply_group<1>(group);
+  __device__ __forceinline__ static void add_scaled(Totals& totals, const WarpgroupSums& sums,
+                                                    float upper, float lower) {
+#pragma unroll
+    for (int tile = 0; tile < tiles; ++tile) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        totals[i / 2][2 * tile + i % 2] += sums[tile][i] * (i < 2 ? upper : lower);
       }
     }
   }
 
-  struct Group {
-    Totals& totals;
-    GroupWeights& hi;  ///< holds the next group's weights on return
-    GroupWeights& lo;
-    const float (&factors)[2];
-    TapWalk& walk;
-    std::uint32_t tile;
-    const Fragment* next_weights;
-    int next_taps;
-  };
-
-  template <int Taps>
-  __device__ __forceinline__ void multiply_group(const Group& group) const {
-    std::uint32_t tile_hi[Taps];
+  /// The weights' hi loads while lo is multiplied, and the next group's lo while hi is.
+  __device__ __forceinline__ void multiply_split(Totals& totals, const float* tile,
+                                                 const Fragment* weights, GroupWeights& lo,
+                                                 const float (&factors)[2]) const {
+    const std::uint32_t tile_hi = matrix_descriptor(tile, tiling.positions);
+    const std::uint32_t tile_lo = tile_hi + 2 * tiling.positions;
+    GroupWeights hi = {};
+#pragma unroll 1
+    for (int first = 0; first < tiling.plane_taps; first += tiling.group_taps) {
+      const int taps = min(tiling.plane_taps - first, tiling.group_taps);
+      WarpgroupSums sums;
+      const auto multiply = [&](const GroupWeights& group, std::uint32_t start, bool continues) {
 #pragma unroll
-    for (std::uint32_t& start : tile_hi) start = group.tile + group.walk.next(tiling.strips);
-    const int to_lo = 2 * tiling.positions;
+        for (int tap = 0; tap < max_group_taps; ++tap) {
+          if (tap > 0 && tap >= taps) break;
+          begin_products();
+          wgmma(sums, group[tap], start + tiling.shifts[first + tap], continues || tap > 0);
+          commit_products();
+        }
+      };
+      load_group(hi, weights, taps);
+      multiply(lo, tile_hi, false);
+      multiply(hi, tile_lo, true);
+      wait_for_products(sums);
+      weights += taps * step_fragments;
+      load_group(lo, weights + gpu_team_size, min(tiling.plane_taps - first - taps, taps));
+      add_scaled(totals, sums, factors[0] * lo_factor, factors[1] * lo_factor);
 
-    WarpgroupSums sums;
-    begin_products();
-#pragma unroll
-    for (int tap = 0; tap < Taps; ++tap) {
-      wgmma(sums, group.hi[tap], tile_hi[tap] + to_lo, tap > 0);
-      wgmma(sums, group.lo[tap], tile_hi[tap], true);
+      pin(sums);
+      multiply(hi, tile_hi, false);
+      wait_for_products(sums);
+      add_scaled(totals, sums, factors[0], factors[1]);
     }
-    commit_products();
-    GroupWeights next_hi;
-    load_group(next_hi, group.next_weights, min(group.next_taps, Taps));
-    wait_for_products(sums);
-    add_scaled(group.totals, sums, {group.factors[0] * lo_factor, group.factors[1] * lo_factor});
-
-    pin(sums);
-    begin_products();
-#pragma unroll
-    for (int tap = 0; tap < Taps; ++tap) wgmma(sums, group.hi[tap], tile_hi[tap], tap > 0);
-    commit_products();
-    load_group(group.lo, group.next_weights + gpu_team_size, min(group.next_taps, Taps));
-    wait_for_products(sums);
-    add_scaled(group.totals, sums, group.factors);
-#pragma unroll
-    for (int tap = 0; tap < Taps; ++tap) group.hi[tap] = next_hi[tap];
   }
 
   __device__ __forceinline__ void write_whole(float* tile, const Staged& staged, int thread) const {
@@ -257,18 +246,23 @@ struct WgmmaKernel {
     }
   }
 
+  /// In float32, for a tile that cannot be split.
   __device__ __forceinline__ void multiply_whole(Totals& totals, const float* tile,
                                                  const float* weights) const {
-    TapWalk walk;
     for (int tap = 0; tap < tiling.plane_taps; ++tap) {
-      const float* values = tile + walk.next(tiling.strips);
+      const float* values = tile + tiling.shifts[tap];
       WarpgroupSums sums = {};
 #pragma unroll 1
       for (int channel = 0; channel < stage_channels; ++channel) {
-        multiply_add(sums, weights, values + channel * tiling.positions);
+        const float by[2] = {weights[0], weights[8]};
+#pragma unroll
+        for (int i = 0; i < 4 * tiles; ++i) {
+          sums[i / 4][i % 4] += by[i / 2 % 2] * values[i / 4 * 8 + i % 2];
+        }
+        values += tiling.positions;
         weights += WgmmaTiling::block_channels;
       }
-      add_scaled(totals, sums, {1, 1});
+      add_scaled(totals, sums, 1, 1);
     }
   }
 };

@@ -19,7 +19,8 @@ double estimate_seconds(const Tiling& tiling, const Gpu& gpu) {
   const double the_rest = 5000 + stages * (1200 + 350 * divide_up(tiling.positions, gpu_team_size) +
                                            450 * divide_up(tiling.plane_taps, tiling.group_taps));
   const double two_teams = std::max(2.3 * multiplying, 1.2 * (multiplying + the_rest));
-  return divide_up(tiling.teams, 2 * gpu.multiprocessors) * two_teams / Gpu::cycles_per_second;
+  return divide_up(tiling.teams, 2 * gpu.multiprocessors) * two_teams * tiling.stack /
+         Gpu::cycles_per_second;
 }
 
 void append_step(std::vector<Fragment>& fragments, std::vector<float>& floats,
@@ -27,7 +28,7 @@ void append_step(std::vector<Fragment>& fragments, std::vector<float>& floats,
   SplitWeight step[Tiling::stage_channels][Tiling::block_channels];
   for (int in = 0; in < Tiling::stage_channels; ++in) {
     for (int out = 0; out < Tiling::block_channels; ++out) {
-      step[in][out] = weights.at(first_out + out, first_in + in, tap);
+      step[in][out] = weights.at(0, first_out + out, first_in + in, tap);
       floats.push_back(step[in][out].whole);
     }
   }
@@ -46,7 +47,13 @@ void append_step(std::vector<Fragment>& fragments, std::vector<float>& floats,
 
 }  // namespace
 
-std::optional<WgmmaTiling> choose_wgmma_tiling(const Geometry& geometry, const Gpu& gpu) {
+std::optional<WgmmaTiling> choose_wgmma_tiling(const Problem& problem, const Gpu& gpu) {
+  const Geometry& geometry = problem.geometry;
+  const Index3 kernel = geometry.kernel();
+  if (std::int64_t{kernel.h} * kernel.w > Tiling::max_plane_taps ||
+      (problem.demands.whole_channels && geometry.out_channels > Tiling::block_channels)) {
+    return std::nullopt;
+  }
   const int tile_bytes = gpu.scratch_bytes - Tiling::header_bytes;
   const int slice_bytes = Tiling::block_channels * slice_pitch(Tiling::columns) * 4;
   if (slice_bytes > tile_bytes) return std::nullopt;
@@ -54,7 +61,7 @@ std::optional<WgmmaTiling> choose_wgmma_tiling(const Geometry& geometry, const G
       std::min(Tiling::max_slots * gpu_team_size, tile_bytes / Tiling::position_bytes);
   std::optional<Tiling> best;
   for (const Strips& strips :
-       strip_choices(geometry, Tiling::columns, max_positions - Tiling::columns)) {
+       strip_choices(problem, Tiling::columns, max_positions - Tiling::columns)) {
     Tiling tiling{.strips = strips,
                   .in_channels = geometry.in_channels,
                   .out_channels = geometry.out_channels,
@@ -62,11 +69,17 @@ std::optional<WgmmaTiling> choose_wgmma_tiling(const Geometry& geometry, const G
                   .plane_taps = strips.kernel.h * strips.kernel.w,
                   .positions = Tiling::columns + strips.halo,
                   .blocks = Divider(divide_up(geometry.out_channels, Tiling::block_channels)),
-                  .planes = Divider(strips.output.d)};
+                  .stack = problem.demands.window.d,
+                  .stacks = Divider(divide_up(strips.output.d, problem.demands.window.d))};
+    for (int tap = 0; tap < tiling.plane_taps; ++tap) {
+      tiling.shifts[tap] = static_cast<std::uint16_t>(tap / kernel.w * strips.dilation.h *
+                                                          strips.grid.pitch.divisor() +
+                                                      tap % kernel.w * strips.dilation.w);
+    }
     tiling.group_taps =
         divide_up(tiling.plane_taps, divide_up(tiling.plane_taps, Tiling::max_group_taps));
-    const double teams =
-        1.0 * geometry.samples * strips.output.d * strips.runs_in_plane() * tiling.blocks.divisor();
+    const double teams = 1.0 * geometry.samples * tiling.stacks.divisor() * strips.runs_in_plane() *
+                         tiling.blocks.divisor();
     if (teams > max_extent) continue;
     tiling.teams = static_cast<int>(teams);
     tiling.scratch_bytes =
@@ -81,13 +94,15 @@ std::vector<std::byte> pack(const WgmmaTiling& tiling, const Geometry& geometry,
                             std::span<const double> weights) {
   const SplitWeights split(geometry, weights);
   const Index3 kernel = geometry.kernel();
+  const Phase taps = phases_of(geometry).front();
   std::vector<Fragment> fragments;
   std::vector<float> floats;
   for (int out = 0; out < geometry.out_channels; out += Tiling::block_channels) {
     for (int plane = 0; plane < kernel.d; ++plane) {
       for (int in = 0; in < geometry.in_channels; in += Tiling::stage_channels) {
         for (int tap = 0; tap < tiling.plane_taps; ++tap) {
-          append_step(fragments, floats, split, out, in, {plane, tap / kernel.w, tap % kernel.w});
+          append_step(fragments, floats, split, out, in,
+                      taps[plane * tiling.plane_taps + tap].kernel_index);
         }
       }
     }
@@ -95,7 +110,7 @@ std::vector<std::byte> pack(const WgmmaTiling& tiling, const Geometry& geometry,
   std::vector<std::byte> packed;
   append_table(packed, fragments);
   append_table(packed, floats);
-  append_table(packed, split.inverse_scales(tiling.blocks.divisor() * Tiling::block_channels));
+  append_table(packed, split.inverse_scales());
   append_table(packed, std::vector{split.input_exponents()});
   return packed;
 }

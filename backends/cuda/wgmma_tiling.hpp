@@ -1,6 +1,7 @@
 // The wgmma engine's choice of tile, and its weights.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <vector>
@@ -16,10 +17,12 @@ struct WgmmaTiling {
   /// Two sets of accumulators of this width, and the weights, fit 255 registers.
   static constexpr int columns = 136;
   /// Tensor cores truncate as they add, so sums move to ordinary registers after so many taps.
-  static constexpr int max_group_taps = 5;
+  static constexpr int max_group_taps = 9;
+  static constexpr int max_plane_taps = 128;
   /// Positions that one thread holds in registers while the team finds the tile's scale.
   static constexpr int max_slots = 5;
-  static constexpr int header_bytes = 128;
+  /// The magnitudes of each warp, and each position's offset in the input.
+  static constexpr int header_bytes = 128 + 8 * max_slots * 128;
   /// Bytes of scratch for each position: 16 channels as two halves, or as floats.
   static constexpr int position_bytes = 64;
 
@@ -31,7 +34,9 @@ struct WgmmaTiling {
   int group_taps = 0;
   int positions = 0;  ///< in the tile
   Divider blocks{};
-  Divider planes{};
+  int stack = 1;  ///< planes of one team
+  Divider stacks{};
+  std::uint16_t shifts[max_plane_taps]{};  ///< of the tile, for each tap of a plane
   int teams = 0;
   int scratch_bytes = 0;
   double seconds = 0;
@@ -42,8 +47,14 @@ struct WgmmaTiling {
   }
 };
 
-/// Nothing if the halo does not fit scratch.
-std::optional<WgmmaTiling> choose_wgmma_tiling(const Geometry& geometry, const Gpu& gpu);
+/// Which channel of its 16 a fragment row holds. Even channels come first, so that a half-warp's
+/// stores to a slice fall in different banks.
+KOKKOS_FORCEINLINE_FUNCTION constexpr int channel_of_row(int row) {
+  return (row & 8) + (row & 3) * 2 + (row & 4) / 4;
+}
+
+/// Nothing if no tile fits scratch and meets the demands.
+std::optional<WgmmaTiling> choose_wgmma_tiling(const Problem& problem, const Gpu& gpu);
 
 /// Four tables: for each weight step, hi and lo fragments by thread; for each weight step, floats
 /// as [in channel][out channel]; the inverse scales; the input's exponent range.

@@ -14,7 +14,6 @@
 namespace voxfuse::detail {
 
 struct MapArguments;
-struct MergeArguments;
 struct WindowArguments;
 
 struct EngineEntry {
@@ -42,7 +41,6 @@ class Device {
   virtual void reserve_scratch() const = 0;
 
   virtual void launch(ElementType type, const MapArguments& arguments) const = 0;
-  virtual void launch(ElementType type, const MergeArguments& arguments) const = 0;
   virtual void launch(ElementType type, const WindowArguments& arguments) const = 0;
 };
 

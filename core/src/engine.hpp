@@ -9,6 +9,7 @@
 #include <vector>
 #include <voxfuse/tensor.hpp>
 
+#include "boxing.hpp"
 #include "geometry.hpp"
 #include "kernel/loader.hpp"
 #include "kernel/program.hpp"
@@ -18,12 +19,7 @@ namespace voxfuse::detail {
 struct Problem {
   Geometry geometry;
   ElementType type;
-};
-
-/// How many slices cover one sample.
-struct SliceCounts {
-  int channel_blocks;
-  int voxel_blocks;
+  Demands demands{};
 };
 
 /// An engine that has chosen its tiles for one problem.
@@ -34,7 +30,7 @@ class Engine {
   [[nodiscard]] virtual std::string describe_tile() const = 0;
   /// An estimate for one pass, good enough to rank engines and to weigh recomputing.
   [[nodiscard]] virtual double seconds() const = 0;
-  [[nodiscard]] virtual SliceCounts slices() const = 0;
+  [[nodiscard]] virtual SliceLayout slices() const = 0;
   /// The weights, given in PyTorch's layout, and any tables, as the kernel reads them.
   /// The size must not depend on the values.
   [[nodiscard]] virtual std::vector<std::byte> pack(std::span<const double> weights) const = 0;

@@ -3,6 +3,45 @@
 #include <algorithm>
 
 namespace voxfuse::detail {
+namespace {
+
+struct AxisTap {
+  int kernel_index;
+  int offset;
+};
+
+using AxisPhase = std::vector<AxisTap>;
+
+std::vector<AxisPhase> axis_phases(const AxisGeometry& axis, bool transposed) {
+  std::vector<AxisPhase> phases(transposed ? std::min(axis.stride, axis.output) : 1);
+  if (!transposed) {
+    for (int k = 0; k < axis.kernel; ++k)
+      phases[0].push_back({k, k * axis.dilation - axis.padding});
+    return phases;
+  }
+  for (int phase = 0; phase < std::ssize(phases); ++phase) {
+    for (int k = axis.kernel - 1; k >= 0; --k) {
+      const int distance = phase + axis.padding - k * axis.dilation;
+      if (distance % axis.stride == 0) phases[phase].push_back({k, distance / axis.stride});
+    }
+  }
+  return phases;
+}
+
+Phase product(const AxisPhase& planes, const AxisPhase& rows, const AxisPhase& columns) {
+  Phase taps;
+  for (const AxisTap& d : planes) {
+    for (const AxisTap& h : rows) {
+      for (const AxisTap& w : columns) {
+        taps.push_back(
+            {{d.kernel_index, h.kernel_index, w.kernel_index}, {d.offset, h.offset, w.offset}});
+      }
+    }
+  }
+  return taps;
+}
+
+}  // namespace
 
 Shape Geometry::output_shape() const {
   Shape shape;
@@ -25,24 +64,14 @@ std::int64_t Geometry::weight_index(int group, int out_channel, int in_channel, 
   return ((pair * axes[0].kernel + tap.d) * axes[1].kernel + tap.h) * axes[2].kernel + tap.w;
 }
 
-std::vector<AxisPhase> phases_of(const AxisGeometry& axis, bool transposed) {
-  if (!transposed) {
-    AxisPhase phase{.outputs = axis.output, .input_step = axis.stride};
-    for (int k = 0; k < axis.kernel; ++k) {
-      phase.taps.push_back({k, k * axis.dilation - axis.padding});
+std::vector<Phase> phases_of(const Geometry& geometry) {
+  const auto along_h = axis_phases(geometry.axes[1], geometry.transposed);
+  const auto along_w = axis_phases(geometry.axes[2], geometry.transposed);
+  std::vector<Phase> phases;
+  for (const AxisPhase& d : axis_phases(geometry.axes[0], geometry.transposed)) {
+    for (const AxisPhase& h : along_h) {
+      for (const AxisPhase& w : along_w) phases.push_back(product(d, h, w));
     }
-    return {phase};
-  }
-  std::vector<AxisPhase> phases;
-  for (int first = 0; first < std::min(axis.stride, axis.output); ++first) {
-    AxisPhase phase{.first_output = first,
-                    .outputs = (axis.output - first - 1) / axis.stride + 1,
-                    .output_step = axis.stride};
-    for (int k = axis.kernel - 1; k >= 0; --k) {
-      const int distance = first + axis.padding - k * axis.dilation;
-      if (distance % axis.stride == 0) phase.taps.push_back({k, distance / axis.stride});
-    }
-    phases.push_back(std::move(phase));
   }
   return phases;
 }

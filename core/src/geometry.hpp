@@ -36,6 +36,13 @@ struct Geometry {
   [[nodiscard]] Index3 input() const { return along(&AxisGeometry::input); }
   [[nodiscard]] Index3 output() const { return along(&AxisGeometry::output); }
   [[nodiscard]] Index3 kernel() const { return along(&AxisGeometry::kernel); }
+  /// Output voxels from one cell to the next, each cell holding one voxel of each phase.
+  [[nodiscard]] Index3 output_step() const {
+    return transposed ? along(&AxisGeometry::stride) : Index3{1, 1, 1};
+  }
+  [[nodiscard]] Index3 input_step() const {
+    return transposed ? Index3{1, 1, 1} : along(&AxisGeometry::stride);
+  }
   [[nodiscard]] Shape output_shape() const;
   [[nodiscard]] double flops() const;
   /// Where a weight lies in PyTorch's layout. `in_channel` counts within the group.
@@ -48,21 +55,16 @@ void check_input_shape(const Shape& input);
 /// Checks every argument and throws an Error that names the one at fault.
 Geometry make_geometry(const Convolution& convolution, const Shape& input);
 
-struct AxisTap {
-  int kernel_index;
-  int offset;
+struct Tap {
+  Index3 kernel_index;
+  Index3 offset;
 };
 
-/// Along one axis, output `first_output + i * output_step` is the sum over the taps of input
-/// `i * input_step + offset`. A convolution has one phase; a transposed one has `stride` phases.
-struct AxisPhase {
-  int first_output = 0;
-  int outputs = 0;
-  int output_step = 1;
-  int input_step = 1;
-  std::vector<AxisTap> taps{};  ///< by rising offset
-};
+/// A phase's voxel in cell `i` is the sum over its taps of the input at `i * input_step + offset`.
+/// A convolution has one phase; a transposed one has one for each voxel of a cell.
+using Phase = std::vector<Tap>;
 
-std::vector<AxisPhase> phases_of(const AxisGeometry& axis, bool transposed);
+/// The phases in row-major order, each with its taps by rising offset.
+std::vector<Phase> phases_of(const Geometry& geometry);
 
 }  // namespace voxfuse::detail

@@ -8,7 +8,6 @@
 
 #include "device.hpp"
 #include "kernel/map_kernel.hpp"
-#include "kernel/merge_kernel.hpp"
 #include "kernel/window_kernel.hpp"
 #include "portable/portable_engine.hpp"
 
@@ -78,20 +77,16 @@ class KokkosDevice final : public Device {
   }
 
   void launch(ElementType type, const MapArguments& arguments) const override {
-    launch_typed<MapKernel>(map_label_, type, arguments.tiling.teams,
-                            arguments.tiling.scratch_bytes, arguments);
-  }
-  void launch(ElementType type, const MergeArguments& arguments) const override {
-    launch_typed<MergeKernel>(merge_label_, type, arguments.teams, MergeArguments::scratch_bytes,
-                              arguments);
+    launch_typed<MapKernel>(map_label_, type, arguments.tiling.scratch_bytes, arguments);
   }
   void launch(ElementType type, const WindowArguments& arguments) const override {
-    launch_typed<WindowKernel>(window_label_, type, arguments.teams, 0, arguments);
+    launch_typed<WindowKernel>(window_label_, type, WindowTiling::scratch_bytes, arguments);
   }
 
  private:
   using Memory = typename ExecutionSpace::memory_space;
-  static constexpr bool on_host = is_host<ExecutionSpace>;
+  using M = Machine<ExecutionSpace>;
+  static constexpr bool on_host = M::on_host;
 
   template <class Space>
   static auto bytes_at(const void* data, std::size_t count) {
@@ -99,21 +94,21 @@ class KokkosDevice final : public Device {
     return Bytes(static_cast<char*>(const_cast<void*>(data)), count);
   }
 
-  template <template <class> class Kernel, class Arguments>
-  void launch_typed(const std::string& label, ElementType type, int teams, int scratch_bytes,
+  template <template <class, class> class Kernel, class Arguments>
+  void launch_typed(const std::string& label, ElementType type, int scratch_bytes,
                     const Arguments& arguments) const {
     // These kernels wait for memory, so they want many teams.
+    const int teams = arguments.tiling.teams;
     if (type == ElementType::float32) {
-      launch_teams<8>(label, exec_, teams, scratch_bytes, Kernel<float>{arguments});
+      launch_teams<6>(label, exec_, teams, scratch_bytes, Kernel<M, float>{arguments});
     } else {
-      launch_teams<4>(label, exec_, teams, scratch_bytes, Kernel<double>{arguments});
+      launch_teams<4>(label, exec_, teams, scratch_bytes, Kernel<M, double>{arguments});
     }
   }
 
   ExecutionSpace exec_;
   std::vector<EngineEntry> engines_;
   std::string map_label_ = "voxfuse::map";
-  std::string merge_label_ = "voxfuse::merge";
   std::string window_label_ = "voxfuse::window";
 };
 

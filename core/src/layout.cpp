@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 #include <voxfuse/error.hpp>
 
 #include "kernel/indexing.hpp"
@@ -117,6 +118,27 @@ bool overlap(const Borrowed& a, const Borrowed& b) {
   sum.add(a.spec);
   sum.add(b.spec);
   return sum.reaches(last(b) - first(a));
+}
+
+ElementWalk walk_of(const Borrowed& tensor) {
+  const TensorSpec& spec = tensor.spec;
+  ElementWalk walk{const_cast<void*>(tensor.data), spec.type, spec.shape.elements()};
+  std::array<std::pair<std::int64_t, std::int64_t>, Shape::max_rank> axes{};
+  for (std::size_t axis = 0; axis < spec.shape.size(); ++axis) {
+    axes[axis] = {spec.strides[axis], spec.shape[axis]};
+  }
+  std::sort(axes.begin(), axes.end());
+  for (const auto& [stride, extent] : axes) {
+    if (extent <= 1) continue;
+    const int last = walk.rank - 1;
+    if (last >= 0 && stride == walk.strides[last] * walk.extents[last]) {
+      walk.extents[last] *= extent;
+    } else {
+      walk.strides[walk.rank] = stride;
+      walk.extents[walk.rank++] = extent;
+    }
+  }
+  return walk;
 }
 
 bool overlaps_itself(const TensorSpec& spec) {

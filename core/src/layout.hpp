@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <voxfuse/detail/functor_pass.hpp>
 #include <voxfuse/tensor.hpp>
 
 namespace voxfuse::detail {
@@ -22,6 +23,8 @@ bool same_strides(const TensorSpec& a, const TensorSpec& b);
 /// Whether an element of one is an element of the other. Interleaved tensors, such as different
 /// channels of one field, do not overlap.
 bool overlap(const Borrowed& a, const Borrowed& b);
+
+ElementWalk walk_of(const Borrowed& tensor);
 
 /// Whether two indices might name one element.
 bool overlaps_itself(const TensorSpec& spec);

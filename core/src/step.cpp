@@ -1,5 +1,6 @@
 #include "step.hpp"
 
+#include <algorithm>
 #include <array>
 #include <ios>
 
@@ -32,6 +33,13 @@ std::string name_of(const Step& step) {
       "layer_norm", "batch_norm", "batch_norm", "save"};
   static_assert(names.size() == static_cast<std::size_t>(StepKind::save) + 1);
   return step.kind == StepKind::activation ? step.name : names[static_cast<std::size_t>(step.kind)];
+}
+
+std::string place_of(std::span<const Step> steps, std::size_t position) {
+  const auto is_counted = [](const Step& step) { return step.kind != StepKind::save; };
+  const std::span<const Step> so_far = steps.first(position + 1);
+  return text("step ", std::count_if(so_far.begin(), so_far.end(), is_counted), " (",
+              name_of(steps[position]), ')');
 }
 
 std::string signature_of(const Step& step) {

@@ -2,11 +2,13 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <voxfuse/tail.hpp>
 
 namespace voxfuse::detail {
 
+/// The pointwise kinds come first.
 enum class StepKind {
   add,
   subtract,
@@ -52,6 +54,11 @@ struct Step {
 
 /// The name that users know the step by.
 std::string name_of(const Step& step);
+
+/// "step 3 (relu)". Saving a value does not count as a step.
+std::string place_of(std::span<const Step> steps, std::size_t position);
+
+inline bool is_pointwise(const Step& step) { return step.kind <= StepKind::clamp; }
 
 /// Equal for two steps that differ in nothing but the values in their tensors.
 std::string signature_of(const Step& step);

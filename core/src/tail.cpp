@@ -112,7 +112,7 @@ Tail& Tail::save(std::string name) {
 std::vector<std::string_view> activation_names() {
   const auto& functions = detail::Functions::names;
   std::vector<std::string_view> names{"relu"};  // planned as a clamp
-  names.insert(names.end(), functions.begin() + detail::internal_functions, functions.end());
+  names.insert(names.end(), functions.begin(), functions.end());
   return names;
 }
 

@@ -37,6 +37,28 @@ class Plan : public detail::PlanBase {
        const PlanOptions& options = {})
       : PlanBase(detail::make_device(exec), Tail{}, nullptr, steps, input, options) {}
 
+  /// The same three, ending with the caller's functor.
+  template <class Functor>
+  Plan(const ExecutionSpace& exec, const Convolution& convolution,
+       const TailWithFunctor<Functor>& tail, const TensorSpec& input,
+       const PlanOptions& options = {})
+      : Plan(exec, Tail{}, convolution, tail, input, options) {}
+
+  template <class Functor>
+  Plan(const ExecutionSpace& exec, const Tail& head, const Convolution& convolution,
+       const TailWithFunctor<Functor>& tail, const TensorSpec& input,
+       const PlanOptions& options = {})
+      : Plan(exec, head, convolution, tail.steps, input, options) {
+    end_with(detail::make_functor_pass(exec, tail.functor));
+  }
+
+  template <class Functor>
+  Plan(const ExecutionSpace& exec, const TailWithFunctor<Functor>& steps, const TensorSpec& input,
+       const PlanOptions& options = {})
+      : Plan(exec, steps.steps, input, options) {
+    end_with(detail::make_functor_pass(exec, steps.functor));
+  }
+
   /// Enqueues the passes on the plan's instance. Neither allocates nor fences.
   /// `x` and `y` are Views or Tensors; `operands` gives a value to each `Input` of the tail.
   template <class X, class Y>

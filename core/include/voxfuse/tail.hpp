@@ -72,6 +72,9 @@ namespace detail {
 struct Step;
 }
 
+template <class Functor>
+struct TailWithFunctor;
+
 class Tail {
  public:
   Tail();
@@ -121,6 +124,13 @@ class Tail {
   /// Names the result of the last step, for a later `Saved{name}`.
   Tail& save(std::string name);
 
+  /// Ends the tail with the caller's pointwise function, which costs one more pass.
+  /// It must be callable on the plan's execution space, as a `KOKKOS_LAMBDA` is.
+  template <class Functor>
+  [[nodiscard]] TailWithFunctor<Functor> then(Functor functor) const {
+    return {*this, std::move(functor)};
+  }
+
   [[nodiscard]] std::size_t size() const noexcept;
   [[nodiscard]] bool empty() const noexcept { return size() == 0; }
 
@@ -132,6 +142,13 @@ class Tail {
   Tail& append(detail::Step step);
 
   std::vector<detail::Step> steps_;
+};
+
+/// What `Tail::then` returns. Plans and the one-shot functions take it in place of a Tail.
+template <class Functor>
+struct TailWithFunctor {
+  Tail steps;
+  Functor functor;
 };
 
 /// The activations that take no parameter.

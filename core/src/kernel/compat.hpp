@@ -5,9 +5,11 @@
 
 #ifdef KOKKOS_ENABLE_PRAGMA_UNROLL
 #define VOXFUSE_UNROLL _Pragma("unroll")
+#define VOXFUSE_UNROLL_BY_8 _Pragma("unroll 8")
 #define VOXFUSE_KEEP_LOOP _Pragma("unroll 1")
 #else
 #define VOXFUSE_UNROLL
+#define VOXFUSE_UNROLL_BY_8
 #define VOXFUSE_KEEP_LOOP
 #endif
 

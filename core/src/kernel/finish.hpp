@@ -1,66 +1,86 @@
-// The end of every pass: the remaining steps on a slice, then a store, a reduction or both.
+// The end of every pass: the remaining steps on a slice, then a store, a pool and a reduction,
+// as far as the program has them.
 #pragma once
 
 #include "kernel/interpreter.hpp"
+#include "kernel/lines.hpp"
+#include "kernel/pool_slice.hpp"
 #include "kernel/reduce_slice.hpp"
 
 namespace voxfuse::detail {
 
-/// Channels that share the work of locating a voxel, while leaving items for every thread.
-inline constexpr int column_channels = 16;
+/// Pointwise instructions that run between two barriers.
+struct Segment {
+  int first;
+  int end;
+  const TensorRef* source;  ///< read instead of the slice, if not null
+  bool stores;
+  bool fills_slice;
+};
 
-template <class T>
-KOKKOS_FORCEINLINE_FUNCTION void store(const Column<T>& column, const TensorRef& tensor) {
-  T* target = tensor.at<T>(column.sample, column.first_channel, column.voxel);
-  if (column.channels == column_channels) {
-    // All loads first: the compiler cannot know that the stores leave scratch alone.
-    T values[column_channels];
-    VOXFUSE_UNROLL
-    for (int row = 0; row < column_channels; ++row) values[row] = column.values[row * column.pitch];
-    VOXFUSE_UNROLL
-    for (int row = 0; row < column_channels; ++row) target[row * tensor.c] = values[row];
-  } else {
-    for (int row = 0; row < column.channels; ++row) {
-      target[row * tensor.c] = column.values[row * column.pitch];
-    }
-  }
-}
-
-template <class Team, class T>
-KOKKOS_FORCEINLINE_FUNCTION void run_and_store(const Team& team, const Program& program,
-                                               const Slice<T>& slice) {
+template <class M, class Team, class T>
+KOKKOS_FORCEINLINE_FUNCTION void run_segment(const Team& team, const Program& program,
+                                             const Slice<T>& slice, const Segment& segment) {
+  constexpr int rows = Column<T>::rows;
   const int columns = slice.run.columns;
-  for_each_item(team, divide_up(slice.channels, column_channels) * columns, [&](int item) {
-    int row = 0;
-    for (; item >= columns; item -= columns) row += column_channels;
+  for_each_item<M>(team, divide_up(slice.channels, rows) * columns, [&](int item) {
+    int first_row = 0;
+    for (; item >= columns; item -= columns) first_row += rows;
     const Index3 cell = slice.run.cell(item);
     if (!slice.run.holds(cell)) return;
-    const Column<T> column{.values = slice.at(row, item),
-                           .pitch = slice.pitch,
-                           .sample = slice.sample,
-                           .first_channel = slice.first_channel + row,
-                           .channels = lesser(slice.channels - row, column_channels),
-                           .voxel = slice.run.voxel(cell)};
-    VOXFUSE_KEEP_LOOP
-    for (int step = program.register_steps; step < program.steps; ++step) {
-      run_in_scratch(program.instructions[step], column);
+    const Column<T> column{slice.sample, slice.first_channel + first_row,
+                           slice.channels - first_row, slice.run.voxel(cell)};
+    T* const in_slice = slice.at(first_row, item);
+    typename Column<T>::Values values = {};
+    const auto read = [&](int row, T x) { values[row][0] = x; };
+    const auto write = [&](int row, T& x) { x = values[row][0]; };
+
+    if (segment.source) {
+      column.template visit<const T>(*segment.source, read);
+    } else {
+      column.visit(in_slice, slice.pitch, read);
     }
-    if (program.store.data) store(column, program.store);
+    if (segment.first < segment.end) {
+      run_on_column<M>(program.instructions + segment.first, program.instructions + segment.end,
+                       column, values);
+    }
+    if (segment.fills_slice) column.visit(in_slice, slice.pitch, write);
+    if (segment.stores) column.template visit<T>(program.store, write);
   });
 }
 
-/// Call with the whole team once each thread has written its part of the slice. A barrier must
-/// come before the scratch is written again.
-template <class Team, class T>
+/// Call with the whole team once each thread has written its part of the slice, or with the
+/// `source` to fill it from. A barrier must come before the scratch is written again.
+template <class M, class Team, class T>
 KOKKOS_FORCEINLINE_FUNCTION void finish(const Team& team, const Program& program,
-                                        const Slice<T>& slice) {
-  team.team_barrier();
-  if (program.steps > program.register_steps || program.store.data) {
-    run_and_store(team, program, slice);
-    if (program.across != Across::nothing) team.team_barrier();
+                                        const Slice<T>& slice, const TensorRef* source = nullptr) {
+  const bool pools = program.pooling.target.data != nullptr;
+  const bool reduces = pools || program.across != Across::nothing;
+  M::barrier(team);
+  if (source || program.steps > program.register_steps || program.store.data) {
+    VOXFUSE_KEEP_LOOP
+    for (int step = program.register_steps;; source = nullptr) {
+      const int first = step;
+      while (step < program.steps && !is_line(program.instructions[step].op)) ++step;
+      const bool is_last = step == program.steps;
+      const bool changes = source || step > first;
+      const Segment segment{first, step, source, is_last && program.store.data,
+                            changes && (!is_last || reduces)};
+      if (changes || segment.stores) {
+        run_segment<M>(team, program, slice, segment);
+        if (!is_last || reduces) M::barrier(team);
+      }
+      if (is_last) break;
+      run_on_lines<M>(team, program.instructions[step++], slice);
+      M::barrier(team);
+    }
   }
-  if (program.across == Across::channels) reduce_channels(team, program, slice);
-  if (program.across == Across::voxels) reduce_voxels(team, program, slice);
+  if (pools) pool_slice<M>(team, program.pooling, slice);
+  if (program.across == Across::channels) reduce_channels<M>(team, program, slice);
+  if (program.across == Across::voxels) {
+    if (pools) M::barrier(team);
+    reduce_voxels<M>(team, program, slice);
+  }
 }
 
 }  // namespace voxfuse::detail

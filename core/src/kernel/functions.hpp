@@ -1,5 +1,5 @@
 // The pointwise functions that take no parameter. To add an activation, write its struct and
-// list it in `Functions`.
+// list it in `Functions`. `M` is the Machine.
 #pragma once
 
 #include <array>
@@ -9,79 +9,59 @@
 
 namespace voxfuse::detail {
 
-/// Unlike fmin and fmax, this keeps NaN.
-template <class T>
+template <class M, class T>
 KOKKOS_FORCEINLINE_FUNCTION T clamped(T x, T low, T high) {
-  const T raised = x < low ? low : x;
-  return raised > high ? high : raised;
-}
-
-template <class T>
-KOKKOS_FORCEINLINE_FUNCTION T leaky(T x, T slope) {
-  return x > 0 ? x : x * slope;
+  return M::min(M::max(x, low), high);
 }
 
 struct Gelu {
   static constexpr std::string_view name = "gelu";
-  template <class T>
-  KOKKOS_FUNCTION static T of(T x) {
+  template <class M, class T>
+  KOKKOS_FORCEINLINE_FUNCTION static T of(T x) {
     return T(0.5) * x * (1 + math::erf(x * T(0.70710678118654752440)));
-  }
-};
-
-struct Silu {
-  static constexpr std::string_view name = "silu";
-  template <class T>
-  KOKKOS_FUNCTION static T of(T x) {
-    return x / (1 + math::exp(-x));
-  }
-};
-
-struct Mish {
-  static constexpr std::string_view name = "mish";
-  template <class T>
-  KOKKOS_FUNCTION static T of(T x) {
-    return x * math::tanh(math::log1p(math::exp(x)));
-  }
-};
-
-struct Hardswish {
-  static constexpr std::string_view name = "hardswish";
-  template <class T>
-  KOKKOS_FUNCTION static T of(T x) {
-    return x * (clamped<T>(x + 3, 0, 6) / 6);
   }
 };
 
 struct Sigmoid {
   static constexpr std::string_view name = "sigmoid";
-  template <class T>
-  KOKKOS_FUNCTION static T of(T x) {
-    return 1 / (1 + math::exp(-x));
+  template <class M, class T>
+  KOKKOS_FORCEINLINE_FUNCTION static T of(T x) {
+    return M::inverse(1 + M::exp(-x));
+  }
+};
+
+struct Silu {
+  static constexpr std::string_view name = "silu";
+  template <class M, class T>
+  KOKKOS_FORCEINLINE_FUNCTION static T of(T x) {
+    return x * Sigmoid::of<M>(x);
+  }
+};
+
+struct Mish {
+  static constexpr std::string_view name = "mish";
+  /// tanh(log(1 + e)) = n / (n + 2) with n = e (e + 2). From 20 on that is 1, even in double.
+  template <class M, class T>
+  KOKKOS_FORCEINLINE_FUNCTION static T of(T x) {
+    const T e = M::exp(M::min(x, T(20)));
+    const T n = e * (e + 2);
+    return x * (n * M::inverse(n + 2));
+  }
+};
+
+struct Hardswish {
+  static constexpr std::string_view name = "hardswish";
+  template <class M, class T>
+  KOKKOS_FORCEINLINE_FUNCTION static T of(T x) {
+    return x * (clamped<M, T>(x + 3, 0, 6) * T(1.0 / 6));
   }
 };
 
 struct Tanh {
   static constexpr std::string_view name = "tanh";
-  template <class T>
-  KOKKOS_FUNCTION static T of(T x) {
+  template <class M, class T>
+  KOKKOS_FORCEINLINE_FUNCTION static T of(T x) {
     return math::tanh(x);
-  }
-};
-
-struct Exp {
-  static constexpr std::string_view name = "exp";
-  template <class T>
-  KOKKOS_FUNCTION static T of(T x) {
-    return math::exp(x);
-  }
-};
-
-struct Log {
-  static constexpr std::string_view name = "log";
-  template <class T>
-  KOKKOS_FUNCTION static T of(T x) {
-    return math::log(x);
   }
 };
 
@@ -97,9 +77,6 @@ struct FunctionList {
   }
 };
 
-using Functions = FunctionList<Exp, Log, Gelu, Silu, Mish, Hardswish, Sigmoid, Tanh>;
-
-/// The first entries of `Functions` are parts of softmax and logsumexp, not steps of their own.
-inline constexpr int internal_functions = 2;
+using Functions = FunctionList<Gelu, Silu, Mish, Hardswish, Sigmoid, Tanh>;
 
 }  // namespace voxfuse::detail

@@ -38,6 +38,7 @@ struct Index3 {
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION std::int64_t volume() const {
     return std::int64_t{d} * h * w;
   }
+  bool operator==(const Index3&) const = default;
 };
 
 struct Division {
@@ -75,6 +76,26 @@ class Divider {
   std::uint32_t magic_ = 1U << 31U;
 };
 
+/// Numbers the cells of a box row by row.
+struct RowMajor {
+  Divider pitch{};  ///< cells in a row
+  Divider rows{};   ///< rows in a plane
+
+  RowMajor() = default;
+  explicit RowMajor(Index3 box) : pitch(box.w), rows(box.h) {}
+
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Index3 cell(int number) const {
+    const Division in_row = pitch(number);
+    const Division in_plane = rows(in_row.quotient);
+    return {in_plane.quotient, in_plane.remainder, in_row.remainder};
+  }
+};
+
+/// `index * stride` for an index that is not negative, which spares a GPU the sign extension.
+KOKKOS_FORCEINLINE_FUNCTION std::int64_t stride_times(int index, std::int64_t stride) {
+  return std::int64_t{static_cast<std::uint32_t>(index)} * stride;
+}
+
 /// Device memory seen as (n, c, d, h, w). Strides count elements; 0 broadcasts.
 struct TensorRef {
   void* data = nullptr;
@@ -85,12 +106,12 @@ struct TensorRef {
   std::int64_t w = 0;
 
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION std::int64_t offset(Index3 voxel) const {
-    return voxel.d * d + voxel.h * h + voxel.w * w;
+    return stride_times(voxel.d, d) + stride_times(voxel.h, h) + stride_times(voxel.w, w);
   }
 
   template <class T>
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION T* at(int sample, int channel) const {
-    return static_cast<T*>(data) + (sample * n + channel * c);
+    return static_cast<T*>(data) + (stride_times(sample, n) + stride_times(channel, c));
   }
 
   template <class T>

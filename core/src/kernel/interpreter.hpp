@@ -1,100 +1,135 @@
-// Runs a program's instructions, with one branch per instruction for many values.
+// Runs pointwise instructions on values in registers, with one branch per instruction for all.
 #pragma once
 
 #include "kernel/functions.hpp"
 #include "kernel/program.hpp"
-#include "kernel/slice.hpp"
 
 namespace voxfuse::detail {
 
-/// Whether an instruction is short enough to be unrolled over an engine's accumulators.
-constexpr bool suits_registers(Op op, bool varies_by_voxel) {
-  return op != Op::divide && op != Op::function && !varies_by_voxel;
-}
-
-template <class T, int Channels, int Voxels, class Body>
-KOKKOS_FORCEINLINE_FUNCTION void update_each(T (&values)[Channels][Voxels], const Body& body) {
+template <class T, int Rows, int Voxels, class Body>
+KOKKOS_FORCEINLINE_FUNCTION void update_each(T (&values)[Rows][Voxels], const Body& body) {
   VOXFUSE_UNROLL
-  for (int row = 0; row < Channels; ++row) {
+  for (int row = 0; row < Rows; ++row) {
     VOXFUSE_UNROLL
     for (int voxel = 0; voxel < Voxels; ++voxel) values[row][voxel] = body(values[row][voxel], row);
   }
 }
 
-/// Runs the leading instructions on one thread's values. Row i belongs to `channels[i]`, which
-/// must exist even if the row is padding.
-template <class T, int Channels, int Voxels>
-KOKKOS_FORCEINLINE_FUNCTION void run_in_registers(const Program& program, int sample,
-                                                  const int (&channels)[Channels],
-                                                  T (&values)[Channels][Voxels]) {
-  VOXFUSE_KEEP_LOOP
-  for (int step = 0; step < program.register_steps; ++step) {
-    const Instruction& instruction = program.instructions[step];
-    const T first = instruction.first.as<T>();
-    if (instruction.op == Op::clamp) {
-      const T second = instruction.second.as<T>();
-      update_each(values, [&](T x, int) { return clamped(x, first, second); });
-    } else if (instruction.op == Op::leaky_relu) {
-      update_each(values, [&](T x, int) { return leaky(x, first); });
-    } else {
-      T by[Channels];
+/// An instruction that `suits_registers`. Row i is channel `first_channel + i * Spacing`.
+template <class M, int Spacing, class T, int Rows, int Voxels>
+KOKKOS_FORCEINLINE_FUNCTION void run_short(const Instruction& instruction, int sample,
+                                           int first_channel, T (&values)[Rows][Voxels]) {
+  if (instruction.op == Op::affine) {
+    const auto* table = instruction.operand.at<const Affine<T>>(sample, 0) + first_channel;
+    VOXFUSE_UNROLL
+    for (int row = 0; row < Rows; ++row) {
+      const Affine<T> by = table[row * Spacing];
       VOXFUSE_UNROLL
-      for (int row = 0; row < Channels; ++row) {
-        by[row] = instruction.operand.data ? *instruction.operand.at<const T>(sample, channels[row])
-                                           : first;
-      }
-      if (instruction.op == Op::multiply) {
-        update_each(values, [&](T x, int row) { return x * by[row]; });
-      } else {
-        const T sign = instruction.op == Op::add ? 1 : -1;
-        update_each(values, [&](T x, int row) { return x + sign * by[row]; });
-      }
+      for (T& x : values[row]) x = (x + by.shift) * by.scale + by.offset;
     }
+    return;
+  }
+  const T first = instruction.first.as<T>();
+  if (instruction.op == Op::clamp) {
+    const T second = instruction.second.as<T>();
+    update_each(values, [&](T x, int) { return clamped<M>(x, first, second); });
+  } else {
+    update_each(values, [&](T x, int) { return x > 0 ? x : x * first; });
   }
 }
 
-/// Some channels of one voxel, in scratch.
+/// Runs the leading instructions on an engine's accumulators.
+template <class M, int Spacing, class T, int Rows, int Voxels>
+KOKKOS_FORCEINLINE_FUNCTION void run_in_registers(const Program& program, int sample,
+                                                  int first_channel, T (&values)[Rows][Voxels]) {
+  VOXFUSE_KEEP_LOOP
+  for (int step = 0; step < program.register_steps; ++step) {
+    run_short<M, Spacing>(program.instructions[step], sample, first_channel, values);
+  }
+}
+
+/// Some channels of one voxel. They share the work of locating it and of each branch.
 template <class T>
 struct Column {
-  T* values;
-  int pitch;
+  static constexpr int rows = 64 / sizeof(T);
+  using Values = T[rows][1];
+
   int sample;
   int first_channel;
   int channels;
   Index3 voxel;
 
-  template <class Body>
-  KOKKOS_FORCEINLINE_FUNCTION void update(const Body& body) const {
-    for (int row = 0; row < channels; ++row) values[row * pitch] = body(values[row * pitch], row);
+  /// Calls `body(row, element)` for each channel that exists.
+  template <class Element, class Stride, class Body>
+  KOKKOS_FORCEINLINE_FUNCTION void visit(Element* first, Stride stride, const Body& body) const {
+    if (channels >= rows) {
+      VOXFUSE_UNROLL
+      for (int row = 0; row < rows; ++row, first += stride) body(row, *first);
+    } else {
+      VOXFUSE_UNROLL
+      for (int row = 0; row < rows - 1; ++row) {
+        if (row == channels) break;
+        body(row, first[row * stride]);
+      }
+    }
+  }
+
+  template <class Element, class Body>
+  KOKKOS_FORCEINLINE_FUNCTION void visit(const TensorRef& tensor, const Body& body) const {
+    visit(tensor.at<Element>(sample, first_channel, voxel), tensor.c, body);
   }
 };
 
 template <class T>
-KOKKOS_FORCEINLINE_FUNCTION void run_in_scratch(const Instruction& instruction,
-                                                const Column<T>& column) {
-  const T first = instruction.first.as<T>();
-  const T second = instruction.second.as<T>();
-  const TensorRef& tensor = instruction.operand;
-  const T* operand =
-      tensor.data ? tensor.at<const T>(column.sample, column.first_channel, column.voxel) : nullptr;
-  const auto by = [&](int row) { return operand ? operand[row * tensor.c] : first; };
-  switch (instruction.op) {
-    case Op::add:
-      return column.update([&](T x, int row) { return x + by(row); });
-    case Op::subtract:
-      return column.update([&](T x, int row) { return x - by(row); });
-    case Op::multiply:
-      return column.update([&](T x, int row) { return x * by(row); });
-    case Op::divide:
-      return column.update([&](T x, int row) { return x / by(row); });
-    case Op::clamp:
-      return column.update([&](T x, int) { return clamped(x, first, second); });
-    case Op::leaky_relu:
-      return column.update([&](T x, int) { return leaky(x, first); });
-    case Op::function:
-      return Functions::with(instruction.function, [&](auto function) {
-        column.update([&](T x, int) { return function.of(x); });
+KOKKOS_FORCEINLINE_FUNCTION void run_arithmetic(const Instruction& instruction,
+                                                const Column<T>& column,
+                                                typename Column<T>::Values& values,
+                                                const typename Column<T>::Values& kept) {
+  typename Column<T>::Values by;
+  const T number = instruction.first.as<T>();
+  VOXFUSE_UNROLL
+  for (int row = 0; row < Column<T>::rows; ++row) {
+    by[row][0] = instruction.reads_kept ? kept[row][0] : number;
+  }
+  if (instruction.operand.data) {
+    column.template visit<const T>(instruction.operand, [&](int row, T x) { by[row][0] = x; });
+  }
+  if (instruction.op == Op::multiply) {
+    update_each(values, [&](T x, int row) { return x * by[row][0]; });
+  } else if (instruction.op == Op::divide) {
+    update_each(values, [&](T x, int row) { return x / by[row][0]; });
+  } else {
+    const T sign = instruction.op == Op::add ? 1 : -1;
+    update_each(values, [&](T x, int row) { return x + sign * by[row][0]; });
+  }
+}
+
+/// Runs the instructions from `first` to before `end`, of which none is a line.
+template <class M, class T>
+KOKKOS_FORCEINLINE_FUNCTION void run_on_column(const Instruction* first, const Instruction* end,
+                                               const Column<T>& column,
+                                               typename Column<T>::Values& values) {
+  typename Column<T>::Values kept = {};
+  VOXFUSE_KEEP_LOOP
+  for (; first != end; ++first) {
+    const Instruction& instruction = *first;
+    if (suits_registers(instruction.op)) {
+      run_short<M, 1>(instruction, column.sample, column.first_channel, values);
+    } else if (instruction.op == Op::function) {
+      Functions::with(instruction.function, [&](auto function) {
+        update_each(values, [&](T x, int) { return decltype(function)::template of<M>(x); });
       });
+    } else if (instruction.op == Op::keep) {
+      update_each(kept, [&](T, int row) { return values[row][0]; });
+    } else if (instruction.op == Op::standardise || instruction.op == Op::scaled_exp) {
+      const bool with_exp = instruction.op == Op::scaled_exp;
+      column.template visit<const Affine<T>>(instruction.operand, [&](int row, Affine<T> by) {
+        const T shifted = values[row][0] + by.shift;
+        values[row][0] = (with_exp ? M::exp(shifted) : shifted) * by.scale;
+      });
+    } else {
+      run_arithmetic(instruction, column, values, kept);
+    }
   }
 }
 

@@ -39,14 +39,15 @@ struct Loader {
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION std::int64_t offset_in_plane(int h, int w) const {
     const int row = source_of(h, extents.h, mode);
     const int column = source_of(w, extents.w, mode);
-    return (row | column) < 0 ? in_zero_padding : row * tensor.h + column * tensor.w;
+    return (row | column) < 0 ? in_zero_padding
+                              : stride_times(row, tensor.h) + stride_times(column, tensor.w);
   }
 
   /// The offset of a position within its channel; negative in zero padding.
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION std::int64_t offset(Index3 position) const {
     const int plane = source_plane(position.d);
     const std::int64_t in_plane = offset_in_plane(position.h, position.w);
-    return plane < 0 || in_plane < 0 ? in_zero_padding : plane * tensor.d + in_plane;
+    return plane < 0 || in_plane < 0 ? in_zero_padding : stride_times(plane, tensor.d) + in_plane;
   }
 };
 

@@ -24,20 +24,76 @@ class Number {
   float narrow_ = 0;
 };
 
-enum class Op { add, subtract, multiply, divide, clamp, leaky_relu, function };
+/// (x + shift) * scale + offset. The shift comes first so that a large mean cancels exactly.
+template <class T>
+struct alignas(16) Affine {
+  T shift;
+  T scale;
+  T offset;
+  T unused;
+};
+
+/// Kernels read a table of `Affine` for whole blocks of channels, so this many follow the last.
+inline constexpr int affine_padding = 64;
+
+/// In three groups: short enough for an engine's accumulators, other pointwise, along a line.
+enum class Op {
+  affine,  ///< the operand is a table of `Affine` with one row of channels for each sample
+  clamp,
+  leaky_relu,
+
+  add,
+  subtract,
+  multiply,
+  divide,
+  function,
+  standardise,  ///< (x + shift) * scale, from a tensor of `Affine` with any strides
+  scaled_exp,   ///< exp(x + shift) * scale, likewise
+  keep,         ///< remembers the value for later instructions, until the next line
+
+  line_softmax,
+  line_centre,
+  line_normalise,
+};
+
+KOKKOS_FORCEINLINE_FUNCTION constexpr bool suits_registers(Op op) { return op <= Op::leaky_relu; }
+KOKKOS_FORCEINLINE_FUNCTION constexpr bool is_line(Op op) { return op >= Op::line_softmax; }
 
 struct Instruction {
   Op op = Op::add;
-  int function = 0;  ///< position in `Functions`
-  Number first{};    ///< the operand if there is no tensor, the lower bound, or the slope
-  Number second{};   ///< the upper bound
+  int function = 0;         ///< position in `Functions`
+  bool reads_kept = false;  ///< the operand is what `Op::keep` remembered
+  bool along_row = false;   ///< a line runs along w, not along the channels
+  Number first{};           ///< the operand if there is no other, a lower bound, a slope or eps
+  Number second{};          ///< the upper bound
   TensorRef operand{};
 };
 
-enum class Reducer { sum, max, min, moments };
+/// `exponentials` finds the maximum and the sum of exp(x - maximum).
+enum class Reducer { sum, max, min, moments, exponentials };
 enum class Across { nothing, channels, voxels };
 
-/// Keeps a kernel's arguments near 1 KB. A longer run of steps becomes a further pass.
+/// Windows that tile the volume. A team owns all slices that touch a window, and meets the
+/// window's first voxel first, so it gathers the result in the target without atomics.
+struct Pooling {
+  struct Axis {
+    Divider size{};
+    int cells = 1;    ///< of one slice in a window
+    int advance = 1;  ///< from one of a slice's windows to the next
+    int outputs = 0;
+  };
+
+  Axis d{};
+  Axis h{};
+  Axis w{};
+  RowMajor windows{};  ///< of one slice
+  Divider window_count{};
+  Reducer reducer = Reducer::max;
+  Number scale{};  ///< of a sum
+  TensorRef target{};
+};
+
+/// Keeps a kernel's arguments under 2 KB. A longer run of steps becomes a further pass.
 inline constexpr int max_instructions = 12;
 
 struct Program {
@@ -45,6 +101,7 @@ struct Program {
   int register_steps = 0;  ///< the leading instructions that engines run on their accumulators
   int steps = 0;
   TensorRef store{};  ///< where the values go, if anywhere
+  Pooling pooling{};  ///< if it has a target
   Across across = Across::nothing;
   Reducer reducer = Reducer::sum;
   Number scale{};  ///< of a sum across channels

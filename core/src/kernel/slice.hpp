@@ -13,21 +13,24 @@ namespace voxfuse::detail {
 
 /// Maps columns to output voxels. Columns count through a grid of cells, row by row.
 struct VoxelRun {
-  Index3 start{};   ///< the cell of column 0
-  Divider pitch{};  ///< columns from one row to the next
-  Divider rows{};   ///< rows in a plane
-  int width = 0;    ///< the cells of a row that are voxels
+  RowMajor grid{};
+  int skip = 0;      ///< cells of the first row that come before column 0
+  Index3 extents{};  ///< the cells of the grid that are voxels
   int columns = 0;
   Index3 origin{};  ///< the voxel of cell (0, 0, 0)
   Index3 step{1, 1, 1};
 
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Index3 cell(int column) const {
-    const Division in_row = pitch(start.w + column);
-    const Division in_plane = rows(start.h + in_row.quotient);
-    return {start.d + in_plane.quotient, in_plane.remainder, in_row.remainder};
+    return grid.cell(skip + column);
   }
 
-  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION bool holds(Index3 cell) const { return cell.w < width; }
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION int column(Index3 cell) const {
+    return (cell.d * grid.rows.divisor() + cell.h) * grid.pitch.divisor() + cell.w - skip;
+  }
+
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION bool holds(Index3 cell) const {
+    return cell.w < extents.w && cell.h < extents.h;
+  }
 
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Index3 voxel(Index3 cell) const {
     return {origin.d + cell.d * step.d, origin.h + cell.h * step.h, origin.w + cell.w * step.w};
@@ -35,44 +38,30 @@ struct VoxelRun {
 
   /// Bit i says whether column `first + i` is a voxel.
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION std::uint32_t mask(int first) const {
-    const std::uint32_t in_run = bits_below(columns - first);
-    if (width == pitch.divisor()) return in_run;
+    const Index3 start = cell(first);
     std::uint32_t in_rows = 0;
-    for (int row = -pitch(start.w + first).remainder; row < 32; row += pitch.divisor()) {
-      in_rows |= bits_below(row + width) & ~bits_below(row);
+    VOXFUSE_KEEP_LOOP
+    for (int bit = -start.w, row = start.h; bit < 32; bit += grid.pitch.divisor()) {
+      if (row < extents.h) in_rows |= bits_below(bit + extents.w) & ~bits_below(bit);
+      if (++row == grid.rows.divisor()) row = 0;
     }
-    return in_run & in_rows;
+    return in_rows & bits_below(columns - first);
   }
 
  private:
   KOKKOS_FORCEINLINE_FUNCTION static std::uint32_t bits_below(int count) {
-    return count >= 32 ? ~0U : (1U << greater(count, 0)) - 1U;
+    return static_cast<std::uint32_t>((std::uint64_t{1} << greater(lesser(count, 32), 0)) - 1);
   }
 };
 
-/// Run number `index` of a volume that is cut into runs of `length` voxels with no gaps.
-KOKKOS_FORCEINLINE_FUNCTION VoxelRun dense_run(Index3 extents, Divider pitch, Divider rows,
-                                               int index, int length) {
-  const std::int64_t first = std::int64_t{index} * length;
-  const std::int64_t left = greater<std::int64_t>(extents.volume() - first, 0);
-  VoxelRun run{.pitch = pitch,
-               .rows = rows,
-               .width = extents.w,
-               .columns = static_cast<int>(lesser<std::int64_t>(left, length))};
-  if (first <= INT32_MAX) {
-    run.start = run.cell(static_cast<int>(first));
-  } else {
-    const std::int64_t row = first / extents.w;
-    run.start = {static_cast<int>(row / extents.h), static_cast<int>(row % extents.h),
-                 static_cast<int>(first % extents.w)};
-  }
-  return run;
+/// Whole chunks of 32 and one more quad, so that the same column of eight channels lies in
+/// different banks.
+KOKKOS_FORCEINLINE_FUNCTION constexpr int slice_pitch(int columns) {
+  return round_up(columns, 32) + 4;
 }
 
-/// An odd number of quads, so that the same column of eight channels lies in different banks.
-KOKKOS_FORCEINLINE_FUNCTION constexpr int slice_pitch(int columns) {
-  return 4 * (divide_up(columns, 4) | 1);
-}
+/// Pools read rows in groups of this many, so scratch must reach to the end of the last group.
+inline constexpr int slice_row_unit = 8;
 
 template <class T>
 struct Slice {

@@ -1,23 +1,25 @@
-// Partial results of a reduction, and the one merge that joins them at every level.
+// Partial results of a reduction, and the one way to form and join them at every level.
+//
+// A source has `for_each(body)`, which passes values or partials in a fixed order, and `first()`,
+// a value among or near them. It may have `count()`, where that is cheaper than counting.
 #pragma once
 
+#include <cfloat>
 #include <cmath>
+#include <type_traits>
 
-#include "kernel/indexing.hpp"
+#include "kernel/functions.hpp"
 #include "kernel/program.hpp"
 
 namespace voxfuse::detail {
 
-struct Summary {
-  double count = 0;
-  double value = 0;     ///< the sum, the extreme or the mean
-  double variance = 0;  ///< M2 / count
-};
-
-/// A summary in the tensor's own type: count, value, what rounding took from the value, and the
-/// standard deviation, which unlike the variance cannot overflow.
 template <class T>
-using Partial = Quad<T>;
+struct alignas(16) Partial {
+  T count = 0;      ///< of the values, or the sum of their exponentials
+  T value = 0;      ///< the sum, the extreme, or a value near the mean
+  T drift = 0;      ///< the mean less `value`
+  T deviation = 0;  ///< which, unlike the variance, cannot overflow
+};
 
 template <class T>
 KOKKOS_FORCEINLINE_FUNCTION bool is_finite(T x) {
@@ -25,91 +27,174 @@ KOKKOS_FORCEINLINE_FUNCTION bool is_finite(T x) {
 }
 
 template <class T>
-KOKKOS_FORCEINLINE_FUNCTION Partial<T> to_partial(const Summary& summary) {
-  const auto value = static_cast<T>(summary.value);
-  return {{static_cast<T>(summary.count), value,
-           is_finite(value) ? static_cast<T>(summary.value - value) : 0,
-           static_cast<T>(math::sqrt(summary.variance))}};
+KOKKOS_FORCEINLINE_FUNCTION T value_of(T x) {
+  return x;
+}
+template <class T>
+KOKKOS_FORCEINLINE_FUNCTION T value_of(const Partial<T>& part) {
+  return part.value;
 }
 
 template <class T>
-KOKKOS_FORCEINLINE_FUNCTION Summary to_summary(const Partial<T>& partial) {
-  const double deviation = partial.lane[3];
-  return {partial.lane[0], static_cast<double>(partial.lane[1]) + partial.lane[2],
-          deviation * deviation};
+KOKKOS_FORCEINLINE_FUNCTION T count_of(T /*x*/) {
+  return 1;
+}
+template <class T>
+KOKKOS_FORCEINLINE_FUNCTION T count_of(const Partial<T>& part) {
+  return part.count;
 }
 
 /// Sum, max and min as a start value and a way to join two values. All three keep NaN.
-template <Reducer Kind>
+template <class M, Reducer Kind>
 struct Fold {
+  static constexpr bool sums = Kind == Reducer::sum;
+
   template <class T>
   KOKKOS_FORCEINLINE_FUNCTION static T start() {
-    if (Kind == Reducer::sum) return 0;
+    if (sums) return 0;
     return static_cast<T>(Kind == Reducer::max ? -HUGE_VALF : HUGE_VALF);
   }
 
   template <class T>
   KOKKOS_FORCEINLINE_FUNCTION static T join(T total, T x) {
-    if (Kind == Reducer::sum) return total + x;
-    const bool wins = Kind == Reducer::max ? x > total : x < total;
-    return wins || x != x ? x : total;  // NOLINT(misc-redundant-expression): tests for NaN
+    if (sums) return total + x;
+    return Kind == Reducer::max ? M::max(total, x) : M::min(total, x);
+  }
+
+  template <class T, class Source>
+  KOKKOS_FORCEINLINE_FUNCTION static T of(const Source& source) {
+    T total = start<T>();
+    source.for_each([&](const auto& part) { total = join<T>(total, value_of(part)); });
+    return total;
   }
 };
 
-template <class Body>
+template <class M, class Body>
 KOKKOS_FORCEINLINE_FUNCTION auto with_fold(Reducer reducer, const Body& body) {
-  if (reducer == Reducer::max) return body(Fold<Reducer::max>{});
-  if (reducer == Reducer::min) return body(Fold<Reducer::min>{});
-  return body(Fold<Reducer::sum>{});
+  if (reducer == Reducer::max) return body(Fold<M, Reducer::max>{});
+  if (reducer == Reducer::min) return body(Fold<M, Reducer::min>{});
+  return body(Fold<M, Reducer::sum>{});
 }
 
-/// Joins the summaries that `for_each` passes to its argument, in that order.
-template <class ForEach>
-KOKKOS_FORCEINLINE_FUNCTION Summary merge(Reducer reducer, const ForEach& for_each) {
-  Summary total;
-  if (reducer != Reducer::moments) {
-    total.value = with_fold(reducer, [&](auto fold) {
-      auto value = fold.template start<double>();
-      for_each([&](const Summary& part) { value = fold.join(value, part.value); });
-      return value;
-    });
-    return total;
+/// Sums of offsets from a pivot, in units of 1 / scale.
+template <class T>
+struct OffsetSums {
+  T scale;
+  T scaled_pivot;
+  T count = 0;
+  T offsets = 0;
+  T squares = 0;
+
+  KOKKOS_FORCEINLINE_FUNCTION void add(T x) {
+    const T offset = x * scale - scaled_pivot;
+    count += 1;
+    offsets += offset;
+    squares += offset * offset;
   }
-  for_each([&](const Summary& part) {
-    total.count += part.count;
-    total.value += part.count * part.value;
+
+  KOKKOS_FORCEINLINE_FUNCTION void add(const Partial<T>& part) {
+    const T offset = (part.value * scale - scaled_pivot) + part.drift * scale;
+    const T deviation = part.deviation * scale;
+    count += part.count;
+    offsets += part.count * offset;
+    squares += part.count * (offset * offset + deviation * deviation);
+  }
+};
+
+/// One sweep around a pivot from the data, so that a large mean cancels nothing. The sweep is
+/// repeated if the squares leave T's range, and if the pivot proves to be an outlier.
+template <class M, class T, class Source>
+KOKKOS_FORCEINLINE_FUNCTION Partial<T> moments_of(const Source& source) {
+  constexpr bool narrow = std::is_same_v<T, float>;
+  constexpr auto rescale = static_cast<T>(narrow ? 0x1p70 : 0x1p600);
+  constexpr auto huge = static_cast<T>(narrow ? 1e37 : 1e300);
+  constexpr auto tiny = static_cast<T>(narrow ? 1e-30 : 1e-280);
+  // Offsets from a larger pivot are zero, or too large for their squares to be tiny.
+  constexpr auto small_pivot = static_cast<T>(narrow ? 1e-5 : 1e-100);
+
+  T pivot = source.first();
+  if (!is_finite(pivot)) pivot = 0;
+  T scale = 1;
+  T unit = 1;
+  VOXFUSE_KEEP_LOOP
+  for (bool recentred = false;;) {
+    OffsetSums<T> sums{scale, pivot * scale};
+    source.for_each([&](const auto& part) { sums.add(part); });
+    if constexpr (requires { source.count(); }) sums.count = static_cast<T>(source.count());
+    if (sums.count == 0) return {};
+    const T share = M::inverse(sums.count);
+    const T drift = sums.offsets * share;
+    const T mean_square = sums.squares * share;
+    const bool too_large = !(sums.squares < huge);
+    if (scale == 1 && (too_large || (sums.squares < tiny && math::fabs(pivot) < small_pivot))) {
+      scale = too_large ? 1 / rescale : rescale;
+      unit = too_large ? rescale : 1 / rescale;
+    } else if (!recentred && drift * drift > T(0.875) * mean_square) {
+      pivot += drift * unit;
+      recentred = true;
+    } else {
+      const T variance = M::max(mean_square - drift * drift, T(0));
+      return {sums.count, pivot, drift * unit, math::sqrt(variance) * unit};
+    }
+  }
+}
+
+/// The maximum, kept finite so that subtracting it turns no infinity into NaN.
+template <class M, class T, class Source>
+KOKKOS_FORCEINLINE_FUNCTION T finite_maximum(const Source& source) {
+  constexpr auto largest = static_cast<T>(std::is_same_v<T, float> ? FLT_MAX : DBL_MAX);
+  return clamped<M>(Fold<M, Reducer::max>::template of<T>(source), -largest, largest);
+}
+
+template <class M, class T, class Source>
+KOKKOS_FORCEINLINE_FUNCTION Partial<T> exponentials_of(const Source& source) {
+  Partial<T> total{.value = finite_maximum<M, T>(source)};
+  source.for_each([&](const auto& part) {
+    total.count += count_of(part) * M::exp(value_of(part) - total.value);
   });
-  if (total.count == 0) return total;
-  const double share = 1 / total.count;
-  total.value *= share;
-  // A second sweep around the mean, so that a large mean cancels nothing.
-  double drift = 0;
-  for_each([&](const Summary& part) {
-    const double offset = part.value - total.value;
-    drift += part.count * offset;
-    total.variance += part.count * (part.variance + offset * offset);
-  });
-  drift *= share;
-  if (is_finite(drift)) total.value += drift;
-  total.variance = greater(total.variance * share - drift * drift, 0.0);
   return total;
 }
 
-/// Turns a finished summary into the values that later steps read.
-struct Statistic {
-  Reducer reducer = Reducer::sum;
-  double scale = 1;
-  double eps = 0;
-  TensorRef value{};
-  TensorRef inverse_deviation{};  ///< moments only
+template <class M, class T, class Source>
+KOKKOS_FORCEINLINE_FUNCTION Partial<T> summarise(Reducer reducer, const Source& source) {
+  if (reducer == Reducer::moments) return moments_of<M, T>(source);
+  if (reducer == Reducer::exponentials) return exponentials_of<M, T>(source);
+  return {.value = with_fold<M>(reducer,
+                                [&](auto fold) { return decltype(fold)::template of<T>(source); })};
+}
 
-  template <class T>
-  KOKKOS_FORCEINLINE_FUNCTION void write(const Summary& summary, int sample, int channel,
-                                         Index3 voxel) const {
-    *value.at<T>(sample, channel, voxel) = static_cast<T>(summary.value * scale);
-    if (inverse_deviation.data) {
-      *inverse_deviation.at<T>(sample, channel, voxel) =
-          static_cast<T>(1 / math::sqrt(summary.variance + eps));
+/// What softmax multiplies by. As in PyTorch, an infinite input makes all its results NaN.
+template <class T>
+KOKKOS_FORCEINLINE_FUNCTION T softmax_scale(T sum) {
+  return 1 / sum + sum * 0;
+}
+
+template <class T>
+KOKKOS_FORCEINLINE_FUNCTION T inverse_deviation(const Partial<T>& moments, T eps) {
+  return 1 / math::hypot(moments.deviation, math::sqrt(eps));
+}
+
+template <class T>
+KOKKOS_FORCEINLINE_FUNCTION void write_partial(T* aligned, const Partial<T>& partial) {
+  quad_at(aligned) = {{partial.count, partial.value, partial.drift, partial.deviation}};
+}
+
+/// What `write_partial` left in scratch, `stride` values apart, as a source.
+template <class T>
+struct PartialList {
+  const T* parts;
+  int stride;
+  int length;
+
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION T first() const {
+    return length > 0 ? parts[1] + parts[2] : 0;
+  }
+
+  template <class Body>
+  KOKKOS_FORCEINLINE_FUNCTION void for_each(const Body& body) const {
+    for (int i = 0; i < length; ++i) {
+      const Quad<T> quad = quad_at(parts + i * stride);
+      body(Partial<T>{quad.lane[0], quad.lane[1], quad.lane[2], quad.lane[3]});
     }
   }
 };

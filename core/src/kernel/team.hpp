@@ -6,20 +6,11 @@
 #include <string>
 #include <voxfuse/error.hpp>
 
-#include "kernel/compat.hpp"
+#include "kernel/machine.hpp"
 
 namespace voxfuse::detail {
 
-template <class ExecutionSpace>
-inline constexpr bool is_host =
-    Kokkos::SpaceAccessibility<ExecutionSpace, Kokkos::HostSpace>::accessible;
-
-inline constexpr int gpu_team_size = 128;
 inline constexpr int scratch_alignment = 16;
-
-/// A CPU core is a team of one. Results never depend on the team size.
-template <class ExecutionSpace>
-inline constexpr int team_size = is_host<ExecutionSpace> ? 1 : gpu_team_size;
 
 /// The scratch that one team can use.
 template <class ExecutionSpace>
@@ -42,10 +33,11 @@ template <int TeamsPerCore, class ExecutionSpace, class Kernel>
 void launch_teams(const std::string& label, const ExecutionSpace& exec, int teams,
                   int scratch_bytes, const Kernel& kernel) {
   if (teams == 0) return;
-  using Bounds = Kokkos::LaunchBounds<team_size<ExecutionSpace>, TeamsPerCore>;
+  constexpr int team_size = Machine<ExecutionSpace>::team_size;
+  using Bounds = Kokkos::LaunchBounds<team_size, TeamsPerCore>;
   // Without this hint, large arguments go through constant memory, which makes the host wait.
   using Hint = Kokkos::Experimental::WorkItemProperty::HintLightWeight_t;
-  Kokkos::TeamPolicy<ExecutionSpace, Bounds, Hint> policy(exec, teams, team_size<ExecutionSpace>);
+  Kokkos::TeamPolicy<ExecutionSpace, Bounds, Hint> policy(exec, teams, team_size);
   policy.set_scratch_size(0, Kokkos::PerTeam(scratch_bytes + scratch_alignment));
   Kokkos::parallel_for(label, policy, kernel);
 }
@@ -56,10 +48,10 @@ KOKKOS_FORCEINLINE_FUNCTION T* team_scratch(const Team& team, int bytes) {
 }
 
 /// Shares `count` items among the team. No barrier follows.
-template <class Team, class Body>
+template <class M, class Team, class Body>
 KOKKOS_FORCEINLINE_FUNCTION void for_each_item(const Team& team, int count, const Body& body) {
   VOXFUSE_KEEP_LOOP
-  for (int item = team.team_rank(); item < count; item += team.team_size()) body(item);
+  for (int item = team.team_rank(); item < count; item += M::team_size) body(item);
 }
 
 }  // namespace voxfuse::detail

@@ -1,8 +1,11 @@
-// Reduces a five-axis window of a stored tensor for each output: pools, and the reductions whose
-// axes a slice cannot serve.
+// Reduces a five-axis window of a stored tensor for each output, in double. It joins the partials
+// that slices left, and serves the pools and reductions that no slice can.
+//
+// Several lanes may share a window. Each leaves a partial in team scratch, and these join in order.
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
 #include "kernel/summary.hpp"
 #include "kernel/team.hpp"
@@ -15,55 +18,181 @@ struct WindowAxis {
   int size = 1;
   int stride = 1;
   int padding = 0;
-  int repeat = 1;  ///< neighbouring outputs with the same window, as the channels of a group
+  int copies = 1;  ///< neighbouring outputs that get each result, as the channels of a group
 };
 
-struct WindowArguments {
-  static constexpr int outputs_per_team = 128;
+/// What a finished summary is turned into.
+enum class Outcome {
+  value,        ///< the scaled sum, the extreme, the mean or logsumexp
+  centring,     ///< an `Affine` that subtracts the mean
+  normalising,  ///< an `Affine` for a norm, or for softmax through `Op::scaled_exp`
+};
 
-  TensorRef source{};
-  Statistic statistic{};
+struct Statistic {
+  Reducer reducer = Reducer::sum;
+  Outcome outcome = Outcome::value;
+  double scale = 1;
+  double eps = 0;
+};
+
+struct WindowTiling {
+  static constexpr int team_items = 128;
+  static constexpr int scratch_bytes = team_items * sizeof(Partial<double>);
+
   WindowAxis axes[5]{};
+  Divider outputs_along[5]{};
+  Divider lanes_along[5]{};
+  Divider lanes{};
+  Divider team_outputs{};
+  int copy_axis = 0;
+  bool of_partials = false;
   std::int64_t outputs = 0;
   int teams = 0;
 };
 
-template <class T>
-struct WindowKernel : WindowArguments {
-  template <class Team>
-  KOKKOS_FUNCTION void operator()(const Team& team) const {
-    for_each_item(team, outputs_per_team, [&](int item) {
-      const std::int64_t output = std::int64_t{team.league_rank()} * outputs_per_team + item;
-      if (output < outputs) reduce(output);
+struct WindowArguments {
+  WindowTiling tiling;
+  Statistic statistic;
+  TensorRef source;
+  TensorRef target;
+};
+
+/// One lane's share of a window, as a source. `Element` is T or Partial<T>.
+template <class Element>
+struct WindowShare {
+  const TensorRef& tensor;
+  const Divider (&lanes)[5];
+  int begin[5];
+  int end[5];
+
+  template <class T>
+  KOKKOS_FORCEINLINE_FUNCTION static double widen(T x) {
+    return x;
+  }
+  template <class T>
+  KOKKOS_FORCEINLINE_FUNCTION static Partial<double> widen(Partial<T> x) {
+    return {x.count, x.value, x.drift, x.deviation};
+  }
+
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION double first() const {
+    VOXFUSE_UNROLL
+    for (int i = 0; i < 5; ++i) {
+      if (begin[i] >= end[i]) return 0;
+    }
+    return value_of(*tensor.at<const Element>(begin[0], begin[1], {begin[2], begin[3], begin[4]}));
+  }
+
+  template <class Body>
+  KOKKOS_FORCEINLINE_FUNCTION void for_each(const Body& body) const {
+    const auto along = [&](int axis, const auto& inner) {
+      VOXFUSE_KEEP_LOOP
+      for (int i = begin[axis]; i < end[axis]; i += lanes[axis].divisor()) inner(i);
+    };
+    along(0, [&](int n) {
+      along(1, [&](int c) {
+        along(2, [&](int d) {
+          along(3, [&](int h) { for_row(tensor.at<const Element>(n, c, {d, h, 0}), body); });
+        });
+      });
     });
   }
 
-  KOKKOS_FORCEINLINE_FUNCTION void reduce(std::int64_t output) const {
-    int index[5];
-    int begin[5];
-    int end[5];
+  template <class Body>
+  KOKKOS_FORCEINLINE_FUNCTION void for_row(const Element* row, const Body& body) const {
+    const int step = lanes[4].divisor();
+    int w = begin[4];
+    // Four loads in flight, for the long rows of partials.
+    VOXFUSE_KEEP_LOOP
+    for (; w + 3 * step < end[4]; w += 4 * step) {
+      Element loaded[4];
+      VOXFUSE_UNROLL
+      for (int i = 0; i < 4; ++i) loaded[i] = row[stride_times(w + i * step, tensor.w)];
+      VOXFUSE_UNROLL
+      for (const Element& element : loaded) body(widen(element));
+    }
+    VOXFUSE_KEEP_LOOP
+    for (; w < end[4]; w += step) body(widen(row[stride_times(w, tensor.w)]));
+  }
+};
+
+template <class M, class T>
+struct WindowKernel : WindowArguments {
+  template <class Team>
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(const Team& team) const {
+    auto* const partials = team_scratch<double>(team, WindowTiling::scratch_bytes);
+    const int lanes = tiling.lanes.divisor();
+    const std::int64_t first = std::int64_t{team.league_rank()} * tiling.team_outputs.divisor();
+    const auto outputs = static_cast<int>(
+        lesser<std::int64_t>(tiling.outputs - first, tiling.team_outputs.divisor()));
+    for_each_item<M>(team, WindowTiling::team_items, [&](int item) {
+      // Neighbouring threads should read neighbours along w.
+      const bool shares_rows = tiling.lanes_along[4].divisor() > 1;
+      const Division parts = shares_rows ? tiling.lanes(item) : tiling.team_outputs(item);
+      const int output = shares_rows ? parts.quotient : parts.remainder;
+      const int lane = shares_rows ? parts.remainder : parts.quotient;
+      if (output >= outputs) return;
+      write_partial(partials + 4 * (output * lanes + lane),
+                    tiling.of_partials ? reduce<Partial<T>>(first + output, lane)
+                                       : reduce<T>(first + output, lane));
+    });
+    M::barrier(team);
+    for_each_item<M>(team, outputs, [&](int output) {
+      const PartialList<double> list{partials + 4 * output * lanes, 4, lanes};
+      write(first + output, summarise<M, double>(statistic.reducer, list));
+    });
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION void locate(std::int64_t output, int (&index)[5]) const {
     VOXFUSE_UNROLL
     for (int i = 4; i >= 0; --i) {
-      const WindowAxis& axis = axes[i];
-      index[i] = static_cast<int>(output % axis.outputs);
-      output /= axis.outputs;
-      const int first = index[i] / axis.repeat * axis.stride - axis.padding;
-      begin[i] = greater(first, 0);
-      end[i] = lesser(first + axis.size, axis.extent);
+      const Divider& outputs = tiling.outputs_along[i];
+      const std::int64_t rest = output <= INT32_MAX ? outputs(static_cast<int>(output)).quotient
+                                                    : output / outputs.divisor();
+      index[i] = static_cast<int>(output - rest * outputs.divisor());
+      output = rest;
     }
-    const Summary summary = merge(statistic.reducer, [&](const auto& take) {
-      for (int n = begin[0]; n < end[0]; ++n) {
-        for (int c = begin[1]; c < end[1]; ++c) {
-          for (int d = begin[2]; d < end[2]; ++d) {
-            for (int h = begin[3]; h < end[3]; ++h) {
-              const T* row = source.at<const T>(n, c, {d, h, 0});
-              for (int w = begin[4]; w < end[4]; ++w) take(Summary{1, row[w * source.w], 0});
-            }
-          }
-        }
+  }
+
+  template <class Element>
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Partial<double> reduce(std::int64_t output,
+                                                                   int lane) const {
+    int index[5];
+    locate(output, index);
+    WindowShare<Element> share{source, tiling.lanes_along, {}, {}};
+    VOXFUSE_UNROLL
+    for (int i = 4; i >= 0; --i) {
+      const WindowAxis& axis = tiling.axes[i];
+      const int start = index[i] * axis.stride - axis.padding;
+      share.begin[i] = greater(start, 0) + tiling.lanes_along[i].peel(lane);
+      share.end[i] = lesser(start + axis.size, axis.extent);
+    }
+    return summarise<M, double>(statistic.reducer, share);
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION void write(std::int64_t output, const Partial<double>& total) const {
+    const bool exponentials = statistic.reducer == Reducer::exponentials;
+    const double centre = total.value + total.drift;
+    double result = 1;
+    if (statistic.outcome == Outcome::value) {
+      result = exponentials ? centre + math::log(total.count) : centre * statistic.scale;
+    } else if (statistic.outcome == Outcome::normalising) {
+      result = exponentials ? softmax_scale(total.count) : inverse_deviation(total, statistic.eps);
+    }
+    int index[5];
+    locate(output, index);
+    VOXFUSE_KEEP_LOOP
+    for (int copy = 0; copy < tiling.axes[tiling.copy_axis].copies; ++copy) {
+      const auto at = [&](int i) {
+        return index[i] * tiling.axes[i].copies + (i == tiling.copy_axis ? copy : 0);
+      };
+      const Index3 voxel{at(2), at(3), at(4)};
+      if (statistic.outcome == Outcome::value) {
+        *target.at<T>(at(0), at(1), voxel) = static_cast<T>(result);
+      } else {
+        *target.at<Affine<T>>(at(0), at(1), voxel) = {static_cast<T>(-centre),
+                                                      static_cast<T>(result), T(-0.0), 0};
       }
-    });
-    statistic.write<T>(summary, index[0], index[1], {index[2], index[3], index[4]});
+    }
   }
 };
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 #include <exception>
+#include <utility>
 #include <voxfuse/error.hpp>
 
 #include "layout.hpp"
@@ -29,8 +30,8 @@ void check_same_steps(const char* argument, const Tail& tail,
   for (std::size_t position = 0; position < planned.size(); ++position) {
     const Step& step = steps_of(tail)[position];
     if (signature_of(step) != planned[position]) {
-      throw Error(argument, text("step ", position + 1, " (", name_of(step),
-                                 ") differs from the planned one in more than its Views' values"));
+      throw Error(argument, text(place_of(steps_of(tail), position),
+                                 " differs from the planned one in more than its Views' values"));
     }
   }
 }
@@ -73,13 +74,17 @@ Constants::Constants(const Device& device, const Schedule& schedule, const Recip
       schedule_(schedule),
       head_signatures_(signatures_of(recipe.head)),
       tail_signatures_(signatures_of(recipe.tail)),
-      operands_(allocate(device, "operands", schedule.constant_bytes)) {
+      operands_(allocate(device, "operands", schedule.constant_bytes + table_bytes(schedule))) {
   if (recipe.convolution) {
     weight_shape_ = weight_of(*recipe.convolution).shape();
     bias_shape_ = shape_text(bias_of(*recipe.convolution));
-    set_weights(weight_of(*recipe.convolution), bias_of(*recipe.convolution));
+    copy_weights(weight_of(*recipe.convolution), bias_of(*recipe.convolution));
   }
   set_operands(recipe.head, recipe.tail);
+}
+
+std::size_t Constants::bytes() const {
+  return packed_bytes_ + schedule_.constant_bytes + table_bytes(schedule_);
 }
 
 void Constants::set_weights(const Tensor& weight, const Tensor& bias) {
@@ -91,8 +96,14 @@ void Constants::set_weights(const Tensor& weight, const Tensor& bias) {
   if (shape_text(bias) != bias_shape_) {
     throw Error("bias", text("is ", shape_text(bias), "; the plan's is ", bias_shape_));
   }
+  copy_weights(weight, bias);
+  fold();
+}
+
+void Constants::copy_weights(const Tensor& weight, const Tensor& bias) {
   const std::vector<std::byte> packed = schedule_.chosen.engine->pack(values_of(weight));
   if (!packed_) packed_ = allocate(device_, "weight", packed.size());
+  packed_bytes_ = packed.size();
   device_.upload(packed_.get(), packed);
   for (const Buffer& buffer : schedule_.buffers) {
     if (buffer.home == Buffer::Home::constant &&
@@ -112,6 +123,13 @@ void Constants::set_operands(const Tail& head, const Tail& tail) {
              values_of(steps_of(list == ConstantSource::List::head ? head : tail)[step], role));
     }
   }
+  fold();
+}
+
+void Constants::fold() {
+  std::byte* const tables = operands_.get() + schedule_.constant_bytes;
+  folded_ = fold_constants(schedule_, channel_values_, tables);
+  if (!folded_.tables.empty()) device_.upload(tables, folded_.tables);
 }
 
 std::vector<double> Constants::values_of(const Tensor& tensor) const {
@@ -133,11 +151,13 @@ std::vector<double> Constants::values_of(const Step& step, ConstantSource::Role 
   return values;
 }
 
-void Constants::upload(const Buffer& buffer, const std::vector<double>& values) const {
+void Constants::upload(const Buffer& buffer, std::vector<double> values) {
   if (values.empty()) return;
   std::vector<std::byte> bytes;
   append_values(bytes, values, buffer.spec.type);
   device_.upload(at(buffer), bytes);
+  const auto index = static_cast<int>(&buffer - schedule_.buffers.data());
+  if (is_folded(schedule_, index)) channel_values_[index] = std::move(values);
 }
 
 }  // namespace voxfuse::detail

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "plan/folding.hpp"
 #include "plan/planner.hpp"
 #include "step.hpp"
 
@@ -23,6 +24,8 @@ class Constants {
   void set_weights(const Tensor& weight, const Tensor& bias);
   void set_operands(const Tail& head, const Tail& tail);
 
+  [[nodiscard]] std::size_t bytes() const;
+  [[nodiscard]] const Folded& folded() const { return folded_; }
   [[nodiscard]] const std::byte* packed_weights() const { return packed_.get(); }
   [[nodiscard]] std::byte* at(const Buffer& buffer) const {
     return operands_.get() + buffer.offset;
@@ -31,7 +34,9 @@ class Constants {
  private:
   [[nodiscard]] std::vector<double> values_of(const Tensor& tensor) const;
   [[nodiscard]] std::vector<double> values_of(const Step& step, ConstantSource::Role role) const;
-  void upload(const Buffer& buffer, const std::vector<double>& values) const;
+  void copy_weights(const Tensor& weight, const Tensor& bias);
+  void upload(const Buffer& buffer, std::vector<double> values);
+  void fold();
 
   const Device& device_;
   const Schedule& schedule_;
@@ -40,7 +45,10 @@ class Constants {
   std::vector<std::string> head_signatures_;
   std::vector<std::string> tail_signatures_;
   std::shared_ptr<std::byte> packed_;
+  std::size_t packed_bytes_ = 0;
   std::shared_ptr<std::byte> operands_;
+  ChannelValues channel_values_;
+  Folded folded_;
 };
 
 }  // namespace voxfuse::detail

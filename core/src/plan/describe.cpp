@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <iomanip>
-#include <set>
 
+#include "plan/folding.hpp"
 #include "plan/planner.hpp"
 #include "text.hpp"
 
@@ -27,30 +27,46 @@ std::string layer_text(const Geometry& geometry) {
               triple_text(geometry.along(&AxisGeometry::dilation)), ", groups ", geometry.groups);
 }
 
-std::string pass_text(const Schedule& schedule, const Pass& pass) {
-  // In the order of Pass::work.
-  std::string line = std::array{"convolve", "load", "merge partials", "window"}[pass.work.index()];
+std::string reducer_name(Reducer reducer) {
+  // In the order of Reducer.
+  return std::array{"sum", "max", "min", "moments",
+                    "exponentials"}[static_cast<std::size_t>(reducer)];
+}
+
+std::string work_text(const Pass& pass) {
+  const auto* windows = std::get_if<WindowTiling>(&pass.work);
+  if (windows) return windows->of_partials ? "merge partials" : "load windows";
+  return std::holds_alternative<Convolve>(pass.work) ? "convolve" : "load";
+}
+
+std::string pass_text(const Schedule& schedule, const Pass& pass,
+                      const std::vector<PlannedStep>& steps) {
+  std::string line = work_text(pass);
   const auto target = [&](const Use& use) {
     return schedule.buffers[use.buffer].home == Buffer::Home::output ? "output" : "workspace";
   };
-  for (const PlannedStep& step : pass.steps) line += " | " + step.label;
+  for (const PlannedStep& step : steps) line += " | " + step.label;
   if (pass.store) line += text(" | store to ", target(pass.store));
-  if (pass.reduced) line += text(" | ", pass.reduction, " to ", target(pass.reduced));
-
-  std::set<int> read{pass.source.buffer};
-  for (const PlannedStep& step : pass.steps) read.insert(step.operand.buffer);
-  const auto bytes = [&](const std::set<int>& buffers) {
-    std::size_t total = 0;
-    for (const int buffer : buffers) total += buffer < 0 ? 0 : schedule.buffers[buffer].bytes();
-    return size_text(total);
-  };
-  return text(line, " (reads ", bytes(read), ", writes ",
-              bytes({pass.store.buffer, pass.reduced.buffer, pass.inverse_deviation.buffer}), ')');
+  if (pass.pooled) {
+    const Pooling& pool = pass.pooling;
+    line += text(" | ", reducer_name(pool.reducer), " in windows of ",
+                 triple_text({pool.d.size.divisor(), pool.h.size.divisor(), pool.w.size.divisor()}),
+                 " to ", target(pass.pooled));
+  }
+  if (pass.reduced) {
+    // In the order of Across.
+    const std::array across{"", " across channels", " across voxels"};
+    line += text(" | ", reducer_name(pass.statistic.reducer),
+                 across[static_cast<std::size_t>(pass.across)], " to ", target(pass.reduced));
+  }
+  return text(line, " (reads ", size_text(schedule.bytes_of(pass.reads())), ", writes ",
+              size_text(schedule.bytes_of(pass.writes())), ')');
 }
 
 }  // namespace
 
-std::string describe(const Schedule& schedule, const Device& device) {
+std::string describe(const Schedule& schedule, const Folded& folded, const Device& device,
+                     bool ends_with_functor) {
   std::string lines = text(to_string(schedule.input.type), ' ', schedule.input.shape, " -> ",
                            schedule.output_shape, " on ", device.name(), '\n');
   if (schedule.geometry) {
@@ -59,8 +75,16 @@ std::string describe(const Schedule& schedule, const Device& device) {
     for (const std::string& reason : schedule.chosen.reasons) lines += text("  ", reason, '\n');
   }
   for (std::size_t pass = 0; pass < schedule.passes.size(); ++pass) {
-    lines += text("pass ", pass + 1, ": ", pass_text(schedule, schedule.passes[pass]), '\n');
+    lines += text("pass ", pass + 1, ": ",
+                  pass_text(schedule, schedule.passes[pass], folded.steps[pass]), '\n');
   }
+  if (ends_with_functor) {
+    const std::string bytes = size_text(static_cast<std::size_t>(schedule.output_shape.elements()) *
+                                        size_of(schedule.input.type));
+    lines += text("pass ", schedule.passes.size() + 1, ": load | the caller's functor | store to ",
+                  "output (reads ", bytes, ", writes ", bytes, ")\n");
+  }
+  for (const std::string& note : folded.notes) lines += note + '\n';
   for (const std::string& decision : schedule.decisions) lines += decision + '\n';
   return lines + text("workspace: ", size_text(schedule.workspace_bytes), '\n');
 }

@@ -3,6 +3,7 @@
 #include <utility>
 #include <voxfuse/error.hpp>
 
+#include "layout.hpp"
 #include "text.hpp"
 
 namespace voxfuse::detail {
@@ -46,9 +47,14 @@ void Executor::take_workspace(const Workspace& workspace) {
   lent_workspace_ = {.spec = row_major(type, {elements}), .data = workspace.data()};
 }
 
+std::string Executor::describe() const {
+  return detail::describe(schedule_, constants_.folded(), *device_, functor_pass_ != nullptr);
+}
+
 void Executor::enqueue(const Arguments& arguments) const {
   check_arguments(*device_, schedule_, planned_output_, lent_workspace_, arguments);
-  for (const Pass& pass : schedule_.passes) launch(pass, arguments);
+  for (std::size_t pass = 0; pass < schedule_.passes.size(); ++pass) launch(pass, arguments);
+  if (functor_pass_) functor_pass_(walk_of(arguments.output));
 }
 
 TensorRef Executor::resolve(const Use& use, const Arguments& arguments) const {
@@ -82,45 +88,40 @@ TensorRef Executor::resolve(const Use& use, const Arguments& arguments) const {
   return {const_cast<void*>(data), stride(0), stride(1), stride(2), stride(3), stride(4)};
 }
 
-Program Executor::program_of(const Pass& pass, const Arguments& arguments) const {
-  Program program{.register_steps = pass.register_steps,
-                  .store = resolve(pass.store, arguments),
+Program Executor::program_of(std::size_t index, const Arguments& arguments) const {
+  const Pass& pass = schedule_.passes[index];
+  Program program{.store = resolve(pass.store, arguments),
+                  .pooling = pass.pooling,
                   .across = pass.across,
-                  .reducer = pass.reducer,
-                  .scale = Number(pass.scale),
+                  .reducer = pass.statistic.reducer,
+                  .scale = Number(pass.statistic.scale),
                   .reduced = resolve(pass.reduced, arguments)};
-  for (const PlannedStep& step : pass.steps) {
+  program.pooling.target = resolve(pass.pooled, arguments);
+  // A pass with no convolution has no accumulators.
+  bool in_registers = std::holds_alternative<Convolve>(pass.work);
+  for (const PlannedStep& step : constants_.folded().steps[index]) {
     Instruction& instruction = program.instructions[program.steps++];
     instruction = step.instruction;
-    instruction.operand = resolve(step.operand, arguments);
+    if (step.operand) instruction.operand = resolve(step.operand, arguments);
+    in_registers = in_registers && suits_registers(instruction.op);
+    if (in_registers) ++program.register_steps;
   }
   return program;
 }
 
-void Executor::launch(const Pass& pass, const Arguments& arguments) const {
+void Executor::launch(std::size_t index, const Arguments& arguments) const {
+  const Pass& pass = schedule_.passes[index];
   const ElementType type = schedule_.input.type;
   const TensorRef source = resolve(pass.source, arguments);
-  const auto bind = [&](Statistic& statistic) {
-    statistic.value = resolve(pass.reduced, arguments);
-    statistic.inverse_deviation = resolve(pass.inverse_deviation, arguments);
-  };
-  if (const auto* tiling = std::get_if<MapTiling>(&pass.work)) {
-    device_->launch(type, MapArguments{*tiling, source, program_of(pass, arguments)});
-  } else if (const auto* planned_merge = std::get_if<MergeArguments>(&pass.work)) {
-    MergeArguments merge = *planned_merge;
-    merge.partials = source;
-    bind(merge.statistic);
-    device_->launch(type, merge);
-  } else if (const auto* planned_window = std::get_if<WindowArguments>(&pass.work)) {
-    WindowArguments window = *planned_window;
-    window.source = source;
-    bind(window.statistic);
-    device_->launch(type, window);
-  } else {
-    const Geometry& geometry = *schedule_.geometry;
+  if (const auto* map = std::get_if<MapTiling>(&pass.work)) {
+    device_->launch(type, MapArguments{*map, source, program_of(index, arguments)});
+  } else if (const auto* windows = std::get_if<WindowTiling>(&pass.work)) {
+    device_->launch(
+        type, WindowArguments{*windows, pass.statistic, source, resolve(pass.reduced, arguments)});
+  } else if (const auto& geometry = schedule_.geometry) {
     schedule_.chosen.engine->launch(constants_.packed_weights(),
-                                    {source, geometry.input(), geometry.padding_mode},
-                                    program_of(pass, arguments));
+                                    {source, geometry->input(), geometry->padding_mode},
+                                    program_of(index, arguments));
   }
 }
 

@@ -3,6 +3,8 @@
 
 #include <memory>
 #include <optional>
+#include <string>
+#include <utility>
 
 #include "plan/arguments.hpp"
 #include "plan/constants.hpp"
@@ -19,17 +21,19 @@ class Executor {
   /// Waits, since passes may still use the memory.
   ~Executor();
 
-  [[nodiscard]] const Device& device() const { return *device_; }
   [[nodiscard]] const Schedule& schedule() const { return schedule_; }
   [[nodiscard]] Constants& constants() { return constants_; }
 
+  [[nodiscard]] std::string describe() const;
+
+  void end_with(FunctorPass pass) { functor_pass_ = std::move(pass); }
   void enqueue(const Arguments& arguments) const;
 
  private:
   void take_workspace(const Workspace& workspace);
   [[nodiscard]] TensorRef resolve(const Use& use, const Arguments& arguments) const;
-  [[nodiscard]] Program program_of(const Pass& pass, const Arguments& arguments) const;
-  void launch(const Pass& pass, const Arguments& arguments) const;
+  [[nodiscard]] Program program_of(std::size_t index, const Arguments& arguments) const;
+  void launch(std::size_t index, const Arguments& arguments) const;
 
   std::shared_ptr<const Device> device_;
   Schedule schedule_;
@@ -37,6 +41,7 @@ class Executor {
   Constants constants_;
   std::shared_ptr<std::byte> workspace_;
   Borrowed lent_workspace_;
+  FunctorPass functor_pass_;
 };
 
 }  // namespace voxfuse::detail

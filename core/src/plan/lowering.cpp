@@ -25,6 +25,21 @@ Value on_axes(const Value& value, const std::vector<int>& axes) {
   return moved;
 }
 
+bool reads(const Step& step, const std::string& name) {
+  const auto* saved = std::get_if<Saved>(&step.by.value());
+  return saved && saved->name == name;
+}
+
+/// Whether only pointwise steps come before the last one that reads this name.
+bool is_read_soon(const std::string& name, std::span<const Step> later) {
+  const auto far = std::find_if_not(later.begin(), later.end(), is_pointwise);
+  const auto reads_name = [&](const Step& step) { return reads(step, name); };
+  const auto near =
+      later.begin() + std::min<std::ptrdiff_t>(far - later.begin(), max_instructions / 2);
+  return std::any_of(later.begin(), near, reads_name) &&
+         std::none_of(near, later.end(), reads_name);
+}
+
 }  // namespace
 
 Lowering::Lowering(Schedule& schedule, PassBuilder& builder, const Tail& head, const Tail& tail)
@@ -38,15 +53,16 @@ Lowering::Lowering(Schedule& schedule, PassBuilder& builder, const Tail& head, c
 
 void Lowering::run(ConstantSource::List list, const Tail& steps, Value& value) {
   list_ = list;
-  for (position_ = 0; position_ < steps.size(); ++position_) {
-    step_ = &steps_of(steps)[position_];
+  steps_ = steps_of(steps);
+  for (position_ = 0; position_ < steps_.size(); ++position_) {
+    step_ = &steps_[position_];
     lower(value);
   }
 }
 
 void Lowering::refuse(const std::string& reason) const {
   throw Error(list_ == ConstantSource::List::head ? "head" : "tail",
-              text("step ", position_ + 1, " (", name_of(*step_), ") ", reason));
+              text(place_of(steps_, position_), ' ', reason));
 }
 
 void Lowering::lower(Value& value) {
@@ -79,11 +95,11 @@ void Lowering::lower(Value& value) {
     case StepKind::logsumexp:
       return reduction(value);
     case StepKind::softmax:
-      return softmax(value);
-    case StepKind::subtract_mean: {
-      const Value mean = builder_.moments(value, span_over(named_axes(value)), 0).mean;
-      return builder_.combine(value, Op::subtract, mean, "subtract mean");
-    }
+      return builder_.standardise(value, {Reducer::exponentials, Outcome::normalising},
+                                  span_over(named_axes(value)));
+    case StepKind::subtract_mean:
+      return builder_.standardise(value, {Reducer::moments, Outcome::centring},
+                                  span_over(named_axes(value)));
     case StepKind::layer_norm:
       return normalise(value, span_over(named_axes(value)), named_axes(value));
     case StepKind::instance_norm:
@@ -95,14 +111,16 @@ void Lowering::lower(Value& value) {
       if (step.name.empty() || step.name == "conv") {
         refuse(text("has the name \"", step.name, "\"; it must not be empty or \"conv\""));
       }
-      return save(step.name, value);
+      return save(step.name, value, steps_.subspan(position_ + 1));
   }
 }
 
-void Lowering::save(const std::string& name, Value& value) {
+void Lowering::save(const std::string& name, Value& value, std::span<const Step> later) {
   if (!names_read_.contains(name)) return;
-  builder_.store(value);
-  saved_[name] = value;
+  const bool stays_in_registers = !value.in_memory() && is_read_soon(name, later);
+  if (!stays_in_registers) builder_.store(value);
+  SavedValue& saved = saved_[name] = {value};
+  if (stays_in_registers) saved.kept = builder_.keep(value);
 }
 
 Value Lowering::constant(ConstantSource source, const Shape& shape, const std::vector<int>& axes) {
@@ -118,9 +136,16 @@ void Lowering::arithmetic(Value& value, Op op) {
   if (const auto* number = std::get_if<double>(&step_->by.value())) {
     builder_.apply(value,
                    {text(name_of(*step_), ' ', *number), {.op = op, .first = Number(*number)}});
-  } else {
-    builder_.combine(value, op, operand_for(value), name_of(*step_));
+    return;
   }
+  if (const auto* name = std::get_if<Saved>(&step_->by.value())) {
+    const auto saved = saved_.find(name->name);
+    if (saved != saved_.end() && saved->second.kept != 0 &&
+        builder_.combine_kept(value, op, saved->second.kept, name_of(*step_) + " kept")) {
+      return;
+    }
+  }
+  builder_.combine(value, op, operand_for(value), name_of(*step_));
 }
 
 void Lowering::activation(Value& value) {
@@ -131,19 +156,16 @@ void Lowering::activation(Value& value) {
     refuse("is no activation; the names are " + list);
   }
   if (step_->name == "relu") return clamp(value, 0, unbounded);
-  function(value, step_->name);
+  const auto& functions = Functions::names;
+  const auto index = static_cast<int>(std::find(functions.begin(), functions.end(), step_->name) -
+                                      functions.begin());
+  builder_.apply(value, {step_->name, {.op = Op::function, .function = index}});
 }
 
 void Lowering::clamp(Value& value, double low, double high) {
   if (std::isnan(low) || std::isnan(high)) refuse("has a bound that is NaN");
   builder_.apply(value, {text("clamp [", low, ", ", high, ']'),
                          {.op = Op::clamp, .first = Number(low), .second = Number(high)}});
-}
-
-void Lowering::function(Value& value, std::string_view name) {
-  const auto& names = Functions::names;
-  const auto index = static_cast<int>(std::find(names.begin(), names.end(), name) - names.begin());
-  builder_.apply(value, {std::string(name), {.op = Op::function, .function = index}});
 }
 
 Value Lowering::operand_for(const Value& value) {
@@ -159,7 +181,9 @@ Value Lowering::operand_for(const Value& value) {
   const std::string& name = std::get<Saved>(by).name;
   const auto saved = saved_.find(name);
   if (saved == saved_.end()) refuse(text("reads \"", name, "\", which nothing before it saves"));
-  return on_axes(saved->second, broadcast_axes(value, saved->second.shape()));
+  Value& earlier = saved->second.value;
+  builder_.store(earlier);
+  return on_axes(earlier, broadcast_axes(value, earlier.shape()));
 }
 
 Value Lowering::input_operand(const Input& input, const std::vector<int>& axes) {

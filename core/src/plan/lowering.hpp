@@ -3,6 +3,7 @@
 
 #include <map>
 #include <set>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -16,12 +17,17 @@ class Lowering {
   Lowering(Schedule& schedule, PassBuilder& builder, const Tail& head, const Tail& tail);
 
   void run(ConstantSource::List list, const Tail& steps, Value& value);
-  /// Keeps the value in memory under this name, if any step reads it.
-  void save(const std::string& name, Value& value);
+  /// Keeps the value under this name, if any step reads it. `later` are the steps that follow.
+  void save(const std::string& name, Value& value, std::span<const Step> later);
   Value constant(ConstantSource source, const Shape& shape, const std::vector<int>& axes);
 
  private:
   using Role = ConstantSource::Role;
+
+  struct SavedValue {
+    Value value;
+    int kept = 0;  ///< its number, if it was left in registers
+  };
 
   void lower(Value& value);
   [[noreturn]] void refuse(const std::string& reason) const;
@@ -30,15 +36,14 @@ class Lowering {
   void arithmetic(Value& value, Op op);
   void activation(Value& value);
   void clamp(Value& value, double low, double high);
-  void function(Value& value, std::string_view name);
   Value operand_for(const Value& value);
   Value input_operand(const Input& input, const std::vector<int>& axes);
   [[nodiscard]] std::vector<int> broadcast_axes(const Value& value, const Shape& operand) const;
 
   // lowering_reductions.cpp
+  [[nodiscard]] PerAxis<WindowAxis> pool_window(const Value& value) const;
   void pool(Value& value, Reducer reducer);
   void reduction(Value& value);
-  void softmax(Value& value);
   void channel_norm(Value& value);
   void normalise(Value& value, const Span& span, const std::vector<int>& parameter_axes);
   void parameter(Value& value, Op op, Role role, const Tensor& tensor, const std::string& name,
@@ -48,9 +53,10 @@ class Lowering {
   Schedule& schedule_;
   PassBuilder& builder_;
   std::set<std::string> names_read_;
-  std::map<std::string, Value> saved_;
+  std::map<std::string, SavedValue> saved_;
   ConstantSource::List list_ = ConstantSource::List::tail;
   std::size_t position_ = 0;
+  std::span<const Step> steps_;
   const Step* step_ = nullptr;
 };
 

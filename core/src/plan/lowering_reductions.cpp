@@ -1,7 +1,6 @@
 // The steps that look at more than one element: pools, reductions, softmax and norms.
 #include <algorithm>
 #include <cmath>
-#include <limits>
 
 #include "plan/lowering.hpp"
 #include "text.hpp"
@@ -26,7 +25,7 @@ std::vector<int> Lowering::named_axes(const Value& value) const {
   return axes;
 }
 
-void Lowering::pool(Value& value, Reducer reducer) {
+PerAxis<WindowAxis> Lowering::pool_window(const Value& value) const {
   const Triple size = step_->kernel_size;
   const Triple stride = step_->pool.stride.value_or(size);
   const Triple padding = step_->pool.padding;
@@ -35,7 +34,6 @@ void Lowering::pool(Value& value, Reducer reducer) {
   for (int axis = 0; axis < axis_count; ++axis) {
     window[axis] = {.extent = value.extents[axis], .outputs = value.extents[axis]};
   }
-  double elements = 1;
   for (std::size_t i = 0; i < 3; ++i) {
     if (size[i] < 1 || size[i] > max_extent) {
       refuse(text("has kernel_size ", size, "; each value must be from 1 to ", max_extent));
@@ -56,8 +54,32 @@ void Lowering::pool(Value& value, Reducer reducer) {
     axis.size = static_cast<int>(size[i]);
     axis.stride = static_cast<int>(stride[i]);
     axis.padding = static_cast<int>(padding[i]);
-    elements *= axis.size;
   }
+  return window;
+}
+
+void Lowering::pool(Value& value, Reducer reducer) {
+  const auto tiles = [](const Step& step) {
+    return step.pool.stride.value_or(step.kernel_size) == step.kernel_size &&
+           step.pool.padding == Triple(0);
+  };
+  PerAxis<WindowAxis> window = pool_window(value);
+  // Pools of one kind whose windows tile the volume make one pool with larger windows.
+  while (position_ + 1 < steps_.size() && steps_[position_ + 1].kind == step_->kind &&
+         tiles(*step_) && tiles(steps_[position_ + 1])) {
+    Value pooled{.axes = value.axes};
+    for (int axis = 0; axis < axis_count; ++axis) pooled.extents[axis] = window[axis].outputs;
+    step_ = &steps_[++position_];
+    const PerAxis<WindowAxis> next = pool_window(pooled);
+    for (int axis = 0; axis < axis_count; ++axis) {
+      window[axis].outputs = next[axis].outputs;
+      window[axis].stride = window[axis].size *= next[axis].size;
+    }
+    schedule_.decisions.push_back(
+        text("folded ", place_of(steps_, position_), " into the pool before it"));
+  }
+  double elements = 1;
+  for (const WindowAxis& axis : window) elements *= axis.size;
   value = builder_.pool(value, reducer, window, reducer == Reducer::sum ? 1 / elements : 1);
 }
 
@@ -69,32 +91,12 @@ void Lowering::reduction(Value& value) {
     value = builder_.reduce(value, Reducer::sum, span,
                             kind == StepKind::mean ? mean_scale(value, axes) : 1);
   } else if (kind == StepKind::logsumexp) {
-    // An infinite shift would turn the infinite result into NaN.
-    const double largest = schedule_.input.type == ElementType::float32
-                               ? std::numeric_limits<float>::max()
-                               : std::numeric_limits<double>::max();
-    Value shift = builder_.statistic(value, Reducer::max, span);
-    clamp(shift, -largest, largest);
-    builder_.store(shift);
-    builder_.combine(value, Op::subtract, shift, "subtract max");
-    function(value, "exp");
-    value = builder_.reduce(value, Reducer::sum, span);
-    function(value, "log");
-    builder_.combine(value, Op::add, shift, "add max");
+    value = builder_.reduce(value, Reducer::exponentials, span);
   } else {
     if (span.over[n_axis] && value.extents[n_axis] == 0) refuse("is over an empty batch");
     value = builder_.reduce(value, kind == StepKind::max ? Reducer::max : Reducer::min, span);
   }
   if (!step_->keepdim) std::erase_if(value.axes, [&](int axis) { return span.over[axis]; });
-}
-
-void Lowering::softmax(Value& value) {
-  const Span span = span_over(named_axes(value));
-  builder_.combine(value, Op::subtract, builder_.statistic(value, Reducer::max, span),
-                   "subtract max");
-  function(value, "exp");
-  builder_.combine(value, Op::divide, builder_.statistic(value, Reducer::sum, span),
-                   "divide by sum");
 }
 
 /// As in PyTorch, these norms take the first axis for samples and the second for channels.
@@ -133,9 +135,7 @@ void Lowering::normalise(Value& value, const Span& span, const std::vector<int>&
     parameter(value, Op::multiply, Role::running_inverse_deviation, step.running_var, "running_var",
               parameter_axes);
   } else {
-    const Moments moments = builder_.moments(value, span, step.norm.eps);
-    builder_.combine(value, Op::subtract, moments.mean, "subtract mean");
-    builder_.combine(value, Op::multiply, moments.inverse_deviation, "divide by deviation");
+    builder_.standardise(value, {Reducer::moments, Outcome::normalising, 1, step.norm.eps}, span);
   }
   if (step.norm.weight) {
     parameter(value, Op::multiply, Role::weight, step.norm.weight, "weight", parameter_axes);

@@ -1,18 +1,22 @@
-// Buffers, pointwise steps and stores. Reductions are in pass_builder_reductions.cpp.
+// Buffers, pointwise steps, and when a value goes to memory.
 #include "plan/pass_builder.hpp"
 
 #include <algorithm>
 #include <utility>
 
-#include "kernel/interpreter.hpp"
 #include "layout.hpp"
+#include "text.hpp"
 
 namespace voxfuse::detail {
 namespace {
 
-bool varies_by_voxel(const Use& use) {
-  return std::any_of(use.axes.begin() + d_axis, use.axes.end(),
-                     [](int axis) { return axis != Use::broadcast; });
+Demands demands_of(const Value& value) {
+  Demands demands;
+  for (const PlannedStep& step : value.pending) {
+    if (!is_line(step.instruction.op)) continue;
+    (step.instruction.along_row ? demands.whole_rows : demands.whole_channels) = true;
+  }
+  return demands;
 }
 
 Shape to_shape(const PerAxis<int>& extents) {
@@ -27,6 +31,12 @@ Shape Value::shape() const {
   return result;
 }
 
+Value with_steps_after_checkpoint(Value source, const Value& value) {
+  const auto done = static_cast<std::ptrdiff_t>(value.checkpoint ? value.checkpoint->steps : 0);
+  source.pending.assign(value.pending.begin() + done, value.pending.end());
+  return source;
+}
+
 Value PassBuilder::adopt(Buffer buffer, const std::vector<int>& axes) {
   Value value{.source = {.buffer = static_cast<int>(schedule_.buffers.size())}, .axes = axes};
   for (std::size_t position = 0; position < axes.size(); ++position) {
@@ -39,32 +49,90 @@ Value PassBuilder::adopt(Buffer buffer, const std::vector<int>& axes) {
 }
 
 Value PassBuilder::temporary(const Value& like, const PerAxis<int>& extents,
-                             std::size_t element_bytes) {
+                             int values_per_element) {
   const ElementType type = schedule_.input.type;
   check_shape("tail", type, to_shape(extents));
   Value value = adopt({.home = Buffer::Home::workspace,
                        .spec = row_major(type, to_shape(extents)),
-                       .element_bytes = element_bytes != 0 ? element_bytes : size_of(type)},
+                       .element_bytes = values_per_element * size_of(type)},
                       {0, 1, 2, 3, 4});
   value.axes = like.axes;
   return value;
 }
 
-Pass PassBuilder::pass_over(const Value& value) const {
-  Pass pass{.work = Convolve{}, .source = value.source, .steps = value.pending};
-  if (!value.convolved) {
-    const auto [n, c, d, h, w] = value.extents;
-    pass.work = MapTiling(n, c, {d, h, w}, static_cast<int>(size_of(schedule_.input.type)));
+/// Decides whether the value comes from its checkpoint or from the convolution again.
+void PassBuilder::settle(Value& value) {
+  if (!value.checkpoint) return;
+  Pass& pass = schedule_.passes[value.checkpoint->pass];
+  if (!pass.store && prefers_storing(value)) pass.store = temporary(value, value.extents).source;
+  if (pass.store) {
+    value = with_steps_after_checkpoint(
+        {.source = pass.store, .extents = value.extents, .axes = value.axes}, value);
   }
-  const auto first_in_scratch =
-      std::find_if_not(pass.steps.begin(), pass.steps.end(), [](const PlannedStep& step) {
-        return suits_registers(step.instruction.op, varies_by_voxel(step.operand));
-      });
-  pass.register_steps = static_cast<int>(first_in_scratch - pass.steps.begin());
+  value.checkpoint.reset();
+}
+
+bool PassBuilder::prefers_storing(const Value& value) {
+  const double bytes = static_cast<double>(value.shape().elements()) *
+                       static_cast<double>(size_of(schedule_.input.type));
+  const double storing = 2 * bytes / bytes_per_second_;
+  const double recomputing = schedule_.chosen.engine->seconds();
+  const bool stores = intermediate_ == Intermediate::cheapest
+                          ? storing <= recomputing
+                          : intermediate_ == Intermediate::store;
+  schedule_.decisions.push_back(
+      text("the convolution is ", stores ? "stored" : "recomputed", " after pass ",
+           value.checkpoint ? value.checkpoint->pass + 1 : 0,
+           intermediate_ == Intermediate::cheapest ? "" : ", as the options require",
+           " (estimates: store and reread ", storing * 1e3, " ms, recompute ", recomputing * 1e3,
+           " ms)"));
+  return stores;
+}
+
+/// If not, the planner will try again with a tile that does.
+bool PassBuilder::engine_meets(const Demands& demands) {
+  const bool meets = schedule_.chosen.demands.covers(demands);
+  if (!meets && !schedule_.wish) schedule_.wish = demands;
+  return meets;
+}
+
+/// Sees to it that the next pass over the value has such slices, by storing the value if need be.
+/// Returns false if no pass can have them.
+bool PassBuilder::arrange(Value& value, const Demands& demands) {
+  settle(value);
+  const auto map_meets = [&](const Demands& all) {
+    return tile_map(value.extents, schedule_.input.type, all).has_value();
+  };
+  if (value.convolved ? engine_meets(demands) : map_meets(demands.with(demands_of(value)))) {
+    return true;
+  }
+  if (!map_meets(demands)) return false;
+  store(value);
+  return true;
+}
+
+Pass PassBuilder::pass_over(Value& value, const Demands& demands) {
+  settle(value);
+  Pass pass{.work = Convolve{},
+            .source = value.source,
+            .channels = value.extents[c_axis],
+            .steps = value.pending};
+  if (!value.convolved) {
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): `arrange` has checked these demands
+    pass.work = *tile_map(value.extents, schedule_.input.type, demands.with(demands_of(value)));
+  }
   return pass;
 }
 
+SliceLayout PassBuilder::slices_of(const Pass& pass) const {
+  if (const auto* tiling = std::get_if<MapTiling>(&pass.work)) {
+    return layout_of(tiling->boxes, tiling->channel_blocks.divisor());
+  }
+  return schedule_.chosen.engine->slices();
+}
+
 void PassBuilder::apply(Value& value, PlannedStep step) {
+  if (value.pending.size() == max_instructions) settle(value);
   if (value.pending.size() == max_instructions) store(value);
   value.pending.push_back(std::move(step));
 }
@@ -82,7 +150,25 @@ void PassBuilder::combine(Value& value, Op op, const Value& operand, std::string
   apply(value, {.label = std::move(label), .instruction = {.op = op}, .operand = operand.source});
 }
 
+int PassBuilder::keep(Value& value) {
+  apply(value, {.label = "keep", .instruction = {.op = Op::keep}, .kept = ++kept_values_});
+  return kept_values_;
+}
+
+bool PassBuilder::combine_kept(Value& value, Op op, int kept, std::string label) {
+  if (value.pending.size() == max_instructions) return false;
+  const Value since = with_steps_after_checkpoint({}, value);
+  const auto last =
+      std::find_if(since.pending.rbegin(), since.pending.rend(), [](const PlannedStep& step) {
+        return step.instruction.op == Op::keep || is_line(step.instruction.op);
+      });
+  if (last == since.pending.rend() || last->kept != kept) return false;
+  apply(value, {.label = std::move(label), .instruction = {.op = op, .reads_kept = true}});
+  return true;
+}
+
 void PassBuilder::store(Value& value) {
+  settle(value);
   if (value.in_memory()) return;
   Pass pass = pass_over(value);
   value = temporary(value, value.extents);
@@ -91,6 +177,7 @@ void PassBuilder::store(Value& value) {
 }
 
 void PassBuilder::write_output(Value value) {
+  settle(value);
   schedule_.output_shape = value.shape();
   schedule_.output_axes = value.axes;
   // A temporary of the output's shape can live in the output, as the last pass writes each element

@@ -1,6 +1,7 @@
 // Turns operations on values into as few passes as it can.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 #include <voxfuse/options.hpp>
@@ -9,11 +10,19 @@
 
 namespace voxfuse::detail {
 
+/// A pass that has computed a value up to some step, for its statistics. Only when the value is
+/// needed again is it decided whether that pass also stores it.
+struct Checkpoint {
+  std::size_t pass;
+  std::size_t steps;
+};
+
 /// A tensor that may not be in memory yet: a source, and the steps still to run on it.
 struct Value {
   Use source{};
   bool convolved = false;  ///< the convolution stands between the source and the steps
   std::vector<PlannedStep> pending{};
+  std::optional<Checkpoint> checkpoint{};
   PerAxis<int> extents{1, 1, 1, 1, 1};
   std::vector<int> axes{};  ///< those that no reduction has dropped
 
@@ -27,11 +36,11 @@ struct Span {
   /// Along this axis, runs of `group_size` share a result, and each element gets a copy.
   int group_axis = -1;
   int group_size = 1;
-};
 
-struct Moments {
-  Value mean;
-  Value inverse_deviation;
+  /// The axes that it runs along in a value of these extents. Those of one element do not count.
+  [[nodiscard]] std::vector<int> axes_in(const PerAxis<int>& extents) const;
+  /// Whether there are several voxels, and it takes them all.
+  [[nodiscard]] bool takes_all_voxels(const PerAxis<int>& extents) const;
 };
 
 class PassBuilder {
@@ -39,46 +48,61 @@ class PassBuilder {
   PassBuilder(Schedule& schedule, Intermediate intermediate, double bytes_per_second)
       : schedule_(schedule), intermediate_(intermediate), bytes_per_second_(bytes_per_second) {}
 
+  // pass_builder.cpp
+
   /// A buffer whose axes are `axes`, in that order.
   Value adopt(Buffer buffer, const std::vector<int>& axes);
-
   void apply(Value& value, PlannedStep step);
   /// `operand` is in memory. It may be wider than the value where the value's extent is 1.
   void combine(Value& value, Op op, const Value& operand, std::string label);
+  /// Remembers the value in registers, and returns the number to ask for it by.
+  int keep(Value& value);
+  /// Returns false, and does nothing, if that value is no longer in registers.
+  bool combine_kept(Value& value, Op op, int kept, std::string label);
   void store(Value& value);
-
-  /// For a value that is not needed afterwards.
-  Value reduce(Value value, Reducer reducer, const Span& span, double scale = 1);
-  Value pool(Value value, Reducer reducer, const PerAxis<WindowAxis>& window, double scale);
-  /// For a value that is needed again: it is stored or left to be recomputed.
-  Value statistic(Value& value, Reducer reducer, const Span& span, double scale = 1);
-  Moments moments(Value& value, const Span& span, double eps);
-
   void write_output(Value value);
 
+  // pass_builder_reductions.cpp
+
+  Value reduce(Value value, Reducer reducer, const Span& span, double scale = 1);
+  /// Softmax, a norm without its parameters, or subtracting the mean.
+  void standardise(Value& value, const Statistic& statistic, const Span& span);
+
+  // pass_builder_pools.cpp
+
+  Value pool(Value value, Reducer reducer, const PerAxis<WindowAxis>& window, double scale);
+
  private:
-  struct Request {
-    Statistic statistic;
-    Span span;
-    bool needed_again;
-  };
-
-  Value temporary(const Value& like, const PerAxis<int>& extents, std::size_t element_bytes = 0);
-  [[nodiscard]] Pass pass_over(const Value& value) const;
-  [[nodiscard]] SliceCounts slices_of(const Pass& pass) const;
+  // pass_builder.cpp
+  Value temporary(const Value& like, const PerAxis<int>& extents, int values_per_element = 1);
+  void settle(Value& value);
   bool prefers_storing(const Value& value);
-  void add_reducing_pass(Value& value, Pass pass, const Request& request);
+  bool engine_meets(const Demands& demands);
+  bool arrange(Value& value, const Demands& demands);
+  Pass pass_over(Value& value, const Demands& demands = {});
+  [[nodiscard]] SliceLayout slices_of(const Pass& pass) const;
 
-  Moments run(Value& value, const Request& request);
-  Moments across_voxels(Value& value, const Request& request);
-  Moments across_channels(Value& value, const Request& request);
-  Moments across_window(Value& value, const Statistic& statistic,
-                        const PerAxis<WindowAxis>& window);
-  Moments add_statistic_pass(Pass pass, const Value& like, const PerAxis<int>& extents);
+  // pass_builder_reductions.cpp
+  Value summary(Value& value, const Statistic& statistic, const Span& span);
+  Value across_channels(Value& value, const Statistic& statistic);
+  Value across_window(Value& value, const Statistic& statistic, const PerAxis<WindowAxis>& window);
+  Value merge(std::size_t pass, const Value& like, const Statistic& statistic, const Span& span);
+  Value add_window_pass(Use source, const WindowTiling& tiling, const Value& like,
+                        const Statistic& statistic);
+  bool mean_can_move(const Value& value);
+
+  // pass_builder_pools.cpp
+  std::optional<Value> pool_in_slices(Value& value, Reducer reducer, Index3 window, Index3 outputs,
+                                      double scale);
+  std::optional<Value> shrink(Value& value, Reducer reducer, const Span& span, double scale);
 
   Schedule& schedule_;
   Intermediate intermediate_;
   double bytes_per_second_;
+  int kept_values_ = 0;
 };
+
+/// The steps that came after the value's checkpoint, on another source.
+Value with_steps_after_checkpoint(Value source, const Value& value);
 
 }  // namespace voxfuse::detail

@@ -1,4 +1,6 @@
-// Chooses how a reduction runs: along a slice's rows, down its columns, or over a stored tensor.
+// Chooses how a reduction runs: along the lines of a slice, into partials, or over a stored tensor.
+#include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "plan/pass_builder.hpp"
@@ -7,9 +9,8 @@
 namespace voxfuse::detail {
 namespace {
 
-std::string reducer_name(Reducer reducer) {
-  return std::array{"sum", "max", "min", "moments"}[static_cast<std::size_t>(reducer)];
-}
+/// Of a `Partial` and of an `Affine`.
+constexpr int summary_values = 4;
 
 PerAxis<WindowAxis> window_of(const Span& span, const PerAxis<int>& extents) {
   PerAxis<WindowAxis> window;
@@ -17,145 +18,174 @@ PerAxis<WindowAxis> window_of(const Span& span, const PerAxis<int>& extents) {
     const int extent = extents[axis];
     const int group = axis == span.group_axis ? span.group_size : 1;
     window[axis] = span.over[axis] ? WindowAxis{extent, 1, extent, 1, 0, 1}
-                                   : WindowAxis{extent, extent, group, group, 0, group};
+                                   : WindowAxis{extent, extent / group, group, group, 0, group};
   }
   return window;
 }
 
+PlannedStep line_step(const Statistic& statistic, bool along_row) {
+  const char* line = along_row ? " along rows" : " along channels";
+  Instruction instruction{.along_row = along_row, .first = Number(statistic.eps)};
+  if (statistic.reducer == Reducer::exponentials) {
+    instruction.op = Op::line_softmax;
+    return {text("softmax", line), instruction};
+  }
+  const bool centres = statistic.outcome == Outcome::centring;
+  instruction.op = centres ? Op::line_centre : Op::line_normalise;
+  return {text(centres ? "subtract mean" : "normalise", line), instruction};
+}
+
 }  // namespace
 
-Value PassBuilder::reduce(Value value, Reducer reducer, const Span& span, double scale) {
-  return run(value, {{.reducer = reducer, .scale = scale}, span, false}).mean;
+std::vector<int> Span::axes_in(const PerAxis<int>& extents) const {
+  std::vector<int> axes;
+  for (int axis = 0; axis < axis_count; ++axis) {
+    if ((over[axis] || axis == group_axis) && extents[axis] != 1) axes.push_back(axis);
+  }
+  return axes;
 }
 
-Value PassBuilder::pool(Value value, Reducer reducer, const PerAxis<WindowAxis>& window,
-                        double scale) {
-  return across_window(value, {.reducer = reducer, .scale = scale}, window).mean;
-}
-
-Value PassBuilder::statistic(Value& value, Reducer reducer, const Span& span, double scale) {
-  return run(value, {{.reducer = reducer, .scale = scale}, span, true}).mean;
-}
-
-Moments PassBuilder::moments(Value& value, const Span& span, double eps) {
-  return run(value, {{.reducer = Reducer::moments, .eps = eps}, span, true});
-}
-
-Moments PassBuilder::run(Value& value, const Request& request) {
-  const Span& span = request.span;
-  bool all_voxels = true;
-  bool some_voxels = false;
+bool Span::takes_all_voxels(const PerAxis<int>& extents) const {
   for (int axis = d_axis; axis < axis_count; ++axis) {
-    if (value.extents[axis] == 1) continue;
-    all_voxels = all_voxels && span.over[axis];
-    some_voxels = some_voxels || span.over[axis] || axis == span.group_axis;
+    if (extents[axis] != 1 && !over[axis]) return false;
   }
-  if (all_voxels && some_voxels) return across_voxels(value, request);
-  const bool channels_alone =
-      span.over[c_axis] && !some_voxels && (!span.over[n_axis] || value.extents[n_axis] == 1);
-  if (channels_alone && request.statistic.reducer != Reducer::moments) {
-    return across_channels(value, request);
-  }
-  return across_window(value, request.statistic, window_of(span, value.extents));
+  return voxels_of(extents).volume() > 1;
 }
 
-SliceCounts PassBuilder::slices_of(const Pass& pass) const {
-  if (const auto* tiling = std::get_if<MapTiling>(&pass.work)) {
-    return {tiling->channel_blocks.divisor(), tiling->voxel_blocks.divisor()};
+Value PassBuilder::reduce(Value value, Reducer reducer, const Span& span, double scale) {
+  if (reducer == Reducer::sum && span.takes_all_voxels(value.extents) && mean_can_move(value) &&
+      value.checkpoint) {
+    // The norm's partials already hold the mean of each channel.
+    scale *= static_cast<double>(voxels_of(value.extents).volume());
+    const Span voxels{.over = {false, false, true, true, true}};
+    value = with_steps_after_checkpoint(
+        merge(value.checkpoint->pass, value, {.reducer = Reducer::moments}, voxels), value);
+    schedule_.decisions.emplace_back("folded a sum over all voxels into the statistics of a norm");
+  } else if (const std::optional<Value> smaller = shrink(value, reducer, span, scale)) {
+    value = *smaller;
+    scale = 1;
   }
-  return schedule_.chosen.engine->slices();
-}
-
-bool PassBuilder::prefers_storing(const Value& value) {
-  const double bytes = static_cast<double>(value.shape().elements()) *
-                       static_cast<double>(size_of(schedule_.input.type));
-  const double storing = 2 * bytes / bytes_per_second_;
-  const double recomputing = schedule_.chosen.engine->seconds();
-  const bool stores = intermediate_ == Intermediate::cheapest
-                          ? storing <= recomputing
-                          : intermediate_ == Intermediate::store;
-  schedule_.decisions.push_back(
-      text("the convolution is ", stores ? "stored" : "recomputed", " after pass ",
-           schedule_.passes.size() + 1,
-           intermediate_ == Intermediate::cheapest ? "" : ", as the options require",
-           " (estimates: store and reread ", storing * 1e3, " ms, recompute ", recomputing * 1e3,
-           " ms)"));
-  return stores;
-}
-
-void PassBuilder::add_reducing_pass(Value& value, Pass pass, const Request& request) {
-  pass.reducer = request.statistic.reducer;
-  pass.reduction = text(reducer_name(pass.reducer), " across ",
-                        pass.across == Across::voxels ? "voxels" : "channels");
-  if (request.needed_again && value.convolved && prefers_storing(value)) {
-    value = temporary(value, value.extents);
-    pass.store = value.source;
+  const Statistic statistic{.reducer = reducer, .scale = scale};
+  const std::vector<int> axes = span.axes_in(value.extents);
+  if (axes.empty()) {
+    constexpr double rounding = 1e-15;
+    if (std::abs(scale - 1) < rounding) return value;
+    apply(value, {text("multiply ", scale), {.op = Op::multiply, .first = Number(scale)}});
+    return value;
   }
-  schedule_.passes.push_back(std::move(pass));
+  if (axes.back() != c_axis) return summary(value, statistic, span);
+  value = across_channels(value, statistic);
+  if (span.axes_in(value.extents).empty()) return value;
+  return across_window(value, {.reducer = reducer}, window_of(span, value.extents));
 }
 
-Moments PassBuilder::across_voxels(Value& value, const Request& request) {
-  const Span& span = request.span;
-  const int samples = value.extents[n_axis];
-  const int channels = value.extents[c_axis];
+void PassBuilder::standardise(Value& value, const Statistic& statistic, const Span& span) {
+  const std::vector<int> axes = span.axes_in(value.extents);
+  if (axes.size() == 1 && span.over[axes[0]] && (axes[0] == c_axis || axes[0] == w_axis)) {
+    const bool along_row = axes[0] == w_axis;
+    if (value.pending.size() == max_instructions) store(value);
+    if (arrange(value, {.whole_channels = !along_row, .whole_rows = along_row})) {
+      return apply(value, line_step(statistic, along_row));
+    }
+  }
+  if (statistic.outcome == Outcome::centring && span.takes_all_voxels(value.extents) &&
+      mean_can_move(value)) {
+    double count = 1;
+    for (const int axis : axes) count *= value.extents[axis];
+    Value mean = reduce(value, Reducer::sum, span, 1 / count);
+    store(mean);
+    return combine(value, Op::subtract, mean, "subtract mean");
+  }
+  const Value by = summary(value, statistic, span);
+  if (statistic.reducer == Reducer::exponentials) {
+    return combine(value, Op::scaled_exp, by, "softmax");
+  }
+  const bool is_table = !by.source.varies_by_voxel() && by.extents[c_axis] == value.extents[c_axis];
+  Buffer& buffer = schedule_.buffers[by.source.buffer];
+  buffer.padding = is_table ? affine_padding * buffer.element_bytes : 0;
+  combine(value, is_table ? Op::affine : Op::standardise, by,
+          statistic.outcome == Outcome::centring ? "subtract mean" : "normalise");
+}
+
+/// Whether a mean over voxels may be taken at the value's checkpoint, with the later steps run on
+/// the mean. They must be linear and the same for all voxels.
+bool PassBuilder::mean_can_move(const Value& value) {
+  if (!value.checkpoint) return false;
+  int shifts = 0;
+  for (const PlannedStep& step : with_steps_after_checkpoint({}, value).pending) {
+    const Op op = step.instruction.op;
+    const bool shifting = op == Op::add || op == Op::subtract;
+    const bool scaling = op == Op::multiply || op == Op::divide;
+    if (!shifting && !scaling && op != Op::affine && op != Op::standardise) return false;
+    if (step.operand.varies_by_voxel() || step.instruction.reads_kept) return false;
+    shifts += shifting ? 1 : 0;
+  }
+  // A mean over many voxels evens out their rounding, but the moved steps would round only once.
+  if (shifts <= 1) return true;
+  const std::string note =
+      "declined to move a mean before a norm: the shifts after it could cancel";
+  std::vector<std::string>& decisions = schedule_.decisions;
+  if (decisions.empty() || decisions.back() != note) decisions.push_back(note);
+  return false;
+}
+
+Value PassBuilder::summary(Value& value, const Statistic& statistic, const Span& span) {
+  if (!span.takes_all_voxels(value.extents)) {
+    return across_window(value, statistic, window_of(span, value.extents));
+  }
   Pass pass = pass_over(value);
-  const int voxel_blocks = slices_of(pass).voxel_blocks;
-  const Value partials =
-      temporary(value, {samples, channels, 1, 1, voxel_blocks}, 4 * size_of(schedule_.input.type));
+  const PerAxis<int> partials{value.extents[n_axis], value.extents[c_axis], 1, 1,
+                              slices_of(pass).voxel_blocks};
   pass.across = Across::voxels;
-  pass.reduced = partials.source;
-  add_reducing_pass(value, std::move(pass), request);
-
-  const int group = span.group_axis == c_axis ? span.group_size : 1;
-  MergeArguments merge{.statistic = request.statistic,
-                       .groups = span.over[c_axis] ? 1 : channels / group,
-                       .group_channels = span.over[c_axis] ? channels : group,
-                       .written_channels = group,
-                       .samples = span.over[n_axis] ? samples : 1,
-                       .voxel_blocks = voxel_blocks};
-  const int result_samples = span.over[n_axis] ? 1 : samples;
-  merge.teams = league_size(std::int64_t{result_samples} * merge.groups);
-  return add_statistic_pass(
-      {.work = merge, .source = partials.source, .reducer = request.statistic.reducer}, value,
-      {result_samples, merge.groups * group, 1, 1, 1});
+  pass.statistic.reducer = statistic.reducer;
+  pass.reduced = temporary(value, partials, summary_values).source;
+  const std::size_t index = schedule_.passes.size();
+  schedule_.passes.push_back(std::move(pass));
+  if (value.convolved) value.checkpoint = {index, value.pending.size()};
+  return merge(index, value, statistic, span);
 }
 
-Moments PassBuilder::across_channels(Value& value, const Request& request) {
+/// Leaves one channel for each block of channels.
+Value PassBuilder::across_channels(Value& value, const Statistic& statistic) {
   Pass pass = pass_over(value);
   PerAxis<int> extents = value.extents;
   extents[c_axis] = slices_of(pass).channel_blocks;
+  if (extents[c_axis] > 1 && value.convolved) engine_meets({.whole_channels = true});
   Value by_block = temporary(value, extents);
   pass.across = Across::channels;
-  pass.scale = request.statistic.scale;
+  pass.statistic = statistic;
   pass.reduced = by_block.source;
-  add_reducing_pass(value, std::move(pass), request);
-  if (extents[c_axis] == 1) return {by_block, {}};
-  return across_window(by_block, {.reducer = request.statistic.reducer},
-                       window_of(request.span, extents));
+  schedule_.passes.push_back(std::move(pass));
+  return by_block;
 }
 
-Moments PassBuilder::across_window(Value& value, const Statistic& statistic,
-                                   const PerAxis<WindowAxis>& window) {
+Value PassBuilder::across_window(Value& value, const Statistic& statistic,
+                                 const PerAxis<WindowAxis>& window) {
   store(value);
-  WindowArguments arguments{.statistic = statistic, .outputs = 1};
+  return add_window_pass(value.source, tile_windows(window, false), value, statistic);
+}
+
+/// Joins the partials that a pass left.
+Value PassBuilder::merge(std::size_t pass, const Value& like, const Statistic& statistic,
+                         const Span& span) {
+  const Use partials = schedule_.passes[pass].reduced;
+  const int blocks = slices_of(schedule_.passes[pass]).voxel_blocks;
+  Span with_blocks = span;
+  with_blocks.over[d_axis] = with_blocks.over[h_axis] = with_blocks.over[w_axis] = true;
+  const PerAxis<int> extents{like.extents[n_axis], like.extents[c_axis], 1, 1, blocks};
+  return add_window_pass(partials, tile_windows(window_of(with_blocks, extents), true), like,
+                         statistic);
+}
+
+Value PassBuilder::add_window_pass(Use source, const WindowTiling& tiling, const Value& like,
+                                   const Statistic& statistic) {
   PerAxis<int> extents;
   for (int axis = 0; axis < axis_count; ++axis) {
-    arguments.axes[axis] = window[axis];
-    extents[axis] = window[axis].outputs;
-    arguments.outputs *= extents[axis];
+    extents[axis] = tiling.axes[axis].outputs * tiling.axes[axis].copies;
   }
-  arguments.teams = league_size(divide_up(arguments.outputs, WindowArguments::outputs_per_team));
-  return add_statistic_pass(
-      {.work = arguments, .source = value.source, .reducer = statistic.reducer}, value, extents);
-}
-
-Moments PassBuilder::add_statistic_pass(Pass pass, const Value& like, const PerAxis<int>& extents) {
-  Moments result{temporary(like, extents), {}};
-  if (pass.reducer == Reducer::moments) result.inverse_deviation = temporary(like, extents);
-  pass.reduced = result.mean.source;
-  pass.inverse_deviation = result.inverse_deviation.source;
-  pass.reduction = reducer_name(pass.reducer);
-  schedule_.passes.push_back(std::move(pass));
+  Value result = temporary(like, extents, statistic.outcome == Outcome::value ? 1 : summary_values);
+  schedule_.passes.push_back(
+      {.work = tiling, .source = source, .statistic = statistic, .reduced = result.source});
   return result;
 }
 

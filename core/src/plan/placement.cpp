@@ -23,6 +23,12 @@ std::size_t first_gap(const std::vector<Placed>& alive, std::size_t bytes) {
   return offset;
 }
 
+std::set<int> buffers_of(const Pass& pass) {
+  std::set<int> buffers = pass.reads();
+  buffers.merge(pass.writes());
+  return buffers;
+}
+
 }  // namespace
 
 void place_buffers(Schedule& schedule) {
@@ -34,20 +40,21 @@ void place_buffers(Schedule& schedule) {
 
   std::vector<std::size_t> last_pass(schedule.buffers.size());
   for (std::size_t pass = 0; pass < schedule.passes.size(); ++pass) {
-    for (const int buffer : schedule.passes[pass].buffers()) last_pass[buffer] = pass;
+    for (const int buffer : buffers_of(schedule.passes[pass])) last_pass[buffer] = pass;
   }
   std::vector<bool> is_placed(schedule.buffers.size());
   std::vector<Placed> alive;
   for (std::size_t pass = 0; pass < schedule.passes.size(); ++pass) {
     std::erase_if(alive, [&](const Placed& placed) { return placed.last_pass < pass; });
-    for (const int index : schedule.passes[pass].buffers()) {
+    for (const int index : schedule.passes[pass].writes()) {
       Buffer& buffer = schedule.buffers[index];
       if (buffer.home != Buffer::Home::workspace || is_placed[index] || buffer.bytes() == 0) {
         continue;
       }
       is_placed[index] = true;
-      buffer.offset = first_gap(alive, buffer.bytes());
-      const Placed placed{buffer.offset, buffer.offset + buffer.bytes(), last_pass[index]};
+      const std::size_t bytes = buffer.bytes() + buffer.padding;
+      buffer.offset = first_gap(alive, bytes);
+      const Placed placed{buffer.offset, buffer.offset + bytes, last_pass[index]};
       alive.insert(std::find_if(alive.begin(), alive.end(),
                                 [&](const Placed& other) { return other.begin > placed.begin; }),
                    placed);

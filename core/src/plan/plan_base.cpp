@@ -31,6 +31,8 @@ const Shape& PlanBase::output_shape() const { return executor().schedule().outpu
 
 std::size_t PlanBase::workspace_bytes() const { return executor().schedule().workspace_bytes; }
 
+std::size_t PlanBase::constant_bytes() const { return executor().constants().bytes(); }
+
 std::string PlanBase::engine() const { return executor().schedule().chosen.name; }
 
 double PlanBase::flops() const {
@@ -38,9 +40,7 @@ double PlanBase::flops() const {
   return geometry ? geometry->flops() : 0;
 }
 
-std::string PlanBase::describe() const {
-  return detail::describe(executor().schedule(), executor().device());
-}
+std::string PlanBase::describe() const { return executor().describe(); }
 
 void PlanBase::set_weights(const Tensor& weight, const Tensor& bias) {
   executor().constants().set_weights(weight, bias);
@@ -49,6 +49,8 @@ void PlanBase::set_weights(const Tensor& weight, const Tensor& bias) {
 void PlanBase::set_operands(const Tail& tail, const Tail& head) {
   executor().constants().set_operands(head, tail);
 }
+
+void PlanBase::end_with(FunctorPass pass) { executor().end_with(std::move(pass)); }
 
 void PlanBase::enqueue(const Borrowed& input, const Borrowed& output,
                        std::span<const NamedInput> operands) const {

@@ -1,6 +1,8 @@
 #include "plan/planner.hpp"
 
 #include <algorithm>
+#include <optional>
+#include <utility>
 #include <voxfuse/error.hpp>
 
 #include "layout.hpp"
@@ -18,40 +20,123 @@ Value input_value(PassBuilder& builder, const TensorSpec& input) {
   return builder.adopt({Buffer::Home::input, input, size_of(input.type)}, axes);
 }
 
-void convolve(Schedule& schedule, PassBuilder& builder, Lowering& lowering, Value& value,
-              const Convolution& convolution) {
-  const Geometry& geometry = *schedule.geometry;
+void convolve(const Geometry& geometry, PassBuilder& builder, Lowering& lowering, Value& value,
+              const Recipe& recipe) {
   builder.store(value);
   const int channels = geometry.groups * geometry.out_channels;
   const Index3 voxels = geometry.output();
   value.convolved = true;
   value.extents = {geometry.samples, channels, voxels.d, voxels.h, voxels.w};
-  if (bias_of(convolution)) {
+  if (bias_of(*recipe.convolution)) {
     builder.combine(value, Op::add, lowering.constant({}, {channels}, {c_axis}), "bias");
   }
-  lowering.save("conv", value);
+  lowering.save("conv", value, steps_of(recipe.tail));
 }
 
-Schedule schedule_with(Intermediate intermediate, const Device& device, const Recipe& recipe,
-                       const TensorSpec& input, const std::string& engine) {
-  Schedule schedule{.input = input};
-  PassBuilder builder(schedule, intermediate, device.bytes_per_second());
-  Lowering lowering(schedule, builder, recipe.head, recipe.tail);
-  Value value = input_value(builder, input);
-  lowering.run(ConstantSource::List::head, recipe.head, value);
-  if (recipe.convolution) {
-    if (value.axes.size() != input.shape.size()) {
-      throw Error("head", text("leaves a value of shape ", value.shape(),
-                               "; it must keep every axis for the convolution"));
-    }
-    schedule.geometry = make_geometry(*recipe.convolution, value.shape());
-    schedule.chosen = choose_engine(device, {*schedule.geometry, input.type}, engine);
-    convolve(schedule, builder, lowering, value, *recipe.convolution);
+double estimate_seconds(const Schedule& schedule, const Device& device) {
+  constexpr double launch_seconds = 3e-6;
+  double seconds = 0;
+  for (const Pass& pass : schedule.passes) {
+    const std::size_t bytes = schedule.bytes_of(pass.reads()) + schedule.bytes_of(pass.writes());
+    seconds += launch_seconds + static_cast<double>(bytes) / device.bytes_per_second();
+    if (std::holds_alternative<Convolve>(pass.work)) seconds += schedule.chosen.engine->seconds();
   }
-  lowering.run(ConstantSource::List::tail, recipe.tail, value);
-  builder.write_output(value);
-  place_buffers(schedule);
-  return schedule;
+  return seconds;
+}
+
+/// Keeps the cheapest draft that fits the workspace limit.
+class Search {
+ public:
+  Search(const Device& device, const Recipe& recipe, const TensorSpec& input, std::size_t limit)
+      : device_(device), recipe_(recipe), input_(input), limit_(limit) {}
+
+  /// Starts with no demands, and adds each that the last draft wished for.
+  /// Returns the reason if the engine declines the convolution itself.
+  std::string try_engine(const EngineEntry& entry, Intermediate intermediate) {
+    for (Demands demands;;) {
+      Schedule schedule{.input = input_, .chosen = {.name = entry.name, .demands = demands}};
+      const std::string refusal = draft(schedule, entry, intermediate);
+      const std::string asked = to_string(demands);
+      const std::string name = entry.name + (asked.empty() ? "" : " with " + asked);
+      if (!refusal.empty()) {
+        reasons_.push_back(text(name, " declines: ", refusal));
+        return asked.empty() ? refusal : "";
+      }
+      const Demands wish = schedule.wish.value_or(demands);
+      consider(name, std::move(schedule));
+      if (demands.covers(wish) || !demands.with(wish).covers(wish)) return {};
+      demands = demands.with(wish);
+    }
+  }
+
+  [[nodiscard]] bool has_result() const { return best_.has_value(); }
+
+  Schedule result() && {
+    if (!best_) {
+      throw Error("workspace", text("is limited to ", limit_, " bytes; this plan needs at least ",
+                                    least_workspace_));
+    }
+    best_->chosen.reasons = std::move(reasons_);
+    return std::move(*best_);
+  }
+
+ private:
+  /// Returns the reason if the engine declines.
+  std::string draft(Schedule& schedule, const EngineEntry& entry, Intermediate intermediate) const {
+    PassBuilder builder(schedule, intermediate, device_.bytes_per_second());
+    Lowering lowering(schedule, builder, recipe_.head, recipe_.tail);
+    Value value = input_value(builder, input_);
+    lowering.run(ConstantSource::List::head, recipe_.head, value);
+    if (recipe_.convolution) {
+      if (value.axes.size() != input_.shape.size()) {
+        throw Error("head", text("leaves a value of shape ", value.shape(),
+                                 "; it must keep every axis for the convolution"));
+      }
+      const Geometry geometry = make_geometry(*recipe_.convolution, value.shape());
+      Offer offer = entry.offer({geometry, input_.type, schedule.chosen.demands});
+      if (!offer.engine) return offer.refusal;
+      schedule.geometry = geometry;
+      schedule.chosen.engine = std::move(offer.engine);
+      convolve(geometry, builder, lowering, value, recipe_);
+    }
+    lowering.run(ConstantSource::List::tail, recipe_.tail, value);
+    builder.write_output(value);
+    place_buffers(schedule);
+    return {};
+  }
+
+  void consider(const std::string& name, Schedule schedule) {
+    const double seconds = estimate_seconds(schedule, device_);
+    const bool fits = schedule.workspace_bytes <= limit_;
+    reasons_.push_back(text(name, ": an estimated ", seconds * 1e3, " ms in ",
+                            schedule.passes.size(), " pass(es)",
+                            fits ? "" : ", but over the workspace limit"));
+    least_workspace_ = std::min(least_workspace_, schedule.workspace_bytes);
+    if (!fits || (best_ && seconds >= best_seconds_)) return;
+    best_seconds_ = seconds;
+    best_ = std::move(schedule);
+  }
+
+  const Device& device_;
+  const Recipe& recipe_;
+  const TensorSpec& input_;
+  std::size_t limit_;
+  std::size_t least_workspace_ = SIZE_MAX;
+  std::optional<Schedule> best_;
+  double best_seconds_ = 0;
+  std::vector<std::string> reasons_;
+};
+
+std::vector<EngineEntry> candidates(const Device& device, const Recipe& recipe,
+                                    const std::string& forced) {
+  if (!recipe.convolution) return {EngineEntry{}};
+  if (forced.empty()) return device.engines();
+  std::string names;
+  for (const EngineEntry& entry : device.engines()) {
+    if (entry.name == forced) return {entry};
+    names += (names.empty() ? "" : ", ") + entry.name;
+  }
+  throw Error("engine", text("is \"", forced, "\"; ", device.name(), " offers ", names));
 }
 
 }  // namespace
@@ -60,46 +145,22 @@ Schedule make_schedule(const Device& device, const Recipe& recipe, const TensorS
                        const PlanOptions& options) {
   const std::size_t limit =
       std::min(options.workspace_limit, options.workspace ? options.workspace->bytes() : SIZE_MAX);
-  Schedule schedule = schedule_with(options.intermediate, device, recipe, input, options.engine);
-  std::size_t least = schedule.workspace_bytes;
-  if (least <= limit) return schedule;
-  if (options.intermediate == Intermediate::cheapest) {
-    for (const Intermediate other : {Intermediate::recompute, Intermediate::store}) {
-      schedule = schedule_with(other, device, recipe, input, options.engine);
-      if (schedule.workspace_bytes <= limit) return schedule;
-      least = std::min(least, schedule.workspace_bytes);
-    }
-  }
-  throw Error("workspace",
-              text("is limited to ", limit, " bytes; this plan needs at least ", least));
-}
-
-ChosenEngine choose_engine(const Device& device, const Problem& problem,
-                           const std::string& forced) {
-  ChosenEngine chosen;
-  std::string names;
-  for (const EngineEntry& entry : device.engines()) {
-    names += (names.empty() ? "" : ", ") + entry.name;
-    if (!forced.empty() && entry.name != forced) continue;
-    Offer offer = entry.offer(problem);
-    if (!offer.engine) {
-      if (!forced.empty()) {
-        throw Error("engine", text("is \"", forced, "\", which declines: ", offer.refusal));
+  Search search(device, recipe, input, limit);
+  const std::vector<EngineEntry> entries = candidates(device, recipe, options.engine);
+  const auto try_engines = [&](Intermediate intermediate) {
+    for (const EngineEntry& entry : entries) {
+      const std::string refusal = search.try_engine(entry, intermediate);
+      if (!refusal.empty() && !options.engine.empty()) {
+        throw Error("engine", text("is \"", entry.name, "\", which declines: ", refusal));
       }
-      chosen.reasons.push_back(text(entry.name, " declines: ", offer.refusal));
-      continue;
     }
-    chosen.reasons.push_back(text(entry.name, forced.empty() ? "" : ", as the options require",
-                                  ": an estimated ", offer.engine->seconds() * 1e3, " ms a pass"));
-    if (!chosen.engine || offer.engine->seconds() < chosen.engine->seconds()) {
-      chosen.name = entry.name;
-      chosen.engine = std::move(offer.engine);
-    }
+  };
+  try_engines(options.intermediate);
+  if (!search.has_result() && options.intermediate == Intermediate::cheapest) {
+    try_engines(Intermediate::recompute);
+    try_engines(Intermediate::store);
   }
-  if (!chosen.engine) {
-    throw Error("engine", text("is \"", forced, "\"; ", device.name(), " offers ", names));
-  }
-  return chosen;
+  return std::move(search).result();
 }
 
 }  // namespace voxfuse::detail

@@ -17,17 +17,18 @@ struct Recipe {
   const Tail& tail;
 };
 
-/// Checks the request and plans it. Reads shapes only, and touches no device memory.
+/// Checks the request, drafts a schedule for each engine and tile, and returns the cheapest.
+/// Reads shapes only, and touches no device memory.
 Schedule make_schedule(const Device& device, const Recipe& recipe, const TensorSpec& input,
                        const PlanOptions& options);
-
-ChosenEngine choose_engine(const Device& device, const Problem& problem, const std::string& forced);
 
 /// Gives each constant and each temporary its offset. Temporaries that are never alive together
 /// share memory.
 void place_buffers(Schedule& schedule);
 
-std::string describe(const Schedule& schedule, const Device& device);
+struct Folded;
+std::string describe(const Schedule& schedule, const Folded& folded, const Device& device,
+                     bool ends_with_functor);
 
 inline const Tensor& weight_of(const Convolution& convolution) {
   return std::visit([](const auto& layer) -> const Tensor& { return layer.weight; }, convolution);

@@ -6,26 +6,18 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <set>
 #include <string>
 #include <variant>
 #include <vector>
 #include <voxfuse/tensor.hpp>
 
 #include "engine.hpp"
-#include "kernel/map_kernel.hpp"
-#include "kernel/merge_kernel.hpp"
-#include "kernel/window_kernel.hpp"
+#include "plan/pass_tiling.hpp"
 
 namespace voxfuse::detail {
 
-inline constexpr int axis_count = 5;
-inline constexpr int n_axis = 0;
-inline constexpr int c_axis = 1;
-inline constexpr int d_axis = 2;
 inline constexpr std::array axis_names{'n', 'c', 'd', 'h', 'w'};
-
-template <class T>
-using PerAxis = std::array<T, axis_count>;
 
 /// Where the values of a constant come from, so that they can be replaced.
 struct ConstantSource {
@@ -45,7 +37,8 @@ struct Buffer {
   std::size_t element_bytes;
   std::string name{};  ///< of an operand
   ConstantSource constant{};
-  std::size_t offset = 0;  ///< in the constants or the workspace
+  std::size_t offset = 0;   ///< in the constants or the workspace
+  std::size_t padding = 0;  ///< bytes past the end that kernels may read
 
   [[nodiscard]] std::size_t bytes() const {
     return static_cast<std::size_t>(spec.shape.elements()) * element_bytes;
@@ -62,45 +55,54 @@ struct Use {
 
   explicit operator bool() const { return buffer >= 0; }
   bool operator==(const Use&) const = default;
+  [[nodiscard]] bool varies_by_voxel() const {
+    return axes[d_axis] != broadcast || axes[h_axis] != broadcast || axes[w_axis] != broadcast;
+  }
 };
 
 struct PlannedStep {
   std::string label;
   Instruction instruction;
   Use operand{};
+  int kept = 0;  ///< the number of an `Op::keep`
 };
 
 struct Convolve {};
 
 struct Pass {
-  std::variant<Convolve, MapTiling, MergeArguments, WindowArguments> work;
+  std::variant<Convolve, MapTiling, WindowTiling> work;
   Use source{};
+  int channels = 0;
   std::vector<PlannedStep> steps{};
-  int register_steps = 0;
   Use store{};
+  Pooling pooling{};
+  Use pooled{};
   Across across = Across::nothing;
-  Reducer reducer = Reducer::sum;
-  double scale = 1;
+  Statistic statistic{};
   Use reduced{};
-  Use inverse_deviation{};
-  std::string reduction{};  ///< for people
 
-  [[nodiscard]] std::vector<int> buffers() const {
-    std::vector<int> list;
-    for (const Use& use : {source, store, reduced, inverse_deviation}) {
-      if (use) list.push_back(use.buffer);
-    }
+  [[nodiscard]] std::set<int> reads() const {
+    std::set<int> buffers{source.buffer};
     for (const PlannedStep& step : steps) {
-      if (step.operand) list.push_back(step.operand.buffer);
+      if (step.operand) buffers.insert(step.operand.buffer);
     }
-    return list;
+    return buffers;
+  }
+
+  [[nodiscard]] std::set<int> writes() const {
+    std::set<int> buffers;
+    for (const Use& use : {store, pooled, reduced}) {
+      if (use) buffers.insert(use.buffer);
+    }
+    return buffers;
   }
 };
 
 struct ChosenEngine {
-  std::string name;
-  std::unique_ptr<const Engine> engine;
-  std::vector<std::string> reasons;  ///< one line for each engine on offer
+  std::string name{};
+  std::unique_ptr<const Engine> engine{};
+  Demands demands{};
+  std::vector<std::string> reasons{};  ///< one line for each engine and tile on offer
 };
 
 struct Schedule {
@@ -112,8 +114,15 @@ struct Schedule {
   std::vector<Buffer> buffers{};
   std::vector<Pass> passes{};
   std::vector<std::string> decisions{};  ///< for people
+  std::optional<Demands> wish{};         ///< the first that the engine did not meet
   std::size_t constant_bytes = 0;
   std::size_t workspace_bytes = 0;
+
+  [[nodiscard]] std::size_t bytes_of(const std::set<int>& indices) const {
+    std::size_t total = 0;
+    for (const int index : indices) total += buffers[index].bytes();
+    return total;
+  }
 };
 
 }  // namespace voxfuse::detail

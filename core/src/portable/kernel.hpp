@@ -1,5 +1,5 @@
-// One team computes a block of output channels for a run of voxels of one phase, as a matrix
-// product over (tap, input channel) pairs. Its scratch:
+// One team computes a block of output channels for a stack of boxes, one phase of one box at a
+// time, as a matrix product over (tap, input channel) pairs. Its scratch:
 //
 //   slice    [out channel][column]   the sums so far
 //   inputs   [pair][column]          one stage, gathered from the input
@@ -14,14 +14,14 @@
 
 namespace voxfuse::detail::portable {
 
-template <class T, bool OnHost>
+template <class M, class T>
 struct Kernel {
-  static constexpr int thread_channels = ThreadTile<OnHost>::channels;
-  static constexpr int thread_voxels = ThreadTile<OnHost>::voxels;
+  static constexpr int thread_channels = ThreadTile<M::on_host>::channels;
+  static constexpr int thread_voxels = ThreadTile<M::on_host>::voxels;
   using Sums = T[thread_channels][thread_voxels];
 
   Tiling tiling;
-  const Phase* phases;
+  const TapRange* phase_taps;
   const Index3* tap_offsets;
   const T* weights;
   Loader input;
@@ -38,47 +38,58 @@ struct Kernel {
   };
 
   template <class Team>
-  KOKKOS_FUNCTION void operator()(const Team& team) const {
-    // Teams that read the same input, or write interleaved voxels, are neighbours.
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(const Team& team) const {
+    const Boxes& boxes = tiling.boxes;
+    // Teams that read the same input are neighbours.
     int sample = team.league_rank();
-    const int phase_index = tiling.phases.peel(sample);
     const int block = tiling.blocks_per_group.peel(sample);
-    const int run = tiling.runs.peel(sample);
+    Index3 box = boxes.peel(sample);
     const int group = tiling.groups.peel(sample);
-    const Phase phase = phases[phase_index];
     const int first_in_group = block * tiling.block_channels;
-    Slice<T> slice{
-        .values = team_scratch<T>(team, tiling.scratch_bytes),
-        .pitch = slice_pitch(tiling.columns),
-        .sample = sample,
-        .first_channel = group * tiling.out_channels + first_in_group,
-        .channels = lesser(tiling.block_channels, tiling.out_channels - first_in_group),
-        .channel_block = group * tiling.blocks_per_group.divisor() + block,
-        .voxel_block = run * tiling.phases.divisor() + phase_index,
-        .run = dense_run(phase.outputs, phase.row_pitch, phase.rows, run, tiling.columns)};
-    slice.run.origin = phase.first_output;
-    slice.run.step = tiling.output_step;
-
+    Slice<T> slice{.values = team_scratch<T>(team, tiling.scratch_bytes),
+                   .pitch = slice_pitch(tiling.columns),
+                   .sample = sample,
+                   .first_channel = group * tiling.out_channels + first_in_group,
+                   .channels = lesser(tiling.block_channels, tiling.out_channels - first_in_group),
+                   .channel_block = group * tiling.blocks_per_group.divisor() + block,
+                   .voxel_block = 0,
+                   .run = {}};
     const T* source = input.tensor.at<const T>(sample, group * tiling.in_channels);
+    const auto phases = static_cast<int>(boxes.phases.volume());
+    for (const int end = boxes.stack_end(box); box.d < end; ++box.d) {
+      VOXFUSE_KEEP_LOOP
+      for (int phase = 0; phase < phases; ++phase) {
+        slice.run = boxes.run(box, tiling.phases.cell(phase));
+        slice.voxel_block = boxes.voxel_block(box, phase);
+        convolve(team, slice, source, boxes.first_cell(box), phase_taps[phase]);
+        finish<M>(team, program, slice);
+      }
+    }
+  }
+
+  template <class Team>
+  KOKKOS_FORCEINLINE_FUNCTION void convolve(const Team& team, const Slice<T>& slice,
+                                            const T* source, Index3 first_cell,
+                                            TapRange taps) const {
     const T* next_weights =
-        weights + (std::int64_t{slice.channel_block} * tiling.taps + phase.first_tap) *
+        weights + (std::int64_t{slice.channel_block} * tiling.taps + taps.first) *
                       tiling.in_channels * tiling.block_channels;
-    T* const inputs = slice.at(tiling.block_channels, 0);
-    Stage stage{inputs, inputs + tiling.stage_depth * tiling.columns, phase.first_tap, 0, 0, true,
+    T* const inputs = slice.at(round_up(tiling.block_channels, slice_row_unit), 0);
+    Stage stage{inputs, inputs + tiling.stage_depth * tiling.columns, taps.first, 0, 0, true,
                 false};
-    std::int64_t pairs_left = std::int64_t{phase.taps} * tiling.in_channels;
+    std::int64_t pairs_left = std::int64_t{taps.count} * tiling.in_channels;
     while (!stage.is_last) {
       stage.depth = static_cast<int>(lesser<std::int64_t>(pairs_left, tiling.stage_depth));
       pairs_left -= stage.depth;
       stage.is_last = pairs_left == 0;
 
-      if (!stage.is_first) team.team_barrier();
-      for_each_item(team, stage.depth * tiling.block_channels / 4, [&](int quad) {
+      if (!stage.is_first) M::barrier(team);
+      for_each_item<M>(team, stage.depth * tiling.block_channels / 4, [&](int quad) {
         quad_at(stage.weights + 4 * quad) = quad_at(next_weights + 4 * quad);
       });
-      for_each_item(team, round_up(slice.run.columns, thread_voxels),
-                    [&](int column) { gather(source, slice.run, stage, column); });
-      team.team_barrier();
+      for_each_item<M>(team, round_up(slice.run.columns, thread_voxels),
+                       [&](int column) { gather(source, first_cell, stage, column); });
+      M::barrier(team);
       multiply(team, slice, stage);
 
       next_weights += stage.depth * tiling.block_channels;
@@ -87,12 +98,16 @@ struct Kernel {
       stage.channel %= tiling.in_channels;
       stage.is_first = false;
     }
-    finish(team, program, slice);
   }
 
-  KOKKOS_FORCEINLINE_FUNCTION void gather(const T* source, const VoxelRun& run, const Stage& stage,
+  KOKKOS_FORCEINLINE_FUNCTION void gather(const T* source, Index3 first_cell, const Stage& stage,
                                           int column) const {
-    const Index3 cell = run.cell(lesser(column, run.columns - 1));
+    // A column that is no voxel takes the place of one, so that no coordinate overflows.
+    const Index3 in_box = tiling.boxes.grid.cell(column);
+    const Index3 cells = tiling.boxes.cells;
+    const Index3 cell{lesser(first_cell.d + in_box.d, cells.d - 1),
+                      lesser(first_cell.h + in_box.h, cells.h - 1),
+                      lesser(first_cell.w + in_box.w, cells.w - 1)};
     const Index3 step = tiling.input_step;
     T* target = stage.inputs + column;
     int channel = stage.channel;
@@ -116,7 +131,7 @@ struct Kernel {
   KOKKOS_FORCEINLINE_FUNCTION void multiply(const Team& team, const Slice<T>& slice,
                                             const Stage& stage) const {
     const int across = divide_up(slice.run.columns, thread_voxels);
-    for_each_item(team, divide_up(slice.channels, thread_channels) * across, [&](int item) {
+    for_each_item<M>(team, divide_up(slice.channels, thread_channels) * across, [&](int item) {
       const int first_row = item / across * thread_channels;
       const int first_column = item % across * thread_voxels;
       Sums sums = {};
@@ -147,12 +162,7 @@ struct Kernel {
       }
     }
     if (stage.is_last) {
-      int channels[thread_channels];
-      VOXFUSE_UNROLL
-      for (int row = 0; row < thread_channels; ++row) {
-        channels[row] = slice.first_channel + lesser(first_row + row, slice.channels - 1);
-      }
-      run_in_registers(program, slice.sample, channels, sums);
+      run_in_registers<M, 1>(program, slice.sample, slice.first_channel + first_row, sums);
     }
     VOXFUSE_UNROLL
     for (int row = 0; row < thread_channels; ++row) {

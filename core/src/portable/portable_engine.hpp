@@ -1,8 +1,10 @@
 // The engine that takes every problem on every execution space.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <string>
+#include <utility>
 
 #include "engine.hpp"
 #include "portable/kernel.hpp"
@@ -14,33 +16,33 @@ namespace voxfuse::detail {
 template <class ExecutionSpace>
 class PortableEngine final : public Engine {
  public:
-  PortableEngine(const ExecutionSpace& exec, const Problem& problem)
-      : exec_(exec),
-        problem_(problem),
-        layout_(portable::choose_layout(problem, portable::ThreadTile<on_host>::channels,
-                                        scratch_limit(exec))) {}
+  PortableEngine(const ExecutionSpace& exec, const Problem& problem, portable::Layout layout)
+      : exec_(exec), problem_(problem), layout_(std::move(layout)) {}
 
   [[nodiscard]] std::string describe_tile() const override {
     const portable::Tiling& tiling = layout_.tiling;
-    return text(tiling.block_channels, " channels x ", tiling.columns, " voxels, ",
-                tiling.stage_depth, " products a stage, ", tiling.phases.divisor(), " phase(s), ",
-                tiling.scratch_bytes, " bytes of scratch");
+    return text(tiling.block_channels, " channels x ", describe(tiling.boxes), ", ",
+                tiling.stage_depth, " products a stage, ", tiling.scratch_bytes,
+                " bytes of scratch");
   }
 
   [[nodiscard]] double seconds() const override {
-    // Gathering a value costs about as much as this many multiply-adds.
+    // Gathering a value, and finishing a column, cost about as much as this many multiply-adds.
     constexpr double gather_cost = 16;
-    constexpr double multiply_adds_per_second = on_host ? 8e9 : 1.5e13;
+    constexpr double column_cost = 400;
+    constexpr double multiply_adds_per_second = M::on_host ? 8e9 : 1.2e13;
     const portable::Tiling& tiling = layout_.tiling;
-    const double pairs = 1.0 * tiling.taps * tiling.in_channels / tiling.phases.divisor();
-    return pairs * tiling.teams * tiling.columns * (tiling.block_channels + gather_cost) /
-           multiply_adds_per_second;
+    const double column =
+        1.0 * tiling.taps * tiling.in_channels * (tiling.block_channels + gather_cost) +
+        column_cost * static_cast<double>(layout_.phase_taps.size());
+    // A GPU needs a few hundred teams to be busy.
+    const int teams = M::on_host ? tiling.teams : std::max(tiling.teams, 256);
+    return column * tiling.columns * tiling.boxes.stack * teams / multiply_adds_per_second;
   }
 
-  [[nodiscard]] SliceCounts slices() const override {
+  [[nodiscard]] SliceLayout slices() const override {
     const portable::Tiling& tiling = layout_.tiling;
-    return {tiling.groups.divisor() * tiling.blocks_per_group.divisor(),
-            tiling.runs.divisor() * tiling.phases.divisor()};
+    return layout_of(tiling.boxes, tiling.groups.divisor() * tiling.blocks_per_group.divisor());
   }
 
   [[nodiscard]] std::vector<std::byte> pack(std::span<const double> weights) const override {
@@ -56,14 +58,14 @@ class PortableEngine final : public Engine {
   }
 
  private:
-  static constexpr bool on_host = is_host<ExecutionSpace>;
+  using M = Machine<ExecutionSpace>;
 
   template <class T>
   void launch_typed(const std::byte* packed, const Loader& input, const Program& program) const {
     TableCursor tables(packed);
-    const portable::Kernel<T, on_host> kernel{
+    const portable::Kernel<M, T> kernel{
         .tiling = layout_.tiling,
-        .phases = tables.take<portable::Phase>(layout_.phases.size()),
+        .phase_taps = tables.take<portable::TapRange>(layout_.phase_taps.size()),
         .tap_offsets = tables.take<Index3>(layout_.tap_offsets.size()),
         .weights = tables.take<T>(0),
         .input = input,
@@ -81,7 +83,11 @@ class PortableEngine final : public Engine {
 
 template <class ExecutionSpace>
 Offer offer_portable(const ExecutionSpace& exec, const Problem& problem) {
-  return {.engine = std::make_unique<PortableEngine<ExecutionSpace>>(exec, problem)};
+  using Tile = portable::ThreadTile<Machine<ExecutionSpace>::on_host>;
+  auto layout = portable::choose_layout(problem, Tile::channels, scratch_limit(exec));
+  if (!layout) return {.refusal = "its slices cannot hold " + to_string(problem.demands)};
+  return {.engine =
+              std::make_unique<PortableEngine<ExecutionSpace>>(exec, problem, std::move(*layout))};
 }
 
 }  // namespace voxfuse::detail

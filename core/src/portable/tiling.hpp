@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -17,16 +18,14 @@ struct ThreadTile {
   static constexpr int voxels = OnHost ? 8 : 4;
 };
 
-struct Phase {
-  Index3 first_output;
-  Index3 outputs;
-  Divider row_pitch;
-  Divider rows;
-  int first_tap;
-  int taps;
+struct TapRange {
+  int first;
+  int count;
 };
 
 struct Tiling {
+  Boxes boxes{};
+  RowMajor phases{};
   int in_channels = 0;   ///< of one group
   int out_channels = 0;  ///< of one group
   int block_channels = 0;
@@ -34,25 +33,24 @@ struct Tiling {
   int stage_depth = 0;  ///< (tap, channel) pairs that are gathered at once
   int taps = 0;         ///< of all phases
   Index3 input_step{};
-  Index3 output_step{};
-  Divider phases{};
   Divider blocks_per_group{};
   Divider groups{};
-  Divider runs{};  ///< of the largest phase
   int teams = 0;
   int scratch_bytes = 0;
 };
 
 struct Layout {
   Tiling tiling;
-  std::vector<Phase> phases;
+  std::vector<TapRange> phase_taps;
   std::vector<Index3> tap_offsets;
   std::vector<Index3> kernel_indices;
 };
 
-Layout choose_layout(const Problem& problem, int thread_channels, int scratch_limit);
+/// Nothing if the problem's demands cannot be met.
+std::optional<Layout> choose_layout(const Problem& problem, int thread_channels, int scratch_limit);
 
-/// The phases, the tap offsets, then weights as [group][block][tap][in channel][out channel].
+/// Each phase's taps, the tap offsets, then weights as [group][block][tap][in channel][out
+/// channel].
 std::vector<std::byte> pack(const Problem& problem, const Layout& layout,
                             std::span<const double> weights);
 

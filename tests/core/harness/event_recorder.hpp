@@ -40,8 +40,9 @@ class EventRecorder {
   }
 
   static void on_allocation(Kokkos::Tools::SpaceHandle /*space*/, const char* label,
-                            const void* /*address*/, std::uint64_t /*bytes*/) {
-    destination()->allocations.emplace_back(label);
+                            const void* /*address*/, std::uint64_t bytes) {
+    // Kokkos reports an allocation of no bytes for each team kernel on CUDA.
+    if (bytes > 0) destination()->allocations.emplace_back(label);
   }
 
   static void on_fence(const char* label, std::uint32_t /*device*/, std::uint64_t* /*id*/) {

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 #include <voxfuse/convolution.hpp>
+#include <voxfuse/detail/functor_pass.hpp>
 #include <voxfuse/options.hpp>
 #include <voxfuse/tail.hpp>
 #include <voxfuse/tensor.hpp>
@@ -49,6 +50,8 @@ class PlanBase {
   [[nodiscard]] const Shape& output_shape() const;
   /// Memory for what passes hand to each other. The plan's copy of the weights is not part of it.
   [[nodiscard]] std::size_t workspace_bytes() const;
+  /// The plan's copy of the weights and the constant operands, in the form that kernels read.
+  [[nodiscard]] std::size_t constant_bytes() const;
   /// The engine that runs the convolution; empty if there is no convolution.
   [[nodiscard]] std::string engine() const;
   /// Twice the multiplications of the direct convolution.
@@ -69,6 +72,7 @@ class PlanBase {
   PlanBase& operator=(PlanBase&& other) noexcept;
   ~PlanBase();
 
+  void end_with(FunctorPass pass);
   void enqueue(const Borrowed& input, const Borrowed& output,
                std::span<const NamedInput> operands) const;
 

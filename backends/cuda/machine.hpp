@@ -1,0 +1,51 @@
+// The instructions of NVIDIA GPUs for the shared kernel code. Include this before any kernel.
+#pragma once
+
+#include "kernel/machine.hpp"
+
+namespace voxfuse::detail {
+
+template <>
+struct Machine<Kokkos::Cuda> : PlainMachine<false> {
+#ifdef __CUDA_ARCH__
+  using PlainMachine::exp;
+  using PlainMachine::inverse;
+  using PlainMachine::max;
+  using PlainMachine::min;
+
+  /// Kokkos' own barrier first asks whether the team is a whole block, which ours always are.
+  template <class Team>
+  KOKKOS_FORCEINLINE_FUNCTION static void barrier(const Team& /*team*/) {
+    __syncthreads();
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION static float exp(float x) {
+    x *= 1.4426950408889634F;
+    asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION static float inverse(float x) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+    return x;
+  }
+
+#if __CUDA_ARCH__ >= 800
+  KOKKOS_FORCEINLINE_FUNCTION static float max(float a, float b) {
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION static float min(float a, float b) {
+    asm("min.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+    return a;
+  }
+#endif
+#endif
+};
+
+namespace cuda {
+using M = Machine<Kokkos::Cuda>;
+}
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,18 @@
+// The mma engine's tables.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "cuda/mma_tiling.hpp"
+
+namespace voxfuse::detail::cuda {
+
+/// Five tables: for each weight step, the hi and the lo fragments by lane; for each weight step,
+/// floats as [term][in channel][out channel]; each term's offset in the tile, in bytes; the inverse
+/// scales; the input's exponent range. Steps are ordered [group][16 channels][stage][phase][step].
+std::vector<std::byte> pack(const MmaTiling& tiling, const Geometry& geometry,
+                            std::span<const double> weights);
+
+}  // namespace voxfuse::detail::cuda

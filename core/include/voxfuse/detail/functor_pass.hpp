@@ -1,0 +1,60 @@
+// The one kernel that is compiled in the caller's file: their functor, on the output in place.
+#pragma once
+
+#include <Kokkos_Core.hpp>
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <type_traits>
+#include <voxfuse/tensor.hpp>
+
+namespace voxfuse::detail {
+
+/// A tensor's axes from the fastest to the slowest, with contiguous ones joined.
+struct ElementWalk {
+  void* data = nullptr;
+  ElementType type = ElementType::float32;
+  std::int64_t count = 0;
+  int rank = 0;
+  std::int64_t extents[Shape::max_rank]{};
+  std::int64_t strides[Shape::max_rank]{};
+};
+
+using FunctorPass = std::function<void(const ElementWalk&)>;
+
+template <class T, class Functor>
+struct FunctorKernel {
+  ElementWalk walk;
+  Functor functor;
+
+  KOKKOS_FUNCTION void operator()(std::int64_t index) const {
+    std::int64_t offset = 0;
+    int axis = 0;
+    for (; axis + 1 < walk.rank; ++axis) {
+      offset += index % walk.extents[axis] * walk.strides[axis];
+      index /= walk.extents[axis];
+    }
+    T& element = static_cast<T*>(walk.data)[offset + index * walk.strides[axis]];
+    element = static_cast<T>(functor(T{element}));
+  }
+};
+
+template <class ExecutionSpace, class Functor>
+FunctorPass make_functor_pass(const ExecutionSpace& exec, const Functor& functor) {
+  static_assert(std::is_invocable_r_v<double, const Functor&, float> &&
+                    std::is_invocable_r_v<double, const Functor&, double>,
+                "voxfuse: a tail's functor must take one number and return one.");
+  // The hint keeps a large functor out of constant memory, which would make the host wait.
+  using Policy = Kokkos::RangePolicy<ExecutionSpace, Kokkos::IndexType<std::int64_t>,
+                                     Kokkos::Experimental::WorkItemProperty::HintLightWeight_t>;
+  return [exec, functor, label = std::string("voxfuse::functor")](const ElementWalk& walk) {
+    const Policy elements(exec, 0, walk.count);
+    if (walk.type == ElementType::float32) {
+      Kokkos::parallel_for(label, elements, FunctorKernel<float, Functor>{walk, functor});
+    } else {
+      Kokkos::parallel_for(label, elements, FunctorKernel<double, Functor>{walk, functor});
+    }
+  };
+}
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,47 @@
+// What the shared kernel code asks of an execution space. A back end may specialise `Machine` to
+// use its own instructions.
+#pragma once
+
+#include "kernel/compat.hpp"
+
+namespace voxfuse::detail {
+
+inline constexpr int gpu_team_size = 128;
+
+template <bool OnHost>
+struct PlainMachine {
+  static constexpr bool on_host = OnHost;
+  /// A CPU core is a team of one. Results never depend on the team size.
+  static constexpr int team_size = OnHost ? 1 : gpu_team_size;
+
+  template <class Team>
+  KOKKOS_FORCEINLINE_FUNCTION static void barrier(const Team& team) {
+    team.team_barrier();
+  }
+
+  /// Unlike fmax and fmin, these two keep NaN.
+  template <class T>
+  KOKKOS_FORCEINLINE_FUNCTION static T max(T a, T b) {
+    return b > a || b != b ? b : a;  // NOLINT(misc-redundant-expression): tests for NaN
+  }
+  template <class T>
+  KOKKOS_FORCEINLINE_FUNCTION static T min(T a, T b) {
+    return b < a || b != b ? b : a;  // NOLINT(misc-redundant-expression): tests for NaN
+  }
+
+  /// These two may be off by a few units in the last place, and may flush tiny results to zero.
+  template <class T>
+  KOKKOS_FORCEINLINE_FUNCTION static T exp(T x) {
+    return math::exp(x);
+  }
+  template <class T>
+  KOKKOS_FORCEINLINE_FUNCTION static T inverse(T x) {
+    return 1 / x;
+  }
+};
+
+template <class ExecutionSpace>
+struct Machine
+    : PlainMachine<Kokkos::SpaceAccessibility<ExecutionSpace, Kokkos::HostSpace>::accessible> {};
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,201 @@
+#include "plan/folding.hpp"
+
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+#include <numeric>
+#include <utility>
+
+#include "text.hpp"
+
+namespace voxfuse::detail {
+namespace {
+
+using PerChannel = std::vector<double>;
+
+bool is_foldable(const Schedule& schedule, const PlannedStep& step) {
+  const Op op = step.instruction.op;
+  if (op != Op::add && op != Op::subtract && op != Op::multiply && op != Op::divide) return false;
+  if (!step.operand) return !step.instruction.reads_kept;
+  return schedule.buffers[step.operand.buffer].home == Buffer::Home::constant &&
+         !step.operand.varies_by_voxel() && step.operand.axes[n_axis] == Use::broadcast;
+}
+
+/// A step as something to add or to multiply by.
+struct Term {
+  bool scales;
+  PerChannel by;
+};
+
+Term term_of(const PlannedStep& step, const ChannelValues& values, int channels) {
+  const Op op = step.instruction.op;
+  Term term{op == Op::multiply || op == Op::divide,
+            step.operand ? values.at(step.operand.buffer)
+                         : PerChannel{step.instruction.first.as<double>()}};
+  term.by.resize(channels, term.by.front());
+  for (double& value : term.by) {
+    if (op == Op::subtract) value = -value;
+    if (op == Op::divide) value = 1 / value;
+  }
+  return term;
+}
+
+class Run {
+ public:
+  Run(ElementType type, int channels)
+      : smallest_(type == ElementType::float32 ? FLT_MIN : DBL_MIN),
+        largest_(type == ElementType::float32 ? FLT_MAX : DBL_MAX),
+        parts_{PerChannel(channels, -0.0), PerChannel(channels, 1), PerChannel(channels, -0.0)} {}
+
+  [[nodiscard]] bool empty() const { return label_.empty(); }
+  [[nodiscard]] const std::string& label() const { return label_; }
+  [[nodiscard]] int terms() const { return terms_; }
+  [[nodiscard]] bool has_room_for(const Term& term) const {
+    return !term.scales || last_ != offset;
+  }
+
+  [[nodiscard]] bool changes_nothing() const {
+    const auto all = [&](Part part, double value) {
+      return std::all_of(parts_[part].begin(), parts_[part].end(),
+                         [&](double x) { return x == value; });
+    };
+    return all(shift, 0) && all(scale, 1) && all(offset, 0);
+  }
+
+  /// Takes the term in, or returns what could go wrong.
+  std::string add(const Term& term, const std::string& label) {
+    const Part part = term.scales ? scale : (last_ == shift ? shift : offset);
+    PerChannel joined = parts_[part];
+    for (std::size_t channel = 0; channel < joined.size(); ++channel) {
+      const double before = joined[channel];
+      const double by = term.by[channel];
+      joined[channel] = term.scales ? before * by : before + by;
+      const double size = std::abs(joined[channel]);
+      if (!(size <= largest_)) return "overflow";
+      if (term.scales && size < smallest_ && before != 0 && by != 0) return "underflow";
+    }
+    // If the earlier shift cancels a large mean, the rounded sum would swallow a small later one.
+    constexpr double tolerated_growth = 4;
+    const double later = length_of(term.by);
+    if (!term.scales && later > 0 && length_of(joined) > tolerated_growth * later) return "cancel";
+    parts_[part] = std::move(joined);
+    last_ = part;
+    label_ += (empty() ? "" : ", ") + label;
+    ++terms_;
+    return {};
+  }
+
+  [[nodiscard]] std::vector<double> table() const {
+    std::vector<double> values;
+    for (std::size_t channel = 0; channel < parts_[shift].size(); ++channel) {
+      values.insert(values.end(),
+                    {parts_[shift][channel], parts_[scale][channel], parts_[offset][channel], 0});
+    }
+    return values;
+  }
+
+ private:
+  enum Part { shift, scale, offset };
+
+  static double length_of(const PerChannel& values) {
+    return std::accumulate(values.begin(), values.end(), 0.0,
+                           [](double length, double x) { return std::hypot(length, x); });
+  }
+
+  double smallest_;
+  double largest_;
+  std::array<PerChannel, 3> parts_;
+  Part last_ = shift;
+  std::string label_;
+  int terms_ = 0;
+};
+
+class PassFolder {
+ public:
+  PassFolder(Folded& folded, std::byte* tables, ElementType type, int channels)
+      : folded_(folded), tables_(tables), type_(type), channels_(channels), run_(type, channels) {}
+
+  void take(const PlannedStep& step, const Term& term) {
+    if (!run_.has_room_for(term)) flush();
+    std::string danger = run_.add(term, step.label);
+    if (danger.empty()) return;
+    note(text("declined to fold ", step.label, run_.empty() ? "" : " into " + run_.label(),
+              ": it could ", danger));
+    flush();
+    if (!run_.add(term, step.label).empty()) pass_on(step);
+  }
+
+  void pass_on(const PlannedStep& step) {
+    flush();
+    steps_.push_back(step);
+  }
+
+  std::vector<PlannedStep> finish() && {
+    flush();
+    return std::move(steps_);
+  }
+
+ private:
+  void flush() {
+    if (run_.empty()) return;
+    if (run_.changes_nothing()) {
+      note(text("folded ", run_.label(), " away: it changes nothing"));
+    } else {
+      if (run_.terms() > 1) note(text("folded ", run_.label(), " into one step"));
+      const TensorRef table{.data = tables_ + folded_.tables.size(), .c = 1};
+      steps_.push_back({run_.label(), {.op = Op::affine, .operand = table}});
+      append_values(folded_.tables, run_.table(), type_);
+    }
+    run_ = Run(type_, channels_);
+  }
+
+  void note(const std::string& line) {
+    std::vector<std::string>& notes = folded_.notes;
+    if (std::find(notes.begin(), notes.end(), line) == notes.end()) notes.push_back(line);
+  }
+
+  Folded& folded_;
+  std::byte* tables_;
+  ElementType type_;
+  int channels_;
+  Run run_;
+  std::vector<PlannedStep> steps_;
+};
+
+}  // namespace
+
+bool is_folded(const Schedule& schedule, int buffer) {
+  return std::any_of(schedule.passes.begin(), schedule.passes.end(), [&](const Pass& pass) {
+    return std::any_of(pass.steps.begin(), pass.steps.end(), [&](const PlannedStep& step) {
+      return step.operand.buffer == buffer && is_foldable(schedule, step);
+    });
+  });
+}
+
+std::size_t table_bytes(const Schedule& schedule) {
+  std::size_t entries = 0;
+  for (const Pass& pass : schedule.passes) {
+    for (const PlannedStep& step : pass.steps) {
+      if (is_foldable(schedule, step)) entries += pass.channels;
+    }
+  }
+  return entries == 0 ? 0 : (entries + affine_padding) * 4 * size_of(schedule.input.type);
+}
+
+Folded fold_constants(const Schedule& schedule, const ChannelValues& values, std::byte* tables) {
+  Folded folded;
+  for (const Pass& pass : schedule.passes) {
+    PassFolder folder(folded, tables, schedule.input.type, pass.channels);
+    for (const PlannedStep& step : pass.steps) {
+      if (is_foldable(schedule, step)) {
+        folder.take(step, term_of(step, values, pass.channels));
+      } else {
+        folder.pass_on(step);
+      }
+    }
+    folded.steps.push_back(std::move(folder).finish());
+  }
+  return folded;
+}
+
+}  // namespace voxfuse::detail
