@@ -3,6 +3,7 @@
 # every back end, so a copy with its configuration switched to CUDA is enough to compile, though
 # not to link. Sourced by .ci/run.
 
+# shellcheck disable=SC2034
 cuda_sources='backends/cuda/*.cpp'
 
 switch_kokkos_headers_to_cuda() {

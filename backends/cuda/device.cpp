@@ -10,7 +10,7 @@ std::vector<EngineEntry> vendor_engines(const Kokkos::Cuda& exec) {
   const cudaDeviceProp& properties = exec.cuda_device_prop();
   [[maybe_unused]] const auto entry = [&](const char* name, auto* offer) {
     // Kokkos' own limit sets aside room for the largest team. It takes 8 bytes a thread.
-    constexpr int reserved = 8 * gpu_team_size + 128;
+    constexpr int reserved = 8 * gpu_team_size + 64;
     const cuda::Gpu gpu{properties.multiProcessorCount,
                         static_cast<int>(properties.sharedMemPerBlock) - reserved};
     return EngineEntry{name, [=](const Problem& problem) { return offer(exec, gpu, problem); }};

@@ -19,6 +19,13 @@ struct Machine<Kokkos::Cuda> : PlainMachine<false> {
     __syncthreads();
   }
 
+  /// Opaque, or the compiler multiplies each address out anew.
+  template <class T>
+  KOKKOS_FORCEINLINE_FUNCTION static void advance(T*& global, std::int64_t stride) {
+    asm volatile("add.s64 %0, %0, %1;" : "+l"(global) : "l"(stride * sizeof(T)));
+    __builtin_assume(__isGlobal(global));
+  }
+
   KOKKOS_FORCEINLINE_FUNCTION static float exp(float x) {
     x *= 1.4426950408889634F;
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));

@@ -1,5 +1,6 @@
 // The engine for any float layer, on Ampere and later.
 #include "cuda/engines.hpp"
+#include "cuda/mma_direct_kernel.hpp"
 #include "cuda/mma_kernel.hpp"
 #include "cuda/mma_weights.hpp"
 #include "text.hpp"
@@ -7,10 +8,23 @@
 namespace voxfuse::detail::cuda {
 namespace {
 
+bool suits_direct_kernel(const MmaTiling& tiling, const Program& program) {
+  if (program.store.data || program.pooling.target.data) return false;
+  for (const Instruction& instruction : std::span(program.instructions, program.steps)) {
+    if (!suits_registers(instruction.op) && instruction.op != Op::function) return false;
+  }
+  if (program.across == Across::channels) {
+    return tiling.channel_warps == 1 && program.reducer != Reducer::exponentials;
+  }
+  // Each warp needs a slot of its own among the partials.
+  return program.reducer == Reducer::moments && !program.needs_tiny_variance &&
+         std::int64_t{tiling.stacks} * (team_warps / tiling.channel_warps) <= tiling.slices;
+}
+
 class MmaEngine final : public Engine {
  public:
-  MmaEngine(const Kokkos::Cuda& exec, const Geometry& geometry, const MmaTiling& tiling)
-      : exec_(exec), geometry_(geometry), tiling_(tiling) {}
+  MmaEngine(const Kokkos::Cuda& exec, const Geometry& geometry, const MmaTilings& tilings)
+      : exec_(exec), geometry_(geometry), tiling_(tilings.sliced), direct_(tilings.direct) {}
 
   [[nodiscard]] std::string describe_tile() const override {
     return text(tiling_.channel_warps * MmaTiling::warp_channels, " channels x ",
@@ -19,7 +33,7 @@ class MmaEngine final : public Engine {
                 tiling_.scratch_bytes, " bytes of scratch");
   }
 
-  [[nodiscard]] double seconds() const override { return tiling_.seconds; }
+  [[nodiscard]] double seconds() const override { return direct_.value_or(tiling_).seconds; }
 
   [[nodiscard]] SliceLayout slices() const override {
     return layout_of(tiling_.boxes, geometry_.groups * tiling_.blocks);
@@ -32,8 +46,9 @@ class MmaEngine final : public Engine {
   void launch(const std::byte* packed, const Loader& input, const Program& program) const override {
     TableCursor tables(packed);
     const std::size_t steps = tiling_.weight_steps();
+    const bool is_direct = direct_ && suits_direct_kernel(*direct_, program);
     const MmaArguments arguments{
-        .tiling = tiling_,
+        .tiling = is_direct ? *direct_ : tiling_,
         .fragments = tables.take<Fragment>(steps * MmaArguments::step_fragments),
         .floats = tables.take<float>(steps * MmaArguments::step_floats),
         .offsets = tables.take<int>((tiling_.stage_steps + 1) * MmaTiling::step_terms),
@@ -41,21 +56,36 @@ class MmaEngine final : public Engine {
         .input_exponents = tables.take<ExponentRange>(1),
         .input = input,
         .program = program};
-    const auto launch_kernel = [&](const auto& kernel) {
-      launch_teams<MmaTiling::teams_per_core>(label_, exec_, tiling_.teams, tiling_.scratch_bytes,
-                                              kernel);
-    };
     if (tiling_.warp_cells == 32) {
-      launch_kernel(MmaKernel<32>{arguments});
+      launch_kernel<32>(arguments, is_direct);
     } else {
-      launch_kernel(MmaKernel<64>{arguments});
+      launch_kernel<64>(arguments, is_direct);
     }
   }
 
  private:
+  template <int WarpCells>
+  void launch_kernel(const MmaArguments& arguments, bool is_direct) const {
+    const auto launch = [&](const auto& kernel) {
+      if (std::getenv("THREE"))
+        return launch_teams<3>(label_, exec_, kernel.tiling.teams, kernel.tiling.scratch_bytes,
+                               kernel);  // TUNE
+      launch_teams<MmaTiling::teams_per_core>(label_, exec_, kernel.tiling.teams,
+                                              kernel.tiling.scratch_bytes, kernel);
+    };
+    if (!is_direct) {
+      launch(MmaKernel<WarpCells>{arguments});
+    } else if (arguments.program.across == Across::voxels) {
+      launch(MmaDirectKernel<WarpCells, Across::voxels>{arguments});
+    } else {
+      launch(MmaDirectKernel<WarpCells, Across::channels>{arguments});
+    }
+  }
+
   Kokkos::Cuda exec_;
   Geometry geometry_;
   MmaTiling tiling_;
+  std::optional<MmaTiling> direct_;
   std::string label_ = "voxfuse::convolve[mma]";
 };
 
@@ -63,7 +93,7 @@ class MmaEngine final : public Engine {
 
 Offer offer_mma(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem) {
   if (problem.type != ElementType::float32) return {.refusal = "it takes float32 only"};
-  const std::optional<MmaTiling> tiling = choose_mma_tiling(problem, gpu);
+  const std::optional<MmaTilings> tiling = choose_mma_tiling(problem, gpu);
   if (!tiling) return {.refusal = "no such tile, with its halo and phases, fits team scratch"};
   return {.engine = std::make_unique<MmaEngine>(exec, problem.geometry, *tiling)};
 }

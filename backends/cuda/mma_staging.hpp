@@ -14,36 +14,35 @@ struct alignas(16) LineSource {
   int channels;  ///< that exist; none in a plane of zero padding
 };
 
-struct MmaHeader {
-  Magnitudes by_warp[team_warps];
-  LineSource lines[MmaTiling::max_lines];
-};
-static_assert(sizeof(MmaHeader) == MmaTiling::header_bytes);
-
-struct TileRequest {
+/// A team's share of the work.
+struct TeamPlace {
   int sample;
   int group;
-  int stage;
-  Index3 origin;  ///< in the padded input
-  int lines;
+  int block;   ///< its first
+  Index3 box;  ///< its first
+  int stack;   ///< within the sample
 };
 
-__device__ __forceinline__ LineSource source_of_line(const MmaTiling& tiling, const Loader& input,
-                                                     const TileRequest& request, int line) {
-  const Division place = tiling.quads(line);
-  const int plane = input.source_plane(request.origin.d + place.quotient);
-  const int channel =
-      (request.stage * tiling.quads.divisor() + place.remainder) * MmaTiling::entry_channels;
-  if (line >= request.lines || plane == in_zero_padding) return {nullptr, 0};
-  return {input.tensor.at<const float>(request.sample, request.group * tiling.in_channels + channel,
-                                       {plane, 0, 0}),
-          tiling.in_channels - channel};
+__device__ __forceinline__ TeamPlace place_of(const MmaTiling& tiling, int number) {
+  const Boxes& boxes = tiling.boxes;
+  const int block = tiling.block_teams.peel(number) * tiling.team_blocks;
+  const int before = number;
+  const Index3 box = boxes.peel(number);
+  const int stack = before - number * tiling.stacks;
+  const int group = tiling.groups.peel(number);
+  return {number, group, block, box, stack};
 }
+
+struct TileRequest {
+  Index3 origin;  ///< in the padded input
+  int lines;
+  const LineSource* sources;
+};
 
 template <class Team>
 __device__ __forceinline__ Magnitudes load_tile(const Team& team, const MmaTiling& tiling,
                                                 const Loader& input, const TileRequest& request,
-                                                const MmaHeader& header, float4* tile) {
+                                                float4* tile) {
   constexpr int batch = MmaTiling::line_batch;
   Magnitudes magnitudes;
   for_each_item<M>(team, tiling.positions.divisor() * tiling.line_groups, [&](int item) {
@@ -56,41 +55,60 @@ __device__ __forceinline__ Magnitudes load_tile(const Team& team, const MmaTilin
       float values[batch][MmaTiling::entry_channels] = {};
 #pragma unroll
       for (int line = 0; line < batch; ++line) {
-        const LineSource source = header.lines[first + line];
+        if (line > 0 && first + line >= request.lines) break;
+        const LineSource source = request.sources[first + line];
         const int channels = offset < 0 ? 0 : source.channels;
-        const float* value = source.first + offset;
+        const float* value = source.first;
 #pragma unroll
         for (int channel = 0; channel < MmaTiling::entry_channels; ++channel) {
-          if (channel < channels) values[line][channel] = __ldg(value + channel * input.tensor.c);
+          M::advance(value, channel == 0 ? offset : input.tensor.c);
+          if (channel < channels) values[line][channel] = __ldg(value);
         }
       }
 #pragma unroll
       for (int line = 0; line < batch; ++line) {
+        if (line > 0 && first + line >= request.lines) break;
         const auto& [a, b, c, d] = values[line];
         magnitudes.include(a, b);
         magnitudes.include(c, d);
-        if (first + line < request.lines)
-          entries[(first + line) * tiling.line_pitch] = {a, b, c, d};
+        entries[(first + line) * tiling.line_pitch] = {a, b, c, d};
       }
     }
   });
   return magnitudes;
 }
 
-/// Call with the whole team. Begins and ends with a barrier.
+/// Stages the input of the boxes from `first_box` on. Call with the whole team; begins and ends
+/// with a barrier. `header` has room for the warps' magnitudes and a `LineSource` for each line.
 template <class Team>
 __device__ __forceinline__ TileScale stage_tile(const Team& team, const MmaTiling& tiling,
-                                                const Loader& input, const TileRequest& request,
-                                                ExponentRange allowed, MmaHeader& header,
-                                                float4* tile) {
+                                                const Loader& input, const TeamPlace& place,
+                                                int first_box, int stage, ExponentRange allowed,
+                                                void* header, float4* tile) {
+  auto* const by_warp = static_cast<Magnitudes*>(header);
+  auto* const sources = reinterpret_cast<LineSource*>(by_warp + team_warps);
+  const int boxes = min(tiling.tile_boxes, tiling.boxes.stack_end(place.box) - first_box);
+  const int box_planes = tiling.box.d * tiling.input_step.d;
+  const TileRequest request{{first_box * box_planes + tiling.first_tap.d,
+                             place.box.h * tiling.box.h * tiling.input_step.h + tiling.first_tap.h,
+                             place.box.w * tiling.box.w * tiling.input_step.w + tiling.first_tap.w},
+                            (boxes * box_planes + tiling.plane_halo) * tiling.quads.divisor(),
+                            sources};
   const int thread = team.team_rank();
-  if (thread < MmaTiling::max_lines) {
-    header.lines[thread] = source_of_line(tiling, input, request, thread);
+  if (thread < request.lines) {
+    const Division line = tiling.quads(thread);
+    const int plane = input.source_plane(request.origin.d + line.quotient);
+    const int channel =
+        (stage * tiling.quads.divisor() + line.remainder) * MmaTiling::entry_channels;
+    sources[thread] = {
+        input.tensor.at<const float>(place.sample, place.group * tiling.in_channels + channel,
+                                     {max(plane, 0), 0, 0}),
+        plane == in_zero_padding ? 0 : tiling.in_channels - channel};
   }
   M::barrier(team);
-  const Magnitudes magnitudes = load_tile(team, tiling, input, request, header, tile);
-  const TileScale scale = team_scale(team, magnitudes, header.by_warp, allowed);
-  if (!scale.splits) return scale;
+  const Magnitudes magnitudes = load_tile(team, tiling, input, request, tile);
+  const TileScale scale = team_scale(team, magnitudes, by_warp, allowed);
+  if (!scale.splits()) return scale;
   // Entries that only pad a line are split too; nothing reads them.
   const int entries = request.lines * tiling.line_pitch;
 #pragma unroll 2

@@ -18,23 +18,28 @@ struct MmaTiling {
   /// Tensor cores truncate as they add, so a longer sum continues in ordinary arithmetic.
   static constexpr int max_chain_steps = 27;
   static constexpr int max_phases = 64;
-  static constexpr int max_lines = 64;
+  static constexpr int max_lines = 128;
   /// Lines whose loads a thread has in flight at once.
-  static constexpr int line_batch = 4;
-  static constexpr int header_bytes = 32 + 16 * max_lines;
+  static constexpr int line_batch = 5;
   static constexpr int teams_per_core = 4;
 
   struct PhaseTerms {
     std::uint16_t first_step;
     std::uint16_t terms;
+    std::uint8_t d;
+    std::uint8_t h;
+    std::uint8_t w;
   };
 
   // What a team computes. Its slices are dense along w: they hold all phases of that axis.
   Boxes boxes{};
+  Index3 output{};
+  int stacks = 0;  ///< in a sample
+  int slices = 0;  ///< in a sample, of one block
+  int phases = 1;
   int w_phases = 1;
   Index3 box{};  ///< in cells along w too
   RowMajor box_grid{};
-  int box_cells = 0;
   int warp_cells = 0;
   int channel_warps = 0;  ///< warps that take other channels of the same cells
   int in_channels = 0;    ///< of one group
@@ -44,7 +49,6 @@ struct MmaTiling {
   Divider block_teams{};
   Divider groups{};
   int slice_pitch = 0;
-  int slice_floats = 0;
 
   // What it stages. A line is one plane of four channels.
   Index3 first_tap{};  ///< the least offset from a cell to its input
@@ -60,13 +64,17 @@ struct MmaTiling {
   int remainder_pitch = 0;
   int row_pitch = 0;
   int line_pitch = 0;
+  int box_entries = 0;  ///< from one box of a tile to the next
 
   int stage_steps = 0;  ///< of all phases
   PhaseTerms phase_terms[max_phases]{};
 
   int teams = 0;
+  // Scratch holds a header, the slice and the tile. These count 16 bytes.
+  int slice_start = 0;
+  int tile_start = 0;
   int scratch_bytes = 0;
-  double seconds = 0;
+  double seconds = 0;  ///< without the finishing of slices
 
   /// The entry that a cell's first tap reads, or how far from that another tap reads.
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION int entry(Index3 position) const {
@@ -81,7 +89,13 @@ struct MmaTiling {
   }
 };
 
+struct MmaTilings {
+  MmaTiling sliced;
+  /// With the same boxes and weights, for passes that need no slice.
+  std::optional<MmaTiling> direct;
+};
+
 /// Nothing if no tile fits scratch and meets the demands.
-std::optional<MmaTiling> choose_mma_tiling(const Problem& problem, const Gpu& gpu);
+std::optional<MmaTilings> choose_mma_tiling(const Problem& problem, const Gpu& gpu);
 
 }  // namespace voxfuse::detail::cuda

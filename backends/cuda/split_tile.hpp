@@ -29,9 +29,11 @@ struct alignas(8) Magnitudes {
 };
 
 struct TileScale {
-  bool splits;  ///< otherwise the tile stays in float32 and is multiplied without tensor cores
   float factor;
   float inverse;
+
+  /// Otherwise the tile stays in float32 and is multiplied without tensor cores.
+  [[nodiscard]] __device__ __forceinline__ bool splits() const { return inverse != 0; }
 };
 
 /// Call with the whole team; holds one barrier. `by_warp` is scratch for `team_warps` entries.
@@ -55,9 +57,9 @@ __device__ __forceinline__ TileScale team_scale(const Team& team, Magnitudes own
   const int top = all_zero ? allowed.lowest : exponent_of(2 * largest);
   const int bottom = all_zero ? top : exponent_of(below_smallest + 1);
   if (top < allowed.lowest || top > allowed.highest || top - bottom > exponent_span) {
-    return {false, 1, 1};
+    return {};
   }
-  return {true, power_of_two(top_exponent - top), power_of_two(top - top_exponent)};
+  return {power_of_two(top_exponent - top), power_of_two(top - top_exponent)};
 }
 
 /// The halves of two values, the first in the low bits.

@@ -102,9 +102,9 @@ struct WgmmaKernel {
                  offsets, tiling.in_channels - first_channel, thread);
         // Its barrier also tells that every warp is done with the last tile or slice.
         const TileScale scale = team_scale(team, magnitudes, by_warp, allowed);
-        if (scale.splits) {
+        if (scale.splits()) {
           GroupWeights lo = {};
-          load_group(lo, weights + gpu_team_size, tiling.group_taps);
+          load_group(lo, weights + gpu_team_size, tiling.taps_in(0));
           write_split(tile, staged, scale.factor, thread);
           M::barrier(team);
           multiply_split(totals, tile, weights, lo,
@@ -133,17 +133,10 @@ struct WgmmaKernel {
     for (int slot = 0; slot < max_slots; ++slot) {
       if (slot * gpu_team_size + thread >= tiling.positions) break;
       const std::int64_t offset = offsets[slot * gpu_team_size];
-      const float* value = source + offset;
-      if (offset >= 0 && channels >= stage_channels) {
-#pragma unroll
-        for (int i = 0; i < stage_channels; ++i)
-          staged[slot][i] = __ldg(value + i * input.tensor.c);
-      } else if (offset >= 0) {
-#pragma unroll
-        for (int i = 0; i < stage_channels - 1; ++i) {
-          if (i < channels) staged[slot][i] = __ldg(value + i * input.tensor.c);
-        }
-      }
+      if (offset < 0) continue;
+      visit_channels<M, stage_channels>(
+          source + offset, input.tensor.c, channels,
+          [&](int i, const float& x) { staged[slot][i] = __ldg(&x); });
     }
     Magnitudes magnitudes;
 #pragma unroll
@@ -180,12 +173,29 @@ struct WgmmaKernel {
     publish_to_tensor_cores();
   }
 
+  /// Calls `body(tap, follows a branch, precedes a branch)` for the taps of a group. Long groups,
+  /// which most are, skip most branches.
+  template <class Body>
+  __device__ __forceinline__ static void for_each_tap(int taps, const Body& body) {
+    constexpr int long_group = max_group_taps - 1;
+    if (taps >= long_group) {
+#pragma unroll
+      for (int tap = 0; tap < long_group; ++tap) body(tap, tap == 0, tap == long_group - 1);
+      if (taps > long_group) body(long_group, true, true);
+    } else {
+#pragma unroll
+      for (int tap = 0; tap < long_group - 1; ++tap) {
+        if (tap >= taps) break;
+        body(tap, true, true);
+      }
+    }
+  }
+
   __device__ __forceinline__ static void load_group(GroupWeights& group, const Fragment* first,
                                                     int taps) {
-#pragma unroll
-    for (int tap = 0; tap < max_group_taps; ++tap) {
-      if (tap < taps) group[tap] = load_fragment(first + tap * step_fragments);
-    }
+    for_each_tap(taps, [&](int tap, bool, bool) {
+      group[tap] = load_fragment(first + tap * step_fragments);
+    });
   }
 
   __device__ __forceinline__ static void add_scaled(Totals& totals, const WarpgroupSums& sums,
@@ -207,24 +217,24 @@ struct WgmmaKernel {
     const std::uint32_t tile_lo = tile_hi + 2 * tiling.positions;
     GroupWeights hi = {};
 #pragma unroll 1
-    for (int first = 0; first < tiling.plane_taps; first += tiling.group_taps) {
-      const int taps = min(tiling.plane_taps - first, tiling.group_taps);
+    for (int index = 0, first = 0; index < tiling.groups; first += tiling.taps_in(index++)) {
+      const int taps = tiling.taps_in(index);
+      __builtin_assume(taps > 0);
       WarpgroupSums sums;
       const auto multiply = [&](const GroupWeights& group, std::uint32_t start, bool continues) {
-#pragma unroll
-        for (int tap = 0; tap < max_group_taps; ++tap) {
-          if (tap > 0 && tap >= taps) break;
-          begin_products();
+        for_each_tap(taps, [&](int tap, bool follows_branch, bool precedes_branch) {
+          if (follows_branch) begin_products();
           wgmma(sums, group[tap], start + tiling.shifts[first + tap], continues || tap > 0);
-          commit_products();
-        }
+          if (precedes_branch) commit_products();
+        });
       };
       load_group(hi, weights, taps);
       multiply(lo, tile_hi, false);
       multiply(hi, tile_lo, true);
       wait_for_products(sums);
       weights += taps * step_fragments;
-      load_group(lo, weights + gpu_team_size, min(tiling.plane_taps - first - taps, taps));
+      if (index + 1 < tiling.groups)
+        load_group(lo, weights + gpu_team_size, tiling.taps_in(index + 1));
       add_scaled(totals, sums, factors[0] * lo_factor, factors[1] * lo_factor);
 
       pin(sums);

@@ -17,7 +17,7 @@ double estimate_seconds(const Tiling& tiling, const Gpu& gpu) {
   const double stages = 1.0 * tiling.strips.kernel.d * tiling.channel_stages;
   const double multiplying = stages * tiling.plane_taps * tap_cycles;
   const double the_rest = 5000 + stages * (1200 + 350 * divide_up(tiling.positions, gpu_team_size) +
-                                           450 * divide_up(tiling.plane_taps, tiling.group_taps));
+                                           450 * 2 * tiling.groups);
   const double two_teams = std::max(2.3 * multiplying, 1.2 * (multiplying + the_rest));
   return divide_up(tiling.teams, 2 * gpu.multiprocessors) * two_teams * tiling.stack /
          Gpu::cycles_per_second;
@@ -76,8 +76,9 @@ std::optional<WgmmaTiling> choose_wgmma_tiling(const Problem& problem, const Gpu
                                                           strips.grid.pitch.divisor() +
                                                       tap % kernel.w * strips.dilation.w);
     }
-    tiling.group_taps =
-        divide_up(tiling.plane_taps, divide_up(tiling.plane_taps, Tiling::max_group_taps));
+    tiling.groups = divide_up(tiling.plane_taps, Tiling::max_group_taps);
+    tiling.group_taps = tiling.plane_taps / tiling.groups;
+    tiling.long_groups = tiling.plane_taps % tiling.groups;
     const double teams = 1.0 * geometry.samples * tiling.stacks.divisor() * strips.runs_in_plane() *
                          tiling.blocks.divisor();
     if (teams > max_extent) continue;

@@ -31,8 +31,10 @@ struct WgmmaTiling {
   int out_channels = 0;
   int channel_stages = 0;
   int plane_taps = 0;
+  int groups = 0;  ///< of taps, in a plane
   int group_taps = 0;
-  int positions = 0;  ///< in the tile
+  int long_groups = 0;  ///< the first ones, which have one tap more
+  int positions = 0;    ///< in the tile
   Divider blocks{};
   int stack = 1;  ///< planes of one team
   Divider stacks{};
@@ -40,6 +42,10 @@ struct WgmmaTiling {
   int teams = 0;
   int scratch_bytes = 0;
   double seconds = 0;
+
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION int taps_in(int group) const {
+    return group_taps + (group < long_groups ? 1 : 0);
+  }
 
   /// (tap, 16 input channels) pairs of all blocks.
   [[nodiscard]] std::size_t weight_steps() const {

@@ -51,6 +51,7 @@ class Table {
 struct Measurement {
   double milliseconds = 0;
   bool accurate = true;
+  nlohmann::ordered_json details{};
 };
 
 Measurement measure(const ListedCase& listed, const BenchArguments& arguments, const Table& table,
@@ -61,11 +62,19 @@ Measurement measure(const ListedCase& listed, const BenchArguments& arguments, c
   Names cells{computation.engine(), format_figure(measured.milliseconds),
               format_figure(computation.teraflops(measured.milliseconds)),
               format_figure(static_cast<double>(computation.workspace_bytes()) * 1e-6)};
+  std::size_t peak_bytes = computation.own_bytes();
+  for (const auto& [name, array] : arrays) peak_bytes += array.bytes();
+  measured.details = {{"ms", measured.milliseconds},
+                      {"engine", computation.engine()},
+                      {"workspace_bytes", computation.workspace_bytes()},
+                      {"peak_bytes", peak_bytes}};
   if (arguments.check) {
     fill_with_nan(computation.output());
     computation.run();
     const Difference error = compare(computation.output(), compute_reference(listed.spec, arrays));
     cells.insert(cells.end(), {format_error(error.rms), format_error(error.max)});
+    measured.details["rms_error"] = error.rms;
+    measured.details["max_error"] = error.max;
     measured.accurate = within_bounds(error, Precision::float32);
   }
   table.print_row(listed.name, cells);
@@ -78,7 +87,12 @@ Measurement measure(const ListedCase& listed, const BenchArguments& arguments, c
 ExitStatus bench(const BenchArguments& arguments, const Console& console) {
   const std::vector<ListedCase> cases =
       select(io::detail::read_case_list(arguments.case_list), arguments.only);
-  if (arguments.json) io::detail::check_writable(*arguments.json, {arguments.case_list});
+  for (const auto& file : {arguments.json, arguments.details}) {
+    if (file) io::detail::check_writable(*file, {arguments.case_list});
+  }
+  if (arguments.json && arguments.json == arguments.details) {
+    throw Error("--details", "names the same file as --json");
+  }
 
   const Runtime runtime;
   console.out << "back end " << backend_name() << ", float32\n";
@@ -89,12 +103,14 @@ ExitStatus bench(const BenchArguments& arguments, const Console& console) {
 
   // One case that cannot run must not cost the times of the others.
   nlohmann::ordered_json times;
+  nlohmann::ordered_json details;
   Names inaccurate;
   Names refusals;
   for (const ListedCase& listed : cases) {
     try {
       const Measurement measured = measure(listed, arguments, table, console.out);
       times[listed.name] = measured.milliseconds;
+      details[listed.name] = measured.details;
       if (!measured.accurate) inaccurate.push_back(listed.name);
     } catch (const Error& error) {
       refusals.push_back(listed.name + ": " + error.what());
@@ -103,6 +119,9 @@ ExitStatus bench(const BenchArguments& arguments, const Console& console) {
   }
   if (arguments.json && !times.empty()) {
     io::detail::write_text_file(*arguments.json, times.dump(2) + '\n');
+  }
+  if (arguments.details && !details.empty()) {
+    io::detail::write_text_file(*arguments.details, details.dump(2) + '\n');
   }
 
   if (!refusals.empty()) {

@@ -32,6 +32,7 @@ struct BenchArguments {
   std::string case_list;
   std::vector<std::string> only;
   std::optional<std::string> json;
+  std::optional<std::string> details;
   std::optional<int> runs;
   bool check = false;
   PlanSettings plan;

@@ -74,6 +74,10 @@ std::string Computation::describe() const {
 
 std::size_t Computation::workspace_bytes() const { return state_->plan.workspace_bytes(); }
 
+std::size_t Computation::own_bytes() const {
+  return state_->output.bytes() + state_->plan.workspace_bytes() + state_->plan.constant_bytes();
+}
+
 double Computation::teraflops(double milliseconds) const {
   return milliseconds > 0 ? state_->plan.flops() / milliseconds * 1e-9 : 0;
 }

@@ -33,6 +33,8 @@ class Computation {
   [[nodiscard]] std::string engine() const;
   [[nodiscard]] std::string describe() const;
   [[nodiscard]] std::size_t workspace_bytes() const;
+  /// The output and all that the plan allocates.
+  [[nodiscard]] std::size_t own_bytes() const;
   [[nodiscard]] double teraflops(double milliseconds) const;
 
  private:

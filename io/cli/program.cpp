@@ -78,6 +78,9 @@ CLI::App* add_bench(CLI::App& app, BenchArguments& arguments) {
       ->allow_extra_args(false);
   add_optional(*command, "--json", arguments.json, "Write {\"case name\": milliseconds}")
       ->type_name("FILE");
+  add_optional(*command, "--details", arguments.details,
+               "Write each case's time, engine and memory as JSON")
+      ->type_name("FILE");
   add_optional(*command, "--runs", arguments.runs, "Timed runs of each case (default: 3 to 40)")
       ->type_name("N")
       ->check(CLI::Range(1, 1'000'000).description(""));

@@ -40,7 +40,7 @@ void write_bytes(const Path& file, const std::string& bytes);
 [[nodiscard]] std::string read_bytes(const Path& file);
 
 /// Writes root attributes (text, numbers or lists of numbers) and float32 datasets of ones.
-void write_case(const Path& file, const nlohmann::json& attributes,
+void write_case(const Path& path, const nlohmann::json& attributes,
                 const std::map<std::string, Shape>& datasets);
 
 /// A dataset as the HDF5 library itself reads it, with nothing of voxfuse's in between.
@@ -49,7 +49,7 @@ struct Stored {
   std::size_t element_bytes = 0;
   std::vector<double> values;
 };
-[[nodiscard]] Stored read_stored(const Path& file, const std::string& dataset);
+[[nodiscard]] Stored read_stored(const Path& path, const std::string& name);
 /// Checks the accuracy contract, for float64 if both are stored so.
 void check_close(const Stored& result, const Stored& expected);
 

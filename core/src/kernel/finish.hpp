@@ -32,20 +32,22 @@ KOKKOS_FORCEINLINE_FUNCTION void run_segment(const Team& team, const Program& pr
                            slice.channels - first_row, slice.run.voxel(cell)};
     T* const in_slice = slice.at(first_row, item);
     typename Column<T>::Values values = {};
-    const auto read = [&](int row, T x) { values[row][0] = x; };
-    const auto write = [&](int row, T& x) { x = values[row][0]; };
-
     if (segment.source) {
-      column.template visit<const T>(*segment.source, read);
+      column.template visit<M, const T>(*segment.source, [&](int row, T x) { values[row][0] = x; });
     } else {
-      column.visit(in_slice, slice.pitch, read);
+      update_each(values, [&](T, int row) { return in_slice[row * slice.pitch]; });
     }
     if (segment.first < segment.end) {
       run_on_column<M>(program.instructions + segment.first, program.instructions + segment.end,
                        column, values);
     }
-    if (segment.fills_slice) column.visit(in_slice, slice.pitch, write);
-    if (segment.stores) column.template visit<T>(program.store, write);
+    if (segment.fills_slice) {
+      VOXFUSE_UNROLL
+      for (int row = 0; row < rows; ++row) in_slice[row * slice.pitch] = values[row][0];
+    }
+    if (segment.stores) {
+      column.template visit<M, T>(program.store, [&](int row, T& x) { x = values[row][0]; });
+    }
   });
 }
 

@@ -3,6 +3,7 @@
 
 #include "kernel/functions.hpp"
 #include "kernel/program.hpp"
+#include "kernel/slice.hpp"
 
 namespace voxfuse::detail {
 
@@ -38,6 +39,14 @@ KOKKOS_FORCEINLINE_FUNCTION void run_short(const Instruction& instruction, int s
   }
 }
 
+template <class M, class T, int Rows, int Voxels>
+KOKKOS_FORCEINLINE_FUNCTION void run_function(const Instruction& instruction,
+                                              T (&values)[Rows][Voxels]) {
+  Functions::with(instruction.function, [&](auto function) {
+    update_each(values, [&](T x, int) { return decltype(function)::template of<M>(x); });
+  });
+}
+
 /// Runs the leading instructions on an engine's accumulators.
 template <class M, int Spacing, class T, int Rows, int Voxels>
 KOKKOS_FORCEINLINE_FUNCTION void run_in_registers(const Program& program, int sample,
@@ -51,7 +60,7 @@ KOKKOS_FORCEINLINE_FUNCTION void run_in_registers(const Program& program, int sa
 /// Some channels of one voxel. They share the work of locating it and of each branch.
 template <class T>
 struct Column {
-  static constexpr int rows = 64 / sizeof(T);
+  static constexpr int rows = slice_row_unit(sizeof(T));
   using Values = T[rows][1];
 
   int sample;
@@ -60,27 +69,14 @@ struct Column {
   Index3 voxel;
 
   /// Calls `body(row, element)` for each channel that exists.
-  template <class Element, class Stride, class Body>
-  KOKKOS_FORCEINLINE_FUNCTION void visit(Element* first, Stride stride, const Body& body) const {
-    if (channels >= rows) {
-      VOXFUSE_UNROLL
-      for (int row = 0; row < rows; ++row, first += stride) body(row, *first);
-    } else {
-      VOXFUSE_UNROLL
-      for (int row = 0; row < rows - 1; ++row) {
-        if (row == channels) break;
-        body(row, first[row * stride]);
-      }
-    }
-  }
-
-  template <class Element, class Body>
+  template <class M, class Element, class Body>
   KOKKOS_FORCEINLINE_FUNCTION void visit(const TensorRef& tensor, const Body& body) const {
-    visit(tensor.at<Element>(sample, first_channel, voxel), tensor.c, body);
+    visit_channels<M, rows>(tensor.at<Element>(sample, first_channel, voxel), tensor.c, channels,
+                            body);
   }
 };
 
-template <class T>
+template <class M, class T>
 KOKKOS_FORCEINLINE_FUNCTION void run_arithmetic(const Instruction& instruction,
                                                 const Column<T>& column,
                                                 typename Column<T>::Values& values,
@@ -92,7 +88,7 @@ KOKKOS_FORCEINLINE_FUNCTION void run_arithmetic(const Instruction& instruction,
     by[row][0] = instruction.reads_kept ? kept[row][0] : number;
   }
   if (instruction.operand.data) {
-    column.template visit<const T>(instruction.operand, [&](int row, T x) { by[row][0] = x; });
+    column.template visit<M, const T>(instruction.operand, [&](int row, T x) { by[row][0] = x; });
   }
   if (instruction.op == Op::multiply) {
     update_each(values, [&](T x, int row) { return x * by[row][0]; });
@@ -116,19 +112,17 @@ KOKKOS_FORCEINLINE_FUNCTION void run_on_column(const Instruction* first, const I
     if (suits_registers(instruction.op)) {
       run_short<M, 1>(instruction, column.sample, column.first_channel, values);
     } else if (instruction.op == Op::function) {
-      Functions::with(instruction.function, [&](auto function) {
-        update_each(values, [&](T x, int) { return decltype(function)::template of<M>(x); });
-      });
+      run_function<M>(instruction, values);
     } else if (instruction.op == Op::keep) {
       update_each(kept, [&](T, int row) { return values[row][0]; });
     } else if (instruction.op == Op::standardise || instruction.op == Op::scaled_exp) {
       const bool with_exp = instruction.op == Op::scaled_exp;
-      column.template visit<const Affine<T>>(instruction.operand, [&](int row, Affine<T> by) {
+      column.template visit<M, const Affine<T>>(instruction.operand, [&](int row, Affine<T> by) {
         const T shifted = values[row][0] + by.shift;
         values[row][0] = (with_exp ? M::exp(shifted) : shifted) * by.scale;
       });
     } else {
-      run_arithmetic(instruction, column, values, kept);
+      run_arithmetic<M>(instruction, column, values, kept);
     }
   }
 }

@@ -55,7 +55,7 @@ KOKKOS_FORCEINLINE_FUNCTION void run_on_line(const Instruction& instruction, con
     const Partial<T> moments = moments_of<M, T>(line);
     const T scale = instruction.op == Op::line_centre
                         ? 1
-                        : inverse_deviation(moments, instruction.first.as<T>());
+                        : inverse_deviation<M>(moments, instruction.first.as<T>());
     line.update([&](T x) { return ((x - moments.value) - moments.drift) * scale; });
   }
 }

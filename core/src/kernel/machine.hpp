@@ -2,6 +2,8 @@
 // use its own instructions.
 #pragma once
 
+#include <cstdint>
+
 #include "kernel/compat.hpp"
 
 namespace voxfuse::detail {
@@ -17,6 +19,12 @@ struct PlainMachine {
   template <class Team>
   KOKKOS_FORCEINLINE_FUNCTION static void barrier(const Team& team) {
     team.team_barrier();
+  }
+
+  /// Moves a pointer into a tensor.
+  template <class T>
+  KOKKOS_FORCEINLINE_FUNCTION static void advance(T*& global, std::int64_t stride) {
+    global += stride;
   }
 
   /// Unlike fmax and fmin, these two keep NaN.

@@ -104,7 +104,8 @@ struct Program {
   Pooling pooling{};  ///< if it has a target
   Across across = Across::nothing;
   Reducer reducer = Reducer::sum;
-  Number scale{};  ///< of a sum across channels
+  Number scale{};                    ///< of a sum across channels
+  bool needs_tiny_variance = false;  ///< no eps outweighs squares that underflow
   /// Across channels: one value per channel block. Across voxels: one partial per voxel block.
   TensorRef reduced{};
 };

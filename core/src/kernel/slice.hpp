@@ -60,8 +60,25 @@ KOKKOS_FORCEINLINE_FUNCTION constexpr int slice_pitch(int columns) {
   return round_up(columns, 32) + 4;
 }
 
-/// Pools read rows in groups of this many, so scratch must reach to the end of the last group.
-inline constexpr int slice_row_unit = 8;
+/// Threads take rows in groups of this many, so scratch must reach to the end of the last group.
+KOKKOS_FORCEINLINE_FUNCTION constexpr int slice_row_unit(int element_bytes) {
+  return 64 / element_bytes;
+}
+
+/// Calls `body(row, element)` for the first `Rows` channels of a voxel of a tensor, as far as they
+/// exist.
+template <class M, int Rows, class Element, class Body>
+KOKKOS_FORCEINLINE_FUNCTION void visit_channels(Element* element, std::int64_t stride, int channels,
+                                                const Body& body) {
+  // A GPU turns the bits of a mask into predicates many at a time.
+  const std::uint32_t mask = (1U << lesser(channels, Rows)) - 1;
+  body(0, *element);
+  VOXFUSE_UNROLL
+  for (int row = 1; row < Rows; ++row) {
+    M::advance(element, stride);
+    if ((mask >> row & 1U) != 0) body(row, *element);
+  }
+}
 
 template <class T>
 struct Slice {

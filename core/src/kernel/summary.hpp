@@ -76,11 +76,23 @@ KOKKOS_FORCEINLINE_FUNCTION auto with_fold(Reducer reducer, const Body& body) {
   return body(Fold<M, Reducer::sum>{});
 }
 
+/// Where sums of squares stop being sound, and a power of two that brings them back.
+template <class T>
+struct SquareRange {
+  static constexpr bool narrow = std::is_same_v<T, float>;
+  static constexpr auto rescale = static_cast<T>(narrow ? 0x1p70 : 0x1p600);
+  static constexpr auto huge = static_cast<T>(narrow ? 1e37 : 1e300);
+  static constexpr auto tiny = static_cast<T>(narrow ? 1e-30 : 1e-280);
+  static constexpr auto outweighing_eps = static_cast<T>(narrow ? 1e-22 : 1e-260);
+  /// Offsets from a larger pivot are zero, or too large for their squares to be tiny.
+  static constexpr auto small_pivot = static_cast<T>(narrow ? 1e-5 : 1e-100);
+};
+
 /// Sums of offsets from a pivot, in units of 1 / scale.
 template <class T>
 struct OffsetSums {
-  T scale;
-  T scaled_pivot;
+  T scale = 1;
+  T scaled_pivot = 0;
   T count = 0;
   T offsets = 0;
   T squares = 0;
@@ -99,42 +111,41 @@ struct OffsetSums {
     offsets += part.count * offset;
     squares += part.count * (offset * offset + deviation * deviation);
   }
+
+  template <class M>
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Partial<T> moments() const {
+    const T share = M::inverse(count);
+    const T unit = M::inverse(scale);
+    const T drift = offsets * share;
+    const T variance = M::max(squares * share - drift * drift, T(0));
+    return {count, scaled_pivot * unit, drift * unit, math::sqrt(variance) * unit};
+  }
 };
 
 /// One sweep around a pivot from the data, so that a large mean cancels nothing. The sweep is
 /// repeated if the squares leave T's range, and if the pivot proves to be an outlier.
 template <class M, class T, class Source>
 KOKKOS_FORCEINLINE_FUNCTION Partial<T> moments_of(const Source& source) {
-  constexpr bool narrow = std::is_same_v<T, float>;
-  constexpr auto rescale = static_cast<T>(narrow ? 0x1p70 : 0x1p600);
-  constexpr auto huge = static_cast<T>(narrow ? 1e37 : 1e300);
-  constexpr auto tiny = static_cast<T>(narrow ? 1e-30 : 1e-280);
-  // Offsets from a larger pivot are zero, or too large for their squares to be tiny.
-  constexpr auto small_pivot = static_cast<T>(narrow ? 1e-5 : 1e-100);
-
+  using Range = SquareRange<T>;
   T pivot = source.first();
   if (!is_finite(pivot)) pivot = 0;
   T scale = 1;
-  T unit = 1;
   VOXFUSE_KEEP_LOOP
   for (bool recentred = false;;) {
     OffsetSums<T> sums{scale, pivot * scale};
     source.for_each([&](const auto& part) { sums.add(part); });
     if constexpr (requires { source.count(); }) sums.count = static_cast<T>(source.count());
     if (sums.count == 0) return {};
-    const T share = M::inverse(sums.count);
-    const T drift = sums.offsets * share;
-    const T mean_square = sums.squares * share;
-    const bool too_large = !(sums.squares < huge);
-    if (scale == 1 && (too_large || (sums.squares < tiny && math::fabs(pivot) < small_pivot))) {
-      scale = too_large ? 1 / rescale : rescale;
-      unit = too_large ? rescale : 1 / rescale;
-    } else if (!recentred && drift * drift > T(0.875) * mean_square) {
-      pivot += drift * unit;
+    const Partial<T> moments = sums.template moments<M>();
+    if (scale == 1 && !(sums.squares < Range::huge)) {
+      scale = 1 / Range::rescale;
+    } else if (scale == 1 && sums.squares < Range::tiny && math::fabs(pivot) < Range::small_pivot) {
+      scale = Range::rescale;
+    } else if (!recentred && math::fabs(moments.drift) > 3 * moments.deviation) {
+      pivot += moments.drift;
       recentred = true;
     } else {
-      const T variance = M::max(mean_square - drift * drift, T(0));
-      return {sums.count, pivot, drift * unit, math::sqrt(variance) * unit};
+      return moments;
     }
   }
 }
@@ -169,8 +180,11 @@ KOKKOS_FORCEINLINE_FUNCTION T softmax_scale(T sum) {
   return 1 / sum + sum * 0;
 }
 
-template <class T>
+template <class M, class T>
 KOKKOS_FORCEINLINE_FUNCTION T inverse_deviation(const Partial<T>& moments, T eps) {
+  using Range = SquareRange<T>;
+  const T variance = moments.deviation * moments.deviation + eps;
+  if (variance > Range::tiny && variance < Range::huge) return M::inverse(math::sqrt(variance));
   return 1 / math::hypot(moments.deviation, math::sqrt(eps));
 }
 
@@ -192,10 +206,12 @@ struct PartialList {
 
   template <class Body>
   KOKKOS_FORCEINLINE_FUNCTION void for_each(const Body& body) const {
-    for (int i = 0; i < length; ++i) {
-      const Quad<T> quad = quad_at(parts + i * stride);
-      body(Partial<T>{quad.lane[0], quad.lane[1], quad.lane[2], quad.lane[3]});
-    }
+    for (int i = 0; i < length; ++i) body(at(i));
+  }
+
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Partial<T> at(int index) const {
+    const Quad<T> quad = quad_at(parts + index * stride);
+    return {quad.lane[0], quad.lane[1], quad.lane[2], quad.lane[3]};
   }
 };
 

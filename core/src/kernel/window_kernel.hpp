@@ -138,7 +138,8 @@ struct WindowKernel : WindowArguments {
     M::barrier(team);
     for_each_item<M>(team, outputs, [&](int output) {
       const PartialList<double> list{partials + 4 * output * lanes, 4, lanes};
-      write(first + output, summarise<M, double>(statistic.reducer, list));
+      write(first + output,
+            lanes == 1 ? list.at(0) : summarise<M, double>(statistic.reducer, list));
     });
   }
 
@@ -176,7 +177,8 @@ struct WindowKernel : WindowArguments {
     if (statistic.outcome == Outcome::value) {
       result = exponentials ? centre + math::log(total.count) : centre * statistic.scale;
     } else if (statistic.outcome == Outcome::normalising) {
-      result = exponentials ? softmax_scale(total.count) : inverse_deviation(total, statistic.eps);
+      result =
+          exponentials ? softmax_scale(total.count) : inverse_deviation<M>(total, statistic.eps);
     }
     int index[5];
     locate(output, index);

@@ -95,6 +95,8 @@ Program Executor::program_of(std::size_t index, const Arguments& arguments) cons
                   .across = pass.across,
                   .reducer = pass.statistic.reducer,
                   .scale = Number(pass.statistic.scale),
+                  .needs_tiny_variance = pass.statistic.outcome == Outcome::normalising &&
+                                         pass.statistic.eps < SquareRange<float>::outweighing_eps,
                   .reduced = resolve(pass.reduced, arguments)};
   program.pooling.target = resolve(pass.pooled, arguments);
   // A pass with no convolution has no accumulators.

@@ -137,7 +137,7 @@ Value PassBuilder::summary(Value& value, const Statistic& statistic, const Span&
   const PerAxis<int> partials{value.extents[n_axis], value.extents[c_axis], 1, 1,
                               slices_of(pass).voxel_blocks};
   pass.across = Across::voxels;
-  pass.statistic.reducer = statistic.reducer;
+  pass.statistic = statistic;
   pass.reduced = temporary(value, partials, summary_values).source;
   const std::size_t index = schedule_.passes.size();
   schedule_.passes.push_back(std::move(pass));

@@ -14,7 +14,7 @@ std::optional<MapTiling> tile_map(const PerAxis<int>& extents, ElementType type,
   const auto element_bytes = static_cast<int>(size_of(type));
   const int channels = extents[c_axis];
   const int block = demands.whole_channels ? channels : std::min(channels, usual_channels);
-  const int rows = round_up(block, slice_row_unit);
+  const int rows = round_up(block, slice_row_unit(element_bytes));
   const Index3 voxels = voxels_of(extents);
   for (const int bytes : {usual_bytes, most_bytes}) {
     const int columns = (bytes / element_bytes / rows - 4) / 32 * 32;

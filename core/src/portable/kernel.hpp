@@ -74,7 +74,7 @@ struct Kernel {
     const T* next_weights =
         weights + (std::int64_t{slice.channel_block} * tiling.taps + taps.first) *
                       tiling.in_channels * tiling.block_channels;
-    T* const inputs = slice.at(round_up(tiling.block_channels, slice_row_unit), 0);
+    T* const inputs = slice.at(round_up(tiling.block_channels, slice_row_unit(sizeof(T))), 0);
     Stage stage{inputs, inputs + tiling.stage_depth * tiling.columns, taps.first, 0, 0, true,
                 false};
     std::int64_t pairs_left = std::int64_t{taps.count} * tiling.in_channels;

@@ -48,7 +48,7 @@ std::optional<Layout> choose_layout(const Problem& problem, int thread_channels,
   // The slice takes a little over half of the scratch at most, and the stage the rest.
   const auto element_bytes = static_cast<int>(size_of(type));
   const int capacity = scratch_limit / element_bytes;
-  const int slice_rows = round_up(tiling.block_channels, slice_row_unit);
+  const int slice_rows = round_up(tiling.block_channels, slice_row_unit(element_bytes));
   const int most_columns = std::min(max_columns, (capacity * 11 / 20 / slice_rows - 4) / 32 * 32);
   const std::optional<Index3> box =
       plain_box(cells_of(geometry.output(), step), *unit, demands.whole_rows, most_columns);

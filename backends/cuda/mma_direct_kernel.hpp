@@ -1,0 +1,237 @@
+// The mma engine for passes whose only result is a reduction: it reduces the accumulators, so the
+// tile gets the slice's scratch and no barrier follows the staging. A team has one tile.
+#pragma once
+
+#include <cstdint>
+
+#include "cuda/mma_warp.hpp"
+#include "kernel/summary.hpp"
+
+namespace voxfuse::detail::cuda {
+
+/// `Along` is `Across::voxels` for moments, or `Across::channels` for a sum, max or min.
+template <int WarpCells, Across Along>
+struct MmaDirectKernel : MmaArguments {
+  using Warp = MmaWarp<WarpCells>;
+  using Totals = typename Warp::Totals;
+  static constexpr int lane_cells = Warp::lane_cells;
+  static constexpr int thread_cells = 2 * Warp::tiles;
+
+  /// One block of channels of a staged tile.
+  struct Block {
+    const Warp& warp;
+    TeamPlace place;
+    const float4* tile;
+    TileScale scale;
+    int index;    ///< within the sample
+    int channel;  ///< the thread's first
+    int channels_left;
+  };
+
+  /// The voxels of each lane's cells (see `MmaWarp::lane_cell`) in one box and phase.
+  struct LaneVoxels {
+    Index3 voxel[lane_cells];
+    bool exists[lane_cells];
+  };
+
+  template <class Team>
+  __device__ __forceinline__ void operator()(const Team& team) const {
+    const TeamPlace place = place_of(tiling, team.league_rank());
+    auto* const scratch = team_scratch<float4>(team, tiling.scratch_bytes);
+    float4* const tile = scratch + tiling.tile_start;
+    const TileScale scale =
+        stage_tile(team, tiling, input, place, place.box.d, 0, *input_exponents, scratch, tile);
+    const Warp warp(*this, team.team_rank());
+#pragma unroll 1
+    for (int block = place.block; block < place.block + tiling.team_blocks; ++block) {
+      const int in_group = block * tiling.channel_warps * MmaTiling::warp_channels + warp.row();
+      const Block work{warp,
+                       place,
+                       tile,
+                       scale,
+                       place.group * tiling.blocks + block,
+                       place.group * tiling.out_channels + in_group,
+                       tiling.out_channels - in_group};
+      if constexpr (Along == Across::voxels) {
+        write_moments(work);
+      } else {
+        reduce_channels(work);
+      }
+    }
+  }
+
+  /// Calls `body(totals, voxels)` for each box and phase.
+  template <class Body>
+  __device__ __forceinline__ void for_each_product(const Block& block, const Body& body) const {
+    const Boxes& boxes = tiling.boxes;
+    const float scales[2] = {inverse_scales[block.channel], inverse_scales[block.channel + 8]};
+    Chain chain{block.tile, block.index * tiling.channel_warps + block.warp.channel_warp(), 0, 0};
+    const Index3 step{boxes.step.d, boxes.step.h, tiling.w_phases};
+    Index3 first[lane_cells];
+#pragma unroll
+    for (int i = 0; i < lane_cells; ++i) {
+      const Index3 cell = block.warp.lane_cell(i);
+      const Index3 box = block.place.box;
+      first[i] = {
+          cell.d < tiling.box.d ? (box.d * tiling.box.d + cell.d) * step.d : tiling.output.d,
+          (box.h * tiling.box.h + cell.h) * step.h, (box.w * tiling.box.w + cell.w) * step.w};
+    }
+#pragma unroll 1
+    for (int box = 0; box < boxes.stack_end(block.place.box) - block.place.box.d; ++box) {
+#pragma unroll 1
+      for (int number = 0; number < tiling.phases; ++number) {
+        const MmaTiling::PhaseTerms& phase = tiling.phase_terms[number];
+        chain.first_step = phase.first_step;
+        chain.terms = phase.terms;
+        Totals totals;
+        block.warp.multiply(totals, chain, block.scale, scales);
+        run_steps(block, totals);
+        LaneVoxels voxels;
+#pragma unroll
+        for (int i = 0; i < lane_cells; ++i) {
+          const Index3 voxel{first[i].d + box * tiling.box.d * step.d + phase.d,
+                             first[i].h + phase.h, first[i].w + phase.w};
+          voxels.voxel[i] = voxel;
+          voxels.exists[i] =
+              voxel.d < tiling.output.d && voxel.h < tiling.output.h && voxel.w < tiling.output.w;
+        }
+        body(totals, voxels);
+      }
+      chain.tile += tiling.box_entries;
+    }
+  }
+
+  __device__ __forceinline__ void run_steps(const Block& block, Totals& totals) const {
+#pragma unroll 1
+    for (int step = 0; step < program.steps; ++step) {
+      const Instruction& instruction = program.instructions[step];
+      if (instruction.op == Op::function) {
+        run_function<M>(instruction, totals);
+      } else {
+        run_short<M, 8>(instruction, block.place.sample, block.channel, totals);
+      }
+    }
+  }
+
+  /// Needs all channels of the block in one warp.
+  __device__ __forceinline__ void reduce_channels(const Block& block) const {
+    float* const reduced = program.reduced.at<float>(block.place.sample, block.index);
+    for_each_product(block, [&](Totals& totals, const LaneVoxels& voxels) {
+      float values[thread_cells];
+      with_fold<M>(program.reducer, [&](auto fold) {
+        if (tiling.out_channels % MmaTiling::warp_channels != 0) {
+          update_each(totals, [&](float x, int half) {
+            return 8 * half < block.channels_left ? x : fold.template start<float>();
+          });
+        }
+#pragma unroll
+        for (int i = 0; i < thread_cells; ++i) values[i] = fold.join(totals[0][i], totals[1][i]);
+          // Each round halves the cells that a lane holds, until it has only its own.
+#pragma unroll
+        for (int bit = 4; bit > 0; bit /= 2) {
+          const bool upper = (block.warp.lane() & 4 * bit) != 0;
+#pragma unroll
+          for (int i = 0; i < thread_cells; ++i) {
+            if (i % 8 >= bit) continue;
+            const float other = __shfl_xor_sync(~0U, upper ? values[i] : values[i + bit], 4 * bit);
+            values[i] = fold.join(upper ? values[i + bit] : values[i], other);
+          }
+        }
+      });
+#pragma unroll
+      for (int i = 0; i < lane_cells; ++i) {
+        if (!voxels.exists[i]) continue;
+        reduced[program.reduced.offset(voxels.voxel[i])] =
+            values[8 * i] * program.scale.as<float>();
+      }
+    });
+  }
+
+  /// Over the four lanes that hold one channel.
+  __device__ __forceinline__ static float channel_sum(float x) {
+    x += __shfl_xor_sync(~0U, x, 1);
+    return x + __shfl_xor_sync(~0U, x, 2);
+  }
+
+  /// The pivot is the mean of the first product. As that is a fair share of the values, the
+  /// squares around it lose few digits. Squares that underflow are lost: the caller's eps must
+  /// outweigh them.
+  __device__ __forceinline__ void sum_offsets(const Block& block, float scale,
+                                              OffsetSums<float> (&sums)[2]) const {
+    sums[0] = sums[1] = {scale, 0};
+    int count = 0;
+    for_each_product(block, [&](Totals& totals, const LaneVoxels& voxels) {
+      const bool is_first = count == 0;
+      std::uint32_t masks[lane_cells];
+#pragma unroll
+      for (int i = 0; i < lane_cells; ++i) {
+        masks[i] = __ballot_sync(~0U, voxels.exists[i]);
+        count += __popc(masks[i]);
+        masks[i] >>= block.warp.lane() % 4;
+      }
+      const auto for_each_cell = [&](const auto& body) {
+#pragma unroll
+        for (int i = 0; i < thread_cells; ++i) {
+          if ((masks[i / 8] >> (i % 8 * 4) & 1U) != 0) body(totals[0][i], totals[1][i]);
+        }
+      };
+      if (is_first) {
+        float first_sums[2] = {};
+        for_each_cell([&](float upper, float lower) {
+          first_sums[0] += upper;
+          first_sums[1] += lower;
+        });
+#pragma unroll
+        for (int half = 0; half < 2; ++half) {
+          const float mean = channel_sum(first_sums[half]) * M::inverse(static_cast<float>(count));
+          sums[half].scaled_pivot = is_finite(mean) ? mean * scale : 0;
+        }
+      }
+      // Short sums round less.
+      OffsetSums<float> own[2] = {{scale, sums[0].scaled_pivot}, {scale, sums[1].scaled_pivot}};
+      for_each_cell([&](float upper, float lower) {
+        own[0].add(upper);
+        own[1].add(lower);
+      });
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        sums[half].offsets += own[half].offsets;
+        sums[half].squares += own[half].squares;
+      }
+    });
+#pragma unroll
+    for (OffsetSums<float>& half : sums) {
+      half = {scale, half.scaled_pivot, static_cast<float>(count), channel_sum(half.offsets),
+              channel_sum(half.squares)};
+    }
+  }
+
+  /// Each warp fills one slot of the partials, and empties its share of those left over.
+  __device__ __forceinline__ void write_moments(const Block& block) const {
+    using Range = SquareRange<float>;
+    const int half = block.warp.lane() % 2;
+    const bool has_channel = 8 * half < block.channels_left;
+    Partial<float> partial;
+    bool overflows = has_channel;
+#pragma unroll 1
+    for (float scale = 1; __any_sync(~0U, overflows); scale /= Range::rescale) {
+      OffsetSums<float> sums[2];
+      sum_offsets(block, scale, sums);
+      const OffsetSums<float> own = half == 0 ? sums[0] : sums[1];
+      if (overflows) partial = own.count > 0 ? own.template moments<M>() : Partial<float>{};
+      overflows = overflows && scale == 1 && !(own.squares < Range::huge);
+    }
+    if (!has_channel) return;
+    auto* const slots =
+        program.reduced.at<Partial<float>>(block.place.sample, block.channel + 8 * half);
+    const int cell_warps = team_warps / tiling.channel_warps;
+    const int own_slot = block.place.stack * cell_warps + block.warp.cell_warp();
+    const int warps = tiling.stacks * cell_warps;
+    const int turn = block.warp.lane() / 2 % 2;
+    for (int slot = own_slot + turn * warps; slot < tiling.slices; slot += 2 * warps) {
+      slots[slot] = slot == own_slot ? partial : Partial<float>{};
+    }
+  }
+};
+
+}  // namespace voxfuse::detail::cuda

@@ -1,0 +1,185 @@
+// One warp's product in the mma engine: 16 output channels of 32 or 64 cells.
+#pragma once
+
+#include <cstdint>
+
+#include "cuda/mma_staging.hpp"
+#include "kernel/interpreter.hpp"
+
+namespace voxfuse::detail::cuda {
+
+struct MmaArguments {
+  static constexpr int step_fragments = 2 * warp_size;
+  static constexpr int term_floats = MmaTiling::entry_channels * MmaTiling::warp_channels;
+  static constexpr int step_floats = MmaTiling::step_terms * term_floats;
+
+  MmaTiling tiling;
+  const Fragment* fragments;
+  const float* floats;
+  const int* offsets;
+  const float* inverse_scales;
+  const ExponentRange* input_exponents;
+  Loader input;
+  Program program;
+};
+
+/// Some steps of one phase in one stage.
+struct Chain {
+  const float4* tile;
+  int weight_stage;  ///< counts [group][16 channels][stage]
+  int channels;      ///< of the input, from this stage's first on
+  int first_step;
+  int terms;
+};
+
+template <int Cells>
+class MmaWarp {
+ public:
+  static constexpr int tiles = Cells / 8;
+  static constexpr int lane_cells = Cells / warp_size;
+  /// Two channels, 8 apart, of every fourth cell.
+  using Totals = float[2][2 * tiles];
+
+  __device__ __forceinline__ MmaWarp(const MmaArguments& arguments, int thread)
+      : arguments_(arguments), thread_(thread) {
+    const MmaTiling& tiling = arguments.tiling;
+    int own[lane_cells];
+#pragma unroll
+    for (int i = 0; i < lane_cells; ++i) {
+      const Index3 cell = lane_cell(i);
+      const int entry =
+          tiling.entry({cell.d * tiling.input_step.d, cell.h * tiling.input_step.h, 0}) + cell.w;
+      own[i] = cell.d < tiling.box.d ? 16 * entry : 0;
+    }
+    // Column n of an instruction is cell n / 2 + n % 2 * 4, which spreads stores over the banks.
+    const int column_cell = lane() / 8 + lane() / 4 % 2 * 4;
+#pragma unroll
+    for (int tile = 0; tile < tiles; ++tile) {
+      entries_[tile] = __shfl_sync(~0U, own[tile / 4], tile % 4 * 8 + column_cell);
+    }
+  }
+
+  [[nodiscard]] __device__ __forceinline__ int lane() const { return thread_ % warp_size; }
+  [[nodiscard]] __device__ __forceinline__ int channel_warp() const {
+    return thread_ / warp_size & (arguments_.tiling.channel_warps - 1);
+  }
+  [[nodiscard]] __device__ __forceinline__ int cell_warp() const {
+    return static_cast<int>(thread_ / warp_size >> (arguments_.tiling.channel_warps >> 1));
+  }
+  /// The first of this thread's two channels in the team's block.
+  [[nodiscard]] __device__ __forceinline__ int row() const {
+    return channel_warp() * MmaTiling::warp_channels + lane() / 4;
+  }
+  /// The warp's cells, dealt out to its lanes in turn.
+  [[nodiscard]] __device__ __forceinline__ Index3 lane_cell(int turn) const {
+    return arguments_.tiling.box_grid.cell(cell_warp() * Cells + turn * warp_size + lane());
+  }
+
+  /// `inverse_scales` are those of the thread's two channels.
+  __device__ __forceinline__ void multiply(Totals& totals, const Chain& chain, TileScale scale,
+                                           const float (&inverse_scales)[2]) const {
+    const std::int64_t step =
+        stride_times(chain.weight_stage, arguments_.tiling.stage_steps) + chain.first_step;
+    if (scale.splits()) {
+      multiply_split(totals, chain, step,
+                     {inverse_scales[0] * scale.inverse, inverse_scales[1] * scale.inverse});
+    } else {
+      multiply_whole(totals, chain, step);
+    }
+  }
+
+ private:
+  struct Step {
+    Fragment hi;
+    Fragment lo;
+    int offset;
+  };
+
+  __device__ __forceinline__ void multiply_split(Totals& totals, const Chain& chain,
+                                                 std::int64_t first_step,
+                                                 const float (&factors)[2]) const {
+    constexpr int step_fragments = MmaArguments::step_fragments;
+    const Fragment* weights = arguments_.fragments + (first_step * step_fragments + lane());
+    const int* offset =
+        arguments_.offsets + (chain.first_step * MmaTiling::step_terms + lane() % 4);
+    const auto load_step = [&](int ahead) {
+      return Step{load_fragment(weights + ahead * step_fragments),
+                  load_fragment(weights + ahead * step_fragments + warp_size),
+                  __ldg(offset + ahead * MmaTiling::step_terms)};
+    };
+    float leading[tiles][4] = {};
+    float corrections[tiles][4] = {};
+    const auto multiply = [&](const Step& step) {
+      const char* const terms = reinterpret_cast<const char*>(chain.tile) + step.offset;
+#pragma unroll
+      for (int pair = 0; pair < tiles; pair += 2) {
+        const uint4 a = *reinterpret_cast<const uint4*>(terms + entries_[pair]);
+        const uint4 b = *reinterpret_cast<const uint4*>(terms + entries_[pair + 1]);
+        mma(corrections[pair], step.hi, a.z, a.w);
+        mma(corrections[pair + 1], step.hi, b.z, b.w);
+        mma(leading[pair], step.hi, a.x, a.y);
+        mma(leading[pair + 1], step.hi, b.x, b.y);
+        mma(corrections[pair], step.lo, a.x, a.y);
+        mma(corrections[pair + 1], step.lo, b.x, b.y);
+      }
+    };
+    // Each step's weights load while the step before it runs.
+    const int steps = divide_up(chain.terms, MmaTiling::step_terms);
+    Step current = load_step(steps % 2);
+    if (steps % 2 != 0) {
+      multiply(load_step(0));
+      weights += step_fragments;
+      offset += MmaTiling::step_terms;
+    }
+#pragma unroll 1
+    for (int pairs = steps / 2; pairs > 0; --pairs) {
+      const Step next = load_step(1);
+      multiply(current);
+      current = load_step(2);
+      multiply(next);
+      weights += 2 * step_fragments;
+      offset += 2 * MmaTiling::step_terms;
+    }
+#pragma unroll
+    for (int tile = 0; tile < tiles; ++tile) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        totals[i / 2][2 * tile + i % 2] =
+            (leading[tile][i] + corrections[tile][i] * lo_factor) * factors[i / 2];
+      }
+    }
+  }
+
+  /// In float32, for a tile that cannot be split.
+  __device__ __forceinline__ void multiply_whole(Totals& totals, const Chain& chain,
+                                                 std::int64_t first_step) const {
+    const float* weights =
+        arguments_.floats + (first_step * MmaArguments::step_floats + lane() / 4);
+    const int* offsets = arguments_.offsets + chain.first_step * MmaTiling::step_terms;
+    update_each(totals, [](float, int) { return 0.0F; });
+#pragma unroll 1
+    for (int term = 0; term < chain.terms; ++term, weights += MmaArguments::term_floats) {
+      const char* const terms = reinterpret_cast<const char*>(chain.tile) + offsets[term];
+      float by[2][MmaTiling::entry_channels];
+#pragma unroll
+      for (int i = 0; i < 8; ++i) by[i % 2][i / 2] = weights[8 * i];
+#pragma unroll
+      for (int i = 0; i < 2 * tiles; ++i) {
+        // The lane that loads this cell for the tensor cores knows where it lies.
+        const int entry = __shfl_sync(~0U, entries_[i / 2], lane() % 4 * 8 + i % 2 * 4);
+        const float4 x = *reinterpret_cast<const float4*>(terms + entry);
+#pragma unroll
+        for (int half = 0; half < 2; ++half) {
+          const auto& [a, b, c, d] = by[half];
+          totals[half][i] += a * x.x + b * x.y + c * x.z + d * x.w;
+        }
+      }
+    }
+  }
+
+  const MmaArguments& arguments_;
+  unsigned thread_;
+  int entries_[tiles];  ///< in bytes, of the cells that this lane loads
+};
+
+}  // namespace voxfuse::detail::cuda
