@@ -10,10 +10,13 @@
 namespace voxfuse::detail::cuda {
 
 /// `Along` is `Across::voxels` for moments, or `Across::channels` for a sum, max or min.
-template <int WarpCells, Across Along>
+/// With `HoldsWeights`, the layer has one short chain, and its weights stay in registers.
+template <int WarpCells, Across Along, bool HoldsWeights>
 struct MmaDirectKernel : MmaArguments {
   using Warp = MmaWarp<WarpCells>;
   using Totals = typename Warp::Totals;
+  /// Nothing else needs the registers while the tile loads.
+  static constexpr int direct_batch = 2 * MmaTiling::line_batch;
   static constexpr int lane_cells = Warp::lane_cells;
   static constexpr int thread_cells = 2 * Warp::tiles;
 
@@ -39,8 +42,8 @@ struct MmaDirectKernel : MmaArguments {
     const TeamPlace place = place_of(tiling, team.league_rank());
     auto* const scratch = team_scratch<float4>(team, tiling.scratch_bytes);
     float4* const tile = scratch + tiling.tile_start;
-    const TileScale scale =
-        stage_tile(team, tiling, input, place, place.box.d, 0, *input_exponents, scratch, tile);
+    const TileScale scale = stage_tile<direct_batch>(team, tiling, input, place, place.box.d, 0,
+                                                     *input_exponents, scratch, tile);
     const Warp warp(*this, team.team_rank());
 #pragma unroll 1
     for (int block = place.block; block < place.block + tiling.team_blocks; ++block) {
@@ -64,8 +67,22 @@ struct MmaDirectKernel : MmaArguments {
   template <class Body>
   __device__ __forceinline__ void for_each_product(const Block& block, const Body& body) const {
     const Boxes& boxes = tiling.boxes;
-    const float scales[2] = {inverse_scales[block.channel], inverse_scales[block.channel + 8]};
-    Chain chain{block.tile, block.index * tiling.channel_warps + block.warp.channel_warp(), 0, 0};
+    Chain chain{block.tile, block.index * tiling.channel_warps + block.warp.channel_warp(), 0,
+                tiling.phase_terms[0].terms};
+    typename Warp::Step held[HoldsWeights ? MmaTiling::held_steps : 1];
+    if constexpr (HoldsWeights) block.warp.hold(held, chain);
+    // A leading affine step, such as the bias, is done together with the scales.
+    const bool starts_affine = program.steps > 0 && program.instructions[0].op == Op::affine;
+    float factors[2];
+    Affine<float> leading[2];
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      const int channel = block.channel + 8 * half;
+      factors[half] = block.warp.factor_of(block.scale, channel);
+      leading[half] = starts_affine ? program.instructions[0].operand.at<const Affine<float>>(
+                                          block.place.sample, 0)[channel]
+                                    : Affine<float>{-0.0F, 1, -0.0F, 0};
+    }
     const Index3 step{boxes.step.d, boxes.step.h, tiling.w_phases};
     Index3 first[lane_cells];
 #pragma unroll
@@ -79,13 +96,21 @@ struct MmaDirectKernel : MmaArguments {
 #pragma unroll 1
     for (int box = 0; box < boxes.stack_end(block.place.box) - block.place.box.d; ++box) {
 #pragma unroll 1
-      for (int number = 0; number < tiling.phases; ++number) {
+      for (int number = 0; number < (HoldsWeights ? 1 : tiling.phases); ++number) {
         const MmaTiling::PhaseTerms& phase = tiling.phase_terms[number];
-        chain.first_step = phase.first_step;
-        chain.terms = phase.terms;
         Totals totals;
-        block.warp.multiply(totals, chain, block.scale, scales);
-        run_steps(block, totals);
+        if constexpr (HoldsWeights) {
+          block.warp.multiply(totals, chain, block.scale, held);
+        } else {
+          chain.first_step = phase.first_step;
+          chain.terms = phase.terms;
+          block.warp.multiply(totals, chain, block.scale);
+        }
+        update_each(totals, [&](float x, int half) {
+          return (x * factors[half] + leading[half].shift) * leading[half].scale +
+                 leading[half].offset;
+        });
+        run_steps(block, starts_affine ? 1 : 0, totals);
         LaneVoxels voxels;
 #pragma unroll
         for (int i = 0; i < lane_cells; ++i) {
@@ -101,9 +126,9 @@ struct MmaDirectKernel : MmaArguments {
     }
   }
 
-  __device__ __forceinline__ void run_steps(const Block& block, Totals& totals) const {
+  __device__ __forceinline__ void run_steps(const Block& block, int first, Totals& totals) const {
 #pragma unroll 1
-    for (int step = 0; step < program.steps; ++step) {
+    for (int step = first; step < program.steps; ++step) {
       const Instruction& instruction = program.instructions[step];
       if (instruction.op == Op::function) {
         run_function<M>(instruction, totals);

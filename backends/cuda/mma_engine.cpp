@@ -21,6 +21,14 @@ bool suits_direct_kernel(const MmaTiling& tiling, const Program& program) {
          std::int64_t{tiling.stacks} * (team_warps / tiling.channel_warps) <= tiling.slices;
 }
 
+/// Much shorter chains would multiply too many zeros.
+bool holds_weights(const MmaTiling& tiling) {
+  if (std::getenv("NOHOLD")) return false;  // TUNE
+  return tiling.warp_cells == 64 && tiling.phases == 1 &&
+         tiling.stage_steps <= MmaTiling::held_steps &&
+         tiling.stage_steps >= MmaTiling::held_steps - 2;
+}
+
 class MmaEngine final : public Engine {
  public:
   MmaEngine(const Kokkos::Cuda& exec, const Geometry& geometry, const MmaTilings& tilings)
@@ -56,29 +64,36 @@ class MmaEngine final : public Engine {
         .input_exponents = tables.take<ExponentRange>(1),
         .input = input,
         .program = program};
-    if (tiling_.warp_cells == 32) {
-      launch_kernel<32>(arguments, is_direct);
+    if (is_direct && holds_weights(arguments.tiling)) {
+      launch_direct<64, true>(arguments);
+    } else if (is_direct) {
+      tiling_.warp_cells == 32 ? launch_direct<32, false>(arguments)
+                               : launch_direct<64, false>(arguments);
     } else {
-      launch_kernel<64>(arguments, is_direct);
+      tiling_.warp_cells == 32 ? launch_kernel<4>(MmaKernel<32>{arguments})
+                               : launch_kernel<4>(MmaKernel<64>{arguments});
     }
   }
 
  private:
-  template <int WarpCells>
-  void launch_kernel(const MmaArguments& arguments, bool is_direct) const {
-    const auto launch = [&](const auto& kernel) {
-      if (std::getenv("THREE"))
-        return launch_teams<3>(label_, exec_, kernel.tiling.teams, kernel.tiling.scratch_bytes,
-                               kernel);  // TUNE
-      launch_teams<MmaTiling::teams_per_core>(label_, exec_, kernel.tiling.teams,
-                                              kernel.tiling.scratch_bytes, kernel);
-    };
-    if (!is_direct) {
-      launch(MmaKernel<WarpCells>{arguments});
-    } else if (arguments.program.across == Across::voxels) {
-      launch(MmaDirectKernel<WarpCells, Across::voxels>{arguments});
+  template <int TeamsPerCore, class Kernel>
+  void launch_kernel(const Kernel& kernel) const {
+    if (TeamsPerCore == 4 && std::getenv("THREE"))
+      return launch_teams<3>(label_, exec_, kernel.tiling.teams, kernel.tiling.scratch_bytes,
+                             kernel);  // TUNE
+    launch_teams<TeamsPerCore>(label_, exec_, kernel.tiling.teams, kernel.tiling.scratch_bytes,
+                               kernel);
+  }
+
+  template <int WarpCells, bool HoldsWeights>
+  void launch_direct(const MmaArguments& arguments) const {
+    constexpr int teams_per_core = HoldsWeights ? 3 : 4;
+    if (arguments.program.across == Across::voxels) {
+      launch_kernel<teams_per_core>(
+          MmaDirectKernel<WarpCells, Across::voxels, HoldsWeights>{arguments});
     } else {
-      launch(MmaDirectKernel<WarpCells, Across::channels>{arguments});
+      launch_kernel<teams_per_core>(
+          MmaDirectKernel<WarpCells, Across::channels, HoldsWeights>{arguments});
     }
   }
 

@@ -47,8 +47,8 @@ struct MmaKernel : MmaArguments {
                 .run = {}};
             for (int stage = 0; stage < tiling.stages; ++stage) {
               if (!is_staged) {
-                scale = stage_tile(team, tiling, input, place, first, stage, *input_exponents,
-                                   scratch, tile);
+                scale = stage_tile<MmaTiling::line_batch>(team, tiling, input, place, first, stage,
+                                                          *input_exponents, scratch, tile);
               }
               is_staged = tiling.stages == 1;
               add_stage(team, slice, warp, tile + (box.d - first) * tiling.box_entries, scale,
@@ -71,7 +71,7 @@ struct MmaKernel : MmaArguments {
     constexpr int chain_terms = MmaTiling::max_chain_steps * MmaTiling::step_terms;
     const int weight_block = slice.channel_block * tiling.channel_warps + warp.channel_warp();
     const int channel = slice.first_channel + warp.row();
-    const float scales[2] = {__ldg(inverse_scales + channel), __ldg(inverse_scales + channel + 8)};
+    const float factors[2] = {warp.factor_of(scale, channel), warp.factor_of(scale, channel + 8)};
     const int first_cell = warp.cell_warp() * WarpCells + warp.lane() % 4;
 #pragma unroll 1
     for (int w_phase = 0; w_phase < tiling.w_phases; ++w_phase) {
@@ -84,7 +84,8 @@ struct MmaKernel : MmaArguments {
             totals,
             {tile, weight_block * tiling.stages + stage,
              phase.first_step + done / MmaTiling::step_terms, min(phase.terms - done, chain_terms)},
-            scale, scales);
+            scale);
+        update_each(totals, [&](float x, int half) { return x * factors[half]; });
         float* const target = slice.at(warp.row(), first_cell * tiling.w_phases + w_phase);
         const bool is_first = stage == 0 && done == 0;
         if (!is_first) {

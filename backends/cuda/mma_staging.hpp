@@ -39,23 +39,24 @@ struct TileRequest {
   const LineSource* sources;
 };
 
-template <class Team>
+template <int Batch, class Team>
 __device__ __forceinline__ Magnitudes load_tile(const Team& team, const MmaTiling& tiling,
                                                 const Loader& input, const TileRequest& request,
                                                 float4* tile) {
-  constexpr int batch = MmaTiling::line_batch;
+  const int share = tiling.group_lines;
   Magnitudes magnitudes;
   for_each_item<M>(team, tiling.positions.divisor() * tiling.line_groups, [&](int item) {
     const Division position = tiling.tile_width(tiling.positions.peel(item));
     const std::int64_t offset = input.offset_in_plane(request.origin.h + position.quotient,
                                                       request.origin.w + position.remainder);
     float4* const entries = tile + tiling.entry({0, position.quotient, position.remainder});
+    const int end = min((item + 1) * share, request.lines);
 #pragma unroll 1
-    for (int first = item * batch; first < request.lines; first += tiling.line_groups * batch) {
-      float values[batch][MmaTiling::entry_channels] = {};
+    for (int first = item * share; first < end; first += Batch) {
+      float values[Batch][MmaTiling::entry_channels] = {};
 #pragma unroll
-      for (int line = 0; line < batch; ++line) {
-        if (line > 0 && first + line >= request.lines) break;
+      for (int line = 0; line < Batch; ++line) {
+        if (line > 0 && first + line >= end) break;
         const LineSource source = request.sources[first + line];
         const int channels = offset < 0 ? 0 : source.channels;
         const float* value = source.first;
@@ -66,8 +67,8 @@ __device__ __forceinline__ Magnitudes load_tile(const Team& team, const MmaTilin
         }
       }
 #pragma unroll
-      for (int line = 0; line < batch; ++line) {
-        if (line > 0 && first + line >= request.lines) break;
+      for (int line = 0; line < Batch; ++line) {
+        if (line > 0 && first + line >= end) break;
         const auto& [a, b, c, d] = values[line];
         magnitudes.include(a, b);
         magnitudes.include(c, d);
@@ -80,7 +81,7 @@ __device__ __forceinline__ Magnitudes load_tile(const Team& team, const MmaTilin
 
 /// Stages the input of the boxes from `first_box` on. Call with the whole team; begins and ends
 /// with a barrier. `header` has room for the warps' magnitudes and a `LineSource` for each line.
-template <class Team>
+template <int Batch, class Team>
 __device__ __forceinline__ TileScale stage_tile(const Team& team, const MmaTiling& tiling,
                                                 const Loader& input, const TeamPlace& place,
                                                 int first_box, int stage, ExponentRange allowed,
@@ -106,7 +107,7 @@ __device__ __forceinline__ TileScale stage_tile(const Team& team, const MmaTilin
         plane == in_zero_padding ? 0 : tiling.in_channels - channel};
   }
   M::barrier(team);
-  const Magnitudes magnitudes = load_tile(team, tiling, input, request, tile);
+  const Magnitudes magnitudes = load_tile<Batch>(team, tiling, input, request, tile);
   const TileScale scale = team_scale(team, magnitudes, by_warp, allowed);
   if (!scale.splits()) return scale;
   // Entries that only pad a line are split too; nothing reads them.

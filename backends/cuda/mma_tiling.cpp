@@ -201,6 +201,7 @@ class MmaSearch {
     tiling.slices = static_cast<int>(tiling.boxes.slice_count());
     tiling.line_groups = std::clamp(gpu_team_size / tiling.positions.divisor(), 1,
                                     divide_up(lines, MmaTiling::line_batch));
+    tiling.group_lines = divide_up(lines, tiling.line_groups);
     const bool has_slice = tiling.tile_start > tiling.slice_start;
     const double seconds = mma_seconds(tiling, lines, has_slice, gpu_);
     if (const char* tune = std::getenv(has_slice ? "TUNE" : "TUNED")) {                     // TUNE

@@ -17,11 +17,12 @@ struct MmaTiling {
   static constexpr int step_terms = 4;
   /// Tensor cores truncate as they add, so a longer sum continues in ordinary arithmetic.
   static constexpr int max_chain_steps = 27;
+  /// Weights of this many steps fit registers: 3 x 3 x 3 taps of up to four channels.
+  static constexpr int held_steps = 7;
   static constexpr int max_phases = 64;
   static constexpr int max_lines = 128;
   /// Lines whose loads a thread has in flight at once.
   static constexpr int line_batch = 5;
-  static constexpr int teams_per_core = 4;
 
   struct PhaseTerms {
     std::uint16_t first_step;
@@ -61,6 +62,7 @@ struct MmaTiling {
   Divider positions{};  ///< in a line
   Divider w_step{};     ///< a row holds its positions sorted by their remainder of this
   int line_groups = 1;  ///< threads that share a position
+  int group_lines = 1;
   int remainder_pitch = 0;
   int row_pitch = 0;
   int line_pitch = 0;

@@ -27,7 +27,6 @@ struct MmaArguments {
 struct Chain {
   const float4* tile;
   int weight_stage;  ///< counts [group][16 channels][stage]
-  int channels;      ///< of the input, from this stage's first on
   int first_step;
   int terms;
 };
@@ -75,29 +74,93 @@ class MmaWarp {
     return arguments_.tiling.box_grid.cell(cell_warp() * Cells + turn * warp_size + lane());
   }
 
-  /// `inverse_scales` are those of the thread's two channels.
-  __device__ __forceinline__ void multiply(Totals& totals, const Chain& chain, TileScale scale,
-                                           const float (&inverse_scales)[2]) const {
-    const std::int64_t step =
-        stride_times(chain.weight_stage, arguments_.tiling.stage_steps) + chain.first_step;
-    if (scale.splits()) {
-      multiply_split(totals, chain, step,
-                     {inverse_scales[0] * scale.inverse, inverse_scales[1] * scale.inverse});
-    } else {
-      multiply_whole(totals, chain, step);
-    }
-  }
-
- private:
   struct Step {
     Fragment hi;
     Fragment lo;
     int offset;
   };
 
+  /// The totals still lack `factor_of`.
+  __device__ __forceinline__ void multiply(Totals& totals, const Chain& chain,
+                                           TileScale scale) const {
+    if (scale.splits()) {
+      multiply_split(totals, chain, first_step_of(chain));
+    } else {
+      multiply_whole(totals, chain, first_step_of(chain));
+    }
+  }
+
+  /// What undoes the scales of the tile and of a channel's weights.
+  [[nodiscard]] __device__ __forceinline__ float factor_of(TileScale scale, int channel) const {
+    const float of_weights = __ldg(arguments_.inverse_scales + channel);
+    return scale.splits() ? of_weights * scale.inverse : 1;
+  }
+
+  /// Loads a short chain's weights, so that many products can share them. Steps past the chain's
+  /// end get zeros.
+  template <int Steps>
+  __device__ __forceinline__ void hold(Step (&held)[Steps], const Chain& chain) const {
+    constexpr int step_fragments = MmaArguments::step_fragments;
+    const Fragment* weights =
+        arguments_.fragments + (first_step_of(chain) * step_fragments + lane());
+    const int* offsets =
+        arguments_.offsets + (chain.first_step * MmaTiling::step_terms + lane() % 4);
+#pragma unroll
+    for (int step = 0; step < Steps; ++step, weights += step_fragments) {
+      held[step] = {};
+      if (step * MmaTiling::step_terms >= chain.terms) continue;
+      held[step] = {load_fragment(weights), load_fragment(weights + warp_size),
+                    __ldg(offsets + step * MmaTiling::step_terms)};
+    }
+  }
+
+  template <int Steps>
+  __device__ __forceinline__ void multiply(Totals& totals, const Chain& chain, TileScale scale,
+                                           const Step (&held)[Steps]) const {
+    if (!scale.splits()) return multiply_whole(totals, chain, first_step_of(chain));
+#pragma unroll
+    for (int pair = 0; pair < tiles; pair += 2) {
+      PairSums sums;
+#pragma unroll
+      for (const Step& step : held) multiply_pair(sums, chain.tile, step, pair);
+      join(totals, sums, pair);
+    }
+  }
+
+ private:
+  /// Of two instructions' columns, which gives the tensor cores independent work.
+  struct PairSums {
+    float leading[2][4] = {};
+    float corrections[2][4] = {};
+  };
+
+  [[nodiscard]] __device__ __forceinline__ std::int64_t first_step_of(const Chain& chain) const {
+    return stride_times(chain.weight_stage, arguments_.tiling.stage_steps) + chain.first_step;
+  }
+
+  __device__ __forceinline__ void multiply_pair(PairSums& sums, const float4* tile,
+                                                const Step& step, int pair) const {
+    const char* const terms = reinterpret_cast<const char*>(tile) + step.offset;
+    const uint4 a = *reinterpret_cast<const uint4*>(terms + entries_[pair]);
+    const uint4 b = *reinterpret_cast<const uint4*>(terms + entries_[pair + 1]);
+    mma(sums.corrections[0], step.hi, a.z, a.w);
+    mma(sums.corrections[1], step.hi, b.z, b.w);
+    mma(sums.leading[0], step.hi, a.x, a.y);
+    mma(sums.leading[1], step.hi, b.x, b.y);
+    mma(sums.corrections[0], step.lo, a.x, a.y);
+    mma(sums.corrections[1], step.lo, b.x, b.y);
+  }
+
+  __device__ __forceinline__ static void join(Totals& totals, const PairSums& sums, int pair) {
+#pragma unroll
+    for (int i = 0; i < 8; ++i) {
+      totals[i / 2 % 2][2 * (pair + i / 4) + i % 2] =
+          sums.leading[i / 4][i % 4] + sums.corrections[i / 4][i % 4] * lo_factor;
+    }
+  }
+
   __device__ __forceinline__ void multiply_split(Totals& totals, const Chain& chain,
-                                                 std::int64_t first_step,
-                                                 const float (&factors)[2]) const {
+                                                 std::int64_t first_step) const {
     constexpr int step_fragments = MmaArguments::step_fragments;
     const Fragment* weights = arguments_.fragments + (first_step * step_fragments + lane());
     const int* offset =
@@ -107,21 +170,11 @@ class MmaWarp {
                   load_fragment(weights + ahead * step_fragments + warp_size),
                   __ldg(offset + ahead * MmaTiling::step_terms)};
     };
-    float leading[tiles][4] = {};
-    float corrections[tiles][4] = {};
+    PairSums sums[tiles / 2];
     const auto multiply = [&](const Step& step) {
-      const char* const terms = reinterpret_cast<const char*>(chain.tile) + step.offset;
 #pragma unroll
-      for (int pair = 0; pair < tiles; pair += 2) {
-        const uint4 a = *reinterpret_cast<const uint4*>(terms + entries_[pair]);
-        const uint4 b = *reinterpret_cast<const uint4*>(terms + entries_[pair + 1]);
-        mma(corrections[pair], step.hi, a.z, a.w);
-        mma(corrections[pair + 1], step.hi, b.z, b.w);
-        mma(leading[pair], step.hi, a.x, a.y);
-        mma(leading[pair + 1], step.hi, b.x, b.y);
-        mma(corrections[pair], step.lo, a.x, a.y);
-        mma(corrections[pair + 1], step.lo, b.x, b.y);
-      }
+      for (int pair = 0; pair < tiles; pair += 2)
+        multiply_pair(sums[pair / 2], chain.tile, step, pair);
     };
     // Each step's weights load while the step before it runs.
     const int steps = divide_up(chain.terms, MmaTiling::step_terms);
@@ -141,13 +194,7 @@ class MmaWarp {
       offset += 2 * MmaTiling::step_terms;
     }
 #pragma unroll
-    for (int tile = 0; tile < tiles; ++tile) {
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        totals[i / 2][2 * tile + i % 2] =
-            (leading[tile][i] + corrections[tile][i] * lo_factor) * factors[i / 2];
-      }
-    }
+    for (int pair = 0; pair < tiles; pair += 2) join(totals, sums[pair / 2], pair);
   }
 
   /// In float32, for a tile that cannot be split.

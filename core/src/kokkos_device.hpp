@@ -19,6 +19,11 @@ std::vector<EngineEntry> vendor_engines(const ExecutionSpace& /*exec*/) {
   return {};
 }
 
+template <class M, class T>
+using MomentsKernel = WindowKernel<M, T, true>;
+template <class M, class T>
+using AnyWindowKernel = WindowKernel<M, T, false>;
+
 struct EmptyKernel {
   template <class Team>
   KOKKOS_FUNCTION void operator()(const Team& /*team*/) const {}
@@ -80,7 +85,11 @@ class KokkosDevice final : public Device {
     launch_typed<MapKernel>(map_label_, type, arguments.tiling.scratch_bytes, arguments);
   }
   void launch(ElementType type, const WindowArguments& arguments) const override {
-    launch_typed<WindowKernel>(window_label_, type, WindowTiling::scratch_bytes, arguments);
+    if (arguments.tiling.of_partials && arguments.statistic.reducer == Reducer::moments) {
+      launch_typed<MomentsKernel>(window_label_, type, WindowTiling::scratch_bytes, arguments);
+    } else {
+      launch_typed<AnyWindowKernel>(window_label_, type, WindowTiling::scratch_bytes, arguments);
+    }
   }
 
  private:
@@ -100,7 +109,7 @@ class KokkosDevice final : public Device {
     // These kernels wait for memory, so they want many teams.
     const int teams = arguments.tiling.teams;
     if (type == ElementType::float32) {
-      launch_teams<6>(label, exec_, teams, scratch_bytes, Kernel<M, float>{arguments});
+      launch_teams<5>(label, exec_, teams, scratch_bytes, Kernel<M, float>{arguments});
     } else {
       launch_teams<4>(label, exec_, teams, scratch_bytes, Kernel<M, double>{arguments});
     }

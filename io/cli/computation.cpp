@@ -1,6 +1,5 @@
 #include "computation.hpp"
 
-#include <chrono>
 #include <voxfuse/plan.hpp>
 
 #include "cases/make_case.hpp"
@@ -52,15 +51,12 @@ Computation::Computation(const io::detail::CaseSpec& spec, const Arrays& arrays,
   fill_with_nan(state_->output);
 }
 
+void Computation::start() {
+  state_->plan.execute(as_tensor(state_->input), as_tensor(state_->output));
+}
+
 double Computation::run() {
-  using Clock = std::chrono::steady_clock;
-  const Space space;
-  const Tensor x = as_tensor(state_->input);
-  const Tensor y = as_tensor(state_->output);
-  const Clock::time_point start = Clock::now();
-  state_->plan.execute(x, y);
-  space.fence();
-  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+  return milliseconds_of([&] { start(); });
 }
 
 const DeviceArray& Computation::output() const { return state_->output; }

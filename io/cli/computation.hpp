@@ -27,6 +27,8 @@ class Computation {
 
   /// Executes the plan, waits for it, and returns the wall-clock milliseconds.
   double run();
+  /// Executes without waiting.
+  void start();
 
   /// All NaN before the first run, so that a value that the plan leaves out cannot pass as right.
   [[nodiscard]] const DeviceArray& output() const;

@@ -1,6 +1,7 @@
 #include "device.hpp"
 
 #include <Kokkos_Core.hpp>
+#include <chrono>
 #include <cmath>
 #include <cstdlib>
 #include <limits>
@@ -199,13 +200,26 @@ DeviceArray to_float64(const DeviceArray& array) {
   return wide;
 }
 
-void fill_with_nan(const DeviceArray& array) {
+void start_filling_with_nan(const DeviceArray& array) {
   with_type(array.precision(), [&]<class T>(T) {
     const Kokkos::View<T*, Space::memory_space> values(static_cast<T*>(array.data()),
                                                        array.shape().elements());
-    Kokkos::deep_copy(values, std::numeric_limits<T>::quiet_NaN());
+    Kokkos::deep_copy(Space(), values, std::numeric_limits<T>::quiet_NaN());
   });
+}
+
+void fill_with_nan(const DeviceArray& array) {
+  start_filling_with_nan(array);
   Kokkos::fence();
+}
+
+double milliseconds_of(const std::function<void()>& start) {
+  using Clock = std::chrono::steady_clock;
+  const Space space;
+  const Clock::time_point before = Clock::now();
+  start();
+  space.fence();
+  return std::chrono::duration<double, std::milli>(Clock::now() - before).count();
 }
 
 Difference compare(const DeviceArray& values, const DeviceArray& reference) {

@@ -48,6 +48,7 @@ class DeviceArray {
 
   [[nodiscard]] Precision precision() const noexcept { return precision_; }
   [[nodiscard]] const Shape& shape() const noexcept { return shape_; }
+  [[nodiscard]] std::size_t bytes() const;
   [[nodiscard]] void* data() const noexcept { return data_; }
 
   /// `produce` fills host memory, which then is, or is copied to, the array.
@@ -55,8 +56,6 @@ class DeviceArray {
   void read_on_host(const std::function<void(const void*)>& consume) const;
 
  private:
-  [[nodiscard]] std::size_t bytes() const;
-
   std::string name_;
   Precision precision_;
   Shape shape_;
@@ -79,6 +78,10 @@ struct Distribution {
 
 /// Every value becomes NaN. Waits for the device.
 void fill_with_nan(const DeviceArray& array);
+void start_filling_with_nan(const DeviceArray& array);
+
+/// The wall-clock time until the work that `start` enqueues is done.
+double milliseconds_of(const std::function<void()>& start);
 
 /// Both are infinite if a NaN or an infinity stands in one array and not in the other.
 struct Difference {

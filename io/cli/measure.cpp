@@ -39,6 +39,11 @@ void warm_up(Computation& computation) {
   } while (Clock::now() < end);
 }
 
+double median_of(std::vector<double> values) {
+  std::sort(values.begin(), values.end());
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
 }  // namespace
 
 Arrays draw_arrays(const io::detail::ListedCase& listed) {
@@ -57,13 +62,18 @@ double median_milliseconds(Computation& computation, std::optional<int> runs) {
   const auto fewest = static_cast<std::size_t>(runs.value_or(3));
   const auto most = static_cast<std::size_t>(runs.value_or(40));
   const Clock::time_point end = Clock::now() + 500ms;
+  // A GPU's pass starts as soon as the flush ends, so the wait for the launch is not counted.
+  const bool overlaps = !backend_is_host();
   std::vector<double> times;
+  std::vector<double> flushes;
   while (times.size() < fewest || (times.size() < most && Clock::now() < end)) {
-    fill_with_nan(flush);
-    times.push_back(computation.run());
+    flushes.push_back(milliseconds_of([&] { start_filling_with_nan(flush); }));
+    times.push_back(milliseconds_of([&] {
+      if (overlaps) start_filling_with_nan(flush);
+      computation.start();
+    }));
   }
-  std::sort(times.begin(), times.end());
-  return (times[(times.size() - 1) / 2] + times[times.size() / 2]) / 2;
+  return std::max(median_of(times) - (overlaps ? median_of(flushes) : 0), 0.0);
 }
 
 std::string format_figure(double value) {

@@ -22,12 +22,16 @@ KOKKOS_FORCEINLINE_FUNCTION void run_short(const Instruction& instruction, int s
                                            int first_channel, T (&values)[Rows][Voxels]) {
   if (instruction.op == Op::affine) {
     const auto* table = instruction.operand.at<const Affine<T>>(sample, 0) + first_channel;
-    VOXFUSE_UNROLL
-    for (int row = 0; row < Rows; ++row) {
-      const Affine<T> by = table[row * Spacing];
+    const auto run = [&](bool shifts) {
       VOXFUSE_UNROLL
-      for (T& x : values[row]) x = (x + by.shift) * by.scale + by.offset;
-    }
+      for (int row = 0; row < Rows; ++row) {
+        const Affine<T> by = table[row * Spacing];
+        VOXFUSE_UNROLL
+        for (T& x : values[row]) x = (shifts ? x + by.shift : x) * by.scale + by.offset;
+      }
+    };
+    // With few voxels in a row, the loads cost more than the additions.
+    Voxels < 8 || instruction.shifts ? run(true) : run(false);
     return;
   }
   const T first = instruction.first.as<T>();

@@ -62,6 +62,7 @@ KOKKOS_FORCEINLINE_FUNCTION constexpr bool is_line(Op op) { return op >= Op::lin
 struct Instruction {
   Op op = Op::add;
   int function = 0;         ///< position in `Functions`
+  bool shifts = true;       ///< an affine step has shifts that are not zero
   bool reads_kept = false;  ///< the operand is what `Op::keep` remembered
   bool along_row = false;   ///< a line runs along w, not along the channels
   Number first{};           ///< the operand if there is no other, a lower bound, a slope or eps

@@ -115,8 +115,14 @@ struct WindowShare {
   }
 };
 
-template <class M, class T>
+/// `MergesMoments` leaves out all but what a norm needs. Such a pass is so short that it mostly
+/// waits for its own instructions.
+template <class M, class T, bool MergesMoments>
 struct WindowKernel : WindowArguments {
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Reducer reducer() const {
+    return MergesMoments ? Reducer::moments : statistic.reducer;
+  }
+
   template <class Team>
   KOKKOS_FORCEINLINE_FUNCTION void operator()(const Team& team) const {
     auto* const partials = team_scratch<double>(team, WindowTiling::scratch_bytes);
@@ -132,14 +138,13 @@ struct WindowKernel : WindowArguments {
       const int lane = shares_rows ? parts.remainder : parts.quotient;
       if (output >= outputs) return;
       write_partial(partials + 4 * (output * lanes + lane),
-                    tiling.of_partials ? reduce<Partial<T>>(first + output, lane)
-                                       : reduce<T>(first + output, lane));
+                    MergesMoments || tiling.of_partials ? reduce<Partial<T>>(first + output, lane)
+                                                        : reduce<T>(first + output, lane));
     });
     M::barrier(team);
     for_each_item<M>(team, outputs, [&](int output) {
       const PartialList<double> list{partials + 4 * output * lanes, 4, lanes};
-      write(first + output,
-            lanes == 1 ? list.at(0) : summarise<M, double>(statistic.reducer, list));
+      write(first + output, lanes == 1 ? list.at(0) : summarise<M, double>(reducer(), list));
     });
   }
 
@@ -147,6 +152,10 @@ struct WindowKernel : WindowArguments {
     VOXFUSE_UNROLL
     for (int i = 4; i >= 0; --i) {
       const Divider& outputs = tiling.outputs_along[i];
+      if (MergesMoments && i > 1) {
+        index[i] = 0;
+        continue;
+      }
       const std::int64_t rest = output <= INT32_MAX ? outputs(static_cast<int>(output)).quotient
                                                     : output / outputs.divisor();
       index[i] = static_cast<int>(output - rest * outputs.divisor());
@@ -167,11 +176,11 @@ struct WindowKernel : WindowArguments {
       share.begin[i] = greater(start, 0) + tiling.lanes_along[i].peel(lane);
       share.end[i] = lesser(start + axis.size, axis.extent);
     }
-    return summarise<M, double>(statistic.reducer, share);
+    return summarise<M, double>(reducer(), share);
   }
 
   KOKKOS_FORCEINLINE_FUNCTION void write(std::int64_t output, const Partial<double>& total) const {
-    const bool exponentials = statistic.reducer == Reducer::exponentials;
+    const bool exponentials = reducer() == Reducer::exponentials;
     const double centre = total.value + total.drift;
     double result = 1;
     if (statistic.outcome == Outcome::value) {

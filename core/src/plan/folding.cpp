@@ -54,12 +54,9 @@ class Run {
     return !term.scales || last_ != offset;
   }
 
+  [[nodiscard]] bool shifts() const { return !is_all(shift, 0); }
   [[nodiscard]] bool changes_nothing() const {
-    const auto all = [&](Part part, double value) {
-      return std::all_of(parts_[part].begin(), parts_[part].end(),
-                         [&](double x) { return x == value; });
-    };
-    return all(shift, 0) && all(scale, 1) && all(offset, 0);
+    return !shifts() && is_all(scale, 1) && is_all(offset, 0);
   }
 
   /// Takes the term in, or returns what could go wrong.
@@ -96,6 +93,11 @@ class Run {
 
  private:
   enum Part { shift, scale, offset };
+
+  [[nodiscard]] bool is_all(Part part, double value) const {
+    return std::all_of(parts_[part].begin(), parts_[part].end(),
+                       [&](double x) { return x == value; });
+  }
 
   static double length_of(const PerChannel& values) {
     return std::accumulate(values.begin(), values.end(), 0.0,
@@ -143,7 +145,8 @@ class PassFolder {
     } else {
       if (run_.terms() > 1) note(text("folded ", run_.label(), " into one step"));
       const TensorRef table{.data = tables_ + folded_.tables.size(), .c = 1};
-      steps_.push_back({run_.label(), {.op = Op::affine, .operand = table}});
+      steps_.push_back(
+          {run_.label(), {.op = Op::affine, .shifts = run_.shifts(), .operand = table}});
       append_values(folded_.tables, run_.table(), type_);
     }
     run_ = Run(type_, channels_);

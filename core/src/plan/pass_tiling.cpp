@@ -6,7 +6,7 @@ namespace voxfuse::detail {
 
 std::optional<MapTiling> tile_map(const PerAxis<int>& extents, ElementType type,
                                   const Demands& demands) {
-  // The first lets six teams share a multiprocessor with room for a cache; every back end has
+  // The first lets five teams share a multiprocessor with room for a cache; every back end has
   // the second.
   constexpr int usual_bytes = 17 << 10;
   constexpr int most_bytes = 31 << 10;
@@ -52,7 +52,7 @@ WindowTiling tile_windows(const PerAxis<WindowAxis>& axes, bool of_partials) {
   for (int axis = axis_count - 1; axis >= 0; --axis) {
     int along = 1;
     while (2 * along <= axes[axis].size && 2 * lanes <= WindowTiling::team_items &&
-           4.0 * lanes * lanes <= 2 * elements &&
+           lanes * lanes <= 2 * elements &&
            (tiling.outputs * lanes < plenty_of_threads ||
             (axis == w_axis && axes[axis].size >= 2 * sector_lanes && lanes < sector_lanes))) {
       along *= 2;
