@@ -10,7 +10,7 @@ if(NOT architecture GREATER_EQUAL 80)
 endif()
 
 target_sources(voxfuse PRIVATE mma_tiling.cpp mma_weights.cpp split_weights.cpp)
-voxfuse_add_kernels(mma_engine.cpp)
+voxfuse_add_kernels(mma_direct.cpp mma_engine.cpp)
 set_property(SOURCE device.cpp TARGET_DIRECTORY voxfuse
              APPEND PROPERTY COMPILE_DEFINITIONS VOXFUSE_HAS_MMA)
 

@@ -10,10 +10,9 @@
 namespace voxfuse::detail::cuda {
 
 /// `Along` is `Across::voxels` for moments, or `Across::channels` for a sum, max or min.
-/// With `HoldsWeights`, the layer has one short chain, and its weights stay in registers.
-template <int WarpCells, Across Along, bool HoldsWeights>
+template <int WarpCells, int Width, Across Along>
 struct MmaDirectKernel : MmaArguments {
-  using Warp = MmaWarp<WarpCells>;
+  using Warp = MmaWarp<WarpCells, Width, Width == MmaTiling::entry_channels>;
   using Totals = typename Warp::Totals;
   /// Nothing else needs the registers while the tile loads.
   static constexpr int direct_batch = 2 * MmaTiling::line_batch;
@@ -42,9 +41,10 @@ struct MmaDirectKernel : MmaArguments {
     const TeamPlace place = place_of(tiling, team.league_rank());
     auto* const scratch = team_scratch<float4>(team, tiling.scratch_bytes);
     float4* const tile = scratch + tiling.tile_start;
-    const TileScale scale = stage_tile<direct_batch>(team, tiling, input, place, place.box.d, 0,
-                                                     *input_exponents, scratch, tile);
-    const Warp warp(*this, team.team_rank());
+    const TileScale scale = stage_tile<Width, direct_batch>(team, tiling, input, place, place.box.d,
+                                                            0, *input_exponents, scratch, tile);
+    // A warp past the end of the volume idles. Teams take turns in which, to spread that evenly.
+    const Warp warp(*this, (team.team_rank() + place.sample * warp_size) % gpu_team_size);
 #pragma unroll 1
     for (int block = place.block; block < place.block + tiling.team_blocks; ++block) {
       const int in_group = block * tiling.channel_warps * MmaTiling::warp_channels + warp.row();
@@ -63,16 +63,37 @@ struct MmaDirectKernel : MmaArguments {
     }
   }
 
+  /// A cell of the box in one register, as the products leave few.
+  __device__ __forceinline__ static std::uint32_t packed(Index3 cell) {
+    return cell.d << 16U | cell.h << 8U | cell.w;
+  }
+
+  __device__ __forceinline__ LaneVoxels locate(std::uint32_t (&cells)[lane_cells], Index3 box,
+                                               const MmaTiling::PhaseTerms& phase) const {
+    const Index3 step = tiling.boxes.step;
+    LaneVoxels voxels;
+#pragma unroll
+    for (int i = 0; i < lane_cells; ++i) {
+      asm volatile("" : "+r"(cells[i]));  // or the compiler unpacks it once and for all
+      const auto field = [&](unsigned shift) { return static_cast<int>(cells[i] >> shift & 255U); };
+      const Index3 voxel{(box.d * tiling.box.d + field(16)) * step.d + phase.d,
+                         (box.h * tiling.box.h + field(8)) * step.h + phase.h,
+                         (box.w * tiling.box.w + field(0)) * tiling.w_phases + phase.w};
+      voxels.voxel[i] = voxel;
+      voxels.exists[i] = field(16) < tiling.box.d && voxel.d < tiling.output.d &&
+                         voxel.h < tiling.output.h && voxel.w < tiling.output.w;
+    }
+    return voxels;
+  }
+
   /// Calls `body(totals, voxels)` for each box and phase.
   template <class Body>
   __device__ __forceinline__ void for_each_product(const Block& block, const Body& body) const {
     const Boxes& boxes = tiling.boxes;
-    Chain chain{block.tile, block.index * tiling.channel_warps + block.warp.channel_warp(), 0,
-                tiling.phase_terms[0].terms};
-    typename Warp::Step held[HoldsWeights ? MmaTiling::held_steps : 1];
-    if constexpr (HoldsWeights) block.warp.hold(held, chain);
+    Chain chain{block.tile, block.index * tiling.channel_warps + block.warp.channel_warp(), 0, 0};
     // A leading affine step, such as the bias, is done together with the scales.
-    const bool starts_affine = program.steps > 0 && program.instructions[0].op == Op::affine;
+    const bool starts_affine =
+        Along == Across::channels && program.steps > 0 && program.instructions[0].op == Op::affine;
     float factors[2];
     Affine<float> leading[2];
 #pragma unroll
@@ -81,46 +102,33 @@ struct MmaDirectKernel : MmaArguments {
       factors[half] = block.warp.factor_of(block.scale, channel);
       leading[half] = starts_affine ? program.instructions[0].operand.at<const Affine<float>>(
                                           block.place.sample, 0)[channel]
-                                    : Affine<float>{-0.0F, 1, -0.0F, 0};
+                                    : Affine<float>{};
     }
-    const Index3 step{boxes.step.d, boxes.step.h, tiling.w_phases};
-    Index3 first[lane_cells];
+    std::uint32_t cells[lane_cells];
 #pragma unroll
-    for (int i = 0; i < lane_cells; ++i) {
-      const Index3 cell = block.warp.lane_cell(i);
-      const Index3 box = block.place.box;
-      first[i] = {
-          cell.d < tiling.box.d ? (box.d * tiling.box.d + cell.d) * step.d : tiling.output.d,
-          (box.h * tiling.box.h + cell.h) * step.h, (box.w * tiling.box.w + cell.w) * step.w};
-    }
+    for (int i = 0; i < lane_cells; ++i) cells[i] = packed(block.warp.lane_cell(i));
+    const LaneVoxels first = locate(cells, block.place.box, {});
+    if (!__any_sync(~0U, first.exists[0] || first.exists[lane_cells - 1])) return;
 #pragma unroll 1
     for (int box = 0; box < boxes.stack_end(block.place.box) - block.place.box.d; ++box) {
 #pragma unroll 1
-      for (int number = 0; number < (HoldsWeights ? 1 : tiling.phases); ++number) {
+      for (int number = 0; number < tiling.phases; ++number) {
         const MmaTiling::PhaseTerms& phase = tiling.phase_terms[number];
         Totals totals;
-        if constexpr (HoldsWeights) {
-          block.warp.multiply(totals, chain, block.scale, held);
+        chain.first_step = phase.first_step;
+        chain.terms = phase.terms;
+        block.warp.multiply(totals, chain, block.scale);
+        if (starts_affine) {
+          update_each(totals, [&](float x, int half) {
+            const Affine<float>& by = leading[half];
+            return (x * factors[half] + by.shift) * by.scale + by.offset;
+          });
         } else {
-          chain.first_step = phase.first_step;
-          chain.terms = phase.terms;
-          block.warp.multiply(totals, chain, block.scale);
+          update_each(totals, [&](float x, int half) { return x * factors[half]; });
         }
-        update_each(totals, [&](float x, int half) {
-          return (x * factors[half] + leading[half].shift) * leading[half].scale +
-                 leading[half].offset;
-        });
         run_steps(block, starts_affine ? 1 : 0, totals);
-        LaneVoxels voxels;
-#pragma unroll
-        for (int i = 0; i < lane_cells; ++i) {
-          const Index3 voxel{first[i].d + box * tiling.box.d * step.d + phase.d,
-                             first[i].h + phase.h, first[i].w + phase.w};
-          voxels.voxel[i] = voxel;
-          voxels.exists[i] =
-              voxel.d < tiling.output.d && voxel.h < tiling.output.h && voxel.w < tiling.output.w;
-        }
-        body(totals, voxels);
+        const Index3 first_box = block.place.box;
+        body(totals, locate(cells, {first_box.d + box, first_box.h, first_box.w}, phase));
       }
       chain.tile += tiling.box_entries;
     }

@@ -1,33 +1,12 @@
 // The engine for any float layer, on Ampere and later.
 #include "cuda/engines.hpp"
-#include "cuda/mma_direct_kernel.hpp"
 #include "cuda/mma_kernel.hpp"
+#include "cuda/mma_launch.hpp"
 #include "cuda/mma_weights.hpp"
 #include "text.hpp"
 
 namespace voxfuse::detail::cuda {
 namespace {
-
-bool suits_direct_kernel(const MmaTiling& tiling, const Program& program) {
-  if (program.store.data || program.pooling.target.data) return false;
-  for (const Instruction& instruction : std::span(program.instructions, program.steps)) {
-    if (!suits_registers(instruction.op) && instruction.op != Op::function) return false;
-  }
-  if (program.across == Across::channels) {
-    return tiling.channel_warps == 1 && program.reducer != Reducer::exponentials;
-  }
-  // Each warp needs a slot of its own among the partials.
-  return program.reducer == Reducer::moments && !program.needs_tiny_variance &&
-         std::int64_t{tiling.stacks} * (team_warps / tiling.channel_warps) <= tiling.slices;
-}
-
-/// Much shorter chains would multiply too many zeros.
-bool holds_weights(const MmaTiling& tiling) {
-  if (std::getenv("NOHOLD")) return false;  // TUNE
-  return tiling.warp_cells == 64 && tiling.phases == 1 &&
-         tiling.stage_steps <= MmaTiling::held_steps &&
-         tiling.stage_steps >= MmaTiling::held_steps - 2;
-}
 
 class MmaEngine final : public Engine {
  public:
@@ -64,39 +43,14 @@ class MmaEngine final : public Engine {
         .input_exponents = tables.take<ExponentRange>(1),
         .input = input,
         .program = program};
-    if (is_direct && holds_weights(arguments.tiling)) {
-      launch_direct<64, true>(arguments);
-    } else if (is_direct) {
-      tiling_.warp_cells == 32 ? launch_direct<32, false>(arguments)
-                               : launch_direct<64, false>(arguments);
-    } else {
-      tiling_.warp_cells == 32 ? launch_kernel<4>(MmaKernel<32>{arguments})
-                               : launch_kernel<4>(MmaKernel<64>{arguments});
-    }
+    if (is_direct) return launch_direct(label_, exec_, arguments);
+    with_warp_shape(tiling_, [&](auto cells, auto width) {
+      launch_teams<4>(label_, exec_, tiling_.teams, tiling_.scratch_bytes,
+                      MmaKernel<cells, width>{arguments});
+    });
   }
 
  private:
-  template <int TeamsPerCore, class Kernel>
-  void launch_kernel(const Kernel& kernel) const {
-    if (TeamsPerCore == 4 && std::getenv("THREE"))
-      return launch_teams<3>(label_, exec_, kernel.tiling.teams, kernel.tiling.scratch_bytes,
-                             kernel);  // TUNE
-    launch_teams<TeamsPerCore>(label_, exec_, kernel.tiling.teams, kernel.tiling.scratch_bytes,
-                               kernel);
-  }
-
-  template <int WarpCells, bool HoldsWeights>
-  void launch_direct(const MmaArguments& arguments) const {
-    constexpr int teams_per_core = HoldsWeights ? 3 : 4;
-    if (arguments.program.across == Across::voxels) {
-      launch_kernel<teams_per_core>(
-          MmaDirectKernel<WarpCells, Across::voxels, HoldsWeights>{arguments});
-    } else {
-      launch_kernel<teams_per_core>(
-          MmaDirectKernel<WarpCells, Across::channels, HoldsWeights>{arguments});
-    }
-  }
-
   Kokkos::Cuda exec_;
   Geometry geometry_;
   MmaTiling tiling_;

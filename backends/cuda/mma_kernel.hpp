@@ -2,9 +2,9 @@
 // takes 16 output channels of 32 or 64 cells. The tile has a line for each plane and four channels:
 //
 //                              position, row by row ->
-//   plane 0, channels 0-3    [ e e e e e e e e e e e e ]     An entry is (hi x 4, lo x 4), so one
-//   plane 0, channels 4-7    [ e e e e e e e e e e e e ]     load, at a cell's address plus an
-//   plane 1, channels 0-3    [ e e e e e e e e e e e e ]     offset from a table, feeds three mma.
+//   plane 0, channels 0-3    [ e e e e e e e e e e e e ]     An entry (see mma_entry.hpp) lies
+//   plane 0, channels 4-7    [ e e e e e e e e e e e e ]     at a cell's address plus an offset
+//   plane 1, channels 0-3    [ e e e e e e e e e e e e ]     from a table.
 //
 // A tile that cannot be split keeps its floats. The slice has its own space.
 #pragma once
@@ -14,9 +14,9 @@
 
 namespace voxfuse::detail::cuda {
 
-template <int WarpCells>
+template <int WarpCells, int Width>
 struct MmaKernel : MmaArguments {
-  using Warp = MmaWarp<WarpCells>;
+  using Warp = MmaWarp<WarpCells, Width, true>;
   using Totals = typename Warp::Totals;
 
   template <class Team>
@@ -47,8 +47,8 @@ struct MmaKernel : MmaArguments {
                 .run = {}};
             for (int stage = 0; stage < tiling.stages; ++stage) {
               if (!is_staged) {
-                scale = stage_tile<MmaTiling::line_batch>(team, tiling, input, place, first, stage,
-                                                          *input_exponents, scratch, tile);
+                scale = stage_tile<Width, MmaTiling::line_batch>(
+                    team, tiling, input, place, first, stage, *input_exponents, scratch, tile);
               }
               is_staged = tiling.stages == 1;
               add_stage(team, slice, warp, tile + (box.d - first) * tiling.box_entries, scale,

@@ -129,6 +129,9 @@ class MmaSearch {
     const auto rows = static_cast<int>(reach(&Index3::h));
     const auto width = static_cast<int>(reach(&Index3::w));
     const int all_quads = divide_up(tiling.in_channels, MmaTiling::entry_channels);
+    // Narrow entries exist for the larger warp tile alone, to save compile time.
+    if (tiling.warp_cells == 64)
+      tiling.entry_width = std::clamp(tiling.in_channels, 2, MmaTiling::entry_channels);
     tiling.box = box;
     tiling.box_grid = RowMajor(box);
     tiling.plane_halo = span_.d + 1 - step.d;

@@ -17,8 +17,6 @@ struct MmaTiling {
   static constexpr int step_terms = 4;
   /// Tensor cores truncate as they add, so a longer sum continues in ordinary arithmetic.
   static constexpr int max_chain_steps = 27;
-  /// Weights of this many steps fit registers: 3 x 3 x 3 taps of up to four channels.
-  static constexpr int held_steps = 7;
   static constexpr int max_phases = 64;
   static constexpr int max_lines = 128;
   /// Lines whose loads a thread has in flight at once.
@@ -54,7 +52,8 @@ struct MmaTiling {
   // What it stages. A line is one plane of four channels.
   Index3 first_tap{};  ///< the least offset from a cell to its input
   Index3 input_step{};
-  int tile_boxes = 1;  ///< more than 1 only where one stage holds all channels
+  int tile_boxes = 1;                ///< more than 1 only where one stage holds all channels
+  int entry_width = entry_channels;  ///< see mma_entry.hpp
   int plane_halo = 0;
   int stages = 0;
   Divider quads{};  ///< lines for each plane

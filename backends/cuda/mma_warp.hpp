@@ -31,7 +31,9 @@ struct Chain {
   int terms;
 };
 
-template <int Cells>
+/// With `Prefetches`, each step's weights load while the step before it runs. That takes registers,
+/// and pays unless the weights stay in the first cache.
+template <int Cells, int Width, bool Prefetches>
 class MmaWarp {
  public:
   static constexpr int tiles = Cells / 8;
@@ -74,12 +76,6 @@ class MmaWarp {
     return arguments_.tiling.box_grid.cell(cell_warp() * Cells + turn * warp_size + lane());
   }
 
-  struct Step {
-    Fragment hi;
-    Fragment lo;
-    int offset;
-  };
-
   /// The totals still lack `factor_of`.
   __device__ __forceinline__ void multiply(Totals& totals, const Chain& chain,
                                            TileScale scale) const {
@@ -96,66 +92,32 @@ class MmaWarp {
     return scale.splits() ? of_weights * scale.inverse : 1;
   }
 
-  /// Loads a short chain's weights, so that many products can share them. Steps past the chain's
-  /// end get zeros.
-  template <int Steps>
-  __device__ __forceinline__ void hold(Step (&held)[Steps], const Chain& chain) const {
-    constexpr int step_fragments = MmaArguments::step_fragments;
-    const Fragment* weights =
-        arguments_.fragments + (first_step_of(chain) * step_fragments + lane());
-    const int* offsets =
-        arguments_.offsets + (chain.first_step * MmaTiling::step_terms + lane() % 4);
-#pragma unroll
-    for (int step = 0; step < Steps; ++step, weights += step_fragments) {
-      held[step] = {};
-      if (step * MmaTiling::step_terms >= chain.terms) continue;
-      held[step] = {load_fragment(weights), load_fragment(weights + warp_size),
-                    __ldg(offsets + step * MmaTiling::step_terms)};
-    }
-  }
-
-  template <int Steps>
-  __device__ __forceinline__ void multiply(Totals& totals, const Chain& chain, TileScale scale,
-                                           const Step (&held)[Steps]) const {
-    if (!scale.splits()) return multiply_whole(totals, chain, first_step_of(chain));
-#pragma unroll
-    for (int pair = 0; pair < tiles; pair += 2) {
-      PairSums sums;
-#pragma unroll
-      for (const Step& step : held) multiply_pair(sums, chain.tile, step, pair);
-      join(totals, sums, pair);
-    }
-  }
-
  private:
-  /// Of two instructions' columns, which gives the tensor cores independent work.
-  struct PairSums {
-    float leading[2][4] = {};
-    float corrections[2][4] = {};
+  struct Step {
+    StepWeights weights;
+    int offset;
+  };
+
+  /// Of one instruction's eight cells.
+  struct TileSums {
+    float leading[4] = {};
+    float corrections[4] = {};
   };
 
   [[nodiscard]] __device__ __forceinline__ std::int64_t first_step_of(const Chain& chain) const {
     return stride_times(chain.weight_stage, arguments_.tiling.stage_steps) + chain.first_step;
   }
 
-  __device__ __forceinline__ void multiply_pair(PairSums& sums, const float4* tile,
-                                                const Step& step, int pair) const {
-    const char* const terms = reinterpret_cast<const char*>(tile) + step.offset;
-    const uint4 a = *reinterpret_cast<const uint4*>(terms + entries_[pair]);
-    const uint4 b = *reinterpret_cast<const uint4*>(terms + entries_[pair + 1]);
-    mma(sums.corrections[0], step.hi, a.z, a.w);
-    mma(sums.corrections[1], step.hi, b.z, b.w);
-    mma(sums.leading[0], step.hi, a.x, a.y);
-    mma(sums.leading[1], step.hi, b.x, b.y);
-    mma(sums.corrections[0], step.lo, a.x, a.y);
-    mma(sums.corrections[1], step.lo, b.x, b.y);
+  __device__ __forceinline__ void multiply_tile(TileSums& sums, const Chain& chain,
+                                                const Step& step, int tile) const {
+    multiply_entry<Width>(sums.leading, sums.corrections, step.weights,
+                          reinterpret_cast<const char*>(chain.tile) + step.offset + entries_[tile]);
   }
 
-  __device__ __forceinline__ static void join(Totals& totals, const PairSums& sums, int pair) {
+  __device__ __forceinline__ static void join(Totals& totals, const TileSums& sums, int tile) {
 #pragma unroll
-    for (int i = 0; i < 8; ++i) {
-      totals[i / 2 % 2][2 * (pair + i / 4) + i % 2] =
-          sums.leading[i / 4][i % 4] + sums.corrections[i / 4][i % 4] * lo_factor;
+    for (int i = 0; i < 4; ++i) {
+      totals[i / 2][2 * tile + i % 2] = sums.leading[i] + sums.corrections[i] * lo_factor;
     }
   }
 
@@ -166,35 +128,45 @@ class MmaWarp {
     const int* offset =
         arguments_.offsets + (chain.first_step * MmaTiling::step_terms + lane() % 4);
     const auto load_step = [&](int ahead) {
-      return Step{load_fragment(weights + ahead * step_fragments),
-                  load_fragment(weights + ahead * step_fragments + warp_size),
+      return Step{{load_fragment(weights + ahead * step_fragments),
+                   load_fragment(weights + ahead * step_fragments + warp_size)},
                   __ldg(offset + ahead * MmaTiling::step_terms)};
     };
-    PairSums sums[tiles / 2];
+    TileSums sums[tiles];
     const auto multiply = [&](const Step& step) {
 #pragma unroll
-      for (int pair = 0; pair < tiles; pair += 2)
-        multiply_pair(sums[pair / 2], chain.tile, step, pair);
+      for (int tile = 0; tile < tiles; ++tile) multiply_tile(sums[tile], chain, step, tile);
     };
-    // Each step's weights load while the step before it runs.
-    const int steps = divide_up(chain.terms, MmaTiling::step_terms);
-    Step current = load_step(steps % 2);
-    if (steps % 2 != 0) {
+    if (chain.terms == 0) return update_each(totals, [](float, int) { return 0.0F; });
+    const auto advance = [&](int steps) {
+      weights += steps * step_fragments;
+      offset += steps * MmaTiling::step_terms;
+    };
+    // The first step stands apart, which spares clearing the sums.
+    int left = chain.terms - MmaTiling::step_terms;
+    if constexpr (!Prefetches) {
+      int next_offset = __ldg(offset + MmaTiling::step_terms);
       multiply(load_step(0));
-      weights += step_fragments;
-      offset += MmaTiling::step_terms;
-    }
 #pragma unroll 1
-    for (int pairs = steps / 2; pairs > 0; --pairs) {
-      const Step next = load_step(1);
-      multiply(current);
-      current = load_step(2);
-      multiply(next);
-      weights += 2 * step_fragments;
-      offset += 2 * MmaTiling::step_terms;
+      for (; left > 0; left -= MmaTiling::step_terms, advance(1)) {
+        const Step step{load_step(1).weights, next_offset};
+        next_offset = __ldg(offset + 2 * MmaTiling::step_terms);
+        multiply(step);
+      }
+    } else {
+      Step current = load_step(1);
+      multiply(load_step(0));
+#pragma unroll 1
+      for (; left > MmaTiling::step_terms; left -= 2 * MmaTiling::step_terms, advance(2)) {
+        const Step next = load_step(2);
+        multiply(current);
+        current = load_step(3);
+        multiply(next);
+      }
+      if (left > 0) multiply(current);
     }
 #pragma unroll
-    for (int pair = 0; pair < tiles; pair += 2) join(totals, sums[pair / 2], pair);
+    for (int tile = 0; tile < tiles; ++tile) join(totals, sums[tile], tile);
   }
 
   /// In float32, for a tile that cannot be split.

@@ -48,34 +48,46 @@ std::vector<std::optional<MmaTerm>> stage_terms(const MmaTiling& tiling, const G
   return terms;
 }
 
+using TermWeights = std::array<SplitWeight, MmaTiling::entry_channels>;
+
+// The columns of the table in mma_entry.hpp. Channels that do not exist are zero.
+std::uint32_t leading_half(const TermWeights& term, int /*width*/, int position) {
+  return term[position].hi;
+}
+
+std::uint32_t correcting_half(const TermWeights& term, int width, int position) {
+  if (position < width) return term[position].lo;
+  return term[width == 3 ? 2 : position - 2].hi;
+}
+
 struct MmaTables {
-  std::vector<Fragment> fragments;
-  std::vector<float> floats;
+  int width;
+  std::vector<Fragment> fragments{};
+  std::vector<float> floats{};
 
   void append_step(const SplitWeights& weights, std::span<const std::optional<MmaTerm>> terms,
                    int group, int first_out, int first_in) {
     constexpr int channels = MmaTiling::entry_channels;
-    SplitWeight step[MmaTiling::step_terms][channels][MmaTiling::warp_channels];
+    TermWeights step[MmaTiling::warp_channels][MmaTiling::step_terms];
     for (int index = 0; index < MmaTiling::step_terms; ++index) {
       const std::optional<MmaTerm>& term = terms[index];
       for (int in = 0; in < channels; ++in) {
         for (int out = 0; out < MmaTiling::warp_channels; ++out) {
           if (term) {
-            step[index][in][out] = weights.at(
+            step[out][index][in] = weights.at(
                 group, first_out + out, first_in + term->quad * channels + in, term->kernel_index);
           }
-          floats.push_back(step[index][in][out].whole);
+          floats.push_back(step[out][index][in].whole);
         }
       }
     }
-    for (const auto part : {&SplitWeight::hi, &SplitWeight::lo}) {
+    for (const auto half_of : {leading_half, correcting_half}) {
       for (int lane = 0; lane < warp_size; ++lane) {
         Fragment& fragment = fragments.emplace_back();
         for (int i = 0; i < 4; ++i) {
-          const auto& pair = step[lane % 4];
-          const int in = i / 2 * 2;
-          const int out = lane / 4 + i % 2 * 8;
-          fragment.pairs[i] = pair[in][out].*part | pair[in + 1][out].*part << 16U;
+          const TermWeights& term = step[lane / 4 + i % 2 * 8][lane % 4];
+          fragment.pairs[i] = half_of(term, width, i / 2 * 2) | half_of(term, width, i / 2 * 2 + 1)
+                                                                    << 16U;
         }
       }
     }
@@ -89,7 +101,7 @@ std::vector<std::byte> pack(const MmaTiling& tiling, const Geometry& geometry,
   const SplitWeights split(geometry, weights);
   const std::vector<std::optional<MmaTerm>> terms = stage_terms(tiling, geometry);
   const int stage_channels = tiling.quads.divisor() * MmaTiling::entry_channels;
-  MmaTables tables;
+  MmaTables tables{tiling.entry_width};
   for (int group = 0; group < geometry.groups; ++group) {
     for (int block = 0; block < tiling.blocks * tiling.channel_warps; ++block) {
       for (int stage = 0; stage < tiling.stages; ++stage) {

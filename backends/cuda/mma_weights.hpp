@@ -9,9 +9,10 @@
 
 namespace voxfuse::detail::cuda {
 
-/// Five tables: for each weight step, the hi and the lo fragments by lane; for each weight step,
-/// floats as [term][in channel][out channel]; each term's offset in the tile, in bytes; the inverse
-/// scales; the input's exponent range. Steps are ordered [group][16 channels][stage][phase][step].
+/// Five tables: for each weight step, the leading and the correcting fragments by lane; for each
+/// weight step, floats as [term][in channel][out channel]; each term's offset in the tile, in
+/// bytes; the inverse scales; the input's exponent range. Steps are ordered [group][16
+/// channels][stage][phase][step].
 std::vector<std::byte> pack(const MmaTiling& tiling, const Geometry& geometry,
                             std::span<const double> weights);
 

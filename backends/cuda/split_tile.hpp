@@ -21,10 +21,10 @@ struct alignas(8) Magnitudes {
   /// Its bits without the sign, less one, so that zero wraps around and never wins.
   std::uint32_t below_smallest = ~0U;
 
-  __device__ __forceinline__ void include(float a, float b) {
-    largest = M::max(largest, M::max(fabsf(a), fabsf(b)));
-    below_smallest =
-        min(below_smallest, min(2 * __float_as_uint(a) - 1, 2 * __float_as_uint(b) - 1));
+  template <class... Float>
+  __device__ __forceinline__ void include(Float... values) {
+    ((largest = M::max(largest, fabsf(values))), ...);
+    ((below_smallest = min(below_smallest, 2 * __float_as_uint(values) - 1)), ...);
   }
 };
 

@@ -134,9 +134,13 @@ struct WgmmaKernel {
       if (slot * gpu_team_size + thread >= tiling.positions) break;
       const std::int64_t offset = offsets[slot * gpu_team_size];
       if (offset < 0) continue;
-      visit_channels<M, stage_channels>(
-          source + offset, input.tensor.c, channels,
-          [&](int i, const float& x) { staged[slot][i] = __ldg(&x); });
+      const auto load_channels = [&](int count) {
+        visit_channels<M, stage_channels>(
+            source + offset, input.tensor.c, count,
+            [&](int i, const float& x) { staged[slot][i] = __ldg(&x); });
+      };
+      // A constant count needs no predicates.
+      channels >= stage_channels ? load_channels(stage_channels) : load_channels(channels);
     }
     Magnitudes magnitudes;
 #pragma unroll
@@ -228,8 +232,8 @@ struct WgmmaKernel {
           if (precedes_branch) commit_products();
         });
       };
-      load_group(hi, weights, taps);
       multiply(lo, tile_hi, false);
+      load_group(hi, weights, taps);
       multiply(hi, tile_lo, true);
       wait_for_products(sums);
       weights += taps * step_fragments;

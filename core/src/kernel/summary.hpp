@@ -22,6 +22,11 @@ struct alignas(16) Partial {
 };
 
 template <class T>
+KOKKOS_FORCEINLINE_FUNCTION constexpr T largest_finite() {
+  return static_cast<T>(std::is_same_v<T, float> ? FLT_MAX : DBL_MAX);
+}
+
+template <class T>
 KOKKOS_FORCEINLINE_FUNCTION bool is_finite(T x) {
   return x * 0 == 0;
 }
@@ -153,7 +158,7 @@ KOKKOS_FORCEINLINE_FUNCTION Partial<T> moments_of(const Source& source) {
 /// The maximum, kept finite so that subtracting it turns no infinity into NaN.
 template <class M, class T, class Source>
 KOKKOS_FORCEINLINE_FUNCTION T finite_maximum(const Source& source) {
-  constexpr auto largest = static_cast<T>(std::is_same_v<T, float> ? FLT_MAX : DBL_MAX);
+  constexpr T largest = largest_finite<T>();
   return clamped<M>(Fold<M, Reducer::max>::template of<T>(source), -largest, largest);
 }
 

@@ -55,6 +55,7 @@ struct WindowArguments {
   Statistic statistic;
   TensorRef source;
   TensorRef target;
+  const double* channel_scales;  ///< that the source lacks before a norm, if not null
 };
 
 /// One lane's share of a window, as a source. `Element` is T or Partial<T>.
@@ -179,7 +180,11 @@ struct WindowKernel : WindowArguments {
     return summarise<M, double>(reducer(), share);
   }
 
-  KOKKOS_FORCEINLINE_FUNCTION void write(std::int64_t output, const Partial<double>& total) const {
+  KOKKOS_FORCEINLINE_FUNCTION void write(std::int64_t output, Partial<double> total) const {
+    int index[5];
+    locate(output, index);
+    const double scale = channel_scales ? channel_scales[index[1]] : 1;
+    total.deviation *= scale;
     const bool exponentials = reducer() == Reducer::exponentials;
     const double centre = total.value + total.drift;
     double result = 1;
@@ -189,8 +194,10 @@ struct WindowKernel : WindowArguments {
       result =
           exponentials ? softmax_scale(total.count) : inverse_deviation<M>(total, statistic.eps);
     }
-    int index[5];
-    locate(output, index);
+    // A constant channel gives zeros, however large its scale.
+    if (channel_scales && is_finite(result)) {
+      result = clamped<M, double>(result * scale, -largest_finite<T>(), largest_finite<T>());
+    }
     VOXFUSE_KEEP_LOOP
     for (int copy = 0; copy < tiling.axes[tiling.copy_axis].copies; ++copy) {
       const auto at = [&](int i) {

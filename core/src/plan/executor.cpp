@@ -90,13 +90,15 @@ TensorRef Executor::resolve(const Use& use, const Arguments& arguments) const {
 
 Program Executor::program_of(std::size_t index, const Arguments& arguments) const {
   const Pass& pass = schedule_.passes[index];
+  const double scale = constants_.folded().largest_absorbed_scale;
   Program program{.store = resolve(pass.store, arguments),
                   .pooling = pass.pooling,
                   .across = pass.across,
                   .reducer = pass.statistic.reducer,
                   .scale = Number(pass.statistic.scale),
-                  .needs_tiny_variance = pass.statistic.outcome == Outcome::normalising &&
-                                         pass.statistic.eps < SquareRange<float>::outweighing_eps,
+                  .needs_tiny_variance =
+                      pass.statistic.outcome == Outcome::normalising &&
+                      pass.statistic.eps < SquareRange<float>::outweighing_eps * scale * scale,
                   .reduced = resolve(pass.reduced, arguments)};
   program.pooling.target = resolve(pass.pooled, arguments);
   // A pass with no convolution has no accumulators.
@@ -118,8 +120,11 @@ void Executor::launch(std::size_t index, const Arguments& arguments) const {
   if (const auto* map = std::get_if<MapTiling>(&pass.work)) {
     device_->launch(type, MapArguments{*map, source, program_of(index, arguments)});
   } else if (const auto* windows = std::get_if<WindowTiling>(&pass.work)) {
+    const std::vector<PlannedStep>& absorbed = constants_.folded().steps[index];
+    const void* scales = absorbed.empty() ? nullptr : absorbed.front().instruction.operand.data;
     device_->launch(
-        type, WindowArguments{*windows, pass.statistic, source, resolve(pass.reduced, arguments)});
+        type, WindowArguments{*windows, pass.statistic, source, resolve(pass.reduced, arguments),
+                              static_cast<const double*>(scales)});
   } else if (const auto& geometry = schedule_.geometry) {
     schedule_.chosen.engine->launch(constants_.packed_weights(),
                                     {source, geometry->input(), geometry->padding_mode},

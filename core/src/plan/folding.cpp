@@ -13,14 +13,6 @@ namespace {
 
 using PerChannel = std::vector<double>;
 
-bool is_foldable(const Schedule& schedule, const PlannedStep& step) {
-  const Op op = step.instruction.op;
-  if (op != Op::add && op != Op::subtract && op != Op::multiply && op != Op::divide) return false;
-  if (!step.operand) return !step.instruction.reads_kept;
-  return schedule.buffers[step.operand.buffer].home == Buffer::Home::constant &&
-         !step.operand.varies_by_voxel() && step.operand.axes[n_axis] == Use::broadcast;
-}
-
 /// A step as something to add or to multiply by.
 struct Term {
   bool scales;
@@ -165,7 +157,37 @@ class PassFolder {
   std::vector<PlannedStep> steps_;
 };
 
+/// For steps that a norm has absorbed: it cancels their shifts and needs only their scale.
+PlannedStep absorbed_scale(const Pass& pass, const ChannelValues& values, Folded& folded,
+                           std::byte* tables) {
+  PerChannel scales(pass.channels, 1);
+  std::string label;
+  for (const PlannedStep& step : pass.steps) {
+    const Term term = term_of(step, values, pass.channels);
+    for (int channel = 0; channel < pass.channels; ++channel) {
+      // A shift that is not finite spoils the channel.
+      scales[channel] *= term.scales ? term.by[channel] : 1 + 0 * term.by[channel];
+    }
+    label += (label.empty() ? "" : ", ") + step.label;
+  }
+  for (const double scale : scales) {
+    folded.largest_absorbed_scale = std::max(folded.largest_absorbed_scale, std::abs(scale));
+  }
+  folded.notes.push_back(text("folded ", label, " into the statistics of a norm"));
+  const TensorRef table{.data = tables + folded.tables.size(), .c = 1};
+  append_table(folded.tables, scales);
+  return {label, {.operand = table}};
+}
+
 }  // namespace
+
+bool is_foldable(const Schedule& schedule, const PlannedStep& step) {
+  const Op op = step.instruction.op;
+  if (op != Op::add && op != Op::subtract && op != Op::multiply && op != Op::divide) return false;
+  if (!step.operand) return !step.instruction.reads_kept;
+  return schedule.buffers[step.operand.buffer].home == Buffer::Home::constant &&
+         !step.operand.varies_by_voxel() && step.operand.axes[n_axis] == Use::broadcast;
+}
 
 bool is_folded(const Schedule& schedule, int buffer) {
   return std::any_of(schedule.passes.begin(), schedule.passes.end(), [&](const Pass& pass) {
@@ -188,6 +210,10 @@ std::size_t table_bytes(const Schedule& schedule) {
 Folded fold_constants(const Schedule& schedule, const ChannelValues& values, std::byte* tables) {
   Folded folded;
   for (const Pass& pass : schedule.passes) {
+    if (std::holds_alternative<WindowTiling>(pass.work) && !pass.steps.empty()) {
+      folded.steps.push_back({absorbed_scale(pass, values, folded, tables)});
+      continue;
+    }
     PassFolder folder(folded, tables, schedule.input.type, pass.channels);
     for (const PlannedStep& step : pass.steps) {
       if (is_foldable(schedule, step)) {

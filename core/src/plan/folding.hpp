@@ -19,8 +19,12 @@ using ChannelValues = std::map<int, std::vector<double>>;
 struct Folded {
   std::vector<std::vector<PlannedStep>> steps{};  ///< of each pass
   std::vector<std::byte> tables{};
+  double largest_absorbed_scale = 1;
   std::vector<std::string> notes{};  ///< for people
 };
+
+/// Whether a step adds or multiplies by a constant that depends on the channel at most.
+bool is_foldable(const Schedule& schedule, const PlannedStep& step);
 
 /// Whether `fold_constants` needs this buffer's values.
 bool is_folded(const Schedule& schedule, int buffer);

@@ -89,6 +89,8 @@ class PassBuilder {
   Value merge(std::size_t pass, const Value& like, const Statistic& statistic, const Span& span);
   Value add_window_pass(Use source, const WindowTiling& tiling, const Value& like,
                         const Statistic& statistic);
+  std::vector<PlannedStep> take_absorbable_steps(Value& value, const Statistic& statistic,
+                                                 const Span& span);
   bool mean_can_move(const Value& value);
 
   // pass_builder_pools.cpp

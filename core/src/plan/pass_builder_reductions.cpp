@@ -3,6 +3,7 @@
 #include <cmath>
 #include <utility>
 
+#include "plan/folding.hpp"
 #include "plan/pass_builder.hpp"
 #include "text.hpp"
 
@@ -96,7 +97,10 @@ void PassBuilder::standardise(Value& value, const Statistic& statistic, const Sp
     store(mean);
     return combine(value, Op::subtract, mean, "subtract mean");
   }
+  std::vector<PlannedStep> absorbed = take_absorbable_steps(value, statistic, span);
   const Value by = summary(value, statistic, span);
+  schedule_.passes.back().channels = value.extents[c_axis];
+  schedule_.passes.back().steps = std::move(absorbed);
   if (statistic.reducer == Reducer::exponentials) {
     return combine(value, Op::scaled_exp, by, "softmax");
   }
@@ -105,6 +109,28 @@ void PassBuilder::standardise(Value& value, const Statistic& statistic, const Sp
   buffer.padding = is_table ? affine_padding * buffer.element_bytes : 0;
   combine(value, is_table ? Op::affine : Op::standardise, by,
           statistic.outcome == Outcome::centring ? "subtract mean" : "normalise");
+}
+
+/// Statistics of single channels cancel the constant shifts just before them, and can allow for
+/// a scale. Takes those steps off the value.
+std::vector<PlannedStep> PassBuilder::take_absorbable_steps(Value& value,
+                                                            const Statistic& statistic,
+                                                            const Span& span) {
+  if (statistic.reducer != Reducer::moments || statistic.outcome != Outcome::normalising ||
+      !span.takes_all_voxels(value.extents) || span.over[c_axis] || span.group_size > 1) {
+    return {};
+  }
+  settle(value);
+  std::vector<PlannedStep>& steps = value.pending;
+  int scales = 0;  // the product of two could leave the range of the values
+  const auto first = std::find_if_not(steps.rbegin(), steps.rend(), [&](const PlannedStep& step) {
+                       const Op op = step.instruction.op;
+                       scales += op == Op::multiply || op == Op::divide ? 1 : 0;
+                       return scales <= 1 && is_foldable(schedule_, step);
+                     }).base();
+  std::vector<PlannedStep> absorbed(first, steps.end());
+  steps.erase(first, steps.end());
+  return absorbed;
 }
 
 /// Whether a mean over voxels may be taken at the value's checkpoint, with the later steps run on

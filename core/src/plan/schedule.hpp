@@ -73,6 +73,7 @@ struct Pass {
   std::variant<Convolve, MapTiling, WindowTiling> work;
   Use source{};
   int channels = 0;
+  /// In a merge of partials: steps before a norm that its statistics make up for.
   std::vector<PlannedStep> steps{};
   Use store{};
   Pooling pooling{};
