@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstdio>
-#include <cstdlib>
 #include <numeric>
 #include <utility>
 
@@ -33,8 +31,8 @@ double mma_seconds(const MmaTiling& tiling, int lines, bool finishing, const Gpu
   const double cut_output = boxes.along_w.divisor() == 1 ? 0 : 8.0 / boxes.box.w;
 
   const double staging = 200 + rounds * (70 + 36 * thread_lines) * (1 + cut_input) + 25 * entries;
-  const double finish = sums * 50 * tiles * (1 + cut_output) + slices * 250;
-  const double instructions = 250 + stagings * staging + steps * (10 + 5 * tiles) +
+  const double finish = sums * 50 * tiles * (1 + cut_output) + slices * 450;
+  const double instructions = 250 + stagings * staging + steps * (16 + 5 * tiles) +
                               sums * tiling.stages * (80 + 18 * tiles) + (finishing ? finish : 0);
   const double issuing = instructions / 0.65;
   const double multiplying = steps * tiles * 3 * 6.5 * (tiling.box.w % 8 == 0 ? 1.15 : 1.3);
@@ -85,6 +83,8 @@ class MmaSearch {
       if (demands.whole_channels && block_channels < geometry.out_channels) continue;
       for (const int warp_cells : {32, 64}) {
         const int capacity = warp_cells * mma_warps / channel_warps;
+        const int run = MmaTiling::run_cells(warp_cells);
+        const Index3 padded{cells_.d, cells_.h, round_up(cells_.w, run)};
         MmaTiling tiling{.output = geometry.output(),
                          .phases = static_cast<int>(phases_.size()),
                          .w_phases = w_phases,
@@ -98,7 +98,9 @@ class MmaSearch {
 
                          .first_tap = first_tap_,
                          .input_step = geometry.input_step()};
-        for (const Index3 box : box_choices(cells_, box_unit, demands.whole_rows, capacity)) {
+        for (const Index3 box :
+             box_choices(padded, {box_unit.d, box_unit.h, std::lcm(box_unit.w, run)},
+                         demands.whole_rows, capacity)) {
           try_box(tiling, box, unit->d);
         }
       }
@@ -207,14 +209,6 @@ class MmaSearch {
     tiling.group_lines = divide_up(lines, tiling.line_groups);
     const bool has_slice = tiling.tile_start > tiling.slice_start;
     const double seconds = mma_seconds(tiling, lines, has_slice, gpu_);
-    if (const char* tune = std::getenv(has_slice ? "TUNE" : "TUNED")) {                     // TUNE
-      int v[5] = {};                                                                        // TUNE
-      std::sscanf(tune, "%d,%d,%d,%d,%d", v, v + 1, v + 2, v + 3, v + 4);                   // TUNE
-      if ((v[0] && v[0] != tiling.channel_warps) || (v[1] && v[1] != tiling.warp_cells) ||  // TUNE
-          (v[2] && v[2] != tiling.box.w) || (v[3] && v[3] != tiling.box.d) ||               // TUNE
-          (v[4] && v[4] != tiling.tile_boxes))
-        return;  // TUNE
-    }            // TUNE
     if (best_ && seconds >= best_seconds_) return;
     best_seconds_ = seconds;
     tiling.seconds = mma_seconds(tiling, lines, false, gpu_);

@@ -22,6 +22,11 @@ struct MmaTiling {
   /// Lines whose loads a thread has in flight at once.
   static constexpr int line_batch = 5;
 
+  /// A box's width is a multiple of this. The larger warp tile has no registers for more addresses.
+  KOKKOS_FORCEINLINE_FUNCTION static constexpr int run_cells(int warp_cells) {
+    return warp_cells == 64 ? 16 : 1;
+  }
+
   struct PhaseTerms {
     std::uint16_t first_step;
     std::uint16_t terms;

@@ -37,6 +37,9 @@ template <int Cells, int Width, bool Prefetches>
 class MmaWarp {
  public:
   static constexpr int tiles = Cells / 8;
+  /// Tiles that are neighbours in a row, and share the register for their address.
+  static constexpr int run_tiles = MmaTiling::run_cells(Cells) > 1 ? MmaTiling::run_cells(Cells) / 8
+                                                                   : 1;
   static constexpr int lane_cells = Cells / warp_size;
   /// Two channels, 8 apart, of every fourth cell.
   using Totals = float[2][2 * tiles];
@@ -55,8 +58,8 @@ class MmaWarp {
     // Column n of an instruction is cell n / 2 + n % 2 * 4, which spreads stores over the banks.
     const int column_cell = lane() / 8 + lane() / 4 % 2 * 4;
 #pragma unroll
-    for (int tile = 0; tile < tiles; ++tile) {
-      entries_[tile] = __shfl_sync(~0U, own[tile / 4], tile % 4 * 8 + column_cell);
+    for (int tile = 0; tile < tiles; tile += run_tiles) {
+      entries_[tile / run_tiles] = __shfl_sync(~0U, own[tile / 4], tile % 4 * 8 + column_cell);
     }
   }
 
@@ -108,10 +111,14 @@ class MmaWarp {
     return stride_times(chain.weight_stage, arguments_.tiling.stage_steps) + chain.first_step;
   }
 
+  [[nodiscard]] __device__ __forceinline__ int entry_of(int tile) const {
+    return entries_[tile / run_tiles] + tile % run_tiles * 8 * 16;
+  }
+
   __device__ __forceinline__ void multiply_tile(TileSums& sums, const Chain& chain,
                                                 const Step& step, int tile) const {
     multiply_entry<Width>(sums.leading, sums.corrections, step.weights,
-                          reinterpret_cast<const char*>(chain.tile) + step.offset + entries_[tile]);
+                          reinterpret_cast<const char*>(chain.tile) + step.offset + entry_of(tile));
   }
 
   __device__ __forceinline__ static void join(Totals& totals, const TileSums& sums, int tile) {
@@ -185,7 +192,7 @@ class MmaWarp {
 #pragma unroll
       for (int i = 0; i < 2 * tiles; ++i) {
         // The lane that loads this cell for the tensor cores knows where it lies.
-        const int entry = __shfl_sync(~0U, entries_[i / 2], lane() % 4 * 8 + i % 2 * 4);
+        const int entry = __shfl_sync(~0U, entry_of(i / 2), lane() % 4 * 8 + i % 2 * 4);
         const float4 x = *reinterpret_cast<const float4*>(terms + entry);
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
@@ -198,7 +205,7 @@ class MmaWarp {
 
   const MmaArguments& arguments_;
   unsigned thread_;
-  int entries_[tiles];  ///< in bytes, of the cells that this lane loads
+  int entries_[tiles / run_tiles];  ///< in bytes, of the cells that this lane loads
 };
 
 }  // namespace voxfuse::detail::cuda

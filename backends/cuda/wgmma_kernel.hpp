@@ -13,23 +13,19 @@
 
 #include <cstdint>
 
-#include "cuda/split_tile.hpp"
-#include "cuda/wgmma_instructions.hpp"
-#include "cuda/wgmma_tiling.hpp"
+#include "cuda/wgmma_staging.hpp"
 #include "kernel/finish.hpp"
 
 namespace voxfuse::detail::cuda {
 
 struct WgmmaKernel {
   static constexpr int stage_channels = WgmmaTiling::stage_channels;
-  static constexpr int max_slots = WgmmaTiling::max_slots;
   static constexpr int max_group_taps = WgmmaTiling::max_group_taps;
   static constexpr int tiles = WgmmaTiling::columns / 8;
   static constexpr int step_fragments = 2 * gpu_team_size;
   static constexpr int step_floats = stage_channels * WgmmaTiling::block_channels;
   /// Two channels, 8 apart, of two in each eight columns.
   using Totals = float[2][2 * tiles];
-  using Staged = float[max_slots][stage_channels];
   using GroupWeights = Fragment[max_group_taps];
 
   WgmmaTiling tiling;
@@ -96,21 +92,23 @@ struct WgmmaKernel {
             tiling.plane_taps);
         const Fragment* weights = fragments + (step * step_fragments + thread);
         const int first_channel = stage * stage_channels;
-        Staged staged = {};
+        StagedValues staged(tiling.positions, thread);
         const Magnitudes magnitudes =
-            load(staged, input.tensor.at<const float>(slice.sample, first_channel, {plane, 0, 0}),
-                 offsets, tiling.in_channels - first_channel, thread);
+            staged.load(input.tensor.at<const float>(slice.sample, first_channel, {plane, 0, 0}),
+                        offsets, input.tensor.c, tiling.in_channels - first_channel);
         // Its barrier also tells that every warp is done with the last tile or slice.
         const TileScale scale = team_scale(team, magnitudes, by_warp, allowed);
         if (scale.splits()) {
           GroupWeights lo = {};
+          GroupWeights hi = {};
           load_group(lo, weights + gpu_team_size, tiling.taps_in(0));
-          write_split(tile, staged, scale.factor, thread);
+          load_group(hi, weights, tiling.taps_in(0));
+          staged.write_split(tile, scale.factor);
           M::barrier(team);
-          multiply_split(totals, tile, weights, lo,
+          multiply_split(totals, tile, weights, hi, lo,
                          {row_scales[0] * scale.inverse, row_scales[1] * scale.inverse});
         } else {
-          write_whole(tile, staged, thread);
+          staged.write_whole(tile);
           M::barrier(team);
           multiply_whole(totals, tile + column, floats + (step * step_floats + row));
         }
@@ -124,57 +122,6 @@ struct WgmmaKernel {
 #pragma unroll
       for (int i = 0; i < tiles; ++i) pairs[4 * i] = {totals[half][2 * i], totals[half][2 * i + 1]};
     }
-  }
-
-  __device__ __forceinline__ Magnitudes load(Staged& staged, const float* source,
-                                             const std::int64_t* offsets, int channels,
-                                             int thread) const {
-#pragma unroll
-    for (int slot = 0; slot < max_slots; ++slot) {
-      if (slot * gpu_team_size + thread >= tiling.positions) break;
-      const std::int64_t offset = offsets[slot * gpu_team_size];
-      if (offset < 0) continue;
-      const auto load_channels = [&](int count) {
-        visit_channels<M, stage_channels>(
-            source + offset, input.tensor.c, count,
-            [&](int i, const float& x) { staged[slot][i] = __ldg(&x); });
-      };
-      // A constant count needs no predicates.
-      channels >= stage_channels ? load_channels(stage_channels) : load_channels(channels);
-    }
-    Magnitudes magnitudes;
-#pragma unroll
-    for (int slot = 0; slot < max_slots; ++slot) {
-      if (slot * gpu_team_size + thread >= tiling.positions) break;
-#pragma unroll
-      for (int i = 0; i < stage_channels; i += 2) {
-        magnitudes.include(staged[slot][i], staged[slot][i + 1]);
-      }
-    }
-    return magnitudes;
-  }
-
-  __device__ __forceinline__ void write_split(float* tile, const Staged& staged, float factor,
-                                              int thread) const {
-#pragma unroll
-    for (int slot = 0; slot < max_slots; ++slot) {
-      const int position = slot * gpu_team_size + thread;
-      if (position >= tiling.positions) break;
-      uint4* chunks = reinterpret_cast<uint4*>(tile) + position;
-#pragma unroll
-      for (int chunk = 0; chunk < 2; ++chunk) {
-        SplitPair pairs[4];
-#pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          pairs[i] =
-              split(staged[slot][8 * chunk + 2 * i], staged[slot][8 * chunk + 2 * i + 1], factor);
-        }
-        chunks[chunk * tiling.positions] = {pairs[0].hi, pairs[1].hi, pairs[2].hi, pairs[3].hi};
-        chunks[(2 + chunk) * tiling.positions] = {pairs[0].lo, pairs[1].lo, pairs[2].lo,
-                                                  pairs[3].lo};
-      }
-    }
-    publish_to_tensor_cores();
   }
 
   /// Calls `body(tap, follows a branch, precedes a branch)` for the taps of a group. Long groups,
@@ -202,6 +149,16 @@ struct WgmmaKernel {
     });
   }
 
+  /// A zero that is known only once `group` has arrived. The assembler counts all loads of weights
+  /// together, so without it the products of one group would wait for the loads of the next.
+  [[nodiscard]] __device__ __forceinline__ std::uint32_t zero_after(
+      const GroupWeights& group) const {
+    std::uint32_t zero = static_cast<std::uint32_t>(tiling.positions) >> 31U;
+#pragma unroll
+    for (const Fragment& fragment : group) zero &= fragment.pairs[0];
+    return zero;
+  }
+
   __device__ __forceinline__ static void add_scaled(Totals& totals, const WarpgroupSums& sums,
                                                     float upper, float lower) {
 #pragma unroll
@@ -213,13 +170,13 @@ struct WgmmaKernel {
     }
   }
 
-  /// The weights' hi loads while lo is multiplied, and the next group's lo while hi is.
+  /// `hi` and `lo` come with the first group's weights. Each is loaded anew as soon as it is free.
   __device__ __forceinline__ void multiply_split(Totals& totals, const float* tile,
-                                                 const Fragment* weights, GroupWeights& lo,
+                                                 const Fragment* weights, GroupWeights& hi,
+                                                 GroupWeights& lo,
                                                  const float (&factors)[2]) const {
     const std::uint32_t tile_hi = matrix_descriptor(tile, tiling.positions);
     const std::uint32_t tile_lo = tile_hi + 2 * tiling.positions;
-    GroupWeights hi = {};
 #pragma unroll 1
     for (int index = 0, first = 0; index < tiling.groups; first += tiling.taps_in(index++)) {
       const int taps = tiling.taps_in(index);
@@ -233,7 +190,6 @@ struct WgmmaKernel {
         });
       };
       multiply(lo, tile_hi, false);
-      load_group(hi, weights, taps);
       multiply(hi, tile_lo, true);
       wait_for_products(sums);
       weights += taps * step_fragments;
@@ -244,37 +200,27 @@ struct WgmmaKernel {
       pin(sums);
       multiply(hi, tile_hi, false);
       wait_for_products(sums);
+      if (index + 1 < tiling.groups)
+        load_group(hi, weights + zero_after(lo), tiling.taps_in(index + 1));
       add_scaled(totals, sums, factors[0], factors[1]);
-    }
-  }
-
-  __device__ __forceinline__ void write_whole(float* tile, const Staged& staged, int thread) const {
-#pragma unroll
-    for (int slot = 0; slot < max_slots; ++slot) {
-      const int position = slot * gpu_team_size + thread;
-      if (position >= tiling.positions) break;
-#pragma unroll
-      for (int channel = 0; channel < stage_channels; ++channel) {
-        tile[channel * tiling.positions + position] = staged[slot][channel];
-      }
     }
   }
 
   /// In float32, for a tile that cannot be split.
   __device__ __forceinline__ void multiply_whole(Totals& totals, const float* tile,
                                                  const float* weights) const {
-    for (int tap = 0; tap < tiling.plane_taps; ++tap) {
+    for (int tap = 0; tap < tiling.plane_taps; ++tap, weights += step_floats) {
       const float* values = tile + tiling.shifts[tap];
       WarpgroupSums sums = {};
 #pragma unroll 1
       for (int channel = 0; channel < stage_channels; ++channel) {
-        const float by[2] = {weights[0], weights[8]};
+        const float* row = weights + channel * WgmmaTiling::block_channels;
+        const float by[2] = {row[0], row[8]};
 #pragma unroll
         for (int i = 0; i < 4 * tiles; ++i) {
           sums[i / 4][i % 4] += by[i / 2 % 2] * values[i / 4 * 8 + i % 2];
         }
         values += tiling.positions;
-        weights += WgmmaTiling::block_channels;
       }
       add_scaled(totals, sums, 1, 1);
     }

@@ -35,7 +35,8 @@ void convolve(const Geometry& geometry, PassBuilder& builder, Lowering& lowering
 
 double estimate_seconds(const Schedule& schedule, const Device& device) {
   constexpr double launch_seconds = 3e-6;
-  double seconds = 0;
+  // Workspace is charged as one more write, so that a slight gain does not take much memory.
+  double seconds = static_cast<double>(schedule.workspace_bytes) / device.bytes_per_second();
   for (const Pass& pass : schedule.passes) {
     const std::size_t bytes = schedule.bytes_of(pass.reads()) + schedule.bytes_of(pass.writes());
     seconds += launch_seconds + static_cast<double>(bytes) / device.bytes_per_second();
