@@ -90,7 +90,8 @@ ExitStatus bench(const BenchArguments& arguments, const Console& console) {
   for (const auto& file : {arguments.json, arguments.details}) {
     if (file) io::detail::check_writable(*file, {arguments.case_list});
   }
-  if (arguments.json && arguments.json == arguments.details) {
+  if (arguments.json && arguments.details &&
+      io::detail::is_same_target(*arguments.json, *arguments.details)) {
     throw Error("--details", "names the same file as --json");
   }
 

@@ -61,6 +61,10 @@ void check_writable(const Path& file, const std::vector<Path>& inputs) {
   }
 }
 
+bool is_same_target(const Path& first, const Path& second) {
+  return resolved(first) == resolved(second);
+}
+
 void check_fits_in_memory(const std::string& what, const Shape& shape, std::size_t element_bytes) {
   auto bytes = static_cast<double>(element_bytes);
   for (const std::int64_t extent : shape) bytes *= static_cast<double>(extent);

@@ -17,6 +17,9 @@ void check_readable(const Path& file);
 /// Throws if the file cannot be made or replaced, or is one of `inputs` under any name.
 void check_writable(const Path& file, const std::vector<Path>& inputs = {});
 
+/// Whether writing to these two names would replace the same file, which need not exist yet.
+[[nodiscard]] bool is_same_target(const Path& first, const Path& second);
+
 /// Throws if a tensor is larger than the machine's memory. `what` names it in the message.
 void check_fits_in_memory(const std::string& what, const Shape& shape, std::size_t element_bytes);
 

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <sstream>
+#include <utility>
 
 #include "harness.hpp"
 #include "measure.hpp"
@@ -63,6 +64,47 @@ TEST_CASE("bench prints a row for each case and writes the same times") {
     CHECK(rms > 1e-9);  // float32 cannot be closer, so the reference is not the result itself
     CHECK(rms <= 2e-6);
   }
+}
+
+TEST_CASE("--details holds each case's time, engine and memory, and with --check its errors") {
+  const Scratch scratch;
+  const json normalised = plain_case(json::parse(R"({"name": "normalised", "tail": [
+      {"op": "instance_norm"}, {"op": "max", "over": "c"}]})"));
+  const bool checks = GENERATE(false, true);
+  Strings options{"--engine",         "portable",  "--json",
+                  scratch / "t.json", "--details", scratch / "d.json"};
+  if (checks) options.emplace_back("--check");
+  REQUIRE(bench(scratch, json{plain_case(), normalised}.dump(), options).status == 0);
+  const json times = json::parse(read_bytes(scratch / "t.json"));
+  const json details = json::parse(read_bytes(scratch / "d.json"));
+  CAPTURE(details.dump());
+  CHECK(details.size() == 2);
+  for (const auto& [name, channels] : {std::pair{"plain", 4}, std::pair{"normalised", 1}}) {
+    const json& row = details.at(name);
+    CHECK(row.at("ms").get<double>() == times.at(name).get<double>());
+    CHECK(row.at("engine").get<std::string>() == "portable");
+    const int workspace = row.at("workspace_bytes").get<int>();
+    CHECK((workspace > 0) == (channels == 1));
+    constexpr int weight_bytes = 4 * (4 * 2 * 27);
+    const int tensor_bytes = 4 * (2 * 5 * 6 * 7 + channels * 3 * 4 * 5) + weight_bytes;
+    // The plan has its own copy of the weights.
+    CHECK(row.at("peak_bytes").get<int>() >= tensor_bytes + workspace + weight_bytes);
+    for (const char* key : {"rms_error", "max_error"}) {
+      CHECK(row.contains(key) == checks);
+      if (checks) CHECK((row.at(key) > 1e-9 && row.at(key) < 2e-6));
+    }
+  }
+}
+
+TEST_CASE("--details overwrites neither the case list nor the times") {
+  const Scratch scratch;
+  const std::string list = plain_case().dump();
+  check_refused(bench(scratch, list, {"--details", scratch / "cases.json"}), {"overwrite"});
+  for (const char* name : {"t.json", "./t.json"}) {
+    check_refused(bench(scratch, list, {"--json", scratch / "t.json", "--details", scratch / name}),
+                  {"--details", "same file"});
+  }
+  CHECK(scratch.names() == Strings{"cases.json"});
 }
 
 TEST_CASE("--check fails a result that is past the bounds") {
