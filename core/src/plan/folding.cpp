@@ -170,7 +170,9 @@ PlannedStep absorbed_scale(const Pass& pass, const ChannelValues& values, Folded
     }
     label += (label.empty() ? "" : ", ") + step.label;
   }
-  for (const double scale : scales) {
+  for (double& scale : scales) {
+    // With no eps, the norm of zeros is 0 / 0.
+    if (scale == 0 && pass.statistic.eps == 0) scale = std::nan("");
     folded.largest_absorbed_scale = std::max(folded.largest_absorbed_scale, std::abs(scale));
   }
   folded.notes.push_back(text("folded ", label, " into the statistics of a norm"));

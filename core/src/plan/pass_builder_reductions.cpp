@@ -54,6 +54,11 @@ bool Span::takes_all_voxels(const PerAxis<int>& extents) const {
 }
 
 Value PassBuilder::reduce(Value value, Reducer reducer, const Span& span, double scale) {
+  // The scale of a mean of nothing must meet the final sum, as no partial sum exists.
+  if (span.over[n_axis] && value.extents[n_axis] == 0) {
+    return across_window(value, {.reducer = reducer, .scale = scale},
+                         window_of(span, value.extents));
+  }
   if (reducer == Reducer::sum && span.takes_all_voxels(value.extents) && mean_can_move(value) &&
       value.checkpoint) {
     // The norm's partials already hold the mean of each channel.
