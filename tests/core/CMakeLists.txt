@@ -13,9 +13,15 @@ voxfuse_compile_for_host(voxfuse_test_reference)
 target_include_directories(voxfuse_test_reference PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 
 # The only files here that include Kokkos, which is slow to compile and to lint.
-add_library(voxfuse_test_views OBJECT harness/planned.cpp views_test.cpp)
+add_library(voxfuse_test_views OBJECT harness/planned.cpp functor_test.cpp views_test.cpp)
 voxfuse_configure_target(voxfuse_test_views)
 target_link_libraries(voxfuse_test_views PRIVATE voxfuse::voxfuse voxfuse_test_main)
+
+# Reading the KernelBench cases needs nlohmann_json.
+set(kernelbench_tag "")
+if(VOXFUSE_ENABLE_IO)
+  set(kernelbench_tag kernelbench)
+endif()
 
 # One program, because each one that links CUDA is large and slow to start.
 voxfuse_add_test(
@@ -24,19 +30,37 @@ voxfuse_add_test(
           harness/difference.cpp
           harness/setup.cpp
           errors_test.cpp
+          folds_test.cpp
           geometry_test.cpp
           layouts_test.cpp
+          lines_test.cpp
+          means_test.cpp
           numbers_test.cpp
           plan_test.cpp
+          pools_test.cpp
           random_test.cpp
+          reductions_test.cpp
           reference_test.cpp
+          saved_test.cpp
           steps_test.cpp
           tails_test.cpp
           tiles_test.cpp
   LIBRARIES voxfuse_test_reference voxfuse_test_views
   LABELS core
   TAGS reference geometry tiles layouts steps tails numbers nonfinite random plan views errors
-       tools tuned)
+       tools tuned pools lines reductions folds ${kernelbench_tag})
 voxfuse_compile_for_host(core_tests)
 # For <voxfuse/error.hpp>, which needs no Kokkos.
 target_include_directories(core_tests PRIVATE ${PROJECT_SOURCE_DIR}/core/include)
+
+if(VOXFUSE_ENABLE_IO)
+  # ctest needs only the build folder, so the list is copied there.
+  set(case_list ${CMAKE_CURRENT_BINARY_DIR}/kernelbench_small.json)
+  configure_file(kernelbench_small.json ${case_list} COPYONLY)
+  # Not a -D flag, whose quotes nvcc_wrapper mangles.
+  file(CONFIGURE OUTPUT kernelbench_file.hpp
+       CONTENT "#define VOXFUSE_KERNELBENCH_FILE \"@case_list@\"\n" @ONLY)
+  target_sources(core_tests PRIVATE kernelbench_test.cpp)
+  target_include_directories(core_tests PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(core_tests PRIVATE nlohmann_json::nlohmann_json)
+endif()

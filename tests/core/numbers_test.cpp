@@ -14,9 +14,6 @@
 namespace voxfuse::test {
 namespace {
 
-constexpr double infinity = std::numeric_limits<double>::infinity();
-constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
-
 /// Each operator, with few channels and with more than one block of them. A bias would hide the
 /// error of tiny values.
 std::vector<Problem> layers(const Steps& tail = {}) {
@@ -42,12 +39,6 @@ void transform(Array& array, const std::function<double(const Extents&, double)>
 
 void scale(Array& array, double factor) {
   transform(array, [&](const Extents& /*index*/, double x) { return x * factor; });
-}
-
-Tensors with_input_times(const Problem& problem, double factor) {
-  Tensors tensors = draw_tensors(problem);
-  scale(tensors["input"], factor);
-  return tensors;
 }
 
 Tensors with_voxel(const Problem& problem, const Extents& index, double value) {

@@ -51,6 +51,18 @@ TEST_CASE("A plan reports its shape, work, engine and workspace", "[plan]") {
   });
 }
 
+TEST_CASE("A plan counts its copies of the weights and the operands", "[plan]") {
+  Problem problem = small_layer(Operator::conv3d);
+  const std::size_t alone = host_plan(problem, draw_tensors(problem))->constant_bytes();
+  CHECK(alone >= sizeof(float) * 6 * 3 * 27);
+  problem.tail = {{.op = "add", .by = "field"}};
+  problem.operands["field"] = {6, 5, 7, 19};
+  CHECK(host_plan(problem, draw_tensors(problem))->constant_bytes() >=
+        alone + sizeof(float) * 6 * 5 * 7 * 19);
+  problem.inputs = {"field"};
+  CHECK(host_plan(problem, draw_tensors(problem))->constant_bytes() == alone);
+}
+
 TEST_CASE("A transposed convolution counts one product for each input and tap", "[plan]") {
   Problem problem = transpose_355({2, 4, 3, 5, 7}, 6);
   problem.stride = 2;

@@ -1,5 +1,9 @@
 // Seeded, so a failure comes back on every run and every platform.
+#include <algorithm>
 #include <cstdint>
+#include <cstdlib>
+#include <map>
+#include <string>
 
 #include "core/harness/check.hpp"
 #include "core/reference/random_problem.hpp"
@@ -9,7 +13,11 @@
 namespace voxfuse::test {
 namespace {
 
-constexpr std::uint64_t problem_count = 300;
+/// Set VOXFUSE_TEST_SEEDS for a longer search.
+std::uint64_t seed_count() {
+  const char* seeds = std::getenv("VOXFUSE_TEST_SEEDS");  // NOLINT(concurrency-mt-unsafe)
+  return std::max<std::uint64_t>(300, seeds != nullptr ? std::stoull(seeds) : 0);
+}
 
 Setup setup_for(std::uint64_t seed) {
   constexpr std::uint64_t layouts = 5;
@@ -29,7 +37,7 @@ bool is_well_conditioned(const Problem& problem, const Tensors& tensors) {
 }
 
 TEST_CASE("Random geometries", "[random]") {
-  for (std::uint64_t seed = 0; seed < problem_count; ++seed) {
+  for (std::uint64_t seed = 0; seed < seed_count(); ++seed) {
     INFO("seed " << seed);
     const Problem problem = random_problem(seed, 0);
     check(problem, draw_tensors(problem, seed), {setup_for(seed)});
@@ -38,7 +46,7 @@ TEST_CASE("Random geometries", "[random]") {
 
 TEST_CASE("Random geometries with random tails", "[random]") {
   std::uint64_t checked = 0;
-  for (std::uint64_t seed = problem_count; seed < 2 * problem_count; ++seed) {
+  for (std::uint64_t seed = seed_count(); seed < 2 * seed_count(); ++seed) {
     INFO("seed " << seed);
     const Problem problem = random_problem(seed, 6);
     const Tensors tensors = draw_tensors(problem, seed);
@@ -46,7 +54,36 @@ TEST_CASE("Random geometries with random tails", "[random]") {
     check(problem, tensors, {setup_for(seed)});
     ++checked;
   }
-  CHECK(checked > problem_count * 3 / 4);
+  CHECK(checked > seed_count() * 3 / 4);
+}
+
+TEST_CASE("Random tails that the planner fuses or folds", "[random]") {
+  std::map<std::string, std::uint64_t> reached;
+  const auto paths = {"in windows of",
+                      "along rows",
+                      "along channels",
+                      "across channels",
+                      " kept",
+                      "into one step",
+                      "into the pool before it",
+                      "into the pass before a norm",
+                      "into the statistics of a norm",
+                      "a sum over all voxels"};
+  for (std::uint64_t seed = 0; seed < seed_count(); ++seed) {
+    INFO("seed " << seed);
+    const Problem problem = random_fusable_problem(seed);
+    const Tensors tensors = draw_tensors(problem, seed);
+    if (!is_well_conditioned(problem, tensors)) continue;
+    check_schedules(problem, tensors, {}, setup_for(seed));
+    const std::string description = host_plan(problem, tensors, setup_for(seed))->describe();
+    for (const char* path : paths) {
+      if (description.find(path) != std::string::npos) ++reached[path];
+    }
+  }
+  for (const char* path : paths) {
+    INFO(path);
+    CHECK(reached[path] >= seed_count() / 100);
+  }
 }
 
 }  // namespace

@@ -15,12 +15,15 @@ bool is_meant_for(const std::string& engine, const Problem& problem) {
   if (engine != "mma" && engine != "wgmma") return engine.empty() || engine == "portable";
   constexpr std::int64_t mma_terms = 512;
   constexpr std::int64_t widest_span = 7;  // the halo of a wider one may not fit in team scratch
+  constexpr std::int64_t widest_strided_span = 3;
+  const std::int64_t stride = *std::max_element(problem.stride.begin(), problem.stride.end());
   for (std::size_t axis = 0; axis < 3; ++axis) {
     const std::int64_t span = problem.dilation[axis] * (problem.kernel[axis] - 1) + 1;
-    if (problem.stride[axis] != 1 || span > widest_span) return false;
+    if (span > (stride == 1 ? widest_span : widest_strided_span)) return false;
   }
-  return problem.precision == Precision::float32 && problem.groups == 1 &&
-         (engine == "wgmma" || terms_per_output(problem) <= mma_terms);
+  if (problem.precision != Precision::float32) return false;
+  return engine == "wgmma" ? stride == 1 && problem.groups == 1
+                           : stride <= 2 && terms_per_output(problem) <= mma_terms;
 }
 
 /// With no convolution there is no engine to choose, only a space.
@@ -56,6 +59,33 @@ void judge(const Execution& execution, const Array& expected, const std::vector<
   }
 }
 
+std::vector<double> bounds_for(const Problem& problem, const Tensors& tensors,
+                               const Array& expected, const Judging& judging) {
+  std::vector<double> bounds(judging.parts.size(), contract_bound(problem.precision));
+  if (judging.ill_conditioned) {
+    REQUIRE(problem.precision == Precision::float32);
+    const Array plain = reference(problem, tensors, Precision::float32);
+    for (std::size_t part = 0; part < bounds.size(); ++part) {
+      bounds[part] =
+          std::max(bounds[part], 4 * relative_error(plain, expected, judging.parts[part]));
+    }
+  }
+  return bounds;
+}
+
+/// Nothing if no schedule needs less workspace than `plan`.
+std::unique_ptr<Planned> leaner_plan(const Planned& plan, const Problem& problem,
+                                     const Tensors& tensors, const Target& target, Setup setup) {
+  if (plan.workspace_bytes() == 0) return nullptr;
+  setup.workspace_limit = plan.workspace_bytes() - 1;
+  try {
+    return make_plan(problem, tensors, target, setup);
+  } catch (const Error& error) {
+    if (error.argument() != "workspace") throw;
+    return nullptr;
+  }
+}
+
 }  // namespace
 
 void for_each_plan(const Problem& problem, const Tensors& tensors, const Setup& setup,
@@ -78,15 +108,7 @@ void for_each_plan(const Problem& problem, const Tensors& tensors, const Setup& 
 void check(const Problem& problem, const Tensors& tensors, const Setups& setups,
            const Judging& judging) {
   const Array expected = reference(problem, tensors);
-  std::vector<double> bounds(judging.parts.size(), contract_bound(problem.precision));
-  if (judging.ill_conditioned) {
-    REQUIRE(problem.precision == Precision::float32);
-    const Array plain = reference(problem, tensors, Precision::float32);
-    for (std::size_t part = 0; part < bounds.size(); ++part) {
-      bounds[part] =
-          std::max(bounds[part], 4 * relative_error(plain, expected, judging.parts[part]));
-    }
-  }
+  const std::vector<double> bounds = bounds_for(problem, tensors, expected, judging);
   for (const Setup& setup : setups) {
     for_each_plan(problem, tensors, setup, [&](Planned& plan, const Target& /*target*/) {
       judge(plan.execute(tensors), expected, judging.parts, bounds);
@@ -96,6 +118,42 @@ void check(const Problem& problem, const Tensors& tensors, const Setups& setups,
 
 void check(const Problem& problem, const Setups& setups) {
   check(problem, draw_tensors(problem), setups);
+}
+
+void check_schedules(const Problem& problem, const Tensors& tensors, const Judging& judging,
+                     const Setup& setup) {
+  const Array expected = reference(problem, tensors);
+  const std::vector<double> bounds = bounds_for(problem, tensors, expected, judging);
+  for_each_plan(problem, tensors, setup, [&](Planned& cheapest, const Target& target) {
+    judge(cheapest.execute(tensors), expected, judging.parts, bounds);
+    for (auto plan = leaner_plan(cheapest, problem, tensors, target, setup); plan;
+         plan = leaner_plan(*plan, problem, tensors, target, setup)) {
+      INFO("with less workspace: " << plan->describe());
+      judge(plan->execute(tensors), expected, judging.parts, bounds);
+    }
+  });
+}
+
+void check_schedules(const Problem& problem) { check_schedules(problem, draw_tensors(problem)); }
+
+std::unique_ptr<Planned> host_plan(const Problem& problem, const Tensors& tensors,
+                                   const Setup& setup) {
+  return make_plan(problem, tensors,
+                   {.on_host = true, .engine = problem.op == Operator::none ? "" : "portable"},
+                   setup);
+}
+
+void check_fusion(const Problem& problem, std::size_t kernels,
+                  const std::vector<std::string>& words) {
+  const Tensors tensors = draw_tensors(problem);
+  Problem alone = problem;
+  alone.tail.clear();
+  const std::size_t elements = element_count(host_plan(alone, tensors)->output_shape());
+  INFO(to_json(problem));
+  const auto plan = host_plan(problem, tensors, {.workspace_limit = elements * sizeof(float) / 4});
+  INFO(plan->describe());
+  CHECK(plan->execute(tensors).events.kernels.size() == kernels);
+  for (const std::string& word : words) CHECK_THAT(plan->describe(), contains(word));
 }
 
 Setups both_intermediates() {

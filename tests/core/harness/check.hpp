@@ -1,7 +1,9 @@
 // Runs a problem on every engine and judges it against the reference.
 #pragma once
 
+#include <cstddef>
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -26,6 +28,22 @@ void check(const Problem& problem, const Tensors& tensors, const Setups& setups 
            const Judging& judging = {});
 /// With the values of `draw_tensors`.
 void check(const Problem& problem, const Setups& setups = {Setup{}});
+
+/// Checks the plan of each engine, and then each that a tighter workspace limit brings out. So the
+/// fused schedules run even where the cost model prefers another.
+void check_schedules(const Problem& problem, const Tensors& tensors, const Judging& judging = {},
+                     const Setup& setup = {});
+/// With the values of `draw_tensors`.
+void check_schedules(const Problem& problem);
+
+/// The portable engine's plan on the host, which is the same whatever GPU there is.
+[[nodiscard]] std::unique_ptr<Planned> host_plan(const Problem& problem, const Tensors& tensors,
+                                                 const Setup& setup = {});
+
+/// Checks that `host_plan` can do with a quarter of the convolution's result as its workspace, that
+/// it then launches this many kernels, and that its description has each of `words`.
+void check_fusion(const Problem& problem, std::size_t kernels,
+                  const std::vector<std::string>& words);
 
 /// Stored and recomputed, the two ways to get past a norm.
 [[nodiscard]] Setups both_intermediates();

@@ -72,6 +72,7 @@ class PlannedOn final : public Planned {
     return extents;
   }
   [[nodiscard]] std::size_t workspace_bytes() const override { return plan_->workspace_bytes(); }
+  [[nodiscard]] std::size_t constant_bytes() const override { return plan_->constant_bytes(); }
   [[nodiscard]] std::string engine() const override { return plan_->engine(); }
   [[nodiscard]] double flops() const override { return plan_->flops(); }
   [[nodiscard]] std::string describe() const override { return plan_->describe(); }

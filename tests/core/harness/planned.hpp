@@ -45,6 +45,7 @@ class Planned {
 
   [[nodiscard]] virtual Extents output_shape() const = 0;
   [[nodiscard]] virtual std::size_t workspace_bytes() const = 0;
+  [[nodiscard]] virtual std::size_t constant_bytes() const = 0;
   [[nodiscard]] virtual std::string engine() const = 0;
   [[nodiscard]] virtual double flops() const = 0;
   [[nodiscard]] virtual std::string describe() const = 0;

@@ -1,9 +1,13 @@
 // Problems that several tests start from.
 #pragma once
 
+#include <cstddef>
+#include <cstdint>
+#include <limits>
 #include <utility>
 
 #include "core/reference/problem.hpp"
+#include "core/reference/reference.hpp"
 
 namespace voxfuse::test {
 
@@ -14,6 +18,22 @@ inline Problem small_layer(Operator op, Steps tail = {}) {
           .out_channels = 6,
           .padding = 1,
           .tail = std::move(tail)};
+}
+
+/// Its result has odd extents and several tiles along each axis, whatever the stride.
+inline Problem tiled_layer(Operator op, Steps tail, PerAxis stride = 1) {
+  Problem problem{.op = op,
+                  .input = {2, op == Operator::none ? 5 : 2, 9, 13, 37},
+                  .out_channels = 5,
+                  .stride = stride,
+                  .padding = 1,
+                  .tail = std::move(tail)};
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    std::int64_t& extent = problem.input[2 + axis];
+    if (op == Operator::conv3d) extent = (extent - 1) * stride[axis] + 1;
+    if (op == Operator::conv_transpose3d) extent = (extent - 1) / stride[axis] + 1;
+  }
+  return problem;
 }
 
 /// A convolution, times a multiplier, instance norm, clamp, times the multiplier, max over
@@ -37,6 +57,25 @@ inline Problem transpose_355(Extents input, std::int64_t channels = 64) {
           .kernel = {3, 5, 5},
           .bias = false};
 }
+
+/// The values of `draw_tensors`, with the input times `factor`.
+inline Tensors with_input_times(const Problem& problem, double factor) {
+  Tensors tensors = draw_tensors(problem);
+  for (double& x : tensors["input"].values) x = rounded(x * factor, problem.precision);
+  return tensors;
+}
+
+/// The values of `draw_tensors`, with `value` in the middle and at the end of the last sample.
+inline Tensors with_spoilt_voxels(const Problem& problem, double value) {
+  Tensors tensors = draw_tensors(problem);
+  const Extents& shape = problem.input;
+  tensors["input"].at({shape[0] - 1, 0, shape[2] / 2, shape[3] / 2, shape[4] / 2}) = value;
+  tensors["input"].values.back() = value;
+  return tensors;
+}
+
+inline constexpr double infinity = std::numeric_limits<double>::infinity();
+inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
 inline Problem with_precision(Problem problem, Precision precision) {
   problem.precision = precision;

@@ -78,13 +78,87 @@ class TailDrawer {
         {reference(problem, draw_tensors(problem)), problem.input.size() == 5 ? "ncdhw" : "cdhw"});
   }
 
-  void append() {
-    const Step step = draw_step();
+  void append_any() { append(draw_step()); }
+
+  /// Appends one of the short sequences that the planner fuses or folds.
+  void append_fusable() {
+    if (axes() != "ncdhw") return append_any();
+    switch (dice_->between(0, 5)) {
+      case 0:
+        return append_tiling_pools(dice_->pick({"max_pool3d", "avg_pool3d"}));
+      case 1:
+        return append({.op = dice_->pick({"softmax", "layer_norm", "subtract_mean"}),
+                       .over = dice_->pick({"c", "w"})});
+      case 2:
+        return append(draw_reduction(dice_->pick({"c", "d", "h", "w", "dh", "hw", "cd", "nw"})));
+      case 3:
+        return append_constants(dice_->between(2, 5));
+      case 4:
+        return append_reuse();
+      default:
+        return append_norm_and_mean();
+    }
+  }
+
+ private:
+  void append(const Step& step) {
     problem_->tail.push_back(step);
     results_.push_back(apply_step(step, results_.back(), named_, Precision::float64));
   }
 
- private:
+  void append_tiling_pools(const std::string& op) {
+    for (int pools = dice_->one_in(3) ? 2 : 1; pools > 0; --pools) {
+      Step step{.op = op};
+      for (std::size_t axis = 0; axis < 3; ++axis) {
+        const std::int64_t size = dice_->between(1, 2) * problem_->stride[axis];
+        step.kernel_size[axis] =
+            std::min(dice_->one_in(6) ? dice_->between(1, 5) : size, shape()[2 + axis]);
+      }
+      append(step);
+    }
+  }
+
+  void append_constants(std::int64_t count) {
+    for (; count > 0; --count) {
+      Step step{.op = dice_->pick({"add", "subtract", "multiply", "divide"}), .by = -1.25};
+      if (!dice_->one_in(3)) step.by = new_operand({extent('c'), 1, 1, 1});
+      append(step);
+    }
+  }
+
+  /// Reads the present value again after a few pointwise steps.
+  void append_reuse() {
+    const std::string name = save(results_.size() - 1);
+    append({.op = dice_->pick({"tanh", "sigmoid", "relu"})});
+    append_constants(dice_->between(0, 2));
+    append({.op = dice_->pick({"add", "subtract", "multiply"}), .by = name});
+  }
+
+  void append_norm_and_mean() {
+    if (extent('d') * extent('h') * extent('w') < 8) return append_any();
+    append_constants(dice_->between(0, 2));
+    append(draw_norm());
+    append_constants(dice_->between(0, 1));
+    if (dice_->one_in(2)) return append_tiling_pools("avg_pool3d");
+    append({.op = dice_->pick({"mean", "sum", "subtract_mean"}),
+            .over = dice_->pick({"dhw", "dhw", "cdhw", "d"}),
+            .keepdim = dice_->one_in(2)});
+  }
+
+  Step draw_reduction(const std::string& over) {
+    return {.op = dice_->pick({"sum", "mean", "max", "min", "logsumexp"}),
+            .over = over,
+            .keepdim = dice_->one_in(2)};
+  }
+
+  /// Gives one of the results a name.
+  std::string save(std::size_t which) {
+    std::string name = which == 0 ? "conv" : "saved" + std::to_string(which);
+    if (which != 0) problem_->tail[which - 1].save = name;
+    named_[name] = results_[which].array;
+    return name;
+  }
+
   [[nodiscard]] const std::string& axes() const { return results_.back().axes; }
   [[nodiscard]] const Extents& shape() const { return results_.back().array.shape; }
   [[nodiscard]] std::int64_t extent(char axis) const { return shape()[axes().find(axis)]; }
@@ -109,11 +183,7 @@ class TailDrawer {
     const std::int64_t kind = dice_->between(0, 9);
     if (kind <= 2 || axes().empty()) return draw_arithmetic();
     if (kind == 3 && axes().ends_with("cdhw")) return draw_pool();
-    if (kind == 4) {
-      return {.op = dice_->pick({"sum", "mean", "max", "min", "logsumexp"}),
-              .over = draw_axes(),
-              .keepdim = dice_->one_in(2)};
-    }
+    if (kind == 4) return draw_reduction(draw_axes());
     if (kind == 5) return {.op = dice_->pick({"softmax", "subtract_mean"}), .over = draw_axes()};
     if (kind <= 7 && whole && extent('d') * extent('h') * extent('w') >= 8) return draw_norm();
     if (dice_->one_in(4)) return {.op = "clamp", .min = -0.75, .max = 1.25};
@@ -132,10 +202,7 @@ class TailDrawer {
         !std::equal(shape().begin(), shape().end(), earlier.array.shape.begin(), broadcasts)) {
       return {};
     }
-    std::string name = which == 0 ? "conv" : "saved" + std::to_string(which);
-    if (which != 0) problem_->tail[which - 1].save = name;
-    named_[name] = earlier.array;
-    return name;
+    return save(which);
   }
 
   Step draw_arithmetic() {
@@ -203,7 +270,19 @@ Problem random_problem(std::uint64_t seed, std::int64_t most_steps) {
   Problem problem = draw_geometry(dice);
   if (most_steps == 0) return problem;
   TailDrawer drawer(dice, problem);
-  for (std::int64_t left = dice.between(1, most_steps); left > 0; --left) drawer.append();
+  for (std::int64_t left = dice.between(1, most_steps); left > 0; --left) drawer.append_any();
+  return problem;
+}
+
+Problem random_fusable_problem(std::uint64_t seed) {
+  Dice dice(seed);
+  Problem problem = draw_geometry(dice);
+  if (problem.input.size() == 4) problem.input.insert(problem.input.begin(), 1);
+  problem.input[2 + dice.below(3)] += dice.between(0, 16);  // for more than one tile
+  TailDrawer drawer(dice, problem);
+  for (std::int64_t left = dice.between(1, 4); left > 0; --left) {
+    dice.one_in(4) ? drawer.append_any() : drawer.append_fusable();
+  }
   return problem;
 }
 

@@ -7,7 +7,10 @@
 namespace voxfuse::test {
 
 /// A small valid problem with up to `most_steps` steps in its tail; the same on every platform.
-/// Half of them have stride 1 and one group, which the tensor-core engines take.
+/// Half of them have stride 1 and one group, which every engine takes.
 [[nodiscard]] Problem random_problem(std::uint64_t seed, std::int64_t most_steps);
+
+/// Likewise, with a tail that is mostly made of what the planner fuses or folds.
+[[nodiscard]] Problem random_fusable_problem(std::uint64_t seed);
 
 }  // namespace voxfuse::test
