@@ -172,6 +172,11 @@ Numbers normalized(const Step& step, Numbers x, Precision arithmetic) {
   const bool is_softmax = step.op == "softmax";
   const double centre = rounded(reduce(is_softmax ? "max" : "mean", x), arithmetic);
   for (double& element : x) element = is_softmax ? std::exp(element - centre) : element - centre;
+  if (!is_softmax && arithmetic == Precision::float64 && std::isfinite(centre)) {
+    // A norm would magnify the rounding of the mean, where the spread is small.
+    const double rest = reduce("mean", x);
+    for (double& element : x) element -= rest;
+  }
   if (step.op == "subtract_mean") return x;
   Numbers squares = x;
   for (double& element : squares) element *= element;
