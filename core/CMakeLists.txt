@@ -23,7 +23,8 @@ add_library(
   src/plan/placement.cpp
   src/plan/plan_base.cpp
   src/plan/planner.cpp
-  src/portable/tiling.cpp)
+  src/portable/tiling.cpp
+  src/stencil/tiling.cpp)
 add_library(voxfuse::voxfuse ALIAS voxfuse)
 voxfuse_configure_target(voxfuse)
 target_include_directories(

@@ -10,10 +10,11 @@
 #include "kernel/map_kernel.hpp"
 #include "kernel/window_kernel.hpp"
 #include "portable/portable_engine.hpp"
+#include "stencil/stencil_engine.hpp"
 
 namespace voxfuse::detail {
 
-/// Specialise this to give an execution space more engines than the portable one.
+/// Specialise this to give an execution space engines of its own.
 template <class ExecutionSpace>
 std::vector<EngineEntry> vendor_engines(const ExecutionSpace& /*exec*/) {
   return {};
@@ -33,9 +34,10 @@ template <class ExecutionSpace>
 class KokkosDevice final : public Device {
  public:
   explicit KokkosDevice(const ExecutionSpace& exec) : exec_(exec), engines_(vendor_engines(exec)) {
-    engines_.insert(engines_.begin(), {"portable", [exec](const Problem& problem) {
-                                         return offer_portable(exec, problem);
-                                       }});
+    engines_.insert(
+        engines_.begin(),
+        {{"portable", [exec](const Problem& problem) { return offer_portable(exec, problem); }},
+         {"stencil", [exec](const Problem& problem) { return offer_stencil(exec, problem); }}});
   }
 
   [[nodiscard]] std::string name() const override { return ExecutionSpace::name(); }

@@ -107,6 +107,30 @@ TEST_CASE("Large kernels over several blocks of channels", "[tiles]") {
   }
 }
 
+TEST_CASE("Depthwise and narrow groups across tiles", "[tiles]") {
+  const Operator op = GENERATE(Operator::conv3d, Operator::conv_transpose3d);
+  for (const int size : {3, 5, 7}) {
+    Problem problem{.op = op,
+                    .input = {2, 18, 3, 19, 37},
+                    .out_channels = 18,
+                    .kernel = {2, size, size},
+                    .padding = {1, size / 2, 1},
+                    .groups = 18};
+    check(problem);
+    problem.groups = 6;
+    problem.tail = {{.op = "instance_norm"}, {.op = "max_pool3d", .kernel_size = {2, 3, 2}}};
+    check(problem, both_intermediates());
+  }
+}
+
+TEST_CASE("A depthwise layer goes to the stencil engine", "[tiles]") {
+  Problem problem{
+      .input = {0, 32, 64, 64, 64}, .out_channels = 32, .kernel = 5, .padding = 2, .groups = 32};
+  const Tensors tensors = draw_tensors(problem);  // a plan needs no input values
+  problem.input[0] = 2;
+  CHECK(make_plan(problem, tensors)->engine() == "stencil");
+}
+
 TEST_CASE("Dilation across tiles", "[tiles]") {
   const Operator op = GENERATE(Operator::conv3d, Operator::conv_transpose3d);
   for (const PerAxis& dilation : {PerAxis(2), PerAxis(3), PerAxis(1, 3, 2), PerAxis(2, 1, 9)}) {

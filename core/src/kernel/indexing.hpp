@@ -136,4 +136,14 @@ KOKKOS_FORCEINLINE_FUNCTION const Quad<T>& quad_at(const T* aligned) {
   return *reinterpret_cast<const Quad<T>*>(aligned);
 }
 
+template <class T, int Count>
+KOKKOS_FORCEINLINE_FUNCTION void read_quads(T (&values)[Count], const T* aligned) {
+  VOXFUSE_UNROLL
+  for (int first = 0; first < Count; first += 4) {
+    const Quad<T> quad = quad_at(aligned + first);
+    VOXFUSE_UNROLL
+    for (int lane = 0; lane < 4; ++lane) values[first + lane] = quad.lane[lane];
+  }
+}
+
 }  // namespace voxfuse::detail

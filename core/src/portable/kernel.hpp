@@ -138,8 +138,8 @@ struct Kernel {
       for (int pair = 0; pair < stage.depth; ++pair) {
         T factors[thread_channels];
         T values[thread_voxels];
-        read(factors, stage.weights + (pair * tiling.block_channels + first_row));
-        read(values, stage.inputs + (pair * tiling.columns + first_column));
+        read_quads(factors, stage.weights + (pair * tiling.block_channels + first_row));
+        read_quads(values, stage.inputs + (pair * tiling.columns + first_column));
         VOXFUSE_UNROLL
         for (int row = 0; row < thread_channels; ++row) {
           VOXFUSE_UNROLL
@@ -156,7 +156,7 @@ struct Kernel {
       VOXFUSE_UNROLL
       for (int row = 0; row < thread_channels; ++row) {
         T earlier[thread_voxels];
-        read(earlier, slice.at(first_row + row, first_column));
+        read_quads(earlier, slice.at(first_row + row, first_column));
         VOXFUSE_UNROLL
         for (int i = 0; i < thread_voxels; ++i) sums[row][i] += earlier[i];
       }
@@ -171,16 +171,6 @@ struct Kernel {
         quad_at(slice.at(first_row + row, first_column + i)) = {
             {sums[row][i], sums[row][i + 1], sums[row][i + 2], sums[row][i + 3]}};
       }
-    }
-  }
-
-  template <int Count>
-  KOKKOS_FORCEINLINE_FUNCTION static void read(T (&values)[Count], const T* aligned) {
-    VOXFUSE_UNROLL
-    for (int first = 0; first < Count; first += 4) {
-      const Quad<T> quad = quad_at(aligned + first);
-      VOXFUSE_UNROLL
-      for (int lane = 0; lane < 4; ++lane) values[first + lane] = quad.lane[lane];
     }
   }
 };

@@ -12,6 +12,13 @@ namespace {
 
 /// Whether it is a fault for the engine to decline. Engines may take more than this.
 bool is_meant_for(const std::string& engine, const Problem& problem) {
+  if (engine == "stencil") {
+    const bool is_plain =
+        std::ranges::max(problem.stride) == 1 && std::ranges::max(problem.dilation) == 1;
+    const std::int64_t size = problem.kernel[2];
+    return is_plain && problem.precision == Precision::float32 && problem.kernel[1] == size &&
+           (size == 3 || size == 5 || size == 7) && in_channels(problem) / problem.groups <= 16;
+  }
   if (engine != "mma" && engine != "wgmma") return engine.empty() || engine == "portable";
   constexpr std::int64_t mma_terms = 512;
   constexpr std::int64_t widest_span = 7;  // the halo of a wider one may not fit in team scratch
