@@ -60,6 +60,14 @@ TEST_CASE("A small shift stays apart from one that cancels a large mean", "[fold
   check_fold(problem, tensors, "it could cancel");
 }
 
+TEST_CASE("Two shifts that together cancel the mean of an exact input stay apart", "[folds]") {
+  const Problem problem = unbiased_layer(Operator::none, {{.op = "subtract", .by = 600 + 0x1p-14},
+                                                          {.op = "subtract", .by = 400 + 0x1p-15}});
+  Tensors tensors = draw_tensors(problem);
+  for (double& x : tensors["input"].values) x = rounded(x + 1000, Precision::float32);
+  check_fold(problem, tensors, "it could cancel");
+}
+
 TEST_CASE("Constants that are zero or not finite act as they do one by one", "[folds]") {
   Problem problem = unbiased_layer(GENERATE(Operator::conv3d, Operator::none), {});
   Tensors tensors = draw_tensors(problem);

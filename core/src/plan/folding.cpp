@@ -34,8 +34,10 @@ Term term_of(const PlannedStep& step, const ChannelValues& values, int channels)
 
 class Run {
  public:
-  Run(ElementType type, int channels)
-      : smallest_(type == ElementType::float32 ? FLT_MIN : DBL_MIN),
+  /// A convolution's result is rounded already. A loaded value may be exact.
+  Run(ElementType type, int channels, bool is_convolved)
+      : is_convolved_(is_convolved),
+        smallest_(type == ElementType::float32 ? FLT_MIN : DBL_MIN),
         largest_(type == ElementType::float32 ? FLT_MAX : DBL_MAX),
         parts_{PerChannel(channels, -0.0), PerChannel(channels, 1), PerChannel(channels, -0.0)} {}
 
@@ -62,6 +64,7 @@ class Run {
       const double size = std::abs(joined[channel]);
       if (!(size <= largest_)) return "overflow";
       if (term.scales && size < smallest_ && before != 0 && by != 0) return "underflow";
+      if (!term.scales && !is_convolved_ && before != 0 && by != 0) return "cancel";
     }
     // If the earlier shift cancels a large mean, the rounded sum would swallow a small later one.
     constexpr double tolerated_growth = 4;
@@ -96,6 +99,7 @@ class Run {
                            [](double length, double x) { return std::hypot(length, x); });
   }
 
+  bool is_convolved_;
   double smallest_;
   double largest_;
   std::array<PerChannel, 3> parts_;
@@ -106,8 +110,12 @@ class Run {
 
 class PassFolder {
  public:
-  PassFolder(Folded& folded, std::byte* tables, ElementType type, int channels)
-      : folded_(folded), tables_(tables), type_(type), channels_(channels), run_(type, channels) {}
+  PassFolder(Folded& folded, std::byte* tables, ElementType type, const Pass& pass)
+      : folded_(folded),
+        tables_(tables),
+        type_(type),
+        empty_run_(type, pass.channels, std::holds_alternative<Convolve>(pass.work)),
+        run_(empty_run_) {}
 
   void take(const PlannedStep& step, const Term& term) {
     if (!run_.has_room_for(term)) flush();
@@ -141,7 +149,7 @@ class PassFolder {
           {run_.label(), {.op = Op::affine, .shifts = run_.shifts(), .operand = table}});
       append_values(folded_.tables, run_.table(), type_);
     }
-    run_ = Run(type_, channels_);
+    run_ = empty_run_;
   }
 
   void note(const std::string& line) {
@@ -152,7 +160,7 @@ class PassFolder {
   Folded& folded_;
   std::byte* tables_;
   ElementType type_;
-  int channels_;
+  Run empty_run_;
   Run run_;
   std::vector<PlannedStep> steps_;
 };
@@ -216,7 +224,7 @@ Folded fold_constants(const Schedule& schedule, const ChannelValues& values, std
       folded.steps.push_back({absorbed_scale(pass, values, folded, tables)});
       continue;
     }
-    PassFolder folder(folded, tables, schedule.input.type, pass.channels);
+    PassFolder folder(folded, tables, schedule.input.type, pass);
     for (const PlannedStep& step : pass.steps) {
       if (is_foldable(schedule, step)) {
         folder.take(step, term_of(step, values, pass.channels));
