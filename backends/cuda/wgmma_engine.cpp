@@ -12,9 +12,9 @@ class WgmmaEngine final : public Engine {
       : exec_(exec), geometry_(geometry), tiling_(tiling) {}
 
   [[nodiscard]] std::string describe_tile() const override {
-    return text(WgmmaTiling::block_channels, " channels x ", describe(tiling_.strips), ", ",
-                WgmmaTiling::stage_channels, " input channels a stage, ", tiling_.scratch_bytes,
-                " bytes of scratch");
+    return text(tiling_.block_channels, " channels x ", tiling_.planes, " plane(s) x ",
+                describe(tiling_.strips), ", ", WgmmaTiling::stage_channels,
+                " input channels a stage, ", tiling_.scratch_bytes, " bytes of scratch");
   }
 
   [[nodiscard]] double seconds() const override { return tiling_.seconds; }

@@ -1,6 +1,6 @@
-// One team, a warpgroup, computes 64 output channels for one run of a strip (see strips.hpp), in
-// one plane or in those of a pool window. A stage is one input plane and 16 input channels. Its
-// tile, in 16-byte chunks:
+// One team, a warpgroup, computes 64 rows for one run of a strip (see strips.hpp): 64 output
+// channels of one plane, or fewer of two or four. It goes on through the planes of a pool window.
+// A stage is one input plane and 16 input channels. Its tile, in 16-byte chunks:
 //
 //               position ->
 //   hi, channels 0-7    [ c c c c c c c c c c | halo ]      wgmma's B operand for a tap is this
@@ -23,7 +23,7 @@ struct WgmmaKernel {
   static constexpr int max_group_taps = WgmmaTiling::max_group_taps;
   static constexpr int tiles = WgmmaTiling::columns / 8;
   static constexpr int step_fragments = 2 * gpu_team_size;
-  static constexpr int step_floats = stage_channels * WgmmaTiling::block_channels;
+  static constexpr int step_floats = stage_channels * WgmmaTiling::rows;
   /// Two channels, 8 apart, of two in each eight columns.
   using Totals = float[2][2 * tiles];
   using GroupWeights = Fragment[max_group_taps];
@@ -45,24 +45,28 @@ struct WgmmaKernel {
     const int strip = strips.strips.peel(sample);
     const int first_plane = tiling.stacks.peel(sample) * tiling.stack;
     auto* const scratch = team_scratch<char>(team, tiling.scratch_bytes);
-    const int first_channel = block * WgmmaTiling::block_channels;
+    auto* const values = reinterpret_cast<float*>(scratch + WgmmaTiling::header_bytes);
+    const int first_channel = block * tiling.block_channels;
+    const int end = min(first_plane + tiling.stack, strips.output.d);
 #pragma unroll 1
-    for (int plane = first_plane; plane < min(first_plane + tiling.stack, strips.output.d);
-         ++plane) {
+    for (int plane = first_plane; plane < end; ++plane) {
+      const int plane_in_rows = (plane - first_plane) & (tiling.planes - 1);
+      constexpr int pitch = slice_pitch(WgmmaTiling::columns);
       const Slice<float> slice{
-          .values = reinterpret_cast<float*>(scratch + WgmmaTiling::header_bytes),
-          .pitch = slice_pitch(WgmmaTiling::columns),
+          .values = values + plane_in_rows * tiling.block_channels * pitch,
+          .pitch = pitch,
           .sample = sample,
           .first_channel = first_channel,
-          .channels = min(WgmmaTiling::block_channels, tiling.out_channels - first_channel),
+          .channels = min(tiling.block_channels, tiling.out_channels - first_channel),
           .channel_block = block,
           .voxel_block = plane * strips.runs_in_plane() + strip * strips.runs.divisor() + run,
           .run = strips.run(plane, strip, run)};
-      convolve(team, slice, reinterpret_cast<Magnitudes*>(scratch));
+      if (plane_in_rows == 0) convolve(team, slice, reinterpret_cast<Magnitudes*>(scratch));
       finish<M>(team, program, slice);
     }
   }
 
+  /// Fills this slice and those of the planes that share its rows.
   template <class Team>
   __device__ __forceinline__ void convolve(const Team& team, const Slice<float>& slice,
                                            Magnitudes* by_warp) const {
@@ -72,8 +76,8 @@ struct WgmmaKernel {
     const int column = thread % 4 * 2;
     float* const tile = slice.values;
     const ExponentRange allowed = *input_exponents;
-    const float row_scales[2] = {inverse_scales[slice.first_channel + row],
-                                 inverse_scales[slice.first_channel + row + 8]};
+    const int channel = slice.first_channel + (row & (tiling.block_channels - 1));
+    const float row_scales[2] = {inverse_scales[channel], inverse_scales[channel + 8]};
     // Where each thread's positions lie in a plane is the same in all stages.
     auto* const offsets = reinterpret_cast<std::int64_t*>(by_warp + team_warps) + thread;
 #pragma unroll 1
@@ -82,13 +86,14 @@ struct WgmmaKernel {
     }
 
     Totals totals = {};
-    for (int kernel_plane = 0; kernel_plane < strips.kernel.d; ++kernel_plane) {
+    for (int input_plane = 0; input_plane < tiling.input_planes; ++input_plane) {
       const int plane = input.source_plane(slice.run.origin.d + strips.first_tap.d +
-                                           kernel_plane * strips.dilation.d);
+                                           input_plane * strips.dilation.d);
       if (plane == in_zero_padding) continue;
       for (int stage = 0; stage < tiling.channel_stages; ++stage) {
         const std::int64_t step = stride_times(
-            (slice.channel_block * strips.kernel.d + kernel_plane) * tiling.channel_stages + stage,
+            (slice.channel_block * tiling.input_planes + input_plane) * tiling.channel_stages +
+                stage,
             tiling.plane_taps);
         const Fragment* weights = fragments + (step * step_fragments + thread);
         const int first_channel = stage * stage_channels;
@@ -110,11 +115,14 @@ struct WgmmaKernel {
         } else {
           staged.write_whole(tile);
           M::barrier(team);
+          // The zero weights of another plane's rows would spread NaN.
+          const int kernel_plane = input_plane - row * tiling.planes / WgmmaTiling::rows;
+          if (kernel_plane < 0 || kernel_plane >= strips.kernel.d) continue;
           multiply_whole(totals, tile + column, floats + (step * step_floats + row));
         }
       }
     }
-    run_in_registers<M, 8>(program, slice.sample, slice.first_channel + row, totals);
+    run_in_registers<M, 8>(program, slice.sample, channel, totals);
     M::barrier(team);
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
@@ -214,7 +222,7 @@ struct WgmmaKernel {
       WarpgroupSums sums = {};
 #pragma unroll 1
       for (int channel = 0; channel < stage_channels; ++channel) {
-        const float* row = weights + channel * WgmmaTiling::block_channels;
+        const float* row = weights + channel * WgmmaTiling::rows;
         const float by[2] = {row[0], row[8]};
 #pragma unroll
         for (int i = 0; i < 4 * tiles; ++i) {

@@ -1,6 +1,7 @@
 #include "cuda/wgmma_tiling.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "cuda/instructions.hpp"
 #include "cuda/split_weights.hpp"
@@ -11,25 +12,30 @@ namespace {
 
 using Tiling = WgmmaTiling;
 
+constexpr int wgmma_slice_bytes = Tiling::rows * slice_pitch(Tiling::columns) * 4;
+
 /// Two teams share a multiprocessor: one loads or adds while the other has the tensor cores.
 double estimate_seconds(const Tiling& tiling, const Gpu& gpu) {
   constexpr double tap_cycles = 3 * Tiling::columns / 2.0;
-  const double stages = 1.0 * tiling.strips.kernel.d * tiling.channel_stages;
+  const double stages = 1.0 * tiling.input_planes * tiling.channel_stages;
   const double multiplying = stages * tiling.plane_taps * tap_cycles;
-  const double the_rest = 5000 + stages * (1200 + 350 * divide_up(tiling.positions, gpu_team_size) +
-                                           450 * 2 * tiling.groups);
+  const double the_rest =
+      4000 + 1000 * tiling.planes +
+      stages * (1200 + 350 * divide_up(tiling.positions, gpu_team_size) + 450 * 2 * tiling.groups);
   const double two_teams = std::max(2.3 * multiplying, 1.2 * (multiplying + the_rest));
   return divide_up(tiling.teams, 2 * gpu.multiprocessors) * two_teams * tiling.stack /
-         Gpu::cycles_per_second;
+         tiling.planes / Gpu::cycles_per_second;
 }
 
+/// `weight_at(row, in channel)` gives the step's weights.
+template <class WeightAt>
 void append_step(std::vector<Fragment>& fragments, std::vector<float>& floats,
-                 const SplitWeights& weights, int first_out, int first_in, Index3 tap) {
-  SplitWeight step[Tiling::stage_channels][Tiling::block_channels];
+                 const WeightAt& weight_at) {
+  SplitWeight step[Tiling::stage_channels][Tiling::rows];
   for (int in = 0; in < Tiling::stage_channels; ++in) {
-    for (int out = 0; out < Tiling::block_channels; ++out) {
-      step[in][out] = weights.at(0, first_out + out, first_in + in, tap);
-      floats.push_back(step[in][out].whole);
+    for (int row = 0; row < Tiling::rows; ++row) {
+      step[in][row] = weight_at(row, in);
+      floats.push_back(step[in][row].whole);
     }
   }
   for (const auto part : {&SplitWeight::hi, &SplitWeight::lo}) {
@@ -45,48 +51,61 @@ void append_step(std::vector<Fragment>& fragments, std::vector<float>& floats,
   }
 }
 
+/// Nothing if it takes too many teams.
+std::optional<Tiling> tiling_for(const Problem& problem, const Strips& strips, int planes) {
+  const Geometry& geometry = problem.geometry;
+  const Index3 kernel = strips.kernel;
+  const int stack = std::lcm(problem.demands.window.d, planes);
+  Tiling tiling{.strips = strips,
+                .in_channels = geometry.in_channels,
+                .out_channels = geometry.out_channels,
+                .planes = planes,
+                .block_channels = Tiling::rows / planes,
+                .input_planes = kernel.d + planes - 1,
+                .channel_stages = divide_up(geometry.in_channels, Tiling::stage_channels),
+                .plane_taps = kernel.h * kernel.w,
+                .positions = Tiling::columns + strips.halo,
+                .blocks = Divider(divide_up(geometry.out_channels, Tiling::rows / planes)),
+                .stack = stack,
+                .stacks = Divider(divide_up(strips.output.d, stack))};
+  for (int tap = 0; tap < tiling.plane_taps; ++tap) {
+    const int row = tap / kernel.w * strips.dilation.h;
+    const int column = tap % kernel.w * strips.dilation.w;
+    tiling.shifts[tap] = static_cast<std::uint16_t>(row * strips.grid.pitch.divisor() + column);
+  }
+  tiling.groups = divide_up(tiling.plane_taps, Tiling::max_group_taps);
+  tiling.group_taps = tiling.plane_taps / tiling.groups;
+  tiling.long_groups = tiling.plane_taps % tiling.groups;
+  const double teams = 1.0 * geometry.samples * tiling.stacks.divisor() * strips.runs_in_plane() *
+                       tiling.blocks.divisor();
+  if (teams > max_extent) return std::nullopt;
+  tiling.teams = static_cast<int>(teams);
+  tiling.scratch_bytes =
+      Tiling::header_bytes + std::max(wgmma_slice_bytes, tiling.positions * Tiling::position_bytes);
+  return tiling;
+}
+
 }  // namespace
 
 std::optional<WgmmaTiling> choose_wgmma_tiling(const Problem& problem, const Gpu& gpu) {
   const Geometry& geometry = problem.geometry;
-  const Index3 kernel = geometry.kernel();
-  if (std::int64_t{kernel.h} * kernel.w > Tiling::max_plane_taps ||
-      (problem.demands.whole_channels && geometry.out_channels > Tiling::block_channels)) {
+  const int tile_bytes = gpu.scratch_bytes - Tiling::header_bytes;
+  if (std::int64_t{geometry.kernel().h} * geometry.kernel().w > Tiling::max_plane_taps ||
+      wgmma_slice_bytes > tile_bytes) {
     return std::nullopt;
   }
-  const int tile_bytes = gpu.scratch_bytes - Tiling::header_bytes;
-  const int slice_bytes = Tiling::block_channels * slice_pitch(Tiling::columns) * 4;
-  if (slice_bytes > tile_bytes) return std::nullopt;
   const int max_positions =
       std::min(Tiling::max_slots * gpu_team_size, tile_bytes / Tiling::position_bytes);
   std::optional<Tiling> best;
   for (const Strips& strips :
        strip_choices(problem, Tiling::columns, max_positions - Tiling::columns)) {
-    Tiling tiling{.strips = strips,
-                  .in_channels = geometry.in_channels,
-                  .out_channels = geometry.out_channels,
-                  .channel_stages = divide_up(geometry.in_channels, Tiling::stage_channels),
-                  .plane_taps = strips.kernel.h * strips.kernel.w,
-                  .positions = Tiling::columns + strips.halo,
-                  .blocks = Divider(divide_up(geometry.out_channels, Tiling::block_channels)),
-                  .stack = problem.demands.window.d,
-                  .stacks = Divider(divide_up(strips.output.d, problem.demands.window.d))};
-    for (int tap = 0; tap < tiling.plane_taps; ++tap) {
-      tiling.shifts[tap] = static_cast<std::uint16_t>(tap / kernel.w * strips.dilation.h *
-                                                          strips.grid.pitch.divisor() +
-                                                      tap % kernel.w * strips.dilation.w);
+    for (const int planes : {1, 2, 4}) {
+      if (planes > 1 && strips.dilation.d > 1) break;
+      std::optional<Tiling> tiling = tiling_for(problem, strips, planes);
+      if (!tiling || (problem.demands.whole_channels && tiling->blocks.divisor() > 1)) continue;
+      tiling->seconds = estimate_seconds(*tiling, gpu);
+      if (!best || tiling->seconds < best->seconds) best = tiling;
     }
-    tiling.groups = divide_up(tiling.plane_taps, Tiling::max_group_taps);
-    tiling.group_taps = tiling.plane_taps / tiling.groups;
-    tiling.long_groups = tiling.plane_taps % tiling.groups;
-    const double teams = 1.0 * geometry.samples * tiling.stacks.divisor() * strips.runs_in_plane() *
-                         tiling.blocks.divisor();
-    if (teams > max_extent) continue;
-    tiling.teams = static_cast<int>(teams);
-    tiling.scratch_bytes =
-        Tiling::header_bytes + std::max(slice_bytes, tiling.positions * Tiling::position_bytes);
-    tiling.seconds = estimate_seconds(tiling, gpu);
-    if (!best || tiling.seconds < best->seconds) best = tiling;
   }
   return best;
 }
@@ -94,16 +113,19 @@ std::optional<WgmmaTiling> choose_wgmma_tiling(const Problem& problem, const Gpu
 std::vector<std::byte> pack(const WgmmaTiling& tiling, const Geometry& geometry,
                             std::span<const double> weights) {
   const SplitWeights split(geometry, weights);
-  const Index3 kernel = geometry.kernel();
   const Phase taps = phases_of(geometry).front();
   std::vector<Fragment> fragments;
   std::vector<float> floats;
-  for (int out = 0; out < geometry.out_channels; out += Tiling::block_channels) {
-    for (int plane = 0; plane < kernel.d; ++plane) {
-      for (int in = 0; in < geometry.in_channels; in += Tiling::stage_channels) {
+  for (int out = 0; out < geometry.out_channels; out += tiling.block_channels) {
+    for (int plane = 0; plane < tiling.input_planes; ++plane) {
+      for (int first_in = 0; first_in < geometry.in_channels; first_in += Tiling::stage_channels) {
         for (int tap = 0; tap < tiling.plane_taps; ++tap) {
-          append_step(fragments, floats, split, out, in,
-                      taps[plane * tiling.plane_taps + tap].kernel_index);
+          append_step(fragments, floats, [&](int row, int in) {
+            const int kernel_plane = plane - row / tiling.block_channels;
+            if (kernel_plane < 0 || kernel_plane >= geometry.kernel().d) return SplitWeight{};
+            return split.at(0, out + row % tiling.block_channels, first_in + in,
+                            taps[kernel_plane * tiling.plane_taps + tap].kernel_index);
+          });
         }
       }
     }

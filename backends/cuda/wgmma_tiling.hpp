@@ -12,7 +12,8 @@
 namespace voxfuse::detail::cuda {
 
 struct WgmmaTiling {
-  static constexpr int block_channels = 64;
+  /// Of one instruction. Where channels are few, they hold the channels of several planes.
+  static constexpr int rows = 64;
   static constexpr int stage_channels = 16;
   /// Two sets of accumulators of this width, and the weights, fit 255 registers.
   static constexpr int columns = 136;
@@ -29,6 +30,9 @@ struct WgmmaTiling {
   Strips strips{};
   int in_channels = 0;
   int out_channels = 0;
+  int planes = 1;  ///< of the output, that share the rows
+  int block_channels = rows;
+  int input_planes = 0;
   int channel_stages = 0;
   int plane_taps = 0;
   int groups = 0;  ///< of taps, in a plane
@@ -49,7 +53,7 @@ struct WgmmaTiling {
 
   /// (tap, 16 input channels) pairs of all blocks.
   [[nodiscard]] std::size_t weight_steps() const {
-    return std::size_t{1} * blocks.divisor() * strips.kernel.d * channel_stages * plane_taps;
+    return std::size_t{1} * blocks.divisor() * input_planes * channel_stages * plane_taps;
   }
 };
 
@@ -63,8 +67,8 @@ KOKKOS_FORCEINLINE_FUNCTION constexpr int channel_of_row(int row) {
 std::optional<WgmmaTiling> choose_wgmma_tiling(const Problem& problem, const Gpu& gpu);
 
 /// Four tables: for each weight step, hi and lo fragments by thread; for each weight step, floats
-/// as [in channel][out channel]; the inverse scales; the input's exponent range.
-/// Steps are ordered [block][plane of the kernel][channel stage][tap].
+/// as [in channel][row]; the inverse scales; the input's exponent range.
+/// Steps are ordered [block][input plane][channel stage][tap].
 std::vector<std::byte> pack(const WgmmaTiling& tiling, const Geometry& geometry,
                             std::span<const double> weights);
 
