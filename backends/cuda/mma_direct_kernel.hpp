@@ -100,9 +100,10 @@ struct MmaDirectKernel : MmaArguments {
     for (int half = 0; half < 2; ++half) {
       const int channel = block.channel + 8 * half;
       factors[half] = block.warp.factor_of(block.scale, channel);
-      leading[half] = starts_affine ? program.instructions[0].operand.at<const Affine<float>>(
-                                          block.place.sample, 0)[channel]
-                                    : Affine<float>{};
+      leading[half] = starts_affine
+                          ? program.instructions[0].operand.template at<const Affine<float>>(
+                                block.place.sample, 0)[channel]
+                          : Affine<float>{};
     }
     std::uint32_t cells[lane_cells];
 #pragma unroll

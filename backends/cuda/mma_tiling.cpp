@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <utility>
 
 #include "kernel/machine.hpp"
 
@@ -106,7 +105,8 @@ class MmaSearch {
       }
     }
     if (!best_) return std::nullopt;
-    const MmaTiling sliced = *std::exchange(best_, std::nullopt);
+    const MmaTiling sliced = *best_;
+    best_.reset();
     const auto is_one_chain = [](const MmaTiling::PhaseTerms& phase) {
       return phase.terms <= MmaTiling::max_chain_steps * MmaTiling::step_terms;
     };
