@@ -20,6 +20,9 @@ Value PassBuilder::pool(Value value, Reducer reducer, const PerAxis<WindowAxis>&
   });
   const auto& [n, c, d, h, w] = window;
   const Index3 size{d.size, h.size, w.size};
+  if (tiles && n.size == 1 && c.size == 1 && size == voxels_of(value.extents)) {
+    return reduce(value, reducer, {.over = {false, false, true, true, true}}, scale);
+  }
   if (tiles && n.size == 1 && c.size == 1 && d.size <= max_window_planes) {
     if (size.volume() == 1) return value;
     const Index3 outputs{d.outputs, h.outputs, w.outputs};

@@ -79,8 +79,14 @@ Value PassBuilder::reduce(Value value, Reducer reducer, const Span& span, double
     apply(value, {text("multiply ", scale), {.op = Op::multiply, .first = Number(scale)}});
     return value;
   }
-  if (axes.back() != c_axis) return summary(value, statistic, span);
-  value = across_channels(value, statistic);
+  if (axes.back() == c_axis) {
+    value = across_channels(value, statistic);
+  } else {
+    // Samples and channels come last, so that this has many results to share among teams.
+    Span voxels = span;
+    voxels.over[n_axis] = voxels.over[c_axis] = false;
+    value = summary(value, statistic, axes.back() > c_axis ? voxels : span);
+  }
   if (span.axes_in(value.extents).empty()) return value;
   return across_window(value, {.reducer = reducer}, window_of(span, value.extents));
 }
