@@ -32,13 +32,14 @@ class StrideSum {
   /// Keeps the terms sorted from the largest stride; unused ones have stride 0.
   void add_term(std::int64_t stride, std::int64_t most) {
     if (stride == 0 || most == 0) return;
-    auto* place = std::find_if(terms_.begin(), terms_.end() - 1,
-                               [&](const Term& term) { return term.stride <= stride; });
-    if (place->stride != stride) {
-      std::move_backward(place, terms_.end() - 1, terms_.end());
-      *place = {stride, 0};
+    Term carried{stride, most};
+    for (Term& term : terms_) {
+      if (term.stride == carried.stride) {
+        term.most += carried.most;
+        return;
+      }
+      if (term.stride < carried.stride) std::swap(term, carried);
     }
-    place->most += most;
   }
 
   // NOLINTNEXTLINE(misc-no-recursion): one level per axis
