@@ -20,14 +20,15 @@ bool suits_direct_kernel(const MmaTiling& tiling, const Program& program) {
 
 void launch_direct(const std::string& label, const Kokkos::Cuda& exec,
                    const MmaArguments& arguments) {
-  with_warp_shape(arguments.tiling, [&](auto cells, auto width) {
+  with_warp_shape(arguments.tiling, [&](auto shape) {
+    using Warp = decltype(shape);
     const auto launch = [&](const auto& kernel) {
       launch_teams<4>(label, exec, kernel.tiling.teams, kernel.tiling.scratch_bytes, kernel);
     };
     if (arguments.program.across == Across::voxels) {
-      launch(MmaDirectKernel<cells, width, Across::voxels>{arguments});
+      launch(MmaDirectKernel<Warp::cells, Warp::format, Across::voxels>{arguments});
     } else {
-      launch(MmaDirectKernel<cells, width, Across::channels>{arguments});
+      launch(MmaDirectKernel<Warp::cells, Warp::format, Across::channels>{arguments});
     }
   });
 }

@@ -10,9 +10,9 @@
 namespace voxfuse::detail::cuda {
 
 /// `Along` is `Across::voxels` for moments, or `Across::channels` for a sum, max or min.
-template <int WarpCells, int Width, Across Along>
+template <int WarpCells, Entry Format, Across Along>
 struct MmaDirectKernel : MmaArguments {
-  using Warp = MmaWarp<WarpCells, Width, Width == MmaTiling::entry_channels>;
+  using Warp = MmaWarp<WarpCells, Format, channels_in(Format) == MmaTiling::entry_channels>;
   using Totals = typename Warp::Totals;
   /// Nothing else needs the registers while the tile loads.
   static constexpr int direct_batch = 2 * MmaTiling::line_batch;
@@ -41,8 +41,8 @@ struct MmaDirectKernel : MmaArguments {
     const TeamPlace place = place_of(tiling, team.league_rank());
     auto* const scratch = team_scratch<float4>(team, tiling.scratch_bytes);
     float4* const tile = scratch + tiling.tile_start;
-    const TileScale scale = stage_tile<Width, direct_batch>(team, tiling, input, place, place.box.d,
-                                                            0, *input_exponents, scratch, tile);
+    const TileScale scale = stage_tile<Format, direct_batch>(
+        team, tiling, input, place, place.box.d, 0, *input_exponents, scratch, tile);
     // A warp past the end of the volume idles. Teams take turns in which, to spread that evenly.
     const Warp warp(*this, (team.team_rank() + place.sample * warp_size) % gpu_team_size);
 #pragma unroll 1

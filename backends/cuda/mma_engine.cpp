@@ -17,7 +17,8 @@ class MmaEngine final : public Engine {
     return text(tiling_.channel_warps * MmaTiling::warp_channels, " channels x ",
                 describe(tiling_.boxes), " x ", tiling_.team_blocks, " block(s), ",
                 tiling_.warp_cells, " cells a warp, ", tiling_.stages, " stage(s), ",
-                tiling_.scratch_bytes, " bytes of scratch");
+                tiling_.scratch_bytes, " bytes of scratch",
+                tiling_.format == Entry::rounded ? ", operands rounded to 11 bits" : "");
   }
 
   [[nodiscard]] double seconds() const override { return direct_.value_or(tiling_).seconds; }
@@ -44,9 +45,10 @@ class MmaEngine final : public Engine {
         .input = input,
         .program = program};
     if (is_direct) return launch_direct(label_, exec_, arguments);
-    with_warp_shape(tiling_, [&](auto cells, auto width) {
+    with_warp_shape(tiling_, [&](auto shape) {
+      using Warp = decltype(shape);
       launch_teams<4>(label_, exec_, tiling_.teams, tiling_.scratch_bytes,
-                      MmaKernel<cells, width>{arguments});
+                      MmaKernel<Warp::cells, Warp::format>{arguments});
     });
   }
 

@@ -14,9 +14,9 @@
 
 namespace voxfuse::detail::cuda {
 
-template <int WarpCells, int Width>
+template <int WarpCells, Entry Format>
 struct MmaKernel : MmaArguments {
-  using Warp = MmaWarp<WarpCells, Width, true>;
+  using Warp = MmaWarp<WarpCells, Format, true>;
   using Totals = typename Warp::Totals;
 
   template <class Team>
@@ -47,7 +47,7 @@ struct MmaKernel : MmaArguments {
                 .run = {}};
             for (int stage = 0; stage < tiling.stages; ++stage) {
               if (!is_staged) {
-                scale = stage_tile<Width, MmaTiling::line_batch>(
+                scale = stage_tile<Format, MmaTiling::line_batch>(
                     team, tiling, input, place, first, stage, *input_exponents, scratch, tile);
               }
               is_staged = tiling.stages == 1;

@@ -2,24 +2,31 @@
 #pragma once
 
 #include <string>
-#include <type_traits>
 
 #include "cuda/mma_warp.hpp"
 
 namespace voxfuse::detail::cuda {
 
-/// Calls `body(warp cells, entry width)` with both as constants.
+template <int Cells, Entry Format>
+struct WarpShape {
+  static constexpr int cells = Cells;
+  static constexpr Entry format = Format;
+};
+
+/// Calls `body` with the tiling's `WarpShape`.
 template <class Body>
 void with_warp_shape(const MmaTiling& tiling, const Body& body) {
-  using std::integral_constant;
-  if (tiling.warp_cells == 32) {
-    body(integral_constant<int, 32>{}, integral_constant<int, 4>{});
-  } else if (tiling.entry_width == 2) {
-    body(integral_constant<int, 64>{}, integral_constant<int, 2>{});
-  } else if (tiling.entry_width == 3) {
-    body(integral_constant<int, 64>{}, integral_constant<int, 3>{});
-  } else {
-    body(integral_constant<int, 64>{}, integral_constant<int, 4>{});
+  const bool is_small = tiling.warp_cells == 32;
+  switch (tiling.format) {
+    case Entry::two:
+      return body(WarpShape<64, Entry::two>{});
+    case Entry::three:
+      return body(WarpShape<64, Entry::three>{});
+    case Entry::four:
+      return is_small ? body(WarpShape<32, Entry::four>{}) : body(WarpShape<64, Entry::four>{});
+    case Entry::rounded:
+      return is_small ? body(WarpShape<32, Entry::rounded>{})
+                      : body(WarpShape<64, Entry::rounded>{});
   }
 }
 

@@ -39,7 +39,7 @@ struct TileRequest {
   const LineSource* sources;
 };
 
-template <int Width, int Batch, class Team>
+template <Entry Format, int Batch, class Team>
 __device__ __forceinline__ Magnitudes load_tile(const Team& team, const MmaTiling& tiling,
                                                 const Loader& input, const TileRequest& request,
                                                 float4* tile) {
@@ -61,7 +61,7 @@ __device__ __forceinline__ Magnitudes load_tile(const Team& team, const MmaTilin
         const int channels = offset < 0 ? 0 : source.channels;
         const float* value = source.first;
 #pragma unroll
-        for (int channel = 0; channel < Width; ++channel) {
+        for (int channel = 0; channel < channels_in(Format); ++channel) {
           M::advance(value, channel == 0 ? offset : input.tensor.c);
           if (channel < channels) values[line][channel] = load_once(value);
         }
@@ -71,8 +71,8 @@ __device__ __forceinline__ Magnitudes load_tile(const Team& team, const MmaTilin
         if (line > 0 && first + line >= end) break;
         const auto& [a, b, c, d] = values[line];
         magnitudes.include(a, b);
-        if constexpr (Width == 3) magnitudes.include(c);
-        if constexpr (Width == 4) magnitudes.include(c, d);
+        if constexpr (channels_in(Format) == 3) magnitudes.include(c);
+        if constexpr (channels_in(Format) == 4) magnitudes.include(c, d);
         entries[(first + line) * tiling.line_pitch] = {a, b, c, d};
       }
     }
@@ -82,7 +82,7 @@ __device__ __forceinline__ Magnitudes load_tile(const Team& team, const MmaTilin
 
 /// Stages the input of the boxes from `first_box` on. Call with the whole team; begins and ends
 /// with a barrier. `header` has room for the warps' magnitudes and a `LineSource` for each line.
-template <int Width, int Batch, class Team>
+template <Entry Format, int Batch, class Team>
 __device__ __forceinline__ TileScale stage_tile(const Team& team, const MmaTiling& tiling,
                                                 const Loader& input, const TeamPlace& place,
                                                 int first_box, int stage, ExponentRange allowed,
@@ -108,14 +108,14 @@ __device__ __forceinline__ TileScale stage_tile(const Team& team, const MmaTilin
         plane == in_zero_padding ? 0 : tiling.in_channels - channel};
   }
   M::barrier(team);
-  const Magnitudes magnitudes = load_tile<Width, Batch>(team, tiling, input, request, tile);
+  const Magnitudes magnitudes = load_tile<Format, Batch>(team, tiling, input, request, tile);
   const TileScale scale = team_scale(team, magnitudes, by_warp, allowed);
   if (!scale.splits()) return scale;
   // Entries that only pad a line are split too; nothing reads them.
   const int entries = request.lines * tiling.line_pitch;
 #pragma unroll 2
   for (int index = thread; index < entries; index += gpu_team_size) {
-    tile[index] = split_entry<Width>(tile[index], scale.factor);
+    tile[index] = split_entry<Format>(tile[index], scale.factor);
   }
   M::barrier(team);
   return scale;

@@ -34,7 +34,8 @@ double mma_seconds(const MmaTiling& tiling, int lines, bool finishing, const Gpu
   const double instructions = 250 + stagings * staging + steps * (16 + 5 * tiles) +
                               sums * tiling.stages * (80 + 18 * tiles) + (finishing ? finish : 0);
   const double issuing = instructions / 0.65;
-  const double multiplying = steps * tiles * 3 * 6.5 * (tiling.box.w % 8 == 0 ? 1.15 : 1.3);
+  const double multiplying = steps * tiles * (tiling.format == Entry::rounded ? 2 : 3) * 6.5 *
+                             (tiling.box.w % 8 == 0 ? 1.15 : 1.3);
   // Weights that outgrow the first cache come from the second, at some 25 bytes a cycle.
   const double weight_bytes = 1024.0 * tiling.channel_warps * tiling.stages * tiling.stage_steps;
   const double fetching = steps * (weight_bytes > 24e3 ? tiling.channel_warps * 40 : 0);
@@ -69,7 +70,8 @@ class MmaSearch {
   }
 
   std::optional<MmaTilings> best() && {
-    const auto& [geometry, type, demands] = problem_;
+    const Geometry& geometry = problem_.geometry;
+    const Demands& demands = problem_.demands;
     const Index3 step = geometry.output_step();
     const int w_phases = geometry.phase_counts().w;
     const std::optional<Index3> unit = window_cells({demands.window.d, demands.window.h, 1}, step);
@@ -131,9 +133,12 @@ class MmaSearch {
     const auto rows = static_cast<int>(reach(&Index3::h));
     const auto width = static_cast<int>(reach(&Index3::w));
     const int all_quads = divide_up(tiling.in_channels, MmaTiling::entry_channels);
-    // Narrow entries exist for the larger warp tile alone, to save compile time.
-    if (tiling.warp_cells == 64)
-      tiling.entry_width = std::clamp(tiling.in_channels, 2, MmaTiling::entry_channels);
+    if (problem_.may_round) {
+      tiling.format = Entry::rounded;
+    } else if (tiling.warp_cells == 64 && tiling.in_channels < MmaTiling::entry_channels) {
+      // Narrow entries exist for the larger warp tile alone, to save compile time.
+      tiling.format = tiling.in_channels == 3 ? Entry::three : Entry::two;
+    }
     tiling.box = box;
     tiling.box_grid = RowMajor(box);
     tiling.plane_halo = span_.d + 1 - step.d;

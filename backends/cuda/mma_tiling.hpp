@@ -9,6 +9,14 @@
 
 namespace voxfuse::detail::cuda {
 
+/// The formats of mma_entry.hpp.
+enum class Entry { two, three, four, rounded };
+
+KOKKOS_FORCEINLINE_FUNCTION constexpr int channels_in(Entry format) {
+  if (format == Entry::two) return 2;
+  return format == Entry::three ? 3 : 4;
+}
+
 struct MmaTiling {
   static constexpr int warp_channels = 16;
   /// An entry of the tile is 16 bytes: four input channels at one position.
@@ -57,8 +65,8 @@ struct MmaTiling {
   // What it stages. A line is one plane of four channels.
   Index3 first_tap{};  ///< the least offset from a cell to its input
   Index3 input_step{};
-  int tile_boxes = 1;                ///< more than 1 only where one stage holds all channels
-  int entry_width = entry_channels;  ///< see mma_entry.hpp
+  int tile_boxes = 1;  ///< more than 1 only where one stage holds all channels
+  Entry format = Entry::four;
   int plane_halo = 0;
   int stages = 0;
   Divider quads{};  ///< lines for each plane

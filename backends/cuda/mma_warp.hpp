@@ -33,7 +33,7 @@ struct Chain {
 
 /// With `Prefetches`, each step's weights load while the step before it runs. That takes registers,
 /// and pays unless the weights stay in the first cache.
-template <int Cells, int Width, bool Prefetches>
+template <int Cells, Entry Format, bool Prefetches>
 class MmaWarp {
  public:
   static constexpr int tiles = Cells / 8;
@@ -117,14 +117,17 @@ class MmaWarp {
 
   __device__ __forceinline__ void multiply_tile(TileSums& sums, const Chain& chain,
                                                 const Step& step, int tile) const {
-    multiply_entry<Width>(sums.leading, sums.corrections, step.weights,
-                          reinterpret_cast<const char*>(chain.tile) + step.offset + entry_of(tile));
+    multiply_entry<Format>(
+        sums.leading, sums.corrections, step.weights,
+        reinterpret_cast<const char*>(chain.tile) + step.offset + entry_of(tile));
   }
 
   __device__ __forceinline__ static void join(Totals& totals, const TileSums& sums, int tile) {
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      totals[i / 2][2 * tile + i % 2] = sums.leading[i] + sums.corrections[i] * lo_factor;
+      totals[i / 2][2 * tile + i % 2] = Format == Entry::rounded
+                                            ? sums.leading[i]
+                                            : sums.leading[i] + sums.corrections[i] * lo_factor;
     }
   }
 
@@ -135,9 +138,11 @@ class MmaWarp {
     const int* offset =
         arguments_.offsets + (chain.first_step * MmaTiling::step_terms + lane() % 4);
     const auto load_step = [&](int ahead) {
-      return Step{{load_fragment(weights + ahead * step_fragments),
-                   load_fragment(weights + ahead * step_fragments + warp_size)},
-                  __ldg(offset + ahead * MmaTiling::step_terms)};
+      return Step{
+          {load_fragment(weights + ahead * step_fragments),
+           Format == Entry::rounded ? Fragment{}
+                                    : load_fragment(weights + ahead * step_fragments + warp_size)},
+          __ldg(offset + ahead * MmaTiling::step_terms)};
     };
     TileSums sums[tiles];
     const auto multiply = [&](const Step& step) {

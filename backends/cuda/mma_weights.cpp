@@ -101,7 +101,7 @@ std::vector<std::byte> pack(const MmaTiling& tiling, const Geometry& geometry,
   const SplitWeights split(geometry, weights);
   const std::vector<std::optional<MmaTerm>> terms = stage_terms(tiling, geometry);
   const int stage_channels = tiling.quads.divisor() * MmaTiling::entry_channels;
-  MmaTables tables{tiling.entry_width};
+  MmaTables tables{channels_in(tiling.format)};
   for (int group = 0; group < geometry.groups; ++group) {
     for (int block = 0; block < tiling.blocks * tiling.channel_warps; ++block) {
       for (int stage = 0; stage < tiling.stages; ++stage) {

@@ -33,7 +33,8 @@ std::string strip_refusal(const Problem& problem) {
 }
 
 std::vector<Strips> strip_choices(const Problem& problem, int run_length, int max_halo) {
-  const auto& [geometry, type, demands] = problem;
+  const Geometry& geometry = problem.geometry;
+  const Demands& demands = problem.demands;
   const auto& [d, h, w] = geometry.axes;
   std::vector<Strips> choices;
   // Widths fall by at least an eighth each time, which keeps the list short.

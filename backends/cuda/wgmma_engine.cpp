@@ -14,7 +14,8 @@ class WgmmaEngine final : public Engine {
   [[nodiscard]] std::string describe_tile() const override {
     return text(tiling_.block_channels, " channels x ", tiling_.planes, " plane(s) x ",
                 describe(tiling_.strips), ", ", WgmmaTiling::stage_channels,
-                " input channels a stage, ", tiling_.scratch_bytes, " bytes of scratch");
+                " input channels a stage, ", tiling_.scratch_bytes, " bytes of scratch",
+                tiling_.rounds ? ", operands rounded to 11 bits" : "");
   }
 
   [[nodiscard]] double seconds() const override { return tiling_.seconds; }
@@ -34,15 +35,19 @@ class WgmmaEngine final : public Engine {
   void launch(const std::byte* packed, const Loader& input, const Program& program) const override {
     TableCursor tables(packed);
     const std::size_t steps = tiling_.weight_steps();
-    const WgmmaKernel kernel{
+    const WgmmaArguments arguments{
         .tiling = tiling_,
-        .fragments = tables.take<Fragment>(steps * WgmmaKernel::step_fragments),
-        .floats = tables.take<float>(steps * WgmmaKernel::step_floats),
+        .fragments = tables.take<Fragment>(steps * WgmmaArguments::step_fragments),
+        .floats = tables.take<float>(steps * WgmmaArguments::step_floats),
         .inverse_scales = tables.take<float>(SplitWeights::scale_count(geometry_)),
         .input_exponents = tables.take<ExponentRange>(1),
         .input = input,
         .program = program};
-    launch_teams<2>(label_, exec_, tiling_.teams, tiling_.scratch_bytes, kernel);
+    const auto launch_kernel = [&](const auto& kernel) {
+      launch_teams<2>(label_, exec_, tiling_.teams, tiling_.scratch_bytes, kernel);
+    };
+    tiling_.rounds ? launch_kernel(WgmmaKernel<true>{arguments})
+                   : launch_kernel(WgmmaKernel<false>{arguments});
   }
 
  private:

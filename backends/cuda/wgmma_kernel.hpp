@@ -18,15 +18,9 @@
 
 namespace voxfuse::detail::cuda {
 
-struct WgmmaKernel {
-  static constexpr int stage_channels = WgmmaTiling::stage_channels;
-  static constexpr int max_group_taps = WgmmaTiling::max_group_taps;
-  static constexpr int tiles = WgmmaTiling::columns / 8;
+struct WgmmaArguments {
   static constexpr int step_fragments = 2 * gpu_team_size;
-  static constexpr int step_floats = stage_channels * WgmmaTiling::rows;
-  /// Two channels, 8 apart, of two in each eight columns.
-  using Totals = float[2][2 * tiles];
-  using GroupWeights = Fragment[max_group_taps];
+  static constexpr int step_floats = WgmmaTiling::stage_channels * WgmmaTiling::rows;
 
   WgmmaTiling tiling;
   const Fragment* fragments;
@@ -35,6 +29,16 @@ struct WgmmaKernel {
   const ExponentRange* input_exponents;
   Loader input;
   Program program;
+};
+
+template <bool Rounds>
+struct WgmmaKernel : WgmmaArguments {
+  static constexpr int stage_channels = WgmmaTiling::stage_channels;
+  static constexpr int max_group_taps = WgmmaTiling::max_group_taps;
+  static constexpr int tiles = WgmmaTiling::columns / 8;
+  /// Two channels, 8 apart, of two in each eight columns.
+  using Totals = float[2][2 * tiles];
+  using GroupWeights = Fragment[max_group_taps];
 
   template <class Team>
   __device__ __forceinline__ void operator()(const Team& team) const {
@@ -106,9 +110,9 @@ struct WgmmaKernel {
         if (scale.splits()) {
           GroupWeights lo = {};
           GroupWeights hi = {};
-          load_group(lo, weights + gpu_team_size, tiling.taps_in(0));
+          if constexpr (!Rounds) load_group(lo, weights + gpu_team_size, tiling.taps_in(0));
           load_group(hi, weights, tiling.taps_in(0));
-          staged.write_split(tile, scale.factor);
+          staged.write_split<!Rounds>(tile, scale.factor);
           M::barrier(team);
           multiply_split(totals, tile, weights, hi, lo,
                          {row_scales[0] * scale.inverse, row_scales[1] * scale.inverse});
@@ -197,19 +201,21 @@ struct WgmmaKernel {
           if (precedes_branch) commit_products();
         });
       };
-      multiply(lo, tile_hi, false);
-      multiply(hi, tile_lo, true);
-      wait_for_products(sums);
       weights += taps * step_fragments;
-      if (index + 1 < tiling.groups)
-        load_group(lo, weights + gpu_team_size, tiling.taps_in(index + 1));
-      add_scaled(totals, sums, factors[0] * lo_factor, factors[1] * lo_factor);
+      if constexpr (!Rounds) {
+        multiply(lo, tile_hi, false);
+        multiply(hi, tile_lo, true);
+        wait_for_products(sums);
+        if (index + 1 < tiling.groups)
+          load_group(lo, weights + gpu_team_size, tiling.taps_in(index + 1));
+        add_scaled(totals, sums, factors[0] * lo_factor, factors[1] * lo_factor);
 
-      pin(sums);
+        pin(sums);
+      }
       multiply(hi, tile_hi, false);
       wait_for_products(sums);
       if (index + 1 < tiling.groups)
-        load_group(hi, weights + zero_after(lo), tiling.taps_in(index + 1));
+        load_group(hi, weights + (Rounds ? 0 : zero_after(lo)), tiling.taps_in(index + 1));
       add_scaled(totals, sums, factors[0], factors[1]);
     }
   }

@@ -37,6 +37,7 @@ class StagedValues {
     return magnitudes;
   }
 
+  template <bool WithLo>
   __device__ __forceinline__ void write_split(float* tile, float factor) const {
     for_each_slot([&](int slot, int position) {
       uint4* const chunks = reinterpret_cast<uint4*>(tile) + position;
@@ -49,7 +50,8 @@ class StagedValues {
               split(values_[slot][8 * chunk + 2 * i], values_[slot][8 * chunk + 2 * i + 1], factor);
         }
         chunks[chunk * positions_] = {pairs[0].hi, pairs[1].hi, pairs[2].hi, pairs[3].hi};
-        chunks[(2 + chunk) * positions_] = {pairs[0].lo, pairs[1].lo, pairs[2].lo, pairs[3].lo};
+        if (WithLo)
+          chunks[(2 + chunk) * positions_] = {pairs[0].lo, pairs[1].lo, pairs[2].lo, pairs[3].lo};
       }
     });
     publish_to_tensor_cores();

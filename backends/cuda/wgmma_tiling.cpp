@@ -16,12 +16,12 @@ constexpr int wgmma_slice_bytes = Tiling::rows * slice_pitch(Tiling::columns) * 
 
 /// Two teams share a multiprocessor: one loads or adds while the other has the tensor cores.
 double estimate_seconds(const Tiling& tiling, const Gpu& gpu) {
-  constexpr double tap_cycles = 3 * Tiling::columns / 2.0;
+  const double tap_cycles = (tiling.rounds ? 1 : 3) * Tiling::columns / 2.0;
   const double stages = 1.0 * tiling.input_planes * tiling.channel_stages;
   const double multiplying = stages * tiling.plane_taps * tap_cycles;
-  const double the_rest =
-      4000 + 1000 * tiling.planes +
-      stages * (1200 + 350 * divide_up(tiling.positions, gpu_team_size) + 450 * 2 * tiling.groups);
+  const double the_rest = 4000 + 1000 * tiling.planes +
+                          stages * (1200 + 350 * divide_up(tiling.positions, gpu_team_size) +
+                                    (tiling.rounds ? 450 : 900) * tiling.groups);
   const double two_teams = std::max(2.3 * multiplying, 1.2 * (multiplying + the_rest));
   return divide_up(tiling.teams, 2 * gpu.multiprocessors) * two_teams * tiling.stack /
          tiling.planes / Gpu::cycles_per_second;
@@ -57,6 +57,7 @@ std::optional<Tiling> tiling_for(const Problem& problem, const Strips& strips, i
   const Index3 kernel = strips.kernel;
   const int stack = std::lcm(problem.demands.window.d, planes);
   Tiling tiling{.strips = strips,
+                .rounds = problem.may_round,
                 .in_channels = geometry.in_channels,
                 .out_channels = geometry.out_channels,
                 .planes = planes,

@@ -28,6 +28,7 @@ struct WgmmaTiling {
   static constexpr int position_bytes = 64;
 
   Strips strips{};
+  bool rounds = false;  ///< multiplies the hi halves alone
   int in_channels = 0;
   int out_channels = 0;
   int planes = 1;  ///< of the output, that share the rows

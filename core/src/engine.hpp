@@ -20,6 +20,7 @@ struct Problem {
   Geometry geometry;
   ElementType type;
   Demands demands{};
+  bool may_round = false;  ///< the operands, to 11 bits
 };
 
 /// An engine that has chosen its tiles for one problem.

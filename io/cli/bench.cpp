@@ -75,7 +75,7 @@ Measurement measure(const ListedCase& listed, const BenchArguments& arguments, c
     cells.insert(cells.end(), {format_error(error.rms), format_error(error.max)});
     measured.details["rms_error"] = error.rms;
     measured.details["max_error"] = error.max;
-    measured.accurate = within_bounds(error, Precision::float32);
+    measured.accurate = within_bounds(error, arguments.plan.math);
   }
   table.print_row(listed.name, cells);
   if (arguments.plan.describe) out << computation.describe() << '\n';
@@ -130,8 +130,8 @@ ExitStatus bench(const BenchArguments& arguments, const Console& console) {
     throw std::runtime_error(refusals.front() + (refusals.size() > 1 ? count : ""));
   }
   if (inaccurate.empty()) return ExitStatus::done;
-  console.err << "voxfuse: the error is past the bounds (RMS " << rms_bound(Precision::float32)
-              << ", max " << max_bound(Precision::float32) << ") in "
+  console.err << "voxfuse: the error is past the bounds (RMS " << error_bound(arguments.plan.math)
+              << ", max " << max_bound(error_bound(arguments.plan.math)) << ") in "
               << io::detail::join(inaccurate) << '\n';
   return ExitStatus::differs;
 }

@@ -27,6 +27,7 @@ Plan<Space> make_plan(const io::detail::CaseSpec& spec, const Arrays& arrays,
                                                           {"store", Intermediate::store},
                                                           {"recompute", Intermediate::recompute}};
   PlanOptions options;
+  options.math = settings.math;
   options.engine = settings.engine;
   options.intermediate = intermediates.at(settings.intermediate);
   return {Space(), layer.head, layer.convolution, layer.tail, like(tensors.at("input")), options};

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <voxfuse/math.hpp>
 
 #include "cases/case_spec.hpp"
 #include "device.hpp"
@@ -15,6 +16,7 @@ using Arrays = std::map<std::string, DeviceArray>;
 
 /// The options that `run` and `bench` share.
 struct PlanSettings {
+  Math math = Math::fp32;
   std::string engine{};
   std::string intermediate = "cheapest";
   bool describe = false;

@@ -32,9 +32,16 @@ CLI::Option* add_optional(CLI::App& command, const std::string& name, std::optio
 }
 
 void add_plan_options(CLI::App& command, PlanSettings& settings) {
-  command.add_option("--math", "Accuracy of float32 work: fp32 (default)")
+  const auto set_math = [&settings](const std::string& name) {
+    const std::map<std::string, Math> modes{
+        {"fp32", Math::fp32}, {"tf32", Math::tf32}, {"fp16", Math::fp16}, {"bf16", Math::bf16}};
+    settings.math = modes.at(name);
+  };
+  command
+      .add_option_function<std::string>(
+          "--math", set_math, "Accuracy of float32 work: fp32 (default), tf32, fp16 or bf16")
       ->type_name("MODE")
-      ->check(one_of({"fp32"}));
+      ->check(one_of({"fp32", "tf32", "fp16", "bf16"}));
   command.add_option("--engine", settings.engine, "Use this engine, not the cheapest")
       ->type_name("NAME");
   command

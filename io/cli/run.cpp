@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <optional>
 #include <ostream>
 #include <sstream>
@@ -32,17 +33,17 @@ Shape volume_shape(const Dataset& volume) {
 }
 
 /// Prints the comparison. Returns what is wrong with the result, or nothing.
-std::string judge(const DeviceArray& result, const DeviceArray& expected, Precision precision,
+std::string judge(const DeviceArray& result, const DeviceArray& expected, double most,
                   std::ostream& out) {
   if (result.shape() != expected.shape()) {
     return "has shape " + to_string(expected.shape()) + "; the result has " +
            to_string(result.shape());
   }
   const Difference error = compare(result, expected);
-  const std::string bound = format_error(max_bound(precision));
+  const std::string bound = format_error(most);
   out << "error     RMS " << format_error(error.rms) << ", max " << format_error(error.max)
       << " against /expected (the max may be " << bound << ")\n";
-  if (error.max <= max_bound(precision)) return {};
+  if (error.max <= most) return {};
   return "differs from the result by " + format_error(error.max) +
          " of its largest value; the bound is " + bound;
 }
@@ -78,9 +79,12 @@ ExitStatus run(const RunArguments& arguments, const Console& console) {
   std::ostringstream comparison;
   std::string fault;
   if (expected) {
+    // An /expected in float32 is itself no more accurate than that.
+    const double bound = std::max(rms_bound(precision, arguments.plan.math),
+                                  expected->is_wide_float() ? 0 : error_bound(Math::fp32));
     fault = judge(computation.output(),
                   load(*expected, expected->shape(), Precision::float64, warnings),
-                  expected->is_wide_float() ? precision : Precision::float32, comparison);
+                  max_bound(bound), comparison);
   }
   write_result(arguments.output, computation, arguments.case_file, input.name());
 

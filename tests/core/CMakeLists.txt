@@ -35,6 +35,7 @@ voxfuse_add_test(
           layouts_test.cpp
           lines_test.cpp
           means_test.cpp
+          modes_test.cpp
           numbers_test.cpp
           plan_test.cpp
           pools_test.cpp
@@ -48,7 +49,7 @@ voxfuse_add_test(
   LIBRARIES voxfuse_test_reference voxfuse_test_views
   LABELS core
   TAGS reference geometry tiles layouts steps tails numbers nonfinite random plan views errors
-       tools tuned pools lines reductions folds ${kernelbench_tag})
+       tools tuned pools lines reductions folds modes ${kernelbench_tag})
 voxfuse_compile_for_host(core_tests)
 # For <voxfuse/error.hpp>, which needs no Kokkos.
 target_include_directories(core_tests PRIVATE ${PROJECT_SOURCE_DIR}/core/include)

@@ -67,6 +67,19 @@ TEST_CASE("NaN and infinity must stand where /expected has them") {
   CHECK(run_against<double>({infinity, 1}, {infinity, 2}).status == 1);
 }
 
+TEST_CASE("run judges by the bound of its math mode") {
+  const Scratch scratch;
+  for (const auto& [mode, bound] : {std::pair{"fp32", "2.00e-05"},
+                                    {"tf32", "2.00e-02"},
+                                    {"fp16", "2.00e-02"},
+                                    {"bf16", "2.00e-01"}}) {
+    const Outcome outcome = run_voxfuse(
+        {"run", fixture("cases/norm_max.h5"), "-o", scratch / "out.h5", "--math", mode});
+    CHECK(outcome.status == 0);
+    CHECK_THAT(outcome.out, contains("the max may be " + std::string(bound)));
+  }
+}
+
 TEST_CASE("the output says what produced it") {
   const Scratch scratch;
   const std::string file = fixture("cases/norm_max.h5");

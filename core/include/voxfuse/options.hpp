@@ -7,14 +7,10 @@
 #include <string>
 #include <voxfuse/detail/view_traits.hpp>
 #include <voxfuse/error.hpp>
+#include <voxfuse/math.hpp>
 #include <voxfuse/tensor.hpp>
 
 namespace voxfuse {
-
-/// The accuracy that float Views are computed to. Double Views are always computed in float64.
-enum class Math {
-  fp32,  ///< as accurate as float32 arithmetic, by any means
-};
 
 /// What to do when a convolution's result is needed twice, as before and after a norm's statistics.
 enum class Intermediate {

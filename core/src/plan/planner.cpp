@@ -48,8 +48,9 @@ double estimate_seconds(const Schedule& schedule, const Device& device) {
 /// Keeps the cheapest draft that fits the workspace limit.
 class Search {
  public:
-  Search(const Device& device, const Recipe& recipe, const TensorSpec& input, std::size_t limit)
-      : device_(device), recipe_(recipe), input_(input), limit_(limit) {}
+  Search(const Device& device, const Recipe& recipe, const TensorSpec& input, Math math,
+         std::size_t limit)
+      : device_(device), recipe_(recipe), input_(input), math_(math), limit_(limit) {}
 
   /// Starts with no demands, and adds each that the last draft wished for.
   /// Returns the reason if the engine declines the convolution itself.
@@ -94,7 +95,8 @@ class Search {
                                  "; it must keep every axis for the convolution"));
       }
       const Geometry geometry = make_geometry(*recipe_.convolution, value.shape());
-      Offer offer = entry.offer({geometry, input_.type, schedule.chosen.demands});
+      Offer offer =
+          entry.offer({geometry, input_.type, schedule.chosen.demands, math_ != Math::fp32});
       if (!offer.engine) return offer.refusal;
       schedule.geometry = geometry;
       schedule.chosen.engine = std::move(offer.engine);
@@ -121,6 +123,7 @@ class Search {
   const Device& device_;
   const Recipe& recipe_;
   const TensorSpec& input_;
+  Math math_;
   std::size_t limit_;
   std::size_t least_workspace_ = SIZE_MAX;
   std::optional<Schedule> best_;
@@ -146,7 +149,7 @@ Schedule make_schedule(const Device& device, const Recipe& recipe, const TensorS
                        const PlanOptions& options) {
   const std::size_t limit =
       std::min(options.workspace_limit, options.workspace ? options.workspace->bytes() : SIZE_MAX);
-  Search search(device, recipe, input, limit);
+  Search search(device, recipe, input, options.math, limit);
   const std::vector<EngineEntry> entries = candidates(device, recipe, options.engine);
   const auto try_engines = [&](Intermediate intermediate) {
     for (const EngineEntry& entry : entries) {

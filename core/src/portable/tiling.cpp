@@ -29,7 +29,8 @@ void list_taps(Layout& layout, const Geometry& geometry) {
 
 std::optional<Layout> choose_layout(const Problem& problem, int thread_channels,
                                     int scratch_limit) {
-  const auto& [geometry, type, demands] = problem;
+  const Geometry& geometry = problem.geometry;
+  const Demands& demands = problem.demands;
   const Index3 step = geometry.output_step();
   const std::optional<Index3> unit = window_cells(demands.window, step);
   if (!unit || (demands.whole_rows && step.w > 1) ||
@@ -46,7 +47,7 @@ std::optional<Layout> choose_layout(const Problem& problem, int thread_channels,
   tiling.block_channels = round_up(divide_up(tiling.out_channels, blocks), thread_channels);
 
   // The slice takes a little over half of the scratch at most, and the stage the rest.
-  const auto element_bytes = static_cast<int>(size_of(type));
+  const auto element_bytes = static_cast<int>(size_of(problem.type));
   const int capacity = scratch_limit / element_bytes;
   const int slice_rows = round_up(tiling.block_channels, slice_row_unit(element_bytes));
   const int most_columns = std::min(max_columns, (capacity * 11 / 20 / slice_rows - 4) / 32 * 32);

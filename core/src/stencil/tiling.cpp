@@ -55,7 +55,8 @@ std::string refusal_of(const Problem& problem) {
 }
 
 std::optional<Tiling> choose_tiling(const Problem& problem, int scratch_limit) {
-  const auto& [geometry, type, demands] = problem;
+  const Geometry& geometry = problem.geometry;
+  const Demands& demands = problem.demands;
   const int channels = geometry.groups * geometry.out_channels;
   if (demands.whole_channels && channels > Tiling::block_channels) return std::nullopt;
   const Tiling common{.size = geometry.kernel().w,

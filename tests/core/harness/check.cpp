@@ -115,8 +115,10 @@ void for_each_plan(const Problem& problem, const Tensors& tensors, const Setup& 
 void check(const Problem& problem, const Tensors& tensors, const Setups& setups,
            const Judging& judging) {
   const Array expected = reference(problem, tensors);
-  const std::vector<double> bounds = bounds_for(problem, tensors, expected, judging);
+  const std::vector<double> strict_bounds = bounds_for(problem, tensors, expected, judging);
   for (const Setup& setup : setups) {
+    std::vector<double> bounds = strict_bounds;
+    if (setup.math != Math::fp32) bounds.assign(bounds.size(), error_bound(setup.math));
     for_each_plan(problem, tensors, setup, [&](Planned& plan, const Target& /*target*/) {
       judge(plan.execute(tensors), expected, judging.parts, bounds);
     });

@@ -90,6 +90,7 @@ class PlannedOn final : public Planned {
     constexpr std::array intermediates{Intermediate::cheapest, Intermediate::store,
                                        Intermediate::recompute};
     PlanOptions options;
+    options.math = setup_.math;
     options.engine = target_.engine;
     options.intermediate = intermediates.at(static_cast<std::size_t>(setup_.intermediate));
     options.workspace_limit = setup_.workspace_limit;

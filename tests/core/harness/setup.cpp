@@ -57,6 +57,7 @@ std::string to_text(const Setup& setup) {
   text << "input " << name_of(setup.input) << ", output " << name_of(setup.output) << ", operands "
        << name_of(setup.operands) << ", intermediate "
        << reuses.at(static_cast<std::size_t>(setup.intermediate));
+  if (setup.math != Math::fp32) text << ", math with bound " << error_bound(setup.math);
   if (setup.constants_on_host) text << ", constants on the host";
   if (setup.constant_precision) {
     text << ", constants in "

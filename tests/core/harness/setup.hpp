@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+#include <voxfuse/math.hpp>
 
 #include "core/reference/problem.hpp"
 
@@ -35,6 +36,7 @@ struct Setup {
   std::optional<Precision> constant_precision{};  ///< the problem's if not given
   bool output_planned = false;                    ///< whether `PlanOptions::output` is given
   Reuse intermediate = Reuse::cheapest;
+  Math math = Math::fp32;
   std::size_t workspace_limit = std::numeric_limits<std::size_t>::max();
   std::optional<std::size_t> lent_bytes{};  ///< lends a workspace that is full of NaN
 };

@@ -1,0 +1,20 @@
+#pragma once
+
+namespace voxfuse {
+
+/// The accuracy that float Views are computed to. Double Views are always computed in float64.
+/// A mode is a permission: an engine may be more accurate.
+enum class Math {
+  fp32,  ///< as accurate as float32 arithmetic, by any means
+  tf32,  ///< operands rounded to 11 bits, with float32's range and sums
+  fp16,  ///< operands rounded to 11 bits, with float32 sums
+  bf16,  ///< operands rounded to 8 bits, with float32 sums
+};
+
+/// The accuracy contract's bound on the relative RMS error.
+[[nodiscard]] constexpr double error_bound(Math math) noexcept {
+  if (math == Math::fp32) return 2e-6;
+  return math == Math::bf16 ? 2e-2 : 2e-3;
+}
+
+}  // namespace voxfuse
