@@ -1,9 +1,11 @@
 #include "system.hpp"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdint>
 #include <fstream>
 #include <random>
 #include <system_error>
@@ -100,6 +102,15 @@ void PendingFile::check_room(double bytes) const {
   if (!unknown && space.capacity != 0 && bytes > available) {
     throw Error(name_, "needs " + format_bytes(bytes) + " but the disk has " +
                            format_bytes(available) + " free");
+  }
+  rlimit limit{};
+  const std::uintmax_t written = fs::file_size(temporary_, unknown);
+  const double size = bytes + (unknown ? 0 : static_cast<double>(written));
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY &&
+      size > static_cast<double>(limit.rlim_cur)) {
+    throw Error(name_, "cannot be written: " + std::generic_category().message(EFBIG) +
+                           "; the process may write " +
+                           format_bytes(static_cast<double>(limit.rlim_cur)));
   }
 }
 

@@ -32,7 +32,7 @@ class PendingFile {
   ~PendingFile();
 
   [[nodiscard]] const Path& path() const noexcept { return temporary_; }
-  /// Throws if the disk cannot take this much more.
+  /// Throws if the disk, or the process's limit on file size, cannot take this much more.
   void check_room(double bytes) const;
   void commit();
 

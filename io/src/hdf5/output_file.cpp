@@ -10,6 +10,8 @@ namespace voxfuse::io::detail {
 namespace {
 
 constexpr const char* unwritable = "cannot be written";
+/// Room for HDF5's own records, most of which it writes on closing.
+constexpr double record_bytes = 65536;
 
 Handle make_space(const Shape& shape, const std::string& what) {
   const std::vector<hsize_t> extents(shape.begin(), shape.end());
@@ -23,7 +25,7 @@ Handle make_space(const Shape& shape, const std::string& what) {
 
 OutputFile::OutputFile(const Path& file) : name_(file.string()), pending_(file) {
   const QuietHdf5 quiet;
-  pending_.check_room(65536);  // for HDF5's own records
+  pending_.check_room(record_bytes);
   file_ =
       Handle(checked(H5Fcreate(pending_.path().c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT),
                      name_, unwritable));
@@ -45,8 +47,8 @@ void OutputFile::write_as(hid_t type, const std::string& path, const Shape& shap
   const std::string absolute = with_leading_slash(path);
   const std::string what = name_ + ":" + absolute;
   // HDF5 cannot close a file cleanly once a write has failed, so ask first.
-  pending_.check_room(static_cast<double>(shape.elements()) *
-                      static_cast<double>(H5Tget_size(type)));
+  pending_.check_room(record_bytes + static_cast<double>(shape.elements()) *
+                                         static_cast<double>(H5Tget_size(type)));
 
   const Handle space = make_space(shape, what);
   const Handle links(checked(H5Pcreate(H5P_LINK_CREATE), what, unwritable));
