@@ -60,17 +60,4 @@ class Lowering {
   const Step* step_ = nullptr;
 };
 
-inline Span span_over(const std::vector<int>& axes) {
-  Span span;
-  for (const int axis : axes) span.over[axis] = true;
-  return span;
-}
-
-/// What a sum over these axes is multiplied by to give the mean.
-inline double mean_scale(const Value& value, const std::vector<int>& axes) {
-  double count = 1;
-  for (const int axis : axes) count *= value.extents[axis];
-  return 1 / count;
-}
-
 }  // namespace voxfuse::detail

@@ -43,6 +43,19 @@ struct Span {
   [[nodiscard]] bool takes_all_voxels(const PerAxis<int>& extents) const;
 };
 
+inline Span span_over(const std::vector<int>& axes) {
+  Span span;
+  for (const int axis : axes) span.over[axis] = true;
+  return span;
+}
+
+/// What a sum over these axes is multiplied by to give the mean.
+inline double mean_scale(const Value& value, const std::vector<int>& axes) {
+  double count = 1;
+  for (const int axis : axes) count *= value.extents[axis];
+  return 1 / count;
+}
+
 class PassBuilder {
  public:
   PassBuilder(Schedule& schedule, Intermediate intermediate, double bytes_per_second)

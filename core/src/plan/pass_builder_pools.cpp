@@ -20,10 +20,11 @@ Value PassBuilder::pool(Value value, Reducer reducer, const PerAxis<WindowAxis>&
   });
   const auto& [n, c, d, h, w] = window;
   const Index3 size{d.size, h.size, w.size};
-  if (tiles && n.size == 1 && c.size == 1 && size == voxels_of(value.extents)) {
-    return reduce(value, reducer, {.over = {false, false, true, true, true}}, scale);
+  const bool tiles_voxels = tiles && n.size == 1 && c.size == 1;
+  if (tiles_voxels && size == voxels_of(value.extents)) {
+    return reduce(value, reducer, span_over({d_axis, h_axis, w_axis}), scale);
   }
-  if (tiles && n.size == 1 && c.size == 1 && d.size <= max_window_planes) {
+  if (tiles_voxels && d.size <= max_window_planes) {
     if (size.volume() == 1) return value;
     const Index3 outputs{d.outputs, h.outputs, w.outputs};
     if (auto pooled = pool_in_slices(value, reducer, size, outputs, scale)) return *pooled;

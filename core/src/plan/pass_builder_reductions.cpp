@@ -63,7 +63,7 @@ Value PassBuilder::reduce(Value value, Reducer reducer, const Span& span, double
       value.checkpoint) {
     // The norm's partials already hold the mean of each channel.
     scale *= static_cast<double>(voxels_of(value.extents).volume());
-    const Span voxels{.over = {false, false, true, true, true}};
+    const Span voxels = span_over({d_axis, h_axis, w_axis});
     value = with_steps_after_checkpoint(
         merge(value.checkpoint->pass, value, {.reducer = Reducer::moments}, voxels), value);
     schedule_.decisions.emplace_back("folded a sum over all voxels into the statistics of a norm");
@@ -102,9 +102,7 @@ void PassBuilder::standardise(Value& value, const Statistic& statistic, const Sp
   }
   if (statistic.outcome == Outcome::centring && span.takes_all_voxels(value.extents) &&
       mean_can_move(value)) {
-    double count = 1;
-    for (const int axis : axes) count *= value.extents[axis];
-    Value mean = reduce(value, Reducer::sum, span, 1 / count);
+    Value mean = reduce(value, Reducer::sum, span, mean_scale(value, axes));
     store(mean);
     return combine(value, Op::subtract, mean, "subtract mean");
   }
