@@ -64,10 +64,7 @@ const DeviceArray& Computation::output() const { return state_->output; }
 
 std::string Computation::engine() const { return state_->plan.engine(); }
 
-std::string Computation::describe() const {
-  const std::string text = state_->plan.describe();
-  return text.ends_with('\n') ? text : text + '\n';
-}
+std::string Computation::describe() const { return state_->plan.describe(); }
 
 std::size_t Computation::workspace_bytes() const { return state_->plan.workspace_bytes(); }
 

@@ -17,8 +17,7 @@ using io::detail::Names;
 CLI::Validator one_of(const Names& choices) {
   const auto problem = [choices](const std::string& word) {
     if (io::detail::contains(choices, word)) return std::string();
-    return "is " + io::detail::in_quotes(word) + "; it must be " +
-           (choices.size() == 1 ? "" : "one of ") + io::detail::join(choices);
+    return "is " + io::detail::in_quotes(word) + "; it must be one of " + io::detail::join(choices);
   };
   return {problem, ""};
 }
