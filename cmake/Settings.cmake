@@ -31,3 +31,10 @@ function(voxfuse_configure_target target)
     target_compile_options(${target} PRIVATE -Werror)
   endif()
 endfunction()
+
+# For a target that does not include Kokkos: the host compiler is several times faster than nvcc.
+function(voxfuse_compile_for_host target)
+  if(CMAKE_CXX_COMPILER MATCHES "nvcc_wrapper$")
+    target_compile_options(${target} PRIVATE --host-only)
+  endif()
+endfunction()

@@ -6,9 +6,7 @@ function(voxfuse_add_host_objects target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/io/src
                                                ${PROJECT_SOURCE_DIR}/core/include)
   target_link_libraries(${target} PRIVATE HDF5::HDF5 nlohmann_json::nlohmann_json)
-  if(CMAKE_CXX_COMPILER MATCHES "nvcc_wrapper$")
-    target_compile_options(${target} PRIVATE --host-only)
-  endif()
+  voxfuse_compile_for_host(${target})
 endfunction()
 
 voxfuse_add_host_objects(

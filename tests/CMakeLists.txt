@@ -6,13 +6,6 @@ endif()
 
 set(VOXFUSE_SKIP_STATUS 77)
 
-# For a target that does not include Kokkos: the host compiler is several times faster than nvcc.
-function(voxfuse_compile_for_host target)
-  if(CMAKE_CXX_COMPILER MATCHES "nvcc_wrapper$")
-    target_compile_options(${target} PRIVATE --host-only)
-  endif()
-endfunction()
-
 # voxfuse_add_test(name SOURCES ... [LIBRARIES ...] [LABELS ...] [TAGS ...])
 #
 # Builds the Catch2 program `name` and registers it with ctest: as `name`, or as one `name.TAG` for
@@ -47,11 +40,8 @@ function(voxfuse_add_test name)
 endfunction()
 
 add_subdirectory(support)
-foreach(folder IN ITEMS core package)
-  if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
-endforeach()
-if(VOXFUSE_ENABLE_IO AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/io/CMakeLists.txt)
+add_subdirectory(core)
+add_subdirectory(package)
+if(VOXFUSE_ENABLE_IO)
   add_subdirectory(io)
 endif()
