@@ -21,6 +21,8 @@ struct Problem {
   ElementType type;
   Demands demands{};
   bool may_round = false;  ///< the operands, to 11 bits
+  bool may_split = false;  ///< see `Engine::splits`
+  TensorRef input{};       ///< its strides and storage, without its address
 };
 
 /// An engine that has chosen its tiles for one problem.
@@ -32,6 +34,9 @@ class Engine {
   /// An estimate for one pass, good enough to rank engines and to weigh recomputing.
   [[nodiscard]] virtual double seconds() const = 0;
   [[nodiscard]] virtual SliceLayout slices() const = 0;
+  /// Where outputs are too few to fill the device, teams share each sum. Part `p` of sample `n`
+  /// then comes out as sample `n * splits() + p`, and the next pass adds the parts.
+  [[nodiscard]] virtual int splits() const { return 1; }
   /// The weights, given in PyTorch's layout, and any tables, as the kernel reads them.
   /// The size must not depend on the values.
   [[nodiscard]] virtual std::vector<std::byte> pack(std::span<const double> weights) const = 0;

@@ -96,6 +96,9 @@ KOKKOS_FORCEINLINE_FUNCTION std::int64_t stride_times(int index, std::int64_t st
   return std::int64_t{static_cast<std::uint32_t>(index)} * stride;
 }
 
+/// How a tensor holds its values: as the type that kernels compute in, or in two bytes.
+enum class Storage { native, float16, bfloat16 };
+
 /// Device memory seen as (n, c, d, h, w). Strides count elements; 0 broadcasts.
 struct TensorRef {
   void* data = nullptr;
@@ -104,6 +107,7 @@ struct TensorRef {
   std::int64_t d = 0;
   std::int64_t h = 0;
   std::int64_t w = 0;
+  Storage storage = Storage::native;
 
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION std::int64_t offset(Index3 voxel) const {
     return stride_times(voxel.d, d) + stride_times(voxel.h, h) + stride_times(voxel.w, w);

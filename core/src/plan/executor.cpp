@@ -82,10 +82,9 @@ TensorRef Executor::resolve(const Use& use, const Arguments& arguments) const {
       }
       break;
   }
-  const auto stride = [&](int axis) {
-    return use.axes[axis] == Use::broadcast ? 0 : strides[use.axes[axis]];
-  };
-  return {const_cast<void*>(data), stride(0), stride(1), stride(2), stride(3), stride(4)};
+  TensorRef tensor = strided(use, strides);
+  tensor.data = const_cast<void*>(data);
+  return tensor;
 }
 
 Program Executor::program_of(std::size_t index, const Arguments& arguments) const {

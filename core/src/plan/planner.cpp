@@ -20,13 +20,20 @@ Value input_value(PassBuilder& builder, const TensorSpec& input) {
   return builder.adopt({Buffer::Home::input, input, size_of(input.type)}, axes);
 }
 
-void convolve(const Geometry& geometry, PassBuilder& builder, Lowering& lowering, Value& value,
-              const Recipe& recipe) {
-  builder.store(value);
+void convolve(const Geometry& geometry, int splits, PassBuilder& builder, Lowering& lowering,
+              Value& value, const Recipe& recipe) {
   const int channels = geometry.groups * geometry.out_channels;
   const Index3 voxels = geometry.output();
   value.convolved = true;
-  value.extents = {geometry.samples, channels, voxels.d, voxels.h, voxels.w};
+  value.extents = {geometry.samples * splits, channels, voxels.d, voxels.h, voxels.w};
+  if (splits > 1) {
+    PerAxis<WindowAxis> parts;
+    for (int axis = 0; axis < axis_count; ++axis) {
+      const int size = axis == n_axis ? splits : 1;
+      parts[axis] = {value.extents[axis], value.extents[axis] / size, size, size};
+    }
+    value = builder.pool(value, Reducer::sum, parts, 1);
+  }
   if (bias_of(*recipe.convolution)) {
     builder.combine(value, Op::add, lowering.constant({}, {channels}, {c_axis}), "bias");
   }
@@ -95,12 +102,18 @@ class Search {
                                  "; it must keep every axis for the convolution"));
       }
       const Geometry geometry = make_geometry(*recipe_.convolution, value.shape());
-      Offer offer =
-          entry.offer({geometry, input_.type, schedule.chosen.demands, math_ != Math::fp32});
+      builder.store(value);
+      Offer offer = entry.offer(
+          {.geometry = geometry,
+           .type = input_.type,
+           .demands = schedule.chosen.demands,
+           .may_round = math_ != Math::fp32,
+           .may_split = intermediate == Intermediate::cheapest,
+           .input = strided(value.source, schedule.buffers[value.source.buffer].spec.strides)});
       if (!offer.engine) return offer.refusal;
       schedule.geometry = geometry;
       schedule.chosen.engine = std::move(offer.engine);
-      convolve(geometry, builder, lowering, value, recipe_);
+      convolve(geometry, schedule.chosen.engine->splits(), builder, lowering, value, recipe_);
     }
     lowering.run(ConstantSource::List::tail, recipe_.tail, value);
     builder.write_output(value);

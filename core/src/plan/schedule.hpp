@@ -60,6 +60,14 @@ struct Use {
   }
 };
 
+/// A buffer with these strides as a pass sees it, without its address.
+inline TensorRef strided(const Use& use, const Shape& strides) {
+  const auto stride = [&](int axis) {
+    return use.axes[axis] == Use::broadcast ? 0 : strides[use.axes[axis]];
+  };
+  return {nullptr, stride(0), stride(1), stride(2), stride(3), stride(4)};
+}
+
 struct PlannedStep {
   std::string label;
   Instruction instruction;
