@@ -12,6 +12,9 @@ struct Machine<Kokkos::Cuda> : PlainMachine<false> {
   using PlainMachine::inverse;
   using PlainMachine::max;
   using PlainMachine::min;
+  using PlainMachine::narrow;
+  using PlainMachine::narrow_pair;
+  using PlainMachine::widen;
 
   /// Kokkos' own barrier first asks whether the team is a whole block, which ours always are.
   template <class Team>
@@ -37,7 +40,39 @@ struct Machine<Kokkos::Cuda> : PlainMachine<false> {
     return x;
   }
 
+  KOKKOS_FORCEINLINE_FUNCTION static float widen(Float16 x) {
+    float wide;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(x.bits));
+    return wide;
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION static Float16 narrow(float x, std::type_identity<Float16> /*to*/) {
+    Float16 rounded;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(rounded.bits) : "f"(x));
+    return rounded;
+  }
+
 #if __CUDA_ARCH__ >= 800
+  KOKKOS_FORCEINLINE_FUNCTION static BFloat16 narrow(float x, std::type_identity<BFloat16> /*to*/) {
+    BFloat16 rounded;
+    asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(rounded.bits) : "f"(x));
+    return rounded;
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION static std::uint32_t narrow_pair(float first, float second,
+                                                               std::type_identity<Float16> /*to*/) {
+    std::uint32_t word;
+    asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(word) : "f"(first), "f"(second));
+    return word;
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION static std::uint32_t narrow_pair(
+      float first, float second, std::type_identity<BFloat16> /*to*/) {
+    std::uint32_t word;
+    asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(word) : "f"(first), "f"(second));
+    return word;
+  }
+
   KOKKOS_FORCEINLINE_FUNCTION static float max(float a, float b) {
     asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
     return a;

@@ -8,10 +8,13 @@
 namespace voxfuse {
 
 std::string_view to_string(ElementType type) noexcept {
+  if (type == ElementType::float16) return "float16";
+  if (type == ElementType::bfloat16) return "bfloat16";
   return type == ElementType::float32 ? "float32" : "float64";
 }
 
 std::size_t size_of(ElementType type) noexcept {
+  if (type == ElementType::float16 || type == ElementType::bfloat16) return sizeof(Float16);
   return type == ElementType::float32 ? sizeof(float) : sizeof(double);
 }
 

@@ -13,4 +13,16 @@ std::string text(const Part&... parts) {
   return stream.str();
 }
 
+/// The printed forms of a range's elements, with a separator between them.
+template <class Range>
+std::string joined(const Range& parts, const char* separator = ", ") {
+  std::ostringstream stream;
+  const char* before = "";
+  for (const auto& part : parts) {
+    stream << before << part;
+    before = separator;
+  }
+  return stream.str();
+}
+
 }  // namespace voxfuse::detail

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 #include <voxfuse/detail/view_traits.hpp>
 #include <voxfuse/error.hpp>
 #include <voxfuse/math.hpp>
@@ -17,6 +18,12 @@ enum class Intermediate {
   cheapest,   ///< let the cost model choose
   store,      ///< write it to memory and read it back
   recompute,  ///< run the convolution again
+};
+
+/// How a plan chooses among its engines, tiles and schedules.
+enum class Tuning {
+  estimate,  ///< by the cost model; no kernel runs
+  measure,   ///< by timing the likely ones on scratch tensors
 };
 
 /// Memory that the caller lends to a plan: any contiguous View, which is kept alive.
@@ -55,6 +62,9 @@ struct PlanOptions {
   /// One of `engine_names(exec)`, or empty for the cheapest that takes the problem.
   std::string engine{};
   Intermediate intermediate = Intermediate::cheapest;
+  Tuning tuning = Tuning::estimate;
+  /// Engines to leave out. They need not be part of this build.
+  std::vector<std::string> without_engines{};
 };
 
 }  // namespace voxfuse

@@ -6,19 +6,23 @@
 #include <string_view>
 #include <type_traits>
 #include <voxfuse/detail/view_traits.hpp>
+#include <voxfuse/float16.hpp>
 #include <voxfuse/shape.hpp>
 
 namespace voxfuse {
 
-enum class ElementType { float32, float64 };
+enum class ElementType { float32, float64, float16, bfloat16 };
 
 [[nodiscard]] std::string_view to_string(ElementType type) noexcept;
 [[nodiscard]] std::size_t size_of(ElementType type) noexcept;
 
 template <class T>
 [[nodiscard]] constexpr ElementType element_type_of() noexcept {
-  static_assert(std::is_same_v<T, float> || std::is_same_v<T, double>,
-                "voxfuse: the elements of a View must be float or double.");
+  static_assert(std::is_same_v<T, float> || std::is_same_v<T, double> || detail::is_float16<T> ||
+                    detail::is_bfloat16<T>,
+                "voxfuse: the elements of a View must be float or double, or Float16 or BFloat16.");
+  if (detail::is_float16<T>) return ElementType::float16;
+  if (detail::is_bfloat16<T>) return ElementType::bfloat16;
   return std::is_same_v<T, float> ? ElementType::float32 : ElementType::float64;
 }
 
@@ -63,7 +67,7 @@ Borrowed borrow(const View& view) {
 
 }  // namespace detail
 
-/// Any View of float or double, with its type, rank and layout as run-time values.
+/// Any View of numbers, with its type, rank and layout as run-time values.
 /// Like a View, it shares the memory and keeps it alive.
 class Tensor {
  public:

@@ -6,6 +6,7 @@
 #include "kernel/lines.hpp"
 #include "kernel/pool_slice.hpp"
 #include "kernel/reduce_slice.hpp"
+#include "kernel/storage.hpp"
 
 namespace voxfuse::detail {
 

@@ -3,6 +3,8 @@
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
+#include <voxfuse/float16.hpp>
 
 #include "kernel/compat.hpp"
 
@@ -45,6 +47,21 @@ struct PlainMachine {
   template <class T>
   KOKKOS_FORCEINLINE_FUNCTION static T inverse(T x) {
     return 1 / x;
+  }
+
+  /// Conversions of two-byte elements. Kernels call them through `kernel/storage.hpp`.
+  template <class Element>
+  KOKKOS_FORCEINLINE_FUNCTION static float widen(Element x) {
+    return static_cast<float>(x);
+  }
+  template <class Element>
+  KOKKOS_FORCEINLINE_FUNCTION static Element narrow(float x, std::type_identity<Element> /*to*/) {
+    return Element(x);
+  }
+  template <class Element>
+  KOKKOS_FORCEINLINE_FUNCTION static std::uint32_t narrow_pair(float first, float second,
+                                                               std::type_identity<Element> /*to*/) {
+    return Element(first).bits | std::uint32_t{Element(second).bits} << 16U;
   }
 };
 

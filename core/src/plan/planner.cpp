@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 #include <utility>
+#include <voxfuse/detail/plan_base.hpp>
 #include <voxfuse/error.hpp>
 
 #include "layout.hpp"
@@ -78,9 +79,13 @@ class Search {
     }
   }
 
-  [[nodiscard]] bool has_result() const { return best_.has_value(); }
+  [[nodiscard]] bool is_over_limit() const { return !best_ && least_workspace_ != SIZE_MAX; }
 
   Schedule result() && {
+    if (least_workspace_ == SIZE_MAX) {
+      throw Error("without_engines", text("leaves no engine that takes the problem",
+                                          reasons_.empty() ? "" : "; ", joined(reasons_, "; ")));
+    }
     if (!best_) {
       throw Error("workspace", text("is limited to ", limit_, " bytes; this plan needs at least ",
                                     least_workspace_));
@@ -144,16 +149,35 @@ class Search {
   std::vector<std::string> reasons_;
 };
 
+/// The engines of all builds, so that one set of options serves every machine.
+constexpr std::array<std::string_view, 4> known_engines{"portable", "stencil", "mma", "wgmma"};
+
 std::vector<EngineEntry> candidates(const Device& device, const Recipe& recipe,
-                                    const std::string& forced) {
-  if (!recipe.convolution) return {EngineEntry{}};
-  if (forced.empty()) return device.engines();
-  std::string names;
-  for (const EngineEntry& entry : device.engines()) {
-    if (entry.name == forced) return {entry};
-    names += (names.empty() ? "" : ", ") + entry.name;
+                                    const PlanOptions& options) {
+  const auto has = [](const auto& names, const std::string& name) {
+    return std::find(names.begin(), names.end(), name) != names.end();
+  };
+  const std::vector<std::string> offered = engine_names(device);
+  for (const std::string& name : options.without_engines) {
+    if (!has(known_engines, name) && !has(offered, name)) {
+      throw Error("without_engines",
+                  text("names \"", name, "\"; the engines are ", joined(known_engines)));
+    }
   }
-  throw Error("engine", text("is \"", forced, "\"; ", device.name(), " offers ", names));
+  if (!recipe.convolution) return {EngineEntry{}};
+  const std::string& forced = options.engine;
+  if (!forced.empty() && !has(offered, forced)) {
+    throw Error("engine",
+                text("is \"", forced, "\"; ", device.name(), " offers ", joined(offered)));
+  }
+  if (has(options.without_engines, forced)) {
+    throw Error("engine", text("is \"", forced, "\", which without_engines leaves out"));
+  }
+  std::vector<EngineEntry> entries = device.engines();
+  std::erase_if(entries, [&](const EngineEntry& entry) {
+    return forced.empty() ? has(options.without_engines, entry.name) : entry.name != forced;
+  });
+  return entries;
 }
 
 }  // namespace
@@ -163,7 +187,7 @@ Schedule make_schedule(const Device& device, const Recipe& recipe, const TensorS
   const std::size_t limit =
       std::min(options.workspace_limit, options.workspace ? options.workspace->bytes() : SIZE_MAX);
   Search search(device, recipe, input, options.math, limit);
-  const std::vector<EngineEntry> entries = candidates(device, recipe, options.engine);
+  const std::vector<EngineEntry> entries = candidates(device, recipe, options);
   const auto try_engines = [&](Intermediate intermediate) {
     for (const EngineEntry& entry : entries) {
       const std::string refusal = search.try_engine(entry, intermediate);
@@ -173,7 +197,7 @@ Schedule make_schedule(const Device& device, const Recipe& recipe, const TensorS
     }
   };
   try_engines(options.intermediate);
-  if (!search.has_result() && options.intermediate == Intermediate::cheapest) {
+  if (search.is_over_limit() && options.intermediate == Intermediate::cheapest) {
     try_engines(Intermediate::recompute);
     try_engines(Intermediate::store);
   }

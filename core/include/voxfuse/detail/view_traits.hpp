@@ -3,6 +3,7 @@
 
 #include <Kokkos_Core.hpp>
 #include <type_traits>
+#include <voxfuse/float16.hpp>
 
 namespace voxfuse::detail {
 
@@ -14,6 +15,19 @@ inline constexpr int rank_of = static_cast<int>(View::traits::rank);
 
 template <class View>
 using ElementOf = typename View::non_const_value_type;
+
+/// Kokkos' own half types are float where a back end has none.
+template <class T>
+inline constexpr bool is_float16 = sizeof(T) == 2 &&
+                                   (std::is_same_v<T, Float16> ||
+                                    std::is_same_v<T, Kokkos::Experimental::half_t>);
+
+template <class T>
+inline constexpr bool is_bfloat16 =
+#if KOKKOS_VERSION >= 30600
+    (sizeof(T) == 2 && std::is_same_v<T, Kokkos::Experimental::bhalf_t>) ||
+#endif
+    std::is_same_v<T, BFloat16>;
 
 template <class View>
 inline constexpr bool is_writable = !std::is_const_v<typename View::value_type>;
