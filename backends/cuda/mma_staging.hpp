@@ -5,12 +5,13 @@
 
 #include "cuda/mma_entry.hpp"
 #include "cuda/mma_tiling.hpp"
+#include "kernel/storage.hpp"
 
 namespace voxfuse::detail::cuda {
 
 /// Where a line of the tile comes from.
 struct alignas(16) LineSource {
-  const float* first;
+  const void* first;
   int channels;  ///< that exist; none in a plane of zero padding
 };
 
@@ -39,6 +40,51 @@ struct TileRequest {
   const LineSource* sources;
 };
 
+using LineValues = float[MmaTiling::entry_channels];
+
+/// Leaves a two-byte element in the lower half, unconverted, so that no load waits for another.
+template <class Element>
+__device__ __forceinline__ float load_unconverted(const Element* global) {
+  if constexpr (sizeof(Element) == 2) {
+    std::uint32_t bits;
+    asm volatile("ld.global.nc.L1::evict_first.u16 %0, [%1];" : "=r"(bits) : "l"(global));
+    return __uint_as_float(bits);
+  } else {
+    return load_once(global);
+  }
+}
+
+/// One position of up to `Batch` lines. `Element` matters only by its size.
+template <Entry Format, class Element, int Batch>
+__device__ __forceinline__ void load_lines(const TensorRef& tensor, const LineSource* sources,
+                                           int lines, std::int64_t offset,
+                                           LineValues (&values)[Batch]) {
+#pragma unroll
+  for (int line = 0; line < Batch; ++line) {
+    if (line > 0 && line >= lines) break;
+    const LineSource source = sources[line];
+    const int channels = offset < 0 ? 0 : source.channels;
+    const auto* value = static_cast<const Element*>(source.first);
+#pragma unroll
+    for (int channel = 0; channel < channels_in(Format); ++channel) {
+      M::advance(value, channel == 0 ? offset : tensor.c);
+      if (channel < channels) values[line][channel] = load_unconverted(value);
+    }
+  }
+}
+
+template <Entry Format, class Element, int Batch>
+__device__ __forceinline__ void widen_lines(LineValues (&values)[Batch]) {
+#pragma unroll
+  for (LineValues& line : values) {
+#pragma unroll
+    for (int channel = 0; channel < channels_in(Format); ++channel) {
+      const auto bits = static_cast<std::uint16_t>(__float_as_uint(line[channel]));
+      line[channel] = widen<M>(same_bits<Element>(bits));
+    }
+  }
+}
+
 template <Entry Format, int Batch, class Team>
 __device__ __forceinline__ Magnitudes load_tile(const Team& team, const MmaTiling& tiling,
                                                 const Loader& input, const TileRequest& request,
@@ -53,18 +99,14 @@ __device__ __forceinline__ Magnitudes load_tile(const Team& team, const MmaTilin
     const int end = min((item + 1) * share, request.lines);
 #pragma unroll 1
     for (int first = item * share; first < end; first += Batch) {
-      float values[Batch][MmaTiling::entry_channels] = {};
-#pragma unroll
-      for (int line = 0; line < Batch; ++line) {
-        if (line > 0 && first + line >= end) break;
-        const LineSource source = request.sources[first + line];
-        const int channels = offset < 0 ? 0 : source.channels;
-        const float* value = source.first;
-#pragma unroll
-        for (int channel = 0; channel < channels_in(Format); ++channel) {
-          M::advance(value, channel == 0 ? offset : input.tensor.c);
-          if (channel < channels) values[line][channel] = load_once(value);
-        }
+      LineValues values[Batch] = {};
+      const TensorRef& tensor = input.tensor;
+      if (tensor.storage == Storage::native) {
+        load_lines<Format, float>(tensor, request.sources + first, end - first, offset, values);
+      } else {
+        load_lines<Format, Float16>(tensor, request.sources + first, end - first, offset, values);
+        tensor.storage == Storage::float16 ? widen_lines<Format, Float16>(values)
+                                           : widen_lines<Format, BFloat16>(values);
       }
 #pragma unroll
       for (int line = 0; line < Batch; ++line) {
@@ -102,10 +144,13 @@ __device__ __forceinline__ TileScale stage_tile(const Team& team, const MmaTilin
     const int plane = input.source_plane(request.origin.d + line.quotient);
     const int channel =
         (stage * tiling.quads.divisor() + line.remainder) * MmaTiling::entry_channels;
-    sources[thread] = {
-        input.tensor.at<const float>(place.sample, place.group * tiling.in_channels + channel,
-                                     {max(plane, 0), 0, 0}),
-        plane == in_zero_padding ? 0 : tiling.in_channels - channel};
+    const TensorRef& tensor = input.tensor;
+    const std::int64_t offset = stride_times(place.sample, tensor.n) +
+                                stride_times(place.group * tiling.in_channels + channel, tensor.c) +
+                                stride_times(max(plane, 0), tensor.d);
+    const int element_bytes = tensor.storage == Storage::native ? sizeof(float) : sizeof(Float16);
+    sources[thread] = {static_cast<const char*>(tensor.data) + offset * element_bytes,
+                       plane == in_zero_padding ? 0 : tiling.in_channels - channel};
   }
   M::barrier(team);
   const Magnitudes magnitudes = load_tile<Format, Batch>(team, tiling, input, request, tile);

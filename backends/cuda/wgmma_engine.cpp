@@ -60,6 +60,7 @@ class WgmmaEngine final : public Engine {
 }  // namespace
 
 Offer offer_wgmma(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem) {
+  if (problem.input.storage != Storage::native) return {.refusal = "it reads no two-byte input"};
   if (std::string reason = strip_refusal(problem); !reason.empty()) return {.refusal = reason};
   const std::optional<WgmmaTiling> tiling = choose_wgmma_tiling(problem, gpu);
   if (!tiling) return {.refusal = "no such tile, with its halo, fits team scratch"};

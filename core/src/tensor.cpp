@@ -18,6 +18,15 @@ std::size_t size_of(ElementType type) noexcept {
   return type == ElementType::float32 ? sizeof(float) : sizeof(double);
 }
 
+double error_bound(Math math, ElementType type) noexcept {
+  if (type == ElementType::float64) return 1e-13;
+  if (type == ElementType::float32) return error_bound(math);
+  // Rounding to nearest is off by at most 2^-11 or 2^-8 of the value.
+  const bool is_float16 = type == ElementType::float16;
+  if (math == Math::fp32) return is_float16 ? 5e-4 : 4e-3;
+  return std::max(error_bound(math), error_bound(is_float16 ? Math::fp16 : Math::bf16));
+}
+
 TensorSpec row_major(ElementType type, const Shape& shape) {
   TensorSpec spec{.type = type, .shape = shape, .strides = shape};
   const bool empty = shape.elements() == 0;

@@ -13,7 +13,8 @@ voxfuse_compile_for_host(voxfuse_test_reference)
 target_include_directories(voxfuse_test_reference PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 
 # The only files here that include Kokkos, which is slow to compile and to lint.
-add_library(voxfuse_test_views OBJECT harness/planned.cpp functor_test.cpp views_test.cpp)
+add_library(voxfuse_test_views OBJECT harness/planned.cpp float16_test.cpp functor_test.cpp
+                                      views_test.cpp)
 voxfuse_configure_target(voxfuse_test_views)
 target_link_libraries(voxfuse_test_views PRIVATE voxfuse::voxfuse voxfuse_test_main)
 
@@ -44,12 +45,13 @@ voxfuse_add_test(
           reference_test.cpp
           saved_test.cpp
           steps_test.cpp
+          storage_test.cpp
           tails_test.cpp
           tiles_test.cpp
   LIBRARIES voxfuse_test_reference voxfuse_test_views
   LABELS core
   TAGS reference geometry tiles layouts steps tails numbers nonfinite random plan views errors
-       tools tuned pools lines reductions folds modes ${kernelbench_tag})
+       tools tuned pools lines reductions folds modes storage ${kernelbench_tag})
 voxfuse_compile_for_host(core_tests)
 # For <voxfuse/error.hpp>, which needs no Kokkos.
 target_include_directories(core_tests PRIVATE ${PROJECT_SOURCE_DIR}/core/include)

@@ -2,8 +2,8 @@
 
 namespace voxfuse {
 
-/// The accuracy that float Views are computed to. Double Views are always computed in float64.
-/// A mode is a permission: an engine may be more accurate.
+/// The accuracy that float and two-byte Views are computed to. Double Views are always computed in
+/// float64. A mode is a permission: an engine may be more accurate.
 enum class Math {
   fp32,  ///< as accurate as float32 arithmetic, by any means
   tf32,  ///< operands rounded to 11 bits, with float32's range and sums

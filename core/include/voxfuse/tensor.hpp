@@ -7,6 +7,7 @@
 #include <type_traits>
 #include <voxfuse/detail/view_traits.hpp>
 #include <voxfuse/float16.hpp>
+#include <voxfuse/math.hpp>
 #include <voxfuse/shape.hpp>
 
 namespace voxfuse {
@@ -15,6 +16,8 @@ enum class ElementType { float32, float64, float16, bfloat16 };
 
 [[nodiscard]] std::string_view to_string(ElementType type) noexcept;
 [[nodiscard]] std::size_t size_of(ElementType type) noexcept;
+/// The accuracy contract's bound on the relative RMS error of an output of this type.
+[[nodiscard]] double error_bound(Math math, ElementType type) noexcept;
 
 template <class T>
 [[nodiscard]] constexpr ElementType element_type_of() noexcept {

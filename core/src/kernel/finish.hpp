@@ -6,7 +6,7 @@
 #include "kernel/lines.hpp"
 #include "kernel/pool_slice.hpp"
 #include "kernel/reduce_slice.hpp"
-#include "kernel/storage.hpp"
+#include "kernel/store_channels.hpp"
 
 namespace voxfuse::detail {
 
@@ -34,7 +34,7 @@ KOKKOS_FORCEINLINE_FUNCTION void run_segment(const Team& team, const Program& pr
     T* const in_slice = slice.at(first_row, item);
     typename Column<T>::Values values = {};
     if (segment.source) {
-      column.template visit<M, const T>(*segment.source, [&](int row, T x) { values[row][0] = x; });
+      column.template load<M>(*segment.source, values);
     } else {
       update_each(values, [&](T, int row) { return in_slice[row * slice.pitch]; });
     }
@@ -46,9 +46,7 @@ KOKKOS_FORCEINLINE_FUNCTION void run_segment(const Team& team, const Program& pr
       VOXFUSE_UNROLL
       for (int row = 0; row < rows; ++row) in_slice[row * slice.pitch] = values[row][0];
     }
-    if (segment.stores) {
-      column.template visit<M, T>(program.store, [&](int row, T& x) { x = values[row][0]; });
-    }
+    if (segment.stores) column.template store<M>(program.store, values);
   });
 }
 
@@ -59,6 +57,7 @@ KOKKOS_FORCEINLINE_FUNCTION void finish(const Team& team, const Program& program
                                         const Slice<T>& slice, const TensorRef* source = nullptr) {
   const bool pools = program.pooling.target.data != nullptr;
   const bool reduces = pools || program.across != Across::nothing;
+  const bool by_channels = stores_by_channels(program.store, slice);
   M::barrier(team);
   if (source || program.steps > program.register_steps || program.store.data) {
     VOXFUSE_KEEP_LOOP
@@ -67,21 +66,23 @@ KOKKOS_FORCEINLINE_FUNCTION void finish(const Team& team, const Program& program
       while (step < program.steps && !is_line(program.instructions[step].op)) ++step;
       const bool is_last = step == program.steps;
       const bool changes = source || step > first;
-      const Segment segment{first, step, source, is_last && program.store.data,
-                            changes && (!is_last || reduces)};
+      const bool is_read_again = !is_last || reduces || by_channels;
+      const Segment segment{first, step, source, is_last && program.store.data && !by_channels,
+                            changes && is_read_again};
       if (changes || segment.stores) {
         run_segment<M>(team, program, slice, segment);
-        if (!is_last || reduces) M::barrier(team);
+        if (is_read_again) M::barrier(team);
       }
       if (is_last) break;
       run_on_lines<M>(team, program.instructions[step++], slice);
       M::barrier(team);
     }
   }
+  if (by_channels) store_channels<M>(team, program.store, slice);
   if (pools) pool_slice<M>(team, program.pooling, slice);
   if (program.across == Across::channels) reduce_channels<M>(team, program, slice);
   if (program.across == Across::voxels) {
-    if (pools) M::barrier(team);
+    if (pools || by_channels) M::barrier(team);
     reduce_voxels<M>(team, program, slice);
   }
 }

@@ -4,6 +4,7 @@
 #include "kernel/functions.hpp"
 #include "kernel/program.hpp"
 #include "kernel/slice.hpp"
+#include "kernel/storage.hpp"
 
 namespace voxfuse::detail {
 
@@ -78,6 +79,40 @@ struct Column {
     visit_channels<M, rows>(tensor.at<Element>(sample, first_channel, voxel), tensor.c, channels,
                             body);
   }
+
+  /// Rows past the last channel become zero.
+  template <class M>
+  KOKKOS_FORCEINLINE_FUNCTION void load(const TensorRef& tensor, Values& values) const {
+    with_storage<T>(tensor.storage, [&](auto tag) {
+      using Element = Stored<decltype(tag)>;
+      using Wide = Packet<Element>;
+      const auto* const first = tensor.at<const Element>(sample, first_channel, voxel);
+      T loaded[rows];
+      if (tensor.c == 1 && channels >= rows && Wide::fits(first)) {
+        VOXFUSE_UNROLL
+        for (int row = 0; row < rows; row += Wide::count) {
+          Wide::load(first + row).template unpack<M>(loaded + row);
+        }
+      } else {
+        // Converted afterwards, so that no load waits for the one before it.
+        Element stored[rows] = {};
+        visit_channels<M, rows>(first, tensor.c, channels,
+                                [&](int row, Element x) { stored[row] = x; });
+        VOXFUSE_UNROLL
+        for (int row = 0; row < rows; ++row) loaded[row] = widen<M>(stored[row]);
+      }
+      update_each(values, [&](T, int row) { return loaded[row]; });
+    });
+  }
+
+  template <class M>
+  KOKKOS_FORCEINLINE_FUNCTION void store(const TensorRef& tensor, const Values& values) const {
+    with_storage<T>(tensor.storage, [&](auto tag) {
+      using Element = Stored<decltype(tag)>;
+      visit<M, Element>(tensor,
+                        [&](int row, Element& x) { x = narrow<M, Element>(values[row][0]); });
+    });
+  }
 };
 
 template <class M, class T>
@@ -91,9 +126,7 @@ KOKKOS_FORCEINLINE_FUNCTION void run_arithmetic(const Instruction& instruction,
   for (int row = 0; row < Column<T>::rows; ++row) {
     by[row][0] = instruction.reads_kept ? kept[row][0] : number;
   }
-  if (instruction.operand.data) {
-    column.template visit<M, const T>(instruction.operand, [&](int row, T x) { by[row][0] = x; });
-  }
+  if (instruction.operand.data) column.template load<M>(instruction.operand, by);
   if (instruction.op == Op::multiply) {
     update_each(values, [&](T x, int row) { return x * by[row][0]; });
   } else if (instruction.op == Op::divide) {

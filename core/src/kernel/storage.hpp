@@ -60,11 +60,15 @@ KOKKOS_FORCEINLINE_FUNCTION std::uint32_t narrow_pair(float first, float second)
 /// `Count` neighbours as they are stored. They move with one instruction if they take at most 16
 /// bytes, and must be aligned to their size.
 template <class Element, int Count = 16 / sizeof(Element)>
-struct alignas(Count * sizeof(Element)) Packet {
+struct alignas(Count * sizeof(Element)) [[gnu::may_alias]] Packet {
   static constexpr int count = Count;
   static constexpr bool in_pairs = sizeof(Element) == 2;
 
   std::conditional_t<in_pairs, std::uint32_t, Element> words[in_pairs ? Count / 2 : Count];
+
+  KOKKOS_FORCEINLINE_FUNCTION static bool fits(const Element* address) {
+    return reinterpret_cast<std::uintptr_t>(address) % alignof(Packet) == 0;
+  }
 
   KOKKOS_FORCEINLINE_FUNCTION static Packet load(const Element* aligned) {
     return *reinterpret_cast<const Packet*>(aligned);

@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "kernel/storage.hpp"
 #include "kernel/summary.hpp"
 #include "kernel/team.hpp"
 
@@ -59,7 +60,7 @@ struct WindowArguments {
 };
 
 /// One lane's share of a window, as a source. `Element` is T or Partial<T>.
-template <class Element>
+template <class M, class Element>
 struct WindowShare {
   const TensorRef& tensor;
   const Divider (&lanes)[5];
@@ -67,12 +68,33 @@ struct WindowShare {
   int end[5];
 
   template <class T>
-  KOKKOS_FORCEINLINE_FUNCTION static double widen(T x) {
+  KOKKOS_FORCEINLINE_FUNCTION static double in_double(T x) {
     return x;
   }
   template <class T>
-  KOKKOS_FORCEINLINE_FUNCTION static Partial<double> widen(Partial<T> x) {
+  KOKKOS_FORCEINLINE_FUNCTION static Partial<double> in_double(Partial<T> x) {
     return {x.count, x.value, x.drift, x.deviation};
+  }
+
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION std::int64_t offset(int n, int c, Index3 voxel) const {
+    return stride_times(n, tensor.n) + stride_times(c, tensor.c) + tensor.offset(voxel);
+  }
+
+  /// Elements `step` apart.
+  template <int Count>
+  KOKKOS_FORCEINLINE_FUNCTION void load(std::int64_t first, std::int64_t step,
+                                        Element (&loaded)[Count]) const {
+    with_storage<Element>(tensor.storage, [&](auto tag) {
+      const auto* const stored = static_cast<const Stored<decltype(tag)>*>(tensor.data) + first;
+      VOXFUSE_UNROLL
+      for (int i = 0; i < Count; ++i) loaded[i] = widen<M>(stored[i * step]);
+    });
+  }
+
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Element at(std::int64_t position) const {
+    Element loaded[1];
+    load(position, 0, loaded);
+    return loaded[0];
   }
 
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION double first() const {
@@ -80,7 +102,7 @@ struct WindowShare {
     for (int i = 0; i < 5; ++i) {
       if (begin[i] >= end[i]) return 0;
     }
-    return value_of(*tensor.at<const Element>(begin[0], begin[1], {begin[2], begin[3], begin[4]}));
+    return value_of(at(offset(begin[0], begin[1], {begin[2], begin[3], begin[4]})));
   }
 
   template <class Body>
@@ -91,28 +113,25 @@ struct WindowShare {
     };
     along(0, [&](int n) {
       along(1, [&](int c) {
-        along(2, [&](int d) {
-          along(3, [&](int h) { for_row(tensor.at<const Element>(n, c, {d, h, 0}), body); });
-        });
+        along(2, [&](int d) { along(3, [&](int h) { for_row(offset(n, c, {d, h, 0}), body); }); });
       });
     });
   }
 
   template <class Body>
-  KOKKOS_FORCEINLINE_FUNCTION void for_row(const Element* row, const Body& body) const {
+  KOKKOS_FORCEINLINE_FUNCTION void for_row(std::int64_t row, const Body& body) const {
     const int step = lanes[4].divisor();
     int w = begin[4];
     // Four loads in flight, for the long rows of partials.
     VOXFUSE_KEEP_LOOP
     for (; w + 3 * step < end[4]; w += 4 * step) {
       Element loaded[4];
+      load(row + stride_times(w, tensor.w), stride_times(step, tensor.w), loaded);
       VOXFUSE_UNROLL
-      for (int i = 0; i < 4; ++i) loaded[i] = row[stride_times(w + i * step, tensor.w)];
-      VOXFUSE_UNROLL
-      for (const Element& element : loaded) body(widen(element));
+      for (const Element& element : loaded) body(in_double(element));
     }
     VOXFUSE_KEEP_LOOP
-    for (; w < end[4]; w += step) body(widen(row[stride_times(w, tensor.w)]));
+    for (; w < end[4]; w += step) body(in_double(at(row + stride_times(w, tensor.w))));
   }
 };
 
@@ -169,7 +188,7 @@ struct WindowKernel : WindowArguments {
                                                                    int lane) const {
     int index[5];
     locate(output, index);
-    WindowShare<Element> share{source, tiling.lanes_along, {}, {}};
+    WindowShare<M, Element> share{source, tiling.lanes_along, {}, {}};
     VOXFUSE_UNROLL
     for (int i = 4; i >= 0; --i) {
       const WindowAxis& axis = tiling.axes[i];
@@ -205,7 +224,10 @@ struct WindowKernel : WindowArguments {
       };
       const Index3 voxel{at(2), at(3), at(4)};
       if (statistic.outcome == Outcome::value) {
-        *target.at<T>(at(0), at(1), voxel) = static_cast<T>(result);
+        with_storage<T>(target.storage, [&](auto tag) {
+          using Element = Stored<decltype(tag)>;
+          *target.at<Element>(at(0), at(1), voxel) = narrow<M, Element>(static_cast<T>(result));
+        });
       } else {
         *target.at<Affine<T>>(at(0), at(1), voxel) = {static_cast<T>(-centre),
                                                       static_cast<T>(result), T(-0.0), 0};

@@ -37,15 +37,21 @@ void check_same_steps(const char* argument, const Tail& tail,
 }
 
 template <class T>
-std::vector<double> in_row_major_order(const std::vector<std::byte>& bytes,
-                                       const TensorSpec& spec) {
-  std::vector<double> values(static_cast<std::size_t>(spec.shape.elements()));
-  std::array<std::int64_t, Shape::max_rank> index{};
-  std::int64_t offset = 0;
-  for (double& value : values) {
+std::vector<double> in_row_major_order(const std::byte* bytes, const TensorSpec& spec) {
+  const auto count = static_cast<std::size_t>(spec.shape.elements());
+  const auto at = [&](std::int64_t offset) {
     T element;
-    std::memcpy(&element, bytes.data() + static_cast<std::size_t>(offset) * sizeof(T), sizeof(T));
-    value = element;
+    std::memcpy(&element, bytes + static_cast<std::size_t>(offset) * sizeof(T), sizeof(T));
+    return static_cast<std::conditional_t<sizeof(T) == 2, float, T>>(element);
+  };
+  std::vector<double> values;
+  values.reserve(count);
+  if (same_strides(spec, row_major(spec.type, spec.shape))) {
+    for (std::int64_t offset = 0; values.size() < count; ++offset) values.push_back(at(offset));
+  }
+  std::array<std::int64_t, Shape::max_rank> index{};
+  for (std::int64_t offset = 0; values.size() < count;) {
+    values.push_back(at(offset));
     for (std::size_t axis = spec.shape.size(); axis-- > 0;) {
       offset += spec.strides[axis];
       if (++index[axis] < spec.shape[axis]) break;
@@ -136,8 +142,10 @@ std::vector<double> Constants::values_of(const Tensor& tensor) const {
   const TensorSpec& spec = tensor.spec();
   std::vector<std::byte> bytes(static_cast<std::size_t>(span_of(spec)) * size_of(spec.type));
   if (!bytes.empty()) device_.download(bytes, borrow(tensor));
-  return spec.type == ElementType::float32 ? in_row_major_order<float>(bytes, spec)
-                                           : in_row_major_order<double>(bytes, spec);
+  if (spec.type == ElementType::float16) return in_row_major_order<Float16>(bytes.data(), spec);
+  if (spec.type == ElementType::bfloat16) return in_row_major_order<BFloat16>(bytes.data(), spec);
+  return spec.type == ElementType::float32 ? in_row_major_order<float>(bytes.data(), spec)
+                                           : in_row_major_order<double>(bytes.data(), spec);
 }
 
 std::vector<double> Constants::values_of(const Step& step, ConstantSource::Role role) const {

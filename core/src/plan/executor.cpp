@@ -82,7 +82,7 @@ TensorRef Executor::resolve(const Use& use, const Arguments& arguments) const {
       }
       break;
   }
-  TensorRef tensor = strided(use, strides);
+  TensorRef tensor = strided(use, buffer.spec.type, strides);
   tensor.data = const_cast<void*>(data);
   return tensor;
 }
@@ -114,7 +114,7 @@ Program Executor::program_of(std::size_t index, const Arguments& arguments) cons
 
 void Executor::launch(std::size_t index, const Arguments& arguments) const {
   const Pass& pass = schedule_.passes[index];
-  const ElementType type = schedule_.input.type;
+  const ElementType type = schedule_.arithmetic();
   const TensorRef source = resolve(pass.source, arguments);
   if (const auto* map = std::get_if<MapTiling>(&pass.work)) {
     device_->launch(type, MapArguments{*map, source, program_of(index, arguments)});

@@ -214,7 +214,7 @@ std::size_t table_bytes(const Schedule& schedule) {
       if (is_foldable(schedule, step)) entries += pass.channels;
     }
   }
-  return entries == 0 ? 0 : (entries + affine_padding) * 4 * size_of(schedule.input.type);
+  return entries == 0 ? 0 : (entries + affine_padding) * 4 * size_of(schedule.arithmetic());
 }
 
 Folded fold_constants(const Schedule& schedule, const ChannelValues& values, std::byte* tables) {
@@ -224,7 +224,7 @@ Folded fold_constants(const Schedule& schedule, const ChannelValues& values, std
       folded.steps.push_back({absorbed_scale(pass, values, folded, tables)});
       continue;
     }
-    PassFolder folder(folded, tables, schedule.input.type, pass);
+    PassFolder folder(folded, tables, schedule.arithmetic(), pass);
     for (const PlannedStep& step : pass.steps) {
       if (is_foldable(schedule, step)) {
         folder.take(step, term_of(step, values, pass.channels));

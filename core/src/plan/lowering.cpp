@@ -124,7 +124,7 @@ void Lowering::save(const std::string& name, Value& value, std::span<const Step>
 }
 
 Value Lowering::constant(ConstantSource source, const Shape& shape, const std::vector<int>& axes) {
-  const ElementType type = schedule_.input.type;
+  const ElementType type = schedule_.arithmetic();
   return builder_.adopt({.home = Buffer::Home::constant,
                          .spec = row_major(type, shape),
                          .element_bytes = size_of(type),

@@ -50,7 +50,7 @@ Value PassBuilder::adopt(Buffer buffer, const std::vector<int>& axes) {
 
 Value PassBuilder::temporary(const Value& like, const PerAxis<int>& extents,
                              int values_per_element) {
-  const ElementType type = schedule_.input.type;
+  const ElementType type = schedule_.arithmetic();
   check_shape("tail", type, to_shape(extents));
   Value value = adopt({.home = Buffer::Home::workspace,
                        .spec = row_major(type, to_shape(extents)),
@@ -60,11 +60,26 @@ Value PassBuilder::temporary(const Value& like, const PerAxis<int>& extents,
   return value;
 }
 
+/// For a pass's store, which unlike its pools and reductions can write any type.
+Value PassBuilder::stored_temporary(const Value& like, ElementType type) {
+  Value value = temporary(like, like.extents);
+  Buffer& buffer = schedule_.buffers.back();
+  buffer.spec.type = type;
+  buffer.element_bytes = size_of(type);
+  return value;
+}
+
+ElementType PassBuilder::checkpoint_type() const {
+  return policy_.rounds_before_norm ? schedule_.input.type : schedule_.arithmetic();
+}
+
 /// Decides whether the value comes from its checkpoint or from the convolution again.
 void PassBuilder::settle(Value& value) {
   if (!value.checkpoint) return;
   Pass& pass = schedule_.passes[value.checkpoint->pass];
-  if (!pass.store && prefers_storing(value)) pass.store = temporary(value, value.extents).source;
+  if (!pass.store && prefers_storing(value)) {
+    pass.store = stored_temporary(value, checkpoint_type()).source;
+  }
   if (pass.store) {
     value = with_steps_after_checkpoint(
         {.source = pass.store, .extents = value.extents, .axes = value.axes}, value);
@@ -74,16 +89,16 @@ void PassBuilder::settle(Value& value) {
 
 bool PassBuilder::prefers_storing(const Value& value) {
   const double bytes = static_cast<double>(value.shape().elements()) *
-                       static_cast<double>(size_of(schedule_.input.type));
-  const double storing = 2 * bytes / bytes_per_second_;
+                       static_cast<double>(size_of(checkpoint_type()));
+  const double storing = 2 * bytes / policy_.bytes_per_second;
   const double recomputing = schedule_.chosen.engine->seconds();
-  const bool stores = intermediate_ == Intermediate::cheapest
+  const bool stores = policy_.intermediate == Intermediate::cheapest
                           ? storing <= recomputing
-                          : intermediate_ == Intermediate::store;
+                          : policy_.intermediate == Intermediate::store;
   schedule_.decisions.push_back(
       text("the convolution is ", stores ? "stored" : "recomputed", " after pass ",
            value.checkpoint ? value.checkpoint->pass + 1 : 0,
-           intermediate_ == Intermediate::cheapest ? "" : ", as the options require",
+           policy_.intermediate == Intermediate::cheapest ? "" : ", as the options require",
            " (estimates: store and reread ", storing * 1e3, " ms, recompute ", recomputing * 1e3,
            " ms)"));
   return stores;
@@ -101,7 +116,7 @@ bool PassBuilder::engine_meets(const Demands& demands) {
 bool PassBuilder::arrange(Value& value, const Demands& demands) {
   settle(value);
   const auto map_meets = [&](const Demands& all) {
-    return tile_map(value.extents, schedule_.input.type, all).has_value();
+    return tile_map(value.extents, schedule_.arithmetic(), all).has_value();
   };
   if (value.convolved ? engine_meets(demands) : map_meets(demands.with(demands_of(value)))) {
     return true;
@@ -119,7 +134,7 @@ Pass PassBuilder::pass_over(Value& value, const Demands& demands) {
             .steps = value.pending};
   if (!value.convolved) {
     // NOLINTNEXTLINE(bugprone-unchecked-optional-access): `arrange` has checked these demands
-    pass.work = *tile_map(value.extents, schedule_.input.type, demands.with(demands_of(value)));
+    pass.work = *tile_map(value.extents, schedule_.arithmetic(), demands.with(demands_of(value)));
   }
   return pass;
 }
@@ -171,26 +186,43 @@ void PassBuilder::store(Value& value) {
   settle(value);
   if (value.in_memory()) return;
   Pass pass = pass_over(value);
-  value = temporary(value, value.extents);
+  value = stored_temporary(value, schedule_.arithmetic());
   pass.store = value.source;
   schedule_.passes.push_back(std::move(pass));
+}
+
+/// A temporary of the output's shape can live in the output, as the last pass writes each element
+/// after reading it.
+bool PassBuilder::can_be_output(const Value& value) const {
+  const int index = value.source.buffer;
+  const Buffer& source = schedule_.buffers[index];
+  if (value.convolved || source.home != Buffer::Home::workspace ||
+      source.spec.shape != to_shape(value.extents)) {
+    return false;
+  }
+  if (source.spec.type == schedule_.input.type) {
+    return std::all_of(value.pending.begin(), value.pending.end(), [&](const PlannedStep& step) {
+      return step.operand.buffer != index || step.operand == value.source;
+    });
+  }
+  // In a narrower type, it must be final when it is written, and by code that can round it.
+  return value.in_memory() &&
+         std::none_of(schedule_.passes.begin(), schedule_.passes.end(), [&](const Pass& pass) {
+           return pass.reads().contains(index) || pass.pooled.buffer == index ||
+                  (pass.reduced.buffer == index && pass.across != Across::nothing);
+         });
 }
 
 void PassBuilder::write_output(Value value) {
   settle(value);
   schedule_.output_shape = value.shape();
   schedule_.output_axes = value.axes;
-  // A temporary of the output's shape can live in the output, as the last pass writes each element
-  // after reading it.
-  const Buffer& source = schedule_.buffers[value.source.buffer];
-  const bool in_place =
-      !value.convolved && source.home == Buffer::Home::workspace &&
-      source.spec.shape == to_shape(value.extents) &&
-      std::all_of(value.pending.begin(), value.pending.end(), [&](const PlannedStep& step) {
-        return step.operand.buffer != value.source.buffer || step.operand == value.source;
-      });
+  const bool in_place = can_be_output(value);
   const Use output = in_place ? value.source : temporary(value, value.extents).source;
-  schedule_.buffers[output.buffer].home = Buffer::Home::output;
+  Buffer& buffer = schedule_.buffers[output.buffer];
+  buffer.home = Buffer::Home::output;
+  buffer.spec.type = schedule_.input.type;
+  buffer.element_bytes = size_of(schedule_.input.type);
   if (in_place && value.in_memory()) return;
   Pass pass = pass_over(value);
   pass.store = output;

@@ -56,10 +56,17 @@ inline double mean_scale(const Value& value, const std::vector<int>& axes) {
   return 1 / count;
 }
 
+/// How a draft treats the values that go to memory.
+struct MemoryPolicy {
+  Intermediate intermediate;
+  double bytes_per_second;
+  bool rounds_before_norm;  ///< a stored convolution may have the output's type
+};
+
 class PassBuilder {
  public:
-  PassBuilder(Schedule& schedule, Intermediate intermediate, double bytes_per_second)
-      : schedule_(schedule), intermediate_(intermediate), bytes_per_second_(bytes_per_second) {}
+  PassBuilder(Schedule& schedule, const MemoryPolicy& policy)
+      : schedule_(schedule), policy_(policy) {}
 
   // pass_builder.cpp
 
@@ -88,6 +95,9 @@ class PassBuilder {
  private:
   // pass_builder.cpp
   Value temporary(const Value& like, const PerAxis<int>& extents, int values_per_element = 1);
+  Value stored_temporary(const Value& like, ElementType type);
+  [[nodiscard]] ElementType checkpoint_type() const;
+  [[nodiscard]] bool can_be_output(const Value& value) const;
   void settle(Value& value);
   bool prefers_storing(const Value& value);
   bool engine_meets(const Demands& demands);
@@ -112,8 +122,7 @@ class PassBuilder {
   std::optional<Value> shrink(Value& value, Reducer reducer, const Span& span, double scale);
 
   Schedule& schedule_;
-  Intermediate intermediate_;
-  double bytes_per_second_;
+  MemoryPolicy policy_;
   int kept_values_ = 0;
 };
 

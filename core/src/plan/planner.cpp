@@ -97,7 +97,10 @@ class Search {
  private:
   /// Returns the reason if the engine declines.
   std::string draft(Schedule& schedule, const EngineEntry& entry, Intermediate intermediate) const {
-    PassBuilder builder(schedule, intermediate, device_.bytes_per_second());
+    PassBuilder builder(schedule,
+                        {.intermediate = intermediate,
+                         .bytes_per_second = device_.bytes_per_second(),
+                         .rounds_before_norm = math_ == Math::fp16 || math_ == Math::bf16});
     Lowering lowering(schedule, builder, recipe_.head, recipe_.tail);
     Value value = input_value(builder, input_);
     lowering.run(ConstantSource::List::head, recipe_.head, value);
@@ -108,13 +111,13 @@ class Search {
       }
       const Geometry geometry = make_geometry(*recipe_.convolution, value.shape());
       builder.store(value);
-      Offer offer = entry.offer(
-          {.geometry = geometry,
-           .type = input_.type,
-           .demands = schedule.chosen.demands,
-           .may_round = math_ != Math::fp32,
-           .may_split = intermediate == Intermediate::cheapest,
-           .input = strided(value.source, schedule.buffers[value.source.buffer].spec.strides)});
+      const TensorSpec& source = schedule.buffers[value.source.buffer].spec;
+      Offer offer = entry.offer({.geometry = geometry,
+                                 .type = schedule.arithmetic(),
+                                 .demands = schedule.chosen.demands,
+                                 .may_round = math_ != Math::fp32,
+                                 .may_split = intermediate == Intermediate::cheapest,
+                                 .input = strided(value.source, source.type, source.strides)});
       if (!offer.engine) return offer.refusal;
       schedule.geometry = geometry;
       schedule.chosen.engine = std::move(offer.engine);

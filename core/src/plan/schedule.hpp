@@ -60,12 +60,17 @@ struct Use {
   }
 };
 
-/// A buffer with these strides as a pass sees it, without its address.
-inline TensorRef strided(const Use& use, const Shape& strides) {
+inline Storage storage_of(ElementType type) {
+  if (type == ElementType::float16) return Storage::float16;
+  return type == ElementType::bfloat16 ? Storage::bfloat16 : Storage::native;
+}
+
+/// A buffer of this type and these strides as a pass sees it, without its address.
+inline TensorRef strided(const Use& use, ElementType type, const Shape& strides) {
   const auto stride = [&](int axis) {
     return use.axes[axis] == Use::broadcast ? 0 : strides[use.axes[axis]];
   };
-  return {nullptr, stride(0), stride(1), stride(2), stride(3), stride(4)};
+  return {nullptr, stride(0), stride(1), stride(2), stride(3), stride(4), storage_of(type)};
 }
 
 struct PlannedStep {
@@ -126,6 +131,11 @@ struct Schedule {
   std::optional<Demands> wish{};         ///< the first that the engine did not meet
   std::size_t constant_bytes = 0;
   std::size_t workspace_bytes = 0;
+
+  /// The type that kernels compute in.
+  [[nodiscard]] ElementType arithmetic() const {
+    return input.type == ElementType::float64 ? input.type : ElementType::float32;
+  }
 
   [[nodiscard]] std::size_t bytes_of(const std::set<int>& indices) const {
     std::size_t total = 0;

@@ -54,7 +54,8 @@ struct Kernel {
                    .channel_block = group * tiling.blocks_per_group.divisor() + block,
                    .voxel_block = 0,
                    .run = {}};
-    const T* source = input.tensor.at<const T>(sample, group * tiling.in_channels);
+    const std::int64_t source = stride_times(sample, input.tensor.n) +
+                                stride_times(group * tiling.in_channels, input.tensor.c);
     const auto phases = static_cast<int>(boxes.phases.volume());
     for (const int end = boxes.stack_end(box); box.d < end; ++box.d) {
       VOXFUSE_KEEP_LOOP
@@ -69,7 +70,7 @@ struct Kernel {
 
   template <class Team>
   KOKKOS_FORCEINLINE_FUNCTION void convolve(const Team& team, const Slice<T>& slice,
-                                            const T* source, Index3 first_cell,
+                                            std::int64_t source, Index3 first_cell,
                                             TapRange taps) const {
     const T* next_weights =
         weights + (std::int64_t{slice.channel_block} * tiling.taps + taps.first) *
@@ -100,8 +101,8 @@ struct Kernel {
     }
   }
 
-  KOKKOS_FORCEINLINE_FUNCTION void gather(const T* source, Index3 first_cell, const Stage& stage,
-                                          int column) const {
+  KOKKOS_FORCEINLINE_FUNCTION void gather(std::int64_t source, Index3 first_cell,
+                                          const Stage& stage, int column) const {
     // A column that is no voxel takes the place of one, so that no coordinate overflows.
     const Index3 in_box = tiling.boxes.grid.cell(column);
     const Index3 cells = tiling.boxes.cells;
@@ -120,8 +121,12 @@ struct Kernel {
       if (offset < 0) {
         for (int i = 0; i < count; ++i) rows[i * tiling.columns] = 0;
       } else {
-        const T* values = source + (offset + channel * input.tensor.c);
-        for (int i = 0; i < count; ++i) rows[i * tiling.columns] = values[i * input.tensor.c];
+        const TensorRef& tensor = input.tensor;
+        with_storage<T>(tensor.storage, [&](auto tag) {
+          const auto* values = static_cast<const Stored<decltype(tag)>*>(tensor.data) +
+                               (source + offset + channel * tensor.c);
+          for (int i = 0; i < count; ++i) rows[i * tiling.columns] = widen<M>(values[i * tensor.c]);
+        });
       }
       pair += count;
     }

@@ -61,6 +61,7 @@ class StencilEngine final : public Engine {
 
 template <class ExecutionSpace>
 Offer offer_stencil(const ExecutionSpace& exec, const Problem& problem) {
+  if (problem.input.storage != Storage::native) return {.refusal = "it reads no two-byte input"};
   if (std::string reason = stencil::refusal_of(problem); !reason.empty())
     return {.refusal = reason};
   const auto tiling = stencil::choose_tiling(problem, scratch_limit(exec));

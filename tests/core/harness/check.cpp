@@ -101,8 +101,7 @@ void for_each_plan(const Problem& problem, const Tensors& tensors, const Setup& 
   const std::vector<Target> targets = targets_for(problem);
   REQUIRE_FALSE(targets.empty());
   for (const Target& target : targets) {
-    INFO((problem.precision == Precision::float32 ? "float, " : "double, ")
-         << to_text(target) << ", " << to_text(setup));
+    INFO(to_text(problem.precision) << ", " << to_text(target) << ", " << to_text(setup));
     const auto plan = plan_unless_declined(problem, tensors, target, setup);
     if (!plan) continue;
     INFO(plan->describe());
@@ -118,7 +117,10 @@ void check(const Problem& problem, const Tensors& tensors, const Setups& setups,
   const std::vector<double> strict_bounds = bounds_for(problem, tensors, expected, judging);
   for (const Setup& setup : setups) {
     std::vector<double> bounds = strict_bounds;
-    if (setup.math != Math::fp32) bounds.assign(bounds.size(), error_bound(setup.math));
+    if (setup.math != Math::fp32) {
+      const bool in_bfloat16 = problem.precision == Precision::bfloat16;
+      bounds.assign(bounds.size(), error_bound(in_bfloat16 ? Math::bf16 : setup.math));
+    }
     for_each_plan(problem, tensors, setup, [&](Planned& plan, const Target& /*target*/) {
       judge(plan.execute(tensors), expected, judging.parts, bounds);
     });

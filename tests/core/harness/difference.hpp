@@ -9,6 +9,8 @@
 namespace voxfuse::test {
 
 [[nodiscard]] constexpr double contract_bound(Precision precision) {
+  if (precision == Precision::float16) return 5e-4;
+  if (precision == Precision::bfloat16) return 4e-3;
   return precision == Precision::float32 ? 2e-6 : 1e-13;
 }
 

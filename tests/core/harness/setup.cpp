@@ -59,10 +59,7 @@ std::string to_text(const Setup& setup) {
        << reuses.at(static_cast<std::size_t>(setup.intermediate));
   if (setup.math != Math::fp32) text << ", math with bound " << error_bound(setup.math);
   if (setup.constants_on_host) text << ", constants on the host";
-  if (setup.constant_precision) {
-    text << ", constants in "
-         << (setup.constant_precision == Precision::float32 ? "float" : "double");
-  }
+  if (setup.constant_precision) text << ", constants in " << to_text(*setup.constant_precision);
   if (setup.output_planned) text << ", output planned";
   if (setup.workspace_limit != Setup{}.workspace_limit) text << ", limit " << setup.workspace_limit;
   if (setup.lent_bytes) text << ", lent " << *setup.lent_bytes;

@@ -3,6 +3,7 @@
 
 #include <Kokkos_Core.hpp>
 #include <cstring>
+#include <type_traits>
 #include <vector>
 #include <voxfuse/tensor.hpp>
 
@@ -10,22 +11,27 @@
 
 namespace voxfuse::test {
 
+/// Calls `body` with a number of the library's type for that precision.
+template <class Body>
+auto with_element(Precision precision, const Body& body) {
+  if (precision == Precision::float16) return body(Float16{});
+  if (precision == Precision::bfloat16) return body(BFloat16{});
+  return precision == Precision::float32 ? body(float{}) : body(double{});
+}
+
 /// Everything in its buffer that is not an element holds NaN.
 class Staged {
  public:
   Staged(const Array& array, Layout layout, Precision precision, bool on_host)
       : shape_(array.shape), placement_(place(shape_, layout)), precision_(precision) {
-    if (precision == Precision::float32) {
-      stage<float>(array, on_host);
-    } else {
-      stage<double>(array, on_host);
-    }
+    with_element(precision, [&](auto element) { this->stage<decltype(element)>(array, on_host); });
   }
 
   [[nodiscard]] const Tensor& tensor() const { return tensor_; }
 
   [[nodiscard]] Array read() const {
-    return precision_ == Precision::float32 ? read_as<float>() : read_as<double>();
+    return with_element(precision_,
+                        [&](auto element) { return this->read_as<decltype(element)>(); });
   }
 
   /// How many numbers in the buffer are not as they were staged, with or without the elements.
@@ -48,7 +54,7 @@ class Staged {
 
   void overwrite_with_nan() const { upload(Bytes(initial_.size(), nan_byte)); }
 
-  /// Floats and doubles made of this byte are NaN.
+  /// Numbers of any type made of this byte are NaN.
   static constexpr unsigned char nan_byte = 0xFF;
 
  private:
@@ -56,6 +62,8 @@ class Staged {
   using DeviceMemory = Kokkos::DefaultExecutionSpace::memory_space;
   template <class Data, class Memory>
   using Strided = Kokkos::View<Data, Kokkos::LayoutStride, Memory, Kokkos::MemoryUnmanaged>;
+  template <class T>
+  using Wide = std::conditional_t<sizeof(T) == 2, float, T>;
   template <class Byte>
   using HostSpan = Kokkos::View<Byte*, Kokkos::HostSpace, Kokkos::MemoryUnmanaged>;
 
@@ -63,7 +71,7 @@ class Staged {
   void stage(const Array& array, bool on_host) {
     initial_.assign(placement_.buffer_size * sizeof(T), nan_byte);
     for_each_index(shape_, [&](const Extents& index, std::size_t position) {
-      const auto element = static_cast<T>(array.values[position]);
+      const auto element = static_cast<T>(static_cast<Wide<T>>(array.values[position]));
       std::memcpy(&initial_[placement_.address(index) * sizeof(T)], &element, sizeof(T));
     });
     if (on_host) {
@@ -104,7 +112,7 @@ class Staged {
     for_each_index(shape_, [&](const Extents& index, std::size_t position) {
       T element{};
       std::memcpy(&element, &bytes[placement_.address(index) * sizeof(T)], sizeof(T));
-      array.values[position] = element;
+      array.values[position] = static_cast<Wide<T>>(element);
     });
     return array;
   }

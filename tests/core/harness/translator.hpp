@@ -18,8 +18,9 @@ inline Shape to_shape(const Extents& extents) {
 }
 
 inline TensorSpec to_spec(const Extents& shape, Layout layout, Precision precision) {
-  return {precision == Precision::float32 ? ElementType::float32 : ElementType::float64,
-          to_shape(shape), to_shape(place(shape, layout).strides)};
+  return {
+      with_element(precision, [](auto element) { return element_type_of<decltype(element)>(); }),
+      to_shape(shape), to_shape(place(shape, layout).strides)};
 }
 
 /// Stages the constants that it meets, and overwrites them with NaN when asked to.

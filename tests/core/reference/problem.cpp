@@ -45,6 +45,22 @@ bool is_norm(const Step& step) {
   return is_one_of(step, {"instance_norm", "group_norm", "layer_norm", "batch_norm"});
 }
 
+std::string to_text(Precision precision) {
+  constexpr std::array names{"float32", "float64", "float16", "bfloat16"};
+  return names.at(static_cast<std::size_t>(precision));
+}
+
+double rounded(double value, Precision precision) {
+  if (precision == Precision::float32) return static_cast<float>(value);
+  if (precision == Precision::float64 || value == 0 || !std::isfinite(value)) return value;
+  const int fraction_bits = precision == Precision::float16 ? 10 : 7;
+  const int top_exponent = precision == Precision::float16 ? 15 : 127;
+  const double unit =
+      std::ldexp(1.0, std::max(std::ilogb(value), 1 - top_exponent) - fraction_bits);
+  const double nearest = std::nearbyint(value / unit) * unit;
+  return std::abs(nearest) < std::ldexp(2.0, top_exponent) ? nearest : value * HUGE_VAL;
+}
+
 std::int64_t in_channels(const Problem& problem) {
   return problem.input.at(problem.input.size() - 4);
 }
@@ -61,7 +77,7 @@ Tensors draw_tensors(const Problem& problem, std::uint64_t seed) {
     Array array = filled(shape, 0);
     for (double& value : array.values) {
       value = low + (high - low) * static_cast<double>(bits() >> 11U) * 0x1p-53;
-      if (problem.precision == Precision::float32) value = static_cast<float>(value);
+      value = rounded(value, problem.precision);
     }
     return array;
   };

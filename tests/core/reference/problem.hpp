@@ -15,7 +15,7 @@
 namespace voxfuse::test {
 
 enum class Operator { conv3d, conv_transpose3d, none };
-enum class Precision { float32, float64 };
+enum class Precision { float32, float64, float16, bfloat16 };
 
 /// Values for d, h and w. One number stands for all three.
 struct PerAxis : std::array<std::int64_t, 3> {
@@ -69,6 +69,10 @@ struct Problem {
   std::map<std::string, Extents> operands{};
   std::set<std::string> inputs{};  ///< the operands that are passed to each `execute`
 };
+
+[[nodiscard]] std::string to_text(Precision precision);
+/// The nearest number of that type; of two, the even one.
+[[nodiscard]] double rounded(double value, Precision precision);
 
 [[nodiscard]] std::int64_t in_channels(const Problem& problem);
 /// The products in one output of a stride-1 convolution.

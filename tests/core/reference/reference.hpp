@@ -28,8 +28,4 @@ struct Value {
 [[nodiscard]] Value apply_step(const Step& step, Value value, const Tensors& named,
                                Precision arithmetic);
 
-[[nodiscard]] inline double rounded(double value, Precision precision) {
-  return precision == Precision::float32 ? static_cast<float>(value) : value;
-}
-
 }  // namespace voxfuse::test

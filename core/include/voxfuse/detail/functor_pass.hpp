@@ -34,8 +34,18 @@ struct FunctorKernel {
       offset += index % walk.extents[axis] * walk.strides[axis];
       index /= walk.extents[axis];
     }
-    T& element = static_cast<T*>(walk.data)[offset + index * walk.strides[axis]];
-    element = static_cast<T>(functor(T{element}));
+    offset += index * walk.strides[axis];
+    if constexpr (std::is_same_v<T, float>) {
+      if (walk.type == ElementType::float16) return update<Float16>(offset);
+      if (walk.type == ElementType::bfloat16) return update<BFloat16>(offset);
+    }
+    update<T>(offset);
+  }
+
+  template <class Element>
+  KOKKOS_FUNCTION void update(std::int64_t offset) const {
+    Element& element = static_cast<Element*>(walk.data)[offset];
+    element = static_cast<Element>(static_cast<T>(functor(static_cast<T>(element))));
   }
 };
 
@@ -49,7 +59,7 @@ FunctorPass make_functor_pass(const ExecutionSpace& exec, const Functor& functor
                                      Kokkos::Experimental::WorkItemProperty::HintLightWeight_t>;
   return [exec, functor, label = std::string("voxfuse::functor")](const ElementWalk& walk) {
     const Policy elements(exec, 0, walk.count);
-    if (walk.type == ElementType::float32) {
+    if (walk.type != ElementType::float64) {
       Kokkos::parallel_for(label, elements, FunctorKernel<float, Functor>{walk, functor});
     } else {
       Kokkos::parallel_for(label, elements, FunctorKernel<double, Functor>{walk, functor});
