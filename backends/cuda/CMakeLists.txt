@@ -16,12 +16,13 @@ set_property(SOURCE device.cpp TARGET_DIRECTORY voxfuse
 
 if(NOT kokkos_options MATCHES "[;:]-arch=sm_90[;>]" OR Kokkos_ENABLE_CUDA_RELOCATABLE_DEVICE_CODE)
   message(STATUS "voxfuse: no wgmma engine; it needs nvcc, sm_90 and no relocatable device code")
+  voxfuse_add_kernels(peak.cpp)
   return()
 endif()
 
 # wgmma needs sm_90a, and nvcc_wrapper takes one architecture flag. So this file does not link
 # Kokkos but copies the library's settings, less that flag. Nothing reaches the user's targets.
-add_library(voxfuse_wgmma OBJECT wgmma_engine.cpp)
+add_library(voxfuse_wgmma OBJECT peak.cpp wgmma_engine.cpp)
 target_compile_features(voxfuse_wgmma PRIVATE cxx_std_20)
 target_include_directories(voxfuse_wgmma PRIVATE ${PROJECT_SOURCE_DIR}/core/include
                            ${PROJECT_SOURCE_DIR}/core/src ${PROJECT_SOURCE_DIR}/backends)

@@ -28,6 +28,16 @@ std::vector<EngineEntry> vendor_engines(const Kokkos::Cuda& exec) {
   return engines;
 }
 
+#ifdef VOXFUSE_HAS_MMA
+template <>
+double vendor_tensor_flops(const Kokkos::Cuda& exec) {
+#ifdef VOXFUSE_HAS_WGMMA
+  if (exec.cuda_device_prop().major != 9) return 0;  // it is then compiled for sm_90a
+#endif
+  return cuda::measure_peak(exec);
+}
+#endif
+
 template std::shared_ptr<const Device> make_device(const Kokkos::Cuda&);
 
 }  // namespace voxfuse::detail

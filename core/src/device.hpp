@@ -29,6 +29,7 @@ class Device {
   [[nodiscard]] virtual bool reaches(Reach memory) const = 0;
   /// A rough figure for the cost model.
   [[nodiscard]] virtual double bytes_per_second() const = 0;
+  [[nodiscard]] virtual double measure_tensor_flops() const = 0;
   [[nodiscard]] virtual const std::vector<EngineEntry>& engines() const = 0;
 
   [[nodiscard]] virtual std::shared_ptr<std::byte> allocate(const std::string& label,

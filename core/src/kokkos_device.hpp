@@ -20,6 +20,12 @@ std::vector<EngineEntry> vendor_engines(const ExecutionSpace& /*exec*/) {
   return {};
 }
 
+/// And this, if they use tensor cores.
+template <class ExecutionSpace>
+double vendor_tensor_flops(const ExecutionSpace& /*exec*/) {
+  return 0;
+}
+
 template <class M, class T>
 using MomentsKernel = WindowKernel<M, T, true>;
 template <class M, class T>
@@ -45,6 +51,7 @@ class KokkosDevice final : public Device {
     return on_host ? memory.host : memory.device;
   }
   [[nodiscard]] double bytes_per_second() const override { return on_host ? 1e10 : 2.5e12; }
+  [[nodiscard]] double measure_tensor_flops() const override { return vendor_tensor_flops(exec_); }
   [[nodiscard]] const std::vector<EngineEntry>& engines() const override { return engines_; }
 
   [[nodiscard]] std::shared_ptr<std::byte> allocate(const std::string& label,

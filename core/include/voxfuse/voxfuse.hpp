@@ -4,6 +4,7 @@
 #include <voxfuse/convolution.hpp>
 #include <voxfuse/error.hpp>
 #include <voxfuse/float16.hpp>
+#include <voxfuse/limits.hpp>
 #include <voxfuse/math.hpp>
 #include <voxfuse/one_shot.hpp>
 #include <voxfuse/options.hpp>

@@ -1,6 +1,7 @@
 #include <utility>
 #include <voxfuse/detail/plan_base.hpp>
 #include <voxfuse/error.hpp>
+#include <voxfuse/limits.hpp>
 
 #include "plan/executor.hpp"
 
@@ -11,6 +12,8 @@ std::vector<std::string> engine_names(const Device& device) {
   for (const EngineEntry& entry : device.engines()) names.push_back(entry.name);
   return names;
 }
+
+double measure_tensor_flops(const Device& device) { return device.measure_tensor_flops(); }
 
 PlanBase::PlanBase(std::shared_ptr<const Device> device, const Tail& head,
                    const Convolution* convolution, const Tail& tail, const TensorSpec& input,
