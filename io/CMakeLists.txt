@@ -44,11 +44,13 @@ voxfuse_add_host_objects(
   cli/inspect.cpp
   cli/measure.cpp
   cli/program.cpp
-  cli/run.cpp)
+  cli/roofline.cpp
+  cli/run.cpp
+  cli/storage.cpp)
 target_link_libraries(voxfuse_command_objects PRIVATE CLI11::CLI11)
 
 # The program without main(), so that tests can run it many times in one process.
-add_library(voxfuse_commands STATIC cli/computation.cpp cli/device.cpp
+add_library(voxfuse_commands STATIC cli/computation.cpp cli/device.cpp cli/limits.cpp
                                     $<TARGET_OBJECTS:voxfuse_command_objects>)
 voxfuse_configure_target(voxfuse_commands)
 target_include_directories(voxfuse_commands PUBLIC cli src)

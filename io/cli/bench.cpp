@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <iomanip>
 #include <nlohmann/json.hpp>
 #include <ostream>
@@ -6,7 +7,9 @@
 
 #include "cases/case_list.hpp"
 #include "commands.hpp"
+#include "limits.hpp"
 #include "measure.hpp"
+#include "roofline.hpp"
 
 namespace voxfuse::cli {
 namespace {
@@ -48,38 +51,90 @@ class Table {
   int name_width_ = 4;
 };
 
-struct Measurement {
-  double milliseconds = 0;
-  bool accurate = true;
-  nlohmann::ordered_json details{};
-};
+Limits find_limits(const BenchArguments& arguments) {
+  const double bytes = arguments.peak_gbs ? *arguments.peak_gbs * 1e9 : measure_bandwidth();
+  if (arguments.peak_tflops) return {bytes, *arguments.peak_tflops * 1e12};
+  return {bytes, measure_multiply_adds(arguments.precision), measure_tensor_cores()};
+}
 
-Measurement measure(const ListedCase& listed, const BenchArguments& arguments, const Table& table,
-                    std::ostream& out) {
-  const Arrays arrays = draw_arrays(listed);
+void print_setting(const BenchArguments& arguments, const Limits& limits, std::ostream& out) {
+  out << "back end " << backend_name() << ", " << to_string(arguments.precision) << ", "
+      << to_string(arguments.plan.layout) << "\nlimits: " << format_figure(limits.bytes * 1e-9)
+      << " GB/s, " << format_figure(limits.multiply_add_flops * 1e-12) << " TFLOP/s";
+  if (limits.tensor_flops > 0) {
+    out << ", " << format_figure(limits.tensor_flops * 1e-12)
+        << " TFLOP/s on tensor cores in float16";
+  }
+  out << '\n';
+}
+
+/// All that `--details` says of a case.
+using Details = nlohmann::ordered_json;
+
+Details time_case(Computation& computation, const Arrays& arrays, const BenchArguments& arguments,
+                  const Limits& limits) {
+  const double milliseconds = median_milliseconds(computation, arguments.runs);
+  std::size_t given_bytes = 0;
+  for (const auto& [name, array] : arrays) given_bytes += array.bytes();
+  const Work work{static_cast<double>(given_bytes + computation.output().bytes()),
+                  computation.flops()};
+  const Work peak{limits.bytes, arithmetic_limit(limits, computation.engine(), arguments.precision,
+                                                 arguments.plan.math)};
+  const Share share = share_of(work, peak, milliseconds);
+  return {{"ms", milliseconds},
+          {"engine", computation.engine()},
+          {"tflops", computation.teraflops(milliseconds)},
+          {"gbs", milliseconds > 0 ? work.bytes / milliseconds * 1e-6 : 0},
+          {"limit", share.limit},
+          {"share", share.fraction},
+          {"peak_tflops", peak.flops * 1e-12},
+          {"peak_gbs", peak.bytes * 1e-9},
+          {"plan_ms", computation.planning_milliseconds()},
+          {"workspace_bytes", computation.workspace_bytes()},
+          {"peak_bytes", given_bytes + computation.own_bytes()}};
+}
+
+Names headings(bool with_errors) {
+  Names names{"engine", "ms", "TFLOP/s", "GB/s", "share", "limit", "workspace_MB"};
+  if (with_errors) names.insert(names.end(), {"rms_error", "max_error"});
+  return names;
+}
+
+Names cells_of(const Details& details) {
+  const auto number = [&](const char* key) { return details.at(key).get<double>(); };
+  Names cells{details.at("engine").get<std::string>(),
+              format_figure(number("ms")),
+              format_figure(number("tflops")),
+              format_figure(number("gbs")),
+              std::to_string(std::lround(100 * number("share"))) + '%',
+              details.at("limit").get<std::string>(),
+              format_figure(number("workspace_bytes") * 1e-6)};
+  if (details.contains("rms_error")) {
+    cells.insert(cells.end(),
+                 {format_error(number("rms_error")), format_error(number("max_error"))});
+  }
+  return cells;
+}
+
+Details measure(const ListedCase& listed, const BenchArguments& arguments, const Limits& limits,
+                const Table& table, std::ostream& out) {
+  Arrays arrays = draw_arrays(listed);
+  arrays.at("input") = convert(arrays.at("input"), arguments.precision);
   Computation computation(listed.spec, arrays, arguments.plan);
-  Measurement measured{median_milliseconds(computation, arguments.runs)};
-  Names cells{computation.engine(), format_figure(measured.milliseconds),
-              format_figure(computation.teraflops(measured.milliseconds)),
-              format_figure(static_cast<double>(computation.workspace_bytes()) * 1e-6)};
-  std::size_t peak_bytes = computation.own_bytes();
-  for (const auto& [name, array] : arrays) peak_bytes += array.bytes();
-  measured.details = {{"ms", measured.milliseconds},
-                      {"engine", computation.engine()},
-                      {"workspace_bytes", computation.workspace_bytes()},
-                      {"peak_bytes", peak_bytes}};
+  Details details = time_case(computation, arrays, arguments, limits);
   if (arguments.check) {
     fill_with_nan(computation.output());
     computation.run();
     const Difference error = compare(computation.output(), compute_reference(listed.spec, arrays));
-    cells.insert(cells.end(), {format_error(error.rms), format_error(error.max)});
-    measured.details["rms_error"] = error.rms;
-    measured.details["max_error"] = error.max;
-    measured.accurate = within_bounds(error, arguments.plan.math);
+    const double bound = rms_bound(arguments.precision, arguments.plan.math);
+    details.update({{"rms_error", error.rms},
+                    {"max_error", error.max},
+                    {"bound", bound},
+                    {"accurate", within_bounds(error, bound)}});
   }
-  table.print_row(listed.name, cells);
+  table.print_row(listed.name, cells_of(details));
   if (arguments.plan.describe) out << computation.describe() << '\n';
-  return measured;
+  return details;
 }
 
 }  // namespace
@@ -96,33 +151,29 @@ ExitStatus bench(const BenchArguments& arguments, const Console& console) {
   }
 
   const Runtime runtime;
-  console.out << "back end " << backend_name() << ", float32\n";
+  const Limits limits = find_limits(arguments);
+  print_setting(arguments, limits, console.out);
   const Table table(console.out, cases);
-  Names headings{"engine", "ms", "TFLOP/s", "workspace_MB"};
-  if (arguments.check) headings.insert(headings.end(), {"rms_error", "max_error"});
-  table.print_row("case", headings);
+  table.print_row("case", headings(arguments.check));
 
-  // One case that cannot run must not cost the times of the others.
+  // One case that cannot run, or that ends the process, must not cost the times of the others.
   nlohmann::ordered_json times;
   nlohmann::ordered_json details;
   Names inaccurate;
   Names refusals;
   for (const ListedCase& listed : cases) {
     try {
-      const Measurement measured = measure(listed, arguments, table, console.out);
-      times[listed.name] = measured.milliseconds;
-      details[listed.name] = measured.details;
-      if (!measured.accurate) inaccurate.push_back(listed.name);
+      const Details measured = measure(listed, arguments, limits, table, console.out);
+      times[listed.name] = measured.at("ms");
+      details[listed.name] = measured;
+      if (!measured.value("accurate", true)) inaccurate.push_back(listed.name);
     } catch (const Error& error) {
       refusals.push_back(listed.name + ": " + error.what());
       table.print_row(listed.name, {std::string("refused: ") + error.what()});
+      continue;
     }
-  }
-  if (arguments.json && !times.empty()) {
-    io::detail::write_text_file(*arguments.json, times.dump(2) + '\n');
-  }
-  if (arguments.details && !details.empty()) {
-    io::detail::write_text_file(*arguments.details, details.dump(2) + '\n');
+    if (arguments.json) io::detail::write_text_file(*arguments.json, times.dump(2) + '\n');
+    if (arguments.details) io::detail::write_text_file(*arguments.details, details.dump(2) + '\n');
   }
 
   if (!refusals.empty()) {
@@ -130,9 +181,9 @@ ExitStatus bench(const BenchArguments& arguments, const Console& console) {
     throw std::runtime_error(refusals.front() + (refusals.size() > 1 ? count : ""));
   }
   if (inaccurate.empty()) return ExitStatus::done;
-  console.err << "voxfuse: the error is past the bounds (RMS " << error_bound(arguments.plan.math)
-              << ", max " << max_bound(error_bound(arguments.plan.math)) << ") in "
-              << io::detail::join(inaccurate) << '\n';
+  const double bound = rms_bound(arguments.precision, arguments.plan.math);
+  console.err << "voxfuse: the error is past the bounds (RMS " << bound << ", max "
+              << max_bound(bound) << ") in " << io::detail::join(inaccurate) << '\n';
   return ExitStatus::differs;
 }
 

@@ -34,6 +34,9 @@ struct BenchArguments {
   std::optional<std::string> json;
   std::optional<std::string> details;
   std::optional<int> runs;
+  Precision precision = Precision::float32;
+  std::optional<double> peak_gbs;
+  std::optional<double> peak_tflops;
   bool check = false;
   PlanSettings plan;
 };

@@ -1,5 +1,6 @@
 #include "computation.hpp"
 
+#include <optional>
 #include <voxfuse/plan.hpp>
 
 #include "cases/make_case.hpp"
@@ -9,52 +10,97 @@ namespace {
 
 using Space = Kokkos::DefaultExecutionSpace;
 
-/// The Tensor does not keep the array alive.
-Tensor as_tensor(const DeviceArray& array) {
-  const Tensor flat = with_type(array.precision(), [&]<class T>(T) {
-    return Tensor(Kokkos::View<T*, Space::memory_space>(static_cast<T*>(array.data()),
-                                                        array.shape().elements()));
-  });
-  return flat.reshaped(array.shape());
+constexpr std::size_t most_axes = 5;
+
+template <class T, std::size_t Rank>
+struct Stars : Stars<T*, Rank - 1> {};
+template <class T>
+struct Stars<T, 0> {
+  using Type = T;
+};
+
+template <class T, std::size_t Rank = most_axes>
+Tensor as_tensor_of(const DeviceArray& array) {
+  auto* const data = static_cast<T*>(array.data());
+  if constexpr (Rank == 0) {
+    return Tensor(Kokkos::View<T*, Space::memory_space>(data, array.shape().elements()))
+        .reshaped(array.shape());
+  } else {
+    if (array.shape().size() != Rank || array.is_row_major())
+      return as_tensor_of<T, Rank - 1>(array);
+    Kokkos::LayoutStride layout;
+    for (std::size_t axis = 0; axis < Rank; ++axis) {
+      layout.dimension[axis] = static_cast<std::size_t>(array.shape()[axis]);
+      layout.stride[axis] = static_cast<std::size_t>(array.placement().strides[axis]);
+    }
+    using View =
+        Kokkos::View<typename Stars<T, Rank>::Type, Kokkos::LayoutStride, Space::memory_space>;
+    return View(data, layout);
+  }
 }
 
-Plan<Space> make_plan(const io::detail::CaseSpec& spec, const Arrays& arrays,
-                      const PlanSettings& settings) {
+/// Calls `function` with a zero of the C++ type that `precision` stands for.
+template <class Function>
+auto with_type(Precision precision, const Function& function) {
+  if (precision == Precision::float16) return function(Float16{});
+  if (precision == Precision::bfloat16) return function(BFloat16{});
+  return precision == Precision::float32 ? function(0.0F) : function(0.0);
+}
+
+/// The Tensor does not keep the array alive.
+Tensor as_tensor(const DeviceArray& array) {
+  return with_type(array.precision(), [&]<class T>(T) { return as_tensor_of<T>(array); });
+}
+
+io::Case make_layer(const io::detail::CaseSpec& spec, const Arrays& arrays) {
   std::map<std::string, Tensor> tensors;
   for (const auto& [name, array] : arrays) tensors.emplace(name, as_tensor(array));
-  const io::Case layer = io::detail::make_case(spec, tensors);
-  const std::map<std::string, Intermediate> intermediates{{"cheapest", Intermediate::cheapest},
-                                                          {"store", Intermediate::store},
-                                                          {"recompute", Intermediate::recompute}};
+  return io::detail::make_case(spec, tensors);
+}
+
+PlanOptions options_of(const PlanSettings& settings) {
   PlanOptions options;
   options.math = settings.math;
   options.engine = settings.engine;
-  options.intermediate = intermediates.at(settings.intermediate);
-  return {Space(), layer.head, layer.convolution, layer.tail, like(tensors.at("input")), options};
+  options.without_engines = settings.without_engines;
+  if (settings.intermediate == Reuse::store) options.intermediate = Intermediate::store;
+  if (settings.intermediate == Reuse::recompute) options.intermediate = Intermediate::recompute;
+  return options;
 }
 
 }  // namespace
 
 struct Computation::State {
-  State(const io::detail::CaseSpec& spec, const Arrays& arrays, const PlanSettings& settings)
-      : plan(make_plan(spec, arrays, settings)),
-        input(arrays.at("input")),
-        output("output", input.precision(), plan.output_shape()) {}
-
-  Plan<Space> plan;
   DeviceArray input;
   DeviceArray output;
+  Tensor x = as_tensor(input);
+  Tensor y = as_tensor(output);
+  std::optional<Plan<Space>> plan{};
+  double planning_milliseconds = 0;
 };
 
 Computation::Computation(const io::detail::CaseSpec& spec, const Arrays& arrays,
-                         const PlanSettings& settings)
-    : state_(std::make_shared<State>(spec, arrays, settings)) {
+                         const PlanSettings& settings) {
+  const io::Case layer = make_layer(spec, arrays);
+  const DeviceArray& input = arrays.at("input");
+  PlanOptions options = options_of(settings);
+  const auto make_plan = [&](const Tensor& x) {
+    return Plan(Space(), layer.head, layer.convolution, layer.tail, like(x), options);
+  };
+  // The plan is to know the output's layout, and only a plan can tell the output's shape.
+  const Shape shape = make_plan(as_tensor(input)).output_shape();
+  const Precision precision = input.precision();
+  state_ = std::make_shared<State>(State{
+      convert(input, precision, place(input.shape(), input_axes(input.shape()), settings.layout)),
+      {"output", precision, place(shape, output_axes(spec, input.shape()), settings.layout)}});
   fill_with_nan(state_->output);
+
+  options.output = like(state_->y);
+  if (settings.tune) options.tuning = Tuning::measure;
+  state_->planning_milliseconds = milliseconds_of([&] { state_->plan = make_plan(state_->x); });
 }
 
-void Computation::start() {
-  state_->plan.execute(as_tensor(state_->input), as_tensor(state_->output));
-}
+void Computation::start() { state_->plan->execute(state_->x, state_->y); }
 
 double Computation::run() {
   return milliseconds_of([&] { start(); });
@@ -62,22 +108,30 @@ double Computation::run() {
 
 const DeviceArray& Computation::output() const { return state_->output; }
 
-std::string Computation::engine() const { return state_->plan.engine(); }
+std::string Computation::engine() const { return state_->plan->engine(); }
 
-std::string Computation::describe() const { return state_->plan.describe(); }
+std::string Computation::describe() const { return state_->plan->describe(); }
 
-std::size_t Computation::workspace_bytes() const { return state_->plan.workspace_bytes(); }
+std::size_t Computation::workspace_bytes() const { return state_->plan->workspace_bytes(); }
 
 std::size_t Computation::own_bytes() const {
-  return state_->output.bytes() + state_->plan.workspace_bytes() + state_->plan.constant_bytes();
+  return state_->output.bytes() + state_->plan->workspace_bytes() + state_->plan->constant_bytes();
 }
 
+double Computation::flops() const { return state_->plan->flops(); }
+
+double Computation::planning_milliseconds() const { return state_->planning_milliseconds; }
+
 double Computation::teraflops(double milliseconds) const {
-  return milliseconds > 0 ? state_->plan.flops() / milliseconds * 1e-9 : 0;
+  return milliseconds > 0 ? flops() / milliseconds * 1e-9 : 0;
+}
+
+double rms_bound(Precision precision, Math math) {
+  return error_bound(math, with_type(precision, []<class T>(T) { return element_type_of<T>(); }));
 }
 
 DeviceArray compute_reference(const io::detail::CaseSpec& spec, Arrays arrays) {
-  arrays.at("input") = to_float64(arrays.at("input"));
+  arrays.at("input") = convert(arrays.at("input"), Precision::float64);
   Computation computation(spec, arrays, {.engine = "portable"});
   computation.run();
   return computation.output();

@@ -110,7 +110,7 @@ bool run_sample(const ListedCase& listed, const Path& folder, const Console& con
               << "FLOP/s\n"
               << "  error     RMS " << format_error(error.rms) << ", max "
               << format_error(error.max) << " against float64\n";
-  return within_bounds(error, Math::fp32);
+  return within_bounds(error, error_bound(Math::fp32));
 }
 
 }  // namespace

@@ -1,11 +1,13 @@
 #include "device.hpp"
 
 #include <Kokkos_Core.hpp>
+#include <algorithm>
 #include <chrono>
 #include <cmath>
 #include <cstdlib>
 #include <limits>
 #include <voxfuse/error.hpp>
+#include <voxfuse/float16.hpp>
 
 #include "system.hpp"
 #include "text.hpp"
@@ -18,10 +20,6 @@ using Bytes = Kokkos::View<char*, Space::memory_space>;
 using Elements = Kokkos::RangePolicy<Space, Kokkos::IndexType<std::int64_t>>;
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
-
-std::size_t size_of(Precision precision) {
-  return precision == Precision::float32 ? sizeof(float) : sizeof(double);
-}
 
 Elements elements_of(const DeviceArray& array) { return {0, array.shape().elements()}; }
 
@@ -48,25 +46,66 @@ struct Draw {
   }
 };
 
-/// An array of either precision, read as double.
-struct AsDouble {
-  const void* data;
-  Precision precision;
-
-  explicit AsDouble(const DeviceArray& array) : data(array.data()), precision(array.precision()) {}
+/// An array of any precision and layout, as doubles in row-major order.
+class AsDouble {
+ public:
+  explicit AsDouble(const DeviceArray& array)
+      : data_(array.data()),
+        precision_(array.precision()),
+        strided_axes_(array.is_row_major() ? 0 : static_cast<int>(array.shape().size())) {
+    std::copy(array.shape().begin(), array.shape().end(), extents_.data());
+    std::copy(array.placement().strides.begin(), array.placement().strides.end(), strides_.data());
+  }
 
   KOKKOS_FUNCTION double operator[](std::int64_t i) const {
-    return precision == Precision::float32 ? static_cast<const float*>(data)[i]
-                                           : static_cast<const double*>(data)[i];
+    if (precision_ == Precision::float64) return at<double>(i);
+    if (precision_ == Precision::float32) return at<float>(i);
+    if (precision_ == Precision::float16) return static_cast<float>(at<Float16>(i));
+    return static_cast<float>(at<BFloat16>(i));
   }
+
+  KOKKOS_FUNCTION void set(std::int64_t i, double value) const {
+    if (precision_ == Precision::float64) {
+      at<double>(i) = value;
+    } else if (precision_ == Precision::float32) {
+      at<float>(i) = static_cast<float>(value);
+    } else if (precision_ == Precision::float16) {
+      at<Float16>(i) = Float16(static_cast<float>(value));
+    } else {
+      at<BFloat16>(i) = BFloat16(static_cast<float>(value));
+    }
+  }
+
+ private:
+  template <class T>
+  [[nodiscard]] KOKKOS_FUNCTION T& at(std::int64_t position) const {
+    std::int64_t offset = 0;
+    for (int axis = strided_axes_ - 1; axis >= 0; --axis) {
+      offset += position % extents_[axis] * strides_[axis];
+      position /= extents_[axis];
+    }
+    return static_cast<T*>(data_)[strided_axes_ == 0 ? position : offset];
+  }
+
+  void* data_;
+  Precision precision_;
+  int strided_axes_;
+  Kokkos::Array<std::int64_t, Shape::max_rank> extents_{};
+  Kokkos::Array<std::int64_t, Shape::max_rank> strides_{};
 };
 
-struct Widen {
+struct Convert {
   AsDouble from;
-  double* to;
+  AsDouble to;
 
-  KOKKOS_FUNCTION void operator()(std::int64_t i) const { to[i] = from[i]; }
+  KOKKOS_FUNCTION void operator()(std::int64_t i) const { to.set(i, from[i]); }
 };
+
+template <class T>
+void start_filling(const DeviceArray& flat, T value) {
+  const Kokkos::View<T*, Space::memory_space> values(static_cast<T*>(flat.data()), flat.shape()[0]);
+  Kokkos::deep_copy(Space(), values, value);
+}
 
 /// The size of each finite reference value, or of each difference from the reference.
 struct Magnitudes {
@@ -142,8 +181,9 @@ std::string kokkos_version() {
          '.' + std::to_string(KOKKOS_VERSION % 100);
 }
 
-DeviceArray::DeviceArray(const std::string& name, Precision precision, const Shape& shape)
-    : name_(name), precision_(precision), shape_(shape) {
+DeviceArray::DeviceArray(const std::string& name, Precision precision, const Placement& placement)
+    : name_(name), precision_(precision), placement_(placement) {
+  const Shape& shape = placement.allocated;
   auto needed = static_cast<double>(size_of(precision));
   for (const std::int64_t extent : shape) needed *= static_cast<double>(extent);
   // The host's allocator may promise memory that is not there, and 2^60 bytes could overflow.
@@ -152,9 +192,9 @@ DeviceArray::DeviceArray(const std::string& name, Precision precision, const Sha
   }
   try {
     const auto memory = std::make_shared<Bytes>(
-        Kokkos::view_alloc(Kokkos::WithoutInitializing, "voxfuse::cli::" + name), bytes());
-    data_ = memory->data();
-    owner_ = memory;
+        Kokkos::view_alloc(Kokkos::WithoutInitializing, "voxfuse::cli::" + name),
+        static_cast<std::size_t>(shape.elements()) * size_of(precision));
+    memory_ = {memory, memory->data()};
   } catch (const std::exception&) {
     throw Error(name, "has shape " + to_string(shape) + " and needs " +
                           io::detail::format_bytes(needed) + ", which " + backend_name() +
@@ -163,12 +203,22 @@ DeviceArray::DeviceArray(const std::string& name, Precision precision, const Sha
 }
 
 std::size_t DeviceArray::bytes() const {
-  return static_cast<std::size_t>(shape_.elements()) * size_of(precision_);
+  return static_cast<std::size_t>(shape().elements()) * size_of(precision_);
+}
+
+void* DeviceArray::data() const {
+  return memory_.get() + static_cast<std::size_t>(placement_.first) * size_of(precision_);
+}
+
+DeviceArray DeviceArray::flat() const {
+  DeviceArray whole = *this;
+  whole.placement_ = place_row_major({placement_.allocated.elements()});
+  return whole;
 }
 
 void DeviceArray::write_from_host(const std::function<void(void*)>& produce) const {
-  io::detail::check_fits_in_memory(name_, shape_, size_of(precision_));
-  const Bytes device(static_cast<char*>(data_), bytes());
+  io::detail::check_fits_in_memory(name_, shape(), size_of(precision_));
+  const Bytes device(memory_.get(), bytes());
   const auto host = Kokkos::create_mirror_view(Kokkos::HostSpace(), device);
   Kokkos::fence();
   produce(host.data());
@@ -176,8 +226,8 @@ void DeviceArray::write_from_host(const std::function<void(void*)>& produce) con
 }
 
 void DeviceArray::read_on_host(const std::function<void(const void*)>& consume) const {
-  io::detail::check_fits_in_memory(name_, shape_, size_of(precision_));
-  const Bytes device(static_cast<char*>(data_), bytes());
+  io::detail::check_fits_in_memory(name_, shape(), size_of(precision_));
+  const Bytes device(memory_.get(), bytes());
   Kokkos::fence();
   consume(Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), device).data());
 }
@@ -192,20 +242,28 @@ DeviceArray draw(const std::string& name, const Shape& shape, const Distribution
   return array;
 }
 
-DeviceArray to_float64(const DeviceArray& array) {
-  DeviceArray wide("float64 copy", Precision::float64, array.shape());
-  Kokkos::parallel_for("voxfuse::cli::widen", elements_of(array),
-                       Widen{AsDouble(array), static_cast<double*>(wide.data())});
+DeviceArray convert(const DeviceArray& array, Precision precision, const Placement& placement) {
+  if (array.precision() == precision && array.placement() == placement) return array;
+  DeviceArray result(array.name(), precision, placement);
+  if (placement.allocated != placement.shape) start_filling_with_nan(result);
+  Kokkos::parallel_for("voxfuse::cli::convert", elements_of(array),
+                       Convert{AsDouble(array), AsDouble(result)});
   Kokkos::fence();
-  return wide;
+  return result;
+}
+
+DeviceArray convert(const DeviceArray& array, Precision precision) {
+  return convert(array, precision, place_row_major(array.shape()));
 }
 
 void start_filling_with_nan(const DeviceArray& array) {
-  with_type(array.precision(), [&]<class T>(T) {
-    const Kokkos::View<T*, Space::memory_space> values(static_cast<T*>(array.data()),
-                                                       array.shape().elements());
-    Kokkos::deep_copy(Space(), values, std::numeric_limits<T>::quiet_NaN());
-  });
+  if (array.precision() == Precision::float64) {
+    start_filling(array.flat(), std::numeric_limits<double>::quiet_NaN());
+  } else if (array.precision() == Precision::float32) {
+    start_filling(array.flat(), std::numeric_limits<float>::quiet_NaN());
+  } else {
+    start_filling(array.flat(), std::uint16_t{0x7fff});  // NaN in both two-byte types
+  }
 }
 
 void fill_with_nan(const DeviceArray& array) {

@@ -1,5 +1,5 @@
 // Arrays in the memory of Kokkos' default execution space. The commands reach Kokkos only through
-// this header and computation.hpp, so that they need no device compiler and no device.
+// this header, computation.hpp and limits.hpp, so that they need no device compiler and no device.
 #pragma once
 
 #include <cstddef>
@@ -8,6 +8,8 @@
 #include <memory>
 #include <string>
 #include <voxfuse/shape.hpp>
+
+#include "storage.hpp"
 
 namespace voxfuse::cli {
 
@@ -28,39 +30,34 @@ class Runtime {
 [[nodiscard]] bool backend_is_host();
 [[nodiscard]] std::string kokkos_version();
 
-enum class Precision { float32, float64 };
-
-[[nodiscard]] inline std::string to_string(Precision precision) {
-  return precision == Precision::float32 ? "float32" : "float64";
-}
-
-/// Calls `function` with a zero of the C++ type that `precision` stands for.
-template <class Function>
-auto with_type(Precision precision, const Function& function) {
-  return precision == Precision::float32 ? function(0.0F) : function(0.0);
-}
-
-/// Row-major. Copies share the memory.
+/// Copies share the memory.
 class DeviceArray {
  public:
   /// Leaves the values unset. `name` is for the label and for messages.
-  DeviceArray(const std::string& name, Precision precision, const Shape& shape);
+  DeviceArray(const std::string& name, Precision precision, const Placement& placement);
+  DeviceArray(const std::string& name, Precision precision, const Shape& shape)
+      : DeviceArray(name, precision, place_row_major(shape)) {}
 
+  [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] Precision precision() const noexcept { return precision_; }
-  [[nodiscard]] const Shape& shape() const noexcept { return shape_; }
+  [[nodiscard]] const Placement& placement() const noexcept { return placement_; }
+  [[nodiscard]] const Shape& shape() const noexcept { return placement_.shape; }
+  [[nodiscard]] bool is_row_major() const { return placement_ == place_row_major(shape()); }
+  /// Both are without the ghost cells.
   [[nodiscard]] std::size_t bytes() const;
-  [[nodiscard]] void* data() const noexcept { return data_; }
+  [[nodiscard]] void* data() const;
+  /// The whole allocation, as one axis.
+  [[nodiscard]] DeviceArray flat() const;
 
-  /// `produce` fills host memory, which then is, or is copied to, the array.
+  /// For a row-major array. `produce` fills host memory, which then is, or is copied to, the array.
   void write_from_host(const std::function<void(void*)>& produce) const;
   void read_on_host(const std::function<void(const void*)>& consume) const;
 
  private:
   std::string name_;
   Precision precision_;
-  Shape shape_;
-  std::shared_ptr<const void> owner_;
-  void* data_ = nullptr;
+  Placement placement_;
+  std::shared_ptr<char> memory_;
 };
 
 /// `offset + scale * x`, with x uniform in [0, 1) or standard normal.
@@ -74,9 +71,13 @@ struct Distribution {
 [[nodiscard]] DeviceArray draw(const std::string& name, const Shape& shape,
                                const Distribution& distribution);
 
-[[nodiscard]] DeviceArray to_float64(const DeviceArray& array);
+/// The same values, rounded if need be, and NaN in any ghost cells. The array itself if that is it.
+[[nodiscard]] DeviceArray convert(const DeviceArray& array, Precision precision,
+                                  const Placement& placement);
+/// Row-major.
+[[nodiscard]] DeviceArray convert(const DeviceArray& array, Precision precision);
 
-/// Every value becomes NaN. Waits for the device.
+/// Every value and ghost cell becomes NaN. Waits for the device.
 void fill_with_nan(const DeviceArray& array);
 void start_filling_with_nan(const DeviceArray& array);
 

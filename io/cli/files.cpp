@@ -3,6 +3,14 @@
 #include <ostream>
 
 namespace voxfuse::cli {
+namespace {
+
+io::detail::FloatRange range_of(Precision precision) {
+  if (precision == Precision::float16) return io::detail::float16_range;
+  return precision == Precision::bfloat16 ? io::detail::bfloat16_range : io::detail::float32_range;
+}
+
+}  // namespace
 
 Location parse_location(const std::string& text) {
   const auto is_file = [](const std::string& name) {
@@ -22,17 +30,18 @@ Location parse_location(const std::string& text) {
 
 DeviceArray load(const io::detail::Dataset& dataset, const Shape& shape, Precision precision,
                  std::ostream& warnings) {
-  DeviceArray array(dataset.name(), precision, shape);
+  const bool wide = precision == Precision::float64;
+  const DeviceArray array(dataset.name(), wide ? precision : Precision::float32, shape);
   std::int64_t missing = 0;
   array.write_from_host([&](void* values) {
-    missing =
-        with_type(precision, [&]<class T>(T) { return dataset.read(static_cast<T*>(values)); });
+    missing = wide ? dataset.read(static_cast<double*>(values))
+                   : dataset.read(static_cast<float*>(values), range_of(precision));
   });
   if (missing > 0) {
     warnings << "voxfuse: warning: " << dataset.name() << ": fill values are read as NaN ("
              << missing << " of " << shape.elements() << ")\n";
   }
-  return array;
+  return convert(array, precision);
 }
 
 Arrays load_case(const io::detail::Dataset& input, const Shape& input_shape,
@@ -40,17 +49,24 @@ Arrays load_case(const io::detail::Dataset& input, const Shape& input_shape,
                  std::ostream& warnings) {
   Arrays arrays;
   arrays.emplace("input", load(input, input_shape, precision, warnings));
+  const Precision unrounded = precision == Precision::float64 ? precision : Precision::float32;
   for (const auto& [name, dataset] : parameters) {
-    arrays.emplace(name, load(dataset, dataset.shape(), precision, warnings));
+    arrays.emplace(name, load(dataset, dataset.shape(), unrounded, warnings));
   }
   return arrays;
 }
 
 void store(io::detail::OutputFile& file, const std::string& dataset, const DeviceArray& array) {
-  array.read_on_host([&](const void* values) {
-    with_type(array.precision(), [&]<class T>(T) {
-      file.write(dataset, array.shape(), static_cast<const T*>(values));
-    });
+  const Precision stored =
+      array.precision() == Precision::bfloat16 ? Precision::float32 : array.precision();
+  convert(array, stored).read_on_host([&](const void* values) {
+    if (stored == Precision::float16) {
+      file.write_float16(dataset, array.shape(), values);
+    } else if (stored == Precision::float32) {
+      file.write(dataset, array.shape(), static_cast<const float*>(values));
+    } else {
+      file.write(dataset, array.shape(), static_cast<const double*>(values));
+    }
   });
 }
 

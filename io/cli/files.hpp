@@ -27,11 +27,12 @@ struct Location {
 [[nodiscard]] DeviceArray load(const io::detail::Dataset& dataset, const Shape& shape,
                                Precision precision, std::ostream& warnings);
 
-/// The tensors of a case, all in `precision`.
+/// The tensors of a case. Only the input is ever rounded to two bytes.
 [[nodiscard]] Arrays load_case(const io::detail::Dataset& input, const Shape& input_shape,
                                const std::map<std::string, io::detail::Dataset>& parameters,
                                Precision precision, std::ostream& warnings);
 
+/// Row-major, and bfloat16 as float32.
 void store(io::detail::OutputFile& file, const std::string& dataset, const DeviceArray& array);
 
 /// Writes /output, with attributes that say what produced it.

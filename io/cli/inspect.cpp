@@ -7,6 +7,7 @@
 
 #include "commands.hpp"
 #include "files.hpp"
+#include "numbers.hpp"
 
 namespace voxfuse::cli {
 namespace {
@@ -19,9 +20,7 @@ using Report = nlohmann::ordered_json;
 Report number(double value) {
   if (std::isnan(value)) return "nan";
   if (std::isinf(value)) return value > 0 ? "inf" : "-inf";
-  if (value == std::floor(value) && value != 0 && std::abs(value) < 0x1p53) {
-    return static_cast<std::int64_t>(value);
-  }
+  if (io::detail::is_whole(value) && value != 0) return static_cast<std::int64_t>(value);
   return value;
 }
 

@@ -56,7 +56,7 @@ Arrays draw_arrays(const io::detail::ListedCase& listed) {
 
 double median_milliseconds(Computation& computation, std::optional<int> runs) {
   constexpr std::int64_t flush_bytes = 256 << 20;  // several times a GPU's last cache
-  const DeviceArray flush("cache flush", Precision::float64, {flush_bytes / 8});
+  const DeviceArray flush("cache flush", Precision::float64, Shape{flush_bytes / 8});
   warm_up(computation);
 
   const auto fewest = static_cast<std::size_t>(runs.value_or(3));

@@ -10,16 +10,11 @@
 
 namespace voxfuse::cli {
 
-/// The accuracy contract's bound on the relative RMS error.
-[[nodiscard]] constexpr double rms_bound(Precision precision, Math math) {
-  return precision == Precision::float32 ? error_bound(math) : 1e-13;
-}
-
-/// Its bound on any one element, relative to the largest.
+/// The accuracy contract's bound on any one element, relative to the largest.
 [[nodiscard]] constexpr double max_bound(double rms_bound) { return 10 * rms_bound; }
 
-[[nodiscard]] constexpr bool within_bounds(const Difference& error, Math math) {
-  return error.rms <= error_bound(math) && error.max <= max_bound(error_bound(math));
+[[nodiscard]] constexpr bool within_bounds(const Difference& error, double rms_bound) {
+  return error.rms <= rms_bound && error.max <= max_bound(rms_bound);
 }
 
 /// The input is uniform in [0, 1), a running variance uniform in [0.5, 1.5), the weight normal

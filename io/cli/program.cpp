@@ -1,6 +1,7 @@
 // The grammar of the command line, and the one place where a failure becomes a message.
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <cmath>
 #include <new>
 #include <ostream>
 #include <voxfuse/error.hpp>
@@ -14,12 +15,50 @@ namespace {
 
 using io::detail::Names;
 
-CLI::Validator one_of(const Names& choices) {
-  const auto problem = [choices](const std::string& word) {
-    if (io::detail::contains(choices, word)) return std::string();
-    return "is " + io::detail::in_quotes(word) + "; it must be one of " + io::detail::join(choices);
+template <class T>
+using Choices = std::vector<std::pair<std::string, T>>;
+
+template <class T>
+Choices<T> by_name(std::initializer_list<T> values) {
+  Choices<T> choices;
+  for (const T value : values) choices.emplace_back(to_string(value), value);
+  return choices;
+}
+
+/// The help ends with the names of the choices.
+template <class Target, class T>
+CLI::Option* add_choice(CLI::App& command, const std::string& name, Target& target,
+                        const Choices<T>& choices, const std::string& help) {
+  Names names;
+  for (const auto& choice : choices) names.push_back(choice.first);
+  const auto problem = [names](const std::string& word) {
+    if (io::detail::contains(names, word)) return std::string();
+    return "is " + io::detail::in_quotes(word) + "; it must be one of " + io::detail::join(names);
   };
-  return {problem, ""};
+  const auto set = [&target, choices](const std::string& word) {
+    for (const auto& [key, value] : choices) {
+      if (key == word) target = value;
+    }
+  };
+  return command.add_option_function<std::string>(name, set, help + ": " + io::detail::join(names))
+      ->check(CLI::Validator(problem, ""));
+}
+
+template <class Target>
+void add_type(CLI::App& command, Target& precision, const std::string& help) {
+  add_choice(
+      command, "--type", precision,
+      by_name({Precision::float32, Precision::float64, Precision::float16, Precision::bfloat16}),
+      help)
+      ->type_name("TYPE");
+}
+
+CLI::Option* add_names(CLI::App& command, const std::string& name, Names& names,
+                       const std::string& help) {
+  return command.add_option(name, names, help)
+      ->type_name("a,b")
+      ->delimiter(',')
+      ->allow_extra_args(false);
 }
 
 /// For a value whose absence differs from an empty one, as from an unset shell variable.
@@ -30,24 +69,33 @@ CLI::Option* add_optional(CLI::App& command, const std::string& name, std::optio
       name, [&value](const T& given) { value = given; }, help);
 }
 
-void add_plan_options(CLI::App& command, PlanSettings& settings) {
-  const auto set_math = [&settings](const std::string& name) {
-    const std::map<std::string, Math> modes{
-        {"fp32", Math::fp32}, {"tf32", Math::tf32}, {"fp16", Math::fp16}, {"bf16", Math::bf16}};
-    settings.math = modes.at(name);
+void add_rate(CLI::App& command, const std::string& name, std::optional<double>& rate,
+              const std::string& help) {
+  const auto set = [name, &rate](double given) {
+    if (!std::isfinite(given) || given <= 0) throw Error(name, "must be a positive number");
+    rate = given;
   };
-  command
-      .add_option_function<std::string>(
-          "--math", set_math, "Accuracy of float32 work: fp32 (default), tf32, fp16 or bf16")
-      ->type_name("MODE")
-      ->check(one_of({"fp32", "tf32", "fp16", "bf16"}));
+  command.add_option_function<double>(name, set, help)->type_name("RATE");
+}
+
+void add_plan_options(CLI::App& command, PlanSettings& settings) {
+  const Choices<Math> modes{
+      {"fp32", Math::fp32}, {"tf32", Math::tf32}, {"fp16", Math::fp16}, {"bf16", Math::bf16}};
+  add_choice(command, "--math", settings.math, modes, "Accuracy of float32 work (default first)")
+      ->type_name("MODE");
+  add_choice(command, "--layout", settings.layout,
+             by_name({Layout::row_major, Layout::channels_last, Layout::left, Layout::ghosted}),
+             "Input and output in memory (default first)")
+      ->type_name("LAYOUT");
   command.add_option("--engine", settings.engine, "Use this engine, not the cheapest")
       ->type_name("NAME");
-  command
-      .add_option("--intermediate", settings.intermediate,
-                  "For a result that is needed twice: cheapest (default), store or recompute")
-      ->type_name("HOW")
-      ->check(one_of({"cheapest", "store", "recompute"}));
+  add_names(command, "--without", settings.without_engines, "Leave out these engines");
+  const Choices<Reuse> reuses{
+      {"cheapest", Reuse::cheapest}, {"store", Reuse::store}, {"recompute", Reuse::recompute}};
+  add_choice(command, "--intermediate", settings.intermediate, reuses,
+             "For a result that is needed twice (default first)")
+      ->type_name("HOW");
+  command.add_flag("--tune", settings.tune, "Choose the plan by timing, not by the cost model");
   command.add_flag("--describe", settings.describe, "Print the plan's passes and its reasons");
 }
 
@@ -61,14 +109,8 @@ CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
       ->required();
   add_optional(*command, "--input", arguments.input, "Use this dataset in place of /input")
       ->type_name("FILE:/path");
-  const auto set_precision = [&arguments](const std::string& type) {
-    arguments.precision = type == "float32" ? Precision::float32 : Precision::float64;
-  };
-  command
-      ->add_option_function<std::string>(
-          "--type", set_precision, "float32 or float64 (default: float64 only if the input is)")
-      ->type_name("TYPE")
-      ->check(one_of({"float32", "float64"}));
+  add_type(*command, arguments.precision,
+           "Input and output (default: float32, unless the input is float64)");
   add_plan_options(*command, arguments.plan);
   return command;
 }
@@ -78,18 +120,19 @@ CLI::App* add_bench(CLI::App& app, BenchArguments& arguments) {
   command->add_option("cases", arguments.case_list, "The case list")
       ->type_name("CASES.json")
       ->required();
-  command->add_option("--only", arguments.only, "Time just the cases of these names")
-      ->type_name("a,b")
-      ->delimiter(',')
-      ->allow_extra_args(false);
+  add_names(*command, "--only", arguments.only, "Time just the cases of these names");
   add_optional(*command, "--json", arguments.json, "Write {\"case name\": milliseconds}")
       ->type_name("FILE");
   add_optional(*command, "--details", arguments.details,
-               "Write each case's time, engine and memory as JSON")
+               "Write each case's time, rates, engine and memory as JSON")
       ->type_name("FILE");
   add_optional(*command, "--runs", arguments.runs, "Timed runs of each case (default: 3 to 40)")
       ->type_name("N")
       ->check(CLI::Range(1, 1'000'000).description(""));
+  add_type(*command, arguments.precision, "Input and output (default first)");
+  add_rate(*command, "--peak-gbs", arguments.peak_gbs, "The limit of memory (default: measured)");
+  add_rate(*command, "--peak-tflops", arguments.peak_tflops,
+           "The limit of arithmetic (default: measured)");
   command->add_flag("--check", arguments.check, "Also print the error against float64");
   add_plan_options(*command, arguments.plan);
   return command;

@@ -79,8 +79,10 @@ ExitStatus run(const RunArguments& arguments, const Console& console) {
   std::ostringstream comparison;
   std::string fault;
   if (expected) {
+    // /expected is the result for an input that was not rounded to two bytes.
+    const bool rounded = size_of(precision) == 2 && arguments.plan.math == Math::fp32;
     // An /expected in float32 is itself no more accurate than that.
-    const double bound = std::max(rms_bound(precision, arguments.plan.math),
+    const double bound = std::max(rms_bound(precision, rounded ? Math::fp16 : arguments.plan.math),
                                   expected->is_wide_float() ? 0 : error_bound(Math::fp32));
     fault = judge(computation.output(),
                   load(*expected, expected->shape(), Precision::float64, warnings),

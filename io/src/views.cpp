@@ -106,30 +106,72 @@ HostArray<T> allocate_on_host(const std::string& what, const Shape& shape) {
                       shape.elements());
 }
 
+template <class To, class From>
+HostArray<To> converted(const std::string& what, const From* values, const Shape& shape) {
+  HostArray<To> result = allocate_on_host<To>(what, shape);
+  std::transform(values, values + result.size(), result.data(),
+                 [](From value) { return static_cast<To>(value); });
+  return result;
+}
+
 template <class T>
 HostArray<T> read_to_host(const Dataset& dataset) {
-  HostArray<T> host = allocate_on_host<T>(dataset.name(), dataset.shape());
-  dataset.read(host.data());
-  return host;
+  using Wide = std::conditional_t<sizeof(T) == 2, float, T>;
+  HostArray<Wide> host = allocate_on_host<Wide>(dataset.name(), dataset.shape());
+  if constexpr (sizeof(T) == 2) {
+    dataset.read(host.data(), std::is_same_v<T, Float16> ? float16_range : bfloat16_range);
+    return converted<T>(dataset.name(), host.data(), dataset.shape());
+  } else {
+    dataset.read(host.data());
+    return host;
+  }
 }
 
 template <class T>
 void read_view(const Dataset& dataset, const Borrowed& view) {
-  if (is_row_major_on_host(view)) {
-    dataset.read(static_cast<T*>(const_cast<void*>(view.data)));
+  if constexpr (sizeof(T) != 2) {
+    if (is_row_major_on_host(view)) {
+      dataset.read(static_cast<T*>(const_cast<void*>(view.data)));
+      return;
+    }
+  }
+  copy(view, read_to_host<T>(dataset), Direction::to_view);
+}
+
+template <class T>
+void write_from_host(OutputFile& file, const std::string& path, const Shape& shape,
+                     const T* values) {
+  if constexpr (std::is_same_v<T, Float16>) {
+    file.write_float16(path, shape, values);
+  } else if constexpr (std::is_same_v<T, BFloat16>) {  // which few readers of HDF5 know
+    file.write(path, shape, converted<float>(path, values, shape).data());
   } else {
-    copy(view, read_to_host<T>(dataset), Direction::to_view);
+    file.write(path, shape, values);
   }
 }
 
 template <class T>
 void write_view(OutputFile& file, const std::string& path, const Borrowed& view) {
   if (is_row_major_on_host(view)) {
-    file.write(path, view.spec.shape, static_cast<const T*>(view.data));
+    write_from_host(file, path, view.spec.shape, static_cast<const T*>(view.data));
   } else {
     const HostArray<T> host = allocate_on_host<T>(path, view.spec.shape);
     copy(view, host, Direction::from_view);
-    file.write(path, view.spec.shape, host.data());
+    write_from_host(file, path, view.spec.shape, host.data());
+  }
+}
+
+template <class Function>
+void with_element(ElementType type, const Function& function) {
+  switch (type) {
+    case ElementType::float32:
+      return function(float{});
+    case ElementType::float64:
+      return function(double{});
+    case ElementType::float16:
+      return function(Float16{});
+    case ElementType::bfloat16:
+      return function(BFloat16{});
   }
 }
 
@@ -176,23 +218,19 @@ void read_into(const std::filesystem::path& file, const std::string& dataset, co
                                    to_string(view.shape()));
   }
   Kokkos::fence();
-  if (view.type() == ElementType::float32) {
-    detail::read_view<float>(source, borrow(view));
-  } else {
-    detail::read_view<double>(source, borrow(view));
-  }
+  detail::with_element(view.type(),
+                       [&]<class T>(T) { detail::read_view<T>(source, borrow(view)); });
 }
 
 void write(const std::filesystem::path& file, const std::vector<NamedTensor>& datasets) {
   Kokkos::fence();
   detail::OutputFile output(file);
-  for (const auto& [path, values] : datasets) {
-    detail::check_usable(values, file.string() + ":" + detail::with_leading_slash(path));
-    if (values.type() == ElementType::float32) {
-      detail::write_view<float>(output, path, borrow(values));
-    } else {
-      detail::write_view<double>(output, path, borrow(values));
-    }
+  for (const NamedTensor& named : datasets) {
+    detail::check_usable(named.values,
+                         file.string() + ":" + detail::with_leading_slash(named.dataset));
+    detail::with_element(named.values.type(), [&]<class T>(T) {
+      detail::write_view<T>(output, named.dataset, borrow(named.values));
+    });
   }
   output.commit();
 }

@@ -13,7 +13,8 @@ voxfuse_add_host_objects(
   cases_test.cpp
   harness.cpp
   inspect_test.cpp
-  run_test.cpp)
+  run_test.cpp
+  storage_test.cpp)
 target_include_directories(voxfuse_io_test_objects PRIVATE ${PROJECT_SOURCE_DIR}/io/cli)
 target_link_libraries(voxfuse_io_test_objects PRIVATE voxfuse_test_main)
 # Not a -D flag, whose quotes nvcc_wrapper mangles.

@@ -49,6 +49,8 @@ TEST_CASE("wrong usage is refused") {
   check_refused(run_and("--fast", "yes"), {"--fast"});
   check_refused(run_and("--math", "fp8"), {"--math", "\"fp8\"", "fp32"});
   check_refused(run_and("--intermediate", "keep"), {"--intermediate", "\"keep\"", "store"});
+  check_refused(run_and("--layout", "right"), {"--layout", "\"right\"", "row-major"});
+  check_refused(run_and("--type", "half"), {"--type", "\"half\"", "float16"});
   check_refused(run_and("--engine", "steam"), {"engine", "steam", "portable"});
   CHECK(scratch.names().empty());
 }

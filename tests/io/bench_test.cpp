@@ -7,6 +7,7 @@
 
 #include "harness.hpp"
 #include "measure.hpp"
+#include "roofline.hpp"
 #include "support/catch.hpp"
 
 namespace voxfuse::test {
@@ -35,6 +36,20 @@ Outcome bench(const Scratch& scratch, const std::string& list, Strings options =
   return run_voxfuse(options);
 }
 
+/// The `--details` of one case, which must run and pass `--check`.
+json details_of(const json& listed, Strings options) {
+  const Scratch scratch;
+  options.insert(options.end(), {"--check", "--details", scratch / "d.json"});
+  const Outcome outcome = bench(scratch, listed.dump(), options);
+  CAPTURE(outcome.err);
+  REQUIRE(outcome.status == 0);
+  return json::parse(read_bytes(scratch / "d.json")).front();
+}
+
+bool is_near(const json& value, double wanted) {
+  return std::abs(value.get<double>() - wanted) <= 1e-9 * wanted;
+}
+
 void check_list_refused(const std::string& list, const Strings& parts) {
   CAPTURE(list);
   const Scratch scratch;
@@ -54,11 +69,17 @@ TEST_CASE("bench prints a row for each case and writes the same times") {
     std::istringstream row(outcome.out.substr(outcome.out.find(name) + name.size()));
     std::string engine;
     std::string milliseconds;
-    double rate = 0;
+    double flop_rate = 0;
+    double byte_rate = 0;
+    std::string share;
+    std::string limit;
     double workspace = 0;
     double rms = 0;
     double max = 0;
-    REQUIRE(row >> engine >> milliseconds >> rate >> workspace >> rms >> max);
+    REQUIRE(row >> engine >> milliseconds >> flop_rate >> byte_rate >> share >> limit >>
+            workspace >> rms >> max);
+    CHECK(share.ends_with("%"));
+    CHECK((limit == "memory" || limit == "arithmetic"));
     CHECK(engine == "portable");
     CHECK(milliseconds == cli::format_figure(times[name].get<double>()));
     CHECK(rms > 1e-9);  // float32 cannot be closer, so the reference is not the result itself
@@ -94,6 +115,76 @@ TEST_CASE("--details holds each case's time, engine and memory, and with --check
       if (checks) CHECK((row.at(key) > 1e-9 && row.at(key) < 2e-6));
     }
   }
+}
+
+TEST_CASE("the share is that of the limit that allows the longer time") {
+  constexpr double flops = 2 * (4 * 2 * 27) * (3 * 4 * 5);
+  constexpr double bytes = 2 * (2 * 5 * 6 * 7 + 4 * 3 * 4 * 5) + 4 * (4 * 2 * 27 + 4);
+  const bool slow_memory = GENERATE(false, true);
+  const json row =
+      details_of(plain_case(), {"--type", "float16", "--layout", "ghosted", "--peak-tflops", "2",
+                                "--peak-gbs", slow_memory ? "5" : "5000"});
+  CAPTURE(row.dump());
+  CHECK(row.at("limit").get<std::string>() == (slow_memory ? "memory" : "arithmetic"));
+  const double seconds = row.at("ms").get<double>() * 1e-3;
+  const double frequency = seconds > 0 ? 1 / seconds : 0;  // a GPU's time is a difference of two
+  CHECK(is_near(row.at("tflops"), flops * frequency * 1e-12));
+  CHECK(is_near(row.at("gbs"), bytes * frequency * 1e-9));
+  CHECK(is_near(row.at("share"), (slow_memory ? bytes / 5e9 : flops / 2e12) * frequency));
+}
+
+TEST_CASE("limits are measured unless they are given, and planning is timed") {
+  const json row = details_of(plain_case(), {});
+  CAPTURE(row.dump());
+  CHECK((row.at("peak_gbs") > 1e-3 && row.at("peak_gbs") < 1e5));
+  CHECK((row.at("peak_tflops") > 1e-6 && row.at("peak_tflops") < 1e5));
+  CHECK(row.at("plan_ms").get<double>() > 0);
+  const Scratch scratch;
+  for (const char* wrong : {"0", "-1", "nan", "inf", "fast"}) {
+    check_refused(bench(scratch, plain_case().dump(), {"--peak-gbs", wrong}), {"--peak-gbs"});
+  }
+}
+
+TEST_CASE("each engine is held to the rate of its own units") {
+  const auto limit = [](const char* engine, Math math, double tensor_flops = 900) {
+    return cli::arithmetic_limit({1, 60, tensor_flops}, engine, cli::Precision::float32, math);
+  };
+  CHECK(limit("portable", Math::tf32) == 60);
+  CHECK(limit("stencil", Math::fp32) == 60);
+  CHECK(limit("mma", Math::fp32) == 300);
+  CHECK(limit("wgmma", Math::tf32) == 900);
+  CHECK(limit("wgmma", Math::fp32, 0) == 60);
+  CHECK(cli::arithmetic_limit({1, 60, 900}, "mma", cli::Precision::float16, Math::fp32) == 450);
+}
+
+TEST_CASE("--check works in every type and layout") {
+  struct Type {
+    const char* name;
+    double least_error;  ///< that of rounding the output
+    double bound;
+  };
+  const Type type = GENERATE(Type{"float32", 1e-9, 2e-6}, Type{"float64", 0, 1e-13},
+                             Type{"float16", 1e-5, 5e-4}, Type{"bfloat16", 1e-4, 4e-3});
+  const std::string layout = GENERATE("row-major", "channels-last", "left", "ghosted");
+  const json one_number = plain_case(json::parse(R"({"input": [2, 5, 6, 7], "tail": [
+      {"op": "max", "over": ["c", "d", "h", "w"]}]})"));
+  for (const json& listed : {plain_case(), fused_case(), one_number}) {
+    CAPTURE(type.name, layout, listed.dump());
+    const json row = details_of(
+        listed, {"--type", type.name, "--layout", layout, "--peak-gbs", "1", "--peak-tflops", "1"});
+    CHECK(row.at("bound").get<double>() == type.bound);
+    CHECK(row.at("rms_error").get<double>() >= type.least_error);
+    CHECK(row.at("accurate").get<bool>());
+  }
+}
+
+TEST_CASE("--without leaves out engines, whether this build has them or not") {
+  const auto chosen = details_of(plain_case(), {"--tune"}).at("engine").get<std::string>();
+  const json other = details_of(plain_case(), {"--without", chosen + ",wgmma"});
+  CHECK(other.at("engine").get<std::string>() != chosen);
+  const Scratch scratch;
+  check_refused(bench(scratch, plain_case().dump(), {"--without", "stencl"}),
+                {"\"stencl\"", "stencil"});
 }
 
 TEST_CASE("--details overwrites neither the case list nor the times") {

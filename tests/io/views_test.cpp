@@ -120,6 +120,48 @@ TEST_CASE("integers and packed values are converted") {
   CHECK(packed(0, 0, 2) == 12);
 }
 
+TEST_CASE("a float16 View is stored in two bytes, and a bfloat16 View as float32") {
+  const auto halves = io::read<View<Float16*****, LayoutLeft>>(fixture("datasets.h5"), "/counting");
+  CHECK(static_cast<float>(on_host(halves)(1, 0, 0, 0, 1)) == 361);
+  check_written_as_counting(halves);
+
+  const Scratch scratch;
+  const auto rounded =
+      io::read<View<BFloat16*****, LayoutLeft>>(fixture("datasets.h5"), "/counting");
+  io::write(scratch / "out.h5", {{"x", rounded}});
+  const Stored written = read_stored(scratch / "out.h5", "x");
+  CHECK(written.element_bytes == 4);
+  CHECK(written.values[255] == 255);
+  CHECK(written.values[719] == 720);
+}
+
+TEST_CASE("every float16 number makes the round trip") {
+  using Halves = View<Float16*, HostSpace>;
+  const Halves all("all", 1 << 16);
+  for (int i = 0; i < 1 << 16; ++i) all(i).bits = static_cast<std::uint16_t>(i);
+  const Scratch scratch;
+  io::write(scratch / "out.h5", {{"x", all}});
+  const auto back = io::read<Halves>(scratch / "out.h5", "x");
+  const auto is_nan = [](Float16 value) { return std::isnan(static_cast<float>(value)); };
+  int changed = 0;
+  for (int i = 0; i < 1 << 16; ++i) {
+    changed += back(i).bits == all(i).bits || (is_nan(back(i)) && is_nan(all(i))) ? 0 : 1;
+  }
+  CHECK(changed == 0);
+}
+
+TEST_CASE("a value that float16 would make infinite is refused") {
+  const Scratch scratch;
+  const View<float, HostSpace> value("value");
+  const auto as_float16 = [&](float number) {
+    value() = number;
+    io::write(scratch / "out.h5", {{"x", value}});
+    return static_cast<float>(io::read<View<Float16, HostSpace>>(scratch / "out.h5", "x")());
+  };
+  CHECK(as_float16(-65519) == -65504);
+  CHECK_THROWS_WITH(as_float16(-65520), contains("too large for float16; read it as float32"));
+}
+
 TEST_CASE("a View that cannot hold the dataset is refused") {
   const std::string file = fixture("datasets.h5");
   CHECK_THROWS_WITH(io::read_into(file, "/scan/volume", View<float***>("view", 4, 3, 2)),

@@ -3,6 +3,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "numbers.hpp"
+
 namespace voxfuse::io::detail {
 namespace {
 
@@ -12,7 +14,7 @@ Json to_json(const AttributeValues& values) {
     for (const double number : *numbers) {
       if (!std::isfinite(number)) {
         list.push_back(std::to_string(number));  // JSON has no such number to show in a message
-      } else if (number == std::floor(number) && std::abs(number) < 0x1p53) {
+      } else if (is_whole(number)) {
         list.push_back(static_cast<std::int64_t>(number));
       } else {
         list.push_back(number);

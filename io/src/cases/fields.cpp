@@ -1,21 +1,18 @@
 #include "cases/fields.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <nlohmann/json.hpp>
 #include <voxfuse/error.hpp>
+
+#include "numbers.hpp"
 
 namespace voxfuse::io::detail {
 namespace {
 
 constexpr std::size_t most_steps = 1000;
 
-/// 2.0 counts, as MATLAB writes every number so. Past 2^53 a double no longer tells them apart.
-bool is_whole(const Json& value) {
-  if (!value.is_number()) return false;
-  const double number = value.get<double>();
-  return number == std::floor(number) && std::abs(number) < 0x1p53;
-}
+/// 2.0 counts, as MATLAB writes every number so.
+bool holds_whole(const Json& value) { return value.is_number() && is_whole(value.get<double>()); }
 
 Json as_list(const Json& value) { return value.is_array() ? value : Json::array({value}); }
 
@@ -93,13 +90,14 @@ double Fields::number(const std::string& key) const {
 }
 
 std::int64_t Fields::integer(const std::string& key) const {
-  if (!is_whole(at(key))) refuse_value(key, "a whole number");
+  if (!holds_whole(at(key))) refuse_value(key, "a whole number");
   return at(key).get<std::int64_t>();
 }
 
 Triple Fields::triple(const std::string& key) const {
   const Json list = as_list(at(key));
-  if ((list.size() != 1 && list.size() != 3) || !std::all_of(list.begin(), list.end(), is_whole)) {
+  if ((list.size() != 1 && list.size() != 3) ||
+      !std::all_of(list.begin(), list.end(), holds_whole)) {
     refuse_value(key, "one whole number, or three for d, h and w");
   }
   const auto values = list.get<std::vector<std::int64_t>>();
@@ -109,7 +107,7 @@ Triple Fields::triple(const std::string& key) const {
 Shape Fields::shape(const std::string& key) const {
   Shape shape;
   for (const Json& extent : as_list(at(key))) {
-    if (!is_whole(extent) || extent < 0 || shape.size() == Shape::max_rank) {
+    if (!holds_whole(extent) || extent < 0 || shape.size() == Shape::max_rank) {
       refuse_value(key, "a list of at most 8 whole numbers, none negative");
     }
     shape.push_back(extent.get<std::int64_t>());

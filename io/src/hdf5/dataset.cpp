@@ -136,21 +136,27 @@ std::int64_t Dataset::read(double* values) const {
   return missing;
 }
 
-std::int64_t Dataset::read(float* values) const {
+std::int64_t Dataset::read(float* values, const FloatRange& range) const {
+  // Rounding would turn such a value into infinity without a word.
+  const auto check_range = [&](double value) {
+    if (!std::isfinite(value) || std::abs(value) < range.overflow) return;
+    std::ostringstream problem;
+    problem << "holds " << value << ", which is too large for " << range.type << "; read it as "
+            << (std::abs(value) < float32_range.overflow ? "float32" : "float64");
+    throw Error(name_, problem.str());
+  };
   if (!is_wide_float_ && !packing_.applies()) {
     read_as(native_type<float>(), values);
+    if (range.overflow < float32_range.overflow) {
+      std::for_each_n(values, shape_.elements(), check_range);
+    }
     return 0;
   }
-  // HDF5 would turn a value past float32's range into infinity without a word.
   std::int64_t missing = 0;
   for (const double stored : read_stored()) {
     missing += packing_.is_missing(stored) ? 1 : 0;
     const double value = packing_.decode(stored);
-    if (std::isfinite(value) && std::abs(value) > std::numeric_limits<float>::max()) {
-      std::ostringstream problem;
-      problem << "holds " << value << ", which is too large for float32; read it as float64";
-      throw Error(name_, problem.str());
-    }
+    check_range(value);
     *values++ = static_cast<float>(value);
   }
   return missing;

@@ -6,6 +6,7 @@
 #include <voxfuse/shape.hpp>
 
 #include "hdf5/handle.hpp"
+#include "numbers.hpp"
 #include "system.hpp"
 
 namespace voxfuse::io::detail {
@@ -39,7 +40,8 @@ class Dataset {
   [[nodiscard]] Path source() const;
 
   /// Fills row-major host memory with the decoded values, and returns how many were missing.
-  std::int64_t read(float* values) const;
+  /// Throws at a finite value that would be infinite in the type that it is meant for.
+  std::int64_t read(float* values, const FloatRange& range = float32_range) const;
   std::int64_t read(double* values) const;
   /// The values before decoding.
   [[nodiscard]] std::vector<double> read_stored() const;

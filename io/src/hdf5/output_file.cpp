@@ -41,6 +41,17 @@ void OutputFile::write(const std::string& path, const Shape& shape, const double
   write_as(native_type<double>(), path, shape, values);
 }
 
+void OutputFile::write_float16(const std::string& path, const Shape& shape, const void* values) {
+  // HDF5 names this type only from 1.14.4 on. It is built here as h5py builds it.
+  const QuietHdf5 quiet;
+  const Handle type(checked(H5Tcopy(H5T_NATIVE_FLOAT), name_, unwritable));
+  checked(H5Tset_fields(type.id(), /*spos=*/15, /*epos=*/10, /*esize=*/5, /*mpos=*/0, /*msize=*/10),
+          name_, unwritable);
+  checked(H5Tset_size(type.id(), 2), name_, unwritable);
+  checked(H5Tset_ebias(type.id(), 15), name_, unwritable);
+  write_as(type.id(), path, shape, values);
+}
+
 void OutputFile::write_as(hid_t type, const std::string& path, const Shape& shape,
                           const void* values) {
   const QuietHdf5 quiet;

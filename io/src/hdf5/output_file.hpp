@@ -22,6 +22,8 @@ class OutputFile {
   /// From row-major host memory. Groups on the way are made.
   void write(const std::string& path, const Shape& shape, const float* values);
   void write(const std::string& path, const Shape& shape, const double* values);
+  /// From IEEE binary16 values.
+  void write_float16(const std::string& path, const Shape& shape, const void* values);
 
   void set_text(const std::string& attribute, const std::string& text);
   void set_integer(const std::string& attribute, std::int64_t value);

@@ -26,7 +26,7 @@ struct NamedTensor {
 };
 
 /// `write("out.h5", {{"/output", y}})`. The file appears whole or not at all, and replaces any
-/// earlier file of that name.
+/// earlier file of that name. A bfloat16 View is written as float32.
 void write(const std::filesystem::path& file, const std::vector<NamedTensor>& datasets);
 
 namespace detail {

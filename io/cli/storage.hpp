@@ -1,0 +1,47 @@
+// How the command line keeps a tensor in memory: its element type and its layout.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <voxfuse/shape.hpp>
+
+#include "cases/case_spec.hpp"
+
+namespace voxfuse::cli {
+
+/// `voxfuse::ElementType`, whose header needs Kokkos.
+enum class Precision { float32, float64, float16, bfloat16 };
+
+[[nodiscard]] std::string to_string(Precision precision);
+[[nodiscard]] std::size_t size_of(Precision precision);
+
+enum class Layout {
+  row_major,
+  channels_last,
+  left,     ///< the first axis is the fastest
+  ghosted,  ///< row-major, inside two ghost cells on each side of d, h and w
+};
+
+[[nodiscard]] std::string to_string(Layout layout);
+
+/// Where a tensor's elements lie in its allocation.
+struct Placement {
+  Shape shape;
+  Shape allocated;  ///< the shape with its ghost cells
+  Shape strides;
+  std::int64_t first = 0;
+
+  bool operator==(const Placement&) const = default;
+};
+
+[[nodiscard]] Placement place_row_major(const Shape& shape);
+/// `axes` has a letter of "ncdhw" for each extent.
+[[nodiscard]] Placement place(const Shape& shape, const std::string& axes, Layout layout);
+
+/// The letters of an input's axes. Of no use unless the plan takes that shape.
+[[nodiscard]] std::string input_axes(const Shape& input);
+/// Those that the tail's reductions leave.
+[[nodiscard]] std::string output_axes(const io::detail::CaseSpec& spec, const Shape& input);
+
+}  // namespace voxfuse::cli

@@ -1,0 +1,23 @@
+// Questions about single numbers.
+#pragma once
+
+#include <cmath>
+
+namespace voxfuse::io::detail {
+
+/// Past 2^53 a double no longer tells whole numbers apart.
+[[nodiscard]] inline bool is_whole(double number) {
+  return number == std::floor(number) && std::abs(number) < 0x1p53;
+}
+
+/// A floating-point type that values are about to be rounded to.
+struct FloatRange {
+  const char* type;
+  double overflow;  ///< the least magnitude that rounds to infinity
+};
+
+inline constexpr FloatRange float32_range{"float32", 0x1.ffffffp127};
+inline constexpr FloatRange float16_range{"float16", 0x1.ffep15};
+inline constexpr FloatRange bfloat16_range{"bfloat16", 0x1.ffp127};
+
+}  // namespace voxfuse::io::detail
