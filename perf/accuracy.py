@@ -3,14 +3,18 @@
 import json
 import subprocess
 import tempfile
+from contextlib import AbstractContextManager
 from pathlib import Path
+from typing import Any
 
 import h5py
 import torch
+from case_lists import Case
 from torch import Tensor
-from torch_cases import Case, Tensors, draw_tensors, forward
+from torch_cases import Tensors, draw_tensors, forward
+from voxfuse_bench import MODES
 
-RMS_BOUND = 2e-6
+RMS_BOUNDS = {"fp32": 2e-6, "tf32": 2e-3, "fp16": 2e-3}
 
 
 def write_case_file(path: Path, case: Case, tensors: Tensors) -> None:
@@ -24,11 +28,11 @@ def write_case_file(path: Path, case: Case, tensors: Tensors) -> None:
         file.attrs.update({key: json.dumps(case[key]) for key in ("head", "tail") if key in case})
 
 
-def run_voxfuse(program: Path, case: Case, tensors: Tensors) -> Tensor:
+def run_voxfuse(program: Path, case: Case, tensors: Tensors, mode: str) -> Tensor:
     with tempfile.TemporaryDirectory() as folder:
         case_file, output_file = Path(folder, "case.h5"), Path(folder, "output.h5")
         write_case_file(case_file, case, tensors)
-        command = [str(program), "run", str(case_file), "-o", str(output_file)]
+        command = [str(program), "run", str(case_file), "-o", str(output_file), *MODES[mode]]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
         with h5py.File(output_file) as file:
             return torch.as_tensor(file["output"][()])
@@ -45,15 +49,27 @@ def errors_of(result: Tensor, expected: Tensor) -> tuple[float, float]:
     return float(difference.norm() / expected.norm()), float(difference.max()) / largest
 
 
-def check(program: Path, case: Case, device: str) -> dict[str, float | bool]:
-    """The errors, and whether they keep the accuracy contract."""
-    tensors = draw_tensors(case, device)
-    result = run_voxfuse(program, case, tensors)
+def judge(result: Tensor, case: Case, tensors: Tensors, mode: str) -> dict[str, float]:
     expected = forward(case, {name: value.double() for name, value in tensors.items()})
-    rms, largest = errors_of(result.to(device), expected)
-    bound = RMS_BOUND
-    if not rms <= bound:  # the problem may be ill-conditioned
-        torch.backends.cudnn.allow_tf32 = False
-        bound = max(bound, 4 * errors_of(forward(case, tensors), expected)[0])
-    accurate = rms <= bound and largest <= 10 * bound
-    return {"rms_error": rms, "max_error": largest, "bound": bound, "accurate": accurate}
+    rms, largest = errors_of(result, expected)
+    bound = RMS_BOUNDS[mode]
+    if not (rms <= bound and largest <= 10 * bound):  # the problem may be ill-conditioned
+        torch.backends.cudnn.allow_tf32 = mode != "fp32"
+        theirs = forward(case, {name: value.to(result.dtype) for name, value in tensors.items()})
+        bound = max(bound, 4 * errors_of(theirs, expected)[0])
+    return {"rms_error": rms, "max_error": largest, "bound": bound}
+
+
+def check(
+    program: Path, case: Case, mode: str, device: str, turn: AbstractContextManager[Any]
+) -> dict[str, float]:
+    """The errors and the contract's bound. The float64 tensors exist only within `turn`."""
+    tensors = draw_tensors(case, device)
+    if mode == "fp16":
+        tensors["input"] = tensors["input"].half().float()
+    result = run_voxfuse(program, case, tensors, mode)
+    with turn:
+        errors = judge(result.to(device), case, tensors, mode)
+        del tensors
+        torch.cuda.empty_cache()
+    return errors

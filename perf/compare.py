@@ -1,99 +1,157 @@
 #!/usr/bin/env python3
 """Checks and times a case list in voxfuse and in PyTorch, back to back on one GPU.
 
-Needs PyTorch and h5py. Exits with 1 if a result breaks the accuracy contract.
+Needs PyTorch and h5py. Exits with 1 if a result is missing or breaks the accuracy contract.
 """
 
 import argparse
 import json
 import multiprocessing
-import os
-import subprocess
 import sys
-import tempfile
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+import time
+from collections.abc import Iterator
+from concurrent.futures import Executor, Future, ProcessPoolExecutor, as_completed
 from pathlib import Path
+from threading import BrokenBarrierError
 from typing import Any
 
-# Compiled kernels are shared with the helper processes, but not what they timed under load.
-os.environ["TORCHINDUCTOR_AUTOTUNE_LOCAL_CACHE"] = "0"
-os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
-
-import accuracy
 import report
-import torch
-import torch_timing
-from torch_cases import Case, read_cases
+import torch_worker
+import voxfuse_bench
+from case_lists import Case, read_cases
+from results import BESIDE, HEADLINE, rows_of
+from voxfuse_bench import MODES
 
 
-def check_and_compile(program: Path, modes: list[str], case: Case) -> dict[str, float | bool]:
-    """The work that may share the GPU, as none of it is timed."""
-    torch.set_grad_enabled(False)
-    errors = accuracy.check(program, case, "cuda")
-    for variant in torch_timing.variants_of(case, modes):
-        torch.cuda.empty_cache()
-        if variant.compiled:
-            torch_timing.prepare(case, variant)()
-    torch.cuda.empty_cache()
-    return errors
+class Comparison:
+    """Saves its results at each step, so that an interrupted run keeps what it has."""
 
+    def __init__(self, arguments: argparse.Namespace, cases: list[Case]) -> None:
+        self.arguments, self.cases = arguments, cases
+        self.start = time.monotonic()
+        self.entries: dict[str, Any] = {
+            case["name"]: {
+                "steps": [step["op"] for step in case.get("head", []) + case["tail"]],
+                "degenerate": case.get("degenerate", False),
+                "voxfuse": {mode: {} for mode in arguments.modes},
+                "checked": {},
+                "pytorch": {},
+            }
+            for case in cases
+        }
+        self.results = {"device": arguments.device, "peer": "PyTorch", "cases": self.entries}
 
-def bench_voxfuse(program: Path, cases: list[Case]) -> dict[str, Any]:
-    with tempfile.TemporaryDirectory() as folder:
-        case_list, details = Path(folder, "cases.json"), Path(folder, "details.json")
-        case_list.write_text(json.dumps(cases))
-        command = [str(program), "bench", str(case_list), "--details", str(details)]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        return dict(json.loads(details.read_text()))
+    def note(self, progress: str) -> None:
+        print(f"{time.monotonic() - self.start:4.0f} s  {progress}", file=sys.stderr, flush=True)
+        if self.arguments.out:
+            pending = self.arguments.out.with_name(self.arguments.out.name + ".partial")
+            pending.write_text(json.dumps(self.results, indent=1) + "\n")
+            pending.replace(self.arguments.out)
+
+    def finished(
+        self, futures: dict[Future[Any], tuple[str, str]]
+    ) -> Iterator[tuple[str, str, Any]]:
+        """Each case's name, task and result. One that fails does not cost the others."""
+        for future in as_completed(futures):
+            name, task = futures[future]
+            if error := future.exception():
+                self.note(f"{name}: {task} failed: {error!r}")
+            else:
+                yield name, task, future.result()
+
+    def time_voxfuse(self, setting: str, options: list[str]) -> None:
+        options = [*options, "--check", *["--tune"] * self.arguments.tune]
+        for mode in self.arguments.modes:
+            run = voxfuse_bench.bench(self.arguments.voxfuse, self.cases, MODES[mode] + options)
+            for name, details in run.items():
+                self.entries[name]["voxfuse"][mode][setting] = details
+            self.note(f"voxfuse {mode}, {setting}: {len(run)} cases")
+
+    def submit_pytorch(self, pool: Executor) -> dict[Future[Any], tuple[str, str]]:
+        """Cases that need compiling go first, and the others fill the gaps at the end."""
+        return {
+            pool.submit(torch_worker.measure, case, self.arguments.modes): (case["name"], "PyTorch")
+            for case in sorted(self.cases, key=lambda case: not case["tail"])
+        }
+
+    def check_against_pytorch(self, pool: Executor) -> None:
+        """Also where `bench --check` failed: only PyTorch's error can widen the bound."""
+        futures = {
+            pool.submit(torch_worker.check, self.arguments.voxfuse, case, mode): (row.name, mode)
+            for case, row in zip(self.cases, rows_of(self.results), strict=True)
+            for mode in self.arguments.modes
+            if mode in self.arguments.check or not row.is_accurate(mode)
+        }
+        for name, mode, errors in self.finished(futures):
+            self.entries[name]["checked"][mode] = errors
+            self.note(f"{name}: {mode} is {errors['rms_error']:.1e} from PyTorch's float64")
+
+    def run(self) -> None:
+        context = multiprocessing.get_context("spawn")
+        jobs = min(self.arguments.jobs, len(self.cases))
+        shared = torch_worker.Setting(
+            self.arguments.device, context.Lock(), context.Barrier(jobs + 1)
+        )
+        with ProcessPoolExecutor(jobs, context, torch_worker.start, (shared,)) as pool:
+            with shared.turn:  # meanwhile the workers start, and then compile
+                description = pool.submit(torch_worker.describe)
+                futures = self.submit_pytorch(pool)
+                try:
+                    shared.started.wait(timeout=300)
+                except BrokenBarrierError:
+                    raise SystemExit("PyTorch could not start") from None
+                self.results |= description.result()
+                self.note("PyTorch has started")
+                self.time_voxfuse(HEADLINE, ["--runs", "15"])
+                for setting in self.arguments.beside:
+                    self.time_voxfuse(setting, [*BESIDE[setting], "--runs", "5"])
+            for name, _, figures in self.finished(futures):
+                self.entries[name]["pytorch"] = figures
+                self.note(f"{name}: PyTorch in {len(figures)} ways")
+            self.check_against_pytorch(pool)
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", type=Path, metavar="CASES.json")
-    parser.add_argument("--voxfuse", type=Path, default=Path("build/bin/voxfuse"), metavar="FILE")
-    parser.add_argument("--only", default="", metavar="a,b", help="names of the cases to run")
-    parser.add_argument("--with-tails", action="store_true", help="only the cases that have a tail")
-    parser.add_argument("--modes", nargs="+", choices=["fp32", "tf32"], default=["fp32", "tf32"])
-    parser.add_argument("--jobs", type=int, default=4, help="processes that check and compile")
-    parser.add_argument("--out", type=Path, metavar="RESULTS.json", help="for perf/report.py")
+    voxfuse_bench.add_arguments(parser)
+    add = parser.add_argument
+    add("--with-tails", action="store_true", help="only the cases that have a tail")
+    add("--modes", nargs="+", choices=MODES, default=list(MODES), help="of both programs")
+    add("--beside", nargs="*", choices=BESIDE, default=list(BESIDE), help="voxfuse's other times")
+    add("--check", nargs="+", choices=MODES, default=[], help="also against PyTorch's float64")
+    add("--tune", action="store_true", help="let voxfuse time its candidates")
+    add("--jobs", type=int, default=8, help="processes that compile and check")
+    add("--device", choices=["cuda", "cpu"], default="cuda", help="PyTorch's")
+    add("--out", type=Path, metavar="RESULTS.json", help="for perf/report.py")
     arguments = parser.parse_args()
-    if not arguments.voxfuse.is_file():
-        parser.error(f"there is no program {arguments.voxfuse}; build it or give --voxfuse")
-    if not torch.cuda.is_available():
-        parser.error("PyTorch sees no GPU")
+    if arguments.jobs < 1:
+        parser.error("--jobs must be at least 1")
+    if not set(arguments.check) <= set(arguments.modes):
+        parser.error("--check names a mode that --modes does not")
+    if arguments.out and not arguments.out.parent.is_dir():
+        parser.error(f"there is no folder {arguments.out.parent}")
     return arguments
 
 
 def main() -> int:
     arguments = parse_arguments()
-    program = arguments.voxfuse.resolve()
     cases = read_cases(arguments.cases, arguments.only)
     cases = [case for case in cases if case["tail"] or not arguments.with_tails]
-    with ProcessPoolExecutor(arguments.jobs, multiprocessing.get_context("spawn")) as pool:
-        errors = list(pool.map(partial(check_and_compile, program, arguments.modes), cases))
-
-    torch.set_grad_enabled(False)
-    ours = bench_voxfuse(program, cases)
-    results: dict[str, Any] = {
-        "device": torch.cuda.get_device_name(),
-        "peer": f"PyTorch {torch.__version__}, cuDNN {torch.backends.cudnn.version()}",
-        "cases": {},
-    }
-    for case, error in zip(cases, errors, strict=True):
-        variants = torch_timing.variants_of(case, arguments.modes)
-        peers = {variant.name: torch_timing.measure(case, variant) for variant in variants}
-        results["cases"][case["name"]] = {
-            "steps": [step["op"] for step in case.get("head", []) + case["tail"]],
-            "degenerate": case.get("degenerate", False),
-            "voxfuse": ours[case["name"]] | error,
-            "pytorch": {name: figures for name, figures in peers.items() if figures},
-        }
-        torch.cuda.empty_cache()
-        if arguments.out:  # after each case, so that an interrupted run keeps what it has
-            arguments.out.write_text(json.dumps(results, indent=1) + "\n")
-    print(report.table(results))
-    return 0 if all(error["accurate"] for error in errors) else 1
+    if not cases:
+        raise SystemExit("there is no case to run")
+    comparison = Comparison(arguments, cases)
+    comparison.run()
+    print(report.text(comparison.results))
+    settings = [HEADLINE, *arguments.beside]
+    good = all(
+        row.is_accurate(mode)
+        and row.best(mode, "ms") is not None
+        and all(row.ms(mode, setting) is not None for setting in settings)
+        and (mode not in arguments.check or mode in row.case["checked"])
+        for row in rows_of(comparison.results)
+        for mode in arguments.modes
+    )
+    return 0 if good else 1
 
 
 if __name__ == "__main__":

@@ -1,17 +1,14 @@
 """What a case of a case list means, in PyTorch."""
 
-import json
 import math
 import zlib
-from pathlib import Path
 from typing import Any
 
 import torch
 import torch.nn.functional as F
+from case_lists import Case, Step, window_of
 from torch import Tensor
 
-Case = dict[str, Any]
-Step = dict[str, Any]
 Tensors = dict[str, Tensor]
 
 BINARY = {"add": torch.add, "subtract": torch.sub, "multiply": torch.mul, "divide": torch.div}
@@ -34,33 +31,27 @@ REDUCTIONS = {
 }
 
 
-def read_cases(path: Path, only: str = "") -> list[Case]:
-    """The cases of a list, or those named in `only`, with commas between the names."""
-    cases: list[Case] = json.loads(path.read_text())
-    names = only.split(",") if only else [case["name"] for case in cases]
-    if unknown := set(names) - {case["name"] for case in cases}:
-        raise SystemExit(f"{path} has no case named {', '.join(sorted(unknown))}")
-    return [case for case in cases if case["name"] in names]
-
-
-def draw_tensors(case: Case, device: str) -> Tensors:
-    """Seeded float32 values, distributed as in `voxfuse bench`."""
+def shapes_of(case: Case) -> dict[str, list[int]]:
     c_in, c_out, groups = case["input"][1], case["out_channels"], case["groups"]
     channels = [c_out, c_in // groups] if case["op"] == "conv3d" else [c_in, c_out // groups]
-    shapes = {
+    return {
         "input": case["input"],
         "weight": channels + case["kernel"],
         **({"bias": [c_out]} if case["bias"] else {}),
         **case.get("operands", {}),
     }
+
+
+def draw_tensors(case: Case, device: str) -> Tensors:
+    """Seeded float32 values, distributed as in `voxfuse bench`."""
     variances = {step.get("running_var") for step in case["tail"]}
     result = {}
-    for name, shape in shapes.items():
+    for name, shape in shapes_of(case).items():
         generator = torch.Generator(device).manual_seed(zlib.crc32(name.encode()))
         draw = torch.rand if name == "input" or name in variances else torch.randn
         value = draw(shape, generator=generator, device=device)
         if name == "weight":
-            value /= math.sqrt(c_in // groups * math.prod(case["kernel"]))
+            value /= math.sqrt(case["input"][1] // case["groups"] * math.prod(case["kernel"]))
         elif name in variances:
             value += 0.5
         result[name] = value
@@ -147,8 +138,3 @@ def _apply(step: Step, x: Tensor, axes: list[str], named: Tensors) -> Tensor:
             x, named[step["running_mean"]], named[step["running_var"]], weight, bias, eps=eps
         )
     raise ValueError(f"unknown step {op}")
-
-
-def window_of(pool: Step) -> tuple[list[int], list[int], list[int]]:
-    size: list[int] = pool["kernel_size"]
-    return size, pool.get("stride", size), pool.get("padding", [0, 0, 0])

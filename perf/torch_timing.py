@@ -1,86 +1,147 @@
 """Times a case in PyTorch, in each of the ways that can be the fastest."""
 
+import contextlib
 import gc
 import statistics
 import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import torch
+from case_lists import Case
 from torch import Tensor
-from torch_cases import Case, Tensors, draw_tensors, forward
+from torch_cases import Tensors, draw_tensors, forward, shapes_of
 
 FLUSH_BYTES = 256 << 20  # several times a GPU's last cache
+
+Function = Callable[[Tensors], Tensor]
 
 
 @dataclass(frozen=True)
 class Variant:
-    tf32: bool
+    mode: str
     channels_last: bool
     compiled: bool
 
     @property
     def name(self) -> str:
-        mode = "tf32" if self.tf32 else "fp32"
-        return mode + "_cl" * self.channels_last + "_compiled" * self.compiled
+        return self.mode + "_cl" * self.channels_last + "_compiled" * self.compiled
+
+    def arrange(self, value: Tensor) -> Tensor:
+        """Changing the type and the layout is not part of what is timed."""
+        value = value.half() if self.mode == "fp16" else value
+        if self.channels_last and value.dim() == 5:
+            return value.contiguous(memory_format=torch.channels_last_3d)
+        return value
 
 
 def variants_of(case: Case, modes: list[str]) -> list[Variant]:
     return [
-        Variant(mode == "tf32", channels_last, compiled)
+        Variant(mode, channels_last, compiled)
         for mode in modes
         for channels_last in (False, True)
         for compiled in ((False, True) if case["tail"] else (False,))
     ]
 
 
-def prepare(case: Case, variant: Variant) -> Callable[[], Tensor]:
-    """Changing the layout is not part of what the result runs."""
-    torch.backends.cudnn.allow_tf32 = variant.tf32
-    tensors = draw_tensors(case, "cuda")
-    if variant.channels_last:
-        for name, value in tensors.items():
-            if value.dim() == 5:
-                tensors[name] = value.contiguous(memory_format=torch.channels_last_3d)
+class NotYetRunError(Exception):
+    """Ends a call between compiling and running."""
 
-    def run(values: Tensors) -> Tensor:
-        return forward(case, values)
+
+def compile_ahead(case: Case, variants: list[Variant], device: str) -> Function:
+    """torch.compile for all the variants, without running a kernel: another process may be timing,
+    and the first run tunes the kernels. cuDNN reads its TF32 switch only when it runs."""
+    may_run = False
+
+    def backend(graph: Any, inputs: list[Tensor]) -> Callable[..., Any]:
+        compiled = torch._dynamo.lookup_backend("inductor")(graph, inputs)
+
+        def run(*arguments: Any) -> Any:
+            if not may_run:
+                raise NotYetRunError
+            return compiled(*arguments)
+
+        return run
+
+    def run_case(tensors: Tensors) -> Tensor:
+        return forward(case, tensors)
 
     torch.compiler.reset()
-    function = torch.compile(run, dynamic=False) if variant.compiled else run
-    return lambda: function(tensors)
+    function: Function = torch.compile(run_case, backend=backend, dynamic=False)
+    for variant in (variant for variant in variants if variant.compiled):
+        unset = {
+            name: torch.empty_like(
+                variant.arrange(torch.empty(shape, device="meta")), device=device
+            )
+            for name, shape in shapes_of(case).items()
+        }
+        with contextlib.suppress(NotYetRunError):
+            function(unset)
+    may_run = True
+    return function
 
 
-def median_milliseconds(run: Callable[[], Tensor]) -> float:
-    flush = torch.empty(FLUSH_BYTES, dtype=torch.uint8, device="cuda")
+def milliseconds_on_gpu(run: Callable[[], Tensor], flush: Tensor) -> float:
+    start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    for _ in range(12):  # about a millisecond, in which a busy host gets ahead of the device
+        flush.zero_()
+    start.record()
+    run()
+    stop.record()
+    stop.synchronize()
+    return float(start.elapsed_time(stop))
+
+
+def milliseconds_on_cpu(run: Callable[[], Tensor], flush: Tensor) -> float:
+    flush.zero_()
+    start = time.perf_counter()
+    run()
+    return 1e3 * (time.perf_counter() - start)
+
+
+def median_milliseconds(run: Callable[[], Tensor], device: str) -> float:
+    once = milliseconds_on_gpu if device == "cuda" else milliseconds_on_cpu
+    flush = torch.empty(FLUSH_BYTES, dtype=torch.uint8, device=device)
     times: list[float] = []
-    end = time.monotonic() + 0.25
-    while len(times) < 5 or (len(times) < 40 and time.monotonic() < end):
-        start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        for _ in range(3):  # also lets the host run ahead of the device
-            flush.zero_()
-        start.record()
-        run()
-        stop.record()
-        stop.synchronize()
-        times.append(start.elapsed_time(stop))
+    end = time.monotonic() + 0.08
+    while len(times) < 3 or (len(times) < 15 and time.monotonic() < end):
+        times.append(once(run, flush))
     return statistics.median(times)
 
 
-def measure(case: Case, variant: Variant) -> dict[str, float] | None:
-    """The time and the peak of live device memory, inputs included. None if memory runs out."""
-    torch.backends.cudnn.benchmark = True
-    torch.compiler.reset()
-    gc.collect()
+def measure(function: Function, case: Case, variant: Variant, device: str) -> dict[str, float]:
+    """The time and the peak of live GPU memory, inputs included."""
+    torch.backends.cudnn.allow_tf32 = variant.mode != "fp32"
     left_over = torch.cuda.memory_allocated()
-    try:
-        run = prepare(case, variant)
-        run()  # compiles, and lets cuDNN try its algorithms
+    tensors = {name: variant.arrange(value) for name, value in draw_tensors(case, device).items()}
+    run = partial(function, tensors)
+    run()  # lets cuDNN and the compiled kernels try their algorithms
+    figures = {}
+    if device == "cuda":
         torch.cuda.reset_peak_memory_stats()
         run()
-        peak_bytes = torch.cuda.max_memory_allocated() - left_over
-        return {"ms": median_milliseconds(run), "peak_bytes": peak_bytes}
-    except torch.OutOfMemoryError:
-        print(case["name"], variant.name, "ran out of memory", file=sys.stderr)
-        return None
+        figures["peak_bytes"] = torch.cuda.max_memory_allocated() - left_over
+    return figures | {"ms": median_milliseconds(run, device)}
+
+
+def measure_all(
+    case: Case, modes: list[str], device: str, turn: contextlib.AbstractContextManager[Any]
+) -> dict[str, dict[str, float]]:
+    """The figures of the variants that fit in memory. The device is used only within `turn`."""
+    variants = variants_of(case, modes)
+    compiled = compile_ahead(case, variants, device)
+    gc.collect()
+    torch.cuda.empty_cache()
+    figures = {}
+    with turn:
+        for variant in variants:
+            function = compiled if variant.compiled else partial(forward, case)
+            try:
+                figures[variant.name] = measure(function, case, variant, device)
+            except torch.OutOfMemoryError:
+                print(case["name"], variant.name, "ran out of memory", file=sys.stderr)
+        torch.cuda.empty_cache()
+    return figures

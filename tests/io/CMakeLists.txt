@@ -1,7 +1,7 @@
 # ctest needs only the build folder, so the fixtures are copied there.
 set(fixtures ${CMAKE_CURRENT_BINARY_DIR}/fixtures)
 file(GLOB_RECURSE fixture_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.h5)
-foreach(file IN LISTS fixture_files ITEMS process_test.sh)
+foreach(file IN LISTS fixture_files ITEMS perf_test.sh process_test.sh)
   configure_file(${file} ${file} COPYONLY)
 endforeach()
 
@@ -30,3 +30,15 @@ voxfuse_add_test(
 
 add_test(NAME io_test.process COMMAND sh process_test.sh $<TARGET_FILE:voxfuse_cli> ${fixtures})
 set_tests_properties(io_test.process PROPERTIES LABELS io)
+
+find_package(Python3 3.10 QUIET COMPONENTS Interpreter)
+if(Python3_FOUND)
+  file(GLOB perf_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+       ${PROJECT_SOURCE_DIR}/perf/*.py)
+  foreach(file IN LISTS perf_files ITEMS perf/cases/layers.json)
+    configure_file(${PROJECT_SOURCE_DIR}/${file} ${file} COPYONLY)
+  endforeach()
+  add_test(NAME io_test.perf
+           COMMAND sh perf_test.sh ${Python3_EXECUTABLE} $<TARGET_FILE:voxfuse_cli> perf)
+  set_tests_properties(io_test.perf PROPERTIES LABELS io)
+endif()

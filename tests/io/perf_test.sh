@@ -1,0 +1,29 @@
+#!/bin/sh
+# The scripts of perf/ that need no PyTorch: perf_test.sh PYTHON PROGRAM PERF_FOLDER
+set -eu
+python=$1 program=$2
+cd "$3"
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+fail() {
+  echo "$1" >&2
+  exit 1
+}
+
+draw() { "$python" neighbours.py cases/layers.json --seed "$1"; }
+draw 1 >"$scratch/drawn.json"
+draw 1 | cmp -s - "$scratch/drawn.json" || fail "one seed gave two lists"
+if draw 2 | cmp -s - "$scratch/drawn.json"; then fail "two seeds gave one list"; fi
+
+small=$scratch/small.json
+"$python" shrink.py "$scratch/drawn.json" >"$small"
+"$program" bench "$small" --runs 1 --json "$scratch/times.json"
+[ "$(grep -c : "$scratch/times.json")" -eq 16 ] || fail "not all 16 drawn layers ran"
+
+"$python" layouts.py "$small" --voxfuse "$program" --only norm_max >"$scratch/table"
+grep -q 'norm_max.*%.*%.*%' "$scratch/table" || fail "layouts.py gave no share for some layout"
+
+"$python" scaling.py "$small" --voxfuse "$program" --only norm_max,nnunet_stem >"$scratch/table"
+[ "$(grep -cE '\| (9|10)\.[0-9]+ \| [^|]+ \|$' "$scratch/table")" -eq 2 ] ||
+  fail "scaling.py did not give both cases ten times the work"
