@@ -1,6 +1,5 @@
 #include "computation.hpp"
 
-#include <optional>
 #include <voxfuse/plan.hpp>
 
 #include "cases/make_case.hpp"
@@ -75,7 +74,7 @@ struct Computation::State {
   DeviceArray output;
   Tensor x = as_tensor(input);
   Tensor y = as_tensor(output);
-  std::optional<Plan<Space>> plan{};
+  std::unique_ptr<Plan<Space>> plan{};
   double planning_milliseconds = 0;
 };
 
@@ -85,10 +84,11 @@ Computation::Computation(const io::detail::CaseSpec& spec, const Arrays& arrays,
   const DeviceArray& input = arrays.at("input");
   PlanOptions options = options_of(settings);
   const auto make_plan = [&](const Tensor& x) {
-    return Plan(Space(), layer.head, layer.convolution, layer.tail, like(x), options);
+    return std::make_unique<Plan<Space>>(Space(), layer.head, layer.convolution, layer.tail,
+                                         like(x), options);
   };
   // The plan is to know the output's layout, and only a plan can tell the output's shape.
-  const Shape shape = make_plan(as_tensor(input)).output_shape();
+  const Shape shape = make_plan(as_tensor(input))->output_shape();
   const Precision precision = input.precision();
   state_ = std::make_shared<State>(State{
       convert(input, precision, place(input.shape(), input_axes(input.shape()), settings.layout)),
