@@ -12,6 +12,7 @@ add_library(
   src/plan/arguments.cpp
   src/plan/constants.cpp
   src/plan/describe.cpp
+  src/plan/draft.cpp
   src/plan/executor.cpp
   src/plan/folding.cpp
   src/plan/lowering.cpp
@@ -23,6 +24,9 @@ add_library(
   src/plan/placement.cpp
   src/plan/plan_base.cpp
   src/plan/planner.cpp
+  src/plan/streaming.cpp
+  src/plan/transposition.cpp
+  src/plan/tuning.cpp
   src/portable/tiling.cpp
   src/stencil/tiling.cpp)
 add_library(voxfuse::voxfuse ALIAS voxfuse)

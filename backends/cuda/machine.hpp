@@ -29,6 +29,38 @@ struct Machine<Kokkos::Cuda> : PlainMachine<false> {
     __builtin_assume(__isGlobal(global));
   }
 
+  /// These two are opaque too, or the compiler splits a packet to share code with a scalar path.
+  template <class Packet>
+  KOKKOS_FORCEINLINE_FUNCTION static Packet load(const void* global) {
+    if constexpr (sizeof(Packet) == sizeof(uint2)) {
+      uint2 w;
+      asm volatile("ld.global.v2.b32 {%0, %1}, [%2];" : "=r"(w.x), "=r"(w.y) : "l"(global));
+      return same_bits<Packet>(w);
+    } else if constexpr (sizeof(Packet) == sizeof(uint4)) {
+      uint4 w;
+      asm volatile("ld.global.v4.b32 {%0, %1, %2, %3}, [%4];"
+                   : "=r"(w.x), "=r"(w.y), "=r"(w.z), "=r"(w.w)
+                   : "l"(global));
+      return same_bits<Packet>(w);
+    } else {
+      return PlainMachine::load<Packet>(global);
+    }
+  }
+
+  template <class Packet>
+  KOKKOS_FORCEINLINE_FUNCTION static void store(void* global, const Packet& packet) {
+    if constexpr (sizeof(Packet) == sizeof(uint2)) {
+      const auto w = same_bits<uint2>(packet);
+      asm volatile("st.global.v2.b32 [%0], {%1, %2};" ::"l"(global), "r"(w.x), "r"(w.y));
+    } else if constexpr (sizeof(Packet) == sizeof(uint4)) {
+      const auto w = same_bits<uint4>(packet);
+      asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(global), "r"(w.x), "r"(w.y),
+                   "r"(w.z), "r"(w.w));
+    } else {
+      PlainMachine::store(global, packet);
+    }
+  }
+
   KOKKOS_FORCEINLINE_FUNCTION static float exp(float x) {
     x *= 1.4426950408889634F;
     asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));

@@ -19,13 +19,12 @@ int even_part(int extent, int most, int unit) {
 }  // namespace
 
 std::string to_string(const Demands& demands) {
-  std::string list;
-  const auto add = [&](const std::string& item) { list += (list.empty() ? "" : ", ") + item; };
-  const Index3 window = demands.window;
-  if (demands.pools()) add(text("windows of (", window.d, ", ", window.h, ", ", window.w, ')'));
-  if (demands.whole_channels) add("all channels");
-  if (demands.whole_rows) add("whole rows");
-  return list;
+  std::vector<std::string> items;
+  const auto [d, h, w] = demands.window;
+  if (demands.pools()) items.push_back(text("windows of (", d, ", ", h, ", ", w, ')'));
+  if (demands.whole_channels) items.emplace_back("all channels");
+  if (demands.whole_rows) items.emplace_back("whole rows");
+  return joined(items);
 }
 
 std::optional<Index3> window_cells(Index3 window, Index3 step) {
@@ -82,8 +81,7 @@ Boxes make_boxes(Index3 extents, Index3 step, Index3 box, int unit_depth, int st
   return {
       .cells = cells,
       .step = step,
-      .phases = {std::min(step.d, extents.d), std::min(step.h, extents.h),
-                 std::min(step.w, extents.w)},
+      .phases = phases_in(extents, step),
       .last_phase = {(extents.d - 1) % step.d, (extents.h - 1) % step.h, (extents.w - 1) % step.w},
       .box = box,
       .grid = RowMajor(box),

@@ -14,6 +14,8 @@
 namespace voxfuse::detail {
 
 struct MapArguments;
+struct StreamArguments;
+struct TransposeArguments;
 struct WindowArguments;
 
 struct EngineEntry {
@@ -30,6 +32,8 @@ class Device {
   /// A rough figure for the cost model.
   [[nodiscard]] virtual double bytes_per_second() const = 0;
   [[nodiscard]] virtual double measure_tensor_flops() const = 0;
+  /// Roughly the fewest that keep its memory busy.
+  [[nodiscard]] virtual int busy_threads() const = 0;
   [[nodiscard]] virtual const std::vector<EngineEntry>& engines() const = 0;
 
   [[nodiscard]] virtual std::shared_ptr<std::byte> allocate(const std::string& label,
@@ -42,6 +46,8 @@ class Device {
   virtual void reserve_scratch() const = 0;
 
   virtual void launch(ElementType type, const MapArguments& arguments) const = 0;
+  virtual void launch(ElementType type, const StreamArguments& arguments) const = 0;
+  virtual void launch(ElementType type, const TransposeArguments& arguments) const = 0;
   virtual void launch(ElementType type, const WindowArguments& arguments) const = 0;
 };
 

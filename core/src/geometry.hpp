@@ -40,11 +40,7 @@ struct Geometry {
   [[nodiscard]] Index3 output_step() const {
     return transposed ? along(&AxisGeometry::stride) : Index3{1, 1, 1};
   }
-  [[nodiscard]] Index3 phase_counts() const {
-    const Index3 step = output_step();
-    return {lesser(step.d, axes[0].output), lesser(step.h, axes[1].output),
-            lesser(step.w, axes[2].output)};
-  }
+  [[nodiscard]] Index3 phase_counts() const { return phases_in(output(), output_step()); }
   [[nodiscard]] Index3 input_step() const {
     return transposed ? Index3{1, 1, 1} : along(&AxisGeometry::stride);
   }

@@ -8,6 +8,8 @@
 
 #include "device.hpp"
 #include "kernel/map_kernel.hpp"
+#include "kernel/stream_kernel.hpp"
+#include "kernel/transpose_kernel.hpp"
 #include "kernel/window_kernel.hpp"
 #include "portable/portable_engine.hpp"
 #include "stencil/stencil_engine.hpp"
@@ -52,6 +54,7 @@ class KokkosDevice final : public Device {
   }
   [[nodiscard]] double bytes_per_second() const override { return on_host ? 1e10 : 2.5e12; }
   [[nodiscard]] double measure_tensor_flops() const override { return vendor_tensor_flops(exec_); }
+  [[nodiscard]] int busy_threads() const override { return on_host ? 1 : 1 << 15; }
   [[nodiscard]] const std::vector<EngineEntry>& engines() const override { return engines_; }
 
   [[nodiscard]] std::shared_ptr<std::byte> allocate(const std::string& label,
@@ -93,6 +96,18 @@ class KokkosDevice final : public Device {
   void launch(ElementType type, const MapArguments& arguments) const override {
     launch_typed<MapKernel>(map_label_, type, arguments.tiling.scratch_bytes, arguments);
   }
+  void launch(ElementType type, const StreamArguments& arguments) const override {
+    launch_typed<StreamKernel, 6>(stream_label_, type, 0, arguments);
+  }
+  void launch(ElementType type, const TransposeArguments& arguments) const override {
+    const auto move_as = [&](auto word) {
+      using Kernel = TransposeKernel<M, decltype(word)>;
+      launch_teams<8>(transpose_label_, exec_, arguments.tiling.teams,
+                      sizeof(typename Kernel::Scratch), Kernel{arguments});
+    };
+    if (type == ElementType::float64) return move_as(double{});
+    type == ElementType::float32 ? move_as(float{}) : move_as(std::uint16_t{});
+  }
   void launch(ElementType type, const WindowArguments& arguments) const override {
     if (arguments.tiling.of_partials && arguments.statistic.reducer == Reducer::moments) {
       launch_typed<MomentsKernel>(window_label_, type, WindowTiling::scratch_bytes, arguments);
@@ -112,13 +127,13 @@ class KokkosDevice final : public Device {
     return Bytes(static_cast<char*>(const_cast<void*>(data)), count);
   }
 
-  template <template <class, class> class Kernel, class Arguments>
+  template <template <class, class> class Kernel, int FloatTeams = 5, class Arguments>
   void launch_typed(const std::string& label, ElementType type, int scratch_bytes,
                     const Arguments& arguments) const {
     // These kernels wait for memory, so they want many teams.
     const int teams = arguments.tiling.teams;
     if (type == ElementType::float32) {
-      launch_teams<5>(label, exec_, teams, scratch_bytes, Kernel<M, float>{arguments});
+      launch_teams<FloatTeams>(label, exec_, teams, scratch_bytes, Kernel<M, float>{arguments});
     } else {
       launch_teams<4>(label, exec_, teams, scratch_bytes, Kernel<M, double>{arguments});
     }
@@ -127,6 +142,8 @@ class KokkosDevice final : public Device {
   ExecutionSpace exec_;
   std::vector<EngineEntry> engines_;
   std::string map_label_ = "voxfuse::map";
+  std::string stream_label_ = "voxfuse::stream";
+  std::string transpose_label_ = "voxfuse::transpose";
   std::string window_label_ = "voxfuse::window";
 };
 

@@ -27,11 +27,7 @@ std::int64_t Shape::elements() const {
   return product;
 }
 
-std::string to_string(const Shape& shape) {
-  std::string list;
-  for (const std::int64_t value : shape) list += (list.empty() ? "" : ", ") + std::to_string(value);
-  return "(" + list + ")";
-}
+std::string to_string(const Shape& shape) { return detail::text('(', detail::joined(shape), ')'); }
 
 std::string to_string(const Triple& triple) {
   return to_string(Shape{triple.d, triple.h, triple.w});

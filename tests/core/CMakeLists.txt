@@ -30,6 +30,7 @@ voxfuse_add_test(
   SOURCES harness/check.cpp
           harness/difference.cpp
           harness/setup.cpp
+          choices_test.cpp
           errors_test.cpp
           folds_test.cpp
           geometry_test.cpp
@@ -44,14 +45,18 @@ voxfuse_add_test(
           reductions_test.cpp
           reference_test.cpp
           saved_test.cpp
+          splits_test.cpp
           steps_test.cpp
           storage_test.cpp
+          streams_test.cpp
           tails_test.cpp
           tiles_test.cpp
+          transposes_test.cpp
   LIBRARIES voxfuse_test_reference voxfuse_test_views
   LABELS core
   TAGS reference geometry tiles layouts steps tails numbers nonfinite random plan views errors
-       tools tuned pools lines reductions folds modes storage ${kernelbench_tag})
+       tools tuned pools lines reductions folds modes storage streams splits
+       ${kernelbench_tag})
 voxfuse_compile_for_host(core_tests)
 # For <voxfuse/error.hpp>, which needs no Kokkos.
 target_include_directories(core_tests PRIVATE ${PROJECT_SOURCE_DIR}/core/include)

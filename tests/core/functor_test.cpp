@@ -74,8 +74,9 @@ void run_with_lambda(const Call& call) {
 }
 
 TEST_CASE("A functor meets each element once, in any layout and precision", "[views]") {
-  const Problem problem = with_precision(layer(Operator::conv3d, {{.op = "tanh"}}),
-                                         GENERATE(Precision::float32, Precision::float64));
+  const Problem problem = with_precision(
+      layer(Operator::conv3d, {{.op = "tanh"}}),
+      GENERATE(Precision::float32, Precision::float64, Precision::float16, Precision::bfloat16));
   const Call call(problem, GENERATE(Layout::right, Layout::left, Layout::channels_last,
                                     Layout::ghost_cells, Layout::every_other));
   const Plan plan(Space(), Conv3d{.weight = call.weight(), .padding = 1},

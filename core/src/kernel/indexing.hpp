@@ -41,6 +41,11 @@ struct Index3 {
   bool operator==(const Index3&) const = default;
 };
 
+/// Along each axis, the phases of such a step that have a voxel in the volume.
+inline Index3 phases_in(Index3 extents, Index3 step) {
+  return {lesser(step.d, extents.d), lesser(step.h, extents.h), lesser(step.w, extents.w)};
+}
+
 struct Division {
   int quotient;
   int remainder;

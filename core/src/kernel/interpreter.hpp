@@ -91,7 +91,7 @@ struct Column {
       if (tensor.c == 1 && channels >= rows && Wide::fits(first)) {
         VOXFUSE_UNROLL
         for (int row = 0; row < rows; row += Wide::count) {
-          Wide::load(first + row).template unpack<M>(loaded + row);
+          M::template load<Wide>(first + row).template unpack<M>(loaded + row);
         }
       } else {
         // Converted afterwards, so that no load waits for the one before it.

@@ -1,4 +1,5 @@
-// Steps that need a whole line of a slice: all channels of a voxel, or a row of one channel.
+// Steps that need a whole line of a slice: all channels of a voxel, or a row or a small volume
+// of one channel.
 #pragma once
 
 #include "kernel/slice.hpp"
@@ -66,18 +67,18 @@ KOKKOS_FORCEINLINE_FUNCTION void run_on_lines(const Team& team, const Instructio
                                               const Slice<T>& slice) {
   const VoxelRun& run = slice.run;
   const int pitch = run.grid.pitch.divisor();
-  const int rows = run.grid.pitch(run.columns + pitch - 1).quotient;
-  for_each_item<M>(team, instruction.along_row ? rows * slice.channels : run.columns,
-                   [&](int item) {
-                     int column = item;
-                     Line<T> line{slice.at(0, column), slice.pitch, slice.channels};
-                     if (instruction.along_row) {
-                       column = item / slice.channels * pitch;
-                       line = {slice.at(item % slice.channels, column), 1, run.extents.w,
-                               lesser(item / 8 % 4, run.extents.w)};
-                     }
-                     if (run.holds(run.cell(column))) run_on_line<M>(instruction, line);
-                   });
+  const int length = instruction.joins_rows ? run.columns : run.extents.w;
+  const int rows = instruction.joins_rows ? 1 : run.grid.pitch(run.columns + pitch - 1).quotient;
+  for_each_item<M>(
+      team, instruction.along_row ? rows * slice.channels : run.columns, [&](int item) {
+        int column = item;
+        Line<T> line{slice.at(0, column), slice.pitch, slice.channels};
+        if (instruction.along_row) {
+          column = item / slice.channels * pitch;
+          line = {slice.at(item % slice.channels, column), 1, length, lesser(item / 8 % 4, length)};
+        }
+        if (run.holds(run.cell(column))) run_on_line<M>(instruction, line);
+      });
 }
 
 }  // namespace voxfuse::detail

@@ -29,6 +29,16 @@ struct PlainMachine {
     global += stride;
   }
 
+  /// Move a `Packet` from and to a tensor.
+  template <class Packet>
+  KOKKOS_FORCEINLINE_FUNCTION static Packet load(const void* global) {
+    return *static_cast<const Packet*>(global);
+  }
+  template <class Packet>
+  KOKKOS_FORCEINLINE_FUNCTION static void store(void* global, const Packet& packet) {
+    *static_cast<Packet*>(global) = packet;
+  }
+
   /// Unlike fmax and fmin, these two keep NaN.
   template <class T>
   KOKKOS_FORCEINLINE_FUNCTION static T max(T a, T b) {

@@ -8,6 +8,7 @@ namespace voxfuse::detail {
 
 struct MapTiling {
   Boxes boxes{};
+  int samples = 0;
   int channels = 0;
   int block_channels = 0;
   Divider channel_blocks{};
@@ -18,6 +19,7 @@ struct MapTiling {
 struct MapArguments {
   MapTiling tiling;
   TensorRef source;
+  int parts;  ///< neighbouring samples of the source that add up to one
   Program program;
 };
 
@@ -42,8 +44,26 @@ struct MapKernel : MapArguments {
           .channel_block = channel_block,
           .voxel_block = boxes.voxel_block(box, 0),
           .run = boxes.run(box, {})};
-      finish<M>(team, program, slice, &source);
+      if (parts > 1) add_parts(team, slice);
+      finish<M>(team, program, slice, parts > 1 ? nullptr : &source);
     }
+  }
+
+  /// Only where the stream kernel cannot, as for an output with gaps.
+  template <class Team>
+  KOKKOS_FORCEINLINE_FUNCTION void add_parts(const Team& team, const Slice<T>& slice) const {
+    const int columns = slice.run.columns;
+    M::barrier(team);
+    for_each_item<M>(team, slice.channels * columns, [&](int item) {
+      const Index3 cell = slice.run.cell(item % columns);
+      if (!slice.run.holds(cell)) return;
+      const T* const first = source.at<const T>(
+          slice.sample * parts, slice.first_channel + item / columns, slice.run.voxel(cell));
+      T sum = 0;
+      VOXFUSE_UNROLL_BY_8
+      for (int part = 0; part < parts; ++part) sum += first[part * source.n];
+      *slice.at(item / columns, item % columns) = sum;
+    });
   }
 };
 

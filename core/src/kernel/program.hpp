@@ -65,6 +65,7 @@ struct Instruction {
   bool shifts = true;       ///< an affine step has shifts that are not zero
   bool reads_kept = false;  ///< the operand is what `Op::keep` remembered
   bool along_row = false;   ///< a line runs along w, not along the channels
+  bool joins_rows = false;  ///< and on through all rows of a slice that is the whole volume
   Number first{};           ///< the operand if there is no other, a lower bound, a slope or eps
   Number second{};          ///< the upper bound
   TensorRef operand{};

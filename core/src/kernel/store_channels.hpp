@@ -37,7 +37,7 @@ KOKKOS_FORCEINLINE_FUNCTION void store_channels(const Team& team, const TensorRe
         VOXFUSE_UNROLL
         for (int i = 0; i < 4; ++i) values[i] = *slice.at(row + i, column);
         if (row < in_packets) {
-          Four::template pack<M>(values).store(voxel + row);
+          M::store(voxel + row, Four::template pack<M>(values));
           continue;
         }
         VOXFUSE_UNROLL

@@ -27,6 +27,7 @@ enum class Outcome {
   value,        ///< the scaled sum, the extreme, the mean or logsumexp
   centring,     ///< an `Affine` that subtracts the mean
   normalising,  ///< an `Affine` for a norm, or for softmax through `Op::scaled_exp`
+  partial,      ///< a `Partial`, for a further merge
 };
 
 struct Statistic {
@@ -172,7 +173,7 @@ struct WindowKernel : WindowArguments {
     VOXFUSE_UNROLL
     for (int i = 4; i >= 0; --i) {
       const Divider& outputs = tiling.outputs_along[i];
-      if (MergesMoments && i > 1) {
+      if (MergesMoments && (i == 2 || i == 3)) {
         index[i] = 0;
         continue;
       }
@@ -202,6 +203,15 @@ struct WindowKernel : WindowArguments {
   KOKKOS_FORCEINLINE_FUNCTION void write(std::int64_t output, Partial<double> total) const {
     int index[5];
     locate(output, index);
+    if (statistic.outcome == Outcome::partial) {
+      const auto value = static_cast<T>(total.value * statistic.scale);
+      // What rounding takes from the pivot of moments goes to the drift.
+      const double lost = reducer() == Reducer::moments ? total.value - value : 0;
+      *target.at<Partial<T>>(index[0], index[1], {0, 0, index[4]}) = {
+          static_cast<T>(total.count), value, static_cast<T>(total.drift + lost),
+          static_cast<T>(total.deviation)};
+      return;
+    }
     const double scale = channel_scales ? channel_scales[index[1]] : 1;
     total.deviation *= scale;
     const bool exponentials = reducer() == Reducer::exponentials;

@@ -36,6 +36,7 @@ std::string reducer_name(Reducer reducer) {
 std::string work_text(const Pass& pass) {
   const auto* windows = std::get_if<WindowTiling>(&pass.work);
   if (windows) return windows->of_partials ? "merge partials" : "load windows";
+  if (pass.parts > 1) return text("add ", pass.parts, " parts");
   return std::holds_alternative<Convolve>(pass.work) ? "convolve" : "load";
 }
 
@@ -74,9 +75,15 @@ std::string describe(const Schedule& schedule, const Folded& folded, const Devic
                   "\n  tile: ", schedule.chosen.engine->describe_tile(), '\n');
     for (const std::string& reason : schedule.chosen.reasons) lines += text("  ", reason, '\n');
   }
+  if (const auto& copy = schedule.transposed_input) {
+    lines += text("first: transpose the input to workspace (", size_text(copy->bytes()), ")\n");
+  }
   for (std::size_t pass = 0; pass < schedule.passes.size(); ++pass) {
     lines += text("pass ", pass + 1, ": ",
                   pass_text(schedule, schedule.passes[pass], folded.steps[pass]), '\n');
+  }
+  if (const auto& copy = schedule.transposed_output) {
+    lines += text("then: transpose the output from workspace (", size_text(copy->bytes()), ")\n");
   }
   if (ends_with_functor) {
     const std::string bytes = size_text(static_cast<std::size_t>(schedule.output_shape.elements()) *

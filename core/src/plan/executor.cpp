@@ -4,23 +4,17 @@
 #include <voxfuse/error.hpp>
 
 #include "layout.hpp"
+#include "plan/streaming.hpp"
+#include "plan/transposition.hpp"
 #include "text.hpp"
 
 namespace voxfuse::detail {
-namespace {
 
-std::optional<TensorSpec> checked_output(const Schedule& schedule, const PlanOptions& options) {
-  if (options.output) check_output(schedule, *options.output);
-  return options.output;
-}
-
-}  // namespace
-
-Executor::Executor(std::shared_ptr<const Device> device, const Recipe& recipe,
-                   const TensorSpec& input, const PlanOptions& options)
+Executor::Executor(std::shared_ptr<const Device> device, Schedule schedule, const Recipe& recipe,
+                   const PlanOptions& options)
     : device_(std::move(device)),
-      schedule_(make_schedule(*device_, recipe, input, options)),
-      planned_output_(checked_output(schedule_, options)),
+      schedule_(std::move(schedule)),
+      planned_output_(options.output),
       constants_(*device_, schedule_, recipe) {
   if (options.workspace) {
     take_workspace(*options.workspace);
@@ -53,8 +47,32 @@ std::string Executor::describe() const {
 
 void Executor::enqueue(const Arguments& arguments) const {
   check_arguments(*device_, schedule_, planned_output_, lent_workspace_, arguments);
-  for (std::size_t pass = 0; pass < schedule_.passes.size(); ++pass) launch(pass, arguments);
+  Borrowed input = arguments.input;
+  Borrowed output = arguments.output;
+  if (schedule_.transposed_input) {
+    input = in_workspace(*schedule_.transposed_input);
+    transpose(arguments.input, input);
+  }
+  // The plan may only have guessed the output's layout.
+  if (schedule_.transposed_output &&
+      order_of(output.spec, schedule_.output_axes) == Order::scattered) {
+    output = in_workspace(*schedule_.transposed_output);
+  }
+  for (std::size_t pass = 0; pass < schedule_.passes.size(); ++pass) {
+    launch(pass, {input, output, arguments.operands});
+  }
+  if (output.data != arguments.output.data) transpose(output, arguments.output);
   if (functor_pass_) functor_pass_(walk_of(arguments.output));
+}
+
+Borrowed Executor::in_workspace(const Transposed& copy) const {
+  return {.spec = copy.spec, .data = workspace_.get() + copy.offset};
+}
+
+void Executor::transpose(const Borrowed& source, const Borrowed& target) const {
+  device_->launch(source.spec.type,
+                  TransposeArguments{tile_transpose(source.spec, target.spec), source.data,
+                                     const_cast<void*>(target.data)});
 }
 
 TensorRef Executor::resolve(const Use& use, const Arguments& arguments) const {
@@ -117,7 +135,12 @@ void Executor::launch(std::size_t index, const Arguments& arguments) const {
   const ElementType type = schedule_.arithmetic();
   const TensorRef source = resolve(pass.source, arguments);
   if (const auto* map = std::get_if<MapTiling>(&pass.work)) {
-    device_->launch(type, MapArguments{*map, source, program_of(index, arguments)});
+    const MapArguments mapping{*map, source, pass.parts, program_of(index, arguments)};
+    if (const auto stream = tile_stream(mapping, type, device_->busy_threads())) {
+      device_->launch(type, StreamArguments{*stream, source, pass.parts, mapping.program});
+    } else {
+      device_->launch(type, mapping);
+    }
   } else if (const auto* windows = std::get_if<WindowTiling>(&pass.work)) {
     const std::vector<PlannedStep>& absorbed = constants_.folded().steps[index];
     const void* scales = absorbed.empty() ? nullptr : absorbed.front().instruction.operand.data;

@@ -14,7 +14,7 @@ namespace voxfuse::detail {
 
 class Executor {
  public:
-  Executor(std::shared_ptr<const Device> device, const Recipe& recipe, const TensorSpec& input,
+  Executor(std::shared_ptr<const Device> device, Schedule schedule, const Recipe& recipe,
            const PlanOptions& options);
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
@@ -33,6 +33,8 @@ class Executor {
   void take_workspace(const Workspace& workspace);
   [[nodiscard]] TensorRef resolve(const Use& use, const Arguments& arguments) const;
   [[nodiscard]] Program program_of(std::size_t index, const Arguments& arguments) const;
+  [[nodiscard]] Borrowed in_workspace(const Transposed& copy) const;
+  void transpose(const Borrowed& source, const Borrowed& target) const;
   void launch(std::size_t index, const Arguments& arguments) const;
 
   std::shared_ptr<const Device> device_;

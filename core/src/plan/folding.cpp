@@ -41,9 +41,9 @@ class Run {
         largest_(type == ElementType::float32 ? FLT_MAX : DBL_MAX),
         parts_{PerChannel(channels, -0.0), PerChannel(channels, 1), PerChannel(channels, -0.0)} {}
 
-  [[nodiscard]] bool empty() const { return label_.empty(); }
-  [[nodiscard]] const std::string& label() const { return label_; }
-  [[nodiscard]] int terms() const { return terms_; }
+  [[nodiscard]] bool empty() const { return labels_.empty(); }
+  [[nodiscard]] std::string label() const { return joined(labels_); }
+  [[nodiscard]] std::size_t terms() const { return labels_.size(); }
   [[nodiscard]] bool has_room_for(const Term& term) const {
     return !term.scales || last_ != offset;
   }
@@ -72,8 +72,7 @@ class Run {
     if (!term.scales && later > 0 && length_of(joined) > tolerated_growth * later) return "cancel";
     parts_[part] = std::move(joined);
     last_ = part;
-    label_ += (empty() ? "" : ", ") + label;
-    ++terms_;
+    labels_.push_back(label);
     return {};
   }
 
@@ -104,8 +103,7 @@ class Run {
   double largest_;
   std::array<PerChannel, 3> parts_;
   Part last_ = shift;
-  std::string label_;
-  int terms_ = 0;
+  std::vector<std::string> labels_;
 };
 
 class PassFolder {
@@ -169,15 +167,16 @@ class PassFolder {
 PlannedStep absorbed_scale(const Pass& pass, const ChannelValues& values, Folded& folded,
                            std::byte* tables) {
   PerChannel scales(pass.channels, 1);
-  std::string label;
+  std::vector<std::string> labels;
   for (const PlannedStep& step : pass.steps) {
     const Term term = term_of(step, values, pass.channels);
     for (int channel = 0; channel < pass.channels; ++channel) {
       // A shift that is not finite spoils the channel.
       scales[channel] *= term.scales ? term.by[channel] : 1 + 0 * term.by[channel];
     }
-    label += (label.empty() ? "" : ", ") + step.label;
+    labels.push_back(step.label);
   }
+  const std::string label = joined(labels);
   for (double& scale : scales) {
     // With no eps, the norm of zeros is 0 / 0.
     if (scale == 0 && pass.statistic.eps == 0) scale = std::nan("");

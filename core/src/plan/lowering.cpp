@@ -151,9 +151,7 @@ void Lowering::arithmetic(Value& value, Op op) {
 void Lowering::activation(Value& value) {
   const std::vector<std::string_view> names = activation_names();
   if (std::find(names.begin(), names.end(), step_->name) == names.end()) {
-    std::string list;
-    for (const std::string_view name : names) list += text(list.empty() ? "" : ", ", name);
-    refuse("is no activation; the names are " + list);
+    refuse("is no activation; the names are " + joined(names));
   }
   if (step_->name == "relu") return clamp(value, 0, unbounded);
   const auto& functions = Functions::names;

@@ -61,11 +61,16 @@ Value PassBuilder::temporary(const Value& like, const PerAxis<int>& extents,
 }
 
 /// For a pass's store, which unlike its pools and reductions can write any type.
-Value PassBuilder::stored_temporary(const Value& like, ElementType type) {
+Value PassBuilder::stored_temporary(const Value& like, ElementType type, bool channels_last) {
   Value value = temporary(like, like.extents);
   Buffer& buffer = schedule_.buffers.back();
   buffer.spec.type = type;
   buffer.element_bytes = size_of(type);
+  if (channels_last) {
+    Shape& strides = buffer.spec.strides;
+    strides[c_axis] = 1;
+    for (int axis = d_axis; axis < axis_count; ++axis) strides[axis] *= like.extents[c_axis];
+  }
   return value;
 }
 
@@ -78,7 +83,7 @@ void PassBuilder::settle(Value& value) {
   if (!value.checkpoint) return;
   Pass& pass = schedule_.passes[value.checkpoint->pass];
   if (!pass.store && prefers_storing(value)) {
-    pass.store = stored_temporary(value, checkpoint_type()).source;
+    pass.store = stored_temporary(value, checkpoint_type(), policy_.channels_last).source;
   }
   if (pass.store) {
     value = with_steps_after_checkpoint(
@@ -98,7 +103,7 @@ bool PassBuilder::prefers_storing(const Value& value) {
   schedule_.decisions.push_back(
       text("the convolution is ", stores ? "stored" : "recomputed", " after pass ",
            value.checkpoint ? value.checkpoint->pass + 1 : 0,
-           policy_.intermediate == Intermediate::cheapest ? "" : ", as the options require",
+           policy_.intermediate == Intermediate::cheapest ? "" : ", regardless of its cost",
            " (estimates: store and reread ", storing * 1e3, " ms, recompute ", recomputing * 1e3,
            " ms)"));
   return stores;
@@ -114,6 +119,7 @@ bool PassBuilder::engine_meets(const Demands& demands) {
 /// Sees to it that the next pass over the value has such slices, by storing the value if need be.
 /// Returns false if no pass can have them.
 bool PassBuilder::arrange(Value& value, const Demands& demands) {
+  end_special_pass(value);
   settle(value);
   const auto map_meets = [&](const Demands& all) {
     return tile_map(value.extents, schedule_.arithmetic(), all).has_value();
@@ -130,6 +136,7 @@ Pass PassBuilder::pass_over(Value& value, const Demands& demands) {
   settle(value);
   Pass pass{.work = Convolve{},
             .source = value.source,
+            .parts = value.parts,
             .channels = value.extents[c_axis],
             .steps = value.pending};
   if (!value.convolved) {
@@ -182,13 +189,28 @@ bool PassBuilder::combine_kept(Value& value, Op op, int kept, std::string label)
   return true;
 }
 
-void PassBuilder::store(Value& value) {
+void PassBuilder::store(Value& value, bool channels_last) {
   settle(value);
   if (value.in_memory()) return;
   Pass pass = pass_over(value);
-  value = stored_temporary(value, schedule_.arithmetic());
+  value = stored_temporary(value, schedule_.arithmetic(), channels_last);
   pass.store = value.source;
   schedule_.passes.push_back(std::move(pass));
+}
+
+void PassBuilder::store_in_parts(Value& value, int parts) {
+  const int samples = value.extents[n_axis];
+  value.extents[n_axis] *= parts;
+  store(value);
+  value.extents[n_axis] = samples;
+  value.parts = parts;
+}
+
+/// A pass that adds parts must stream to be quick, and one with a line through all voxels must keep
+/// its tile. So neither takes on a pool, a reduction or another line.
+void PassBuilder::end_special_pass(Value& value) {
+  const auto joins_rows = [](const PlannedStep& step) { return step.instruction.joins_rows; };
+  if (value.parts > 1 || std::ranges::any_of(value.pending, joins_rows)) store(value);
 }
 
 /// A temporary of the output's shape can live in the output, as the last pass writes each element
@@ -196,7 +218,7 @@ void PassBuilder::store(Value& value) {
 bool PassBuilder::can_be_output(const Value& value) const {
   const int index = value.source.buffer;
   const Buffer& source = schedule_.buffers[index];
-  if (value.convolved || source.home != Buffer::Home::workspace ||
+  if (value.convolved || value.parts > 1 || source.home != Buffer::Home::workspace ||
       source.spec.shape != to_shape(value.extents)) {
     return false;
   }

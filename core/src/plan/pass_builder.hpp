@@ -21,12 +21,13 @@ struct Checkpoint {
 struct Value {
   Use source{};
   bool convolved = false;  ///< the convolution stands between the source and the steps
+  int parts = 1;           ///< neighbouring samples of the source that add up to one
   std::vector<PlannedStep> pending{};
   std::optional<Checkpoint> checkpoint{};
   PerAxis<int> extents{1, 1, 1, 1, 1};
   std::vector<int> axes{};  ///< those that no reduction has dropped
 
-  [[nodiscard]] bool in_memory() const { return !convolved && pending.empty(); }
+  [[nodiscard]] bool in_memory() const { return !convolved && parts == 1 && pending.empty(); }
   [[nodiscard]] Shape shape() const;
 };
 
@@ -61,6 +62,7 @@ struct MemoryPolicy {
   Intermediate intermediate;
   double bytes_per_second;
   bool rounds_before_norm;  ///< a stored convolution may have the output's type
+  bool channels_last;       ///< the output is, so stored values should be too
 };
 
 class PassBuilder {
@@ -79,7 +81,9 @@ class PassBuilder {
   int keep(Value& value);
   /// Returns false, and does nothing, if that value is no longer in registers.
   bool combine_kept(Value& value, Op op, int kept, std::string label);
-  void store(Value& value);
+  void store(Value& value) { store(value, policy_.channels_last); }
+  /// For a convolution whose engine splits its sums.
+  void store_in_parts(Value& value, int parts);
   void write_output(Value value);
 
   // pass_builder_reductions.cpp
@@ -95,7 +99,9 @@ class PassBuilder {
  private:
   // pass_builder.cpp
   Value temporary(const Value& like, const PerAxis<int>& extents, int values_per_element = 1);
-  Value stored_temporary(const Value& like, ElementType type);
+  Value stored_temporary(const Value& like, ElementType type, bool channels_last);
+  void store(Value& value, bool channels_last);
+  void end_special_pass(Value& value);
   [[nodiscard]] ElementType checkpoint_type() const;
   [[nodiscard]] bool can_be_output(const Value& value) const;
   void settle(Value& value);
@@ -109,7 +115,7 @@ class PassBuilder {
   Value summary(Value& value, const Statistic& statistic, const Span& span);
   Value across_channels(Value& value, const Statistic& statistic);
   Value across_window(Value& value, const Statistic& statistic, const PerAxis<WindowAxis>& window);
-  Value merge(std::size_t pass, const Value& like, const Statistic& statistic, const Span& span);
+  Value merge(std::size_t pass, const Value& like, Statistic statistic, const Span& span);
   Value add_window_pass(Use source, const WindowTiling& tiling, const Value& like,
                         const Statistic& statistic);
   std::vector<PlannedStep> take_absorbable_steps(Value& value, const Statistic& statistic,

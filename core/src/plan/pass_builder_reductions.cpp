@@ -24,9 +24,11 @@ PerAxis<WindowAxis> window_of(const Span& span, const PerAxis<int>& extents) {
   return window;
 }
 
-PlannedStep line_step(const Statistic& statistic, bool along_row) {
+PlannedStep line_step(const Statistic& statistic, bool along_row, bool joins_rows = false) {
   const char* line = along_row ? " along rows" : " along channels";
-  Instruction instruction{.along_row = along_row, .first = Number(statistic.eps)};
+  if (joins_rows) line = " along all voxels";
+  Instruction instruction{
+      .along_row = along_row, .joins_rows = joins_rows, .first = Number(statistic.eps)};
   if (statistic.reducer == Reducer::exponentials) {
     instruction.op = Op::line_softmax;
     return {text("softmax", line), instruction};
@@ -100,6 +102,14 @@ void PassBuilder::standardise(Value& value, const Statistic& statistic, const Sp
       return apply(value, line_step(statistic, along_row));
     }
   }
+  // After a split sum the tensor is small, so launches take longer than the work in them.
+  if (value.parts > 1 && span.takes_all_voxels(value.extents) && axes.front() > c_axis) {
+    const auto tiling = tile_map(value.extents, schedule_.arithmetic(), {.whole_rows = true});
+    if (tiling && tiling->boxes.box == voxels_of(value.extents)) {
+      store(value);
+      return apply(value, line_step(statistic, true, true));
+    }
+  }
   if (statistic.outcome == Outcome::centring && span.takes_all_voxels(value.extents) &&
       mean_can_move(value)) {
     Value mean = reduce(value, Reducer::sum, span, mean_scale(value, axes));
@@ -168,6 +178,7 @@ Value PassBuilder::summary(Value& value, const Statistic& statistic, const Span&
   if (!span.takes_all_voxels(value.extents)) {
     return across_window(value, statistic, window_of(span, value.extents));
   }
+  end_special_pass(value);
   Pass pass = pass_over(value);
   const PerAxis<int> partials{value.extents[n_axis], value.extents[c_axis], 1, 1,
                               slices_of(pass).voxel_blocks};
@@ -182,6 +193,7 @@ Value PassBuilder::summary(Value& value, const Statistic& statistic, const Span&
 
 /// Leaves one channel for each block of channels.
 Value PassBuilder::across_channels(Value& value, const Statistic& statistic) {
+  end_special_pass(value);
   Pass pass = pass_over(value);
   PerAxis<int> extents = value.extents;
   extents[c_axis] = slices_of(pass).channel_blocks;
@@ -196,18 +208,28 @@ Value PassBuilder::across_channels(Value& value, const Statistic& statistic) {
 
 Value PassBuilder::across_window(Value& value, const Statistic& statistic,
                                  const PerAxis<WindowAxis>& window) {
-  store(value);
+  store(value, false);  // as neighbouring threads take neighbouring windows along w
   return add_window_pass(value.source, tile_windows(window, false), value, statistic);
 }
 
-/// Joins the partials that a pass left.
-Value PassBuilder::merge(std::size_t pass, const Value& like, const Statistic& statistic,
+/// Joins the partials that a pass left. Where few results have many, runs of them join first.
+Value PassBuilder::merge(std::size_t pass, const Value& like, Statistic statistic,
                          const Span& span) {
-  const Use partials = schedule_.passes[pass].reduced;
-  const int blocks = slices_of(schedule_.passes[pass]).voxel_blocks;
+  Use partials = schedule_.passes[pass].reduced;
   Span with_blocks = span;
   with_blocks.over[d_axis] = with_blocks.over[h_axis] = with_blocks.over[w_axis] = true;
-  const PerAxis<int> extents{like.extents[n_axis], like.extents[c_axis], 1, 1, blocks};
+  PerAxis<int> extents{like.extents[n_axis], like.extents[c_axis], 1, 1,
+                       slices_of(schedule_.passes[pass]).voxel_blocks};
+  while (const std::optional<WindowAxis> runs = runs_to_join(window_of(with_blocks, extents))) {
+    PerAxis<WindowAxis> window = window_of({}, extents);
+    window[w_axis] = *runs;
+    // Scaling the runs keeps a mean in range where the sum is not.
+    const double scale = statistic.reducer == Reducer::sum ? std::exchange(statistic.scale, 1) : 1;
+    partials = add_window_pass(partials, tile_windows(window, true), like,
+                               {statistic.reducer, Outcome::partial, scale})
+                   .source;
+    extents[w_axis] = runs->outputs;
+  }
   return add_window_pass(partials, tile_windows(window_of(with_blocks, extents), true), like,
                          statistic);
 }

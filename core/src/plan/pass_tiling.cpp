@@ -25,6 +25,7 @@ std::optional<MapTiling> tile_map(const PerAxis<int>& extents, ElementType type,
     const int blocks = divide_up(channels, block);
     return MapTiling{
         .boxes = boxes,
+        .samples = extents[n_axis],
         .channels = channels,
         .block_channels = block,
         .channel_blocks = Divider(blocks),
@@ -66,15 +67,35 @@ WindowTiling tile_windows(const PerAxis<WindowAxis>& axes, bool of_partials) {
   return tiling;
 }
 
+std::optional<WindowAxis> runs_to_join(const PerAxis<WindowAxis>& window) {
+  // One team merges this many in the time of two launches, and so many teams keep memory busy.
+  constexpr double longest_merge = 4096;
+  constexpr double plenty_of_outputs = 512;
+  constexpr int longest_run = 512;
+  constexpr int shortest_run = 8;
+  double partials = 1;
+  double outputs = 1;
+  for (const WindowAxis& axis : window) {
+    partials *= axis.size;
+    outputs *= axis.outputs;
+  }
+  const int extent = window[w_axis].extent;
+  if (partials <= longest_merge || outputs >= plenty_of_outputs || extent < shortest_run) {
+    return std::nullopt;
+  }
+  const int size = divide_up(extent, divide_up(extent, longest_run));
+  return WindowAxis{extent, divide_up(extent, size), size, size};
+}
+
 Pooling make_pooling(const SliceLayout& slices, Index3 window, Index3 outputs) {
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the slices were made for this window
+  const Index3 cells = *window_cells(window, slices.step);
   const auto along = [&](int Index3::*axis) {
-    const int size = window.*axis;
-    const int step = slices.step.*axis;
-    return Pooling::Axis{Divider(size), size == 1 ? 1 : size / step, size == 1 ? step : 1,
-                         outputs.*axis};
+    return Pooling::Axis{Divider(window.*axis), cells.*axis,
+                         window.*axis == 1 ? slices.step.*axis : 1, outputs.*axis};
   };
   Pooling pooling{along(&Index3::d), along(&Index3::h), along(&Index3::w)};
-  const Index3 windows = cells_of(slices.box, {pooling.d.cells, pooling.h.cells, pooling.w.cells});
+  const Index3 windows = cells_of(slices.box, cells);
   pooling.windows = RowMajor(windows);
   pooling.window_count = Divider(static_cast<int>(windows.volume()));
   return pooling;

@@ -31,6 +31,10 @@ std::optional<MapTiling> tile_map(const PerAxis<int>& extents, ElementType type,
 
 WindowTiling tile_windows(const PerAxis<WindowAxis>& axes, bool of_partials);
 
+/// The runs along w that a pass of its own should join before this window of partials is merged.
+/// Nothing if one pass is as quick.
+std::optional<WindowAxis> runs_to_join(const PerAxis<WindowAxis>& window);
+
 /// For slices that were made for this window.
 Pooling make_pooling(const SliceLayout& slices, Index3 window, Index3 outputs);
 

@@ -61,6 +61,12 @@ void place_buffers(Schedule& schedule) {
       schedule.workspace_bytes = std::max(schedule.workspace_bytes, placed.end);
     }
   }
+  for (std::optional<Transposed>* copy :
+       {&schedule.transposed_input, &schedule.transposed_output}) {
+    if (!*copy) continue;
+    (*copy)->offset = round_up(schedule.workspace_bytes, buffer_alignment);
+    schedule.workspace_bytes = (*copy)->offset + (*copy)->bytes();
+  }
 }
 
 }  // namespace voxfuse::detail

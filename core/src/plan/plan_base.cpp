@@ -17,9 +17,11 @@ double measure_tensor_flops(const Device& device) { return device.measure_tensor
 
 PlanBase::PlanBase(std::shared_ptr<const Device> device, const Tail& head,
                    const Convolution* convolution, const Tail& tail, const TensorSpec& input,
-                   const PlanOptions& options)
-    : executor_(std::make_unique<Executor>(std::move(device), Recipe{head, convolution, tail},
-                                           input, options)) {}
+                   const PlanOptions& options) {
+  const Recipe recipe{head, convolution, tail};
+  Schedule schedule = make_schedule(device, recipe, input, options);
+  executor_ = std::make_unique<Executor>(std::move(device), std::move(schedule), recipe, options);
+}
 
 PlanBase::PlanBase(PlanBase&& other) noexcept = default;
 PlanBase& PlanBase::operator=(PlanBase&& other) noexcept = default;

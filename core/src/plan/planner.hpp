@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <voxfuse/convolution.hpp>
 #include <voxfuse/options.hpp>
@@ -18,9 +19,9 @@ struct Recipe {
 };
 
 /// Checks the request, drafts a schedule for each engine and tile, and returns the cheapest.
-/// Reads shapes only, and touches no device memory.
-Schedule make_schedule(const Device& device, const Recipe& recipe, const TensorSpec& input,
-                       const PlanOptions& options);
+/// Unless the options ask to measure, it reads shapes only and touches no device memory.
+Schedule make_schedule(const std::shared_ptr<const Device>& device, const Recipe& recipe,
+                       const TensorSpec& input, const PlanOptions& options);
 
 /// Gives each constant and each temporary its offset. Temporaries that are never alive together
 /// share memory.

@@ -85,6 +85,7 @@ struct Convolve {};
 struct Pass {
   std::variant<Convolve, MapTiling, WindowTiling> work;
   Use source{};
+  int parts = 1;  ///< of a split sum, which a map pass adds as it loads them
   int channels = 0;
   /// In a merge of partials: steps before a norm that its statistics make up for.
   std::vector<PlannedStep> steps{};
@@ -114,15 +115,28 @@ struct Pass {
 
 struct ChosenEngine {
   std::string name{};
-  std::unique_ptr<const Engine> engine{};
+  std::shared_ptr<const Engine> engine{};
   Demands demands{};
   std::vector<std::string> reasons{};  ///< one line for each engine and tile on offer
+};
+
+/// A row-major copy in the workspace that passes use in place of the input or the output.
+struct Transposed {
+  TensorSpec spec;
+  std::size_t offset = 0;
+
+  [[nodiscard]] std::size_t bytes() const {
+    return static_cast<std::size_t>(spec.shape.elements()) * size_of(spec.type);
+  }
 };
 
 struct Schedule {
   TensorSpec input{};
   Shape output_shape{};
   std::vector<int> output_axes{};  ///< which of (n, c, d, h, w) the output still has
+  TensorSpec likely_output{};      ///< as the options give it, or laid out like the input
+  std::optional<Transposed> transposed_input{};
+  std::optional<Transposed> transposed_output{};
   std::optional<Geometry> geometry{};
   ChosenEngine chosen{};
   std::vector<Buffer> buffers{};
@@ -131,6 +145,8 @@ struct Schedule {
   std::optional<Demands> wish{};         ///< the first that the engine did not meet
   std::size_t constant_bytes = 0;
   std::size_t workspace_bytes = 0;
+
+  [[nodiscard]] int splits() const { return chosen.engine ? chosen.engine->splits() : 1; }
 
   /// The type that kernels compute in.
   [[nodiscard]] ElementType arithmetic() const {

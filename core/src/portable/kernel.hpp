@@ -54,7 +54,7 @@ struct Kernel {
                    .channel_block = group * tiling.blocks_per_group.divisor() + block,
                    .voxel_block = 0,
                    .run = {}};
-    const std::int64_t source = stride_times(sample, input.tensor.n) +
+    const std::int64_t source = stride_times(tiling.splits(sample).quotient, input.tensor.n) +
                                 stride_times(group * tiling.in_channels, input.tensor.c);
     const auto phases = static_cast<int>(boxes.phases.volume());
     for (const int end = boxes.stack_end(box); box.d < end; ++box.d) {
@@ -72,13 +72,24 @@ struct Kernel {
   KOKKOS_FORCEINLINE_FUNCTION void convolve(const Team& team, const Slice<T>& slice,
                                             std::int64_t source, Index3 first_cell,
                                             TapRange taps) const {
-    const T* next_weights =
-        weights + (std::int64_t{slice.channel_block} * tiling.taps + taps.first) *
-                      tiling.in_channels * tiling.block_channels;
-    T* const inputs = slice.at(round_up(tiling.block_channels, slice_row_unit(sizeof(T))), 0);
-    Stage stage{inputs, inputs + tiling.stage_depth * tiling.columns, taps.first, 0, 0, true,
-                false};
     std::int64_t pairs_left = std::int64_t{taps.count} * tiling.in_channels;
+    int first_channel = 0;
+    if (tiling.splits.divisor() > 1) {
+      const std::int64_t share = divide_up(pairs_left, tiling.splits.divisor());
+      const std::int64_t before = lesser(share * tiling.splits(slice.sample).remainder, pairs_left);
+      pairs_left = lesser(pairs_left - before, share);
+      taps.first += static_cast<int>(before / tiling.in_channels);
+      first_channel = static_cast<int>(before % tiling.in_channels);
+    }
+    const T* next_weights =
+        weights +
+        ((std::int64_t{slice.channel_block} * tiling.taps + taps.first) * tiling.in_channels +
+         first_channel) *
+            tiling.block_channels;
+    T* const inputs = slice.at(round_up(tiling.block_channels, slice_row_unit(sizeof(T))), 0);
+    Stage stage{
+        inputs, inputs + tiling.stage_depth * tiling.columns, taps.first, first_channel, 0, true,
+        false};
     while (!stage.is_last) {
       stage.depth = static_cast<int>(lesser<std::int64_t>(pairs_left, tiling.stage_depth));
       pairs_left -= stage.depth;

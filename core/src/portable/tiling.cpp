@@ -71,11 +71,25 @@ std::optional<Layout> choose_layout(const Problem& problem, int thread_channels,
   return layout;
 }
 
+void split_sums(Tiling& tiling, bool on_host) {
+  const int enough_teams = on_host ? 8 : 512;
+  const int fewest_pairs = on_host ? 1024 : 128;  // outweigh storing and adding a part
+  const std::int64_t pairs =
+      std::int64_t{tiling.taps} * tiling.in_channels / tiling.boxes.phases.volume();
+  const auto splits = static_cast<int>(
+      std::min<std::int64_t>(pairs / fewest_pairs, enough_teams / std::max(tiling.teams, 1)));
+  if (splits < 2) return;
+  tiling.splits = Divider(splits);
+  tiling.teams *= splits;
+}
+
 std::vector<std::byte> pack(const Problem& problem, const Layout& layout,
                             std::span<const double> weights) {
   const Geometry& geometry = problem.geometry;
   const int block_channels = layout.tiling.block_channels;
   std::vector<double> ordered;
+  ordered.reserve(weights.size() / geometry.out_channels *
+                  round_up(geometry.out_channels, block_channels));
   for (int group = 0; group < geometry.groups; ++group) {
     for (int first = 0; first < geometry.out_channels; first += block_channels) {
       for (const Index3& tap : layout.kernel_indices) {

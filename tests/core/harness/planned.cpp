@@ -94,6 +94,8 @@ class PlannedOn final : public Planned {
     options.engine = target_.engine;
     options.intermediate = intermediates.at(static_cast<std::size_t>(setup_.intermediate));
     options.workspace_limit = setup_.workspace_limit;
+    options.tuning = setup_.measures ? Tuning::measure : Tuning::estimate;
+    options.without_engines = setup_.without_engines;
     if (setup_.lent_bytes) {
       const std::size_t bytes = *setup_.lent_bytes;
       lent_ = Bytes("lent", bytes + guard_bytes);

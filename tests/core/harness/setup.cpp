@@ -63,6 +63,7 @@ std::string to_text(const Setup& setup) {
   if (setup.output_planned) text << ", output planned";
   if (setup.workspace_limit != Setup{}.workspace_limit) text << ", limit " << setup.workspace_limit;
   if (setup.lent_bytes) text << ", lent " << *setup.lent_bytes;
+  if (setup.measures) text << ", measured";
   return text.str();
 }
 

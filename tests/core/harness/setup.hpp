@@ -39,6 +39,8 @@ struct Setup {
   Math math = Math::fp32;
   std::size_t workspace_limit = std::numeric_limits<std::size_t>::max();
   std::optional<std::size_t> lent_bytes{};  ///< lends a workspace that is full of NaN
+  bool measures = false;                    ///< `Tuning::measure`
+  std::vector<std::string> without_engines{};
 };
 
 /// Each engine of the default execution space, and of the host's where that is another.

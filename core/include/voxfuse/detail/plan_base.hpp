@@ -21,6 +21,7 @@ class NamedInput {
   template <detail::AnyView View>
   NamedInput(std::string_view name, const View& view) : name_(name), value_(detail::borrow(view)) {}
   NamedInput(std::string_view name, const Tensor& tensor) : name_(name), value_(borrow(tensor)) {}
+  NamedInput(std::string_view name, const detail::Borrowed& value) : name_(name), value_(value) {}
 
   [[nodiscard]] std::string_view name() const noexcept { return name_; }
 

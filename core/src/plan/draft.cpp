@@ -1,0 +1,124 @@
+#include "plan/draft.hpp"
+
+#include <utility>
+#include <voxfuse/error.hpp>
+
+#include "layout.hpp"
+#include "plan/arguments.hpp"
+#include "plan/lowering.hpp"
+#include "plan/transposition.hpp"
+#include "text.hpp"
+
+namespace voxfuse::detail {
+namespace {
+
+/// Of a tensor that has lost no axis.
+std::vector<int> all_axes(const Shape& shape) {
+  std::vector<int> axes{n_axis, c_axis, d_axis, h_axis, w_axis};
+  if (shape.size() < axis_count) axes.erase(axes.begin());
+  return axes;
+}
+
+/// The output's axes are not known before the draft. If it loses some, the input stands in for it.
+bool has_channels_last(const Request& request) {
+  const std::optional<TensorSpec>& output = request.options.output;
+  const std::size_t rank = request.input.shape.size();
+  const bool is_given = output && output->shape.size() == rank && output->strides.size() == rank;
+  const TensorSpec& spec = is_given ? *output : request.input;
+  return order_of(spec, all_axes(spec.shape)) == Order::channels_last;
+}
+
+Value input_value(Schedule& schedule, PassBuilder& builder, bool may_transpose) {
+  TensorSpec spec = schedule.input;
+  const std::vector<int> axes = all_axes(spec.shape);
+  if (may_transpose && transposing_pays(spec, axes)) {
+    spec = row_major(spec.type, spec.shape);
+    schedule.transposed_input = {spec};
+  }
+  return builder.adopt({Buffer::Home::input, spec, size_of(spec.type)}, axes);
+}
+
+void plan_output_layout(Schedule& schedule, const PlanOptions& options, bool may_transpose) {
+  if (options.output) check_output(schedule, *options.output);
+  schedule.likely_output = options.output.value_or(
+      laid_out_like(schedule.input, schedule.output_shape, schedule.output_axes));
+  if (may_transpose && transposing_pays(schedule.likely_output, schedule.output_axes)) {
+    schedule.transposed_output = {row_major(schedule.input.type, schedule.output_shape)};
+  }
+}
+
+void convolve(const Geometry& geometry, int splits, PassBuilder& builder, Lowering& lowering,
+              Value& value, const Recipe& recipe) {
+  const int channels = geometry.groups * geometry.out_channels;
+  const Index3 voxels = geometry.output();
+  value.convolved = true;
+  value.extents = {geometry.samples, channels, voxels.d, voxels.h, voxels.w};
+  if (splits > 1) builder.store_in_parts(value, splits);
+  if (bias_of(*recipe.convolution)) {
+    builder.combine(value, Op::add, lowering.constant({}, {channels}, {c_axis}), "bias");
+  }
+  lowering.save("conv", value, steps_of(recipe.tail));
+}
+
+}  // namespace
+
+Draft make_draft(const Request& request, const EngineEntry& entry, const Demands& demands,
+                 const Approach& approach) {
+  const Recipe& recipe = request.recipe;
+  const Math math = request.options.math;
+  check_input_shape(request.input.shape);
+  check_spec("input", request.input);
+  Draft draft{{.input = request.input, .chosen = {.name = entry.name, .demands = demands}}};
+  Schedule& schedule = draft.schedule;
+  PassBuilder builder(schedule, {.intermediate = approach.intermediate,
+                                 .bytes_per_second = request.device.bytes_per_second(),
+                                 .rounds_before_norm = math == Math::fp16 || math == Math::bf16,
+                                 .channels_last = has_channels_last(request)});
+  Lowering lowering(schedule, builder, recipe.head, recipe.tail);
+  Value value = input_value(schedule, builder, approach.may_transpose_input);
+  lowering.run(ConstantSource::List::head, recipe.head, value);
+  if (recipe.convolution) {
+    if (value.axes.size() != request.input.shape.size()) {
+      throw Error("head", text("leaves a value of shape ", value.shape(),
+                               "; it must keep every axis for the convolution"));
+    }
+    const Geometry geometry = make_geometry(*recipe.convolution, value.shape());
+    builder.store(value);
+    const TensorSpec& source = schedule.buffers[value.source.buffer].spec;
+    Offer offer = entry.offer({.geometry = geometry,
+                               .type = schedule.arithmetic(),
+                               .demands = demands,
+                               .may_round = math != Math::fp32,
+                               .may_split = approach.may_split,
+                               .input = strided(value.source, source.type, source.strides)});
+    if (!offer.engine) return {.schedule = {}, .refusal = offer.refusal};
+    schedule.geometry = geometry;
+    schedule.chosen.engine = std::move(offer.engine);
+    convolve(geometry, schedule.splits(), builder, lowering, value, recipe);
+  }
+  lowering.run(ConstantSource::List::tail, recipe.tail, value);
+  builder.write_output(value);
+  plan_output_layout(schedule, request.options, approach.may_transpose_output);
+  place_buffers(schedule);
+  return draft;
+}
+
+double estimate_seconds(const Schedule& schedule, const Device& device) {
+  constexpr double launch_seconds = 3e-6;
+  const auto moving = [&](std::size_t bytes) {
+    return static_cast<double>(bytes) / device.bytes_per_second();
+  };
+  // Workspace is charged as one more write, so that a slight gain does not take much memory.
+  double seconds = moving(schedule.workspace_bytes);
+  for (const Pass& pass : schedule.passes) {
+    seconds +=
+        launch_seconds + moving(schedule.bytes_of(pass.reads()) + schedule.bytes_of(pass.writes()));
+    if (std::holds_alternative<Convolve>(pass.work)) seconds += schedule.chosen.engine->seconds();
+  }
+  for (const auto& copy : {schedule.transposed_input, schedule.transposed_output}) {
+    if (copy) seconds += launch_seconds + moving(2 * copy->bytes());
+  }
+  return seconds;
+}
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,93 @@
+#include "plan/tuning.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <utility>
+
+#include "layout.hpp"
+#include "plan/executor.hpp"
+
+namespace voxfuse::detail {
+namespace {
+
+/// Ordinary values of both signs, as engines are slower on NaN and GPUs are faster on zeros.
+template <class Element>
+std::vector<std::byte> ordinary_values(std::size_t count) {
+  std::vector<Element> values;
+  values.reserve(count);
+  constexpr std::uint32_t golden = 0x9e37'79b9U;
+  for (std::uint32_t index = 0; index < count; ++index) {
+    values.emplace_back(static_cast<float>(index * golden >> 16U | 1U) * 0x1p-15F - 1);
+  }
+  std::vector<std::byte> bytes;
+  append_table(bytes, values);
+  return bytes;
+}
+
+std::vector<std::byte> ordinary_values(ElementType type, std::size_t count) {
+  if (type == ElementType::float16) return ordinary_values<Float16>(count);
+  if (type == ElementType::bfloat16) return ordinary_values<BFloat16>(count);
+  return type == ElementType::float32 ? ordinary_values<float>(count)
+                                      : ordinary_values<double>(count);
+}
+
+std::size_t span_bytes(const TensorSpec& spec) {
+  return static_cast<std::size_t>(span_of(spec)) * size_of(spec.type);
+}
+
+}  // namespace
+
+Trials::Trials(std::shared_ptr<const Device> device, const Recipe& recipe, const Schedule& like)
+    : device_(std::move(device)),
+      recipe_(recipe),
+      input_(filled_scratch(like.input)),
+      output_(scratch(like.likely_output)) {
+  for (const Buffer& buffer : like.buffers) {
+    if (buffer.home == Buffer::Home::operand && !operands_.contains(buffer.name)) {
+      operands_[buffer.name] = filled_scratch(buffer.spec);
+    }
+  }
+}
+
+Borrowed Trials::scratch(const TensorSpec& spec) {
+  memory_.push_back(allocate(*device_, "tuning", span_bytes(spec)));
+  return {.spec = spec, .data = memory_.back().get(), .reach = {true, true}, .writable = true};
+}
+
+Borrowed Trials::filled_scratch(const TensorSpec& spec) {
+  constexpr std::int64_t most_elements = 1 << 20;  // of the pattern that repeats
+  const Borrowed tensor = scratch(spec);
+  const std::size_t bytes = span_bytes(spec);
+  const std::vector<std::byte> pattern =
+      ordinary_values(spec.type, static_cast<std::size_t>(std::min(span_of(spec), most_elements)));
+  for (std::size_t done = 0; done < bytes; done += pattern.size()) {
+    device_->upload(memory_.back().get() + done,
+                    std::span(pattern).first(std::min(pattern.size(), bytes - done)));
+  }
+  return tensor;
+}
+
+double Trials::seconds(const Schedule& schedule) const {
+  // It has a workspace of its own, as one that the caller lends may be in use.
+  const Executor executor(device_, schedule, recipe_, {});
+  std::vector<NamedInput> operands;
+  operands.reserve(operands_.size());
+  for (const auto& [name, tensor] : operands_) operands.emplace_back(name, tensor);
+  const auto time = [&](int runs) {
+    const auto start = std::chrono::steady_clock::now();
+    for (int run = 0; run < runs; ++run) executor.enqueue({input_, output_, operands});
+    device_->wait();
+    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / runs;
+  };
+  constexpr int rounds = 3;
+  constexpr double round_seconds = 1e-3;  // outweighs the wait at its end
+  constexpr double most_runs = 32;
+  double least = time(1);  // which also loads the kernels
+  for (int round = 0; round < rounds; ++round) {
+    least = std::min(least, time(static_cast<int>(std::min(1 + round_seconds / least, most_runs))));
+  }
+  return least;
+}
+
+}  // namespace voxfuse::detail

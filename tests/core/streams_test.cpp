@@ -1,0 +1,79 @@
+// Passes of pointwise steps, which stream where the layouts allow it.
+#include <string>
+
+#include "core/harness/check.hpp"
+#include "core/harness/samples.hpp"
+#include "support/catch.hpp"
+
+namespace voxfuse::test {
+namespace {
+
+std::string last_kernel(const Problem& problem, const Setup& setup) {
+  const Tensors tensors = draw_tensors(problem);
+  return host_plan(problem, tensors, setup)->execute(tensors).events.kernels.back();
+}
+
+Setup all_in(Layout layout) { return {.input = layout, .output = layout, .operands = layout}; }
+
+Problem residual_norm(const Extents& shape, Precision precision) {
+  return {.op = Operator::none,
+          .input = shape,
+          .precision = precision,
+          .tail = {{.op = "instance_norm", .weight = "gain", .bias = "shift"},
+                   {.op = "leaky_relu"},
+                   {.op = "subtract", .by = "skip"},
+                   {.op = "silu"},
+                   {.op = "multiply", .by = "skip"},
+                   {.op = "clamp", .max = 1}},
+          .operands = {{"gain", {shape[1]}}, {"shift", {shape[1]}}, {"skip", shape}},
+          .inputs = {"skip"}};
+}
+
+TEST_CASE("The pass after a norm streams rows of any length and alignment", "[streams]") {
+  const Extents shape =
+      GENERATE(Extents{2, 320, 4, 4, 4}, Extents{3, 5, 1, 3, 1}, Extents{2, 34, 3, 5, 7},
+               Extents{3, 3, 9, 21, 23}, Extents{1, 1, 2, 3, 1031}, Extents{1, 131, 2, 9, 9});
+  const Problem problem =
+      residual_norm(shape, GENERATE(Precision::float32, Precision::float64, Precision::float16));
+  for (const Layout layout : {Layout::right, Layout::channels_last}) {
+    check(problem, {all_in(layout)});
+    CHECK(last_kernel(problem, all_in(layout)) == "voxfuse::stream");
+  }
+}
+
+TEST_CASE("A thread streams several quads of a large tensor", "[streams]") {
+  check(residual_norm({1, 6, 31, 63, 95}, Precision::float32),
+        Setups{all_in(Layout::right), all_in(Layout::channels_last)});
+}
+
+TEST_CASE("Rows shorter than a quad stream too", "[streams]") {
+  const Problem problem{.op = Operator::none,
+                        .input = {5, GENERATE(1, 2, 7), 1, 1, GENERATE(1, 2)},
+                        .tail = {{.op = "multiply", .by = 3.0}, {.op = "tanh"}}};
+  check(problem, Setups{all_in(Layout::right), all_in(Layout::channels_last)});
+  CHECK(last_kernel(problem, {}) == "voxfuse::stream");
+}
+
+TEST_CASE("A softmax over voxels and a norm over a whole sample stream", "[streams]") {
+  const Problem problem = small_layer(
+      Operator::conv3d,
+      {GENERATE(Step{.op = "softmax", .over = "dhw"}, Step{.op = "layer_norm", .over = "cdhw"})});
+  for (const Layout layout : {Layout::right, Layout::channels_last}) {
+    const Setup setup{.input = layout, .output = layout, .intermediate = Reuse::store};
+    check(problem, {setup});
+    CHECK(last_kernel(problem, setup) == "voxfuse::stream");
+  }
+}
+
+TEST_CASE("Unlike layouts and tensors with gaps go through slices", "[streams]") {
+  const Problem problem = residual_norm({2, 36, 3, 5, 8}, Precision::float32);
+  for (const Setup& setup :
+       {all_in(Layout::ghost_cells), Setup{.input = Layout::channels_last},
+        Setup{.output = Layout::channels_last}, Setup{.operands = Layout::channels_last}}) {
+    check(problem, {setup});
+    CHECK(last_kernel(problem, setup) == "voxfuse::map");
+  }
+}
+
+}  // namespace
+}  // namespace voxfuse::test
