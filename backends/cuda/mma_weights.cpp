@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <cstring>
 #include <optional>
 
 #include "cuda/instructions.hpp"
@@ -48,50 +50,89 @@ std::vector<std::optional<MmaTerm>> stage_terms(const MmaTiling& tiling, const G
   return terms;
 }
 
-using TermWeights = std::array<SplitWeight, MmaTiling::entry_channels>;
+/// A term's weights for one input channel, by output channel. Plain loops over these become vector
+/// instructions.
+template <class T>
+using PerOutput = std::array<T, MmaTiling::warp_channels>;
 
-// The columns of the table in mma_entry.hpp. Channels that do not exist are zero.
-std::uint32_t leading_half(const TermWeights& term, int /*width*/, int position) {
-  return term[position].hi;
+/// Rounds to the nearest half, without a branch, and leaves what that loses in `value`.
+std::uint32_t take_half(float& value) {
+  constexpr std::int32_t least_exponent = 127 - 14;
+  const auto bits = same_bits<std::uint32_t>(value);
+  const std::int32_t exponent =
+      std::max(static_cast<std::int32_t>(bits >> 23U & 0xffU), least_exponent);
+  const auto power = [&](int more) { return same_bits<float>((exponent + more + 0U) << 23U); };
+  // The sum has its last place where the half has.
+  const std::uint32_t units = same_bits<std::uint32_t>(std::abs(value) + power(13)) & 0xfffU;
+  value -= std::copysign(static_cast<float>(static_cast<int>(units)) * power(-10), value);
+  return (bits >> 16U & 0x8000U) | ((((exponent - least_exponent) << 10) + units) & 0x7fffU);
 }
 
-std::uint32_t correcting_half(const TermWeights& term, int width, int position) {
-  if (position < width) return term[position].lo;
-  return term[width == 3 ? 2 : position - 2].hi;
-}
-
-struct MmaTables {
-  int width;
-  std::vector<Fragment> fragments{};
-  std::vector<float> floats{};
-
-  void append_step(const SplitWeights& weights, std::span<const std::optional<MmaTerm>> terms,
-                   int group, int first_out, int first_in) {
-    constexpr int channels = MmaTiling::entry_channels;
-    TermWeights step[MmaTiling::warp_channels][MmaTiling::step_terms];
-    for (int index = 0; index < MmaTiling::step_terms; ++index) {
-      const std::optional<MmaTerm>& term = terms[index];
-      for (int in = 0; in < channels; ++in) {
-        for (int out = 0; out < MmaTiling::warp_channels; ++out) {
-          if (term) {
-            step[out][index][in] = weights.at(
-                group, first_out + out, first_in + term->quad * channels + in, term->kernel_index);
-          }
-          floats.push_back(step[out][index][in].whole);
-        }
-      }
-    }
-    for (const auto half_of : {leading_half, correcting_half}) {
-      for (int lane = 0; lane < warp_size; ++lane) {
-        Fragment& fragment = fragments.emplace_back();
-        for (int i = 0; i < 4; ++i) {
-          const TermWeights& term = step[lane / 4 + i % 2 * 8][lane % 4];
-          fragment.pairs[i] = half_of(term, width, i / 2 * 2) | half_of(term, width, i / 2 * 2 + 1)
-                                                                    << 16U;
-        }
-      }
+/// Writes the tables of one warp's channels.
+class StepWriter {
+ public:
+  StepWriter(const Geometry& geometry, std::span<const double> weights, Entry format,
+             const float* inverse_scales, int group, int first_out)
+      : geometry_(geometry),
+        format_(format),
+        weights_(weights.data()),
+        group_(group),
+        first_out_(first_out),
+        outputs_(std::min(geometry.out_channels - first_out, MmaTiling::warp_channels)),
+        out_stride_(geometry.weight_index(0, 1, 0, {})),
+        in_stride_(geometry.weight_index(0, 0, 1, {})) {
+    for (int out = 0; out < outputs_; ++out) {
+      scales_[out] = 1 / inverse_scales[group * geometry.out_channels + first_out + out];
     }
   }
+
+  /// Term number `index` of the step whose tables these are. They start as zeros.
+  void write(const MmaTerm& term, int first_in, int index, Fragment* fragments,
+             float* floats) const {
+    constexpr int channels = MmaTiling::entry_channels;
+    const std::int64_t first =
+        geometry_.weight_index(group_, first_out_, first_in, term.kernel_index);
+    std::array<PerOutput<float>, channels> whole{};
+    for (int in = 0; in < std::min(geometry_.in_channels - first_in, channels); ++in) {
+      for (int out = 0; out < outputs_; ++out) {
+        whole[in][out] = static_cast<float>(weights_[first + in * in_stride_ + out * out_stride_]);
+      }
+    }
+    std::memcpy(floats + index * channels * MmaTiling::warp_channels, &whole, sizeof(whole));
+
+    std::array<PerOutput<std::uint32_t>, channels> hi;
+    std::array<PerOutput<std::uint32_t>, channels> lo;
+    for (int in = 0; in < channels; ++in) {
+      for (int out = 0; out < MmaTiling::warp_channels; ++out) {
+        float rest = whole[in][out] * scales_[out];
+        hi[in][out] = take_half(rest);
+        rest *= 1 << lo_shift;
+        lo[in][out] = take_half(rest);
+      }
+    }
+    // The columns of the table in mma_entry.hpp.
+    if (format_ == Entry::three) lo[3] = hi[2];
+    if (format_ == Entry::two) std::copy_n(hi.begin(), 2, lo.begin() + 2);
+    for (const auto* halves : {&hi, &lo}) {
+      const auto& [a, b, c, d] = *halves;
+      for (int row = 0; row < 8; ++row) {
+        fragments[4 * row + index] = {{a[row] | b[row] << 16U, a[row + 8] | b[row + 8] << 16U,
+                                       c[row] | d[row] << 16U, c[row + 8] | d[row + 8] << 16U}};
+      }
+      fragments += warp_size;
+    }
+  }
+
+ private:
+  const Geometry& geometry_;
+  Entry format_;
+  const double* weights_;
+  int group_;
+  int first_out_;
+  int outputs_;
+  std::int64_t out_stride_;
+  std::int64_t in_stride_;
+  PerOutput<float> scales_{};
 };
 
 }  // namespace
@@ -99,35 +140,50 @@ struct MmaTables {
 std::vector<std::byte> pack(const MmaTiling& tiling, const Geometry& geometry,
                             std::span<const double> weights) {
   const SplitWeights split(geometry, weights);
+  const std::vector<float> inverse_scales = split.inverse_scales();
   const std::vector<std::optional<MmaTerm>> terms = stage_terms(tiling, geometry);
-  const int stage_channels = tiling.quads.divisor() * MmaTiling::entry_channels;
-  MmaTables tables{channels_in(tiling.format)};
+
+  // The two large tables are written in place, as copying them would take as long again.
+  constexpr int step_fragments = 2 * warp_size;
+  constexpr int step_floats =
+      MmaTiling::step_terms * MmaTiling::entry_channels * MmaTiling::warp_channels;
+  const std::size_t fragment_bytes = tiling.weight_steps() * step_fragments * sizeof(Fragment);
+  const std::size_t table_bytes =
+      fragment_bytes + tiling.weight_steps() * step_floats * sizeof(float);
+  std::vector<std::byte> packed;
+  packed.reserve(table_bytes + (terms.size() + inverse_scales.size()) * sizeof(float) + 64);
+  packed.resize(table_bytes);
+  auto* fragments = reinterpret_cast<Fragment*>(packed.data());
+  auto* floats = reinterpret_cast<float*>(packed.data() + fragment_bytes);
   for (int group = 0; group < geometry.groups; ++group) {
     for (int block = 0; block < tiling.blocks * tiling.channel_warps; ++block) {
+      const StepWriter writer(geometry, weights, tiling.format, inverse_scales.data(), group,
+                              block * MmaTiling::warp_channels);
       for (int stage = 0; stage < tiling.stages; ++stage) {
         for (std::size_t first = 0; first < terms.size(); first += MmaTiling::step_terms) {
-          tables.append_step(split, std::span(terms).subspan(first), group,
-                             block * MmaTiling::warp_channels, stage * stage_channels);
+          for (int index = 0; index < MmaTiling::step_terms; ++index) {
+            const std::optional<MmaTerm>& term = terms[first + index];
+            if (!term) continue;
+            const int quad = stage * tiling.quads.divisor() + term->quad;
+            writer.write(*term, quad * MmaTiling::entry_channels, index, fragments, floats);
+          }
+          fragments += step_fragments;
+          floats += step_floats;
         }
       }
     }
   }
-  const std::array<std::optional<MmaTerm>, MmaTiling::step_terms> none{};
-  tables.append_step(split, none, 0, 0, 0);
 
   // A term that only fills a step has weights of zero. It reads what its neighbour reads.
   std::vector<int> offsets;
-  offsets.reserve(terms.size() + none.size());
+  offsets.reserve(terms.size() + MmaTiling::step_terms);
   for (const std::optional<MmaTerm>& term : terms) {
     offsets.push_back(term ? 16 * term->entry : offsets.back());
   }
-  offsets.resize(terms.size() + none.size());
+  offsets.resize(terms.size() + MmaTiling::step_terms);
 
-  std::vector<std::byte> packed;
-  append_table(packed, tables.fragments);
-  append_table(packed, tables.floats);
   append_table(packed, offsets);
-  append_table(packed, split.inverse_scales());
+  append_table(packed, inverse_scales);
   append_table(packed, std::vector{split.input_exponents()});
   return packed;
 }

@@ -64,7 +64,8 @@ struct TransposeKernel : TransposeArguments {
   static constexpr int side = transpose_side(sizeof(Word));
   /// An odd number of banks, so that a column lies in all of them.
   static constexpr int pitch = side + (sizeof(Word) == 2 ? 2 : 1);
-  static constexpr int team_items = 128;
+  /// A GPU thread has many loads in flight. A CPU should finish each line before the next.
+  static constexpr int team_items = M::on_host ? side * side : M::team_size;
   static constexpr int item_lines = side * side / team_items;
 
   /// The first `side` offsets are those of the columns.
@@ -113,7 +114,7 @@ struct TransposeKernel : TransposeArguments {
                                          int columns) const {
     Word* const start = static_cast<Word*>(target) + scratch.in_target[side + row];
     // Loaded first, as the compiler must assume that a store overlaps them.
-    constexpr int batch = 8;
+    constexpr int batch = lesser(item_lines, 8);
     VOXFUSE_KEEP_LOOP
     for (int first = first_column; first < first_column + item_lines; first += batch) {
       Word words[batch];

@@ -6,6 +6,7 @@
 #include <utility>
 #include <voxfuse/error.hpp>
 
+#include "element_types.hpp"
 #include "layout.hpp"
 #include "text.hpp"
 
@@ -37,21 +38,31 @@ void check_same_steps(const char* argument, const Tail& tail,
 }
 
 template <class T>
-std::vector<double> in_row_major_order(const std::byte* bytes, const TensorSpec& spec) {
-  const auto count = static_cast<std::size_t>(spec.shape.elements());
-  const auto at = [&](std::int64_t offset) {
-    T element;
-    std::memcpy(&element, bytes + static_cast<std::size_t>(offset) * sizeof(T), sizeof(T));
-    return static_cast<std::conditional_t<sizeof(T) == 2, float, T>>(element);
-  };
-  std::vector<double> values;
-  values.reserve(count);
+double value_at(const std::byte* bytes, std::size_t position) {
+  T element;
+  std::memcpy(&element, bytes + position * sizeof(T), sizeof(T));
+  return static_cast<std::conditional_t<sizeof(T) == 2, float, T>>(element);
+}
+
+/// A tensor's values in row-major order.
+template <class T>
+std::vector<double> download(const Device& device, const Borrowed& tensor) {
+  const TensorSpec& spec = tensor.spec;
+  std::vector<double> values(static_cast<std::size_t>(spec.shape.elements()));
+  if (values.empty()) return values;
   if (same_strides(spec, row_major(spec.type, spec.shape))) {
-    for (std::int64_t offset = 0; values.size() < count; ++offset) values.push_back(at(offset));
+    // Widened in place, as touching new memory takes longer than the rest.
+    const auto bytes = std::as_writable_bytes(std::span(values)).last(values.size() * sizeof(T));
+    device.download(bytes, tensor);
+    for (std::size_t i = 0; i < values.size(); ++i) values[i] = value_at<T>(bytes.data(), i);
+    return values;
   }
+  std::vector<std::byte> bytes(static_cast<std::size_t>(span_of(spec)) * sizeof(T));
+  device.download(bytes, tensor);
   std::array<std::int64_t, Shape::max_rank> index{};
-  for (std::int64_t offset = 0; values.size() < count;) {
-    values.push_back(at(offset));
+  std::int64_t offset = 0;
+  for (double& value : values) {
+    value = value_at<T>(bytes.data(), static_cast<std::size_t>(offset));
     for (std::size_t axis = spec.shape.size(); axis-- > 0;) {
       offset += spec.strides[axis];
       if (++index[axis] < spec.shape[axis]) break;
@@ -139,13 +150,9 @@ void Constants::fold() {
 }
 
 std::vector<double> Constants::values_of(const Tensor& tensor) const {
-  const TensorSpec& spec = tensor.spec();
-  std::vector<std::byte> bytes(static_cast<std::size_t>(span_of(spec)) * size_of(spec.type));
-  if (!bytes.empty()) device_.download(bytes, borrow(tensor));
-  if (spec.type == ElementType::float16) return in_row_major_order<Float16>(bytes.data(), spec);
-  if (spec.type == ElementType::bfloat16) return in_row_major_order<BFloat16>(bytes.data(), spec);
-  return spec.type == ElementType::float32 ? in_row_major_order<float>(bytes.data(), spec)
-                                           : in_row_major_order<double>(bytes.data(), spec);
+  return with_element_type(tensor.type(), [&](auto element) {
+    return download<decltype(element)>(device_, borrow(tensor));
+  });
 }
 
 std::vector<double> Constants::values_of(const Step& step, ConstantSource::Role role) const {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <utility>
 
+#include "element_types.hpp"
 #include "layout.hpp"
 #include "plan/executor.hpp"
 
@@ -23,13 +24,6 @@ std::vector<std::byte> ordinary_values(std::size_t count) {
   std::vector<std::byte> bytes;
   append_table(bytes, values);
   return bytes;
-}
-
-std::vector<std::byte> ordinary_values(ElementType type, std::size_t count) {
-  if (type == ElementType::float16) return ordinary_values<Float16>(count);
-  if (type == ElementType::bfloat16) return ordinary_values<BFloat16>(count);
-  return type == ElementType::float32 ? ordinary_values<float>(count)
-                                      : ordinary_values<double>(count);
 }
 
 std::size_t span_bytes(const TensorSpec& spec) {
@@ -59,8 +53,9 @@ Borrowed Trials::filled_scratch(const TensorSpec& spec) {
   constexpr std::int64_t most_elements = 1 << 20;  // of the pattern that repeats
   const Borrowed tensor = scratch(spec);
   const std::size_t bytes = span_bytes(spec);
-  const std::vector<std::byte> pattern =
-      ordinary_values(spec.type, static_cast<std::size_t>(std::min(span_of(spec), most_elements)));
+  const auto count = static_cast<std::size_t>(std::min(span_of(spec), most_elements));
+  const std::vector<std::byte> pattern = with_element_type(
+      spec.type, [&](auto element) { return ordinary_values<decltype(element)>(count); });
   for (std::size_t done = 0; done < bytes; done += pattern.size()) {
     device_->upload(memory_.back().get() + done,
                     std::span(pattern).first(std::min(pattern.size(), bytes - done)));

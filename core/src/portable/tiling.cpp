@@ -1,6 +1,7 @@
 #include "portable/tiling.hpp"
 
 #include <algorithm>
+#include <cstring>
 
 #include "kernel/slice.hpp"
 #include "kernel/team.hpp"
@@ -23,6 +24,30 @@ void list_taps(Layout& layout, const Geometry& geometry) {
     }
   }
   layout.tiling.taps = static_cast<int>(layout.tap_offsets.size());
+}
+
+template <class T>
+void append_weights(std::vector<std::byte>& packed, const Geometry& geometry, const Layout& layout,
+                    std::span<const double> weights) {
+  const int block_channels = layout.tiling.block_channels;
+  const std::size_t row_bytes = block_channels * sizeof(T);
+  const std::int64_t out_stride = geometry.weight_index(0, 1, 0, {});
+  std::size_t next = packed.size();
+  packed.resize(next + row_bytes * geometry.groups * layout.tiling.blocks_per_group.divisor() *
+                           layout.kernel_indices.size() * geometry.in_channels);
+  for (int group = 0; group < geometry.groups; ++group) {
+    for (int first = 0; first < geometry.out_channels; first += block_channels) {
+      for (const Index3& tap : layout.kernel_indices) {
+        for (int in = 0; in < geometry.in_channels; ++in, next += row_bytes) {
+          const std::int64_t start = geometry.weight_index(group, first, in, tap);
+          for (int out = 0; out < std::min(block_channels, geometry.out_channels - first); ++out) {
+            const auto weight = static_cast<T>(weights[start + out * out_stride]);
+            std::memcpy(&packed[next + out * sizeof(T)], &weight, sizeof(T));
+          }
+        }
+      }
+    }
+  }
 }
 
 }  // namespace
@@ -85,27 +110,14 @@ void split_sums(Tiling& tiling, bool on_host) {
 
 std::vector<std::byte> pack(const Problem& problem, const Layout& layout,
                             std::span<const double> weights) {
-  const Geometry& geometry = problem.geometry;
-  const int block_channels = layout.tiling.block_channels;
-  std::vector<double> ordered;
-  ordered.reserve(weights.size() / geometry.out_channels *
-                  round_up(geometry.out_channels, block_channels));
-  for (int group = 0; group < geometry.groups; ++group) {
-    for (int first = 0; first < geometry.out_channels; first += block_channels) {
-      for (const Index3& tap : layout.kernel_indices) {
-        for (int in = 0; in < geometry.in_channels; ++in) {
-          for (int out = first; out < first + block_channels; ++out) {
-            const bool exists = out < geometry.out_channels;
-            ordered.push_back(exists ? weights[geometry.weight_index(group, out, in, tap)] : 0);
-          }
-        }
-      }
-    }
-  }
   std::vector<std::byte> packed;
   append_table(packed, layout.phase_taps);
   append_table(packed, layout.tap_offsets);
-  append_values(packed, ordered, problem.type);
+  if (problem.type == ElementType::float32) {
+    append_weights<float>(packed, problem.geometry, layout, weights);
+  } else {
+    append_weights<double>(packed, problem.geometry, layout, weights);
+  }
   return packed;
 }
 
