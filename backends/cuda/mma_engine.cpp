@@ -8,6 +8,13 @@
 namespace voxfuse::detail::cuda {
 namespace {
 
+/// Whether every four channels of a group are neighbours that start at an aligned address.
+bool has_packets(const TensorRef& input, int channels) {
+  const auto element = reinterpret_cast<std::uintptr_t>(input.data) / stored_bytes<float>(input);
+  return input.c == 1 && element % 4 == 0 &&
+         (channels | input.n | input.d | input.h | input.w) % 4 == 0;
+}
+
 class MmaEngine final : public Engine {
  public:
   MmaEngine(const Kokkos::Cuda& exec, const Geometry& geometry, const MmaTilings& tilings)
@@ -35,7 +42,7 @@ class MmaEngine final : public Engine {
     TableCursor tables(packed);
     const std::size_t steps = tiling_.weight_steps();
     const bool is_direct = direct_ && suits_direct_kernel(*direct_, program);
-    const MmaArguments arguments{
+    MmaArguments arguments{
         .tiling = is_direct ? *direct_ : tiling_,
         .fragments = tables.take<Fragment>(steps * MmaArguments::step_fragments),
         .floats = tables.take<float>(steps * MmaArguments::step_floats),
@@ -44,6 +51,7 @@ class MmaEngine final : public Engine {
         .input_exponents = tables.take<ExponentRange>(1),
         .input = input,
         .program = program};
+    arguments.tiling.loads_packets = has_packets(input.tensor, geometry_.in_channels);
     if (is_direct) return launch_direct(label_, exec_, arguments);
     with_warp_shape(tiling_, [&](auto shape) {
       using Warp = decltype(shape);

@@ -73,6 +73,24 @@ __device__ __forceinline__ void load_lines(const TensorRef& tensor, const LineSo
   }
 }
 
+/// The same where the four channels of a line are one aligned packet.
+template <class Element, int Batch>
+__device__ __forceinline__ void load_packets(const LineSource* sources, int lines,
+                                             std::int64_t offset, LineValues (&values)[Batch]) {
+  using Four = Packet<Element, MmaTiling::entry_channels>;
+  Four packets[Batch] = {};
+#pragma unroll
+  for (int line = 0; line < Batch; ++line) {
+    if (line > 0 && line >= lines) break;
+    const LineSource source = sources[line];
+    if (offset >= 0 && source.channels > 0) {
+      packets[line] = M::load<Four>(static_cast<const Element*>(source.first) + offset);
+    }
+  }
+#pragma unroll
+  for (int line = 0; line < Batch; ++line) packets[line].template unpack<M>(values[line]);
+}
+
 template <Entry Format, class Element, int Batch>
 __device__ __forceinline__ void widen_lines(LineValues (&values)[Batch]) {
 #pragma unroll
@@ -101,7 +119,11 @@ __device__ __forceinline__ Magnitudes load_tile(const Team& team, const MmaTilin
     for (int first = item * share; first < end; first += Batch) {
       LineValues values[Batch] = {};
       const TensorRef& tensor = input.tensor;
-      if (tensor.storage == Storage::native) {
+      if (channels_in(Format) == MmaTiling::entry_channels && tiling.loads_packets) {
+        with_storage<float>(tensor.storage, [&](auto tag) {
+          load_packets<Stored<decltype(tag)>>(request.sources + first, end - first, offset, values);
+        });
+      } else if (tensor.storage == Storage::native) {
         load_lines<Format, float>(tensor, request.sources + first, end - first, offset, values);
       } else {
         load_lines<Format, Float16>(tensor, request.sources + first, end - first, offset, values);
@@ -148,8 +170,7 @@ __device__ __forceinline__ TileScale stage_tile(const Team& team, const MmaTilin
     const std::int64_t offset = stride_times(place.sample, tensor.n) +
                                 stride_times(place.group * tiling.in_channels + channel, tensor.c) +
                                 stride_times(max(plane, 0), tensor.d);
-    const int element_bytes = tensor.storage == Storage::native ? sizeof(float) : sizeof(Float16);
-    sources[thread] = {static_cast<const char*>(tensor.data) + offset * element_bytes,
+    sources[thread] = {static_cast<const char*>(tensor.data) + offset * stored_bytes<float>(tensor),
                        plane == in_zero_padding ? 0 : tiling.in_channels - channel};
   }
   M::barrier(team);

@@ -78,7 +78,8 @@ struct MmaTiling {
   int remainder_pitch = 0;
   int row_pitch = 0;
   int line_pitch = 0;
-  int box_entries = 0;  ///< from one box of a tile to the next
+  int box_entries = 0;         ///< from one box of a tile to the next
+  bool loads_packets = false;  ///< set at each launch: the channels of an entry load as one
 
   int stage_steps = 0;  ///< of all phases
   PhaseTerms phase_terms[max_phases]{};

@@ -58,6 +58,15 @@ TEST_CASE("Any layout with many channels and aligned extents", "[layouts]") {
         every_layout());
 }
 
+TEST_CASE("Channels-last with whole quads of channels, in groups and in two bytes", "[layouts]") {
+  check({.input = {2, 24, 3, 6, 19},
+         .out_channels = 40,
+         .padding = 1,
+         .groups = GENERATE(1, 2, 4),
+         .precision = GENERATE(Precision::float32, Precision::float16, Precision::bfloat16)},
+        {{.input = Layout::channels_last, .output = Layout::channels_last}});
+}
+
 TEST_CASE("Padding modes read the View, not its ghost cells", "[layouts]") {
   Problem problem = small_layer(Operator::conv3d);
   problem.padding_mode = GENERATE("reflect", "replicate", "circular");

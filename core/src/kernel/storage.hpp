@@ -22,6 +22,11 @@ KOKKOS_FORCEINLINE_FUNCTION void with_storage(Storage storage, const Body& body)
   body(std::type_identity<T>{});
 }
 
+template <class T>
+KOKKOS_FORCEINLINE_FUNCTION int stored_bytes(const TensorRef& tensor) {
+  return tensor.storage == Storage::native ? sizeof(T) : sizeof(Float16);
+}
+
 /// The element type of the tag that `with_storage` passes.
 template <class Tag>
 using Stored = typename Tag::type;

@@ -81,21 +81,20 @@ struct WindowShare {
     return stride_times(n, tensor.n) + stride_times(c, tensor.c) + tensor.offset(voxel);
   }
 
-  /// Elements `step` apart.
-  template <int Count>
-  KOKKOS_FORCEINLINE_FUNCTION void load(std::int64_t first, std::int64_t step,
+  /// Those of the elements, `step` apart, that `exists` picks by their number.
+  template <int Count, class Test>
+  KOKKOS_FORCEINLINE_FUNCTION void load(std::int64_t first, std::int64_t step, const Test& exists,
                                         Element (&loaded)[Count]) const {
     with_storage<Element>(tensor.storage, [&](auto tag) {
-      const auto* const stored = static_cast<const Stored<decltype(tag)>*>(tensor.data) + first;
+      const auto* const start = static_cast<const Stored<decltype(tag)>*>(tensor.data) + first;
+      Stored<decltype(tag)> stored[Count] = {};
       VOXFUSE_UNROLL
-      for (int i = 0; i < Count; ++i) loaded[i] = widen<M>(stored[i * step]);
+      for (int i = 0; i < Count; ++i) {
+        if (exists(i)) stored[i] = start[i * step];
+      }
+      VOXFUSE_UNROLL
+      for (int i = 0; i < Count; ++i) loaded[i] = widen<M>(stored[i]);
     });
-  }
-
-  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Element at(std::int64_t position) const {
-    Element loaded[1];
-    load(position, 0, loaded);
-    return loaded[0];
   }
 
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION double first() const {
@@ -103,7 +102,11 @@ struct WindowShare {
     for (int i = 0; i < 5; ++i) {
       if (begin[i] >= end[i]) return 0;
     }
-    return value_of(at(offset(begin[0], begin[1], {begin[2], begin[3], begin[4]})));
+    Element loaded[1];
+    load(
+        offset(begin[0], begin[1], {begin[2], begin[3], begin[4]}), 0, [](int) { return true; },
+        loaded);
+    return value_of(loaded[0]);
   }
 
   template <class Body>
@@ -122,17 +125,17 @@ struct WindowShare {
   template <class Body>
   KOKKOS_FORCEINLINE_FUNCTION void for_row(std::int64_t row, const Body& body) const {
     const int step = lanes[4].divisor();
-    int w = begin[4];
-    // Four loads in flight, for the long rows of partials.
+    // Four loads in flight, as a short pass mostly waits for them.
     VOXFUSE_KEEP_LOOP
-    for (; w + 3 * step < end[4]; w += 4 * step) {
+    for (int w = begin[4]; w < end[4]; w += 4 * step) {
+      const auto exists = [&](int i) { return i == 0 || w + i * step < end[4]; };
       Element loaded[4];
-      load(row + stride_times(w, tensor.w), stride_times(step, tensor.w), loaded);
+      load(row + stride_times(w, tensor.w), stride_times(step, tensor.w), exists, loaded);
       VOXFUSE_UNROLL
-      for (const Element& element : loaded) body(in_double(element));
+      for (int i = 0; i < 4; ++i) {
+        if (exists(i)) body(in_double(loaded[i]));
+      }
     }
-    VOXFUSE_KEEP_LOOP
-    for (; w < end[4]; w += step) body(in_double(at(row + stride_times(w, tensor.w))));
   }
 };
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <optional>
+#include <voxfuse/tensor.hpp>
 
 #include "kernel/map_kernel.hpp"
 #include "kernel/stream_kernel.hpp"
