@@ -11,17 +11,9 @@
 #include <cstdint>
 
 #include "kernel/finish.hpp"
-#include "kernel/loader.hpp"
-#include "stencil/tiling.hpp"
+#include "stencil/staging.hpp"
 
 namespace voxfuse::detail::stencil {
-
-struct Arguments {
-  Tiling tiling;
-  const float* weights;
-  Loader input;
-  Program program;
-};
 
 /// `Size` is the kernel's extent along h and w.
 template <class M, int Size>
@@ -37,24 +29,20 @@ struct Kernel : Arguments {
     int sample = team.league_rank();
     Index3 box = boxes.peel(sample);
     const int block = tiling.blocks.peel(sample);
-    const int first_channel = block * Tiling::block_channels;
+
     auto* const values = team_scratch<float>(team, tiling.scratch_bytes);
     float* const tile = values + Tiling::block_channels * tiling.slice_pitch;
     VOXFUSE_KEEP_LOOP
     for (const int end = boxes.stack_end(box); box.d < end; ++box.d) {
-      const Slice<float> slice{
-          .values = values,
-          .pitch = tiling.slice_pitch,
-          .sample = sample,
-          .first_channel = first_channel,
-          .channels = lesser(Tiling::block_channels, tiling.channels - first_channel),
-          .channel_block = block,
-          .voxel_block = boxes.voxel_block(box, 0),
-          .run = boxes.run(box, {})};
+      const Slice<float> slice = slice_at(values, sample, block, box);
       VOXFUSE_KEEP_LOOP
       for (int stage = 0; stage < tiling.stages; ++stage) {
         if (stage > 0) M::barrier(team);
-        load(team, slice, tile, stage);
+        const Division tap = tiling.in_channels(stage);
+        load_plane<M>(
+            team, *this, slice, tile,
+            box.d * tiling.plane_step + tiling.first_tap.d + tap.quotient * tiling.dilation,
+            tap.remainder);
         M::barrier(team);
         for_each_item<M>(team, slice.channels * tiling.patch_count.divisor(), [&](int item) {
           const Index3 place = tiling.patches.cell(tiling.patch_count.peel(item));
@@ -63,40 +51,6 @@ struct Kernel : Arguments {
       }
       finish<M>(team, program, slice);
     }
-  }
-
-  template <class Team>
-  KOKKOS_FORCEINLINE_FUNCTION void load(const Team& team, const Slice<float>& slice, float* tile,
-                                        int stage) const {
-    constexpr int rows = Tiling::block_channels;
-    const Division tap = tiling.in_channels(stage);
-    const Index3 origin = slice.run.origin;
-    const int plane =
-        origin.d * tiling.plane_step + tiling.first_tap.d + tap.quotient * tiling.dilation;
-    for_each_item<M>(team, tiling.positions, [&](int position) {
-      const Division place = tiling.tile_pitch(position);
-      const std::int64_t offset =
-          input.offset({plane, origin.h + tiling.first_tap.h + place.quotient,
-                        origin.w + tiling.first_tap.w + place.remainder});
-      float loaded[rows] = {};
-      if (offset >= 0 && tiling.out_channels.divisor() == 1) {
-        const int step = tiling.in_channels.divisor();
-        const float* first =
-            input.tensor.at<const float>(slice.sample, slice.first_channel * step + tap.remainder);
-        visit_channels<M, rows>(first + offset, input.tensor.c * step, slice.channels,
-                                [&](int row, float x) { loaded[row] = x; });
-      } else if (offset >= 0) {
-        VOXFUSE_UNROLL
-        for (int row = 0; row < rows; ++row) {
-          const int group =
-              tiling.out_channels(slice.first_channel + lesser(row, slice.channels - 1)).quotient;
-          loaded[row] = input.tensor.at<const float>(
-              slice.sample, group * tiling.in_channels.divisor() + tap.remainder)[offset];
-        }
-      }
-      VOXFUSE_UNROLL
-      for (int row = 0; row < rows; ++row) tile[row * tiling.positions + position] = loaded[row];
-    });
   }
 
   KOKKOS_FORCEINLINE_FUNCTION void add_patch(const Slice<float>& slice, const float* tile,

@@ -7,6 +7,7 @@
 
 #include "engine.hpp"
 #include "stencil/kernel.hpp"
+#include "stencil/marching_kernel.hpp"
 #include "text.hpp"
 
 namespace voxfuse::detail {
@@ -19,7 +20,8 @@ class StencilEngine final : public Engine {
 
   [[nodiscard]] std::string describe_tile() const override {
     return text(stencil::Tiling::block_channels, " channels x ", describe(tiling_.boxes), ", ",
-                tiling_.stages, " stage(s), ", tiling_.scratch_bytes, " bytes of scratch");
+                tiling_.marches ? "marching, " : text(tiling_.stages, " stage(s), "),
+                tiling_.scratch_bytes, " bytes of scratch");
   }
 
   [[nodiscard]] double seconds() const override {
@@ -33,7 +35,7 @@ class StencilEngine final : public Engine {
   }
 
   [[nodiscard]] std::vector<std::byte> pack(std::span<const double> weights) const override {
-    return stencil::pack(geometry_, weights);
+    return stencil::pack(tiling_, geometry_, weights);
   }
 
   void launch(const std::byte* packed, const Loader& input, const Program& program) const override {
@@ -41,7 +43,12 @@ class StencilEngine final : public Engine {
     const auto launch_kernel = [&](const auto& kernel) {
       launch_teams<4>(label_, exec_, tiling_.teams, tiling_.scratch_bytes, kernel);
     };
-    if (tiling_.size == 3) {
+    if (tiling_.marches && tiling_.size == 3) {
+      launch_kernel(stencil::MarchingKernel<M, 3>{arguments});
+    } else if (tiling_.marches) {
+      launch_teams<3>(label_, exec_, tiling_.teams, tiling_.scratch_bytes,
+                      stencil::MarchingKernel<M, 5>{arguments});
+    } else if (tiling_.size == 3) {
       launch_kernel(stencil::Kernel<M, 3>{arguments});
     } else if (tiling_.size == 5) {
       launch_kernel(stencil::Kernel<M, 5>{arguments});
@@ -61,7 +68,6 @@ class StencilEngine final : public Engine {
 
 template <class ExecutionSpace>
 Offer offer_stencil(const ExecutionSpace& exec, const Problem& problem) {
-  if (problem.input.storage != Storage::native) return {.refusal = "it reads no two-byte input"};
   if (std::string reason = stencil::refusal_of(problem); !reason.empty())
     return {.refusal = reason};
   const auto tiling = stencil::choose_tiling(problem, scratch_limit(exec));

@@ -16,7 +16,11 @@ struct Tiling {
   /// A thread's outputs along h and along w.
   static constexpr int patch = 4;
 
+  /// Of a marching team, whose sums stay in registers: one for each thread of a GPU.
+  static constexpr int marching_patches = 128;
+
   Boxes boxes{};
+  bool marches = false;
   int size = 0;            ///< of the kernel along h and w
   int channels = 0;        ///< of the whole output
   Divider in_channels{};   ///< of one group
@@ -42,7 +46,9 @@ std::string refusal_of(const Problem& problem);
 /// Nothing if no tile fits scratch and meets the demands.
 std::optional<Tiling> choose_tiling(const Problem& problem, int scratch_limit);
 
-/// Floats as [out channel][stage][tap of the plane], each plane filled up to whole quads.
-std::vector<std::byte> pack(const Geometry& geometry, std::span<const double> weights);
+/// Floats as [out channel][stage][tap of the plane], each plane filled up to whole quads. For
+/// marching, the kernel's rows take the place of its planes.
+std::vector<std::byte> pack(const Tiling& tiling, const Geometry& geometry,
+                            std::span<const double> weights);
 
 }  // namespace voxfuse::detail::stencil
