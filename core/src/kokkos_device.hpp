@@ -85,6 +85,11 @@ class KokkosDevice final : public Device {
     }
   }
 
+  void copy(std::byte* target, const void* source, std::size_t bytes) const override {
+    Kokkos::deep_copy(exec_, bytes_at<Memory>(target, bytes), bytes_at<Memory>(source, bytes));
+    wait();
+  }
+
   void wait() const override { wait_for(exec_); }
 
   void reserve_scratch() const override {

@@ -135,12 +135,27 @@ void Constants::set_operands(const Tail& head, const Tail& tail) {
   check_same_steps("head", head, head_signatures_);
   for (const Buffer& buffer : schedule_.buffers) {
     const auto [list, step, role] = buffer.constant;
-    if (buffer.home == Buffer::Home::constant && list != ConstantSource::List::convolution) {
-      upload(buffer,
-             values_of(steps_of(list == ConstantSource::List::head ? head : tail)[step], role));
+    if (buffer.home != Buffer::Home::constant || list == ConstantSource::List::convolution)
+      continue;
+    const Step& source = steps_of(list == ConstantSource::List::head ? head : tail)[step];
+    if (role != ConstantSource::Role::by ||
+        !copy_as_it_is(buffer, std::get<Tensor>(source.by.value()))) {
+      upload(buffer, values_of(source, role));
     }
   }
   fold();
+}
+
+/// An operand may be as large as the output, and then its way through the host takes seconds.
+bool Constants::copy_as_it_is(const Buffer& buffer, const Tensor& tensor) const {
+  const Borrowed& source = borrow(tensor);
+  if (source.spec.type != buffer.spec.type || !same_strides(source.spec, buffer.spec) ||
+      !device_.reaches(source.reach) || buffer.bytes() == 0 ||
+      is_folded(schedule_, static_cast<int>(&buffer - schedule_.buffers.data()))) {
+    return false;
+  }
+  device_.copy(at(buffer), source.data, buffer.bytes());
+  return true;
 }
 
 void Constants::fold() {

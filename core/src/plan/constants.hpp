@@ -36,6 +36,7 @@ class Constants {
   [[nodiscard]] std::vector<double> values_of(const Step& step, ConstantSource::Role role) const;
   void copy_weights(const Tensor& weight, const Tensor& bias);
   void upload(const Buffer& buffer, std::vector<double> values);
+  [[nodiscard]] bool copy_as_it_is(const Buffer& buffer, const Tensor& tensor) const;
   void fold();
 
   const Device& device_;
