@@ -60,7 +60,8 @@ KOKKOS_FORCEINLINE_FUNCTION void pool_window(const Pooling& pooling, const Slice
 template <class M, class Team, class T>
 KOKKOS_FORCEINLINE_FUNCTION void pool_slice(const Team& team, const Pooling& pooling,
                                             const Slice<T>& slice) {
-  constexpr int rows = slice_row_unit(sizeof(T));
+  // Windows are few, so half as many channels as in a `Column` keep more threads busy.
+  constexpr int rows = slice_row_unit(sizeof(T)) / 2;
   const VoxelRun& run = slice.run;
   const int items = divide_up(slice.channels, rows) * pooling.window_count.divisor();
   for_each_item<M>(team, items, [&](int item) {

@@ -111,8 +111,11 @@ double estimate_seconds(const Schedule& schedule, const Device& device) {
   // Workspace is charged as one more write, so that a slight gain does not take much memory.
   double seconds = moving(schedule.workspace_bytes);
   for (const Pass& pass : schedule.passes) {
-    seconds +=
-        launch_seconds + moving(schedule.bytes_of(pass.reads()) + schedule.bytes_of(pass.writes()));
+    // A window pass over values takes them one by one, in double.
+    const auto* windows = std::get_if<WindowTiling>(&pass.work);
+    const double slowness = windows && !windows->of_partials ? 6 : 1;
+    seconds += launch_seconds + slowness * moving(schedule.bytes_of(pass.reads()) +
+                                                  schedule.bytes_of(pass.writes()));
     if (std::holds_alternative<Convolve>(pass.work)) seconds += schedule.chosen.engine->seconds();
   }
   for (const auto& copy : {schedule.transposed_input, schedule.transposed_output}) {
