@@ -32,6 +32,7 @@ prepare_cuda() {
   common=(-std=c++20 -DNDEBUG -Icore/include -Icore/src -Ibackends -isystem "$headers")
   # shellcheck disable=SC2034,SC2054
   nvcc_flags=(-x cu -O3 -gencode=arch=compute_90a,code=sm_90a -extended-lambda "${common[@]}"
+    -Xcicc -aggressive-inline
     -Werror all-warnings -Xcompiler -Wall,-Wextra,-Werror)
   # The device pass sees the host code too, and what __CUDA_ARCH__ guards as well.
   # shellcheck disable=SC2034

@@ -22,7 +22,7 @@ endif()
 
 # wgmma needs sm_90a, and nvcc_wrapper takes one architecture flag. So this file does not link
 # Kokkos but copies the library's settings, less that flag. Nothing reaches the user's targets.
-add_library(voxfuse_wgmma OBJECT peak.cpp wgmma_engine.cpp)
+add_library(voxfuse_wgmma OBJECT peak.cpp wgmma_engine.cpp wgmma_rounded.cpp wgmma_split.cpp)
 target_compile_features(voxfuse_wgmma PRIVATE cxx_std_20)
 target_include_directories(voxfuse_wgmma PRIVATE ${PROJECT_SOURCE_DIR}/core/include
                            ${PROJECT_SOURCE_DIR}/core/src ${PROJECT_SOURCE_DIR}/backends)
@@ -32,6 +32,14 @@ target_compile_definitions(voxfuse_wgmma PRIVATE $<TARGET_PROPERTY:voxfuse,COMPI
 target_compile_options(
   voxfuse_wgmma PRIVATE "$<FILTER:$<TARGET_PROPERTY:voxfuse,COMPILE_OPTIONS>,EXCLUDE,^-arch=sm_90$>"
                         -gencode=arch=compute_90a,code=sm_90a)
-target_sources(voxfuse PRIVATE strips.cpp wgmma_tiling.cpp $<TARGET_OBJECTS:voxfuse_wgmma>)
+target_sources(voxfuse PRIVATE cells.cpp strips.cpp wgmma_cost.cpp wgmma_jobs.cpp wgmma_tables.cpp
+                               wgmma_tiling.cpp $<TARGET_OBJECTS:voxfuse_wgmma>)
 set_property(SOURCE device.cpp TARGET_DIRECTORY voxfuse
              APPEND PROPERTY COMPILE_DEFINITIONS VOXFUSE_HAS_WGMMA)
+
+# wgmma runs serially unless a kernel is inlined into Kokkos' own, and these are past nvcc's usual
+# limit for that. nvcc_wrapper does not pass the flag on, so it goes through the environment.
+get_property(launcher GLOBAL PROPERTY RULE_LAUNCH_COMPILE)
+set(nvcc_flags "NVCC_APPEND_FLAGS=$ENV{NVCC_APPEND_FLAGS} -Xcicc -aggressive-inline")
+set_property(TARGET voxfuse_wgmma
+             PROPERTY RULE_LAUNCH_COMPILE "\"${CMAKE_COMMAND}\" -E env \"${nvcc_flags}\" ${launcher}")

@@ -2,10 +2,14 @@
 #pragma once
 
 #include <cstdint>
+#include <cstring>
+
+#include "kernel/machine.hpp"
 
 namespace voxfuse::detail::cuda {
 
 inline constexpr int warp_size = 32;
+inline constexpr int team_warps = gpu_team_size / warp_size;
 
 /// A thread's part of a 16 x 16 matrix of halves. Thread (g, t) = (lane / 4, lane % 4) holds the
 /// column pairs t, t, t + 4, t + 4 of the rows g, g + 8, g, g + 8.
@@ -25,6 +29,90 @@ __device__ __forceinline__ Fragment load_fragment(const Fragment* source) {
                : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
                : "l"(source));
   return fragment;
+}
+
+/// As a load that may see other threads' stores, this one stays before a barrier.
+__device__ __forceinline__ Fragment load_fragment_early(const Fragment* source) {
+  Fragment fragment;
+  auto& [a, b, c, d] = fragment.pairs;
+  asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
+               : "l"(source));
+  return fragment;
+}
+
+/// Into the second cache.
+__device__ __forceinline__ void prefetch(const void* global) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
+}
+
+/// Tells the compiler that all lanes have this value.
+__device__ __forceinline__ int uniform(int value) { return __shfl_sync(~0U, value, 0); }
+
+/// Reads 16 aligned bytes with one instruction.
+template <class Entry>
+__device__ __forceinline__ Entry read_whole(const Entry& source) {
+  static_assert(sizeof(Entry) == sizeof(uint4));
+  const uint4 words = *reinterpret_cast<const uint4*>(&source);
+  Entry entry;
+  memcpy(static_cast<void*>(&entry), &words, sizeof(entry));
+  return entry;
+}
+
+__device__ __forceinline__ void copy_async(uint4* scratch, const uint4* global) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 16;" ::"r"(shared_address(scratch)),
+               "l"(global)
+               : "memory");
+}
+
+/// For this thread's own.
+__device__ __forceinline__ void wait_for_copies() {
+  asm volatile("cp.async.wait_all;" ::: "memory");
+}
+
+/// These three leave their target as it is unless `condition` holds, and never branch.
+__device__ __forceinline__ void load_if(bool condition, const std::uint32_t* global,
+                                        std::uint32_t& word) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.nc.u32 %0, [%1]; }"
+               : "+r"(word)
+               : "l"(global), "r"(condition ? 1 : 0));
+}
+
+__device__ __forceinline__ void load_if(bool condition, const std::uint16_t* global,
+                                        std::uint32_t& word) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.nc.u16 %0, [%1]; }"
+               : "+r"(word)
+               : "l"(global), "r"(condition ? 1 : 0));
+}
+
+__device__ __forceinline__ void load_if(bool condition, const uint4* global, std::uint32_t* words) {
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4]; }"
+      : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3])
+      : "l"(global), "r"(condition ? 1 : 0));
+}
+
+/// `global + count * bytes`, for factors that are not negative. Spelt with a carry it becomes one
+/// instruction, where `mad.wide` becomes three.
+template <class Byte>
+__device__ __forceinline__ Byte* moved(Byte* global, int count, int bytes) {
+  asm("{ .reg .b32 low, high; mov.b64 {low, high}, %0; mad.lo.cc.u32 low, %1, %2, low; "
+      "madc.hi.u32 high, %1, %2, high; mov.b64 %0, {low, high}; }"
+      : "+l"(global)
+      : "r"(count), "r"(bytes));
+  return global;
+}
+
+/// Stores the lower `Bytes` of a word.
+template <int Bytes>
+__device__ __forceinline__ void store_if(bool condition, void* global, std::uint32_t word) {
+  if constexpr (Bytes == 4) {
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p st.global.u32 [%0], %1; }" ::"l"(global),
+                 "r"(word), "r"(condition ? 1 : 0));
+  } else {
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p st.global.u16 [%0], %1; }" ::"l"(global),
+                 "r"(word), "r"(condition ? 1 : 0));
+  }
 }
 
 /// For input that a team reads once, so that it does not push weights out of the first cache.

@@ -4,12 +4,10 @@
 #include <cmath>
 #include <numeric>
 
-#include "kernel/machine.hpp"
+#include "cuda/instructions.hpp"
 
 namespace voxfuse::detail::cuda {
 namespace {
-
-constexpr int mma_warps = 4;
 
 /// Counts what one team asks of each unit of a multiprocessor, in cycles. The units overlap
 /// only in part. The factors are fitted to profiles from an H100.
@@ -79,11 +77,11 @@ class MmaSearch {
     const Index3 box_unit{unit->d, unit->h,
                           demands.window.w / std::gcd(demands.window.w, w_phases)};
 
-    for (const int channel_warps : {1, 2, mma_warps}) {
+    for (const int channel_warps : {1, 2, team_warps}) {
       const int block_channels = channel_warps * MmaTiling::warp_channels;
       if (demands.whole_channels && block_channels < geometry.out_channels) continue;
       for (const int warp_cells : {32, 64}) {
-        const int capacity = warp_cells * mma_warps / channel_warps;
+        const int capacity = warp_cells * team_warps / channel_warps;
         const int run = MmaTiling::run_cells(warp_cells);
         const Index3 padded{cells_.d, cells_.h, round_up(cells_.w, run)};
         MmaTiling tiling{.output = geometry.output(),

@@ -55,19 +55,6 @@ std::vector<std::optional<MmaTerm>> stage_terms(const MmaTiling& tiling, const G
 template <class T>
 using PerOutput = std::array<T, MmaTiling::warp_channels>;
 
-/// Rounds to the nearest half, without a branch, and leaves what that loses in `value`.
-std::uint32_t take_half(float& value) {
-  constexpr std::int32_t least_exponent = 127 - 14;
-  const auto bits = same_bits<std::uint32_t>(value);
-  const std::int32_t exponent =
-      std::max(static_cast<std::int32_t>(bits >> 23U & 0xffU), least_exponent);
-  const auto power = [&](int more) { return same_bits<float>((exponent + more + 0U) << 23U); };
-  // The sum has its last place where the half has.
-  const std::uint32_t units = same_bits<std::uint32_t>(std::abs(value) + power(13)) & 0xfffU;
-  value -= std::copysign(static_cast<float>(static_cast<int>(units)) * power(-10), value);
-  return (bits >> 16U & 0x8000U) | ((((exponent - least_exponent) << 10) + units) & 0x7fffU);
-}
-
 /// Writes the tables of one warp's channels.
 class StepWriter {
  public:
@@ -104,10 +91,7 @@ class StepWriter {
     std::array<PerOutput<std::uint32_t>, channels> lo;
     for (int in = 0; in < channels; ++in) {
       for (int out = 0; out < MmaTiling::warp_channels; ++out) {
-        float rest = whole[in][out] * scales_[out];
-        hi[in][out] = take_half(rest);
-        rest *= 1 << lo_shift;
-        lo[in][out] = take_half(rest);
+        split_weight(whole[in][out] * scales_[out], hi[in][out], lo[in][out]);
       }
     }
     // The columns of the table in mma_entry.hpp.

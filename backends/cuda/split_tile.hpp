@@ -12,7 +12,6 @@
 
 namespace voxfuse::detail::cuda {
 
-inline constexpr int team_warps = gpu_team_size / warp_size;
 inline constexpr float lo_factor = 1.0F / (1 << lo_shift);
 
 /// The largest and the smallest nonzero magnitude. As bits, NaN and infinity are the largest.
@@ -24,7 +23,11 @@ struct alignas(8) Magnitudes {
   template <class... Float>
   __device__ __forceinline__ void include(Float... values) {
     ((largest = M::max(largest, fabsf(values))), ...);
-    ((below_smallest = min(below_smallest, 2 * __float_as_uint(values) - 1)), ...);
+    (include_small(values), ...);
+  }
+
+  __device__ __forceinline__ void include_small(float value) {
+    below_smallest = min(below_smallest, 2 * __float_as_uint(value) - 1);
   }
 };
 
@@ -36,30 +39,76 @@ struct TileScale {
   [[nodiscard]] __device__ __forceinline__ bool splits() const { return inverse != 0; }
 };
 
+/// Of a tile's largest and smallest nonzero magnitudes.
+struct TileExponents {
+  int top;
+  int bottom;
+  bool all_zero;
+};
+
 /// Call with the whole team; holds one barrier. `by_warp` is scratch for `team_warps` entries.
 template <class Team>
-__device__ __forceinline__ TileScale team_scale(const Team& team, Magnitudes own,
-                                                Magnitudes* by_warp, ExponentRange allowed) {
+__device__ __forceinline__ TileExponents team_exponents(const Team& team, Magnitudes own,
+                                                        Magnitudes* by_warp) {
   std::uint32_t largest = warp_max(__float_as_uint(own.largest) & 0x7fffffffU);
   std::uint32_t below_smallest = warp_min(own.below_smallest);
   if (team.team_rank() % warp_size == 0) {
     by_warp[team.team_rank() / warp_size] = {__uint_as_float(largest), below_smallest};
   }
   M::barrier(team);
-#pragma unroll
-  for (int warp = 0; warp < team_warps; ++warp) {
-    largest = max(largest, __float_as_uint(by_warp[warp].largest));
-    below_smallest = min(below_smallest, by_warp[warp].below_smallest);
-  }
+  // A reduction also tells the compiler that all lanes will branch alike.
+  const Magnitudes other = by_warp[team.team_rank() % team_warps];
+  largest = warp_max(__float_as_uint(other.largest));
+  below_smallest = warp_min(other.below_smallest);
   const auto exponent_of = [](std::uint32_t bits) { return static_cast<int>(bits >> 24U) - 127; };
+  return {exponent_of(2 * largest), exponent_of(below_smallest + 1), largest == 0};
+}
+
+__device__ __forceinline__ TileScale scale_of(TileExponents tile, ExponentRange allowed) {
   const auto power_of_two = [](int exponent) { return __int_as_float((exponent + 127) << 23); };
-  const bool all_zero = largest == 0;
-  const int top = all_zero ? allowed.lowest : exponent_of(2 * largest);
-  const int bottom = all_zero ? top : exponent_of(below_smallest + 1);
-  if (top < allowed.lowest || top > allowed.highest || top - bottom > exponent_span) {
+  const int top = tile.all_zero ? allowed.lowest : tile.top;
+  if (top < allowed.lowest || top > allowed.highest ||
+      (!tile.all_zero && top - tile.bottom > exponent_span)) {
     return {};
   }
   return {power_of_two(top_exponent - top), power_of_two(top - top_exponent)};
+}
+
+template <class Team>
+__device__ __forceinline__ TileScale team_scale(const Team& team, Magnitudes own,
+                                                Magnitudes* by_warp, ExponentRange allowed) {
+  return scale_of(team_exponents(team, own, by_warp), allowed);
+}
+
+/// One scale for several tiles: that of the largest so far. Once a tile does not split, none does.
+class RunningScale {
+ public:
+  /// Zero while no sums have a scale.
+  [[nodiscard]] __device__ __forceinline__ float inverse() const { return inverse_; }
+
+  __device__ __forceinline__ TileScale next(TileExponents tile, ExponentRange allowed) {
+    // Earlier sums must not underflow as they take the new scale.
+    constexpr int largest_rise = 64;
+    if (!tile.all_zero) {
+      top_ = top_ != none && tile.top > top_ + largest_rise ? failed : max(top_, tile.top);
+    }
+    const TileScale scale =
+        scale_of({top_, tile.all_zero ? top_ : tile.bottom, top_ == none}, allowed);
+    if (!scale.splits()) top_ = failed;
+    inverse_ = top_ == none ? 0 : scale.inverse;
+    return scale;
+  }
+
+ private:
+  static constexpr int none = -1000;
+  static constexpr int failed = 1000;
+
+  int top_ = none;
+  float inverse_ = 0;
+};
+
+__device__ __forceinline__ __half2 halves_of(std::uint32_t bits) {
+  return *reinterpret_cast<__half2*>(&bits);
 }
 
 /// The halves of two values, the first in the low bits.

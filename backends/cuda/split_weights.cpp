@@ -1,29 +1,33 @@
 #include "cuda/split_weights.hpp"
 
-#include <cuda_fp16.h>
-
 #include <algorithm>
 #include <cmath>
 
 namespace voxfuse::detail::cuda {
 
 SplitWeights::SplitWeights(const Geometry& geometry, std::span<const double> weights)
-    : geometry_(geometry), weights_(weights), scales_(scale_count(geometry), 1) {
+    : scales_(scale_count(geometry), 1) {
   const std::int64_t taps = geometry.kernel().volume();
   bool splittable = true;
   for (int channel = 0; channel < geometry.groups * geometry.out_channels; ++channel) {
     const int group = channel / geometry.out_channels;
     const int out = channel % geometry.out_channels;
-    float largest = 0;
-    float smallest = HUGE_VALF;
+    // As bits, NaN and infinity are the largest, and zero less one is never the smallest.
+    std::uint32_t largest_bits = 0;
+    std::uint32_t below_smallest = ~0U;
     for (int in = 0; in < geometry.in_channels; ++in) {
+      std::uint32_t kernel_largest = 0;
       for (const double weight : weights.subspan(geometry.weight_index(group, out, in, {}), taps)) {
-        const float size = std::abs(static_cast<float>(weight));
-        splittable = splittable && std::isfinite(size);
-        largest = std::max(largest, size);
-        if (size > 0) smallest = std::min(smallest, size);
+        const auto size = same_bits<std::uint32_t>(std::abs(static_cast<float>(weight)));
+        kernel_largest = std::max(kernel_largest, size);
+        below_smallest = std::min(below_smallest, size - 1);
       }
+      largest_bits = std::max(largest_bits, kernel_largest);
+      ignores_channels_ = ignores_channels_ || kernel_largest == 0;
     }
+    const auto largest = same_bits<float>(largest_bits);
+    const auto smallest = same_bits<float>(below_smallest + 1);
+    splittable = splittable && std::isfinite(largest);
     if (largest == 0 || !splittable) continue;
     const int exponent = std::ilogb(largest);
     splittable = exponent - std::ilogb(smallest) <= exponent_span && exponent >= -100;
@@ -35,16 +39,6 @@ SplitWeights::SplitWeights(const Geometry& geometry, std::span<const double> wei
     input_exponents_.highest = std::min(input_exponents_.highest, 127 - offset);
   }
   if (!splittable) input_exponents_ = {1, 0};
-}
-
-SplitWeight SplitWeights::at(int group, int out_channel, int in_channel, Index3 tap) const {
-  if (out_channel >= geometry_.out_channels || in_channel >= geometry_.in_channels) return {};
-  const auto weight =
-      static_cast<float>(weights_[geometry_.weight_index(group, out_channel, in_channel, tap)]);
-  const float scaled = weight * scales_[group * geometry_.out_channels + out_channel];
-  const __half hi = __float2half_rn(scaled);
-  const __half lo = __float2half_rn((scaled - __half2float(hi)) * (1 << lo_shift));
-  return {weight, __half_raw(hi).x, __half_raw(lo).x};
 }
 
 std::vector<float> SplitWeights::inverse_scales() const {

@@ -5,9 +5,12 @@
 // This file splits the weights, on the host. split_tile.hpp splits the input.
 #pragma once
 
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <span>
 #include <vector>
+#include <voxfuse/float16.hpp>
 
 #include "geometry.hpp"
 #include "kernel/program.hpp"
@@ -27,19 +30,34 @@ struct ExponentRange {
   int highest;
 };
 
-struct SplitWeight {
-  float whole = 0;
-  std::uint32_t hi = 0;  ///< the bits of a half
-  std::uint32_t lo = 0;
-};
+/// Rounds to the nearest half, without a branch, and leaves what that loses in `value`.
+inline std::uint32_t take_half(float& value) {
+  constexpr std::int32_t least_exponent = 127 - 14;
+  const auto bits = same_bits<std::uint32_t>(value);
+  const std::int32_t exponent =
+      std::max(static_cast<std::int32_t>(bits >> 23U & 0xffU), least_exponent);
+  const auto power = [&](int more) { return same_bits<float>((exponent + more + 0U) << 23U); };
+  // The sum has its last place where the half has.
+  const std::uint32_t units = same_bits<std::uint32_t>(std::abs(value) + power(13)) & 0xfffU;
+  value -= std::copysign(static_cast<float>(static_cast<int>(units)) * power(-10), value);
+  return (bits >> 16U & 0x8000U) | ((((exponent - least_exponent) << 10) + units) & 0x7fffU);
+}
 
+/// Gives the bits of the two halves. A plain loop over this becomes vector instructions.
+inline void split_weight(float scaled, std::uint32_t& hi, std::uint32_t& lo) {
+  hi = take_half(scaled);
+  scaled *= 1 << lo_shift;
+  lo = take_half(scaled);
+}
+
+/// The scales of a layer's weights.
 class SplitWeights {
  public:
   SplitWeights(const Geometry& geometry, std::span<const double> weights);
 
-  /// Channels count within the group. Zero for those that only pad a tile.
-  [[nodiscard]] SplitWeight at(int group, int out_channel, int in_channel, Index3 tap) const;
   [[nodiscard]] ExponentRange input_exponents() const { return input_exponents_; }
+  /// Whether some output channel has only zeros for some input channel.
+  [[nodiscard]] bool ignores_channels() const { return ignores_channels_; }
   /// What undoes each output channel's scale, and enough more for a whole block of channels.
   [[nodiscard]] std::vector<float> inverse_scales() const;
   static int scale_count(const Geometry& geometry) {
@@ -47,9 +65,8 @@ class SplitWeights {
   }
 
  private:
-  const Geometry& geometry_;
-  std::span<const double> weights_;
   std::vector<float> scales_;
+  bool ignores_channels_ = false;
   ExponentRange input_exponents_{-100, 127};  // the input's own scale must be a float too
 };
 

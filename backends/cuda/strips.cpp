@@ -1,83 +1,108 @@
 #include "cuda/strips.hpp"
 
 #include <algorithm>
+#include <numeric>
+#include <optional>
 
 #include "text.hpp"
 
 namespace voxfuse::detail::cuda {
 namespace {
 
-int span_of(const AxisGeometry& axis) { return (axis.kernel - 1) * axis.dilation; }
+/// `unit` is the cells of a pool's window.
+std::optional<Strips> strips_of_width(const Problem& problem, const Cells& cells,
+                                      const RunShape& shape, Index3 unit, int width,
+                                      int pitch_unit) {
+  const Demands& demands = problem.demands;
+  const auto& [d, h, w] = cells;
+  const bool pads_zeros = problem.geometry.padding_mode == PaddingMode::zeros;
+  const int count = divide_up(w.cells, width);
+  const int pitch =
+      round_up(width + w.span() - (count == 1 && pads_zeros ? w.shared_zeros() : 0), pitch_unit);
+  const std::int64_t halo = std::int64_t{h.span()} * pitch + w.span();
+  if (halo > shape.max_halo || (demands.whole_rows && count > 1)) return std::nullopt;
 
-int first_tap_of(const AxisGeometry& axis, bool transposed) {
-  return transposed ? axis.padding - span_of(axis) : -axis.padding;
-}
-
-/// The zero columns that the end of one row and the start of the next can have in common.
-int shared_zeros(const Geometry& geometry) {
-  if (geometry.padding_mode != PaddingMode::zeros) return 0;
-  const AxisGeometry& axis = geometry.axes[2];
-  const int before = -first_tap_of(axis, geometry.transposed);
-  const int after = axis.output + span_of(axis) - before - axis.input;
-  return std::max(0, std::min({before, after, span_of(axis)}));
+  int rows = divide_up(shape.length, pitch) + 1;
+  int run_stride = shape.length;
+  if (shape.spans) {
+    rows = h.cells + h.span() - (pads_zeros ? h.shared_zeros() : 0);
+  } else if (demands.whole_rows || demands.pools()) {
+    if (width > shape.length) return std::nullopt;
+    rows = ((shape.length - width) / pitch + 1) / unit.h * unit.h;
+    run_stride = rows * pitch;
+    if (rows == 0) return std::nullopt;
+  }
+  const double positions = ((shape.spans ? d.cells - 1.0 : 0) * rows + h.cells - 1) * pitch + width;
+  if (positions + pitch > max_extent / 2) return std::nullopt;
+  const int runs = divide_up(static_cast<int>(positions), run_stride);
+  const Index3 output = problem.geometry.output();
+  const Index3 step = cells.along(&CellAxis::step);
+  if (1.0 * runs * count * d.cells * static_cast<double>(step.volume()) > max_extent) {
+    return std::nullopt;
+  }
+  return Strips{
+      .output = output,
+      .cells = cells.along(&CellAxis::cells),
+      .step = step,
+      .input_step = cells.along(&CellAxis::input_step),
+      .last_place = {(output.d - 1) % step.d, (output.h - 1) % step.h, (output.w - 1) % step.w},
+      .spans = shape.spans,
+      .pair = shape.pair,
+      .width = width,
+      .run_stride = run_stride,
+      .run_columns = std::min(run_stride, shape.length),
+      .halo = static_cast<int>(halo),
+      .grid = RowMajor({1, rows, pitch}),
+      .slice_grid = RowMajor({1, rows, shape.pair * pitch}),
+      .origin_stride = Divider(shape.spans ? rows * pitch : pitch),
+      .runs = Divider(runs),
+      .strips = Divider(count)};
 }
 
 }  // namespace
 
-std::string strip_refusal(const Problem& problem) {
-  const Geometry& geometry = problem.geometry;
-  if (problem.type != ElementType::float32) return "it takes float32 only";
-  if (geometry.groups != 1) return "it takes groups = 1 only";
-  if (geometry.along(&AxisGeometry::stride).volume() != 1) return "it takes stride 1 only";
-  return {};
-}
-
-std::vector<Strips> strip_choices(const Problem& problem, int run_length, int max_halo) {
-  const Geometry& geometry = problem.geometry;
+std::vector<Strips> strip_choices(const Problem& problem, const Cells& cells,
+                                  const RunShape& shape) {
   const Demands& demands = problem.demands;
-  const auto& [d, h, w] = geometry.axes;
+  const bool rows_are_dense = cells.w.step == shape.pair;
+  const std::optional<Index3> unit =
+      window_cells({1, demands.window.h, demands.window.w}, cells.along(&CellAxis::step));
+  if (!unit || (demands.whole_rows && !rows_are_dense) ||
+      (shape.spans && (demands.whole_rows || demands.pools()))) {
+    return {};
+  }
   std::vector<Strips> choices;
-  // Widths fall by at least an eighth each time, which keeps the list short.
-  for (int widest = w.output; widest >= 1;) {
-    const int even_width = divide_up(w.output, divide_up(w.output, widest));
-    widest = even_width - divide_up(even_width, 8);
-    const int width = std::min(round_up(even_width, demands.window.w), w.output);
-    const int count = divide_up(w.output, width);
-    const int pitch = width + span_of(w) - (count == 1 ? shared_zeros(geometry) : 0);
-    const std::int64_t halo = std::int64_t{span_of(h)} * pitch + span_of(w);
-    const std::int64_t positions = std::int64_t{h.output - 1} * pitch + width;
-    if (halo > max_halo || positions > max_extent || (demands.whole_rows && count > 1)) continue;
-    int run_rows = divide_up(run_length, pitch) + 1;
-    int run_stride = run_length;
-    if (demands.whole_rows || demands.pools()) {
-      if (width > run_length) continue;
-      run_rows = ((run_length - width) / pitch + 1) / demands.window.h * demands.window.h;
-      run_stride = run_rows * pitch;
-      if (run_rows == 0) continue;
+  const int full = cells.w.cells;
+  const auto add = [&](int width) {
+    // With rows of whole sectors, such a pitch keeps each store to whole sectors too.
+    const int sector = 8 / shape.pair;
+    const bool may_align = width % sector == 0 && problem.geometry.output().w % 8 == 0;
+    for (const int pitch_unit : {1, may_align ? sector : 1}) {
+      const auto strips = strips_of_width(problem, cells, shape, *unit, width, pitch_unit);
+      if (strips && std::ranges::none_of(choices, [&](const Strips& other) {
+            return other.width == width &&
+                   other.grid.pitch.divisor() == strips->grid.pitch.divisor();
+          })) {
+        choices.push_back(*strips);
+      }
     }
-    const std::int64_t runs = divide_up(positions, run_stride);
-    if (runs * count * d.output > max_extent) continue;
-    choices.push_back(
-        {.output = geometry.output(),
-         .kernel = geometry.kernel(),
-         .dilation = geometry.along(&AxisGeometry::dilation),
-         .first_tap = {first_tap_of(d, geometry.transposed), first_tap_of(h, geometry.transposed),
-                       first_tap_of(w, geometry.transposed)},
-         .width = width,
-         .run_stride = run_stride,
-         .run_rows = run_rows,
-         .run_length = run_length,
-         .halo = static_cast<int>(halo),
-         .grid = RowMajor({1, run_rows, pitch}),
-         .runs = Divider(static_cast<int>(runs)),
-         .strips = Divider(count)});
+  };
+  // Widths fall by at least an eighth each time, which keeps the list short.
+  for (int widest = full; widest >= 1;) {
+    const int even_width = divide_up(full, divide_up(full, widest));
+    widest = even_width - divide_up(even_width, 8);
+    add(std::min(round_up(even_width, unit->w), full));
+    // Rows of whole sectors may be worth some idle columns.
+    add(std::min(round_up(even_width, std::lcm(unit->w, 8)), full));
+    // Narrower strips have no less halo to stage, and shorter rows.
+    if (!choices.empty() && even_width < 8) break;
   }
   return choices;
 }
 
 std::string describe(const Strips& strips) {
-  return text(strips.run_length, " voxels, in ", strips.strips.divisor(), " strip(s) of pitch ",
-              strips.grid.pitch.divisor());
+  return text(strips.run_columns, " cells in ", strips.strips.divisor(), " strip(s) of pitch ",
+              strips.grid.pitch.divisor(), strips.spans ? ", across planes" : "");
 }
 
 }  // namespace voxfuse::detail::cuda

@@ -1,9 +1,10 @@
-// The engine for layers with many channels, on Hopper.
+// The engine for any float layer, on Hopper.
 #include "cuda/engines.hpp"
-#include "cuda/wgmma_kernel.hpp"
+#include "cuda/wgmma_arguments.hpp"
 #include "text.hpp"
 
 namespace voxfuse::detail::cuda {
+
 namespace {
 
 class WgmmaEngine final : public Engine {
@@ -12,58 +13,114 @@ class WgmmaEngine final : public Engine {
       : exec_(exec), geometry_(geometry), tiling_(tiling) {}
 
   [[nodiscard]] std::string describe_tile() const override {
-    return text(tiling_.block_channels, " channels x ", tiling_.planes, " plane(s) x ",
-                describe(tiling_.strips), ", ", WgmmaTiling::stage_channels,
-                " input channels a stage, ", tiling_.scratch_bytes, " bytes of scratch",
-                tiling_.rounds ? ", operands rounded to 11 bits" : "");
+    const RowChoice& rows = tiling_.rows;
+    return text(tiling_.job_blocks, " block(s) of ", rows.block_parts * rows.slice_channels(),
+                " channels and ", rows.fold, " plane(s) x ", describe(tiling_.strips), ", ",
+                tiling_.stages, " stage(s) of ", line_slots * tiling_.stage_lines, " inputs",
+                tiling_.splits > 1 ? text(", each sum split in ", tiling_.splits) : "", ", ",
+                wgmma_shapes[tiling_.shape].teams, " teams a multiprocessor",
+                wgmma_shapes[tiling_.shape].rounds ? ", operands rounded to 11 bits" : "");
   }
 
   [[nodiscard]] double seconds() const override { return tiling_.seconds; }
+  [[nodiscard]] int splits() const override { return tiling_.splits; }
 
   [[nodiscard]] SliceLayout slices() const override {
     const Strips& strips = tiling_.strips;
-    return {.channel_blocks = tiling_.blocks.divisor(),
-            .voxel_blocks = strips.output.d * strips.runs_in_plane(),
-            .box = {1, strips.run_rows, strips.width},
-            .step = {1, 1, 1}};
+    return {.channel_blocks = geometry_.groups * tiling_.channel_parts,
+            .voxel_blocks = tiling_.places * strips.runs_in_sample(),
+            .box = {1, strips.grid.rows.divisor(), strips.pair * strips.width},
+            .step = {1, strips.step.h, strips.step.w / strips.pair}};
   }
 
   [[nodiscard]] std::vector<std::byte> pack(std::span<const double> weights) const override {
-    return cuda::pack(tiling_, geometry_, weights);
+    if (!packer_) packer_.emplace(geometry_, tiling_);
+    return packer_->pack(weights);
   }
 
   void launch(const std::byte* packed, const Loader& input, const Program& program) const override {
-    TableCursor tables(packed);
-    const std::size_t steps = tiling_.weight_steps();
-    const WgmmaArguments arguments{
-        .tiling = tiling_,
-        .fragments = tables.take<Fragment>(steps * WgmmaArguments::step_fragments),
-        .floats = tables.take<float>(steps * WgmmaArguments::step_floats),
-        .inverse_scales = tables.take<float>(SplitWeights::scale_count(geometry_)),
-        .input_exponents = tables.take<ExponentRange>(1),
-        .input = input,
-        .program = program};
-    const auto launch_kernel = [&](const auto& kernel) {
-      launch_teams<2>(label_, exec_, tiling_.teams, tiling_.scratch_bytes, kernel);
-    };
-    tiling_.rounds ? launch_kernel(WgmmaKernel<true>{arguments})
-                   : launch_kernel(WgmmaKernel<false>{arguments});
+    WgmmaArguments arguments{.tiling = tiling_,
+                             .tables = packer_.value().tables_at(packed),
+                             .input = input,
+                             .loads_packets = loads_packets(input.tensor),
+                             .end = End::sliced,
+                             .pools_blocks = pools_blocks(program),
+                             .program = program};
+    const std::span steps(program.instructions, program.steps);
+    const bool has_functions = wgmma_shapes[tiling_.shape].one_stage;
+    if (std::ranges::all_of(steps,
+                            [&](const Instruction& step) {
+                              return suits_registers(step.op) ||
+                                     (step.op == Op::function && has_functions);
+                            }) &&
+        ends_directly(program)) {
+      arguments.end = End::direct;
+      arguments.program.register_steps = program.steps;
+    } else if (std::ranges::none_of(steps, is_line, &Instruction::op) &&
+               !program.pooling.target.data && program.across == Across::nothing &&
+               program.store.c != 1) {
+      arguments.end = End::stepped;
+    }
+    arguments.item_divider =
+        ShortDivider(arguments.loads_packets ? tiling_.stage_lines : tiling_.positions.divisor());
+    constexpr std::array launchers{launch_wgmma<0>, launch_wgmma<1>, launch_wgmma<2>,
+                                   launch_wgmma<3>, launch_wgmma<4>};
+    static_assert(launchers.size() == std::size(wgmma_shapes));
+    launchers[tiling_.shape](label_, exec_, arguments);
   }
 
  private:
+  [[nodiscard]] bool loads_packets(const TensorRef& input) const {
+    const std::int64_t unit = input.storage == Storage::native ? 4 : 8;
+    return tiling_.lines_first && reinterpret_cast<std::uintptr_t>(input.data) % 16 == 0 &&
+           (input.n | input.d | input.h | input.w | geometry_.in_channels) % unit == 0;
+  }
+
+  [[nodiscard]] bool pools_blocks(const Program& program) const {
+    const Pooling& pooling = program.pooling;
+    const Strips& strips = tiling_.strips;
+    const auto is_whole = [](const Pooling::Axis& axis, int step, int extent) {
+      return axis.size.divisor() % step == 0 && axis.outputs <= extent / axis.size.divisor();
+    };
+    return pooling.target.data && !program.store.data && program.across == Across::nothing &&
+           program.steps == program.register_steps &&
+           is_whole(pooling.h, strips.step.h, strips.output.h) &&
+           is_whole(pooling.w, strips.step.w, strips.output.w);
+  }
+
+  [[nodiscard]] bool ends_directly(const Program& program) const {
+    const TensorRef& store = program.store;
+    if (program.pooling.target.data) return false;
+    // A column's offset shares an int with its flags.
+    const Strips& strips = tiling_.strips;
+    const TensorRef& target = program.across == Across::channels ? program.reduced : store;
+    const int rows = strips.grid.rows.divisor();
+    const Index3 last{strips.spans ? strips.output.d : 0, rows * strips.step.h,
+                      strips.width * strips.step.w};
+    if (store.c > INT32_MAX || target.offset(last) > INT32_MAX >> column_flag_bits) return false;
+    if (program.across == Across::voxels) {
+      return program.reducer == Reducer::moments && !program.needs_tiny_variance;
+    }
+    return program.across == Across::nothing ||
+           (!store.data && program.reducer != Reducer::exponentials && tiling_.rows.pair == 1 &&
+            tiling_.rows.slice_rows == warp_rows);
+  }
+
   Kokkos::Cuda exec_;
   Geometry geometry_;
   WgmmaTiling tiling_;
+  /// Made by the first `pack`, as the planner drops most engines unused.
+  mutable std::optional<WgmmaPacker> packer_;
   std::string label_ = "voxfuse::convolve[wgmma]";
 };
 
 }  // namespace
 
 Offer offer_wgmma(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem) {
-  if (problem.input.storage != Storage::native) return {.refusal = "it reads no two-byte input"};
-  if (std::string reason = strip_refusal(problem); !reason.empty()) return {.refusal = reason};
+  if (problem.type != ElementType::float32) return {.refusal = "it takes no float64"};
+  if (problem.input.c > INT32_MAX) return {.refusal = "the input's channels lie too far apart"};
   const std::optional<WgmmaTiling> tiling = choose_wgmma_tiling(problem, gpu);
-  if (!tiling) return {.refusal = "no such tile, with its halo, fits team scratch"};
+  if (!tiling) return {.refusal = "no such tile, with its halo and phases, fits team scratch"};
   return {.engine = std::make_unique<WgmmaEngine>(exec, problem.geometry, *tiling)};
 }
 

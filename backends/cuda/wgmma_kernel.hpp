@@ -1,244 +1,372 @@
-// One team, a warpgroup, computes 64 rows for one run of a strip (see strips.hpp): 64 output
-// channels of one plane, or fewer of two or four. It goes on through the planes of a pool window.
-// A stage is one input plane and 16 input channels. Its tile, in 16-byte chunks:
+// One team, a warpgroup, computes blocks of 64 rows (see wgmma_jobs.hpp) for one run of cells (see
+// strips.hpp). It goes on through the planes of a pool window. A stage's tile, in items of 16
+// bytes:
 //
 //               position ->
-//   hi, channels 0-7    [ c c c c c c c c c c | halo ]      wgmma's B operand for a tap is this
-//   hi, channels 8-15   [ c c c c c c c c c c | halo ]      tile from a shifted start. Weights are
-//   lo, channels 0-7    [ c c c c c c c c c c | halo ]      the A operand, read from memory
-//   lo, channels 8-15   [ c c c c c c c c c c | halo ]      straight into registers.
-//
-// A tile that cannot be split holds floats as [channel][position]. The slice reuses the space.
+//   hi, line 0   [ c c c c c c c c c c | halo ]      wgmma's B operand for a term is a line from a
+//   hi, line 1   [ c c c c c c c c c c | halo ]      shifted start. Weights are the A operand, read
+//   lo, line 0   [ c c c c c c c c c c | halo ]      from memory straight into registers.
+//   lo, line 1   [ c c c c c c c c c c | halo ]
 #pragma once
 
 #include <cstdint>
 
-#include "cuda/wgmma_staging.hpp"
-#include "kernel/finish.hpp"
+#include "cuda/wgmma_direct.hpp"
+#include "cuda/wgmma_products.hpp"
+#include "cuda/wgmma_sliced.hpp"
 
 namespace voxfuse::detail::cuda {
 
-struct WgmmaArguments {
-  static constexpr int step_fragments = 2 * gpu_team_size;
-  static constexpr int step_floats = WgmmaTiling::stage_channels * WgmmaTiling::rows;
-
-  WgmmaTiling tiling;
-  const Fragment* fragments;
-  const float* floats;
-  const float* inverse_scales;
-  const ExponentRange* input_exponents;
-  Loader input;
-  Program program;
-};
-
-template <bool Rounds>
+/// Each end has its own kernel, so that it costs the others no registers.
+template <int Shape, int Pair, End Ending>
 struct WgmmaKernel : WgmmaArguments {
-  static constexpr int stage_channels = WgmmaTiling::stage_channels;
-  static constexpr int max_group_taps = WgmmaTiling::max_group_taps;
-  static constexpr int tiles = WgmmaTiling::columns / 8;
-  /// Two channels, 8 apart, of two in each eight columns.
-  using Totals = float[2][2 * tiles];
-  using GroupWeights = Fragment[max_group_taps];
+  static constexpr WgmmaShape shape = wgmma_shapes[Shape];
+  using Sums = WarpgroupSums<shape.columns>;
+  static constexpr int row_spacing = Pair == 1 ? 8 : 0;  // in channels
+  using Leading = ProductChain<Shape, false>;
+  using FirstChain = ProductChain<Shape, !shape.rounds>;
+
+  /// What turns a thread's two rows into values, with the program's leading affine step.
+  struct RowTerms {
+    float scales[2];
+    Affine<float> leading[2];
+  };
 
   template <class Team>
   __device__ __forceinline__ void operator()(const Team& team) const {
-    const Strips& strips = tiling.strips;
-    int sample = team.league_rank();
-    const int block = tiling.blocks.peel(sample);
-    const int run = strips.runs.peel(sample);
-    const int strip = strips.strips.peel(sample);
-    const int first_plane = tiling.stacks.peel(sample) * tiling.stack;
-    auto* const scratch = team_scratch<char>(team, tiling.scratch_bytes);
-    auto* const values = reinterpret_cast<float*>(scratch + WgmmaTiling::header_bytes);
-    const int first_channel = block * tiling.block_channels;
-    const int end = min(first_plane + tiling.stack, strips.output.d);
+    const TeamWork work{team_scratch<char>(team, tiling.tile_end), team.team_rank()};
+    __builtin_assume(__isShared(work.scratch));
+    const WorkPlace first = place_of(team.league_rank());
+    copy_header(*this, work, first.job);
+    if (work.lane() == 0) work.place() = first;
+    __syncwarp();
+    locate_positions(*this, work);
+    if constexpr (Ending == End::direct) locate_columns<shape.columns, Pair>(*this, work);
 #pragma unroll 1
-    for (int plane = first_plane; plane < end; ++plane) {
-      const int plane_in_rows = (plane - first_plane) & (tiling.planes - 1);
-      constexpr int pitch = slice_pitch(WgmmaTiling::columns);
-      const Slice<float> slice{
-          .values = values + plane_in_rows * tiling.block_channels * pitch,
-          .pitch = pitch,
-          .sample = sample,
-          .first_channel = first_channel,
-          .channels = min(tiling.block_channels, tiling.out_channels - first_channel),
-          .channel_block = block,
-          .voxel_block = plane * strips.runs_in_plane() + strip * strips.runs.divisor() + run,
-          .run = strips.run(plane, strip, run)};
-      if (plane_in_rows == 0) convolve(team, slice, reinterpret_cast<Magnitudes*>(scratch));
-      finish<M>(team, program, slice);
+    while (true) {
+      locate_slots(*this, work);
+      M::barrier(team);
+      if (!shape.one_stage && tiling.splits > 1) prefetch_weights(work);
+      if constexpr (shape.one_stage) {
+        run_blocks(team, work);
+      } else {
+        run_stages(team, work);
+      }
+      if (tiling.team_jobs * tiling.stack == 1) return;
+      M::barrier(team);
+      if (!move_on(work)) return;
+      if (tiling.team_jobs > 1) copy_header(*this, work, work.place().job);
     }
   }
 
-  /// Fills this slice and those of the planes that share its rows.
+  [[nodiscard]] __device__ __forceinline__ WorkPlace place_of(int number) const {
+    const Strips& strips = tiling.strips;
+    const int job = tiling.job_teams.peel(number) * tiling.team_jobs;
+    int stack = tiling.stacks_first ? tiling.stacks.peel(number) : 0;
+    const int strip = strips.strips.peel(number);
+    const int run = strips.runs.peel(number);
+    if (!tiling.stacks_first) stack = tiling.stacks.peel(number);
+    const int group = tiling.groups.peel(number);
+    const int plane = stack * tiling.stack;
+    return {number,
+            group,
+            plane,
+            min(plane + tiling.stack, strips.planes()),
+            strips.start(plane, run, strip),
+            job,
+            job};
+  }
+
+  /// To the next job, or the first of the next plane. False if there is none.
+  __device__ __forceinline__ bool move_on(const TeamWork& work) const {
+    WorkPlace place = work.place();
+    if (++place.job == place.first_job + tiling.team_jobs) {
+      place.job = place.first_job;
+      place.start.origin.d = ++place.plane;
+      place.start.number += tiling.strips.runs.divisor() * tiling.strips.strips.divisor();
+    }
+    __syncwarp();
+    if (work.lane() == 0) work.place() = place;
+    __syncwarp();
+    return uniform(place.end_plane - place.plane) > 0;
+  }
+
+  /// A part of a split sum has weights of its own, and too few steps to hide their way from memory.
+  __device__ __forceinline__ void prefetch_weights(const TeamWork& work) const {
+    const StageEntry first = work.stage(0);
+    const StageEntry last = work.stage(tiling.stages - 1);
+    const Fragment* const start = steps_of(work, first).fragments - work.thread;
+    constexpr int line_fragments = 128 / sizeof(Fragment);
+    const int count = (last.first_step + last.steps - first.first_step) * Leading::step_fragments;
+#pragma unroll 1
+    for (int i = work.thread * line_fragments; i < count; i += gpu_team_size * line_fragments)
+      prefetch(start + i);
+  }
+
+  /// A job of one stage.
   template <class Team>
-  __device__ __forceinline__ void convolve(const Team& team, const Slice<float>& slice,
-                                           Magnitudes* by_warp) const {
-    const Strips& strips = tiling.strips;
-    const int thread = team.team_rank();
-    const int row = thread / warp_size * 16 + channel_of_row(thread % warp_size / 4);
-    const int column = thread % 4 * 2;
-    float* const tile = slice.values;
-    const ExponentRange allowed = *input_exponents;
-    const int channel = slice.first_channel + (row & (tiling.block_channels - 1));
-    const float row_scales[2] = {inverse_scales[channel], inverse_scales[channel + 8]};
-    // Where each thread's positions lie in a plane is the same in all stages.
-    auto* const offsets = reinterpret_cast<std::int64_t*>(by_warp + team_warps) + thread;
+  __device__ __forceinline__ void run_blocks(const Team& team, const TeamWork& outer) const {
+    TileScale scale{};
 #pragma unroll 1
-    for (int first = 0; first + thread < tiling.positions; first += gpu_team_size) {
-      offsets[first] = strips.offset_in_plane(input, slice.run, first + thread);
-    }
-
-    Totals totals = {};
-    for (int input_plane = 0; input_plane < tiling.input_planes; ++input_plane) {
-      const int plane = input.source_plane(slice.run.origin.d + strips.first_tap.d +
-                                           input_plane * strips.dilation.d);
-      if (plane == in_zero_padding) continue;
-      for (int stage = 0; stage < tiling.channel_stages; ++stage) {
-        const std::int64_t step = stride_times(
-            (slice.channel_block * tiling.input_planes + input_plane) * tiling.channel_stages +
-                stage,
-            tiling.plane_taps);
-        const Fragment* weights = fragments + (step * step_fragments + thread);
-        const int first_channel = stage * stage_channels;
-        StagedValues staged(tiling.positions, thread);
-        const Magnitudes magnitudes =
-            staged.load(input.tensor.at<const float>(slice.sample, first_channel, {plane, 0, 0}),
-                        offsets, input.tensor.c, tiling.in_channels - first_channel);
-        // Its barrier also tells that every warp is done with the last tile or slice.
-        const TileScale scale = team_scale(team, magnitudes, by_warp, allowed);
-        if (scale.splits()) {
-          GroupWeights lo = {};
-          GroupWeights hi = {};
-          if constexpr (!Rounds) load_group(lo, weights + gpu_team_size, tiling.taps_in(0));
-          load_group(hi, weights, tiling.taps_in(0));
-          staged.write_split<!Rounds>(tile, scale.factor);
-          M::barrier(team);
-          multiply_split(totals, tile, weights, hi, lo,
-                         {row_scales[0] * scale.inverse, row_scales[1] * scale.inverse});
-        } else {
-          staged.write_whole(tile);
-          M::barrier(team);
-          // The zero weights of another plane's rows would spread NaN.
-          const int kernel_plane = input_plane - row * tiling.planes / WgmmaTiling::rows;
-          if (kernel_plane < 0 || kernel_plane >= strips.kernel.d) continue;
-          multiply_whole(totals, tile + column, floats + (step * step_floats + row));
-        }
-      }
-    }
-    run_in_registers<M, 8>(program, slice.sample, channel, totals);
-    M::barrier(team);
-#pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      auto* const pairs = reinterpret_cast<float2*>(slice.at(row + 8 * half, column));
-#pragma unroll
-      for (int i = 0; i < tiles; ++i) pairs[4 * i] = {totals[half][2 * i], totals[half][2 * i + 1]};
-    }
-  }
-
-  /// Calls `body(tap, follows a branch, precedes a branch)` for the taps of a group. Long groups,
-  /// which most are, skip most branches.
-  template <class Body>
-  __device__ __forceinline__ static void for_each_tap(int taps, const Body& body) {
-    constexpr int long_group = max_group_taps - 1;
-    if (taps >= long_group) {
-#pragma unroll
-      for (int tap = 0; tap < long_group; ++tap) body(tap, tap == 0, tap == long_group - 1);
-      if (taps > long_group) body(long_group, true, true);
-    } else {
-#pragma unroll
-      for (int tap = 0; tap < long_group - 1; ++tap) {
-        if (tap >= taps) break;
-        body(tap, true, true);
-      }
-    }
-  }
-
-  __device__ __forceinline__ static void load_group(GroupWeights& group, const Fragment* first,
-                                                    int taps) {
-    for_each_tap(taps, [&](int tap, bool, bool) {
-      group[tap] = load_fragment(first + tap * step_fragments);
-    });
-  }
-
-  /// A zero that is known only once `group` has arrived. The assembler counts all loads of weights
-  /// together, so without it the products of one group would wait for the loads of the next.
-  [[nodiscard]] __device__ __forceinline__ std::uint32_t zero_after(
-      const GroupWeights& group) const {
-    std::uint32_t zero = static_cast<std::uint32_t>(tiling.positions) >> 31U;
-#pragma unroll
-    for (const Fragment& fragment : group) zero &= fragment.pairs[0];
-    return zero;
-  }
-
-  __device__ __forceinline__ static void add_scaled(Totals& totals, const WarpgroupSums& sums,
-                                                    float upper, float lower) {
-#pragma unroll
-    for (int tile = 0; tile < tiles; ++tile) {
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        totals[i / 2][2 * tile + i % 2] += sums[tile][i] * (i < 2 ? upper : lower);
-      }
-    }
-  }
-
-  /// `hi` and `lo` come with the first group's weights. Each is loaded anew as soon as it is free.
-  __device__ __forceinline__ void multiply_split(Totals& totals, const float* tile,
-                                                 const Fragment* weights, GroupWeights& hi,
-                                                 GroupWeights& lo,
-                                                 const float (&factors)[2]) const {
-    const std::uint32_t tile_hi = matrix_descriptor(tile, tiling.positions);
-    const std::uint32_t tile_lo = tile_hi + 2 * tiling.positions;
-#pragma unroll 1
-    for (int index = 0, first = 0; index < tiling.groups; first += tiling.taps_in(index++)) {
-      const int taps = tiling.taps_in(index);
-      __builtin_assume(taps > 0);
-      WarpgroupSums sums;
-      const auto multiply = [&](const GroupWeights& group, std::uint32_t start, bool continues) {
-        for_each_tap(taps, [&](int tap, bool follows_branch, bool precedes_branch) {
-          if (follows_branch) begin_products();
-          wgmma(sums, group[tap], start + tiling.shifts[first + tap], continues || tap > 0);
-          if (precedes_branch) commit_products();
+    for (int block = 0; block < tiling.job_blocks; ++block) {
+      const TeamWork work = outer.renewed();
+      // Slices that lie on the tile spoil it.
+      if (block == 0 || (Ending == End::sliced && tiling.slice_start == tiling.tile_start)) {
+        scale = StagedValues<Shape>(*this, work, 0).write([&](Magnitudes own) {
+          return team_scale(team, own, work.by_warp(), allowed(work));
         });
-      };
-      weights += taps * step_fragments;
-      if constexpr (!Rounds) {
-        multiply(lo, tile_hi, false);
-        multiply(hi, tile_lo, true);
-        wait_for_products(sums);
-        if (index + 1 < tiling.groups)
-          load_group(lo, weights + gpu_team_size, tiling.taps_in(index + 1));
-        add_scaled(totals, sums, factors[0] * lo_factor, factors[1] * lo_factor);
-
-        pin(sums);
+        M::barrier(team);
       }
-      multiply(hi, tile_hi, false);
-      wait_for_products(sums);
-      if (index + 1 < tiling.groups)
-        load_group(hi, weights + (Rounds ? 0 : zero_after(lo)), tiling.taps_in(index + 1));
-      add_scaled(totals, sums, factors[0], factors[1]);
+      Sums sums;
+      const RowTerms terms = multiply_block(sums, work, block, scale);
+      end_block(team, sums, outer, block, terms);
     }
   }
 
-  /// In float32, for a tile that cannot be split.
-  __device__ __forceinline__ void multiply_whole(Totals& totals, const float* tile,
-                                                 const float* weights) const {
-    for (int tap = 0; tap < tiling.plane_taps; ++tap, weights += step_floats) {
-      const float* values = tile + tiling.shifts[tap];
-      WarpgroupSums sums = {};
-#pragma unroll 1
-      for (int channel = 0; channel < stage_channels; ++channel) {
-        const float* row = weights + channel * WgmmaTiling::rows;
-        const float by[2] = {row[0], row[8]};
-#pragma unroll
-        for (int i = 0; i < 4 * tiles; ++i) {
-          sums[i / 4][i % 4] += by[i / 2 % 2] * values[i / 4 * 8 + i % 2];
-        }
-        values += tiling.positions;
-      }
-      add_scaled(totals, sums, 1, 1);
+  __device__ __forceinline__ RowTerms multiply_block(Sums& sums, const TeamWork& work, int block,
+                                                     TileScale scale) const {
+    const StageEntry stage = work.stage(block);
+    if (!scale.splits() || stage.steps == 0) {
+      clear(sums);
+      multiply_whole(sums, *this, work, 0, stage);
+      RowTerms terms = row_terms(work, block);
+      for (float& row : terms.scales) row = 1;
+      return terms;
     }
+    // Corrections come first: while the sums are small, the tensor cores' truncation costs nothing.
+    FirstChain first(steps_of(work, stage));
+    RowTerms terms;
+    if constexpr (shape.rounds) terms = row_terms(work, block);
+    first.template multiply<false>(sums, tile_of(work), tiling.tile_items);
+    if constexpr (!shape.rounds) {
+      Leading leading(steps_of(work, work.stage(block)));
+      terms = row_terms(work, block);
+      update_in_place(sums, [](float x, int) { return x * lo_factor; });
+      leading.template multiply<true>(sums, tile_of(work), 0);
+    }
+    for (float& row : terms.scales) row *= scale.inverse;
+    return terms;
+  }
+
+  /// A job of one block.
+  template <class Team>
+  __device__ __forceinline__ void run_stages(const Team& team, const TeamWork& outer) const {
+    Sums totals = {};
+    RunningScale running;
+    const int stages = uniform(outer.job().stages);
+#pragma unroll 1
+    for (int index = 0; index < stages; ++index) {
+      const TeamWork work = outer.renewed();
+      if (is_padding(work, index)) continue;
+      if constexpr (shape.rounds) {
+        add_rounded(team, totals, work, index, running);
+      } else {
+        add_split(team, totals, work, index);
+      }
+    }
+    RowTerms terms = row_terms(outer.renewed(), 0);
+    for (float& row : terms.scales) row = running.inverse() != 0 ? row * running.inverse() : 1;
+    end_block(team, totals, outer, 0, terms);
+  }
+
+  [[nodiscard]] __device__ __forceinline__ bool is_padding(const TeamWork& work, int stage) const {
+    const int line = stage * tiling.stage_lines + min(work.lane(), tiling.stage_lines - 1);
+    return __all_sync(~0U, work.at<SlotSource>(tiling.sources_start)[line].stride < 0);
+  }
+
+  /// The tensor cores keep the totals, in the unit of the largest tile so far.
+  template <class Team>
+  __device__ __forceinline__ void add_rounded(const Team& team, Sums& totals, const TeamWork& work,
+                                              int index, RunningScale& running) const {
+    const float before = running.inverse();
+    // The barrier in here also tells that every warp is done with the last tile.
+    const TileScale scale = StagedValues<Shape>(*this, work, index).write([&](Magnitudes own) {
+      return running.next(team_exponents(team, own, work.by_warp()), allowed(work));
+    });
+    const StageEntry stage = work.stage(index);
+    Leading chain(steps_of(work, stage));
+    M::barrier(team);
+    if (before != 0 && scale.inverse != before) {
+      const float2 by = scale.splits() ? float2{scale.factor, scale.factor} : row_scales(work, 0);
+      update_in_place(totals,
+                      [&](float x, int half) { return x * ((half == 0 ? by.x : by.y) * before); });
+    }
+    if (!scale.splits()) {
+      multiply_whole(totals, *this, work, index, stage);
+    } else if (stage.steps > 0) {
+      chain.template multiply<true>(totals, tile_of(work), 0);
+    }
+  }
+
+  template <class Team>
+  __device__ __forceinline__ void add_split(const Team& team, Sums& totals, const TeamWork& work,
+                                            int index) const {
+    const float2 scales = row_scales(work, 0);
+    const TileScale scale = StagedValues<Shape>(*this, work, index).write([&](Magnitudes own) {
+      return team_scale(team, own, work.by_warp(), allowed(work));
+    });
+    const StageEntry stage = work.stage(index);
+    ShortChains<Shape> chains(steps_of(work, stage), stage.chain, stage.long_chains);
+    M::barrier(team);
+    if (scale.splits()) {
+      return chains.add_to(totals, tile_of(work), tiling.tile_items,
+                           {scales.x * scale.inverse, scales.y * scale.inverse});
+    }
+#pragma unroll 1
+    for (int done = 0; done < stage.steps; done += stage.chain) {
+      Sums sums = {};
+      multiply_whole(sums, *this, work, index,
+                     {stage.first_step + done, stage.first_word + done,
+                      lesser<int>(stage.chain, stage.steps - done)});
+#pragma unroll
+      for (int i = 0; i < shape.columns / 2; ++i) totals[i % 2][i / 2] += sums[i % 2][i / 2];
+    }
+  }
+
+  template <class Team>
+  __device__ __forceinline__ void end_block(const Team& team, Sums& sums, const TeamWork& outer,
+                                            int block, const RowTerms& terms) const {
+    const TeamWork work = outer.renewed();
+    const auto& by = terms.leading;
+    update_in_place(sums,
+                    [&](float x, int half) { return x * terms.scales[half] + by[half].shift; });
+    if (__any_sync(
+            ~0U, by[0].scale != 1 || by[1].scale != 1 || by[0].offset != 0 || by[1].offset != 0)) {
+      update_in_place(sums,
+                      [&](float x, int half) { return x * by[half].scale + by[half].offset; });
+    }
+#pragma unroll 1
+    for (int step = starts_affine() ? 1 : 0; step < program.register_steps; ++step) {
+      run_step(program.instructions[step], sums, work, block);
+    }
+    if constexpr (Ending != End::sliced) {
+      const WarpRows rows = read_whole(rows_of(work, block)[work.warp()]);
+      const DirectEnd<shape.columns, Pair> end(*this, work, rows, sample_of(work));
+      if constexpr (Ending == End::direct) end.finish(sums);
+      if constexpr (Ending == End::stepped) end.step_and_store(sums);
+    } else {
+      SlicedEnd<Shape, Pair>(*this, work).finish(team, sums, rows_of(work, block), sample_of(work));
+    }
+  }
+
+  /// As `run_short`, but with no alternatives that would each need registers of their own.
+  __device__ __forceinline__ void run_step(const Instruction& instruction, Sums& sums,
+                                           const TeamWork& work, int block) const {
+    if (instruction.op == Op::affine) {
+      const Affine<float>* const table = affine_of(instruction, work, block);
+      const Affine<float> by[2] = {table[0], table[row_spacing]};
+      if (instruction.shifts)
+        update_in_place(sums, [&](float x, int half) { return x + by[half].shift; });
+      update_in_place(sums,
+                      [&](float x, int half) { return x * by[half].scale + by[half].offset; });
+    }
+    const float first = instruction.first.as<float>();
+    const float second = instruction.second.as<float>();
+    if (instruction.op == Op::clamp) {
+      update_in_place(sums, [&](float x, int) { return M::max(x, first); });
+      if (second != HUGE_VALF)
+        update_in_place(sums, [&](float x, int) { return M::min(x, second); });
+    }
+    const bool is_leaky = instruction.op == Op::leaky_relu;
+    const bool is_gentle = first > 0 && first <= 1;
+    if (is_leaky && is_gentle)
+      update_in_place(sums, [&](float x, int) { return M::max(x, x * first); });
+    if (is_leaky && !is_gentle) {
+      update_in_place(sums, [&](float x, int) { return x > 0 ? x : x * first; });
+    }
+    if (Ending == End::direct && shape.one_stage && instruction.op == Op::function) {
+      Functions::with(instruction.function, [&](auto function) {
+        for_each_sum<shape.columns>(tiling, [&](int i) {
+          for (auto& row : sums) set_in_place(row[i], decltype(function)::template of<M>(row[i]));
+        });
+      });
+    }
+  }
+
+  [[nodiscard]] __device__ __forceinline__ bool starts_affine() const {
+    return program.register_steps > 0 && program.instructions[0].op == Op::affine;
+  }
+
+  [[nodiscard]] __device__ __forceinline__ RowTerms row_terms(const TeamWork& work,
+                                                              int block) const {
+    const float2 scales = row_scales(work, block);
+    RowTerms terms{{scales.x, scales.y}, {{-0.0F, 1, 0, 0}, {-0.0F, 1, 0, 0}}};
+    if (starts_affine()) {
+      const Affine<float>* const table = affine_of(program.instructions[0], work, block);
+      terms.leading[0] = table[0];
+      terms.leading[1] = table[row_spacing];
+    }
+    return terms;
+  }
+
+  /// What undoes the scales of the weights in the thread's two rows.
+  [[nodiscard]] __device__ __forceinline__ float2 row_scales(const TeamWork& work,
+                                                             int block) const {
+    const float* const first = tables.inverse_scales + channel_of(work, block);
+    return {first[0], first[row_spacing]};
+  }
+
+  [[nodiscard]] __device__ __forceinline__ const Affine<float>* affine_of(
+      const Instruction& instruction, const TeamWork& work, int block) const {
+    return instruction.operand.at<const Affine<float>>(work.place().sample, 0) +
+           channel_of(work, block);
+  }
+
+  /// Of the thread's first row.
+  [[nodiscard]] __device__ __forceinline__ int channel_of(const TeamWork& work, int block) const {
+    return work.place().group * tiling.out_channels +
+           rows_of(work, block)[work.warp()].first_channel + channel_of_quad(work.lane() / 4);
+  }
+
+  [[nodiscard]] __device__ __forceinline__ int sample_of(const TeamWork& work) const {
+    return work.place().sample * tiling.splits + work.job().split;
+  }
+
+  [[nodiscard]] __device__ __forceinline__ const WarpRows* rows_of(const TeamWork& work,
+                                                                   int block) const {
+    return work.at<const WarpRows>(tiling.warps_start) + block * team_warps;
+  }
+
+  [[nodiscard]] __device__ __forceinline__ static ExponentRange allowed(const TeamWork& work) {
+    return {uniform(work.job().allowed.lowest), uniform(work.job().allowed.highest)};
+  }
+
+  [[nodiscard]] __device__ __forceinline__ std::uint32_t tile_of(const TeamWork& work) const {
+    return shared_address(work.at<char>(tiling.tile_start)) / 16;
+  }
+
+  [[nodiscard]] __device__ __forceinline__ StepRange steps_of(const TeamWork& work,
+                                                              const StageEntry& stage) const {
+    const std::int64_t step =
+        stride_times(work.place().group, tables.group_steps) + stage.first_step;
+    return {tables.fragments + (step * Leading::step_fragments + work.thread),
+            work.at<const std::uint32_t>(tiling.terms_start) + stage.first_word, stage.steps};
+  }
+
+  __device__ __forceinline__ static void clear(Sums& sums) {
+    update_each(sums, [](float, int) { return 0.0F; });
   }
 };
+
+template <int Shape>
+void launch_wgmma(const std::string& label, const Kokkos::Cuda& exec,
+                  const WgmmaArguments& arguments) {
+  const WgmmaTiling& tiling = arguments.tiling;
+  constexpr int teams = wgmma_shapes[Shape].teams;
+  const auto launch = [&]<int Pair>() {
+    if (arguments.end == End::direct) {
+      launch_teams<teams>(label, exec, tiling.teams, tiling.direct_bytes,
+                          WgmmaKernel<Shape, Pair, End::direct>{arguments});
+    } else if (arguments.end == End::stepped) {
+      // The sums stay alive beside the steps, which needs more registers than four teams leave.
+      launch_teams<lesser(teams, 3)>(label, exec, tiling.teams, tiling.direct_bytes,
+                                     WgmmaKernel<Shape, Pair, End::stepped>{arguments});
+    } else {
+      launch_teams<teams>(label, exec, tiling.teams, tiling.sliced_bytes,
+                          WgmmaKernel<Shape, Pair, End::sliced>{arguments});
+    }
+  };
+  tiling.rows.pair == 1 ? launch.template operator()<1>() : launch.template operator()<2>();
+}
 
 }  // namespace voxfuse::detail::cuda

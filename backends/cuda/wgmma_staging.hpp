@@ -1,85 +1,276 @@
-// One thread's share of a stage of the wgmma engine. It waits in registers while the team finds
-// the tile's scale.
+// Stages the wgmma engine's tile. Two tables in scratch say where a value lies: one has the start
+// of each slot, and the other each position's offset from there.
 #pragma once
 
 #include <cstdint>
 
 #include "cuda/split_tile.hpp"
+#include "cuda/wgmma_arguments.hpp"
 #include "cuda/wgmma_instructions.hpp"
-#include "cuda/wgmma_tiling.hpp"
+#include "kernel/storage.hpp"
 
 namespace voxfuse::detail::cuda {
 
+__device__ __forceinline__ void locate_positions(const WgmmaArguments& arguments,
+                                                 const TeamWork& work) {
+  const WgmmaTiling& tiling = arguments.tiling;
+  const RunStart start = work.place().start;
+  int* const offsets = work.at<int>(tiling.positions_start);
+#pragma unroll 1
+  for (int i = work.thread; i < tiling.source_count * tiling.positions.divisor();
+       i += gpu_team_size) {
+    const Division place = tiling.positions(i);
+    offsets[i] = tiling.strips.input_at(arguments.input, start, place.remainder,
+                                        tiling.sources[place.quotient]);
+  }
+}
+
+/// A thread copies the slots that it will locate, so no barrier is needed before `locate_slots`.
+__device__ __forceinline__ void copy_header(const WgmmaArguments& arguments, const TeamWork& work,
+                                            int job) {
+  const WgmmaTiling& tiling = arguments.tiling;
+  const int entries = tiling.header_bytes / 16;
+  const uint4* const header = arguments.tables.headers + stride_times(job, entries);
+#pragma unroll 1
+  for (int i = (work.thread + (tiling.slots_start - WgmmaTiling::header_start) / 16) &
+               (gpu_team_size - 1);
+       i < entries; i += gpu_team_size) {
+    copy_async(work.at<uint4>(WgmmaTiling::header_start) + i, header + i);
+  }
+}
+
+__device__ __forceinline__ void locate_slots(const WgmmaArguments& arguments,
+                                             const TeamWork& work) {
+  const WgmmaTiling& tiling = arguments.tiling;
+  const TensorRef& tensor = arguments.input.tensor;
+  const int bytes = tensor.storage == Storage::native ? 4 : 2;
+  wait_for_copies();
+#pragma unroll 1
+  for (int i = work.thread; i < tiling.slot_count(); i += gpu_team_size) {
+    const SlotEntry slot = work.at<SlotEntry>(tiling.slots_start)[i];
+    const int plane = tiling.strips.spans
+                          ? 0
+                          : arguments.input.source_plane(
+                                work.place().plane * tiling.strips.input_step.d + slot.plane);
+    const std::int64_t offset =
+        stride_times(work.place().sample, tensor.n) +
+        stride_times(work.place().group * tiling.in_channels + slot.channel, tensor.c) +
+        stride_times(plane, tensor.d);
+    SlotSource source{static_cast<const char*>(tensor.data) + offset * bytes,
+                      tiling.rows.narrow ? bytes : static_cast<int>(tensor.c),
+                      tiling.positions_start + 4 * slot.source * tiling.positions.divisor()};
+    if ((slot.channel | plane) < 0) {
+      source.first = reinterpret_cast<const char*>(arguments.tables.zeros);
+      source.stride = tiling.rows.narrow ? 0 : -1;
+    }
+    work.at<SlotSource>(tiling.sources_start)[i] = source;
+  }
+}
+
+/// One thread's share of a stage. It waits in registers while the team finds the tile's scale.
+template <int Shape>
 class StagedValues {
  public:
-  __device__ __forceinline__ StagedValues(int positions, int thread)
-      : positions_(positions), thread_(thread) {}
-
-  /// `offsets` holds, a team's size apart, where the thread's positions lie in the plane.
-  __device__ __forceinline__ Magnitudes load(const float* plane, const std::int64_t* offsets,
-                                             std::int64_t channel_stride, int channels_left) {
-    for_each_slot([&](int slot, int position) {
-      const std::int64_t offset = offsets[position - thread_];
-      if (offset < 0) return;
-      const auto load_channels = [&](int count) {
-        visit_channels<M, channels>(plane + offset, channel_stride, count,
-                                    [&](int i, const float& x) { values_[slot][i] = __ldg(&x); });
-      };
-      // A constant count needs no predicates.
-      channels_left >= channels ? load_channels(channels) : load_channels(channels_left);
-    });
-    Magnitudes magnitudes;
-    for_each_slot([&](int slot, int /*position*/) {
-#pragma unroll
-      for (int i = 0; i < channels; i += 2)
-        magnitudes.include(values_[slot][i], values_[slot][i + 1]);
-    });
-    return magnitudes;
-  }
-
-  template <bool WithLo>
-  __device__ __forceinline__ void write_split(float* tile, float factor) const {
-    for_each_slot([&](int slot, int position) {
-      uint4* const chunks = reinterpret_cast<uint4*>(tile) + position;
-#pragma unroll
-      for (int chunk = 0; chunk < 2; ++chunk) {
-        SplitPair pairs[4];
-#pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          pairs[i] =
-              split(values_[slot][8 * chunk + 2 * i], values_[slot][8 * chunk + 2 * i + 1], factor);
-        }
-        chunks[chunk * positions_] = {pairs[0].hi, pairs[1].hi, pairs[2].hi, pairs[3].hi};
-        if (WithLo)
-          chunks[(2 + chunk) * positions_] = {pairs[0].lo, pairs[1].lo, pairs[2].lo, pairs[3].lo};
-      }
-    });
-    publish_to_tensor_cores();
-  }
-
-  __device__ __forceinline__ void write_whole(float* tile) const {
-    for_each_slot([&](int slot, int position) {
-#pragma unroll
-      for (int i = 0; i < channels; ++i) tile[i * positions_ + position] = values_[slot][i];
-    });
-  }
-
- private:
-  static constexpr int channels = WgmmaTiling::stage_channels;
-
-  template <class Body>
-  __device__ __forceinline__ void for_each_slot(const Body& body) const {
-#pragma unroll
-    for (int slot = 0; slot < WgmmaTiling::max_slots; ++slot) {
-      const int position = slot * gpu_team_size + thread_;
-      if (position >= positions_) break;
-      body(slot, position);
+  /// Starts the loads.
+  __device__ __forceinline__ StagedValues(const WgmmaArguments& arguments, const TeamWork& work,
+                                          int stage)
+      : arguments_(arguments), tiling_(arguments.tiling), work_(work), thread_(work.thread) {
+    const SlotSource* const slots =
+        work.at<SlotSource>(tiling_.sources_start) + stage * tiling_.stage_lines;
+    if (storage() == Storage::native) {
+      load<std::uint32_t>(slots);
+    } else {
+      load<std::uint16_t>(slots);
     }
   }
 
-  int positions_;
+  /// Finds the scale with `find(magnitudes)`, which holds a barrier, and writes the tile.
+  template <class Find>
+  __device__ __forceinline__ TileScale write(const Find& find) {
+    const bool is_raw = shape.rounds && storage() == Storage::float16;
+    Magnitudes own;
+    if (is_raw) {
+      own = raw_magnitudes();
+    } else {
+      if (!shape.rounds && storage() == Storage::float16) widen<Float16>();
+      if (storage() == Storage::bfloat16) widen<BFloat16>();
+      own = magnitudes();
+    }
+    const TileScale scale = find(own);
+    thread_ = work_.renewed().thread;
+    if (arguments_.loads_packets) {
+      write_items(is_raw, scale.factor, [&](int index) {
+        const Division place = arguments_.item_divider(index);
+        return place.remainder * tiling_.positions.divisor() + place.quotient;
+      });
+    } else {
+      write_items(is_raw, scale.factor, [](int index) { return index; });
+    }
+    publish_to_tensor_cores();
+    return scale;
+  }
+
+ private:
+  static constexpr WgmmaShape shape = wgmma_shapes[Shape];
+  using Bits = std::uint32_t[line_slots];
+
+  [[nodiscard]] __device__ __forceinline__ Storage storage() const {
+    return arguments_.input.tensor.storage;
+  }
+
+  [[nodiscard]] __device__ __forceinline__ float value(int item, int slot) const {
+    return __uint_as_float(bits_[item][slot]);
+  }
+
+  /// Threads past the end of the tile repeat its last item.
+  [[nodiscard]] __device__ __forceinline__ int index_of(int item) const {
+    return min(item * gpu_team_size + thread_, tiling_.tile_items - 1);
+  }
+
+  template <class Body>
+  __device__ __forceinline__ void for_each_item(const Body& body) const {
+#pragma unroll
+    for (int item = 0; item < shape.items; ++item) {
+      if (item > 0 && item % shape.batch == 0 && item * gpu_team_size >= tiling_.tile_items) break;
+      body(item);
+    }
+  }
+
+  /// Two-byte values end up in the lower halves, or in pairs if they load as packets.
+  template <class Word>
+  __device__ __forceinline__ void load(const SlotSource* slots) {
+    const auto offset_at = [&](const SlotSource& slot, int position) {
+      return work_.at<const int>(slot.offsets)[position];
+    };
+    const auto word_at = [](const char* address) { return reinterpret_cast<const Word*>(address); };
+    constexpr int bytes = sizeof(Word);
+    if (shape.one_stage && tiling_.rows.narrow) {
+      for_each_item([&](int item) {
+        const auto [line, position] = arguments_.item_divider(index_of(item));
+
+        const int offset = offset_at(slots[line * line_slots], position);
+#pragma unroll
+        for (int i = 0; i < line_slots; ++i) {
+          const SlotSource slot = read_whole(slots[line * line_slots + i]);
+          load_if(offset >= 0, word_at(moved(slot.first, offset, slot.stride)), bits_[item][i]);
+        }
+      });
+    } else if (arguments_.loads_packets) {
+      for_each_item([&](int item) {
+        const auto [position, line] = arguments_.item_divider(index_of(item));
+        const SlotSource slot = read_whole(slots[line]);
+        const int offset = offset_at(slot, position);
+        const auto* const packets =
+            reinterpret_cast<const uint4*>(moved(slot.first, offset, bytes));
+#pragma unroll
+        for (int i = 0; i < static_cast<int>(sizeof(Word)) / 2; ++i) {
+          load_if((offset | slot.stride) >= 0, packets + i, bits_[item] + 4 * i);
+        }
+      });
+    } else {
+      for_each_item([&](int item) {
+        const auto [line, position] = arguments_.item_divider(index_of(item));
+        const SlotSource slot = read_whole(slots[line]);
+        const int offset = offset_at(slot, position);
+        const char* const first = moved(slot.first, offset, bytes);
+#pragma unroll
+        for (int i = 0; i < line_slots; ++i) {
+          load_if((offset | slot.stride) >= 0,
+                  word_at(i == 0 ? first : moved(first, slot.stride, i * bytes)), bits_[item][i]);
+        }
+      });
+    }
+  }
+
+  template <class Element>
+  __device__ __forceinline__ void widen() {
+    const auto widened = [](std::uint32_t bits) {
+      return __float_as_uint(M::widen(same_bits<Element>(static_cast<std::uint16_t>(bits))));
+    };
+    if (arguments_.loads_packets) {
+      for_each_item([&](int item) {
+#pragma unroll
+        for (int i = line_slots - 1; i >= 0; --i)
+          bits_[item][i] = widened(bits_[item][i / 2] >> (i % 2 * 16U));
+      });
+    } else {
+      for_each_item([&](int item) {
+#pragma unroll
+        for (std::uint32_t& bits : bits_[item]) bits = widened(bits);
+      });
+    }
+  }
+
+  /// Where all eight values of an item go into the same outputs, its small ones do not count
+  /// beside its largest. Unless each is checked, a stray tiny value does not slow the tile down.
+  [[nodiscard]] __device__ __forceinline__ Magnitudes magnitudes() const {
+    Magnitudes magnitudes;
+    for_each_item([&](int item) {
+      float largest = M::max(fabsf(value(item, 0)), fabsf(value(item, 1)));
+#pragma unroll
+      for (int i = 2; i < line_slots; ++i) largest = M::max(largest, fabsf(value(item, i)));
+      magnitudes.include(largest);
+    });
+    if (uniform(work_.job().checks_each) != 0) {
+      for_each_item([&](int item) {
+#pragma unroll
+        for (int i = 0; i < line_slots; ++i) magnitudes.include_small(value(item, i));
+      });
+    }
+    return magnitudes;
+  }
+
+  /// Halves need no scale, so they only have to be finite. Leaves them in pairs.
+  __device__ __forceinline__ Magnitudes raw_magnitudes() {
+    if (!arguments_.loads_packets) {
+      for_each_item([&](int item) {
+        Bits& bits = bits_[item];
+#pragma unroll
+        for (int i = 0; i < 4; ++i) bits[i] = __byte_perm(bits[2 * i], bits[2 * i + 1], 0x5410);
+      });
+    }
+    __half2 zeros{};
+    for_each_item([&](int item) {
+#pragma unroll
+      for (int i = 0; i < 4; ++i) zeros = __hfma2(halves_of(bits_[item][i]), __half2{}, zeros);
+    });
+    Magnitudes magnitudes;
+    magnitudes.include(__low2float(zeros) + __high2float(zeros) + (1 << top_exponent));
+    return magnitudes;
+  }
+
+  template <class InTile>
+  __device__ __forceinline__ void write_items(bool is_raw, float factor,
+                                              const InTile& in_tile) const {
+    const auto target = [&](int item) {
+      return work_.at<uint4>(tiling_.tile_start) + in_tile(index_of(item));
+    };
+    if (is_raw) {
+      for_each_item([&](int item) {
+        const Bits& bits = bits_[item];
+        *target(item) = {bits[0], bits[1], bits[2], bits[3]};
+      });
+    } else {
+      for_each_item([&](int item) { write_split(item, factor, target(item)); });
+    }
+  }
+
+  __device__ __forceinline__ void write_split(int item, float factor, uint4* hi) const {
+    SplitPair pairs[4];
+#pragma unroll
+    for (int i = 0; i < 4; ++i)
+      pairs[i] = split(value(item, 2 * i), value(item, 2 * i + 1), factor);
+
+    *hi = {pairs[0].hi, pairs[1].hi, pairs[2].hi, pairs[3].hi};
+    if (!shape.rounds)
+      hi[tiling_.tile_items] = {pairs[0].lo, pairs[1].lo, pairs[2].lo, pairs[3].lo};
+  }
+
+  const WgmmaArguments& arguments_;
+  const WgmmaTiling& tiling_;
+  const TeamWork& work_;
   int thread_;
-  float values_[WgmmaTiling::max_slots][channels] = {};
+  Bits bits_[shape.items] = {};
 };
 
 }  // namespace voxfuse::detail::cuda

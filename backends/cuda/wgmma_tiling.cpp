@@ -4,139 +4,285 @@
 #include <numeric>
 
 #include "cuda/instructions.hpp"
-#include "cuda/split_weights.hpp"
-#include "kernel/team.hpp"
+#include "cuda/wgmma_cost.hpp"
+#include "kernel/machine.hpp"
 
 namespace voxfuse::detail::cuda {
 namespace {
 
 using Tiling = WgmmaTiling;
 
-constexpr int wgmma_slice_bytes = Tiling::rows * slice_pitch(Tiling::columns) * 4;
+/// How blocks are dealt to jobs and teams, and what that asks of them.
+struct JobPlan {
+  int blocks;
+  int job_blocks;
+  int team_jobs;
+  int most_lines = 0;
+  int most_terms = 0;  ///< of a block
+  int most_line_terms = 0;
+  JobWork mean{};
+};
 
-/// Two teams share a multiprocessor: one loads or adds while the other has the tensor cores.
-double estimate_seconds(const Tiling& tiling, const Gpu& gpu) {
-  const double tap_cycles = (tiling.rounds ? 1 : 3) * Tiling::columns / 2.0;
-  const double stages = 1.0 * tiling.input_planes * tiling.channel_stages;
-  const double multiplying = stages * tiling.plane_taps * tap_cycles;
-  const double the_rest = 4000 + 1000 * tiling.planes +
-                          stages * (1200 + 350 * divide_up(tiling.positions, gpu_team_size) +
-                                    (tiling.rounds ? 450 : 900) * tiling.groups);
-  const double two_teams = std::max(2.3 * multiplying, 1.2 * (multiplying + the_rest));
-  return divide_up(tiling.teams, 2 * gpu.multiprocessors) * two_teams * tiling.stack /
-         tiling.planes / Gpu::cycles_per_second;
-}
+class WgmmaSearch {
+ public:
+  WgmmaSearch(const Problem& problem, const Gpu& gpu)
+      : problem_(problem), geometry_(problem.geometry), gpu_(gpu) {}
 
-/// `weight_at(row, in channel)` gives the step's weights.
-template <class WeightAt>
-void append_step(std::vector<Fragment>& fragments, std::vector<float>& floats,
-                 const WeightAt& weight_at) {
-  SplitWeight step[Tiling::stage_channels][Tiling::rows];
-  for (int in = 0; in < Tiling::stage_channels; ++in) {
-    for (int row = 0; row < Tiling::rows; ++row) {
-      step[in][row] = weight_at(row, in);
-      floats.push_back(step[in][row].whole);
-    }
-  }
-  for (const auto part : {&SplitWeight::hi, &SplitWeight::lo}) {
-    for (int thread = 0; thread < gpu_team_size; ++thread) {
-      const int lane = thread % warp_size;
-      Fragment& fragment = fragments.emplace_back();
-      for (int i = 0; i < 4; ++i) {
-        const int out = thread / warp_size * 16 + channel_of_row(lane / 4 + i % 2 * 8);
-        const int in = lane % 4 * 2 + i / 2 * 8;
-        fragment.pairs[i] = step[in][out].*part | step[in + 1][out].*part << 16U;
+  std::optional<Tiling> best() && {
+    for (int fold = 1; fold <= block_rows / warp_rows; ++fold) {
+      const Cells cells(geometry_, fold);
+      if (fold > 1 && cells.d.step - cells.d.step / fold >= geometry_.output().d) break;
+      for (const int pair : {1, 2}) {
+        if (pair == 2 && cells.w.step != 2) break;
+        for (int rows = warp_rows; rows * fold <= block_rows; rows *= 2) {
+          for (int parts = 1; parts <= 2 && parts * rows <= block_rows; ++parts) {
+            try_rows(cells, {fold, pair, rows, parts, false, false});
+          }
+        }
       }
     }
+    return best_;
   }
-}
 
-/// Nothing if it takes too many teams.
-std::optional<Tiling> tiling_for(const Problem& problem, const Strips& strips, int planes) {
-  const Geometry& geometry = problem.geometry;
-  const Index3 kernel = strips.kernel;
-  const int stack = std::lcm(problem.demands.window.d, planes);
-  Tiling tiling{.strips = strips,
-                .rounds = problem.may_round,
-                .in_channels = geometry.in_channels,
-                .out_channels = geometry.out_channels,
-                .planes = planes,
-                .block_channels = Tiling::rows / planes,
-                .input_planes = kernel.d + planes - 1,
-                .channel_stages = divide_up(geometry.in_channels, Tiling::stage_channels),
-                .plane_taps = kernel.h * kernel.w,
-                .positions = Tiling::columns + strips.halo,
-                .blocks = Divider(divide_up(geometry.out_channels, Tiling::rows / planes)),
-                .stack = stack,
-                .stacks = Divider(divide_up(strips.output.d, stack))};
-  for (int tap = 0; tap < tiling.plane_taps; ++tap) {
-    const int row = tap / kernel.w * strips.dilation.h;
-    const int column = tap % kernel.w * strips.dilation.w;
-    tiling.shifts[tap] = static_cast<std::uint16_t>(row * strips.grid.pitch.divisor() + column);
-  }
-  tiling.groups = divide_up(tiling.plane_taps, Tiling::max_group_taps);
-  tiling.group_taps = tiling.plane_taps / tiling.groups;
-  tiling.long_groups = tiling.plane_taps % tiling.groups;
-  const double teams = 1.0 * geometry.samples * tiling.stacks.divisor() * strips.runs_in_plane() *
-                       tiling.blocks.divisor();
-  if (teams > max_extent) return std::nullopt;
-  tiling.teams = static_cast<int>(teams);
-  tiling.scratch_bytes =
-      Tiling::header_bytes + std::max(wgmma_slice_bytes, tiling.positions * Tiling::position_bytes);
-  return tiling;
-}
+ private:
+  void try_rows(const Cells& cells, RowChoice rows) {
+    constexpr int most_narrow_slots = 16 * line_slots;
+    const Demands& demands = problem_.demands;
+    const int channels = geometry_.out_channels;
+    const int chunk = rows.block_parts * rows.slice_channels();
+    if (demands.whole_channels && (rows.slice_channels() < channels || geometry_.groups > 1))
+      return;
+    if (chunk >= 2 * channels && chunk > warp_rows / rows.pair) return;
 
-}  // namespace
-
-std::optional<WgmmaTiling> choose_wgmma_tiling(const Problem& problem, const Gpu& gpu) {
-  const Geometry& geometry = problem.geometry;
-  const int tile_bytes = gpu.scratch_bytes - Tiling::header_bytes;
-  if (std::int64_t{geometry.kernel().h} * geometry.kernel().w > Tiling::max_plane_taps ||
-      wgmma_slice_bytes > tile_bytes) {
-    return std::nullopt;
-  }
-  const int max_positions =
-      std::min(Tiling::max_slots * gpu_team_size, tile_bytes / Tiling::position_bytes);
-  std::optional<Tiling> best;
-  for (const Strips& strips :
-       strip_choices(problem, Tiling::columns, max_positions - Tiling::columns)) {
-    for (const int planes : {1, 2, 4}) {
-      if (planes > 1 && strips.dilation.d > 1) break;
-      std::optional<Tiling> tiling = tiling_for(problem, strips, planes);
-      if (!tiling || (problem.demands.whole_channels && tiling->blocks.divisor() > 1)) continue;
-      tiling->seconds = estimate_seconds(*tiling, gpu);
-      if (!best || tiling->seconds < best->seconds) best = tiling;
+    for (const bool narrow : {false, true}) {
+      rows.narrow = narrow;
+      const bool suits =
+          narrow ? geometry_.in_channels % line_slots != 0 &&
+                       geometry_.in_channels * std::ssize(cells.d.offsets) <= most_narrow_slots
+                 : geometry_.in_channels >= line_slots;
+      if (!suits) continue;
+      rows.fills_block = !demands.pools();
+      try_jobs(cells, rows, 1);
+      rows.fills_block = false;
+      try_jobs(cells, rows, 0);
     }
   }
-  return best;
-}
 
-std::vector<std::byte> pack(const WgmmaTiling& tiling, const Geometry& geometry,
-                            std::span<const double> weights) {
-  const SplitWeights split(geometry, weights);
-  const Phase taps = phases_of(geometry).front();
-  std::vector<Fragment> fragments;
-  std::vector<float> floats;
-  for (int out = 0; out < geometry.out_channels; out += tiling.block_channels) {
-    for (int plane = 0; plane < tiling.input_planes; ++plane) {
-      for (int first_in = 0; first_in < geometry.in_channels; first_in += Tiling::stage_channels) {
-        for (int tap = 0; tap < tiling.plane_taps; ++tap) {
-          append_step(fragments, floats, [&](int row, int in) {
-            const int kernel_plane = plane - row / tiling.block_channels;
-            if (kernel_plane < 0 || kernel_plane >= geometry.kernel().d) return SplitWeight{};
-            return split.at(0, out + row % tiling.block_channels, first_in + in,
-                            taps[kernel_plane * tiling.plane_taps + tap].kernel_index);
-          });
+  /// With `job_blocks` = 0, a job takes a chunk of channels or all of them.
+  void try_jobs(const Cells& cells, const RowChoice& rows, int job_blocks) {
+    constexpr int most_job_blocks = 32;
+    const std::vector<RowBlock> blocks = row_blocks(cells, geometry_.out_channels, rows);
+    const auto count = static_cast<int>(blocks.size());
+    const int chunk_blocks =
+        count / divide_up(geometry_.out_channels, rows.block_parts * rows.slice_channels());
+    if (job_blocks == 1) {
+      const int team_jobs = problem_.demands.pools() ? chunk_blocks : 1;
+      return try_shapes(cells, rows, counted(cells, rows, blocks, {count, 1, team_jobs}));
+    }
+    for (const int size : {chunk_blocks, count > chunk_blocks ? count : 0}) {
+      if (size < 2 || size > most_job_blocks) continue;
+      try_shapes(cells, rows, counted(cells, rows, blocks, {count, size, 1}));
+    }
+  }
+
+  [[nodiscard]] JobPlan counted(const Cells& cells, const RowChoice& rows,
+                                std::span<const RowBlock> blocks, JobPlan plan) const {
+    // All eights of channels are alike.
+    const int copies = rows.narrow ? 1 : divide_up(geometry_.in_channels, line_slots);
+    for (int first = 0; first < plan.blocks; first += plan.job_blocks) {
+      const auto job = blocks.subspan(first, plan.job_blocks);
+      const std::vector<InputLine> lines =
+          input_lines(cells, rows.narrow ? geometry_.in_channels : line_slots, rows, job);
+      const int line_count = copies * static_cast<int>(lines.size());
+      plan.most_lines = std::max(plan.most_lines, line_count);
+      plan.mean.lines += 1.0 * line_count * plan.job_blocks / plan.blocks;
+      for (const RowBlock& block : job) {
+        int terms = 0;
+        for (const InputLine& line : lines) {
+          const auto taps = static_cast<int>(line_taps(cells, rows, block, line).size());
+          plan.most_line_terms = std::max(plan.most_line_terms, taps);
+          terms += copies * taps;
+        }
+        plan.most_terms = std::max(plan.most_terms, terms);
+        plan.mean.terms += 1.0 * terms / plan.blocks;
+        plan.mean.slices += static_cast<double>(block.size()) / plan.blocks;
+      }
+    }
+    return plan;
+  }
+
+  void try_shapes(const Cells& cells, const RowChoice& rows, const JobPlan& plan) {
+    for (int index = 0; index < std::ssize(wgmma_shapes); ++index) {
+      const WgmmaShape& shape = wgmma_shapes[index];
+      const bool is_too_long = !shape.rounds && plan.most_terms > 2 * Tiling::max_single_steps;
+      if (shape.rounds != problem_.may_round || rows.slice_rows > shape.round_rows() ||
+          (shape.one_stage ? is_too_long : plan.job_blocks > 1 || rows.narrow)) {
+        continue;
+      }
+      constexpr int longest_line = 1024;  // see `ShortDivider`
+      const int max_positions =
+          shape.items * gpu_team_size / (shape.one_stage ? plan.most_lines : 1);
+      // Only where a plane is a few runs does its last one waste much.
+      const bool may_span =
+          !rows.narrow && std::int64_t{cells.h.cells} * cells.w.cells < 4 * shape.columns;
+      for (const bool spans : {false, true}) {
+        if (spans && !may_span) break;
+        const RunShape run{shape.columns, rows.pair, spans,
+                           std::min(max_positions, longest_line) - shape.columns};
+        for (const Strips& strips : strip_choices(problem_, cells, run)) {
+          try_strips(cells, {.strips = strips, .shape = index, .rows = rows}, plan);
         }
       }
     }
   }
-  std::vector<std::byte> packed;
-  append_table(packed, fragments);
-  append_table(packed, floats);
-  append_table(packed, split.inverse_scales());
-  append_table(packed, std::vector{split.input_exponents()});
-  return packed;
+
+  /// False if they are too many, or if a position's offset could outgrow an int.
+  bool list_sources(const Cells& cells, Tiling& tiling) const {
+    const bool spans = tiling.strips.spans;
+    const TensorRef& input = problem_.input;
+    const Index3 extents = geometry_.input();
+    const std::int64_t farthest =
+        input.offset({spans ? extents.d - 1 : 0, extents.h - 1, extents.w - 1});
+    if (farthest > INT32_MAX) return false;
+    for (const int d : spans ? cells.d.offsets : std::vector{0}) {
+      for (const int h : cells.h.residues) {
+        for (const int w : cells.w.residues) {
+          if (tiling.source_count == Tiling::max_sources) return false;
+          tiling.sources[tiling.source_count++] = {d, h, w};
+        }
+      }
+    }
+    return true;
+  }
+
+  void try_strips(const Cells& cells, Tiling tiling, const JobPlan& plan) {
+    if (!list_sources(cells, tiling)) return;
+    const Strips& strips = tiling.strips;
+    const RowChoice& rows = tiling.rows;
+    tiling.in_channels = geometry_.in_channels;
+    tiling.out_channels = geometry_.out_channels;
+    tiling.groups = Divider(geometry_.groups);
+
+    tiling.channel_parts = divide_up(geometry_.out_channels, rows.slice_channels());
+    tiling.places = cells.d.places * cells.h.places * divide_up(cells.w.places, rows.pair);
+    tiling.job_blocks = plan.job_blocks;
+    tiling.team_jobs = plan.team_jobs;
+    tiling.stack = std::lcm(problem_.demands.window.d, strips.step.d) / strips.step.d;
+    const Index3 input = geometry_.input();
+    constexpr double cached_values = 2e6;
+    tiling.stacks_first = 1.0 * input.h * input.w * geometry_.in_channels > cached_values;
+    tiling.lines_first = problem_.input.c == 1 && !rows.narrow;
+    // With this remainder, the stores of four lines at two positions meet no bank twice.
+    const int positions = wgmma_shapes[tiling.shape].columns + strips.halo;
+    tiling.positions = Divider(tiling.lines_first ? round_up(positions - 2, 8) + 2 : positions);
+
+    const double plane_teams = 1.0 * geometry_.samples * geometry_.groups * strips.runs.divisor() *
+                               strips.strips.divisor() * plan.blocks / plan.job_blocks /
+                               plan.team_jobs;
+    const int most_teams = wgmma_shapes[tiling.shape].teams * gpu_.multiprocessors;
+    // Short jobs share a team's set-up, as long as many teams remain.
+    if (wgmma_shapes[tiling.shape].one_stage && plan.team_jobs == 1) {
+      constexpr int least_waves = 8;
+      const int most_planes = 8 / plan.job_blocks;
+      const double affordable = plane_teams * strips.planes() / (least_waves * most_teams);
+      const int planes = static_cast<int>(std::max(std::min(affordable, 1.0 * most_planes), 1.0));
+      tiling.stack =
+          round_up(divide_up(strips.planes(), divide_up(strips.planes(), planes)), tiling.stack);
+    }
+    tiling.stacks = Divider(divide_up(strips.planes(), tiling.stack));
+    const double unsplit_teams = plane_teams * tiling.stacks.divisor();
+    if (unsplit_teams > max_extent) return;
+    const Demands& demands = problem_.demands;
+    const bool may_split = problem_.may_split && plan.job_blocks == 1 && Demands{}.covers(demands);
+    for (int splits = 1; splits <= plan.most_lines; splits += divide_up(splits, 3)) {
+      if (splits > 1 && (!may_split || unsplit_teams == 0 || unsplit_teams * splits > most_teams))
+        break;
+      tiling.job_lines =
+          splits == 1 ? plan.most_lines : round_up(divide_up(plan.most_lines, splits), 2);
+      tiling.splits = divide_up(plan.most_lines, tiling.job_lines);
+      tiling.job_teams = Divider(plan.blocks / plan.job_blocks / plan.team_jobs * tiling.splits);
+      tiling.teams = static_cast<int>(unsplit_teams) * tiling.splits;
+      if (!fit_scratch(tiling, plan)) continue;
+      const double seconds = pass_seconds(tiling, plan.mean, problem_.demands, gpu_);
+      if (best_ && seconds >= best_seconds_) continue;
+      best_seconds_ = seconds;
+      tiling.seconds = engine_seconds(tiling, plan.mean, problem_.demands, gpu_);
+      best_ = tiling;
+    }
+  }
+
+  /// Makes the stages as long as registers and scratch allow.
+  bool fit_scratch(Tiling& tiling, const JobPlan& plan) const {
+    const WgmmaShape& shape = wgmma_shapes[tiling.shape];
+    const RowChoice& rows = tiling.rows;
+    const int positions = tiling.positions.divisor();
+    constexpr int entry_bytes = 16;
+    constexpr int pieces_bytes = team_warps * Tiling::piece_floats * 4;
+    if (tiling.job_lines > gpu_.scratch_bytes) return false;
+    const int most_lines = std::min(shape.items * gpu_team_size / positions, tiling.job_lines);
+    for (int lines = most_lines;; --lines) {
+      if (lines < (shape.one_stage ? tiling.job_lines : 1)) return false;
+      tiling.stages = divide_up(tiling.job_lines, lines);
+      // A step takes two terms, and a line may have an odd number.
+      const int unit = tiling.stages > 1 && lines > 1 ? 2 : 1;
+      tiling.stage_lines = round_up(divide_up(tiling.job_lines, tiling.stages), unit);
+      if (tiling.stage_lines > lines) continue;
+      tiling.tile_items = tiling.stage_lines * positions;
+      const int terms = std::min(plan.most_terms, tiling.job_lines * plan.most_line_terms);
+      tiling.job_steps = tiling.job_blocks * ((terms + tiling.stages) / 2);
+      tiling.warps_start =
+          Tiling::header_start + entry_bytes * (1 + tiling.job_blocks * tiling.stages);
+      tiling.slots_start = tiling.warps_start + entry_bytes * team_warps * tiling.job_blocks;
+      tiling.terms_start = tiling.slots_start + entry_bytes * tiling.slot_count();
+      tiling.sources_start = round_up(tiling.terms_start + 4 * tiling.job_steps, entry_bytes);
+      tiling.header_bytes = tiling.sources_start - Tiling::header_start;
+      tiling.positions_start = tiling.sources_start + entry_bytes * tiling.slot_count();
+      tiling.tile_start =
+          round_up(tiling.positions_start + 4 * tiling.source_count * positions, 16);
+      tiling.tile_end = tiling.tile_start + tiling.tile_items * (shape.rounds ? 16 : 32);
+      tiling.columns_start = tiling.tile_end + pieces_bytes;
+      tiling.direct_bytes =
+          tiling.columns_start + 4 * round_up(rows.pair * shape.columns, warp_size);
+      if (tiling.direct_bytes <= gpu_.scratch_bytes) break;
+    }
+
+    // Steps run on 16 channels at a time, also where the last slice has only 8.
+    const int channels = shape.round_rows() / rows.pair + rows.slice_channels() % warp_rows;
+
+    const int slice_bytes = 4 * (channels * shape.slice_pitch(rows.pair) + 32);
+    const bool keeps_tile =
+        tiling.job_blocks > 1 && tiling.tile_end + slice_bytes <= gpu_.scratch_bytes;
+    tiling.slice_start = keeps_tile ? tiling.tile_end : tiling.tile_start;
+    tiling.sliced_bytes = std::max(tiling.slice_start + slice_bytes, tiling.tile_end);
+    return tiling.sliced_bytes <= gpu_.scratch_bytes;
+  }
+
+  const Problem& problem_;
+  const Geometry& geometry_;
+  const Gpu& gpu_;
+  std::optional<Tiling> best_;
+  double best_seconds_ = 0;
+};
+
+}  // namespace
+
+std::optional<WgmmaTiling> choose_wgmma_tiling(const Problem& problem, const Gpu& gpu) {
+  // These bounds keep the tables short, and coordinates within an int.
+  constexpr int most_stride = 8;
+  constexpr int most_places = 64;
+  constexpr int most_taps = 4096;
+  constexpr int most_channels = 1 << 14;
+  const Geometry& geometry = problem.geometry;
+  const auto is_plain = [](const AxisGeometry& axis) {
+    return axis.stride <= most_stride && axis.output < max_extent / 2 &&
+           axis.padding < max_extent / 2;
+  };
+  if (!std::ranges::all_of(geometry.axes, is_plain) || geometry.kernel().volume() > most_taps ||
+      geometry.output_step().volume() > most_places ||
+      std::max(geometry.in_channels, geometry.out_channels) > most_channels) {
+    return std::nullopt;
+  }
+  return WgmmaSearch(problem, gpu).best();
 }
 
 }  // namespace voxfuse::detail::cuda

@@ -1,76 +1,115 @@
-// The wgmma engine's choice of tile, and its weights.
+// The wgmma engine's kernels, and its choice among them and their tiles.
 #pragma once
 
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "cuda/gpu.hpp"
 #include "cuda/strips.hpp"
+#include "cuda/wgmma_jobs.hpp"
 
 namespace voxfuse::detail::cuda {
 
-struct WgmmaTiling {
-  /// Of one instruction. Where channels are few, they hold the channels of several planes.
-  static constexpr int rows = 64;
-  static constexpr int stage_channels = 16;
-  /// Two sets of accumulators of this width, and the weights, fit 255 registers.
-  static constexpr int columns = 136;
-  /// Tensor cores truncate as they add, so sums move to ordinary registers after so many taps.
-  static constexpr int max_group_taps = 9;
-  static constexpr int max_plane_taps = 128;
-  /// Positions that one thread holds in registers while the team finds the tile's scale.
-  static constexpr int max_slots = 5;
-  /// The magnitudes of each warp, and each position's offset in the input.
-  static constexpr int header_bytes = 128 + 8 * max_slots * 128;
-  /// Bytes of scratch for each position: 16 channels as two halves, or as floats.
-  static constexpr int position_bytes = 64;
+/// What a kernel spends its registers on.
+struct WgmmaShape {
+  bool rounds;     ///< multiplies the hi halves alone
+  bool one_stage;  ///< a job's lines fit one tile, so no sums are alive while it is staged
+  int columns;     ///< of an instruction
+  int items;       ///< (line, position) pairs that a thread holds while the team finds the scale
+  int batch;       ///< items between two branches, which hide each other's latencies
+  int prefetched;  ///< fragments of weights that load while as many are multiplied
+  int teams;       ///< on a multiprocessor
 
-  Strips strips{};
-  bool rounds = false;  ///< multiplies the hi halves alone
-  int in_channels = 0;
-  int out_channels = 0;
-  int planes = 1;  ///< of the output, that share the rows
-  int block_channels = rows;
-  int input_planes = 0;
-  int channel_stages = 0;
-  int plane_taps = 0;
-  int groups = 0;  ///< of taps, in a plane
-  int group_taps = 0;
-  int long_groups = 0;  ///< the first ones, which have one tap more
-  int positions = 0;    ///< in the tile
-  Divider blocks{};
-  int stack = 1;  ///< planes of one team
-  Divider stacks{};
-  std::uint16_t shifts[max_plane_taps]{};  ///< of the tile, for each tap of a plane
-  int teams = 0;
-  int scratch_bytes = 0;
-  double seconds = 0;
-
-  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION int taps_in(int group) const {
-    return group_taps + (group < long_groups ? 1 : 0);
+  /// One quad more than the columns, as `detail::slice_pitch`.
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION constexpr int slice_pitch(int pair) const {
+    return pair * columns + 4;
   }
-
-  /// (tap, 16 input channels) pairs of all blocks.
-  [[nodiscard]] std::size_t weight_steps() const {
-    return std::size_t{1} * blocks.divisor() * input_planes * channel_stages * plane_taps;
+  /// Slices are finished so many rows at a time, as scratch allows.
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION constexpr int round_rows() const {
+    return columns > 136 ? block_rows / 2 : block_rows;
   }
 };
 
-/// Which channel of its 16 a fragment row holds. Even channels come first, so that a half-warp's
-/// stores to a slice fall in different banks.
-KOKKOS_FORCEINLINE_FUNCTION constexpr int channel_of_row(int row) {
-  return (row & 8) + (row & 3) * 2 + (row & 4) / 4;
-}
+/// 136 columns are four rows of 32 cells with their halo. Without rounding, a sum over stages
+/// needs a second set of accumulators. With it, 256 columns halve the traffic of weights.
+inline constexpr WgmmaShape wgmma_shapes[] = {{false, true, 136, 10, 2, 4, 4},
+                                              {false, false, 136, 12, 4, 9, 2},
+                                              {true, true, 136, 10, 2, 4, 4},
+                                              {true, false, 136, 7, 4, 5, 3},
+                                              {true, false, 256, 10, 5, 6, 2}};
+
+struct WgmmaTiling {
+  /// Tensor cores truncate as they add, so sums move to ordinary registers after so many steps.
+  static constexpr int max_chain_steps = 9;
+  /// With one stage there is nowhere to move them.
+  static constexpr int max_single_steps = 36;
+  static constexpr int max_sources = 16;
+  /// A warp turns its sums around in pieces of 8 channels and 32 voxels, with padded rows.
+  static constexpr int piece_floats = 8 * 40;
+
+  Strips strips{};
+  int shape = 0;  ///< indexes `wgmma_shapes`
+  RowChoice rows{};
+  int in_channels = 0;   ///< of one group
+  int out_channels = 0;  ///< of one group
+  Divider groups{};
+
+  int channel_parts = 0;  ///< slices along the channels of one group
+  int places = 0;
+
+  // What a team computes: `team_jobs` jobs in each of `stack` planes.
+  int splits = 1;
+  int job_blocks = 1;
+  int team_jobs = 1;
+  Divider job_teams{};
+  int stack = 1;
+  Divider stacks{};
+  bool stacks_first = false;  ///< in the order of teams, as a whole plane would leave the cache
+
+  // What it stages.
+  Index3 sources[max_sources]{};  ///< the offsets for which it looks up each position
+  int source_count = 0;
+  Divider positions{};  ///< in a line
+  int job_lines = 0;    ///< at most
+  int stage_lines = 0;
+  int tile_items = 0;
+  int stages = 0;            ///< at most
+  bool lines_first = false;  ///< neighbouring threads load neighbouring lines: channels-last
+
+  int job_steps = 0;  ///< at most
+
+  // Scratch, in bytes: the warps' places and magnitudes, a job's header (see wgmma_tables.hpp),
+  // where slots and positions lie, and the tile. Then come the pieces and where columns lie, or
+  // the slices, which may also lie on the tile.
+  static constexpr int places_bytes = 192;
+  static constexpr int header_start = places_bytes + 32;
+  int header_bytes = 0;
+  int warps_start = 0;
+  int slots_start = 0;
+  int terms_start = 0;
+  int sources_start = 0;
+  int positions_start = 0;
+  int tile_start = 0;
+  int tile_end = 0;
+  int columns_start = 0;
+  int slice_start = 0;
+
+  int direct_bytes = 0;
+  int sliced_bytes = 0;
+
+  int teams = 0;
+  double seconds = 0;
+
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION int line_entries() const {
+    return rows.narrow ? line_slots : 1;
+  }
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION int slot_count() const {
+    return stages * stage_lines * line_entries();
+  }
+};
 
 /// Nothing if no tile fits scratch and meets the demands.
 std::optional<WgmmaTiling> choose_wgmma_tiling(const Problem& problem, const Gpu& gpu);
-
-/// Four tables: for each weight step, hi and lo fragments by thread; for each weight step, floats
-/// as [in channel][row]; the inverse scales; the input's exponent range.
-/// Steps are ordered [block][input plane][channel stage][tap].
-std::vector<std::byte> pack(const WgmmaTiling& tiling, const Geometry& geometry,
-                            std::span<const double> weights);
 
 }  // namespace voxfuse::detail::cuda

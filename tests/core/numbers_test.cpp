@@ -129,6 +129,33 @@ TEST_CASE("Input channels 1e12 apart, with weights that make up for it", "[numbe
   }
 }
 
+TEST_CASE("An output channel that ignores a huge input channel", "[numbers]") {
+  const Problem problem{.input = {1, 16, 4, 6, 21}, .out_channels = 2, .padding = 1, .bias = false};
+  Tensors tensors = draw_tensors(problem);
+  transform(tensors["input"],
+            [](const Extents& index, double x) { return index[1] % 8 == 0 ? x * 1e13 : x; });
+  transform(tensors["weight"], [](const Extents& index, double x) {
+    return index[0] == 0 && index[1] % 8 == 0 ? 0 : x;
+  });
+  check(problem, tensors, {Setup{}}, {.parts = each_index_of(1, 2)});
+}
+
+TEST_CASE("Planes of very different sizes in a sum of many stages", "[numbers]") {
+  const double step = GENERATE(1e-9, 1e-2, 1e2, 1e9);
+  const Problem problem{
+      .input = {1, 72, 4, 6, 21}, .out_channels = 10, .padding = 1, .bias = false};
+  Tensors tensors = draw_tensors(problem);
+  transform(tensors["input"], [&](const Extents& index, double x) {
+    return index[2] == 2 ? 0 : x * std::pow(step, static_cast<double>(index[2]));
+  });
+  // Storing keeps the sums from being split among teams.
+  const Setups setups{
+      {}, {.intermediate = Reuse::store}, {.intermediate = Reuse::store, .math = Math::tf32}};
+  check(problem, tensors, setups, {.parts = each_index_of(2, 4)});
+  tensors["input"].at({0, 70, 1, 3, 10}) = not_a_number;
+  check(problem, tensors, setups);
+}
+
 TEST_CASE("Output channels 1e12 apart, each judged alone", "[numbers]") {
   for (const Problem& problem : layers()) {
     const std::size_t out_axis = problem.op == Operator::conv3d ? 0 : 1;

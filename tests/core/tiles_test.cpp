@@ -123,6 +123,48 @@ TEST_CASE("Depthwise and narrow groups across tiles", "[tiles]") {
   }
 }
 
+TEST_CASE("Depthwise cubes over many planes", "[tiles]") {
+  const Operator op = GENERATE(Operator::conv3d, Operator::conv_transpose3d);
+  for (const int size : {3, 5}) {
+    Problem problem{.op = op,
+                    .input = {1, 18, 21, 11, 19},
+                    .out_channels = 18,
+                    .kernel = size,
+                    .padding = 1,
+                    .groups = 18};
+    check(problem);
+    problem.out_channels = 36;
+    problem.tail = {{.op = "instance_norm"}, {.op = "max_pool3d", .kernel_size = {3, 2, 2}}};
+    check(problem, both_intermediates());
+  }
+}
+
+TEST_CASE("Strides and phases of wide layers across tiles", "[tiles]") {
+  const Operator op = GENERATE(Operator::conv3d, Operator::conv_transpose3d);
+  const Setups setups{
+      {}, {.math = Math::tf32}, {.input = Layout::channels_last, .output = Layout::channels_last}};
+  for (const int out_channels : {2, 24, 72}) {
+    Problem problem{.op = op,
+                    .input = {1, 20, 4, 9, 37},
+                    .out_channels = out_channels,
+                    .stride = 2,
+                    .padding = 1};
+    check(problem, setups);
+    problem.tail = {{.op = "instance_norm"}};
+    check(problem, both_intermediates());
+    problem.tail = {{.op = "max_pool3d", .kernel_size = {2, 2, 4}}};
+    check(problem);
+  }
+}
+
+TEST_CASE("Small volumes with many channels", "[tiles]") {
+  for (const int stride : {1, 2}) {
+    const Problem problem{
+        .input = {2, 100, 5, 4, 6}, .out_channels = 70, .stride = stride, .padding = 1};
+    check(problem, {{}, {.math = Math::tf32}, {.intermediate = Reuse::store}});
+  }
+}
+
 TEST_CASE("A depthwise layer goes to the stencil engine", "[tiles]") {
   Problem problem{
       .input = {0, 32, 64, 64, 64}, .out_channels = 32, .kernel = 5, .padding = 2, .groups = 32};

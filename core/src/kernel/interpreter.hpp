@@ -63,9 +63,9 @@ KOKKOS_FORCEINLINE_FUNCTION void run_in_registers(const Program& program, int sa
 }
 
 /// Some channels of one voxel. They share the work of locating it and of each branch.
-template <class T>
+template <class T, int Rows = slice_row_unit(sizeof(T))>
 struct Column {
-  static constexpr int rows = slice_row_unit(sizeof(T));
+  static constexpr int rows = Rows;
   using Values = T[rows][1];
 
   int sample;
@@ -115,15 +115,14 @@ struct Column {
   }
 };
 
-template <class M, class T>
+template <class M, class T, int Rows>
 KOKKOS_FORCEINLINE_FUNCTION void run_arithmetic(const Instruction& instruction,
-                                                const Column<T>& column,
-                                                typename Column<T>::Values& values,
-                                                const typename Column<T>::Values& kept) {
-  typename Column<T>::Values by;
+                                                const Column<T, Rows>& column, T (&values)[Rows][1],
+                                                const T (&kept)[Rows][1]) {
+  T by[Rows][1];
   const T number = instruction.first.as<T>();
   VOXFUSE_UNROLL
-  for (int row = 0; row < Column<T>::rows; ++row) {
+  for (int row = 0; row < Rows; ++row) {
     by[row][0] = instruction.reads_kept ? kept[row][0] : number;
   }
   if (instruction.operand.data) column.template load<M>(instruction.operand, by);
@@ -138,11 +137,11 @@ KOKKOS_FORCEINLINE_FUNCTION void run_arithmetic(const Instruction& instruction,
 }
 
 /// Runs the instructions from `first` to before `end`, of which none is a line.
-template <class M, class T>
+template <class M, class T, int Rows>
 KOKKOS_FORCEINLINE_FUNCTION void run_on_column(const Instruction* first, const Instruction* end,
-                                               const Column<T>& column,
-                                               typename Column<T>::Values& values) {
-  typename Column<T>::Values kept = {};
+                                               const Column<T, Rows>& column,
+                                               T (&values)[Rows][1]) {
+  T kept[Rows][1] = {};
   VOXFUSE_KEEP_LOOP
   for (; first != end; ++first) {
     const Instruction& instruction = *first;

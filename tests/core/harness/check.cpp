@@ -16,7 +16,7 @@ bool is_meant_for(const std::string& engine, const Problem& problem) {
     const bool is_plain =
         std::ranges::max(problem.stride) == 1 && std::ranges::max(problem.dilation) == 1;
     const std::int64_t size = problem.kernel[2];
-    return is_plain && problem.precision == Precision::float32 && problem.kernel[1] == size &&
+    return is_plain && problem.precision != Precision::float64 && problem.kernel[1] == size &&
            (size == 3 || size == 5 || size == 7) && in_channels(problem) / problem.groups <= 16;
   }
   if (engine != "mma" && engine != "wgmma") return engine.empty() || engine == "portable";
@@ -28,9 +28,15 @@ bool is_meant_for(const std::string& engine, const Problem& problem) {
     const std::int64_t span = problem.dilation[axis] * (problem.kernel[axis] - 1) + 1;
     if (span > (stride == 1 ? widest_span : widest_strided_span)) return false;
   }
-  if (problem.precision != Precision::float32) return false;
-  return engine == "wgmma" ? stride == 1 && problem.groups == 1
-                           : stride <= 2 && terms_per_output(problem) <= mma_terms;
+  if (problem.precision == Precision::float64 || stride > 2) return false;
+  constexpr std::int64_t wgmma_plane_taps = 16;
+  if (engine == "wgmma" && in_channels(problem) / problem.groups < 8 &&
+      (problem.kernel[1] * problem.kernel[2] > wgmma_plane_taps || stride > 1)) {
+    return false;
+  }
+  // wgmma sums few channels in one chain, which must be short.
+  return terms_per_output(problem) <= mma_terms ||
+         (engine == "wgmma" && in_channels(problem) / problem.groups >= 8);
 }
 
 /// With no convolution there is no engine to choose, only a space.

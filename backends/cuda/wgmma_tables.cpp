@@ -1,0 +1,236 @@
+#include "cuda/wgmma_tables.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <utility>
+
+#include "kernel/machine.hpp"
+
+namespace voxfuse::detail::cuda {
+
+WgmmaPacker::WgmmaPacker(const Geometry& geometry, const WgmmaTiling& tiling)
+    : geometry_(geometry),
+      tiling_(tiling),
+      cells_(geometry, tiling.rows.fold),
+      blocks_(row_blocks(cells_, geometry.out_channels, tiling.rows)) {
+  for (int block = 0; block < std::ssize(blocks_); block += tiling.job_blocks) {
+    const std::vector<InputLine> lines =
+        input_lines(cells_, geometry.in_channels, tiling.rows,
+                    std::span(blocks_).subspan(block, tiling.job_blocks));
+    const auto first = static_cast<int>(lines_.size());
+    const auto count = static_cast<int>(lines.size());
+    lines_.insert(lines_.end(), lines.begin(), lines.end());
+    for (int split = 0; split < tiling.splits; ++split) {
+      const int done = std::min(split * tiling.job_lines, count);
+      add_job(block, first + done, std::min(tiling.job_lines, count - done), split);
+    }
+  }
+}
+
+void WgmmaPacker::add_job(int first_block, int first_line, int line_count, int split) {
+  Job& job = jobs_.emplace_back();
+  job.entry = {.stages = divide_up(line_count, tiling_.stage_lines),
+               .split = static_cast<std::int16_t>(split)};
+  for (const InputLine& line : std::span(lines_).subspan(first_line, line_count))
+    add_slots(job, line);
+  job.slots.resize(tiling_.slot_count());
+  for (int block = first_block; block < first_block + tiling_.job_blocks; ++block) {
+    add_warps(job, blocks_[block]);
+    for (int stage = 0; stage < tiling_.stages; ++stage) {
+      const int done = stage * tiling_.stage_lines;
+      add_stage(job, block, first_line + done,
+                std::clamp(line_count - done, 0, tiling_.stage_lines));
+    }
+  }
+  job.words.resize(tiling_.job_steps);
+}
+
+void WgmmaPacker::add_warps(Job& job, const RowBlock& block) const {
+  const Index3 last = tiling_.strips.last_place;
+  for (const auto& [place, number, channel] : block) {
+    const int gaps = no_cell | (place.d > last.d ? last_d : 0) | (place.h > last.h ? last_h : 0) |
+                     (place.w > last.w ? last_w : 0);
+    for (int row = 0; row < tiling_.rows.slice_rows; row += warp_rows) {
+      job.warps.push_back({channel + row / tiling_.rows.pair, number,
+                           channel / tiling_.rows.slice_channels(),
+                           static_cast<std::uint8_t>(place.d), static_cast<std::uint8_t>(place.h),
+                           static_cast<std::uint8_t>(place.w), static_cast<std::uint8_t>(gaps)});
+    }
+  }
+  job.warps.resize(round_up(job.warps.size(), team_warps));
+}
+
+void WgmmaPacker::add_slots(Job& job, const InputLine& line) const {
+  const LineSlot& last = line.slots[line_slots - 1];
+  const Index3 offset{tiling_.strips.spans ? cells_.d.offsets[last.plane] : 0, line.h_residue,
+                      line.w_residue};
+  const auto source =
+      static_cast<int>(std::ranges::find(tiling_.sources, offset) - std::begin(tiling_.sources));
+  if (!tiling_.rows.narrow) {
+    job.slots.push_back({last.channel + 1 - line_slots, cells_.d.offsets[last.plane], source});
+    return;
+  }
+  for (const LineSlot& slot : line.slots) {
+    job.slots.push_back({slot.channel, cells_.d.offsets[slot.plane], source});
+  }
+}
+
+void WgmmaPacker::add_stage(Job& job, int block, int first_line, int line_count) {
+  std::vector<Term> terms;
+  for (int line = first_line; line < first_line + line_count; ++line) {
+    for (const LineTap tap : line_taps(cells_, tiling_.rows, blocks_[block], lines_[line])) {
+      terms.push_back({line, tap});
+    }
+  }
+  const auto item_of = [&](const Term& term) {
+    return static_cast<std::uint32_t>((term.line - first_line) * tiling_.positions.divisor() +
+                                      cells_.h.shift(term.tap.h) *
+                                          tiling_.strips.grid.pitch.divisor() +
+                                      cells_.w.shift(term.tap.w));
+  };
+  // The way to the second term cannot be negative.
+  std::ranges::sort(terms, {}, item_of);
+  const auto first_step = static_cast<int>(steps_.size());
+  const auto first_word = static_cast<int>(job.words.size());
+  for (std::size_t i = 0; i < terms.size(); i += 2) {
+    const bool is_full = i + 1 < terms.size();
+    const std::uint32_t item = item_of(terms[i]);
+    steps_.push_back({block, {terms[i], is_full ? terms[i + 1] : Term{-1, {}}}});
+    job.words.push_back(item | (is_full ? item_of(terms[i + 1]) - item : 0) << 16U);
+  }
+  const int steps = static_cast<int>(steps_.size()) - first_step;
+  const int chains = std::max(divide_up(steps, WgmmaTiling::max_chain_steps), 1);
+  const int chain = divide_up(steps, chains);
+  job.stages.push_back({first_step, first_word, steps, static_cast<std::int16_t>(chain),
+                        static_cast<std::int16_t>(steps - chains * (chain - 1))});
+}
+
+std::size_t WgmmaPacker::step_fragments() const {
+  return wgmma_shapes[tiling_.shape].rounds ? gpu_team_size : 2 * gpu_team_size;
+}
+
+WgmmaPacker::BlockRows WgmmaPacker::rows_of(const RowBlock& block, int group,
+                                            std::span<const float> inverse_scales) const {
+  const int pair = tiling_.rows.pair;
+  BlockRows rows;
+  rows.first_weights.fill(-1);
+  for (int row = 0; row < std::ssize(block) * tiling_.rows.slice_rows; ++row) {
+    const int in_slice = row % tiling_.rows.slice_rows;
+    const int channel = block[row / tiling_.rows.slice_rows].first_channel +
+                        in_slice / warp_rows * (warp_rows / pair) + channel_of_quad(row / 2 % 8) +
+                        (pair == 1 ? row % 2 * 8 : 0);
+    if (channel >= geometry_.out_channels) continue;
+    rows.first_weights[row] = geometry_.weight_index(group, channel, 0, {});
+    rows.scales[row] = 1 / inverse_scales[group * geometry_.out_channels + channel];
+  }
+  return rows;
+}
+
+void WgmmaPacker::gather(std::span<const double> weights, const BlockRows& rows, const Step& step,
+                         float* floats) const {
+  const int pair = tiling_.rows.pair;
+  const int slice_rows = tiling_.rows.slice_rows;
+  const RowBlock& block = blocks_[step.block];
+  std::fill_n(floats, WgmmaTables::step_floats, std::bit_cast<float>(WgmmaTables::absent));
+  for (int index = 0; index < 2 * line_slots; ++index, floats += block_rows) {
+    const Term& term = step.terms[index / line_slots];
+    if (term.line < 0) break;
+    const LineSlot& slot = lines_[term.line].slots[index % line_slots];
+    for (int part = 0; slot.channel >= 0 && part < pair * std::ssize(block); ++part) {
+      const Index3 place = block[part / pair].place;
+      if (place.w + part % pair >= cells_.w.places) continue;
+      const Index3 tap{cells_.d.tap(place.d, slot.plane), cells_.h.tap(place.h, term.tap.h),
+                       cells_.w.tap(place.w + part % pair, term.tap.w)};
+      if (std::min({tap.d, tap.h, tap.w}) == CellAxis::no_tap) continue;
+      const double* const first = weights.data() + geometry_.weight_index(0, 0, slot.channel, tap);
+      const int begin = part / pair * slice_rows;
+      for (int row = begin + part % pair; row < begin + slice_rows; row += pair) {
+        if (rows.first_weights[row] < 0) continue;
+        const auto weight = static_cast<float>(first[rows.first_weights[row]]);
+        floats[row] = std::isnan(weight) ? NAN : weight;
+      }
+    }
+  }
+}
+
+void WgmmaPacker::write_fragments(const float* floats, const BlockRows& rows,
+                                  Fragment* fragments) const {
+  std::array<std::uint32_t, WgmmaTables::step_floats> halves[2];
+  for (int first = 0; first < WgmmaTables::step_floats; first += block_rows) {
+    for (int row = 0; row < block_rows; ++row) {
+      const auto bits = std::bit_cast<std::uint32_t>(floats[first + row]);
+      const auto weight = std::bit_cast<float>(bits & (bits == WgmmaTables::absent ? 0U : ~0U));
+      split_weight(weight * rows.scales[row], halves[0][first + row], halves[1][first + row]);
+    }
+  }
+  for (std::size_t index = 0; index < step_fragments(); ++index) {
+    const std::size_t thread = index % gpu_team_size;
+    for (std::size_t i = 0; i < 4; ++i) {
+      const std::uint32_t* const first =
+          &halves[index / gpu_team_size]
+                 [(i / 2 * line_slots + thread % 4 * 2) * block_rows + thread / 4 * 2 + i % 2];
+      fragments[index].pairs[i] = first[0] | first[block_rows] << 16U;
+    }
+  }
+}
+
+/// The large tables start on a cache line.
+std::size_t WgmmaPacker::weights_start() const {
+  return round_up(sizeof(uint4) + jobs_.size() * tiling_.header_bytes +
+                      SplitWeights::scale_count(geometry_) * sizeof(float),
+                  128);
+}
+
+std::vector<std::byte> WgmmaPacker::pack(std::span<const double> weights) const {
+  const SplitWeights split(geometry_, weights);
+  std::vector<std::byte> packed(sizeof(uint4));
+  for (const Job& job : jobs_) {
+    JobEntry entry = job.entry;
+    entry.allowed = split.input_exponents();
+    entry.checks_each = tiling_.rows.narrow || split.ignores_channels();
+    append_table(packed, std::vector{entry});
+    append_table(packed, job.stages);
+    append_table(packed, job.warps);
+    append_table(packed, job.slots);
+    append_table(packed, job.words);
+  }
+  const std::vector<float> inverse_scales = split.inverse_scales();
+  append_table(packed, inverse_scales);
+
+  const std::size_t steps = geometry_.groups * steps_.size();
+  const std::size_t start = weights_start();
+  constexpr int prefetched_steps = 8;  // that kernels may read past the last
+  packed.resize(start + (steps + prefetched_steps) * step_fragments() * sizeof(Fragment) +
+                steps * WgmmaTables::step_floats * sizeof(float));
+  auto* fragments = reinterpret_cast<Fragment*>(packed.data() + start);
+  auto* floats = reinterpret_cast<float*>(fragments + steps * step_fragments());
+  for (int group = 0; group < geometry_.groups; ++group) {
+    int block = -1;
+    BlockRows rows;
+    for (const Step& step : steps_) {
+      if (std::exchange(block, step.block) != step.block)
+        rows = rows_of(blocks_[block], group, inverse_scales);
+      gather(weights, rows, step, floats);
+      write_fragments(floats, rows, fragments);
+      floats += WgmmaTables::step_floats;
+      fragments += step_fragments();
+    }
+  }
+  return packed;
+}
+
+WgmmaTables WgmmaPacker::tables_at(const std::byte* packed) const {
+  TableCursor cursor(packed);
+  WgmmaTables tables{};
+  tables.zeros = cursor.take<uint4>(1);
+  tables.headers = cursor.take<uint4>(jobs_.size() * tiling_.header_bytes / sizeof(uint4));
+  tables.inverse_scales = cursor.take<float>(0);
+  cursor = TableCursor(packed + weights_start());
+  tables.fragments = cursor.take<Fragment>(geometry_.groups * steps_.size() * step_fragments());
+  tables.floats = cursor.take<float>(0);
+  tables.group_steps = static_cast<int>(steps_.size());
+  return tables;
+}
+
+}  // namespace voxfuse::detail::cuda
