@@ -20,8 +20,8 @@ if(NOT kokkos_options MATCHES "[;:]-arch=sm_90[;>]" OR Kokkos_ENABLE_CUDA_RELOCA
   return()
 endif()
 
-# wgmma needs sm_90a, and nvcc_wrapper takes one architecture flag. So this file does not link
-# Kokkos but copies the library's settings, less that flag. Nothing reaches the user's targets.
+# wgmma needs sm_90a, and nvcc_wrapper takes one architecture flag. So these files do not link
+# Kokkos but copy the library's settings, less that flag. Nothing reaches the user's targets.
 add_library(voxfuse_wgmma OBJECT peak.cpp wgmma_engine.cpp wgmma_rounded.cpp wgmma_split.cpp)
 target_compile_features(voxfuse_wgmma PRIVATE cxx_std_20)
 target_include_directories(voxfuse_wgmma PRIVATE ${PROJECT_SOURCE_DIR}/core/include
@@ -32,8 +32,8 @@ target_compile_definitions(voxfuse_wgmma PRIVATE $<TARGET_PROPERTY:voxfuse,COMPI
 target_compile_options(
   voxfuse_wgmma PRIVATE "$<FILTER:$<TARGET_PROPERTY:voxfuse,COMPILE_OPTIONS>,EXCLUDE,^-arch=sm_90$>"
                         -gencode=arch=compute_90a,code=sm_90a)
-target_sources(voxfuse PRIVATE cells.cpp strips.cpp wgmma_cost.cpp wgmma_jobs.cpp wgmma_tables.cpp
-                               wgmma_tiling.cpp $<TARGET_OBJECTS:voxfuse_wgmma>)
+target_sources(voxfuse PRIVATE cells.cpp strips.cpp wgmma_cost.cpp wgmma_jobs.cpp wgmma_scratch.cpp
+                               wgmma_tables.cpp wgmma_tiling.cpp $<TARGET_OBJECTS:voxfuse_wgmma>)
 set_property(SOURCE device.cpp TARGET_DIRECTORY voxfuse
              APPEND PROPERTY COMPILE_DEFINITIONS VOXFUSE_HAS_WGMMA)
 

@@ -106,7 +106,7 @@ __device__ __forceinline__ Byte* moved(Byte* global, int count, int bytes) {
 /// Stores the lower `Bytes` of a word.
 template <int Bytes>
 __device__ __forceinline__ void store_if(bool condition, void* global, std::uint32_t word) {
-  if constexpr (Bytes == 4) {
+  if constexpr (Bytes == 4) {  // NOLINT(bugprone-branch-clone): the instructions differ
     asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p st.global.u32 [%0], %1; }" ::"l"(global),
                  "r"(word), "r"(condition ? 1 : 0));
   } else {

@@ -28,6 +28,8 @@ inline constexpr int exponent_span = 30;
 struct ExponentRange {
   int lowest;
   int highest;
+
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION bool splits() const { return lowest <= highest; }
 };
 
 /// Rounds to the nearest half, without a branch, and leaves what that loses in `value`.

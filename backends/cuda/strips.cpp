@@ -33,7 +33,7 @@ std::optional<Strips> strips_of_width(const Problem& problem, const Cells& cells
     if (rows == 0) return std::nullopt;
   }
   const double positions = ((shape.spans ? d.cells - 1.0 : 0) * rows + h.cells - 1) * pitch + width;
-  if (positions + pitch > max_extent / 2) return std::nullopt;
+  if (2 * (positions + pitch) > max_extent) return std::nullopt;
   const int runs = divide_up(static_cast<int>(positions), run_stride);
   const Index3 output = problem.geometry.output();
   const Index3 step = cells.along(&CellAxis::step);

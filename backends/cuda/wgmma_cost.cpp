@@ -58,7 +58,8 @@ double transfer_cycles(const WgmmaTiling& tiling, const TeamCounts& team, bool s
   const bool is_aligned = has_whole_sectors && strips.slice_grid.pitch.divisor() % 8 == 0;
   const double cuts = is_cut && !has_whole_sectors ? 16.8 / (strips.width * strips.pair) : 0;
   return (weight_bytes * (weights_stay ? 0.12 : 1) + inputs +
-          outputs * 40 * (1 + gaps + cuts + (is_aligned ? 0 : 0.38))) /
+          outputs * 40 *
+              (1 + gaps + cuts + (is_aligned ? 0 : 0.38 / (strips.pair * strips.pair)))) /
          125;
 }
 
@@ -86,13 +87,22 @@ double seconds_of(const WgmmaTiling& tiling, const JobWork& work, const Demands&
 
 double pass_seconds(const WgmmaTiling& tiling, const JobWork& work, const Demands& demands,
                     const Gpu& gpu) {
-  return seconds_of(tiling, work, demands, gpu, !demands.pools());
+  constexpr double adding_parts = 5e-6;
+  // Teams of neighbouring planes that start together find each other's input in the cache.
+  const double sharing = tiling.rows.fold > 1 ? 0.99 : 1;
+  return sharing * seconds_of(tiling, work, demands, gpu, !demands.pools()) +
+         (tiling.splits > 1 ? adding_parts : 0);
 }
 
 double engine_seconds(const WgmmaTiling& tiling, const JobWork& work, const Demands& demands,
                       const Gpu& gpu) {
-  const double without_tail = demands.pools() ? 0.6 : 0.87;
+  const double without_tail = demands.pools() ? 0.48 : 0.7;
   return without_tail * seconds_of(tiling, work, demands, gpu, false);
+}
+
+double reducing_seconds(const WgmmaTiling& tiling, const JobWork& work, const Demands& demands,
+                        const Gpu& gpu) {
+  return 1.1 * seconds_of(tiling, work, demands, gpu, false);
 }
 
 }  // namespace voxfuse::detail::cuda

@@ -16,8 +16,11 @@ struct JobWork {
 double pass_seconds(const WgmmaTiling& tiling, const JobWork& work, const Demands& demands,
                     const Gpu& gpu);
 
-/// Without the stores and the tail, as `Engine::seconds` counts.
+/// These two are scaled to the other engines' estimates, which leave out memory and the tail.
 double engine_seconds(const WgmmaTiling& tiling, const JobWork& work, const Demands& demands,
                       const Gpu& gpu);
+
+double reducing_seconds(const WgmmaTiling& tiling, const JobWork& work, const Demands& demands,
+                        const Gpu& gpu);
 
 }  // namespace voxfuse::detail::cuda

@@ -23,6 +23,7 @@ class WgmmaEngine final : public Engine {
   }
 
   [[nodiscard]] double seconds() const override { return tiling_.seconds; }
+  [[nodiscard]] double reducing_seconds() const override { return tiling_.reducing_seconds; }
   [[nodiscard]] int splits() const override { return tiling_.splits; }
 
   [[nodiscard]] SliceLayout slices() const override {
@@ -34,13 +35,13 @@ class WgmmaEngine final : public Engine {
   }
 
   [[nodiscard]] std::vector<std::byte> pack(std::span<const double> weights) const override {
-    if (!packer_) packer_.emplace(geometry_, tiling_);
+    if (!packer_) packer_ = std::make_unique<WgmmaPacker>(geometry_, tiling_);
     return packer_->pack(weights);
   }
 
   void launch(const std::byte* packed, const Loader& input, const Program& program) const override {
     WgmmaArguments arguments{.tiling = tiling_,
-                             .tables = packer_.value().tables_at(packed),
+                             .tables = packer_->tables_at(packed),
                              .input = input,
                              .loads_packets = loads_packets(input.tensor),
                              .end = End::sliced,
@@ -110,7 +111,7 @@ class WgmmaEngine final : public Engine {
   Geometry geometry_;
   WgmmaTiling tiling_;
   /// Made by the first `pack`, as the planner drops most engines unused.
-  mutable std::optional<WgmmaPacker> packer_;
+  mutable std::unique_ptr<WgmmaPacker> packer_;
   std::string label_ = "voxfuse::convolve[wgmma]";
 };
 

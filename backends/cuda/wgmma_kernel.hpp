@@ -14,6 +14,7 @@
 #include "cuda/wgmma_direct.hpp"
 #include "cuda/wgmma_products.hpp"
 #include "cuda/wgmma_sliced.hpp"
+#include "cuda/wgmma_whole.hpp"
 
 namespace voxfuse::detail::cuda {
 
@@ -22,15 +23,8 @@ template <int Shape, int Pair, End Ending>
 struct WgmmaKernel : WgmmaArguments {
   static constexpr WgmmaShape shape = wgmma_shapes[Shape];
   using Sums = WarpgroupSums<shape.columns>;
-  static constexpr int row_spacing = Pair == 1 ? 8 : 0;  // in channels
   using Leading = ProductChain<Shape, false>;
   using FirstChain = ProductChain<Shape, !shape.rounds>;
-
-  /// What turns a thread's two rows into values, with the program's leading affine step.
-  struct RowTerms {
-    float scales[2];
-    Affine<float> leading[2];
-  };
 
   template <class Team>
   __device__ __forceinline__ void operator()(const Team& team) const {
@@ -97,7 +91,8 @@ struct WgmmaKernel : WgmmaArguments {
     const StageEntry last = work.stage(tiling.stages - 1);
     const Fragment* const start = steps_of(work, first).fragments - work.thread;
     constexpr int line_fragments = 128 / sizeof(Fragment);
-    const int count = (last.first_step + last.steps - first.first_step) * Leading::step_fragments;
+    const int count =
+        (last.first_step + last.steps - first.first_step) * WgmmaTables::step_fragments;
 #pragma unroll 1
     for (int i = work.thread * line_fragments; i < count; i += gpu_team_size * line_fragments)
       prefetch(start + i);
@@ -128,19 +123,19 @@ struct WgmmaKernel : WgmmaArguments {
     const StageEntry stage = work.stage(block);
     if (!scale.splits() || stage.steps == 0) {
       clear(sums);
-      multiply_whole(sums, *this, work, 0, stage);
-      RowTerms terms = row_terms(work, block);
+      multiply_whole(sums, *this, work, block, 0, stage);
+      RowTerms terms = row_terms(*this, work, block);
       for (float& row : terms.scales) row = 1;
       return terms;
     }
     // Corrections come first: while the sums are small, the tensor cores' truncation costs nothing.
     FirstChain first(steps_of(work, stage));
     RowTerms terms;
-    if constexpr (shape.rounds) terms = row_terms(work, block);
+    if constexpr (shape.rounds) terms = row_terms(*this, work, block);
     first.template multiply<false>(sums, tile_of(work), tiling.tile_items);
     if constexpr (!shape.rounds) {
       Leading leading(steps_of(work, work.stage(block)));
-      terms = row_terms(work, block);
+      terms = row_terms(*this, work, block);
       update_in_place(sums, [](float x, int) { return x * lo_factor; });
       leading.template multiply<true>(sums, tile_of(work), 0);
     }
@@ -164,7 +159,7 @@ struct WgmmaKernel : WgmmaArguments {
         add_split(team, totals, work, index);
       }
     }
-    RowTerms terms = row_terms(outer.renewed(), 0);
+    RowTerms terms = row_terms(*this, outer.renewed(), 0);
     for (float& row : terms.scales) row = running.inverse() != 0 ? row * running.inverse() : 1;
     end_block(team, totals, outer, 0, terms);
   }
@@ -187,12 +182,13 @@ struct WgmmaKernel : WgmmaArguments {
     Leading chain(steps_of(work, stage));
     M::barrier(team);
     if (before != 0 && scale.inverse != before) {
-      const float2 by = scale.splits() ? float2{scale.factor, scale.factor} : row_scales(work, 0);
+      const float2 by =
+          scale.splits() ? float2{scale.factor, scale.factor} : row_scales(*this, work, 0);
       update_in_place(totals,
                       [&](float x, int half) { return x * ((half == 0 ? by.x : by.y) * before); });
     }
     if (!scale.splits()) {
-      multiply_whole(totals, *this, work, index, stage);
+      multiply_whole(totals, *this, work, 0, index, stage);
     } else if (stage.steps > 0) {
       chain.template multiply<true>(totals, tile_of(work), 0);
     }
@@ -201,7 +197,7 @@ struct WgmmaKernel : WgmmaArguments {
   template <class Team>
   __device__ __forceinline__ void add_split(const Team& team, Sums& totals, const TeamWork& work,
                                             int index) const {
-    const float2 scales = row_scales(work, 0);
+    const float2 scales = row_scales(*this, work, 0);
     const TileScale scale = StagedValues<Shape>(*this, work, index).write([&](Magnitudes own) {
       return team_scale(team, own, work.by_warp(), allowed(work));
     });
@@ -215,7 +211,7 @@ struct WgmmaKernel : WgmmaArguments {
 #pragma unroll 1
     for (int done = 0; done < stage.steps; done += stage.chain) {
       Sums sums = {};
-      multiply_whole(sums, *this, work, index,
+      multiply_whole(sums, *this, work, 0, index,
                      {stage.first_step + done, stage.first_word + done,
                       lesser<int>(stage.chain, stage.steps - done)});
 #pragma unroll
@@ -227,104 +223,20 @@ struct WgmmaKernel : WgmmaArguments {
   __device__ __forceinline__ void end_block(const Team& team, Sums& sums, const TeamWork& outer,
                                             int block, const RowTerms& terms) const {
     const TeamWork work = outer.renewed();
-    const auto& by = terms.leading;
-    update_in_place(sums,
-                    [&](float x, int half) { return x * terms.scales[half] + by[half].shift; });
-    if (__any_sync(
-            ~0U, by[0].scale != 1 || by[1].scale != 1 || by[0].offset != 0 || by[1].offset != 0)) {
-      update_in_place(sums,
-                      [&](float x, int half) { return x * by[half].scale + by[half].offset; });
-    }
-#pragma unroll 1
-    for (int step = starts_affine() ? 1 : 0; step < program.register_steps; ++step) {
-      run_step(program.instructions[step], sums, work, block);
-    }
+    run_on_sums<Ending == End::direct && shape.one_stage>(sums, *this, work, block, terms);
     if constexpr (Ending != End::sliced) {
-      const WarpRows rows = read_whole(rows_of(work, block)[work.warp()]);
+      const WarpRows rows = read_whole(rows_of(*this, work, block)[work.warp()]);
       const DirectEnd<shape.columns, Pair> end(*this, work, rows, sample_of(work));
       if constexpr (Ending == End::direct) end.finish(sums);
       if constexpr (Ending == End::stepped) end.step_and_store(sums);
     } else {
-      SlicedEnd<Shape, Pair>(*this, work).finish(team, sums, rows_of(work, block), sample_of(work));
+      SlicedEnd<Shape, Pair>(*this, work)
+          .finish(team, sums, rows_of(*this, work, block), sample_of(work));
     }
-  }
-
-  /// As `run_short`, but with no alternatives that would each need registers of their own.
-  __device__ __forceinline__ void run_step(const Instruction& instruction, Sums& sums,
-                                           const TeamWork& work, int block) const {
-    if (instruction.op == Op::affine) {
-      const Affine<float>* const table = affine_of(instruction, work, block);
-      const Affine<float> by[2] = {table[0], table[row_spacing]};
-      if (instruction.shifts)
-        update_in_place(sums, [&](float x, int half) { return x + by[half].shift; });
-      update_in_place(sums,
-                      [&](float x, int half) { return x * by[half].scale + by[half].offset; });
-    }
-    const float first = instruction.first.as<float>();
-    const float second = instruction.second.as<float>();
-    if (instruction.op == Op::clamp) {
-      update_in_place(sums, [&](float x, int) { return M::max(x, first); });
-      if (second != HUGE_VALF)
-        update_in_place(sums, [&](float x, int) { return M::min(x, second); });
-    }
-    const bool is_leaky = instruction.op == Op::leaky_relu;
-    const bool is_gentle = first > 0 && first <= 1;
-    if (is_leaky && is_gentle)
-      update_in_place(sums, [&](float x, int) { return M::max(x, x * first); });
-    if (is_leaky && !is_gentle) {
-      update_in_place(sums, [&](float x, int) { return x > 0 ? x : x * first; });
-    }
-    if (Ending == End::direct && shape.one_stage && instruction.op == Op::function) {
-      Functions::with(instruction.function, [&](auto function) {
-        for_each_sum<shape.columns>(tiling, [&](int i) {
-          for (auto& row : sums) set_in_place(row[i], decltype(function)::template of<M>(row[i]));
-        });
-      });
-    }
-  }
-
-  [[nodiscard]] __device__ __forceinline__ bool starts_affine() const {
-    return program.register_steps > 0 && program.instructions[0].op == Op::affine;
-  }
-
-  [[nodiscard]] __device__ __forceinline__ RowTerms row_terms(const TeamWork& work,
-                                                              int block) const {
-    const float2 scales = row_scales(work, block);
-    RowTerms terms{{scales.x, scales.y}, {{-0.0F, 1, 0, 0}, {-0.0F, 1, 0, 0}}};
-    if (starts_affine()) {
-      const Affine<float>* const table = affine_of(program.instructions[0], work, block);
-      terms.leading[0] = table[0];
-      terms.leading[1] = table[row_spacing];
-    }
-    return terms;
-  }
-
-  /// What undoes the scales of the weights in the thread's two rows.
-  [[nodiscard]] __device__ __forceinline__ float2 row_scales(const TeamWork& work,
-                                                             int block) const {
-    const float* const first = tables.inverse_scales + channel_of(work, block);
-    return {first[0], first[row_spacing]};
-  }
-
-  [[nodiscard]] __device__ __forceinline__ const Affine<float>* affine_of(
-      const Instruction& instruction, const TeamWork& work, int block) const {
-    return instruction.operand.at<const Affine<float>>(work.place().sample, 0) +
-           channel_of(work, block);
-  }
-
-  /// Of the thread's first row.
-  [[nodiscard]] __device__ __forceinline__ int channel_of(const TeamWork& work, int block) const {
-    return work.place().group * tiling.out_channels +
-           rows_of(work, block)[work.warp()].first_channel + channel_of_quad(work.lane() / 4);
   }
 
   [[nodiscard]] __device__ __forceinline__ int sample_of(const TeamWork& work) const {
     return work.place().sample * tiling.splits + work.job().split;
-  }
-
-  [[nodiscard]] __device__ __forceinline__ const WarpRows* rows_of(const TeamWork& work,
-                                                                   int block) const {
-    return work.at<const WarpRows>(tiling.warps_start) + block * team_warps;
   }
 
   [[nodiscard]] __device__ __forceinline__ static ExponentRange allowed(const TeamWork& work) {
@@ -339,7 +251,7 @@ struct WgmmaKernel : WgmmaArguments {
                                                               const StageEntry& stage) const {
     const std::int64_t step =
         stride_times(work.place().group, tables.group_steps) + stage.first_step;
-    return {tables.fragments + (step * Leading::step_fragments + work.thread),
+    return {tables.fragments + (step * WgmmaTables::step_fragments + work.thread),
             work.at<const std::uint32_t>(tiling.terms_start) + stage.first_word, stage.steps};
   }
 

@@ -1,4 +1,4 @@
-// Multiplies a staged tile: on the tensor cores, or in float32 if the tile cannot be split.
+// Multiplies a staged tile on the tensor cores.
 #pragma once
 
 #include <cstdint>
@@ -21,7 +21,7 @@ class ProductChain {
  public:
   static constexpr WgmmaShape shape = wgmma_shapes[Shape];
   using Sums = WarpgroupSums<shape.columns>;
-  static constexpr int step_fragments = (shape.rounds ? 1 : 2) * gpu_team_size;
+  static constexpr int step_fragments = WgmmaTables::step_fragments;
 
   /// Starts to load the first weights.
   __device__ __forceinline__ explicit ProductChain(const StepRange& range) : range_(range) {
@@ -147,7 +147,7 @@ class ShortChains {
 
  private:
   static constexpr int most_steps = WgmmaTiling::max_chain_steps;
-  static constexpr int step_fragments = 2 * gpu_team_size;
+  static constexpr int step_fragments = WgmmaTables::step_fragments;
   using Set = Fragment[most_steps];
 
   /// Calls `body(step, follows a branch, precedes a branch)`. Long chains, which most are, skip
@@ -216,68 +216,5 @@ class ShortChains {
   Set hi_ = {};
   std::uint32_t terms_[most_steps];
 };
-
-/// Calls `body` with the index of each of a row's sums in the run. The branches also keep the
-/// compiler from starting on more of them than it has registers for.
-template <int Columns, class Body>
-__device__ __forceinline__ void for_each_sum(const WgmmaTiling& tiling, const Body& body) {
-#pragma unroll
-  for (int i = 0; i < Columns / 4; ++i) {
-    if (i > 0 && i % 4 == 0 && 4 * i >= tiling.strips.run_columns) break;
-    body(i);
-  }
-}
-
-/// Adds the products of some steps in float32, with the input read from memory.
-template <int Count>
-__device__ __forceinline__ void multiply_whole(float (&sums)[2][Count],
-                                               const WgmmaArguments& arguments,
-                                               const TeamWork& work, int stage,
-                                               const StageEntry& range) {
-  const int thread = work.thread;
-  const WgmmaTiling& tiling = arguments.tiling;
-  const WgmmaTables& tables = arguments.tables;
-  const TensorRef& tensor = arguments.input.tensor;
-  const float2* weights =
-      reinterpret_cast<const float2*>(
-          tables.floats +
-          (stride_times(work.place().group, tables.group_steps) + range.first_step) *
-              WgmmaTables::step_floats) +
-      thread / 4;
-#pragma unroll 1
-  for (int slot = 0; slot < range.steps * 2 * line_slots; ++slot, weights += block_rows / 2) {
-    const float2 pair = *weights;
-    const bool is_tap[2] = {__float_as_uint(pair.x) != WgmmaTables::absent,
-                            __float_as_uint(pair.y) != WgmmaTables::absent};
-    const float by[2] = {is_tap[0] ? pair.x : 0, is_tap[1] ? pair.y : 0};
-    if (__all_sync(~0U, !is_tap[0] && !is_tap[1])) continue;
-    const std::uint32_t word =
-        work.at<std::uint32_t>(tiling.terms_start)[range.first_word + slot / (2 * line_slots)];
-    const Division term = tiling.positions(
-        static_cast<int>((word & 0xffffU) + slot / line_slots % 2 * (word >> 16U)));
-    const int line = stage * tiling.stage_lines + term.quotient;
-    const bool is_narrow = tiling.rows.narrow;
-    const SlotSource source = work.at<SlotSource>(
-        tiling.sources_start)[is_narrow ? line * line_slots + slot % line_slots : line];
-    const int* const offsets = work.at<const int>(source.offsets) + term.remainder + thread % 4 * 2;
-    const bool is_native = tensor.storage == Storage::native;
-    const int bytes = is_narrow ? source.stride : (is_native ? 4 : 2);
-    const char* const first =
-        moved(source.first, source.stride, is_narrow ? 0 : slot % line_slots * bytes);
-    for_each_sum<4 * Count>(tiling, [&](int i) {
-      const int offset = offsets[i / 2 * 8 + i % 2];
-      const bool exists = (offset | source.stride) >= 0;
-      const void* const address = moved(first, offset, bytes);
-      std::uint32_t bits = 0;
-      load_if(exists && is_native, static_cast<const std::uint32_t*>(address), bits);
-      load_if(exists && !is_native, static_cast<const std::uint16_t*>(address), bits);
-      const float x = tensor.storage == Storage::float16
-                          ? M::widen(same_bits<Float16>(static_cast<std::uint16_t>(bits)))
-                          : __uint_as_float(bits << (is_native ? 0 : 16));
-      sums[0][i] += by[0] * (is_tap[0] ? x : 0);
-      sums[1][i] += by[1] * (is_tap[1] ? x : 0);
-    });
-  }
-}
 
 }  // namespace voxfuse::detail::cuda

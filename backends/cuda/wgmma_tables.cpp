@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <cmath>
+
 #include <utility>
 
 #include "kernel/machine.hpp"
@@ -106,10 +106,6 @@ void WgmmaPacker::add_stage(Job& job, int block, int first_line, int line_count)
                         static_cast<std::int16_t>(steps - chains * (chain - 1))});
 }
 
-std::size_t WgmmaPacker::step_fragments() const {
-  return wgmma_shapes[tiling_.shape].rounds ? gpu_team_size : 2 * gpu_team_size;
-}
-
 WgmmaPacker::BlockRows WgmmaPacker::rows_of(const RowBlock& block, int group,
                                             std::span<const float> inverse_scales) const {
   const int pair = tiling_.rows.pair;
@@ -128,12 +124,12 @@ WgmmaPacker::BlockRows WgmmaPacker::rows_of(const RowBlock& block, int group,
 }
 
 void WgmmaPacker::gather(std::span<const double> weights, const BlockRows& rows, const Step& step,
-                         float* floats) const {
+                         StepFloats& floats) const {
   const int pair = tiling_.rows.pair;
   const int slice_rows = tiling_.rows.slice_rows;
   const RowBlock& block = blocks_[step.block];
-  std::fill_n(floats, WgmmaTables::step_floats, std::bit_cast<float>(WgmmaTables::absent));
-  for (int index = 0; index < 2 * line_slots; ++index, floats += block_rows) {
+  for (auto& slot : floats) slot.fill(-0.0F);
+  for (int index = 0; index < 2 * line_slots; ++index) {
     const Term& term = step.terms[index / line_slots];
     if (term.line < 0) break;
     const LineSlot& slot = lines_[term.line].slots[index % line_slots];
@@ -148,34 +144,40 @@ void WgmmaPacker::gather(std::span<const double> weights, const BlockRows& rows,
       for (int row = begin + part % pair; row < begin + slice_rows; row += pair) {
         if (rows.first_weights[row] < 0) continue;
         const auto weight = static_cast<float>(first[rows.first_weights[row]]);
-        floats[row] = std::isnan(weight) ? NAN : weight;
+        floats[index][row] = weight == 0 ? 0.0F : weight;
       }
     }
   }
 }
 
-void WgmmaPacker::write_fragments(const float* floats, const BlockRows& rows,
-                                  Fragment* fragments) const {
-  std::array<std::uint32_t, WgmmaTables::step_floats> halves[2];
-  for (int first = 0; first < WgmmaTables::step_floats; first += block_rows) {
+void WgmmaPacker::write_fragments(const StepFloats& floats, const BlockRows& rows, bool splits,
+                                  Fragment* fragments) {
+  std::array<std::uint32_t, block_rows> halves[2][2 * line_slots];
+  for (int slot = 0; slot < 2 * line_slots; ++slot) {
+    auto& hi = halves[0][slot];
+    auto& lo = halves[1][slot];
+    if (splits) {
+      for (int row = 0; row < block_rows; ++row)
+        split_weight(floats[slot][row] * rows.scales[row], hi[row], lo[row]);
+      continue;
+    }
     for (int row = 0; row < block_rows; ++row) {
-      const auto bits = std::bit_cast<std::uint32_t>(floats[first + row]);
-      const auto weight = std::bit_cast<float>(bits & (bits == WgmmaTables::absent ? 0U : ~0U));
-      split_weight(weight * rows.scales[row], halves[0][first + row], halves[1][first + row]);
+      hi[row] = std::bit_cast<std::uint32_t>(floats[slot][row]) >> 16U;
+      lo[row] = std::bit_cast<std::uint32_t>(floats[slot][row]) & 0xffffU;
     }
   }
-  for (std::size_t index = 0; index < step_fragments(); ++index) {
-    const std::size_t thread = index % gpu_team_size;
-    for (std::size_t i = 0; i < 4; ++i) {
-      const std::uint32_t* const first =
-          &halves[index / gpu_team_size]
-                 [(i / 2 * line_slots + thread % 4 * 2) * block_rows + thread / 4 * 2 + i % 2];
-      fragments[index].pairs[i] = first[0] | first[block_rows] << 16U;
+  for (const auto& part : halves) {
+    for (int thread = 0; thread < gpu_team_size; ++thread, ++fragments) {
+      for (int i = 0; i < 4; ++i) {
+        const int slot = i / 2 * line_slots + thread % 4 * 2;
+        const int row = thread / 4 * 2 + i % 2;
+        fragments->pairs[i] = part[slot][row] | part[slot + 1][row] << 16U;
+      }
     }
   }
 }
 
-/// The large tables start on a cache line.
+/// They start on a cache line.
 std::size_t WgmmaPacker::weights_start() const {
   return round_up(sizeof(uint4) + jobs_.size() * tiling_.header_bytes +
                       SplitWeights::scale_count(geometry_) * sizeof(float),
@@ -201,20 +203,19 @@ std::vector<std::byte> WgmmaPacker::pack(std::span<const double> weights) const 
   const std::size_t steps = geometry_.groups * steps_.size();
   const std::size_t start = weights_start();
   constexpr int prefetched_steps = 8;  // that kernels may read past the last
-  packed.resize(start + (steps + prefetched_steps) * step_fragments() * sizeof(Fragment) +
-                steps * WgmmaTables::step_floats * sizeof(float));
+  packed.resize(start +
+                (steps + prefetched_steps) * WgmmaTables::step_fragments * sizeof(Fragment));
   auto* fragments = reinterpret_cast<Fragment*>(packed.data() + start);
-  auto* floats = reinterpret_cast<float*>(fragments + steps * step_fragments());
   for (int group = 0; group < geometry_.groups; ++group) {
     int block = -1;
     BlockRows rows;
     for (const Step& step : steps_) {
       if (std::exchange(block, step.block) != step.block)
         rows = rows_of(blocks_[block], group, inverse_scales);
+      StepFloats floats;
       gather(weights, rows, step, floats);
-      write_fragments(floats, rows, fragments);
-      floats += WgmmaTables::step_floats;
-      fragments += step_fragments();
+      write_fragments(floats, rows, split.input_exponents().splits(), fragments);
+      fragments += WgmmaTables::step_fragments;
     }
   }
   return packed;
@@ -226,9 +227,7 @@ WgmmaTables WgmmaPacker::tables_at(const std::byte* packed) const {
   tables.zeros = cursor.take<uint4>(1);
   tables.headers = cursor.take<uint4>(jobs_.size() * tiling_.header_bytes / sizeof(uint4));
   tables.inverse_scales = cursor.take<float>(0);
-  cursor = TableCursor(packed + weights_start());
-  tables.fragments = cursor.take<Fragment>(geometry_.groups * steps_.size() * step_fragments());
-  tables.floats = cursor.take<float>(0);
+  tables.fragments = reinterpret_cast<const Fragment*>(packed + weights_start());
   tables.group_steps = static_cast<int>(steps_.size());
   return tables;
 }

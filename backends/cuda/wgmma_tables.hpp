@@ -61,15 +61,16 @@ KOKKOS_FORCEINLINE_FUNCTION constexpr int channel_of_quad(int quad) {
   return (quad & 3) * 2 + quad / 4;
 }
 
+/// Weights that cannot be split keep the upper and lower halves of their bits as hi and lo.
 struct WgmmaTables {
-  static constexpr int step_floats = 2 * line_slots * block_rows;
-  /// The bits of a float weight that is no tap. Unlike zero, it must not meet NaN.
-  static constexpr std::uint32_t absent = ~0U;
+  static constexpr int step_fragments = 2 * gpu_team_size;
+  /// The hi of a weight that is no tap. It is -0, which no tap is: unlike a weight of zero, it
+  /// must not meet NaN.
+  static constexpr std::uint32_t absent = 0x8000;
 
   const uint4* zeros;
   const uint4* headers;       ///< [job]
-  const Fragment* fragments;  ///< [group][step][hi, and lo unless rounded][thread]
-  const float* floats;        ///< [group][step][slot][thread / 4][its two rows]
+  const Fragment* fragments;  ///< [group][step][hi, lo][thread]
   const float* inverse_scales;
 
   int group_steps;
@@ -83,6 +84,8 @@ class WgmmaPacker {
   [[nodiscard]] WgmmaTables tables_at(const std::byte* packed) const;
 
  private:
+  using StepFloats = std::array<std::array<float, block_rows>, 2 * line_slots>;
+
   struct BlockRows {
     std::array<std::int64_t, block_rows> first_weights{};  ///< negative if a row has no channel
     std::array<float, block_rows> scales{};
@@ -113,9 +116,9 @@ class WgmmaPacker {
   [[nodiscard]] BlockRows rows_of(const RowBlock& block, int group,
                                   std::span<const float> inverse_scales) const;
   void gather(std::span<const double> weights, const BlockRows& rows, const Step& step,
-              float* floats) const;
-  void write_fragments(const float* floats, const BlockRows& rows, Fragment* fragments) const;
-  [[nodiscard]] std::size_t step_fragments() const;
+              StepFloats& floats) const;
+  static void write_fragments(const StepFloats& floats, const BlockRows& rows, bool splits,
+                              Fragment* fragments);
 
   Geometry geometry_;
   WgmmaTiling tiling_;

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "cuda/instructions.hpp"
 #include "cuda/wgmma_cost.hpp"
+#include "cuda/wgmma_scratch.hpp"
 #include "kernel/machine.hpp"
 
 namespace voxfuse::detail::cuda {
@@ -62,20 +62,20 @@ class WgmmaSearch {
                  : geometry_.in_channels >= line_slots;
       if (!suits) continue;
       rows.fills_block = !demands.pools();
-      try_jobs(cells, rows, 1);
+      try_jobs(cells, rows, false);
       rows.fills_block = false;
-      try_jobs(cells, rows, 0);
+      try_jobs(cells, rows, true);
     }
   }
 
-  /// With `job_blocks` = 0, a job takes a chunk of channels or all of them.
-  void try_jobs(const Cells& cells, const RowChoice& rows, int job_blocks) {
+  /// With `shares_tile`, a job takes the blocks of a chunk of channels, or all blocks.
+  void try_jobs(const Cells& cells, const RowChoice& rows, bool shares_tile) {
     constexpr int most_job_blocks = 32;
     const std::vector<RowBlock> blocks = row_blocks(cells, geometry_.out_channels, rows);
     const auto count = static_cast<int>(blocks.size());
     const int chunk_blocks =
         count / divide_up(geometry_.out_channels, rows.block_parts * rows.slice_channels());
-    if (job_blocks == 1) {
+    if (!shares_tile) {
       const int team_jobs = problem_.demands.pools() ? chunk_blocks : 1;
       return try_shapes(cells, rows, counted(cells, rows, blocks, {count, 1, team_jobs}));
     }
@@ -183,7 +183,8 @@ class WgmmaSearch {
     // Short jobs share a team's set-up, as long as many teams remain.
     if (wgmma_shapes[tiling.shape].one_stage && plan.team_jobs == 1) {
       constexpr int least_waves = 8;
-      const int most_planes = 8 / plan.job_blocks;
+      constexpr int team_blocks = 8;
+      const int most_planes = team_blocks / plan.job_blocks;
       const double affordable = plane_teams * strips.planes() / (least_waves * most_teams);
       const int planes = static_cast<int>(std::max(std::min(affordable, 1.0 * most_planes), 1.0));
       tiling.stack =
@@ -202,59 +203,16 @@ class WgmmaSearch {
       tiling.splits = divide_up(plan.most_lines, tiling.job_lines);
       tiling.job_teams = Divider(plan.blocks / plan.job_blocks / plan.team_jobs * tiling.splits);
       tiling.teams = static_cast<int>(unsplit_teams) * tiling.splits;
-      if (!fit_scratch(tiling, plan)) continue;
+      if (!fit_scratch(tiling, std::min(plan.most_terms, tiling.job_lines * plan.most_line_terms),
+                       gpu_.scratch_bytes))
+        continue;
       const double seconds = pass_seconds(tiling, plan.mean, problem_.demands, gpu_);
       if (best_ && seconds >= best_seconds_) continue;
       best_seconds_ = seconds;
       tiling.seconds = engine_seconds(tiling, plan.mean, problem_.demands, gpu_);
+      tiling.reducing_seconds = reducing_seconds(tiling, plan.mean, problem_.demands, gpu_);
       best_ = tiling;
     }
-  }
-
-  /// Makes the stages as long as registers and scratch allow.
-  bool fit_scratch(Tiling& tiling, const JobPlan& plan) const {
-    const WgmmaShape& shape = wgmma_shapes[tiling.shape];
-    const RowChoice& rows = tiling.rows;
-    const int positions = tiling.positions.divisor();
-    constexpr int entry_bytes = 16;
-    constexpr int pieces_bytes = team_warps * Tiling::piece_floats * 4;
-    if (tiling.job_lines > gpu_.scratch_bytes) return false;
-    const int most_lines = std::min(shape.items * gpu_team_size / positions, tiling.job_lines);
-    for (int lines = most_lines;; --lines) {
-      if (lines < (shape.one_stage ? tiling.job_lines : 1)) return false;
-      tiling.stages = divide_up(tiling.job_lines, lines);
-      // A step takes two terms, and a line may have an odd number.
-      const int unit = tiling.stages > 1 && lines > 1 ? 2 : 1;
-      tiling.stage_lines = round_up(divide_up(tiling.job_lines, tiling.stages), unit);
-      if (tiling.stage_lines > lines) continue;
-      tiling.tile_items = tiling.stage_lines * positions;
-      const int terms = std::min(plan.most_terms, tiling.job_lines * plan.most_line_terms);
-      tiling.job_steps = tiling.job_blocks * ((terms + tiling.stages) / 2);
-      tiling.warps_start =
-          Tiling::header_start + entry_bytes * (1 + tiling.job_blocks * tiling.stages);
-      tiling.slots_start = tiling.warps_start + entry_bytes * team_warps * tiling.job_blocks;
-      tiling.terms_start = tiling.slots_start + entry_bytes * tiling.slot_count();
-      tiling.sources_start = round_up(tiling.terms_start + 4 * tiling.job_steps, entry_bytes);
-      tiling.header_bytes = tiling.sources_start - Tiling::header_start;
-      tiling.positions_start = tiling.sources_start + entry_bytes * tiling.slot_count();
-      tiling.tile_start =
-          round_up(tiling.positions_start + 4 * tiling.source_count * positions, 16);
-      tiling.tile_end = tiling.tile_start + tiling.tile_items * (shape.rounds ? 16 : 32);
-      tiling.columns_start = tiling.tile_end + pieces_bytes;
-      tiling.direct_bytes =
-          tiling.columns_start + 4 * round_up(rows.pair * shape.columns, warp_size);
-      if (tiling.direct_bytes <= gpu_.scratch_bytes) break;
-    }
-
-    // Steps run on 16 channels at a time, also where the last slice has only 8.
-    const int channels = shape.round_rows() / rows.pair + rows.slice_channels() % warp_rows;
-
-    const int slice_bytes = 4 * (channels * shape.slice_pitch(rows.pair) + 32);
-    const bool keeps_tile =
-        tiling.job_blocks > 1 && tiling.tile_end + slice_bytes <= gpu_.scratch_bytes;
-    tiling.slice_start = keeps_tile ? tiling.tile_end : tiling.tile_start;
-    tiling.sliced_bytes = std::max(tiling.slice_start + slice_bytes, tiling.tile_end);
-    return tiling.sliced_bytes <= gpu_.scratch_bytes;
   }
 
   const Problem& problem_;

@@ -100,6 +100,7 @@ struct WgmmaTiling {
 
   int teams = 0;
   double seconds = 0;
+  double reducing_seconds = 0;
 
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION int line_entries() const {
     return rows.narrow ? line_slots : 1;

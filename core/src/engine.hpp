@@ -33,6 +33,8 @@ class Engine {
   [[nodiscard]] virtual std::string describe_tile() const = 0;
   /// An estimate for one pass, good enough to rank engines and to weigh recomputing.
   [[nodiscard]] virtual double seconds() const = 0;
+  /// The same for a pass that neither stores nor pools.
+  [[nodiscard]] virtual double reducing_seconds() const { return seconds(); }
   [[nodiscard]] virtual SliceLayout slices() const = 0;
   /// Where outputs are too few to fill the device, teams share each sum. Part `p` of sample `n`
   /// then comes out as sample `n * splits() + p`, and the next pass adds the parts.

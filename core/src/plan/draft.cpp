@@ -116,7 +116,10 @@ double estimate_seconds(const Schedule& schedule, const Device& device) {
     const double slowness = windows && !windows->of_partials ? 6 : 1;
     seconds += launch_seconds + slowness * moving(schedule.bytes_of(pass.reads()) +
                                                   schedule.bytes_of(pass.writes()));
-    if (std::holds_alternative<Convolve>(pass.work)) seconds += schedule.chosen.engine->seconds();
+    if (std::holds_alternative<Convolve>(pass.work)) {
+      const Engine& engine = *schedule.chosen.engine;
+      seconds += pass.store || pass.pooled ? engine.seconds() : engine.reducing_seconds();
+    }
   }
   for (const auto& copy : {schedule.transposed_input, schedule.transposed_output}) {
     if (copy) seconds += launch_seconds + moving(2 * copy->bytes());
