@@ -56,7 +56,9 @@ double transfer_cycles(const WgmmaTiling& tiling, const TeamCounts& team, bool s
   const double gaps = 0.83 * (1.0 * strips.step.w / strips.pair - 1);
   const bool has_whole_sectors = strips.width * strips.pair % 8 == 0 && strips.output.w % 8 == 0;
   const bool is_aligned = has_whole_sectors && strips.slice_grid.pitch.divisor() % 8 == 0;
-  const double cuts = is_cut && !has_whole_sectors ? 16.8 / (strips.width * strips.pair) : 0;
+  // Teams of many blocks drift apart, so the rest of a cut sector comes later.
+  const double cut = tiling.job_blocks > 1 ? 50 : 16.8;
+  const double cuts = is_cut && !has_whole_sectors ? cut / (strips.width * strips.pair) : 0;
   return (weight_bytes * (weights_stay ? 0.12 : 1) + inputs +
           outputs * 40 *
               (1 + gaps + cuts + (is_aligned ? 0 : 0.38 / (strips.pair * strips.pair)))) /
@@ -96,7 +98,9 @@ double pass_seconds(const WgmmaTiling& tiling, const JobWork& work, const Demand
 
 double engine_seconds(const WgmmaTiling& tiling, const JobWork& work, const Demands& demands,
                       const Gpu& gpu) {
-  const double without_tail = demands.pools() ? 0.48 : 0.7;
+  double without_tail = tiling.rows.narrow ? 0.55 : 0.7;
+  if (demands.pools()) without_tail = 0.48;
+  if (demands.whole_rows || demands.whole_channels) without_tail = 0.9;
   return without_tail * seconds_of(tiling, work, demands, gpu, false);
 }
 

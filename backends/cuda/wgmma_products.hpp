@@ -121,6 +121,7 @@ class ShortChains {
   /// Adds the products to the totals, with a factor for each row.
   __device__ __forceinline__ void add_to(Sums& totals, std::uint32_t tile, std::uint32_t to_lo,
                                          float2 factors) {
+    range_.fragments += zero_after(lo_);
 #pragma unroll 1
     while (range_.steps > 0) {
       const int steps = chain_;
@@ -137,7 +138,8 @@ class ShortChains {
       multiply<true>(sums, hi_, tile, steps);
       load_terms();
       wait(sums);
-      if (range_.steps > 0) load(hi_, zero_after(lo_));
+      range_.fragments += zero_after(lo_);
+      if (range_.steps > 0) load(hi_, 0);
 #pragma unroll
       for (int i = 0; i < shape.columns / 2; ++i) {
         totals[i % 2][i / 2] += sums[i % 2][i / 2] * (i % 2 == 0 ? factors.x : factors.y);
@@ -184,7 +186,8 @@ class ShortChains {
   /// A zero that is known only once `set` has arrived. The assembler counts all loads of weights
   /// together, so without it the products of one set would wait for the loads of the next.
   [[nodiscard]] __device__ __forceinline__ int zero_after(const Set& set) const {
-    std::uint32_t zero = static_cast<std::uint32_t>(chain_) >> 31U;
+    auto zero =
+        static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(range_.fragments) >> 63U);
 #pragma unroll
     for (const Fragment& fragment : set) zero &= fragment.pairs[0];
     return static_cast<int>(zero);
