@@ -96,17 +96,13 @@ double pass_seconds(const WgmmaTiling& tiling, const JobWork& work, const Demand
          (tiling.splits > 1 ? adding_parts : 0);
 }
 
-double engine_seconds(const WgmmaTiling& tiling, const JobWork& work, const Demands& demands,
-                      const Gpu& gpu) {
+EngineSeconds engine_seconds(const WgmmaTiling& tiling, const JobWork& work, const Demands& demands,
+                             const Gpu& gpu) {
   double without_tail = tiling.rows.narrow ? 0.55 : 0.7;
   if (demands.pools()) without_tail = 0.48;
   if (demands.whole_rows || demands.whole_channels) without_tail = 0.9;
-  return without_tail * seconds_of(tiling, work, demands, gpu, false);
-}
-
-double reducing_seconds(const WgmmaTiling& tiling, const JobWork& work, const Demands& demands,
-                        const Gpu& gpu) {
-  return 1.1 * seconds_of(tiling, work, demands, gpu, false);
+  const double seconds = seconds_of(tiling, work, demands, gpu, false);
+  return {.usual = without_tail * seconds, .reducing = 1.1 * seconds};
 }
 
 }  // namespace voxfuse::detail::cuda

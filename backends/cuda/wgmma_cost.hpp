@@ -16,11 +16,13 @@ struct JobWork {
 double pass_seconds(const WgmmaTiling& tiling, const JobWork& work, const Demands& demands,
                     const Gpu& gpu);
 
-/// These two are scaled to the other engines' estimates, which leave out memory and the tail.
-double engine_seconds(const WgmmaTiling& tiling, const JobWork& work, const Demands& demands,
-                      const Gpu& gpu);
+struct EngineSeconds {
+  double usual;
+  double reducing;
+};
 
-double reducing_seconds(const WgmmaTiling& tiling, const JobWork& work, const Demands& demands,
-                        const Gpu& gpu);
+/// Scaled to the other engines' estimates, which leave out memory and the tail.
+EngineSeconds engine_seconds(const WgmmaTiling& tiling, const JobWork& work, const Demands& demands,
+                             const Gpu& gpu);
 
 }  // namespace voxfuse::detail::cuda

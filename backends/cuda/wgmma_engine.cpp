@@ -44,24 +44,10 @@ class WgmmaEngine final : public Engine {
                              .tables = packer_->tables_at(packed),
                              .input = input,
                              .loads_packets = loads_packets(input.tensor),
-                             .end = End::sliced,
+                             .end = end_of(program),
                              .pools_blocks = pools_blocks(program),
                              .program = program};
-    const std::span steps(program.instructions, program.steps);
-    const bool has_functions = wgmma_shapes[tiling_.shape].one_stage;
-    if (std::ranges::all_of(steps,
-                            [&](const Instruction& step) {
-                              return suits_registers(step.op) ||
-                                     (step.op == Op::function && has_functions);
-                            }) &&
-        ends_directly(program)) {
-      arguments.end = End::direct;
-      arguments.program.register_steps = program.steps;
-    } else if (std::ranges::none_of(steps, is_line, &Instruction::op) &&
-               !program.pooling.target.data && program.across == Across::nothing &&
-               program.store.c != 1) {
-      arguments.end = End::stepped;
-    }
+    if (arguments.end == End::direct) arguments.program.register_steps = program.steps;
     arguments.item_divider =
         ShortDivider(arguments.loads_packets ? tiling_.stage_lines : tiling_.positions.divisor());
     constexpr std::array launchers{launch_wgmma<0>, launch_wgmma<1>, launch_wgmma<2>,
@@ -89,9 +75,21 @@ class WgmmaEngine final : public Engine {
            is_whole(pooling.w, strips.step.w, strips.output.w);
   }
 
-  [[nodiscard]] bool ends_directly(const Program& program) const {
+  [[nodiscard]] End end_of(const Program& program) const {
+    if (program.pooling.target.data) return End::sliced;
+    const std::span steps(program.instructions, program.steps);
+    const bool has_functions = wgmma_shapes[tiling_.shape].one_stage;
+    const auto runs_on_sums = [&](const Instruction& step) {
+      return suits_registers(step.op) || (step.op == Op::function && has_functions);
+    };
+    if (std::ranges::all_of(steps, runs_on_sums) && writes_directly(program)) return End::direct;
+    const bool only_stores_rows = program.across == Across::nothing && program.store.c != 1;
+    return only_stores_rows && std::ranges::none_of(steps, is_line, &Instruction::op) ? End::stepped
+                                                                                      : End::sliced;
+  }
+
+  [[nodiscard]] bool writes_directly(const Program& program) const {
     const TensorRef& store = program.store;
-    if (program.pooling.target.data) return false;
     // A column's offset shares an int with its flags.
     const Strips& strips = tiling_.strips;
     const TensorRef& target = program.across == Across::channels ? program.reduced : store;

@@ -209,8 +209,9 @@ class WgmmaSearch {
       const double seconds = pass_seconds(tiling, plan.mean, problem_.demands, gpu_);
       if (best_ && seconds >= best_seconds_) continue;
       best_seconds_ = seconds;
-      tiling.seconds = engine_seconds(tiling, plan.mean, problem_.demands, gpu_);
-      tiling.reducing_seconds = reducing_seconds(tiling, plan.mean, problem_.demands, gpu_);
+      const EngineSeconds estimate = engine_seconds(tiling, plan.mean, problem_.demands, gpu_);
+      tiling.seconds = estimate.usual;
+      tiling.reducing_seconds = estimate.reducing;
       best_ = tiling;
     }
   }
