@@ -9,6 +9,7 @@ add_library(
   src/tail.cpp
   src/tensor.cpp
   src/version.cpp
+  src/plan/allocation.cpp
   src/plan/arguments.cpp
   src/plan/constants.cpp
   src/plan/describe.cpp

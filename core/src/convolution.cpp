@@ -62,6 +62,13 @@ void check_weight_shape(const Layer& layer) {
   if (!std::all_of(weight.begin(), weight.end(), in_range)) {
     throw Error("weight", text("has shape ", weight, "; extents must be from 1 to ", max_extent));
   }
+  // Engines count taps and steps of weights in an int.
+  check_shape("weight", layer.weight.type(), weight);
+  if (weight.elements() > max_extent) {
+    const auto bytes = static_cast<std::size_t>(weight.elements()) * size_of(layer.weight.type());
+    throw Error("weight", text("has shape ", weight, " and ", bytes, " bytes; the limit is ",
+                               max_extent, " elements"));
+  }
 }
 
 /// Returns the number of output channels.
@@ -195,6 +202,11 @@ Geometry make_geometry(const Convolution& convolution, const Shape& input) {
                            .dilation = static_cast<int>(layer.dilation[axis])};
   }
   check_shape("output", layer.weight.type(), geometry.output_shape());
+  constexpr std::int64_t max_phases = 1 << 24;  // each has a list of taps on the host
+  if (const std::int64_t phases = geometry.phase_counts().volume(); phases > max_phases) {
+    throw Error("stride", text("is ", layer.stride, ", which puts ", phases,
+                               " output voxels in the place of one; the limit is ", max_phases));
+  }
   return geometry;
 }
 

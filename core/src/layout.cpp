@@ -17,7 +17,7 @@ class StrideSum {
   void add(const TensorSpec& spec) {
     const auto element = static_cast<std::int64_t>(size_of(spec.type));
     for (std::size_t axis = 0; axis < spec.shape.size(); ++axis) {
-      add_term(spec.strides[axis] * element, spec.shape[axis] - 1);
+      if (spec.shape[axis] > 1) add_term(spec.strides[axis] * element, spec.shape[axis] - 1);
     }
   }
 
@@ -31,7 +31,7 @@ class StrideSum {
 
   /// Keeps the terms sorted from the largest stride; unused ones have stride 0.
   void add_term(std::int64_t stride, std::int64_t most) {
-    if (stride == 0 || most == 0) return;
+    if (stride == 0) return;
     Term carried{stride, most};
     for (Term& term : terms_) {
       if (term.stride == carried.stride) {
@@ -61,10 +61,11 @@ class StrideSum {
   int attempts_left_ = 1 << 16;  // unrelated strides make the search long: then assume the worst
 };
 
+constexpr double max_bytes = 0x1p56;  // leaves room to add and multiply sizes
+
 }  // namespace
 
 void check_shape(const std::string& argument, ElementType type, const Shape& shape) {
-  constexpr double max_bytes = 0x1p56;  // leaves room to add and multiply sizes
   auto bytes = static_cast<double>(size_of(type));
   for (const std::int64_t extent : shape) {
     if (extent < 0 || extent > max_extent) {
@@ -84,6 +85,16 @@ void check_spec(const std::string& argument, const TensorSpec& spec) {
       std::any_of(spec.strides.begin(), spec.strides.end(), [](auto step) { return step < 0; })) {
     throw Error(argument, text("has shape ", spec.shape, " and strides ", spec.strides,
                                "; it needs one stride per axis, none negative"));
+  }
+  double span = 1;
+  for (std::size_t axis = 0; axis < spec.shape.size(); ++axis) {
+    span += static_cast<double>(std::max<std::int64_t>(spec.shape[axis] - 1, 0)) *
+            static_cast<double>(spec.strides[axis]);
+  }
+  const double bytes = span * static_cast<double>(size_of(spec.type));
+  if (bytes > max_bytes) {
+    throw Error(argument, text("has shape ", spec.shape, " and strides ", spec.strides,
+                               " and would span ", bytes, " bytes, more than can be addressed"));
   }
 }
 

@@ -11,7 +11,7 @@ namespace voxfuse::detail {
 /// Throws unless the extents and their product fit the kernels' indices.
 void check_shape(const std::string& argument, ElementType type, const Shape& shape);
 
-/// Also throws unless there is one non-negative stride per axis.
+/// Also throws unless there is one non-negative stride per axis, and the span fits too.
 void check_spec(const std::string& argument, const TensorSpec& spec);
 
 /// Elements from the first to one past the last.

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <numeric>
 #include <ostream>
 #include <voxfuse/error.hpp>
 #include <voxfuse/shape.hpp>
@@ -20,7 +21,11 @@ std::int64_t Shape::elements() const {
   std::int64_t product = 1;
   for (const std::int64_t extent : *this) {
     if (product > INT64_MAX / extent) {
-      throw Error("shape", detail::text("is ", *this, ", whose element count overflows 64 bits"));
+      const double count = std::accumulate(begin(), end(), 1.0, [](double so_far, auto factor) {
+        return so_far * static_cast<double>(factor);
+      });
+      throw Error("shape",
+                  detail::text("is ", *this, ", whose ", count, " elements overflow 64 bits"));
     }
     product *= extent;
   }

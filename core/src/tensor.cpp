@@ -29,6 +29,12 @@ double error_bound(Math math, ElementType type) noexcept {
 
 TensorSpec row_major(ElementType type, const Shape& shape) {
   TensorSpec spec{.type = type, .shape = shape, .strides = shape};
+  auto bytes = static_cast<double>(size_of(type));
+  for (const std::int64_t extent : shape) bytes *= static_cast<double>(extent);
+  if (bytes >= 0x1p63) {
+    throw Error("shape", detail::text("is ", shape, " and would need ", bytes,
+                                      " bytes, more than can be addressed"));
+  }
   const bool empty = shape.elements() == 0;
   std::int64_t stride = 1;
   for (std::size_t axis = shape.size(); axis-- > 0;) {

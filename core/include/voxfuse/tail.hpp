@@ -1,6 +1,7 @@
 // The steps that follow a convolution, held as data. A plan checks them against the shapes.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <initializer_list>
 #include <optional>
@@ -13,6 +14,10 @@
 #include <voxfuse/tensor.hpp>
 
 namespace voxfuse {
+
+/// A plan refuses a head or a tail with more steps. `save` is no step, and has a limit of this
+/// size too.
+inline constexpr std::size_t max_tail_steps = 1024;
 
 /// Axes keep their names when a reduction drops others.
 enum class Axis { n, c, d, h, w };

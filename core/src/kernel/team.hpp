@@ -19,11 +19,18 @@ int scratch_limit(const ExecutionSpace& exec) {
   return static_cast<int>(policy.scratch_size_max(0)) - scratch_alignment;
 }
 
+/// On CUDA, Kokkos adds the size of the league to a team's rank, in an int.
+inline constexpr std::int64_t max_teams = std::int64_t{1} << 30;
+
+struct TooManyTeams : Error {
+  explicit TooManyTeams(std::int64_t count)
+      : Error("input", "needs " + std::to_string(count) + " teams in one pass"), teams(count) {}
+
+  std::int64_t teams;
+};
+
 inline int league_size(std::int64_t teams) {
-  if (teams > INT32_MAX) {
-    throw Error("input", "needs " + std::to_string(teams) + " teams; at most " +
-                             std::to_string(INT32_MAX) + " can be launched");
-  }
+  if (teams > max_teams) throw TooManyTeams(teams);
   return static_cast<int>(teams);
 }
 

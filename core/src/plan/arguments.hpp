@@ -1,4 +1,4 @@
-// The tensors of one `execute`, and their checks. Nothing here allocates unless it throws.
+// Checks what a plan and its `execute` are given. Nothing here allocates unless it throws.
 #pragma once
 
 #include <optional>
@@ -19,6 +19,8 @@ struct Arguments {
   /// Null if there is none of that name.
   [[nodiscard]] const Borrowed* operand(std::string_view name) const;
 };
+
+void check_length(const char* argument, const Tail& steps);
 
 void check_output(const Schedule& schedule, const TensorSpec& output);
 

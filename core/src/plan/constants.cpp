@@ -2,7 +2,6 @@
 
 #include <cmath>
 #include <cstring>
-#include <exception>
 #include <utility>
 #include <voxfuse/error.hpp>
 
@@ -74,17 +73,6 @@ std::vector<double> download(const Device& device, const Borrowed& tensor) {
 }
 
 }  // namespace
-
-std::shared_ptr<std::byte> allocate(const Device& device, const std::string& argument,
-                                    std::size_t bytes) {
-  if (bytes == 0) return nullptr;
-  try {
-    return device.allocate("voxfuse::" + argument, bytes);
-  } catch (const std::exception&) {
-    throw Error(argument,
-                text("needs ", bytes, " bytes, which ", device.name(), " cannot allocate"));
-  }
-}
 
 Constants::Constants(const Device& device, const Schedule& schedule, const Recipe& recipe)
     : device_(device),

@@ -6,15 +6,12 @@
 #include <string>
 #include <vector>
 
+#include "plan/allocation.hpp"
 #include "plan/folding.hpp"
 #include "plan/planner.hpp"
 #include "step.hpp"
 
 namespace voxfuse::detail {
-
-/// Throws an Error about `argument` that gives the size if the memory cannot be had.
-std::shared_ptr<std::byte> allocate(const Device& device, const std::string& argument,
-                                    std::size_t bytes);
 
 class Constants {
  public:

@@ -15,12 +15,10 @@ Executor::Executor(std::shared_ptr<const Device> device, Schedule schedule, cons
     : device_(std::move(device)),
       schedule_(std::move(schedule)),
       planned_output_(options.output),
+      workspace_(
+          allocate(*device_, "workspace", options.workspace ? 0 : schedule_.workspace_bytes)),
       constants_(*device_, schedule_, recipe) {
-  if (options.workspace) {
-    take_workspace(*options.workspace);
-  } else {
-    workspace_ = allocate(*device_, "workspace", schedule_.workspace_bytes);
-  }
+  if (options.workspace) take_workspace(*options.workspace);
   device_->reserve_scratch();
 }
 

@@ -40,8 +40,9 @@ class Executor {
   std::shared_ptr<const Device> device_;
   Schedule schedule_;
   std::optional<TensorSpec> planned_output_;
-  Constants constants_;
+  /// Before the constants, so that a plan that cannot fit is refused before they are copied.
   std::shared_ptr<std::byte> workspace_;
+  Constants constants_;
   Borrowed lent_workspace_;
   FunctorPass functor_pass_;
 };

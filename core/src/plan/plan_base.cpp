@@ -3,7 +3,9 @@
 #include <voxfuse/error.hpp>
 #include <voxfuse/limits.hpp>
 
+#include "kernel/team.hpp"
 #include "plan/executor.hpp"
+#include "text.hpp"
 
 namespace voxfuse::detail {
 
@@ -18,9 +20,17 @@ double measure_tensor_flops(const Device& device) { return device.measure_tensor
 PlanBase::PlanBase(std::shared_ptr<const Device> device, const Tail& head,
                    const Convolution* convolution, const Tail& tail, const TensorSpec& input,
                    const PlanOptions& options) {
+  check_length("head", head);
+  check_length("tail", tail);
   const Recipe recipe{head, convolution, tail};
-  Schedule schedule = make_schedule(device, recipe, input, options);
-  executor_ = std::make_unique<Executor>(std::move(device), std::move(schedule), recipe, options);
+  try {
+    Schedule schedule = make_schedule(device, recipe, input, options);
+    executor_ = std::make_unique<Executor>(std::move(device), std::move(schedule), recipe, options);
+  } catch (const TooManyTeams& excess) {
+    const auto bytes = static_cast<std::size_t>(input.shape.elements()) * size_of(input.type);
+    throw Error("input", text("has shape ", input.shape, " and ", bytes, " bytes; a pass needs ",
+                              excess.teams, " teams, and at most ", max_teams, " can be launched"));
+  }
 }
 
 PlanBase::PlanBase(PlanBase&& other) noexcept = default;

@@ -1,0 +1,37 @@
+#include "plan/allocation.hpp"
+
+#include <unistd.h>
+
+#include <cstdint>
+#include <exception>
+#include <voxfuse/error.hpp>
+
+#include "text.hpp"
+
+namespace voxfuse::detail {
+namespace {
+
+std::size_t host_memory_bytes() {
+  const auto pages = sysconf(_SC_PHYS_PAGES);
+  return pages > 0 ? static_cast<std::size_t>(pages * sysconf(_SC_PAGESIZE)) : SIZE_MAX;
+}
+
+}  // namespace
+
+std::shared_ptr<std::byte> allocate(const Device& device, const std::string& argument,
+                                    std::size_t bytes) {
+  if (bytes == 0) return nullptr;
+  const auto refusal = [&] {
+    return Error(argument,
+                 text("needs ", bytes, " bytes, which ", device.name(), " cannot allocate"));
+  };
+  // A system that overcommits would grant them, and kill the process once a pass writes there.
+  if (device.reaches({.host = true}) && bytes > host_memory_bytes()) throw refusal();
+  try {
+    return device.allocate("voxfuse::" + argument, bytes);
+  } catch (const std::exception&) {
+    throw refusal();
+  }
+}
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "device.hpp"
+
+namespace voxfuse::detail {
+
+/// Throws an Error about `argument` that gives the size if the memory cannot be had.
+std::shared_ptr<std::byte> allocate(const Device& device, const std::string& argument,
+                                    std::size_t bytes);
+
+}  // namespace voxfuse::detail
