@@ -6,6 +6,13 @@ endif()
 
 set(VOXFUSE_SKIP_STATUS 77)
 
+set(has_gpu OFF)
+if(Kokkos_ENABLE_CUDA OR Kokkos_ENABLE_HIP OR Kokkos_ENABLE_SYCL)
+  set(has_gpu ON)
+endif()
+option(VOXFUSE_ENABLE_LARGE_TESTS "Give ctest the tests labelled large or gpu, slow on a CPU"
+       ${has_gpu})
+
 # voxfuse_add_test(name SOURCES ... [LIBRARIES ...] [LABELS ...] [TAGS ...])
 #
 # Builds the Catch2 program `name` and registers it with ctest: as `name`, or as one `name.TAG` for
@@ -22,7 +29,7 @@ function(voxfuse_add_test name)
   set(entries "")
   if(arg_TAGS)
     list(JOIN arg_TAGS "]~[" excluded)
-    set(untagged ",~[${excluded}]")
+    set(untagged ",~[${excluded}]~[.]")
     foreach(tag IN LISTS arg_TAGS)
       add_test(NAME ${name}.${tag} COMMAND ${name} "[${tag}]${untagged}")
       list(APPEND entries ${name}.${tag})
@@ -35,6 +42,21 @@ function(voxfuse_add_test name)
   set_tests_properties(
     ${entries}
     PROPERTIES LABELS "${arg_LABELS}"
+               SKIP_RETURN_CODE ${VOXFUSE_SKIP_STATUS}
+               FAIL_REGULAR_EXPRESSION "No tests ran")
+endfunction()
+
+# voxfuse_add_slow_test(program tag LABELS ...)
+#
+# Registers the hidden test cases of a program that have this tag. They run alone, as they may take
+# most of the memory.
+function(voxfuse_add_slow_test program tag)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "LABELS")
+  add_test(NAME ${program}.${tag} COMMAND ${program} "[${tag}]")
+  set_tests_properties(
+    ${program}.${tag}
+    PROPERTIES LABELS "${arg_LABELS}"
+               RUN_SERIAL ON
                SKIP_RETURN_CODE ${VOXFUSE_SKIP_STATUS}
                FAIL_REGULAR_EXPRESSION "No tests ran")
 endfunction()

@@ -14,7 +14,7 @@ target_include_directories(voxfuse_test_reference PUBLIC ${PROJECT_SOURCE_DIR}/t
 
 # The only files here that include Kokkos, which is slow to compile and to lint.
 add_library(voxfuse_test_views OBJECT harness/planned.cpp float16_test.cpp functor_test.cpp
-                                      views_test.cpp)
+                                      sizes_test.cpp views_test.cpp)
 voxfuse_configure_target(voxfuse_test_views)
 target_link_libraries(voxfuse_test_views PRIVATE voxfuse::voxfuse voxfuse_test_main)
 
@@ -29,15 +29,21 @@ voxfuse_add_test(
   core_tests
   SOURCES harness/check.cpp
           harness/difference.cpp
+          harness/enlarged.cpp
+          harness/hard_data.cpp
           harness/setup.cpp
+          harness/tour.cpp
           choices_test.cpp
+          determinism_test.cpp
           errors_test.cpp
           folds_test.cpp
           geometry_test.cpp
+          large_test.cpp
           layouts_test.cpp
           lines_test.cpp
           means_test.cpp
           modes_test.cpp
+          nonfinite_test.cpp
           numbers_test.cpp
           plan_test.cpp
           pools_test.cpp
@@ -51,13 +57,26 @@ voxfuse_add_test(
           streams_test.cpp
           tails_test.cpp
           tiles_test.cpp
+          tour_test.cpp
           transposes_test.cpp
   LIBRARIES voxfuse_test_reference voxfuse_test_views
   LABELS core
   TAGS reference geometry tiles layouts steps tails numbers nonfinite random plan views errors
-       tools tuned pools lines reductions folds modes storage streams splits
+       tools tuned pools lines reductions folds modes storage streams splits sizes sanitize
        ${kernelbench_tag})
 voxfuse_compile_for_host(core_tests)
+
+if(VOXFUSE_ENABLE_LARGE_TESTS)
+  voxfuse_add_slow_test(core_tests large LABELS large)
+  voxfuse_add_slow_test(core_tests huge LABELS large gpu)
+  voxfuse_add_slow_test(core_tests repeats LABELS gpu)
+endif()
+if(Kokkos_ENABLE_OPENMP OR Kokkos_ENABLE_THREADS OR Kokkos_ENABLE_PTHREAD)
+  configure_file(thread_counts.sh thread_counts.sh COPYONLY)
+  add_test(NAME core_tests.threads COMMAND bash thread_counts.sh $<TARGET_FILE:core_tests>)
+  set_tests_properties(core_tests.threads PROPERTIES LABELS core)
+endif()
+
 # For <voxfuse/error.hpp>, which needs no Kokkos.
 target_include_directories(core_tests PRIVATE ${PROJECT_SOURCE_DIR}/core/include)
 

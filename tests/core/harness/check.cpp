@@ -8,9 +8,7 @@
 #include "support/catch.hpp"
 
 namespace voxfuse::test {
-namespace {
 
-/// Whether it is a fault for the engine to decline. Engines may take more than this.
 bool is_meant_for(const std::string& engine, const Problem& problem) {
   if (engine == "stencil") {
     const bool is_plain =
@@ -39,7 +37,6 @@ bool is_meant_for(const std::string& engine, const Problem& problem) {
          (engine == "wgmma" && in_channels(problem) / problem.groups >= 8);
 }
 
-/// With no convolution there is no engine to choose, only a space.
 std::vector<Target> targets_for(const Problem& problem) {
   std::vector<Target> targets = all_targets();
   if (problem.op == Operator::none) {
@@ -48,6 +45,22 @@ std::vector<Target> targets_for(const Problem& problem) {
   }
   return targets;
 }
+
+std::vector<double> bounds_for(const Problem& problem, const Tensors& tensors,
+                               const Array& expected, const Judging& judging) {
+  std::vector<double> bounds(judging.parts.size(), contract_bound(problem.precision));
+  if (judging.ill_conditioned) {
+    REQUIRE(problem.precision == Precision::float32);
+    const Array plain = reference(problem, tensors, Precision::float32);
+    for (std::size_t part = 0; part < bounds.size(); ++part) {
+      bounds[part] =
+          std::max(bounds[part], 4 * relative_error(plain, expected, judging.parts[part]));
+    }
+  }
+  return bounds;
+}
+
+namespace {
 
 std::unique_ptr<Planned> plan_unless_declined(const Problem& problem, const Tensors& tensors,
                                               const Target& target, const Setup& setup) {
@@ -70,20 +83,6 @@ void judge(const Execution& execution, const Array& expected, const std::vector<
     if (!breach.empty())
       FAIL_CHECK("part " << part + 1 << " of " << parts.size() << ": " << breach);
   }
-}
-
-std::vector<double> bounds_for(const Problem& problem, const Tensors& tensors,
-                               const Array& expected, const Judging& judging) {
-  std::vector<double> bounds(judging.parts.size(), contract_bound(problem.precision));
-  if (judging.ill_conditioned) {
-    REQUIRE(problem.precision == Precision::float32);
-    const Array plain = reference(problem, tensors, Precision::float32);
-    for (std::size_t part = 0; part < bounds.size(); ++part) {
-      bounds[part] =
-          std::max(bounds[part], 4 * relative_error(plain, expected, judging.parts[part]));
-    }
-  }
-  return bounds;
 }
 
 /// Nothing if no schedule needs less workspace than `plan`.

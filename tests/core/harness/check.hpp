@@ -23,6 +23,16 @@ struct Judging {
 
 using Setups = std::vector<Setup>;
 
+/// Whether it is a fault for the engine to decline. Engines may take more than this.
+[[nodiscard]] bool is_meant_for(const std::string& engine, const Problem& problem);
+
+/// With no convolution there is no engine to choose, only a space.
+[[nodiscard]] std::vector<Target> targets_for(const Problem& problem);
+
+/// The bound on the error of each part, in the default mode.
+[[nodiscard]] std::vector<double> bounds_for(const Problem& problem, const Tensors& tensors,
+                                             const Array& expected, const Judging& judging);
+
 /// Checks the result under each setup, on every engine that takes the problem.
 void check(const Problem& problem, const Tensors& tensors, const Setups& setups = {Setup{}},
            const Judging& judging = {});

@@ -79,13 +79,17 @@ double relative_error(const Array& actual, const Array& expected, const Part& pa
   return std::sqrt(difference / norm);
 }
 
+double element_tolerance(const Array& expected, double bound, const Part& part) {
+  const double largest = largest_finite(expected, part);
+  return element_factor * bound * (largest == 0 ? 1 : largest);
+}
+
 std::string contract_breach(const Array& actual, const Array& expected, double bound,
                             const Part& part) {
   if (actual.shape != expected.shape) {
     return "the shape is " + to_text(actual.shape) + ", not " + to_text(expected.shape);
   }
-  const double largest = largest_finite(expected, part);
-  const double tolerance = element_factor * bound * (largest == 0 ? 1 : largest);
+  const double tolerance = element_tolerance(expected, bound, part);
   WrongElements wrong;
   for_each_pair(actual, expected, part, [&](const Extents& index, double got, double wanted) {
     if (!agrees(got, wanted, tolerance)) wrong.add(index, got, wanted);

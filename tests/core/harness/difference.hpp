@@ -21,6 +21,9 @@ using Part = std::function<bool(const Extents&)>;
 [[nodiscard]] double relative_error(const Array& actual, const Array& expected,
                                     const Part& part = {});
 
+/// By how much one element may be off.
+[[nodiscard]] double element_tolerance(const Array& expected, double bound, const Part& part = {});
+
 /// Empty if the error is within `bound`, no element is off by more than 10 times `bound` relative
 /// to the largest expected one, and NaN and the infinities are exactly where they are expected.
 /// Otherwise it says how far off the result is, and where.

@@ -1,5 +1,7 @@
 #include "core/harness/planned.hpp"
 
+#include <unistd.h>
+
 #include <Kokkos_Core.hpp>
 #include <algorithm>
 #include <array>
@@ -9,6 +11,7 @@
 #include <voxfuse/voxfuse.hpp>
 
 #include "core/harness/event_recorder.hpp"
+#include "core/harness/repeated_tensor.hpp"
 #include "core/harness/staged.hpp"
 #include "core/harness/translator.hpp"
 
@@ -17,6 +20,14 @@ namespace {
 
 using DefaultSpace = Kokkos::DefaultExecutionSpace;
 using HostSpace = Kokkos::DefaultHostExecutionSpace;
+
+/// The host's allocator promises memory that is not there.
+void check_host_has(std::size_t bytes) {
+  const auto total = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE));
+  if (bytes > total / 2) {
+    throw ShortOfMemory(std::to_string(bytes) + " bytes are over half of the host's memory");
+  }
+}
 
 template <class Space>
 class PlannedOn final : public Planned {
@@ -52,6 +63,35 @@ class PlannedOn final : public Planned {
     execution.stray_writes = output.changes(false) + input.changes(true) + writes_past_workspace();
     for (const Staged& operand : operands) execution.stray_writes += operand.changes(true);
     return execution;
+  }
+
+  [[nodiscard]] int count_differing_runs(const Tensors& tensors, int runs) const override {
+    const Staged input = stage(tensors.at("input"), setup_.input);
+    const Staged output = stage(filled(output_shape(), unwritten), setup_.output);
+    const auto run = [&] {
+      output.overwrite_with_nan();
+      plan_->execute(input.tensor(), output.tensor());
+      Space().fence();
+      return output.download();
+    };
+    const Staged::Bytes first = run();
+    int differing = 0;
+    for (int done = 1; done < runs; ++done) differing += run() == first ? 0 : 1;
+    return differing;
+  }
+
+  [[nodiscard]] Comparison compare_repeated(const Repeated& input, const Repeated& expected,
+                                            double tolerance) const override {
+    if (runs_on_host(target_)) {
+      const std::size_t elements = element_count(input.shape()) + element_count(expected.shape());
+      check_host_has(workspace_bytes() + elements * size_of(to_type(problem_.precision)));
+    }
+    const RepeatedTensor<Space> x(input, setup_.input, problem_.precision);
+    const RepeatedTensor<Space> y(expected, setup_.output, problem_.precision);
+    x.fill();
+    y.fill_with_nan();
+    plan_->execute(x.tensor(), y.tensor());
+    return y.compare(tolerance);
   }
 
   void set_weights(const Tensors& tensors) override {
@@ -144,6 +184,12 @@ std::unique_ptr<Planned> make_plan(const Problem& problem, const Tensors& tensor
     return std::make_unique<PlannedOn<HostSpace>>(problem, tensors, target, setup);
   return std::make_unique<PlannedOn<DefaultSpace>>(problem, tensors, target, setup);
 }
+
+bool runs_on_host(const Target& target) {
+  return target.on_host || std::is_same_v<DefaultSpace, HostSpace>;
+}
+
+int host_threads() { return HostSpace().concurrency(); }
 
 std::vector<Target> all_targets() {
   std::vector<Target> targets;

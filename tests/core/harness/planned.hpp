@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "core/harness/repeated.hpp"
 #include "core/harness/setup.hpp"
 #include "core/reference/problem.hpp"
 
@@ -39,6 +40,11 @@ class Planned {
 
   /// Takes "input" and the operands in `Problem::inputs` from `tensors`.
   [[nodiscard]] virtual Execution execute(const Tensors& tensors) const = 0;
+  /// Executes so many times on "input", and counts the results whose bits are not the first's.
+  [[nodiscard]] virtual int count_differing_runs(const Tensors& tensors, int runs) const = 0;
+  /// Executes and compares on the device. Throws `ShortOfMemory` if the tensors do not fit.
+  [[nodiscard]] virtual Comparison compare_repeated(const Repeated& input, const Repeated& expected,
+                                                    double tolerance) const = 0;
   virtual void set_weights(const Tensors& tensors) = 0;
   /// Passes the head and the tail of `problem`.
   virtual void set_operands(const Problem& problem, const Tensors& tensors) = 0;

@@ -45,6 +45,8 @@ struct Setup {
 
 /// Each engine of the default execution space, and of the host's where that is another.
 [[nodiscard]] std::vector<Target> all_targets();
+[[nodiscard]] bool runs_on_host(const Target& target);
+[[nodiscard]] int host_threads();
 
 /// Where a tensor's elements lie in a buffer that has a margin at both ends.
 struct Placement {

@@ -17,10 +17,12 @@ inline Shape to_shape(const Extents& extents) {
   return shape;
 }
 
+inline ElementType to_type(Precision precision) {
+  return with_element(precision, [](auto element) { return element_type_of<decltype(element)>(); });
+}
+
 inline TensorSpec to_spec(const Extents& shape, Layout layout, Precision precision) {
-  return {
-      with_element(precision, [](auto element) { return element_type_of<decltype(element)>(); }),
-      to_shape(shape), to_shape(place(shape, layout).strides)};
+  return {to_type(precision), to_shape(shape), to_shape(place(shape, layout).strides)};
 }
 
 /// Stages the constants that it meets, and overwrites them with NaN when asked to.
