@@ -46,8 +46,16 @@ inline std::uint32_t take_half(float& value) {
 }
 
 /// Gives the bits of the two halves. A plain loop over this becomes vector instructions.
+/// Only zero becomes zero, or infinity times a tiny weight would be NaN. And only -0 has -0 as its
+/// `hi`, which marks a tap that is absent.
 inline void split_weight(float scaled, std::uint32_t& hi, std::uint32_t& lo) {
+  constexpr std::int32_t least_size = (127 - 24 - lo_shift) << 23;
+  const auto bits = same_bits<std::uint32_t>(scaled);
+  const auto size = static_cast<std::int32_t>(bits & 0x7fff'ffffU);
+  const std::uint32_t nonzero = size == 0 ? 0U : ~0U;
+  scaled = same_bits<float>((bits & 0x8000'0000U) | (std::max(size, least_size) & nonzero));
   hi = take_half(scaled);
+  hi &= hi == 0x8000U ? ~nonzero : ~0U;
   scaled *= 1 << lo_shift;
   lo = take_half(scaled);
 }

@@ -18,6 +18,15 @@ add_library(voxfuse_test_views OBJECT harness/planned.cpp float16_test.cpp funct
 voxfuse_configure_target(voxfuse_test_views)
 target_link_libraries(voxfuse_test_views PRIVATE voxfuse::voxfuse voxfuse_test_main)
 
+# How the tensor-core engines split weights is host code, so every build tests it.
+target_sources(voxfuse_test_views PRIVATE split_weights_test.cpp)
+target_include_directories(voxfuse_test_views PRIVATE ${PROJECT_SOURCE_DIR}/core/src
+                                                      ${PROJECT_SOURCE_DIR}/backends)
+get_target_property(library_sources voxfuse SOURCES)
+if(NOT library_sources MATCHES "split_weights")
+  target_sources(voxfuse_test_views PRIVATE ${PROJECT_SOURCE_DIR}/backends/cuda/split_weights.cpp)
+endif()
+
 # Reading the KernelBench cases needs nlohmann_json.
 set(kernelbench_tag "")
 if(VOXFUSE_ENABLE_IO)

@@ -85,6 +85,27 @@ TEST_CASE("Input channels 1e12 apart, with weights that make up for it", "[numbe
   }
 }
 
+TEST_CASE("A stray tiny weight, also where it alone meets the input", "[numbers]") {
+  const double tiny = GENERATE(-3e-11, 1e-15, -1e-40);
+  for (const Problem& problem : varied_layers()) {
+    for (const std::int64_t tap : {std::int64_t{0}, problem.kernel[0] / 2}) {
+      Tensors tensors = draw_tensors(problem);
+      tensors["weight"].at({0, 0, tap, tap, tap}) = rounded(tiny, Precision::float32);
+      const Judging each_channel{.parts = each_index_of(1, problem.out_channels)};
+      check(problem, tensors, {{}, {.math = Math::tf32}}, each_channel);
+      // Under a stride, this voxel meets only the middle tap.
+      double& voxel = tensors["input"].at({0, 0, 2, 2, 10});
+      for (const double value : {0x1p100, infinity}) {
+        voxel = value;
+        check(problem, tensors, {Setup{}}, each_channel);
+      }
+      tensors["input"].values.assign(element_count(problem.input), 0);
+      tensors["input"].at({0, 0, 2, 2, 10}) = 0x1p100;
+      check(problem, tensors, {Setup{}}, each_channel);
+    }
+  }
+}
+
 TEST_CASE("An output channel that ignores a huge input channel", "[numbers]") {
   const Problem problem{.input = {1, 16, 4, 6, 21}, .out_channels = 2, .padding = 1, .bias = false};
   Tensors tensors = draw_tensors(problem);
