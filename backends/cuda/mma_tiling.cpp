@@ -233,6 +233,8 @@ class MmaSearch {
 
 std::optional<MmaTilings> choose_mma_tiling(const Problem& problem, const Gpu& gpu) {
   if (problem.geometry.phase_counts().volume() > MmaTiling::max_phases) return std::nullopt;
+  constexpr int most_plane_step = 1024;  // keeps `box_entries` within an int
+  if (problem.geometry.input_step().d > most_plane_step) return std::nullopt;
   return MmaSearch(problem, gpu).best();
 }
 

@@ -1,6 +1,9 @@
 // Sizes past the limits are refused when the plan is made, with the bytes that they would take.
 #include <Kokkos_Core.hpp>
+#include <array>
 #include <cstdint>
+#include <initializer_list>
+#include <random>
 #include <string>
 #include <vector>
 #include <voxfuse/voxfuse.hpp>
@@ -120,6 +123,74 @@ TEST_CASE("A plan that cannot fit in memory", "[sizes]") {
   const Shape shape{1, 16, 4096, 4096, 4096};
   check_refusal([&] { (void)Plan(Space(), Tail{}.add(broadcast(element, shape)), floats(shape)); },
                 "operands", {"needs 43980465", "bytes"});
+}
+
+/// Draws layers whose numbers lie where 32-bit arithmetic would overflow.
+class ExtremeLayers {
+ public:
+  Shape input() { return {extent(), channels, extent(), extent(), extent()}; }
+
+  Convolution convolution() {
+    const Volume weight("weight", channels, channels, pick({1, 3}), 3, pick({1, 3, 3}));
+    const Triple padding{number(0), number(1), number(1)};
+    const Triple stride{number(1), number(1), number(1)};
+    const Triple dilation{number(1), number(1), number(1)};
+    if (pick({0, 1}) == 0) {
+      return Conv3d{.weight = weight, .stride = stride, .padding = padding, .dilation = dilation};
+    }
+    return ConvTranspose3d{
+        .weight = weight, .stride = stride, .padding = padding, .dilation = dilation};
+  }
+
+  /// It ends in a mean over channels and voxels.
+  Tail tail() {
+    const Triple window{number(1), number(1), number(1)};
+    const Triple padding{window.d / 2, window.h / 2, window.w / 2};
+    const std::array tails{Tail{},
+                           Tail{}.instance_norm(),
+                           Tail{}.max_pool3d(window),
+                           Tail{}.avg_pool3d(window, {.stride = number(1), .padding = padding}),
+                           Tail{}.softmax(Axis::w),
+                           Tail{}.max(Axis::h, true)};
+    return Tail(tails.at(bits_() % tails.size())).mean({Axis::c, Axis::d, Axis::h, Axis::w});
+  }
+
+ private:
+  static constexpr std::int64_t channels = 8;
+
+  std::int64_t pick(std::initializer_list<std::int64_t> values) {
+    return values.begin()[bits_() % values.size()];
+  }
+  std::int64_t large() {
+    return pick({46341, two_to(25) + 1, two_to(29), two_to(30) - 3, two_to(30)});
+  }
+  std::int64_t extent() { return bits_() % 4 == 0 ? large() : pick({1, 2, 7}); }
+  std::int64_t number(std::int64_t usual) {
+    return bits_() % 10 == 0 ? large() : pick({usual, usual, usual, 2});
+  }
+
+  std::mt19937 bits_{5};
+};
+
+// The sanitizers see the overflows, if any.
+TEST_CASE("Extreme sizes are planned or refused", "[sizes]") {
+  ExtremeLayers layers;
+  int planned = 0;
+  constexpr int trials = 2000;
+  for (int trial = 0; trial < trials; ++trial) {
+    const Shape input = layers.input();
+    const Convolution layer = layers.convolution();
+    const Tail tail = layers.tail();
+    INFO("trial " << trial << ", input " << input);
+    try {
+      const Plan plan(Space(), layer, tail, floats(input), {.workspace_limit = two_to(30)});
+      CHECK(plan.output_shape() == Shape{input[0]});
+      ++planned;
+    } catch (const Error& error) {
+      CHECK_THAT(error.what(), Catch::Matchers::Matches(".*[0-9].*"));
+    }
+  }
+  CHECK(planned > trials / 10);
 }
 
 TEST_CASE("The longest tail runs, and one more step is refused", "[sizes]") {

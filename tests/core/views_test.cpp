@@ -229,6 +229,16 @@ TEST_CASE("An output may touch its input but not share one element with it", "[v
   check_view(memory, {{16}, {0, 0, 0, 0, 0, 0, 0, 0, 1, 1, 1, 1, 1, 1, 1, 1}});
 }
 
+TEST_CASE("A lent workspace may not overlap the input or the output", "[views]") {
+  const Kokkos::View<float*> memory("memory", 4096);
+  const auto inside =
+      Tensor(Kokkos::subview(memory, std::make_pair(0, 8))).reshaped({1, 1, 2, 2, 2});
+  const RowMajor apart("apart", 1, 1, 2, 2, 2);
+  const Plan plan(Space(), Tail{}.instance_norm(), like(apart), {.workspace = Workspace(memory)});
+  check_refusal([&] { plan.execute(inside, apart); }, "input", {"overlaps the workspace"});
+  check_refusal([&] { plan.execute(apart, inside); }, "output", {"overlaps the workspace"});
+}
+
 TEST_CASE("The input and the output may be interleaved channels of one View", "[views]") {
   const auto fields = to_view<RowMajor>({{2, 2, 1, 1, 2}, {1, 2, 0, 0, 3, 4, 0, 0}});
   const auto channel = [&](int c) {

@@ -22,7 +22,7 @@ KOKKOS_FORCEINLINE_FUNCTION constexpr T greater(T a, T b) {
 
 template <class T, class U>
 KOKKOS_FORCEINLINE_FUNCTION constexpr T divide_up(T value, U unit) {
-  return (value + static_cast<T>(unit) - 1) / static_cast<T>(unit);
+  return (value + (static_cast<T>(unit) - 1)) / static_cast<T>(unit);
 }
 
 template <class T, class U>

@@ -10,6 +10,8 @@ namespace {
 /// A team adds a window's planes one after another in the tensor's own precision, so they must be
 /// few.
 constexpr int max_window_planes = 64;
+/// Far more than a slice holds, and few enough for tiles to be rounded up to them in an int.
+constexpr int max_window_side = 1 << 20;
 
 }  // namespace
 
@@ -24,7 +26,7 @@ Value PassBuilder::pool(Value value, Reducer reducer, const PerAxis<WindowAxis>&
   if (tiles_voxels && size == voxels_of(value.extents)) {
     return reduce(value, reducer, span_over({d_axis, h_axis, w_axis}), scale);
   }
-  if (tiles_voxels && d.size <= max_window_planes) {
+  if (tiles_voxels && d.size <= max_window_planes && std::max(h.size, w.size) <= max_window_side) {
     if (size.volume() == 1) return value;
     const Index3 outputs{d.outputs, h.outputs, w.outputs};
     if (auto pooled = pool_in_slices(value, reducer, size, outputs, scale)) return *pooled;
