@@ -21,7 +21,13 @@ voxfuse_add_host_objects(
   src/hdf5/handle.cpp
   src/hdf5/input_file.cpp
   src/hdf5/output_file.cpp
-  src/system.cpp
+  src/hdf5/packing.cpp
+  src/hdf5/reading.cpp
+  src/hdf5/sources.cpp
+  src/memory.cpp
+  src/paths.cpp
+  src/pending_file.cpp
+  src/spelling.cpp
   src/text.cpp)
 
 add_library(voxfuse_io src/cases/make_case.cpp src/views.cpp $<TARGET_OBJECTS:voxfuse_io_formats>)

@@ -9,7 +9,9 @@
 #include "commands.hpp"
 #include "limits.hpp"
 #include "measure.hpp"
+#include "pending_file.hpp"
 #include "roofline.hpp"
+#include "spelling.hpp"
 
 namespace voxfuse::cli {
 namespace {
@@ -146,7 +148,7 @@ ExitStatus bench(const BenchArguments& arguments, const Console& console) {
     if (file) io::detail::check_writable(*file, {arguments.case_list});
   }
   if (arguments.json && arguments.details &&
-      io::detail::is_same_target(*arguments.json, *arguments.details)) {
+      io::detail::write_target(*arguments.json) == io::detail::write_target(*arguments.details)) {
     throw Error("--details", "names the same file as --json");
   }
 

@@ -1,8 +1,10 @@
 #include "computation.hpp"
 
+#include <algorithm>
 #include <voxfuse/plan.hpp>
 
 #include "cases/make_case.hpp"
+#include "memory.hpp"
 
 namespace voxfuse::cli {
 namespace {
@@ -67,6 +69,23 @@ PlanOptions options_of(const PlanSettings& settings) {
   return options;
 }
 
+/// On the host, keeps the workspace within the memory that is left once `promised` bytes are
+/// filled, so that the planner recomputes or refuses where the system would kill the process.
+std::unique_ptr<Plan<Space>> make_plan(const io::Case& layer, const Tensor& x, PlanOptions options,
+                                       double promised) {
+  if (backend_is_host()) {
+    options.workspace_limit =
+        static_cast<std::size_t>(std::clamp(io::detail::memory_left() - promised, 0.0, 0x1p62));
+  }
+  try {
+    return std::make_unique<Plan<Space>>(Space(), layer.head, layer.convolution, layer.tail,
+                                         like(x), options);
+  } catch (const Error& error) {
+    if (error.argument() != "workspace") throw;
+    throw Error("memory", std::string("too little is left beside the tensors; ") + error.what());
+  }
+}
+
 }  // namespace
 
 struct Computation::State {
@@ -83,21 +102,19 @@ Computation::Computation(const io::detail::CaseSpec& spec, const Arrays& arrays,
   const io::Case layer = make_layer(spec, arrays);
   const DeviceArray& input = arrays.at("input");
   PlanOptions options = options_of(settings);
-  const auto make_plan = [&](const Tensor& x) {
-    return std::make_unique<Plan<Space>>(Space(), layer.head, layer.convolution, layer.tail,
-                                         like(x), options);
-  };
   // The plan is to know the output's layout, and only a plan can tell the output's shape.
-  const Shape shape = make_plan(as_tensor(input))->output_shape();
+  const Shape shape = make_plan(layer, as_tensor(input), options, 0)->output_shape();
   const Precision precision = input.precision();
   state_ = std::make_shared<State>(State{
       convert(input, precision, place(input.shape(), input_axes(input.shape()), settings.layout)),
       {"output", precision, place(shape, output_axes(spec, input.shape()), settings.layout)}});
-  fill_with_nan(state_->output);
 
   options.output = like(state_->y);
   if (settings.tune) options.tuning = Tuning::measure;
-  state_->planning_milliseconds = milliseconds_of([&] { state_->plan = make_plan(state_->x); });
+  const auto output_bytes = static_cast<double>(state_->output.flat().bytes());
+  state_->planning_milliseconds =
+      milliseconds_of([&] { state_->plan = make_plan(layer, state_->x, options, output_bytes); });
+  fill_with_nan(state_->output);
 }
 
 void Computation::start() { state_->plan->execute(state_->x, state_->y); }

@@ -9,7 +9,7 @@
 #include <voxfuse/error.hpp>
 #include <voxfuse/float16.hpp>
 
-#include "system.hpp"
+#include "memory.hpp"
 #include "text.hpp"
 
 namespace voxfuse::cli {
@@ -184,8 +184,7 @@ std::string kokkos_version() {
 DeviceArray::DeviceArray(const std::string& name, Precision precision, const Placement& placement)
     : name_(name), precision_(precision), placement_(placement) {
   const Shape& shape = placement.allocated;
-  auto needed = static_cast<double>(size_of(precision));
-  for (const std::int64_t extent : shape) needed *= static_cast<double>(extent);
+  const double needed = io::detail::bytes_of(shape, size_of(precision));
   // The host's allocator may promise memory that is not there, and 2^60 bytes could overflow.
   if (backend_is_host() || needed > 0x1p60) {
     io::detail::check_fits_in_memory(name, shape, size_of(precision));
@@ -217,7 +216,7 @@ DeviceArray DeviceArray::flat() const {
 }
 
 void DeviceArray::write_from_host(const std::function<void(void*)>& produce) const {
-  io::detail::check_fits_in_memory(name_, shape(), size_of(precision_));
+  if (!backend_is_host()) io::detail::check_fits_in_memory(name_, shape(), size_of(precision_));
   const Bytes device(memory_.get(), bytes());
   const auto host = Kokkos::create_mirror_view(Kokkos::HostSpace(), device);
   Kokkos::fence();
@@ -226,7 +225,7 @@ void DeviceArray::write_from_host(const std::function<void(void*)>& produce) con
 }
 
 void DeviceArray::read_on_host(const std::function<void(const void*)>& consume) const {
-  io::detail::check_fits_in_memory(name_, shape(), size_of(precision_));
+  if (!backend_is_host()) io::detail::check_fits_in_memory(name_, shape(), size_of(precision_));
   const Bytes device(memory_.get(), bytes());
   Kokkos::fence();
   consume(Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), device).data());

@@ -45,7 +45,7 @@ DeviceArray load(const io::detail::Dataset& dataset, const Shape& shape, Precisi
 }
 
 Arrays load_case(const io::detail::Dataset& input, const Shape& input_shape,
-                 const std::map<std::string, io::detail::Dataset>& parameters, Precision precision,
+                 const io::detail::Datasets& parameters, Precision precision,
                  std::ostream& warnings) {
   Arrays arrays;
   arrays.emplace("input", load(input, input_shape, precision, warnings));

@@ -2,11 +2,9 @@
 #pragma once
 
 #include <iosfwd>
-#include <map>
 #include <string>
-#include <vector>
 
-#include "cases/case_spec.hpp"
+#include "cases/case_file.hpp"
 #include "computation.hpp"
 #include "device.hpp"
 #include "hdf5/dataset.hpp"
@@ -29,8 +27,8 @@ struct Location {
 
 /// The tensors of a case. Only the input is ever rounded to two bytes.
 [[nodiscard]] Arrays load_case(const io::detail::Dataset& input, const Shape& input_shape,
-                               const std::map<std::string, io::detail::Dataset>& parameters,
-                               Precision precision, std::ostream& warnings);
+                               const io::detail::Datasets& parameters, Precision precision,
+                               std::ostream& warnings);
 
 /// Row-major, and bfloat16 as float32.
 void store(io::detail::OutputFile& file, const std::string& dataset, const DeviceArray& array);

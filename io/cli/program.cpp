@@ -1,6 +1,5 @@
 // The grammar of the command line, and the one place where a failure becomes a message.
 #include <CLI/CLI.hpp>
-#include <algorithm>
 #include <cmath>
 #include <new>
 #include <ostream>
@@ -8,6 +7,7 @@
 #include <voxfuse/version.hpp>
 
 #include "commands.hpp"
+#include "spelling.hpp"
 #include "text.hpp"
 
 namespace voxfuse::cli {
@@ -208,8 +208,7 @@ int run_program(const std::vector<std::string>& arguments, const Console& consol
   } catch (const std::exception& error) {
     message = error.what();
   }
-  std::replace(message.begin(), message.end(), '\n', ' ');
-  console.err << "voxfuse: " << message << '\n';
+  console.err << "voxfuse: " << io::detail::one_line(message) << '\n';
   return static_cast<int>(ExitStatus::refused);
 }
 

@@ -7,11 +7,13 @@
 #include "commands.hpp"
 #include "files.hpp"
 #include "measure.hpp"
+#include "memory.hpp"
 
 namespace voxfuse::cli {
 namespace {
 
 using io::detail::Dataset;
+using io::detail::Datasets;
 using io::detail::InputFile;
 
 /// Without a path: the file's only dataset, or else its /input.
@@ -30,6 +32,25 @@ Shape volume_shape(const Dataset& volume) {
                              "; it must be (d, h, w), (c, d, h, w) or (n, c, d, h, w)");
   }
   return shape.size() == 3 ? Shape{1, 1, shape[0], shape[1], shape[2]} : shape;
+}
+
+/// Refuses what cannot be held before any of it is allocated or read. A device's memory is asked
+/// when it is allocated, and the host then holds one dataset at a time.
+void check_datasets_fit(const std::string& case_file, const Dataset& input,
+                        const Datasets& parameters, const std::optional<Dataset>& expected,
+                        Precision precision) {
+  double total = 0;
+  const auto count = [&](const Dataset& dataset, std::size_t element_bytes) {
+    io::detail::check_fits_in_memory(dataset.name(), dataset.shape(), element_bytes);
+    total += io::detail::bytes_of(dataset.shape(), element_bytes);
+  };
+  const std::size_t element_bytes = std::max(size_of(precision), sizeof(float));
+  count(input, element_bytes);
+  for (const auto& parameter : parameters) count(parameter.second, element_bytes);
+  if (expected) count(*expected, sizeof(double));
+  if (backend_is_host() && total > io::detail::memory_left()) {
+    throw Error(case_file, "with all its tensors, " + io::detail::describe_shortage(total));
+  }
 }
 
 /// Prints the comparison. Returns what is wrong with the result, or nothing.
@@ -53,22 +74,27 @@ std::string judge(const DeviceArray& result, const DeviceArray& expected, double
 ExitStatus run(const RunArguments& arguments, const Console& console) {
   const InputFile file(arguments.case_file);
   const io::detail::CaseSpec spec = io::detail::read_case_spec(file);
-  const std::map<std::string, Dataset> parameters = io::detail::open_parameters(file, spec);
-  const Location location =
-      arguments.input ? parse_location(*arguments.input) : Location{arguments.case_file, "input"};
-  const Dataset input = open_input(location);
+  const Datasets parameters = io::detail::open_parameters(file, spec);
+  Dataset input = arguments.input ? open_input(parse_location(*arguments.input))
+                                  : io::detail::open_case_input(file);
+  if (input.shape().size() < 4) input.restore_rank(5);
   const Shape input_shape = arguments.input ? volume_shape(input) : input.shape();
   std::optional<Dataset> expected;
   if (!arguments.input && file.has("expected")) expected = file.dataset("expected");
+  const io::detail::Names unused = io::detail::unused_names(file, parameters);
 
-  std::vector<io::detail::Path> sources{arguments.case_file, location.file, input.source()};
-  for (const auto& parameter : parameters) sources.push_back(parameter.second.source());
-  if (expected) sources.push_back(expected->source());
+  io::detail::Paths sources = file.sources();
+  const auto add_sources = [&](const Dataset& dataset) {
+    sources.insert(sources.end(), dataset.sources().begin(), dataset.sources().end());
+  };
+  add_sources(input);
+  for (const auto& parameter : parameters) add_sources(parameter.second);  // some lie behind links
   io::detail::check_writable(arguments.output, sources);
-
-  const Runtime runtime;
   const Precision precision =
       arguments.precision.value_or(input.is_wide_float() ? Precision::float64 : Precision::float32);
+  check_datasets_fit(arguments.case_file, input, parameters, expected, precision);
+
+  const Runtime runtime;
   std::ostringstream warnings;  // held back, so that a refusal is the only message
   Computation computation(spec, load_case(input, input_shape, parameters, precision, warnings),
                           arguments.plan);
@@ -79,6 +105,7 @@ ExitStatus run(const RunArguments& arguments, const Console& console) {
   std::ostringstream comparison;
   std::string fault;
   if (expected) {
+    expected->restore_rank(computation.output().shape().size());
     // /expected is the result for an input that was not rounded to two bytes.
     const bool rounded = size_of(precision) == 2 && arguments.plan.math == Math::fp32;
     // An /expected in float32 is itself no more accurate than that.
@@ -96,6 +123,9 @@ ExitStatus run(const RunArguments& arguments, const Console& console) {
               << "back end  " << backend_name() << ", engine " << computation.engine() << '\n'
               << "time      " << format_figure(milliseconds) << " ms (one cold run)\n"
               << comparison.str();
+  if (!unused.empty()) {
+    console.out << "not used  " << io::detail::one_line(io::detail::join(unused)) << '\n';
+  }
   if (!expected || fault.empty()) return ExitStatus::done;
   console.err << "voxfuse: " << expected->name() << ": " << fault << '\n';
   return ExitStatus::differs;

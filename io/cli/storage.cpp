@@ -64,7 +64,7 @@ std::string output_axes(const io::detail::CaseSpec& spec, const Shape& input) {
     const bool reduces =
         io::detail::contains({"sum", "mean", "max", "min", "logsumexp"}, step.text("op"));
     if (!reduces || (step.has("keepdim") && step.flag("keepdim"))) continue;
-    for (const std::string& name : step.choices("over", {"n", "c", "d", "h", "w"})) {
+    for (const std::string& name : step.choices("over", io::detail::axis_names())) {
       std::erase(axes, name.front());
     }
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <limits>
 
 namespace voxfuse::io::detail {
 
@@ -13,11 +14,12 @@ namespace voxfuse::io::detail {
 /// A floating-point type that values are about to be rounded to.
 struct FloatRange {
   const char* type;
-  double overflow;  ///< the least magnitude that rounds to infinity
+  double largest;  ///< the largest double that does not round to infinity
 };
 
-inline constexpr FloatRange float32_range{"float32", 0x1.ffffffp127};
-inline constexpr FloatRange float16_range{"float16", 0x1.ffep15};
-inline constexpr FloatRange bfloat16_range{"bfloat16", 0x1.ffp127};
+inline constexpr FloatRange float64_range{"float64", std::numeric_limits<double>::max()};
+inline constexpr FloatRange float32_range{"float32", 0x1.fffffefffffffp127};
+inline constexpr FloatRange float16_range{"float16", 0x1.ffdffffffffffp15};
+inline constexpr FloatRange bfloat16_range{"bfloat16", 0x1.fefffffffffffp127};
 
 }  // namespace voxfuse::io::detail

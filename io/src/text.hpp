@@ -1,7 +1,6 @@
 // Pieces of messages.
 #pragma once
 
-#include <cstddef>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,13 +14,12 @@ using Names = std::vector<std::string>;
 /// As "a, b, c". A long list is cut short, and says so.
 [[nodiscard]] std::string join(const Names& names);
 
-/// The name that `word` looks like a misspelling of; empty if there is none.
-[[nodiscard]] std::string nearest(std::string_view word, const Names& names);
-
-/// `did you mean "x"?`, or else the list of choices.
-[[nodiscard]] std::string suggest(std::string_view word, const Names& names);
-
+/// Both cut a text short if it is too long for a message.
+[[nodiscard]] std::string shortened(std::string_view text);
 [[nodiscard]] std::string in_quotes(std::string_view text);
+
+/// With spaces for line ends and other control characters, which a file may hold in any name.
+[[nodiscard]] std::string one_line(std::string text);
 
 /// As "1.25 GB", in powers of 1000.
 [[nodiscard]] std::string format_bytes(double bytes);

@@ -9,6 +9,7 @@
 #include "cases/make_case.hpp"
 #include "hdf5/input_file.hpp"
 #include "hdf5/output_file.hpp"
+#include "memory.hpp"
 
 namespace voxfuse::io {
 namespace detail {

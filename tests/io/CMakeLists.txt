@@ -1,7 +1,7 @@
 # ctest needs only the build folder, so the fixtures are copied there.
 set(fixtures ${CMAKE_CURRENT_BINARY_DIR}/fixtures)
-file(GLOB_RECURSE fixture_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.h5)
-foreach(file IN LISTS fixture_files ITEMS perf_test.sh process_test.sh)
+file(GLOB_RECURSE fixture_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} fixtures/*)
+foreach(file IN LISTS fixture_files ITEMS full_disk_test.sh perf_test.sh process_test.sh)
   configure_file(${file} ${file} COPYONLY)
 endforeach()
 
@@ -11,9 +11,14 @@ voxfuse_add_host_objects(
   bad_input_test.cpp
   bench_test.cpp
   cases_test.cpp
+  datasets_test.cpp
   harness.cpp
   inspect_test.cpp
+  limits_test.cpp
+  mutation_test.cpp
+  output_test.cpp
   run_test.cpp
+  sources_test.cpp
   storage_test.cpp)
 target_include_directories(voxfuse_io_test_objects PRIVATE ${PROJECT_SOURCE_DIR}/io/cli)
 target_link_libraries(voxfuse_io_test_objects PRIVATE voxfuse_test_main)
@@ -28,8 +33,19 @@ voxfuse_add_test(
   LABELS io
   TAGS files demo outside)
 
-add_test(NAME io_test.process COMMAND sh process_test.sh $<TARGET_FILE:voxfuse_cli> ${fixtures})
-set_tests_properties(io_test.process PROPERTIES LABELS io)
+# HDF5 tries every library in a plugin's folder, so it has one to itself.
+add_library(inverting_filter MODULE inverting_filter.cpp)
+voxfuse_configure_target(inverting_filter)
+voxfuse_compile_for_host(inverting_filter)
+target_link_libraries(inverting_filter PRIVATE HDF5::HDF5)
+set_target_properties(inverting_filter PROPERTIES LIBRARY_OUTPUT_DIRECTORY plugins)
+
+add_test(NAME io_test.process COMMAND sh process_test.sh $<TARGET_FILE:voxfuse_cli> ${fixtures}
+                                      $<TARGET_FILE_DIR:inverting_filter>)
+add_test(NAME io_test.full_disk COMMAND sh full_disk_test.sh $<TARGET_FILE:voxfuse_cli> ${fixtures}
+                                        ${VOXFUSE_SKIP_STATUS})
+set_tests_properties(io_test.process io_test.full_disk
+                     PROPERTIES LABELS io SKIP_RETURN_CODE ${VOXFUSE_SKIP_STATUS})
 
 find_package(Python3 3.10 QUIET COMPONENTS Interpreter)
 if(Python3_FOUND)

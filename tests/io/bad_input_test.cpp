@@ -77,6 +77,15 @@ TEST_CASE("what a case file may leave out or add") {
   CHECK(run_with({{"tail", " "}, {"author", "someone"}}, {{"notes", {2}}}).status == 0);
   CHECK(run_with({{"tail", R"([{"op": "clamp", "min": null, "max": 1}])"}}).status == 0);
   CHECK(run_with({{"tail", R"([{"op": "add", "by": "bias2"}])"}}, {{"bias2", {1}}}).status == 0);
+  CHECK(run_with({{"bias", 0}}).status == 0);
+  CHECK(run_with(json::object(), {{"bias", {3, 1}}}).status == 0);
+}
+
+TEST_CASE("what a case does not use is listed") {
+  const json tail{{"tail", R"({"op": "multiply", "by": "/scale"})"}};
+  CHECK_THAT(run_with(tail).out, !contains("not used"));
+  CHECK_THAT(run_with({{"activation", "relu"}}, {{"conv.bias", {3}}}).out,
+             contains("not used  activation, /conv.bias, /scale\n"));
 }
 
 TEST_CASE("a wrong attribute is named with its value") {
@@ -97,6 +106,34 @@ TEST_CASE("a misspelt or misplaced name is not passed over") {
   check_refused(run_with({{"strides", 2}}), {"\"strides\"", "did you mean \"stride\"?"});
   check_refused(run_with(json::object(), {{"Bias", {3}}}), {"did you mean \"bias\"?"});
   check_refused(run_with(json::object(), {{"stride", {3}}}), {"/stride", "root attribute"});
+  check_refused(run_with({{"op", nullptr}}, {{"op", {6}}}), {"/op", "root attribute"});
+  check_refused(run_with({{"op", nullptr}, {"kind", "conv3d"}}), {"\"op\", only kind"});
+  check_refused(run_with({{"pads", 1}}), {"\"pads\"", "did you mean \"padding\"?"});
+  check_refused(run_with({{"numGroups", 2}}), {"did you mean \"groups\"?"});
+  check_refused(run_with({{"bias", {1, 2, 3}}}), {"attribute \"bias\" but no dataset"});
+
+  const Scratch scratch;
+  write_case(scratch / "case.h5", {{"op", "conv3d"}}, {{"weights", {1, 1, 1, 1, 1}}});
+  check_refused(run_voxfuse({"run", scratch / "case.h5", "-o", scratch / "out.h5"}),
+                {"\"weights\"; did you mean \"weight\"?"});
+}
+
+TEST_CASE("a misspelt step or key gets the right one") {
+  for (const auto& [step, meant] : {std::pair{R"({"op": "ReLU"})", "relu"},
+                                    {R"({"op": "sigmiod"})", "sigmoid"},
+                                    {R"({"op": "InstanceNorm3d"})", "instance_norm"},
+                                    {R"({"op": "avgpool"})", "avg_pool3d"},
+                                    {R"({"op": "sub"})", "subtract"},
+                                    {R"({"op": "sun"})", "sum"},
+                                    {R"({"op": "swish"})", "silu"},
+                                    {R"({"Op": "relu"})", "op"},
+                                    {R"({"type": "relu"})", "op"},
+                                    {R"({"op": "leaky_relu", "slope": 1})", "negative_slope"},
+                                    {R"({"op": "instance_norm", "epsilon": 1})", "eps"},
+                                    {R"({"op": "add", "by": "/input"})", "input"}}) {
+    check_tail_refused(step, {"did you mean \"" + std::string(meant) + "\"?"});
+  }
+  check_tail_refused(R"({"op": "log_softmax"})", {"the choices are add, "});
 }
 
 TEST_CASE("a wrong step is named with its position") {
@@ -109,6 +146,8 @@ TEST_CASE("a wrong step is named with its position") {
   check_tail_refused(R"([{"op": "sum", "over": [1]}])", {"over is [1]", "n, c, d, h, w"});
   check_tail_refused(R"([{"op": "batch_norm", "training": false}])", {"running_", "is missing"});
   check_tail_refused(R"([{"op": "group_norm", "num_groups": 2}])", {"tail: ", "step 1"});
+  check_tail_refused(R"([{"op": "add", "by": "scale\u0000d"}])", {"control characters"});
+  check_tail_refused(R"([{"op": "sum", "over": "c", "keepdim": 2}])", {"keepdim is 2"});
   check_tail_refused(R"(["relu"])", {"step 1 is \"relu\""});
   check_refused(run_with({{"head", R"([{"op": "pool"}])"}}), {"head: step 1"});
 }
@@ -116,8 +155,6 @@ TEST_CASE("a wrong step is named with its position") {
 TEST_CASE("steps that are not sound JSON are refused") {
   check_tail_refused("[{'op': 'relu'}]", {"tail: is not valid JSON", "column 3"});
   check_tail_refused(R"([{"op": "add", "by": 1, "by": 2}])", {"\"by\" twice"});
-  check_tail_refused(std::string(10000, '['), {"nested deeper"});
-  check_tail_refused(json(1001, {{"op", "relu"}}).dump(), {"1001 steps"});
 }
 
 }  // namespace

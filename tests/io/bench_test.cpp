@@ -233,10 +233,14 @@ TEST_CASE("--json never overwrites the list") {
   CHECK(read_bytes(scratch / "cases.json") == list);
 }
 
-TEST_CASE("a list may have a byte-order mark, CRLF and comments") {
+TEST_CASE("a list with a byte-order mark, CRLF and comments reads the same") {
+  const std::string plain = json::array({fused_case()}).dump(2);
+  std::string windows = "\xEF\xBB\xBF// mine\r\n";
+  for (const char letter : plain) windows += letter == '\n' ? "\r\n" : std::string(1, letter);
   const Scratch scratch;
-  const std::string list = "\xEF\xBB\xBF// mine\r\n[\r\n" + plain_case().dump() + "\r\n]\r\n";
-  CHECK(bench(scratch, list).status == 0);
+  write_bytes(scratch / "windows.json", windows);
+  CHECK(io::detail::read_json(scratch / "windows.json") == json::parse(plain));
+  CHECK(bench(scratch, windows).status == 0);
 }
 
 TEST_CASE("a wrong list is refused with the case and the cause") {
@@ -253,6 +257,7 @@ TEST_CASE("a wrong list is refused with the case and the cause") {
   check_change(R"({"name": "fused"})", {"case 2", "earlier case's name"});
   check_change(R"({"operands": {"weight": [1]}})", {"\"weight\" is a reserved name"});
   check_change(R"({"tail": [{"op": "add", "by": "skip"}]})", {"step 1", "\"skip\"", "operands"});
+  check_list_refused("", {"is empty"});
   check_list_refused("[]", {"one case or more"});
   check_list_refused("[1,\n2,]", {"not valid JSON", "line 2"});
   check_list_refused(std::string("\xFF\xFE[\0]\0", 6), {"UTF-16"});

@@ -33,6 +33,16 @@ TEST_CASE("results agree with PyTorch's") {
   for (const std::string& file : files) check_on_every_engine(file);
 }
 
+TEST_CASE("a case that MATLAB saved gets back the axes that it left out") {
+  const Scratch scratch;
+  const Outcome outcome = run_voxfuse({"run", fixture("matlab_case.mat"), "-o", scratch / "o.h5"});
+  CAPTURE(outcome.err);
+  REQUIRE(outcome.status == 0);
+  Stored expected = read_stored(fixture("matlab_case.mat"), "/expected");
+  expected.shape = {1, 3, 1, 10, 12};
+  check_close(read_stored(scratch / "o.h5", "/output"), expected);
+}
+
 TEST_CASE("results agree with ONNX's tests", "[outside]") {
   if (outside_data("").empty()) return skip("VOXFUSE_TEST_DATA is not set");
   const Strings files = files_in(outside_data("onnx"));

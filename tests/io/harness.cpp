@@ -103,6 +103,10 @@ void write_case(const Path& path, const nlohmann::json& attributes,
   }
 }
 
+void write_identity_case(const Path& path) {
+  write_case(path, {{"op", "conv3d"}}, {{"input", {1, 1, 2, 2, 2}}, {"weight", {1, 1, 1, 1, 1}}});
+}
+
 Stored read_stored(const Path& path, const std::string& name) {
   const Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
   const Handle dataset(H5Dopen2(file.id(), name.c_str(), H5P_DEFAULT));

@@ -43,6 +43,9 @@ void write_bytes(const Path& file, const std::string& bytes);
 void write_case(const Path& path, const nlohmann::json& attributes,
                 const std::map<std::string, Shape>& datasets);
 
+/// A case whose result is its input.
+void write_identity_case(const Path& path);
+
 /// A dataset as the HDF5 library itself reads it, with nothing of voxfuse's in between.
 struct Stored {
   Shape shape;

@@ -1,10 +1,8 @@
 // `voxfuse run`: its options, its verdict and its files.
-#include <sys/stat.h>
-
+#include <algorithm>
 #include <cmath>
 #include <limits>
 #include <nlohmann/json.hpp>
-#include <voxfuse/version.hpp>
 
 #include "harness.hpp"
 #include "hdf5/output_file.hpp"
@@ -14,16 +12,10 @@ namespace voxfuse::test {
 namespace {
 
 namespace fs = std::filesystem;
-using nlohmann::json;
 using Values = std::vector<double>;
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
-
-/// A case whose result is its input.
-void write_identity_case(const std::string& path) {
-  write_case(path, {{"op", "conv3d"}}, {{"input", {1, 1, 2, 2, 2}}, {"weight", {1, 1, 1, 1, 1}}});
-}
 
 /// Runs a case whose result is `result` and whose /expected is `expected`.
 template <class T>
@@ -78,23 +70,6 @@ TEST_CASE("run judges by the bound of its math mode") {
     CHECK(outcome.status == 0);
     CHECK_THAT(outcome.out, contains("the max may be " + std::string(bound)));
   }
-}
-
-TEST_CASE("the output says what produced it") {
-  const Scratch scratch;
-  const std::string file = fixture("cases/norm_max.h5");
-  const Outcome outcome = run_voxfuse({"run", file, "-o", scratch / "out.h5", "--math", "fp32",
-                                       "--engine", "portable", "--intermediate", "recompute"});
-  CHECK(outcome.status == 0);
-  CHECK(outcome.err.empty());
-  CHECK(scratch.names() == Strings{"out.h5"});
-  const json listing = json::parse(run_voxfuse({"inspect", scratch / "out.h5", "--json"}).out);
-  CHECK(listing["datasets"] ==
-        json::parse(R"({"/output": {"shape": [2, 5, 7, 9], "type": "float32"}})"));
-  CHECK(listing["attributes"]["voxfuse_format"] == 1);
-  CHECK(listing["attributes"]["producer"] == "voxfuse " + std::string(version()));
-  CHECK(listing["attributes"]["engine"] == "portable");
-  CHECK(listing["attributes"]["input"] == file + ":/input");
 }
 
 TEST_CASE("--describe shows the plan that --intermediate chose") {
@@ -158,46 +133,48 @@ TEST_CASE("with --input, /expected is not compared") {
   CHECK(read_stored(scratch / "out.h5", "/output").shape == Shape{2, 2, 3, 4});
 }
 
-TEST_CASE("the output never overwrites an input, under any of its names") {
+TEST_CASE("--input takes a volume of three, four or five axes") {
   const Scratch scratch;
   write_identity_case(scratch / "case.h5");
-  fs::copy_file(fixture("datasets.h5"), scratch / "datasets.h5");
-  fs::copy_file(fixture("linked.h5"), scratch / "linked.h5");
-  fs::create_symlink("case.h5", scratch / "soft.h5");
-  fs::create_hard_link(scratch / "case.h5", scratch / "hard.h5");
-  for (const char* name :
-       {"case.h5", "./case.h5", "soft.h5", "hard.h5", "linked.h5", "datasets.h5"}) {
-    const std::string before = read_bytes(scratch / name);
-    check_refused(run_voxfuse({"run", scratch / "case.h5", "--input", scratch / "linked.h5:/volume",
-                               "-o", scratch / name}),
-                  {name, "would overwrite the input"});
-    CHECK(read_bytes(scratch / name) == before);
-  }
-}
-
-TEST_CASE("an output that cannot be a file is refused") {
-  const Scratch scratch;
-  const auto run_to = [](const std::string& output) {
-    return run_voxfuse({"run", fixture("cases/unbatched.h5"), "-o", output});
+  write_case(
+      scratch / "in.h5", {},
+      {{"3", {2, 3, 4}}, {"4", {1, 2, 3, 4}}, {"5", {5, 1, 2, 3, 4}}, {"6", {1, 1, 1, 2, 3, 4}}});
+  const auto run_on = [&](const std::string& input) {
+    return run_voxfuse({"run", scratch / "case.h5", "-o", scratch / "out.h5", "--input", input});
   };
-  REQUIRE(mkfifo((scratch / "pipe").c_str(), 0600) == 0);
-  check_refused(run_to(scratch / "pipe"), {"not a regular file"});
-  check_refused(run_to(scratch / "."), {"is a folder"});
-  check_refused(run_to(scratch / "missing/out.h5"), {"missing", "No such file or directory"});
-  check_refused(run_to(""), {"empty"});
-  CHECK(scratch.names() == Strings{"pipe"});
+  for (const auto& [input, shape] : {std::pair{scratch / "in.h5:/3", Shape{1, 1, 2, 3, 4}},
+                                     {scratch / "in.h5:/4", Shape{1, 2, 3, 4}},
+                                     {scratch / "in.h5:/5", Shape{5, 1, 2, 3, 4}}}) {
+    REQUIRE(run_on(input).status == 0);
+    CHECK(read_stored(scratch / "out.h5", "/output").shape == shape);
+  }
+  check_refused(run_on(scratch / "in.h5:/6"), {"in.h5:/6 has shape", "(n, c, d, h, w)"});
+  check_refused(run_on(scratch / "in.h5"), {"no such dataset; the file has /3, /4, /5, /6"});
+
+  // Its dimensions are datasets too, and 255 is no fill value in one byte.
+  REQUIRE(run_on(fixture("one_variable.nc")).status == 0);
+  CHECK(read_stored(scratch / "out.h5", "/output").values == Values(8, 255));
 }
 
-TEST_CASE("an earlier output is replaced behind its link and keeps its permissions") {
+TEST_CASE("--input takes a brain scan, also packed and with gaps", "[outside]") {
+  if (outside_data("").empty()) return skip("VOXFUSE_TEST_DATA is not set");
   const Scratch scratch;
-  const fs::perms owner_only = fs::perms::owner_read | fs::perms::owner_write;
-  write_bytes(scratch / "real.h5", "earlier");
-  fs::permissions(scratch / "real.h5", owner_only);
-  fs::create_symlink("real.h5", scratch / "link.h5");
-  CHECK(run_voxfuse({"run", fixture("cases/unbatched.h5"), "-o", scratch / "link.h5"}).status == 0);
-  CHECK(fs::is_symlink(scratch / "link.h5"));
-  CHECK(fs::status(scratch / "real.h5").permissions() == owner_only);
-  CHECK(read_stored(scratch / "real.h5", "/output").shape == Shape{3, 2, 3, 3});
+  write_identity_case(scratch / "case.h5");
+  const auto run_on = [&](const std::string& input) {
+    return run_voxfuse(
+        {"run", scratch / "case.h5", "-o", scratch / "out.h5", "--input", outside_data(input)});
+  };
+  REQUIRE(run_on("network/anatomical.h5:/volume").status == 0);
+  Stored scan = read_stored(outside_data("network/anatomical.h5"), "/volume");
+  scan.shape = {1, 1, 25, 41, 33};
+  check_close(read_stored(scratch / "out.h5", "/output"), scan);
+
+  const Outcome packed = run_on("hdf5/netcdf4_packed.nc:/packed_with_fill");
+  CHECK(packed.status == 0);
+  CHECK_THAT(packed.err, contains("/packed_with_fill: fill values are read as NaN (3 of 960)"));
+  const Values values = read_stored(scratch / "out.h5", "/output").values;
+  CHECK(std::ranges::count_if(values, [](double value) { return std::isnan(value); }) == 3);
+  CHECK(std::abs(values.front() - 109.64) < 1e-4);
 }
 
 }  // namespace

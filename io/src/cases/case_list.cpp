@@ -4,6 +4,8 @@
 #include <set>
 #include <voxfuse/error.hpp>
 
+#include "spelling.hpp"
+
 namespace voxfuse::io::detail {
 namespace {
 

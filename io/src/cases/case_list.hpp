@@ -7,7 +7,7 @@
 #include <voxfuse/shape.hpp>
 
 #include "cases/case_spec.hpp"
-#include "system.hpp"
+#include "paths.hpp"
 
 namespace voxfuse::io::detail {
 

@@ -2,6 +2,8 @@
 
 namespace voxfuse::io::detail {
 
+Names axis_names() { return {"n", "c", "d", "h", "w"}; }
+
 Names case_spec_keys() {
   return {"op",       "stride", "padding",      "padding_end", "output_padding",
           "dilation", "groups", "padding_mode", "head",        "tail"};
@@ -27,8 +29,8 @@ CaseSpec parse_case_spec(const Fields& fields) {
     fields.refuse_value("output_padding", "0 for conv3d");
   }
 
-  spec.head = fields.steps("head");
-  spec.tail = fields.steps("tail");
+  spec.head = fields.steps("head", most_steps());
+  spec.tail = fields.steps("tail", most_steps());
   spec.operands = operands_of(spec.head);
   for (OperandUse& use : operands_of(spec.tail)) spec.operands.push_back(std::move(use));
   return spec;

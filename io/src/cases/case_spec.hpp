@@ -33,11 +33,17 @@ struct CaseSpec {
   std::vector<OperandUse> operands{};
 };
 
+/// What a step's `over` may list, in the order of `voxfuse::Axis`.
+[[nodiscard]] Names axis_names();
+
 /// The keys that `parse_case_spec` reads.
 [[nodiscard]] Names case_spec_keys();
 
 /// Checks the form of every value and step. Whether they suit the tensors is the plan's to say.
 [[nodiscard]] CaseSpec parse_case_spec(const Fields& fields);
+
+/// The library's limit on a head or a tail, whose header needs Kokkos.
+[[nodiscard]] std::size_t most_steps();
 
 /// Checks the form of each step, and lists the tensors that they name. Kokkos need not be running.
 [[nodiscard]] std::vector<OperandUse> operands_of(const std::vector<Fields>& steps);

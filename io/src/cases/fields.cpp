@@ -5,11 +5,10 @@
 #include <voxfuse/error.hpp>
 
 #include "numbers.hpp"
+#include "spelling.hpp"
 
 namespace voxfuse::io::detail {
 namespace {
-
-constexpr std::size_t most_steps = 1000;
 
 /// 2.0 counts, as MATLAB writes every number so.
 bool holds_whole(const Json& value) { return value.is_number() && is_whole(value.get<double>()); }
@@ -37,7 +36,7 @@ void Fields::refuse(const std::string& key, const std::string& problem) const {
 }
 
 void Fields::refuse_value(const std::string& key, const std::string& wanted) const {
-  refuse(key, "is " + (has(key) ? show(at(key)) : "missing") + "; it must be " + wanted);
+  refuse(key, "is " + (at(key).is_null() ? "missing" : show(at(key))) + "; it must be " + wanted);
 }
 
 Names Fields::keys() const {
@@ -46,19 +45,27 @@ Names Fields::keys() const {
   return keys;
 }
 
-bool Fields::has(const std::string& key) const { return !at(key).is_null(); }
+bool Fields::has(const std::string& key) const {
+  return !at(key).is_null() && at(key) != Json::array();
+}
 
 bool Fields::has_text(const std::string& key) const { return at(key).is_string(); }
 
 void Fields::allow_only(const Names& keys) const {
   for (const std::string& key : this->keys()) {
-    if (!contains(keys, key)) refuse(show(key), "is not a known key; " + suggest(key, keys));
+    // In a MATLAB array of structs, each has the keys of all.
+    if (has(key) && !contains(keys, key)) {
+      refuse(show(key), "is not a known key; " + suggest(key, keys));
+    }
   }
 }
 
 std::string Fields::text(const std::string& key) const {
-  if (!has_text(key) || at(key).get<std::string>().empty()) refuse_value(key, "a name in quotes");
-  return at(key).get<std::string>();
+  std::string name = has_text(key) ? at(key).get<std::string>() : "";
+  if (name.empty()) refuse_value(key, "a name in quotes");
+  // HDF5 would take a zero byte for the end of the name.
+  if (name != one_line(name)) refuse_value(key, "a name without control characters");
+  return name;
 }
 
 std::string Fields::choice(const std::string& key, const Names& choices) const {
@@ -80,8 +87,10 @@ Names Fields::choices(const std::string& key, const Names& choices) const {
 }
 
 bool Fields::flag(const std::string& key) const {
-  if (!at(key).is_boolean()) refuse_value(key, "true or false");
-  return at(key).get<bool>();
+  const Json& value = at(key);
+  if (value.is_boolean()) return value.get<bool>();
+  if (value != 0 && value != 1) refuse_value(key, "true or false");
+  return value == 1;
 }
 
 double Fields::number(const std::string& key) const {
@@ -120,13 +129,13 @@ Fields Fields::object(const std::string& key) const {
   return {at(key), key, ""};
 }
 
-std::vector<Fields> Fields::steps(const std::string& key) const {
+std::vector<Fields> Fields::steps(const std::string& key, std::size_t most) const {
   if (!has(key)) return {};
   if (!at(key).is_array() && !at(key).is_object()) refuse_value(key, "a list of steps");
   const Json list = as_list(at(key));  // MATLAB writes a list of one without its brackets
-  if (list.size() > most_steps) {
-    refuse(key, "has " + std::to_string(list.size()) + " steps; the limit is " +
-                    std::to_string(most_steps));
+  if (list.size() > most) {
+    refuse(key,
+           "has " + std::to_string(list.size()) + " steps; the limit is " + std::to_string(most));
   }
   std::vector<Fields> steps;
   for (const Json& step : list) {

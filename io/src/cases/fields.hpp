@@ -12,7 +12,8 @@
 namespace voxfuse::io::detail {
 
 /// A JSON object whose values are read by the type they must have. A missing or wrong value
-/// throws an Error with its key and its text. A null counts as missing.
+/// throws an Error with its key and its text. Null counts as missing, and so does [], which is
+/// MATLAB's null.
 class Fields {
  public:
   /// A case. Errors carry the key as their argument.
@@ -37,8 +38,8 @@ class Fields {
   [[nodiscard]] Triple triple(const std::string& key) const;
   [[nodiscard]] Shape shape(const std::string& key) const;
   [[nodiscard]] Fields object(const std::string& key) const;
-  /// A list of steps; none if the key is missing.
-  [[nodiscard]] std::vector<Fields> steps(const std::string& key) const;
+  /// A list of at most `most` steps; none if the key is missing.
+  [[nodiscard]] std::vector<Fields> steps(const std::string& key, std::size_t most) const;
 
   /// The object as JSON text.
   [[nodiscard]] std::string dump() const;

@@ -13,9 +13,10 @@ namespace voxfuse::io::detail {
 namespace {
 
 constexpr std::size_t most_bytes = 4'000'000;
-constexpr int deepest = 16;
+constexpr std::size_t deepest = 16;
 
 void check_encoding(const std::string& text, const std::string& what) {
+  if (text.empty()) throw Error(what, "is empty; it must be JSON text");
   if (text.starts_with("\x89HDF")) throw Error(what, "is an HDF5 file; it must be JSON text");
   if (text.starts_with("\xFF\xFE") || text.starts_with("\xFE\xFF")) {
     throw Error(what, "is UTF-16 text; save it as UTF-8");
@@ -26,6 +27,51 @@ void check_encoding(const std::string& text, const std::string& what) {
   }
 }
 
+/// A first pass that builds nothing. The parser's own callback takes quadratic time on long lists.
+class FormCheck final : public Json::json_sax_t {
+ public:
+  explicit FormCheck(std::string what) : what_(std::move(what)) {}
+
+  bool null() override { return true; }
+  bool boolean(bool) override { return true; }
+  bool number_integer(number_integer_t) override { return true; }
+  bool number_unsigned(number_unsigned_t) override { return true; }
+  bool number_float(number_float_t, const string_t&) override { return true; }
+  bool string(string_t&) override { return true; }
+  bool binary(binary_t&) override { return true; }
+  bool start_object(std::size_t) override { return descend(); }
+  bool start_array(std::size_t) override { return descend(); }
+  bool end_object() override { return ascend(); }
+  bool end_array() override { return ascend(); }
+
+  bool key(string_t& name) override {
+    if (keys_by_level_.back().insert(name).second) return true;
+    throw Error(what_, "has the key " + show(name) + " twice in one object");
+  }
+
+  bool parse_error(std::size_t, const std::string&, const Json::exception& error) override {
+    const std::string message = error.what();  // "[json.exception.NAME] cause"
+    throw Error(what_, "is not valid JSON: " + message.substr(message.find(' ') + 1, 300));
+  }
+
+ private:
+  bool descend() {
+    if (keys_by_level_.size() == deepest) {
+      throw Error(what_, "is nested deeper than the limit of " + std::to_string(deepest));
+    }
+    keys_by_level_.emplace_back();
+    return true;
+  }
+
+  bool ascend() {
+    keys_by_level_.pop_back();
+    return true;
+  }
+
+  std::string what_;
+  std::vector<std::set<std::string>> keys_by_level_;
+};
+
 }  // namespace
 
 Json parse_json(const std::string& text, const std::string& what) {
@@ -33,25 +79,10 @@ Json parse_json(const std::string& text, const std::string& what) {
   if (text.size() > most_bytes) {
     throw Error(what, "is longer than the limit of " + format_bytes(most_bytes) + " of JSON");
   }
-  std::vector<std::set<std::string>> open_objects;
-  const auto check = [&](int depth, Json::parse_event_t event, const Json& parsed) {
-    if (depth > deepest) {
-      throw Error(what, "is nested deeper than the limit of " + std::to_string(deepest));
-    }
-    if (event == Json::parse_event_t::object_start) open_objects.emplace_back();
-    if (event == Json::parse_event_t::object_end) open_objects.pop_back();
-    if (event == Json::parse_event_t::key &&
-        !open_objects.back().insert(parsed.get<std::string>()).second) {
-      throw Error(what, "has the key " + show(parsed) + " twice in one object");
-    }
-    return true;
-  };
-  try {
-    return Json::parse(text, check, /*allow_exceptions=*/true, /*ignore_comments=*/true);
-  } catch (const Json::exception& error) {
-    const std::string message = error.what();  // "[json.exception.NAME] cause"
-    throw Error(what, "is not valid JSON: " + message.substr(message.find(' ') + 1, 300));
-  }
+  FormCheck check(what);
+  Json::sax_parse(text, &check, Json::input_format_t::json, /*strict=*/true,
+                  /*ignore_comments=*/true);
+  return Json::parse(text, nullptr, /*allow_exceptions=*/true, /*ignore_comments=*/true);
 }
 
 Json read_json(const Path& file) {

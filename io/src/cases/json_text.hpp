@@ -3,7 +3,7 @@
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 
-#include "system.hpp"
+#include "paths.hpp"
 
 namespace voxfuse::io::detail {
 

@@ -6,6 +6,8 @@
 #include <optional>
 #include <utility>
 
+#include "spelling.hpp"
+
 namespace voxfuse::io::detail {
 namespace {
 
@@ -36,7 +38,7 @@ struct StepReader {
 
   [[nodiscard]] Axes over() const {
     Axes axes;
-    for (const std::string& name : step.choices("over", {"n", "c", "d", "h", "w"})) {
+    for (const std::string& name : step.choices("over", axis_names())) {
       axes.list.push_back(static_cast<Axis>(std::string_view("ncdhw").find(name)));
     }
     return axes;
@@ -136,6 +138,12 @@ const StepKind& kind_of(const Fields& step) {
   static const std::vector<StepKind> kinds = make_step_kinds();
   Names ops;
   for (const StepKind& kind : kinds) ops.push_back(kind.op);
+  for (const std::string& key : step.has("op") ? Names() : step.keys()) {
+    if (key != "op" &&
+        (key.starts_with("op") || key == "type" || misspelt_name(key, {"op"}) == "op")) {
+      step.refuse(in_quotes(key), "is not a known key; " + did_you_mean("op"));
+    }
+  }
   return kinds[std::find(ops.begin(), ops.end(), step.choice("op", ops)) - ops.begin()];
 }
 
@@ -182,6 +190,8 @@ Convolution make_convolution(const CaseSpec& spec, const Tensor& weight, const T
 }
 
 }  // namespace
+
+std::size_t most_steps() { return max_tail_steps; }
 
 std::vector<OperandUse> operands_of(const std::vector<Fields>& steps) {
   const float unused = 0;

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
+#include "hdf5/reading.hpp"
+
 namespace voxfuse::io::detail {
 namespace {
 
-constexpr const char* unreadable = "cannot be read";
 constexpr double largest_attribute_bytes = 16e6;
 
 std::vector<std::string> read_variable_strings(hid_t attribute, hid_t type, std::size_t count,
@@ -39,7 +40,7 @@ std::vector<std::string> read_fixed_strings(hid_t attribute, hid_t type, std::si
 }  // namespace
 
 Names Attributes::names() const {
-  const QuietHdf5 quiet;
+  const Reading reading(owner_);
   Names names;
   const auto collect = [](hid_t, const char* name, const H5A_info_t*, void* list) -> herr_t {
     static_cast<Names*>(list)->emplace_back(name);
@@ -51,13 +52,13 @@ Names Attributes::names() const {
 }
 
 bool Attributes::has(const std::string& name) const {
-  const QuietHdf5 quiet;
+  const Reading reading(owner_);
   return checked(H5Aexists(object_, name.c_str()), owner_, "its attributes cannot be listed") > 0;
 }
 
 AttributeValues Attributes::read(const std::string& name) const {
-  const QuietHdf5 quiet;
-  const std::string what = owner_ + ", attribute " + name;
+  const std::string what = describe(name);
+  const Reading reading(what, Reading::Length::brief);
   const Handle attribute(checked(H5Aopen(object_, name.c_str(), H5P_DEFAULT), what, unreadable));
   const Handle type(checked(H5Aget_type(attribute.id()), what, unreadable));
   const Handle space(checked(H5Aget_space(attribute.id()), what, unreadable));
@@ -70,13 +71,12 @@ AttributeValues Attributes::read(const std::string& name) const {
   }
   if (count == 0) return std::vector<double>{};
 
-  const H5T_class_t kind = H5Tget_class(type.id());
-  if (kind == H5T_STRING) {
+  if (H5Tget_class(type.id()) == H5T_STRING) {
     return H5Tis_variable_str(type.id()) > 0
                ? read_variable_strings(attribute.id(), type.id(), count, what)
                : read_fixed_strings(attribute.id(), type.id(), count, what);
   }
-  if (kind != H5T_INTEGER && kind != H5T_FLOAT) {
+  if (!holds_numbers(type.id())) {
     throw Error(what, "has the type " + type_name(type.id()) + "; it must hold numbers or text");
   }
   std::vector<double> values(count);
@@ -88,7 +88,14 @@ std::vector<double> Attributes::numbers(const std::string& name) const {
   if (!has(name)) return {};
   const AttributeValues values = read(name);
   if (const auto* numbers = std::get_if<std::vector<double>>(&values)) return *numbers;
-  throw Error(owner_ + ", attribute " + name, "holds text; it must hold numbers");
+  throw Error(describe(name), "holds text; it must hold numbers");
+}
+
+std::string Attributes::text(const std::string& name) const {
+  if (!has(name)) return {};
+  const AttributeValues values = read(name);
+  const auto* strings = std::get_if<std::vector<std::string>>(&values);
+  return strings != nullptr && strings->size() == 1 ? strings->front() : "";
 }
 
 }  // namespace voxfuse::io::detail

@@ -23,6 +23,12 @@ class Attributes {
   [[nodiscard]] AttributeValues read(const std::string& name) const;
   /// Empty if there is no such attribute. Throws if it holds text.
   [[nodiscard]] std::vector<double> numbers(const std::string& name) const;
+  /// Empty unless there is such an attribute and it holds one string.
+  [[nodiscard]] std::string text(const std::string& name) const;
+  /// The attribute as a message names it.
+  [[nodiscard]] std::string describe(const std::string& name) const {
+    return owner_ + ", attribute " + name;
+  }
 
  private:
   hid_t object_;

@@ -7,11 +7,12 @@
 #include <sstream>
 
 #include "hdf5/attributes.hpp"
+#include "hdf5/reading.hpp"
+#include "hdf5/sources.hpp"
+#include "memory.hpp"
 
 namespace voxfuse::io::detail {
 namespace {
-
-constexpr const char* unreadable = "cannot be read";
 
 Shape shape_of(hid_t dataset, const std::string& name) {
   const Handle space(checked(H5Dget_space(dataset), name, unreadable));
@@ -35,20 +36,17 @@ Shape shape_of(hid_t dataset, const std::string& name) {
   return shape;
 }
 
-Packing packing_of(const Attributes& attributes, const std::string& name) {
-  const auto one_number = [&](const std::string& key, double otherwise) {
-    const std::vector<double> values = attributes.numbers(key);
-    if (values.size() > 1) {
-      throw Error(name, "its " + key + " has " + std::to_string(values.size()) +
-                            " values; it must have one");
-    }
-    return values.empty() ? otherwise : values.front();
-  };
-  Packing packing{.scale = one_number("scale_factor", 1), .offset = one_number("add_offset", 0)};
-  for (const char* key : {"_FillValue", "missing_value"}) {
-    for (const double value : attributes.numbers(key)) packing.fill_values.push_back(value);
+/// These have a type of numbers, but the numbers are not their values.
+void refuse_stand_ins(hid_t dataset, const std::string& name) {
+  const Attributes attributes(dataset, name);
+  if (attributes.has("MATLAB_empty")) {
+    throw Error(name, "is an empty MATLAB array, which stores its extents in place of values");
   }
-  return packing;
+  if (attributes.text("MATLAB_class") == "char") throw Error(name, "is MATLAB text, not numbers");
+  if (attributes.has("MATLAB_object_decode")) throw Error(name, "is a MATLAB object, not numbers");
+  if (is_netcdf_dimension(dataset, name)) {
+    throw Error(name, "is a netCDF dimension, which has no values");
+  }
 }
 
 /// The first of the dataset's filters that this HDF5 lacks, as "lzf (32000)"; empty if none.
@@ -68,47 +66,46 @@ std::string missing_filter(hid_t dataset) {
 
 }  // namespace
 
-bool Packing::is_missing(double stored) const {
-  return std::any_of(fill_values.begin(), fill_values.end(), [stored](double fill) {
-    return stored == fill || (std::isnan(stored) && std::isnan(fill));
-  });
+bool is_netcdf_dimension(hid_t dataset, const std::string& name) {
+  const Attributes attributes(dataset, name);
+  return attributes.has("CLASS") &&
+         attributes.text("NAME").starts_with("This is a netCDF dimension but not");
 }
 
-double Packing::decode(double stored) const {
-  if (is_missing(stored)) return std::numeric_limits<double>::quiet_NaN();
-  return offset == 0 ? stored * scale : stored * scale + offset;  // adding 0 would lose -0
-}
-
-Dataset::Dataset(Handle handle, std::string name)
-    : handle_(std::move(handle)), name_(std::move(name)) {
-  const QuietHdf5 quiet;
+Dataset::Dataset(Handle handle, std::string name, Paths sources)
+    : handle_(std::move(handle)), name_(std::move(name)), sources_(std::move(sources)) {
+  const Reading reading(name_);
   const Handle type(checked(H5Dget_type(handle_.id()), name_, unreadable));
-  const H5T_class_t kind = H5Tget_class(type.id());
   type_ = type_name(type.id());
-  if (kind != H5T_INTEGER && kind != H5T_FLOAT) {
+  if (!holds_numbers(type.id())) {
     throw Error(name_, "has the element type " + type_ + "; it must hold integers or floats");
   }
-  is_wide_float_ = kind == H5T_FLOAT && H5Tget_size(type.id()) > sizeof(float);
+  element_bytes_ = H5Tget_size(type.id());
+  is_float_ = H5Tget_class(type.id()) == H5T_FLOAT;
+  refuse_stand_ins(handle_.id(), name_);
+  add_storage_files(handle_.id(), name_,
+                    sources_);  // first, as a virtual dataset's shape needs them
   shape_ = shape_of(handle_.id(), name_);
-
-  const Attributes attributes(handle_.id(), name_);
-  if (attributes.has("MATLAB_empty")) {
-    throw Error(name_, "is an empty MATLAB array, which stores its extents in place of values");
-  }
-  packing_ = packing_of(attributes, name_);
+  is_matlab_array_ = Attributes(handle_.id(), name_).has("MATLAB_class");
+  packing_ = read_packing(handle_.id(), name_);
 }
 
-Path Dataset::source() const {
-  const QuietHdf5 quiet;
-  const auto length = checked(H5Fget_name(handle_.id(), nullptr, 0), name_, unreadable);
-  std::string file(static_cast<std::size_t>(length), '\0');
-  H5Fget_name(handle_.id(), file.data(), file.size() + 1);
-  return file;
+void Dataset::restore_rank(std::size_t rank) {
+  if (rank == 1 && shape_.size() == 2 && (shape_[0] == 1 || shape_[1] == 1)) {
+    shape_ = {shape_[0] * shape_[1]};  // h5create does not mark its row or column as MATLAB's
+  }
+  if (!is_matlab_array_) return;
+  std::vector<std::int64_t> extents(shape_.begin(), shape_.end());
+  while (extents.size() > rank && extents.front() == 1) extents.erase(extents.begin());
+  if (extents.size() > rank) return;
+  extents.insert(extents.begin(), rank - extents.size(), 1);
+  shape_ = {};
+  for (const std::int64_t extent : extents) shape_.push_back(extent);
 }
 
 void Dataset::read_as(hid_t memory_type, void* values) const {
   if (shape_.elements() == 0) return;
-  const QuietHdf5 quiet;
+  const Reading reading(name_);
   if (H5Dread(handle_.id(), memory_type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0) return;
   const std::string cause = last_hdf5_error();
   if (const std::string filter = missing_filter(handle_.id()); !filter.empty()) {
@@ -118,48 +115,66 @@ void Dataset::read_as(hid_t memory_type, void* values) const {
   throw Error(name_, unreadable + (": " + cause));
 }
 
+/// Rounding would turn a value past the range into infinity without a word.
+void Dataset::check_range(long double value, const FloatRange& range) const {
+  if (!std::isfinite(value) || std::abs(value) <= range.largest) return;
+  std::ostringstream problem;
+  problem << "holds " << value << ", which is too large for " << range.type;
+  if (std::abs(value) <= float64_range.largest) {
+    problem << "; read it as "
+            << (std::abs(value) <= float32_range.largest ? "float32" : "float64");
+  }
+  throw Error(name_, problem.str());
+}
+
+void Dataset::read_stored(double* values) const {
+  read_as(native_type<double>(), values);
+  const auto is_infinite = [](double value) { return std::isinf(value); };
+  if (element_bytes_ <= sizeof(double) ||
+      std::none_of(values, values + shape_.elements(), is_infinite)) {
+    return;
+  }
+  check_fits_in_memory(name_, shape_, sizeof(long double));
+  std::vector<long double> exact(static_cast<std::size_t>(shape_.elements()));
+  read_as(H5T_NATIVE_LDOUBLE, exact.data());
+  for (const long double value : exact) check_range(value, float64_range);
+}
+
 std::vector<double> Dataset::read_stored() const {
   check_fits_in_memory(name_, shape_, sizeof(double));
   std::vector<double> values(static_cast<std::size_t>(shape_.elements()));
-  read_as(native_type<double>(), values.data());
+  read_stored(values.data());
   return values;
 }
 
-std::int64_t Dataset::read(double* values) const {
-  read_as(native_type<double>(), values);
-  if (!packing_.applies()) return 0;
+template <class Stored, class T>
+std::int64_t Dataset::decode(const Stored* stored, T* values, const FloatRange& range) const {
+  const std::int64_t count = shape_.elements();
   std::int64_t missing = 0;
-  std::for_each_n(values, shape_.elements(), [&](double& value) {
-    missing += packing_.is_missing(value) ? 1 : 0;
-    value = packing_.decode(value);
-  });
+  for (std::int64_t i = 0; i < count; ++i) {
+    const double value = packing_.decode(stored[i]);
+    if (std::isnan(value) && packing_.is_missing(stored[i])) ++missing;
+    if (std::abs(value) > range.largest) check_range(value, range);
+    values[i] = static_cast<T>(value);
+  }
   return missing;
 }
 
+std::int64_t Dataset::read(double* values) const {
+  read_stored(values);
+  return packing_.applies() ? decode(values, values, float64_range) : 0;
+}
+
 std::int64_t Dataset::read(float* values, const FloatRange& range) const {
-  // Rounding would turn such a value into infinity without a word.
-  const auto check_range = [&](double value) {
-    if (!std::isfinite(value) || std::abs(value) < range.overflow) return;
-    std::ostringstream problem;
-    problem << "holds " << value << ", which is too large for " << range.type << "; read it as "
-            << (std::abs(value) < float32_range.overflow ? "float32" : "float64");
-    throw Error(name_, problem.str());
-  };
-  if (!is_wide_float_ && !packing_.applies()) {
-    read_as(native_type<float>(), values);
-    if (range.overflow < float32_range.overflow) {
-      std::for_each_n(values, shape_.elements(), check_range);
-    }
-    return 0;
+  // Fill values are compared, and packing undone, before any rounding.
+  const bool is_exact = element_bytes_ <= (is_float_ ? sizeof(float) : sizeof(std::int16_t));
+  if (is_wide_float() || (packing_.applies() && !is_exact)) {
+    std::fill_n(values, shape_.elements(), 0.0F);  // memory counts as taken once it is filled
+    return decode(read_stored().data(), values, range);
   }
-  std::int64_t missing = 0;
-  for (const double stored : read_stored()) {
-    missing += packing_.is_missing(stored) ? 1 : 0;
-    const double value = packing_.decode(stored);
-    check_range(value);
-    *values++ = static_cast<float>(value);
-  }
-  return missing;
+  read_as(native_type<float>(), values);
+  const bool is_plain = !packing_.applies() && range.largest == float32_range.largest;
+  return is_plain ? 0 : decode(values, values, range);
 }
 
 }  // namespace voxfuse::io::detail

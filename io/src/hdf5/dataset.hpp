@@ -6,38 +6,36 @@
 #include <voxfuse/shape.hpp>
 
 #include "hdf5/handle.hpp"
+#include "hdf5/packing.hpp"
 #include "numbers.hpp"
-#include "system.hpp"
+#include "paths.hpp"
 
 namespace voxfuse::io::detail {
 
-/// netCDF's conventions for what a stored number means.
-struct Packing {
-  double scale = 1;
-  double offset = 0;
-  std::vector<double> fill_values{};
+/// Whether it stands for a netCDF dimension, which has a length but no values.
+[[nodiscard]] bool is_netcdf_dimension(hid_t dataset, const std::string& name);
 
-  [[nodiscard]] bool applies() const { return scale != 1 || offset != 0 || !fill_values.empty(); }
-  [[nodiscard]] bool is_missing(double stored) const;
-  /// NaN for a missing value.
-  [[nodiscard]] double decode(double stored) const;
-};
-
-/// A dataset of integers or floats. Anything else is refused when it is opened.
+/// A dataset of numbers. Anything else is refused when it is opened.
 class Dataset {
  public:
-  /// `name` is "FILE:/path", for messages.
-  Dataset(Handle handle, std::string name);
+  /// `name` is "FILE:/path", for messages. `sources` are the files on the way to it.
+  Dataset(Handle handle, std::string name, Paths sources);
 
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] const Shape& shape() const noexcept { return shape_; }
   /// As stored, such as "int16".
   [[nodiscard]] const std::string& type() const noexcept { return type_; }
   /// Whether it is stored as floats of more than 32 bits.
-  [[nodiscard]] bool is_wide_float() const noexcept { return is_wide_float_; }
+  [[nodiscard]] bool is_wide_float() const noexcept {
+    return is_float_ && element_bytes_ > sizeof(float);
+  }
   [[nodiscard]] const Packing& packing() const noexcept { return packing_; }
-  /// The file that holds it, which an external link makes differ from the one opened.
-  [[nodiscard]] Path source() const;
+  /// Every file that reading it touches, through links, virtual sources and raw storage.
+  [[nodiscard]] const Paths& sources() const noexcept { return sources_; }
+
+  /// MATLAB has no vectors, and leaves out the leading extents of 1 of an array that it saves.
+  /// Gives such a dataset `rank` axes, if it can, and leaves any other as it is.
+  void restore_rank(std::size_t rank);
 
   /// Fills row-major host memory with the decoded values, and returns how many were missing.
   /// Throws at a finite value that would be infinite in the type that it is meant for.
@@ -48,13 +46,20 @@ class Dataset {
 
  private:
   void read_as(hid_t memory_type, void* values) const;
+  void read_stored(double* values) const;
+  void check_range(long double value, const FloatRange& range) const;
+  template <class Stored, class T>
+  std::int64_t decode(const Stored* stored, T* values, const FloatRange& range) const;
 
   Handle handle_;
   std::string name_;
   Shape shape_;
   std::string type_;
-  bool is_wide_float_ = false;
+  std::size_t element_bytes_ = 0;
+  bool is_float_ = false;
+  bool is_matlab_array_ = false;
   Packing packing_;
+  Paths sources_;
 };
 
 }  // namespace voxfuse::io::detail

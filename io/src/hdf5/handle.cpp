@@ -1,7 +1,8 @@
 #include "hdf5/handle.hpp"
 
-#include <algorithm>
 #include <string_view>
+
+#include "text.hpp"
 
 namespace voxfuse::io::detail {
 
@@ -23,8 +24,14 @@ std::string last_hdf5_error() {
     }
     return system_words;
   }
-  std::replace(cause.begin(), cause.end(), '\n', ' ');
-  return cause.empty() ? "HDF5 gives no cause" : cause;
+  return cause.empty() ? "HDF5 gives no cause" : one_line(cause);
+}
+
+bool holds_numbers(hid_t type) {
+  const H5T_class_t kind = H5Tget_class(type);
+  if (kind != H5T_ENUM) return kind == H5T_INTEGER || kind == H5T_FLOAT;
+  return H5Tget_nmembers(type) == 2 && H5Tget_member_index(type, "FALSE") >= 0 &&
+         H5Tget_member_index(type, "TRUE") >= 0;
 }
 
 std::string type_name(hid_t type) {
@@ -39,7 +46,7 @@ std::string type_name(hid_t type) {
     case H5T_COMPOUND:
       return "compound";
     case H5T_ENUM:
-      return "enum";
+      return holds_numbers(type) ? "bool" : "enum";
     case H5T_ARRAY:
       return "array";
     case H5T_VLEN:

@@ -52,6 +52,8 @@ class Handle {
 /// The innermost cause of the last HDF5 call's failure, in one line.
 [[nodiscard]] std::string last_hdf5_error();
 
+inline constexpr const char* unreadable = "cannot be read";
+
 /// Passes on the result of an HDF5 call, or throws "`what`: `problem`: cause".
 template <class Result>
 Result checked(Result result, const std::string& what, const char* problem) {
@@ -64,6 +66,9 @@ template <class T>
   static_assert(std::is_same_v<T, float> || std::is_same_v<T, double>);
   return std::is_same_v<T, float> ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE;
 }
+
+/// Integers, floats, and the enum that h5py stores booleans as.
+[[nodiscard]] bool holds_numbers(hid_t type);
 
 /// As "float32", "uint8", "string" or "compound".
 [[nodiscard]] std::string type_name(hid_t type);

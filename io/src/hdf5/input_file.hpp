@@ -5,7 +5,7 @@
 #include "hdf5/attributes.hpp"
 #include "hdf5/dataset.hpp"
 #include "hdf5/handle.hpp"
-#include "system.hpp"
+#include "paths.hpp"
 #include "text.hpp"
 
 namespace voxfuse::io::detail {
@@ -22,8 +22,10 @@ class InputFile {
   [[nodiscard]] bool has(const std::string& path) const;
   /// Throws if there is no such dataset, with a list of those that there are.
   [[nodiscard]] Dataset dataset(const std::string& path) const;
-  /// Every dataset, and every soft or external link, which may lead to one.
+  /// Every dataset but netCDF's dimensions, and every soft or external link, which may lead to one.
   [[nodiscard]] Names dataset_paths() const;
+  /// This file, and the sources of each of its datasets that can be opened.
+  [[nodiscard]] Paths sources() const;
 
  private:
   [[nodiscard]] std::string why_not_opened(const std::string& path) const;

@@ -30,7 +30,7 @@ OutputFile::OutputFile(const Path& file) : name_(file.string()), pending_(file) 
       Handle(checked(H5Fcreate(pending_.path().c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT),
                      name_, unwritable));
   set_integer(format_attribute, format_version);
-  set_text("producer", "voxfuse " + std::string(version()));
+  set_text(producer_attribute, "voxfuse " + std::string(version()));
 }
 
 void OutputFile::write(const std::string& path, const Shape& shape, const float* values) {

@@ -5,7 +5,7 @@
 #include <voxfuse/shape.hpp>
 
 #include "hdf5/handle.hpp"
-#include "system.hpp"
+#include "pending_file.hpp"
 
 namespace voxfuse::io::detail {
 
@@ -13,6 +13,7 @@ namespace voxfuse::io::detail {
 /// would misread a file.
 inline constexpr const char* format_attribute = "voxfuse_format";
 inline constexpr std::int64_t format_version = 1;
+inline constexpr const char* producer_attribute = "producer";
 
 /// A new HDF5 file. Nothing appears under its name before `commit`.
 class OutputFile {

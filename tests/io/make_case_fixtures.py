@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Writes the HDF5 files in fixtures/. Needs PyTorch and h5py; the tests themselves need neither.
+"""Writes the case files in fixtures/. Needs PyTorch and h5py; the tests themselves need neither.
 
 Each case states its layer twice: as attributes, for voxfuse, and as PyTorch calls in float64,
 which give /expected.
@@ -231,28 +231,33 @@ def write_foreign_case() -> None:
         file.attrs["comment"] = "an attribute of the owner's"
 
 
-def write_datasets() -> None:
-    """Datasets to read, and datasets to refuse."""
-    with h5py.File(FOLDER / "datasets.h5", "w") as file:
-        file["counting"] = np.arange(2 * 3 * 4 * 5 * 6, dtype="f4").reshape(2, 3, 4, 5, 6)
-        file["scan/volume"] = np.arange(24, dtype=">i2").reshape(2, 3, 4) - 5
-        file["special"] = [-np.inf, 1.5, np.nan]
-        file["large"] = [1.0, 1e300]
-        file["packed"] = np.array([2, -99, 4], dtype="i2").reshape(1, 1, 3)
-        file["packed"].attrs.update(scale_factor=0.5, add_offset=10.0, _FillValue=np.int16(-99))
-        file["text"] = "words"
-        file["complex"] = np.array([1j])
-        file["null"] = h5py.Empty("f4")
-        file["dangling"] = h5py.SoftLink("/nowhere")
-        file["elsewhere"] = h5py.ExternalLink("no_such_file.h5", "/x")
-        file.create_dataset("huge", (1 << 20, 1 << 20, 1 << 20), "f4", chunks=(1, 1, 8))
-        # HDF5 keeps the numbers from 256 to 511 for tests, so no plugin provides this filter.
-        filtered = file.create_dataset(
-            "filtered", (2,), "f4", chunks=(2,), compression=511, allow_unknown_filter=True
-        )
-        filtered.id.write_direct_chunk((0,), bytes(8))
-    with h5py.File(FOLDER / "linked.h5", "w") as file:
-        file["volume"] = h5py.ExternalLink("datasets.h5", "/scan/volume")
+def write_matlab_case() -> None:
+    """As `save -v7.3` and h5writeatt leave it: two axes at least, and no leading extents of 1."""
+    t = draw({"input": (1, 1, 4, 5, 6), "weight": (1, 3, 2, 2, 2), "bias": (3,)}, torch.float64)
+    gamma = torch.tensor([0.5, -1, 2], dtype=torch.float64)
+    y = F.conv_transpose3d(t["input"], t["weight"], t["bias"], 2)
+    expected = F.instance_norm(y, weight=gamma).clamp(max=1).amax(2, keepdim=True)
+    arrays = {
+        "input": t["input"][0, 0],
+        "weight": t["weight"][0],
+        "bias": t["bias"][None, :],
+        "gamma": gamma[:, None],
+        "expected": expected[0],
+    }
+    # jsonencode gives each struct of an array the fields of all.
+    unset: dict[str, Any] = {key: [] for key in ("weight", "min", "max", "over", "keepdim")}
+    steps: list[dict[str, Any]] = [
+        {"op": "instance_norm", "weight": "gamma"},
+        {"op": "clamp", "max": 1},
+        {"op": "max", "over": "d", "keepdim": 1},
+    ]
+    with h5py.File(FOLDER / "matlab_case.mat", "w", userblock_size=512) as file:
+        for name, value in arrays.items():
+            file[name] = value.numpy()
+            file[name].attrs["MATLAB_class"] = np.bytes_("double")
+        file.attrs["op"] = np.bytes_("conv_transpose3d")
+        file.attrs["stride"] = [2.0]
+        file.attrs["tail"] = np.bytes_(json.dumps([unset | step for step in steps]))
 
 
 def main() -> None:
@@ -261,7 +266,7 @@ def main() -> None:
     write_geometry_cases()
     write_step_cases()
     write_foreign_case()
-    write_datasets()
+    write_matlab_case()
 
 
 if __name__ == "__main__":

@@ -1,0 +1,19 @@
+// The files that a dataset's values come from. HDF5 reads zeros, with no error, in place of a
+// virtual dataset's missing source and past the end of a raw file.
+#pragma once
+
+#include <string>
+
+#include "hdf5/handle.hpp"
+#include "paths.hpp"
+
+namespace voxfuse::io::detail {
+
+/// Adds each file whose external link lies on the way to `path`.
+void add_linking_files(hid_t location, const std::string& path, Paths& files);
+
+/// Adds the file that holds the dataset, its raw files, and those of its virtual sources.
+/// Throws if one is missing or too short. `name` is for messages.
+void add_storage_files(hid_t dataset, const std::string& name, Paths& files);
+
+}  // namespace voxfuse::io::detail
