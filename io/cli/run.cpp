@@ -53,12 +53,30 @@ void check_datasets_fit(const std::string& case_file, const Dataset& input,
   }
 }
 
+io::detail::Paths files_read(const InputFile& file, const Dataset& input,
+                             const Datasets& parameters) {
+  io::detail::Paths files = file.sources();
+  const auto add = [&](const Dataset& dataset) {
+    files.insert(files.end(), dataset.sources().begin(), dataset.sources().end());
+  };
+  add(input);
+  for (const auto& parameter : parameters) add(parameter.second);  // some lie in linked groups
+  return files;
+}
+
+double allowed_error(const Dataset& expected, Precision precision, Math math) {
+  // /expected is the result for an input that was not rounded to two bytes.
+  const bool rounded = size_of(precision) == 2 && math == Math::fp32;
+  // An /expected in float32 is itself no more accurate than that.
+  return max_bound(std::max(rms_bound(precision, rounded ? Math::fp16 : math),
+                            expected.is_wide_float() ? 0 : error_bound(Math::fp32)));
+}
+
 /// Prints the comparison. Returns what is wrong with the result, or nothing.
-std::string judge(const DeviceArray& result, const DeviceArray& expected, double most,
-                  std::ostream& out) {
-  if (result.shape() != expected.shape()) {
-    return "has shape " + to_string(expected.shape()) + "; the result has " +
-           to_string(result.shape());
+std::string judge(const DeviceArray& result, const DeviceArray& expected, const Shape& shape,
+                  double most, std::ostream& out) {
+  if (result.shape() != shape) {
+    return "has shape " + to_string(shape) + "; the result has " + to_string(result.shape());
   }
   const Difference error = compare(result, expected);
   const std::string bound = format_error(most);
@@ -83,37 +101,27 @@ ExitStatus run(const RunArguments& arguments, const Console& console) {
   if (!arguments.input && file.has("expected")) expected = file.dataset("expected");
   const io::detail::Names unused = io::detail::unused_names(file, parameters);
 
-  io::detail::Paths sources = file.sources();
-  const auto add_sources = [&](const Dataset& dataset) {
-    sources.insert(sources.end(), dataset.sources().begin(), dataset.sources().end());
-  };
-  add_sources(input);
-  for (const auto& parameter : parameters) add_sources(parameter.second);  // some lie behind links
-  io::detail::check_writable(arguments.output, sources);
+  io::detail::check_writable(arguments.output, files_read(file, input, parameters));
   const Precision precision =
       arguments.precision.value_or(input.is_wide_float() ? Precision::float64 : Precision::float32);
   check_datasets_fit(arguments.case_file, input, parameters, expected, precision);
 
   const Runtime runtime;
   std::ostringstream warnings;  // held back, so that a refusal is the only message
+  // Before the plan, which then sees what memory is left and does not run in vain.
+  std::optional<DeviceArray> reference;
+  if (expected) reference = load(*expected, expected->shape(), Precision::float64, warnings);
   Computation computation(spec, load_case(input, input_shape, parameters, precision, warnings),
                           arguments.plan);
   if (arguments.plan.describe) console.out << computation.describe() << std::flush;
   const double milliseconds = computation.run();
 
-  // Compare before writing: an /expected that cannot be read must leave no output.
   std::ostringstream comparison;
   std::string fault;
-  if (expected) {
+  if (expected && reference) {
     expected->restore_rank(computation.output().shape().size());
-    // /expected is the result for an input that was not rounded to two bytes.
-    const bool rounded = size_of(precision) == 2 && arguments.plan.math == Math::fp32;
-    // An /expected in float32 is itself no more accurate than that.
-    const double bound = std::max(rms_bound(precision, rounded ? Math::fp16 : arguments.plan.math),
-                                  expected->is_wide_float() ? 0 : error_bound(Math::fp32));
-    fault = judge(computation.output(),
-                  load(*expected, expected->shape(), Precision::float64, warnings),
-                  max_bound(bound), comparison);
+    fault = judge(computation.output(), *reference, expected->shape(),
+                  allowed_error(*expected, precision, arguments.plan.math), comparison);
   }
   write_result(arguments.output, computation, arguments.case_file, input.name());
 

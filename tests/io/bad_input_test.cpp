@@ -88,6 +88,15 @@ TEST_CASE("what a case does not use is listed") {
              contains("not used  activation, /conv.bias, /scale\n"));
 }
 
+TEST_CASE("an /expected that cannot be read is refused before the plan is made") {
+  const Scratch scratch;
+  write_case(scratch / "case.h5", {{"op", "conv3d"}, {"stride", 0}},
+             {{"input", {1, 1, 1, 1}}, {"weight", {1, 1, 1, 1, 1}}});
+  add_link(scratch / "case.h5", "expected", fixture("datasets.h5"), "/filtered");
+  check_refused(run_voxfuse({"run", scratch / "case.h5", "-o", scratch / "out.h5"}),
+                {"case.h5:/expected: needs the HDF5 filter"});
+}
+
 TEST_CASE("a wrong attribute is named with its value") {
   check_refused(run_with({{"op", "Conv3D"}}), {"op: is \"Conv3D\"", "did you mean \"conv3d\"?"});
   check_refused(run_with({{"stride", {1, 2}}}), {"stride: is [1, 2]"});

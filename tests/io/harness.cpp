@@ -107,6 +107,13 @@ void write_identity_case(const Path& path) {
   write_case(path, {{"op", "conv3d"}}, {{"input", {1, 1, 2, 2, 2}}, {"weight", {1, 1, 1, 1, 1}}});
 }
 
+void add_link(const Path& path, const std::string& name, const std::string& target_file,
+              const std::string& target_path) {
+  const Handle file(H5Fopen(path.c_str(), H5F_ACC_RDWR, H5P_DEFAULT));
+  REQUIRE(H5Lcreate_external(target_file.c_str(), target_path.c_str(), file.id(), name.c_str(),
+                             H5P_DEFAULT, H5P_DEFAULT) >= 0);
+}
+
 Stored read_stored(const Path& path, const std::string& name) {
   const Handle file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
   const Handle dataset(H5Dopen2(file.id(), name.c_str(), H5P_DEFAULT));

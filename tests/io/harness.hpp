@@ -46,6 +46,10 @@ void write_case(const Path& path, const nlohmann::json& attributes,
 /// A case whose result is its input.
 void write_identity_case(const Path& path);
 
+/// Adds an external link to an HDF5 file.
+void add_link(const Path& path, const std::string& name, const std::string& target_file,
+              const std::string& target_path);
+
 /// A dataset as the HDF5 library itself reads it, with nothing of voxfuse's in between.
 struct Stored {
   Shape shape;

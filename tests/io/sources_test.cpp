@@ -15,16 +15,13 @@ using Extents = std::array<hsize_t, 3>;
 
 constexpr Extents one_part{1, 1, 2};
 
-Handle create_file(const std::string& path) {
-  return Handle(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT));
-}
-
 Handle space_of(const Extents& extents, const Extents& most) {
   return Handle(H5Screate_simple(3, extents.data(), most.data()));
 }
 
 void create_volume(const std::string& path, const Handle& space, const Handle& creation) {
-  REQUIRE(Handle(H5Dcreate2(create_file(path).id(), "v", H5T_NATIVE_FLOAT, space.id(), H5P_DEFAULT,
+  const Handle file(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT));
+  REQUIRE(Handle(H5Dcreate2(file.id(), "v", H5T_NATIVE_FLOAT, space.id(), H5P_DEFAULT,
                             creation.id(), H5P_DEFAULT)));
 }
 
@@ -32,8 +29,8 @@ void create_volume(const std::string& path, const Handle& space, const Handle& c
 void write_part(const std::string& path) { write_case(path, {}, {{"v", {1, 1, 2}}}); }
 
 void write_link(const std::string& path, const std::string& target) {
-  REQUIRE(H5Lcreate_external(target.c_str(), "/v", create_file(path).id(), "v", H5P_DEFAULT,
-                             H5P_DEFAULT) >= 0);
+  write_case(path, {}, {});
+  add_link(path, "v", target, "/v");
 }
 
 /// A `source` with "%b" in it gives a plane for each numbered file.
@@ -123,10 +120,7 @@ TEST_CASE("a file that a case links to is kept, even if this run does not read i
   const Scratch scratch;
   write_part(scratch / "part.h5");
   write_identity_case(scratch / "case.h5");
-  REQUIRE(H5Lcreate_external(
-              "part.h5", "/v",
-              Handle(H5Fopen((scratch / "case.h5").c_str(), H5F_ACC_RDWR, H5P_DEFAULT)).id(),
-              "spare", H5P_DEFAULT, H5P_DEFAULT) >= 0);
+  add_link(scratch / "case.h5", "spare", "part.h5", "/v");
   check_refused(run_voxfuse({"run", scratch / "case.h5", "-o", scratch / "part.h5"}),
                 {"would overwrite the input"});
 }
