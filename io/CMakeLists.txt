@@ -48,6 +48,7 @@ voxfuse_add_host_objects(
   cli/demo.cpp
   cli/files.cpp
   cli/inspect.cpp
+  cli/location.cpp
   cli/measure.cpp
   cli/program.cpp
   cli/roofline.cpp
@@ -56,8 +57,8 @@ voxfuse_add_host_objects(
 target_link_libraries(voxfuse_command_objects PRIVATE CLI11::CLI11)
 
 # The program without main(), so that tests can run it many times in one process.
-add_library(voxfuse_commands STATIC cli/computation.cpp cli/device.cpp cli/limits.cpp
-                                    $<TARGET_OBJECTS:voxfuse_command_objects>)
+add_library(voxfuse_commands STATIC cli/compare.cpp cli/computation.cpp cli/device.cpp cli/draw.cpp
+                                    cli/limits.cpp $<TARGET_OBJECTS:voxfuse_command_objects>)
 voxfuse_configure_target(voxfuse_commands)
 target_include_directories(voxfuse_commands PUBLIC cli src)
 target_link_libraries(voxfuse_commands PUBLIC voxfuse::io HDF5::HDF5 nlohmann_json::nlohmann_json)

@@ -1,14 +1,12 @@
 #include "device.hpp"
 
 #include <Kokkos_Core.hpp>
-#include <algorithm>
 #include <chrono>
-#include <cmath>
 #include <cstdlib>
 #include <limits>
 #include <voxfuse/error.hpp>
-#include <voxfuse/float16.hpp>
 
+#include "elements.hpp"
 #include "memory.hpp"
 #include "text.hpp"
 
@@ -17,83 +15,6 @@ namespace {
 
 using Space = Kokkos::DefaultExecutionSpace;
 using Bytes = Kokkos::View<char*, Space::memory_space>;
-using Elements = Kokkos::RangePolicy<Space, Kokkos::IndexType<std::int64_t>>;
-
-constexpr double infinity = std::numeric_limits<double>::infinity();
-
-Elements elements_of(const DeviceArray& array) { return {0, array.shape().elements()}; }
-
-/// The finaliser of SplitMix64: neighbouring counters give unrelated bits.
-KOKKOS_INLINE_FUNCTION std::uint64_t scramble(std::uint64_t bits) {
-  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
-  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
-  return bits ^ (bits >> 31);
-}
-
-struct Draw {
-  float* values;
-  std::uint64_t seed;
-  Distribution distribution;
-
-  KOKKOS_FUNCTION void operator()(std::int64_t i) const {
-    const std::uint64_t bits = scramble(seed + static_cast<std::uint64_t>(i) * 0x9e3779b97f4a7c15);
-    double x = static_cast<double>(bits >> 40) * 0x1p-24;  // exact in float32, so never 1
-    if (distribution.normal) {                             // Box-Muller
-      const double above_zero = static_cast<double>((bits & 0xffffffff) + 1) * 0x1p-32;
-      x = std::sqrt(-2 * std::log(above_zero)) * std::cos(6.283185307179586 * x);
-    }
-    values[i] = static_cast<float>(distribution.offset + distribution.scale * x);
-  }
-};
-
-/// An array of any precision and layout, as doubles in row-major order.
-class AsDouble {
- public:
-  explicit AsDouble(const DeviceArray& array)
-      : data_(array.data()),
-        precision_(array.precision()),
-        strided_axes_(array.is_row_major() ? 0 : static_cast<int>(array.shape().size())) {
-    std::copy(array.shape().begin(), array.shape().end(), extents_.data());
-    std::copy(array.placement().strides.begin(), array.placement().strides.end(), strides_.data());
-  }
-
-  KOKKOS_FUNCTION double operator[](std::int64_t i) const {
-    if (precision_ == Precision::float64) return at<double>(i);
-    if (precision_ == Precision::float32) return at<float>(i);
-    if (precision_ == Precision::float16) return static_cast<float>(at<Float16>(i));
-    return static_cast<float>(at<BFloat16>(i));
-  }
-
-  KOKKOS_FUNCTION void set(std::int64_t i, double value) const {
-    if (precision_ == Precision::float64) {
-      at<double>(i) = value;
-    } else if (precision_ == Precision::float32) {
-      at<float>(i) = static_cast<float>(value);
-    } else if (precision_ == Precision::float16) {
-      at<Float16>(i) = Float16(static_cast<float>(value));
-    } else {
-      at<BFloat16>(i) = BFloat16(static_cast<float>(value));
-    }
-  }
-
- private:
-  template <class T>
-  [[nodiscard]] KOKKOS_FUNCTION T& at(std::int64_t position) const {
-    std::int64_t offset = 0;
-    for (int axis = strided_axes_ - 1; axis >= 0; --axis) {
-      offset += position % extents_[axis] * strides_[axis];
-      position /= extents_[axis];
-    }
-    return static_cast<T*>(data_)[strided_axes_ == 0 ? position : offset];
-  }
-
-  void* data_;
-  Precision precision_;
-  int strided_axes_;
-  Kokkos::Array<std::int64_t, Shape::max_rank> extents_{};
-  Kokkos::Array<std::int64_t, Shape::max_rank> strides_{};
-};
-
 struct Convert {
   AsDouble from;
   AsDouble to;
@@ -105,59 +26,6 @@ template <class T>
 void start_filling(const DeviceArray& flat, T value) {
   const Kokkos::View<T*, Space::memory_space> values(static_cast<T*>(flat.data()), flat.shape()[0]);
   Kokkos::deep_copy(Space(), values, value);
-}
-
-/// The size of each finite reference value, or of each difference from the reference.
-struct Magnitudes {
-  AsDouble values;
-  AsDouble reference;
-  bool of_difference;
-
-  KOKKOS_FUNCTION double operator[](std::int64_t i) const {
-    const double wanted = reference[i];
-    if (!of_difference) return std::fabs(wanted) < infinity ? std::fabs(wanted) : 0;
-    const double value = values[i];
-    if (value == wanted || (value != value && wanted != wanted)) return 0;
-    const double difference = std::fabs(value - wanted);
-    return difference < infinity ? difference : double{infinity};
-  }
-};
-
-struct Largest {
-  Magnitudes magnitudes;
-
-  KOKKOS_FUNCTION void operator()(std::int64_t i, double& largest) const {
-    const double magnitude = magnitudes[i];
-    if (magnitude > largest) largest = magnitude;
-  }
-};
-
-struct SumOfSquares {
-  Magnitudes magnitudes;
-  double unit;
-
-  KOKKOS_FUNCTION void operator()(std::int64_t i, double& sum) const {
-    const double scaled = magnitudes[i] / unit;
-    sum += scaled * scaled;
-  }
-};
-
-struct Norms {
-  double largest = 0;
-  double euclidean = 0;
-};
-
-/// Squares are taken in units of the largest value, so that they neither overflow nor vanish.
-Norms norms_of(const Elements& elements, const Magnitudes& magnitudes) {
-  double largest = 0;
-  Kokkos::parallel_reduce("voxfuse::cli::largest", elements, Largest{magnitudes},
-                          Kokkos::Max<double>(largest));
-  if (largest <= 0) return {};
-  if (largest == infinity) return {infinity, infinity};
-  double sum = 0;
-  Kokkos::parallel_reduce("voxfuse::cli::sum_of_squares", elements,
-                          SumOfSquares{magnitudes, largest}, sum);
-  return {largest, largest * std::sqrt(sum)};
 }
 
 }  // namespace
@@ -231,16 +99,6 @@ void DeviceArray::read_on_host(const std::function<void(const void*)>& consume) 
   consume(Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), device).data());
 }
 
-DeviceArray draw(const std::string& name, const Shape& shape, const Distribution& distribution) {
-  std::uint64_t seed = 0;
-  for (const char letter : name) seed = scramble(seed + static_cast<unsigned char>(letter));
-  DeviceArray array(name, Precision::float32, shape);
-  Kokkos::parallel_for("voxfuse::cli::draw", elements_of(array),
-                       Draw{static_cast<float*>(array.data()), seed, distribution});
-  Kokkos::fence();
-  return array;
-}
-
 DeviceArray convert(const DeviceArray& array, Precision precision, const Placement& placement) {
   if (array.precision() == precision && array.placement() == placement) return array;
   DeviceArray result(array.name(), precision, placement);
@@ -277,15 +135,6 @@ double milliseconds_of(const std::function<void()>& start) {
   start();
   space.fence();
   return std::chrono::duration<double, std::milli>(Clock::now() - before).count();
-}
-
-Difference compare(const DeviceArray& values, const DeviceArray& reference) {
-  const Elements elements = elements_of(reference);
-  const Norms size = norms_of(elements, {AsDouble(values), AsDouble(reference), false});
-  const Norms error = norms_of(elements, {AsDouble(values), AsDouble(reference), true});
-  if (size.largest > 0) return {error.euclidean / size.euclidean, error.largest / size.largest};
-  const auto count = static_cast<double>(reference.shape().elements());
-  return {count == 0 ? 0 : error.euclidean / std::sqrt(count), error.largest};
 }
 
 }  // namespace voxfuse::cli

@@ -1,5 +1,5 @@
 // Arrays in the memory of Kokkos' default execution space. The commands reach Kokkos only through
-// this header, computation.hpp and limits.hpp, so that they need no device compiler and no device.
+// headers like this one, which do not include it, so that they need no device compiler.
 #pragma once
 
 #include <cstddef>
@@ -60,17 +60,6 @@ class DeviceArray {
   std::shared_ptr<char> memory_;
 };
 
-/// `offset + scale * x`, with x uniform in [0, 1) or standard normal.
-struct Distribution {
-  bool normal = false;
-  double scale = 1;
-  double offset = 0;
-};
-
-/// Float32 values that depend only on the name and the position.
-[[nodiscard]] DeviceArray draw(const std::string& name, const Shape& shape,
-                               const Distribution& distribution);
-
 /// The same values, rounded if need be, and NaN in any ghost cells. The array itself if that is it.
 [[nodiscard]] DeviceArray convert(const DeviceArray& array, Precision precision,
                                   const Placement& placement);
@@ -83,14 +72,5 @@ void start_filling_with_nan(const DeviceArray& array);
 
 /// The wall-clock time until the work that `start` enqueues is done.
 double milliseconds_of(const std::function<void()>& start);
-
-/// Both are infinite if a NaN or an infinity stands in one array and not in the other.
-struct Difference {
-  double rms = 0;  ///< norm of the difference, over the reference's norm
-  double max = 0;  ///< largest difference, over the reference's largest magnitude (1 if that is 0)
-};
-
-/// `reference` is float64 and has the shape of `values`.
-[[nodiscard]] Difference compare(const DeviceArray& values, const DeviceArray& reference);
 
 }  // namespace voxfuse::cli

@@ -1,4 +1,4 @@
-// Datasets as the command line names them, and their way to the device and back.
+// The way of datasets to the device and back.
 #pragma once
 
 #include <iosfwd>
@@ -12,14 +12,6 @@
 #include "hdf5/output_file.hpp"
 
 namespace voxfuse::cli {
-
-struct Location {
-  std::string file;
-  std::string dataset;  ///< empty if none was named
-};
-
-/// Splits "FILE:/path". A file whose own name has a colon in it is kept whole.
-[[nodiscard]] Location parse_location(const std::string& text);
 
 /// Reads a dataset as `shape`, which has as many elements. Missing values get a line in `warnings`.
 [[nodiscard]] DeviceArray load(const io::detail::Dataset& dataset, const Shape& shape,

@@ -6,7 +6,8 @@
 #include <ostream>
 
 #include "commands.hpp"
-#include "files.hpp"
+#include "hdf5/input_file.hpp"
+#include "location.hpp"
 #include "numbers.hpp"
 
 namespace voxfuse::cli {

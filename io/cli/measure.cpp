@@ -7,6 +7,8 @@
 #include <sstream>
 #include <vector>
 
+#include "draw.hpp"
+
 namespace voxfuse::cli {
 namespace {
 

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "cases/case_list.hpp"
+#include "compare.hpp"
 #include "computation.hpp"
 #include "device.hpp"
 

@@ -6,6 +6,7 @@
 #include "cases/case_file.hpp"
 #include "commands.hpp"
 #include "files.hpp"
+#include "location.hpp"
 #include "measure.hpp"
 #include "memory.hpp"
 

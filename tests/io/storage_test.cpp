@@ -6,6 +6,7 @@
 
 #include "cases/case_list.hpp"
 #include "device.hpp"
+#include "draw.hpp"
 #include "harness.hpp"
 #include "hdf5/output_file.hpp"
 #include "support/catch.hpp"
