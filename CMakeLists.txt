@@ -10,6 +10,7 @@ option(VOXFUSE_ENABLE_IO "Build voxfuse::io and the command line (needs HDF5)"
 option(VOXFUSE_ENABLE_TESTS "Build the tests (needs Catch2)" ${PROJECT_IS_TOP_LEVEL})
 option(VOXFUSE_ENABLE_PACKAGE_TESTS "Also test the ways to use voxfuse from another project" OFF)
 option(VOXFUSE_ENABLE_INSTALL "Generate the install rules" ON)
+option(VOXFUSE_ENABLE_SANITIZERS "Check addresses, undefined behaviour and bounds, on a CPU" OFF)
 option(VOXFUSE_WARNINGS_AS_ERRORS "Fail on compiler warnings in voxfuse's own sources" OFF)
 
 if(VOXFUSE_ENABLE_IO)

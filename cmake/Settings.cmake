@@ -30,6 +30,22 @@ function(voxfuse_configure_target target)
   if(VOXFUSE_WARNINGS_AS_ERRORS)
     target_compile_options(${target} PRIVATE -Werror)
   endif()
+  if(VOXFUSE_ENABLE_SANITIZERS)
+    voxfuse_sanitize(${target})
+  endif()
+endfunction()
+
+# The flags pass on to all that includes the library's headers. Other test code, such as the
+# reference, stays as fast as it was.
+function(voxfuse_sanitize target)
+  set(sanitizers -fsanitize=address,undefined)
+  target_link_options(${target} PUBLIC ${sanitizers})
+  if(target MATCHES "test")
+    return()
+  endif()
+  target_compile_options(${target} PUBLIC ${sanitizers} -fno-sanitize-recover=all -Og -g1)
+  # Empty, as Kokkos defines it. Its checks are in its headers.
+  target_compile_definitions(${target} PUBLIC KOKKOS_ENABLE_DEBUG_BOUNDS_CHECK= _GLIBCXX_ASSERTIONS)
 endfunction()
 
 # For a target that does not include Kokkos: the host compiler is several times faster than nvcc.
