@@ -5,7 +5,7 @@ function(voxfuse_add_kernels)
                               PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 
-voxfuse_add_kernels(host/device.cpp)
+add_subdirectory(host)
 if(Kokkos_ENABLE_CUDA)
   add_subdirectory(cuda)
 elseif(Kokkos_ENABLE_HIP OR Kokkos_ENABLE_SYCL)

@@ -1,7 +1,85 @@
-// Compiles the kernels for each host execution space that Kokkos was built with.
+// Compiles the kernels for each host execution space that Kokkos was built with, and gives it the
+// vector engines and passes.
+#include "host/engines.hpp"
+#include "host/passes.hpp"
+#include "host/routines.hpp"
 #include "kokkos_device.hpp"
 
 namespace voxfuse::detail {
+namespace host {
+
+struct TeamKernel {
+  static constexpr int line_bytes = line_floats * sizeof(float);
+  static constexpr int scratch_bytes = scratch_floats * sizeof(float);
+
+  const Teams* teams;
+
+  template <class Team>
+  void operator()(const Team& team) const {
+    void* const scratch = team.team_scratch(1).get_shmem_aligned(scratch_bytes, line_bytes);
+    teams->run(team.league_rank(), static_cast<float*>(scratch));
+  }
+};
+
+template <class ExecutionSpace>
+Launcher launcher_on(const ExecutionSpace& exec) {
+  return [exec](const std::string& label, int count, const Teams& teams) {
+    if (count == 0) return;
+    // Teams differ in their work, and cores in their speed.
+    Kokkos::TeamPolicy<ExecutionSpace, Kokkos::Schedule<Kokkos::Dynamic>> policy(exec, count, 1);
+    policy.set_chunk_size(1);
+    policy.set_scratch_size(1, Kokkos::PerTeam(TeamKernel::scratch_bytes + TeamKernel::line_bytes));
+    Kokkos::parallel_for(label, policy, TeamKernel{&teams});
+  };
+}
+
+template <class ExecutionSpace>
+class HostDevice final : public KokkosDevice<ExecutionSpace> {
+  using Base = KokkosDevice<ExecutionSpace>;
+
+ public:
+  explicit HostDevice(const ExecutionSpace& exec)
+      : Base(exec), launcher_(launcher_on(exec)), engines_(Base::engines()) {
+    best_routines();  // so that a bad setting is refused while planning
+    const auto add = [&](const char* name, auto* offer) {
+      engines_.push_back({name, [=, launcher = launcher_](const Problem& problem) {
+                            return offer(launcher, problem);
+                          }});
+    };
+    add("simd", offer_simd);
+    add("winograd", offer_winograd);
+  }
+
+  [[nodiscard]] const std::vector<EngineEntry>& engines() const override { return engines_; }
+
+  void reserve_scratch() const override {
+    launcher_("voxfuse::reserve_scratch", 1, TeamsOf([](int /*team*/, float* /*scratch*/) {}));
+  }
+
+  using Base::launch;
+  void launch(ElementType type, const MapArguments& arguments) const override {
+    if (type != ElementType::float32) return Base::launch(type, arguments);
+    launch_map(launcher_, map_label_, arguments);
+  }
+  void launch(ElementType type, const StreamArguments& arguments) const override {
+    if (type != ElementType::float32 || !launch_stream(launcher_, stream_label_, arguments)) {
+      Base::launch(type, arguments);
+    }
+  }
+
+ private:
+  Launcher launcher_;
+  std::vector<EngineEntry> engines_;
+  std::string map_label_ = "voxfuse::map";
+  std::string stream_label_ = "voxfuse::stream";
+};
+
+}  // namespace host
+
+template <class ExecutionSpace>
+requires Machine<ExecutionSpace>::on_host struct DeviceOf<ExecutionSpace>
+    : std::type_identity<host::HostDevice<ExecutionSpace>> {
+};
 
 #ifdef KOKKOS_ENABLE_SERIAL
 template std::shared_ptr<const Device> make_device(const Kokkos::Serial&);

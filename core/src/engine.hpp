@@ -20,9 +20,10 @@ struct Problem {
   Geometry geometry;
   ElementType type;
   Demands demands{};
-  bool may_round = false;  ///< the operands, to 11 bits
-  bool may_split = false;  ///< see `Engine::splits`
-  TensorRef input{};       ///< its strides and storage, without its address
+  bool may_round = false;         ///< the operands, to 11 bits
+  bool may_split = false;         ///< see `Engine::splits`
+  bool precedes_softmax = false;  ///< which turns absolute errors into relative ones
+  TensorRef input{};              ///< its strides and storage, without its address
 };
 
 /// An engine that has chosen its tiles for one problem.

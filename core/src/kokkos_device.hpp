@@ -39,7 +39,7 @@ struct EmptyKernel {
 };
 
 template <class ExecutionSpace>
-class KokkosDevice final : public Device {
+class KokkosDevice : public Device {
  public:
   explicit KokkosDevice(const ExecutionSpace& exec) : exec_(exec), engines_(vendor_engines(exec)) {
     engines_.insert(
@@ -152,9 +152,13 @@ class KokkosDevice final : public Device {
   std::string window_label_ = "voxfuse::window";
 };
 
+/// Specialise this to give an execution space passes of its own.
+template <class ExecutionSpace>
+struct DeviceOf : std::type_identity<KokkosDevice<ExecutionSpace>> {};
+
 template <class ExecutionSpace>
 std::shared_ptr<const Device> make_device(const ExecutionSpace& exec) {
-  return std::make_shared<KokkosDevice<ExecutionSpace>>(exec);
+  return std::make_shared<typename DeviceOf<ExecutionSpace>::type>(exec);
 }
 
 }  // namespace voxfuse::detail

@@ -47,6 +47,7 @@ voxfuse_add_test(
           errors_test.cpp
           folds_test.cpp
           geometry_test.cpp
+          host_test.cpp
           large_test.cpp
           layouts_test.cpp
           lines_test.cpp
@@ -71,7 +72,7 @@ voxfuse_add_test(
   LIBRARIES voxfuse_test_reference voxfuse_test_views
   LABELS core
   TAGS reference geometry tiles layouts steps tails numbers nonfinite random plan views errors
-       tools tuned pools lines reductions folds modes storage streams splits sizes sanitize
+       tools tuned pools lines reductions folds modes storage streams splits sizes sanitize host
        ${kernelbench_tag})
 voxfuse_compile_for_host(core_tests)
 
@@ -84,6 +85,20 @@ if(Kokkos_ENABLE_OPENMP OR Kokkos_ENABLE_THREADS OR Kokkos_ENABLE_PTHREAD)
   configure_file(thread_counts.sh thread_counts.sh COPYONLY)
   add_test(NAME core_tests.threads COMMAND bash thread_counts.sh $<TARGET_FILE:core_tests>)
   set_tests_properties(core_tests.threads PROPERTIES LABELS core)
+endif()
+
+# The other tests use the widest instructions that the CPU has.
+if(TARGET voxfuse_avx2)
+  foreach(isa IN ITEMS avx2 baseline)
+    add_test(NAME core_tests.${isa} COMMAND core_tests "[host],[steps],[lines],[pools],[random]")
+    set_tests_properties(core_tests.${isa} PROPERTIES LABELS core ENVIRONMENT VOXFUSE_SIMD=${isa})
+  endforeach()
+  configure_file(wide_symbols.sh wide_symbols.sh COPYONLY)
+  foreach(isa IN ITEMS avx2 avx512)
+    add_test(NAME symbols.${isa} COMMAND sh wide_symbols.sh ${CMAKE_NM} ${isa}
+                                         $<TARGET_OBJECTS:voxfuse_${isa}>)
+    set_tests_properties(symbols.${isa} PROPERTIES LABELS core)
+  endforeach()
 endif()
 
 # For <voxfuse/error.hpp>, which needs no Kokkos.

@@ -165,12 +165,12 @@ TEST_CASE("Small volumes with many channels", "[tiles]") {
   }
 }
 
-TEST_CASE("A depthwise layer goes to the stencil engine", "[tiles]") {
+TEST_CASE("A depthwise layer goes to an engine that slides through it", "[tiles]") {
   Problem problem{
       .input = {0, 32, 64, 64, 64}, .out_channels = 32, .kernel = 5, .padding = 2, .groups = 32};
   const Tensors tensors = draw_tensors(problem);  // a plan needs no input values
   problem.input[0] = 2;
-  CHECK(make_plan(problem, tensors)->engine() == "stencil");
+  CHECK(make_plan(problem, tensors)->engine() == (runs_on_host({}) ? "simd" : "stencil"));
 }
 
 TEST_CASE("Dilation across tiles", "[tiles]") {

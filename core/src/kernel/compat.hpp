@@ -1,7 +1,13 @@
 // All that differs between the supported Kokkos versions.
 #pragma once
 
+// The host's vector routines share the plain data and the formulas, but are compiled without Kokkos.
+#ifdef VOXFUSE_WITHOUT_KOKKOS
+#include <cmath>
+#define KOKKOS_FORCEINLINE_FUNCTION __attribute__((always_inline)) inline
+#else
 #include <Kokkos_Core.hpp>
+#endif
 
 #ifdef KOKKOS_ENABLE_PRAGMA_UNROLL
 #define VOXFUSE_UNROLL _Pragma("unroll")
@@ -15,7 +21,9 @@
 
 namespace voxfuse::detail {
 
-#if KOKKOS_VERSION >= 30700
+#if defined(VOXFUSE_WITHOUT_KOKKOS)
+namespace math = std;
+#elif KOKKOS_VERSION >= 30700
 namespace math = Kokkos;
 #else
 namespace math = Kokkos::Experimental;

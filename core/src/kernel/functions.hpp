@@ -1,5 +1,5 @@
 // The pointwise functions that take no parameter. To add an activation, write its struct and
-// list it in `Functions`. `M` is the Machine.
+// list it in `Functions`. `M` is the Machine, and on a CPU `T` may be a vector.
 #pragma once
 
 #include <array>
@@ -18,7 +18,7 @@ struct Gelu {
   static constexpr std::string_view name = "gelu";
   template <class M, class T>
   KOKKOS_FORCEINLINE_FUNCTION static T of(T x) {
-    return T(0.5) * x * (1 + math::erf(x * T(0.70710678118654752440)));
+    return T(0.5) * x * (1 + M::erf(x * T(0.70710678118654752440)));
   }
 };
 
@@ -61,7 +61,7 @@ struct Tanh {
   static constexpr std::string_view name = "tanh";
   template <class M, class T>
   KOKKOS_FORCEINLINE_FUNCTION static T of(T x) {
-    return math::tanh(x);
+    return M::tanh(x);
   }
 };
 

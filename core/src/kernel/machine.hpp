@@ -59,6 +59,15 @@ struct PlainMachine {
     return 1 / x;
   }
 
+  template <class T>
+  KOKKOS_FORCEINLINE_FUNCTION static T erf(T x) {
+    return math::erf(x);
+  }
+  template <class T>
+  KOKKOS_FORCEINLINE_FUNCTION static T tanh(T x) {
+    return math::tanh(x);
+  }
+
   /// Conversions of two-byte elements. Kernels call them through `kernel/storage.hpp`.
   template <class Element>
   KOKKOS_FORCEINLINE_FUNCTION static float widen(Element x) {

@@ -1,7 +1,8 @@
 // Partial results of a reduction, and the one way to form and join them at every level.
 //
 // A source has `for_each(body)`, which passes values or partials in a fixed order, and `first()`,
-// a value among or near them. It may have `count()`, where that is cheaper than counting.
+// a value among or near them. It may have `count()`, where that is cheaper than counting, and
+// `add_to(sums)`, where it can sum its offsets with vectors.
 #pragma once
 
 #include <cfloat>
@@ -138,7 +139,11 @@ KOKKOS_FORCEINLINE_FUNCTION Partial<T> moments_of(const Source& source) {
   VOXFUSE_KEEP_LOOP
   for (bool recentred = false;;) {
     OffsetSums<T> sums{scale, pivot * scale};
-    source.for_each([&](const auto& part) { sums.add(part); });
+    if constexpr (requires { source.add_to(sums); }) {
+      source.add_to(sums);
+    } else {
+      source.for_each([&](const auto& part) { sums.add(part); });
+    }
     if constexpr (requires { source.count(); }) sums.count = static_cast<T>(source.count());
     if (sums.count == 0) return {};
     const Partial<T> moments = sums.template moments<M>();

@@ -1,5 +1,6 @@
 #include "plan/draft.hpp"
 
+#include <algorithm>
 #include <utility>
 #include <voxfuse/error.hpp>
 
@@ -26,6 +27,10 @@ bool has_channels_last(const Request& request) {
   const bool is_given = output && output->shape.size() == rank && output->strides.size() == rank;
   const TensorSpec& spec = is_given ? *output : request.input;
   return order_of(spec, all_axes(spec.shape)) == Order::channels_last;
+}
+
+bool has_softmax(const Tail& tail) {
+  return std::ranges::count(steps_of(tail), StepKind::softmax, &Step::kind) > 0;
 }
 
 Value input_value(Schedule& schedule, PassBuilder& builder, bool may_transpose) {
@@ -90,6 +95,7 @@ Draft make_draft(const Request& request, const EngineEntry& entry, const Demands
                                .demands = demands,
                                .may_round = math != Math::fp32,
                                .may_split = approach.may_split,
+                               .precedes_softmax = has_softmax(recipe.tail),
                                .input = strided(value.source, source.type, source.strides)});
     if (!offer.engine) return {.schedule = {}, .refusal = offer.refusal};
     schedule.geometry = geometry;

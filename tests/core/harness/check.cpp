@@ -17,6 +17,20 @@ bool is_meant_for(const std::string& engine, const Problem& problem) {
     return is_plain && problem.precision != Precision::float64 && problem.kernel[1] == size &&
            (size == 3 || size == 5 || size == 7) && in_channels(problem) / problem.groups <= 16;
   }
+  if (engine == "simd") {
+    return problem.precision != Precision::float64 && std::ranges::max(problem.stride) <= 8 &&
+           std::ranges::max(problem.kernel) <= 16;
+  }
+  if (engine == "winograd") {
+    const auto has_filter = [&](std::size_t axis) {
+      return (problem.kernel[axis] == 3 || problem.kernel[axis] == 5) &&
+             problem.dilation[axis] == 1;
+    };
+    return problem.precision != Precision::float64 && std::ranges::max(problem.stride) == 1 &&
+           has_filter(0) && has_filter(1) && problem.out_channels / problem.groups >= 8 &&
+           in_channels(problem) <= 256 &&
+           std::ranges::count(problem.tail, "softmax", &Step::op) == 0;
+  }
   if (engine != "mma" && engine != "wgmma") return engine.empty() || engine == "portable";
   constexpr std::int64_t mma_terms = 512;
   constexpr std::int64_t widest_span = 7;  // the halo of a wider one may not fit in team scratch

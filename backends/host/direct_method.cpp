@@ -1,0 +1,162 @@
+#include "host/direct_method.hpp"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+#include "host/weights.hpp"
+
+namespace voxfuse::detail::host {
+
+DirectMethod::DirectMethod(const Geometry& geometry, const Routines& routines, DirectTiling tiling)
+    : geometry_(geometry),
+      routines_(routines),
+      tiling_(std::move(tiling)),
+      phases_(phases_of(geometry)) {
+  for (Phase& phase : phases_) {
+    if (tiling_.slides) {
+      std::ranges::sort(phase, {}, [](const Tap& tap) {
+        return std::tuple(tap.offset.d, tap.offset.w, tap.offset.h);
+      });
+    }
+    std::vector<int>& offsets = term_offsets_.emplace_back();
+    for (int channel = 0; channel < std::min(tiling_.stage_channels, geometry.in_channels);
+         ++channel) {
+      for (const Tap& tap : phase) {
+        offsets.push_back(channel * tiling_.tile.shape.channel_pitch() +
+                          tiling_.tile.offset_of(tap.offset));
+      }
+    }
+    row_weights_ += std::ssize(phase) * geometry.in_channels;
+  }
+}
+
+/// Calls `stage(first input channel, count)` before the shares that read those channels.
+template <class Stage, class Multiply>
+void DirectMethod::for_each_share(int first_channel, int channels, const Stage& stage,
+                                  const Multiply& multiply) const {
+  const int in_channels = geometry_.in_channels;
+  const int rows = std::min(channels, geometry_.out_channels);
+  const int first_group = first_channel / geometry_.out_channels;
+  const int stage_groups = std::max(tiling_.stage_channels / in_channels, 1);
+  for (int done = 0; done < channels / rows; done += stage_groups) {
+    const int groups = std::min(stage_groups, channels / rows - done);
+    for (int input = 0; input < in_channels; input += tiling_.stage_channels) {
+      const int inputs = std::min(tiling_.stage_channels, in_channels - input);
+      stage((first_group + done) * in_channels + input, groups * inputs);
+      for (int i = 0; i < groups; ++i) {
+        for (int phase = 0; phase < std::ssize(phases_); ++phase) {
+          multiply(Share{first_group + done + i, (done + i) * rows, rows, input, inputs, i * inputs,
+                         phase});
+        }
+      }
+    }
+  }
+}
+
+std::size_t DirectMethod::weight_count() const {
+  return static_cast<std::size_t>(row_weights_) * geometry_.groups * geometry_.out_channels;
+}
+
+void DirectMethod::pack(std::span<const double> weights, std::byte* target) const {
+  const std::int64_t row_stride = geometry_.weight_index(0, 1, 0, {});
+  std::vector<std::int64_t> indices;
+  for (int block = 0; block < tiling_.channels.count(); ++block) {
+    const int first = tiling_.channels.first(block);
+    const auto pack_share = [&](const Share& share) {
+      indices.clear();
+      for (int input = 0; input < share.inputs; ++input) {
+        for (const Tap& tap : phases_[share.phase]) {
+          indices.push_back(geometry_.weight_index(share.group, first % geometry_.out_channels,
+                                                   share.first_input + input, tap.kernel_index));
+        }
+      }
+      pack_product(target, routines_, share.rows, static_cast<int>(indices.size()), direct_chain,
+                   [&](int row, int term) { return weights[indices[term] + row * row_stride]; });
+    };
+    for_each_share(
+        first, tiling_.channels.channels(block), [](int, int) {}, pack_share);
+  }
+}
+
+void DirectMethod::run(const Loader& input, const float* weights, const Program& program,
+                       const Block& block, const Block* next, ScratchCursor scratch) const {
+  const StagedShape& shape = tiling_.tile.shape;
+  const Index3 phases = geometry_.phase_counts();
+  const Index3 cells = cells_of(block.extents, phases);
+  Staging staging =
+      tiling_.tile.locate(input, cells_of(block.origin, phases), tiling_.stage_channels, scratch);
+  const Cover cover(scratch, cells, shape.plane_pitch(), shape.row_pitch, routines_.lanes);
+  const bool slides = tiling_.slides && cells.h >= fewest_sliding_rows;
+  const bool in_place = slides || (phases_.size() == 1 && cover.aligns_rows);
+  const int pitch =
+      in_place ? block.pitch : static_cast<int>(odd_lines(cover.vectors * routines_.lanes));
+  const int phase_pitch = block.channels * pitch;
+  float* const sums = in_place ? block.values : scratch.take<float>(phases.volume() * phase_pitch);
+
+  weights += block.first_channel * row_weights_;
+  const auto inputs_of = [&](const Block& of) {
+    const int first = of.first_channel / geometry_.out_channels * geometry_.in_channels;
+    return std::pair(first, divide_up(of.channels, geometry_.out_channels) * geometry_.in_channels);
+  };
+  const int first_input = inputs_of(block).first;
+  const int input_count = inputs_of(block).second;
+  const double input_work =
+      static_cast<double>(row_weights_) * block.channels * cover.vectors / input_count;
+  Prefetcher prefetcher;
+  const auto stage = [&](int first, int count) {
+    staging.first = block.sample * input.tensor.n + first * input.tensor.c;
+    staging.channels = count;
+    routines_.stage(staging);
+
+    prefetcher.clear();
+    const auto fetch = [&](const Block& of, int from, int left) {
+      const bool at_once = has_channels_last(input.tensor);  // all channels share their lines
+      if (at_once && &of == &block) return;
+      tiling_.tile.prefetch(input, of.sample, cells_of(of.origin, phases), from,
+                            at_once ? left : std::min(left, tiling_.stage_channels), prefetcher);
+    };
+    const int done = first + count - first_input;
+    if (done < input_count) {
+      fetch(block, first + count, input_count - done);
+    } else if (next) {
+      fetch(*next, inputs_of(*next).first, inputs_of(*next).second);
+    }
+    const auto rows_after = [&](int inputs) {
+      if (has_channels_last(program.store)) return inputs == input_count ? block.channels : 0;
+      return static_cast<int>(std::int64_t{block.channels} * inputs / input_count);
+    };
+    prefetch_tail(program, block, rows_after(done - count),
+                  rows_after(done) - rows_after(done - count), prefetcher);
+    prefetcher.spread_over(input_work * count);
+  };
+  for_each_share(block.first_channel, block.channels, stage, [&](const Share& share) {
+    const float* const inputs = staging.target + share.first_staged * staging.channel_pitch;
+    const int* const offsets = term_offsets_[share.phase].data();
+    const int terms = share.inputs * static_cast<int>(phases_[share.phase].size());
+    if (slides) {
+      routines_.slide({inputs, shape.row_pitch, shape.plane_pitch(), offsets, terms,
+                       geometry_.kernel().h, weights},
+                      block, share.first_row, prefetcher);
+    } else {
+      routines_.multiply({.inputs = inputs,
+                          .starts = cover.starts,
+                          .vectors = cover.vectors,
+                          .offsets = offsets,
+                          .terms = terms,
+                          .chain = direct_chain,
+                          .weights = weights,
+                          .rows = share.rows,
+                          .sums = sums + (share.phase * phase_pitch + share.first_row * pitch),
+                          .pitch = pitch,
+                          .adds = share.first_input > 0},
+                         prefetcher);
+    }
+    weights += std::int64_t{share.rows} * terms;
+  });
+  routines_.finish(
+      program, block,
+      {.sums = {in_place ? nullptr : sums, pitch, phase_pitch, phases, cover.row_starts, cells.h}});
+}
+
+}  // namespace voxfuse::detail::host

@@ -1,0 +1,52 @@
+// Computes one block as a matrix product over (input channel, tap) terms, a few staged channels at
+// a time. Its scratch:
+//
+//   staged  [channel][...]             see staged_tile.hpp
+//   sums    [phase][channel][column]   unless they can go straight to the block
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "host/direct_tiling.hpp"
+
+namespace voxfuse::detail::host {
+
+class DirectMethod {
+ public:
+  DirectMethod(const Geometry& geometry, const Routines& routines, DirectTiling tiling);
+
+  [[nodiscard]] const DirectTiling& tiling() const { return tiling_; }
+  [[nodiscard]] std::size_t weight_count() const;
+  /// Writes as many floats as `weight_count` says.
+  void pack(std::span<const double> weights, std::byte* target) const;
+  /// Computes and finishes a block, and prefetches the first stage of the `next`, if there is one.
+  void run(const Loader& input, const float* weights, const Program& program, const Block& block,
+           const Block* next, ScratchCursor scratch) const;
+
+ private:
+  /// One phase of some staged channels, for the rows of one group.
+  struct Share {
+    int group;
+    int first_row;  ///< in the block
+    int rows;
+    int first_input;  ///< in the group
+    int inputs;
+    int first_staged;
+    int phase;
+  };
+
+  template <class Stage, class Multiply>
+  void for_each_share(int first_channel, int channels, const Stage& stage,
+                      const Multiply& multiply) const;
+
+  Geometry geometry_;
+  const Routines& routines_;
+  DirectTiling tiling_;
+  std::vector<Phase> phases_;
+  std::vector<std::vector<int>> term_offsets_;  ///< of each phase, as [staged channel][tap]
+  std::int64_t row_weights_ = 0;                ///< of one output channel
+};
+
+}  // namespace voxfuse::detail::host

@@ -1,0 +1,80 @@
+// The direct method on a CPU. One team computes and finishes one block.
+#include <memory>
+#include <utility>
+
+#include "host/costs.hpp"
+#include "host/direct_method.hpp"
+#include "host/engines.hpp"
+#include "host/league.hpp"
+#include "text.hpp"
+
+namespace voxfuse::detail::host {
+namespace {
+
+class SimdEngine final : public Engine {
+ public:
+  SimdEngine(Launcher launcher, const Geometry& geometry, const DirectTiling& tiling)
+      : launcher_(std::move(launcher)),
+        method_(geometry, routines_, tiling),
+        league_(geometry, tiling.box, tiling.channels.count()),
+        room_(tiling.box, tiling.channels.size, routines_.lanes) {}
+
+  [[nodiscard]] std::string describe_tile() const override {
+    const DirectTiling& tiling = method_.tiling();
+    return text(tiling.channels.size, " channels x (", tiling.box.d, ", ", tiling.box.h, ", ",
+                tiling.box.w, ") voxels, ", routines_.lanes, " lanes, ",
+                tiling.slides ? "sliding, " : "", tiling.stage_channels, " channel(s) a stage, ",
+                (tiling.floats + room_.floats()) * sizeof(float), " bytes of scratch");
+  }
+
+  [[nodiscard]] double seconds() const override {
+    return method_.tiling().cycles / cycles_per_second;
+  }
+
+  [[nodiscard]] SliceLayout slices() const override {
+    return layout_of(league_.boxes(), method_.tiling().channels.count());
+  }
+
+  [[nodiscard]] std::vector<std::byte> pack(std::span<const double> weights) const override {
+    std::vector<std::byte> packed(method_.weight_count() * sizeof(float));
+    method_.pack(weights, packed.data());
+    return packed;
+  }
+
+  void launch(const std::byte* packed, const Loader& input, const Program& program) const override {
+    launcher_(label_, league_.size(), TeamsOf([&](int team, float* memory) {
+                ScratchCursor scratch(memory);
+                const Block block = block_of(team, scratch);
+                ScratchCursor unused(memory);
+                const Block next = block_of((team + 1) % league_.size(), unused);
+                method_.run(input, TableCursor(packed).take<float>(0), program, block, &next,
+                            scratch);
+              }));
+  }
+
+ private:
+  Block block_of(int team, ScratchCursor& scratch) const {
+    const auto [sample, box, channel_block] = league_.place_of(team);
+    Block block = block_in(league_.boxes(), box, sample, room_, scratch);
+    method_.tiling().channels.assign(channel_block, block);
+    return block;
+  }
+
+  const Routines& routines_ = best_routines();
+  Launcher launcher_;
+  DirectMethod method_;
+  League league_;
+  BlockRoom room_;
+  std::string label_ = "voxfuse::convolve[simd]";
+};
+
+}  // namespace
+
+Offer offer_simd(const Launcher& launcher, const Problem& problem) {
+  if (problem.type != ElementType::float32) return {.refusal = "it has no float64 arithmetic"};
+  const std::optional<DirectTiling> tiling = choose_direct(problem, best_routines());
+  if (!tiling) return {.refusal = "no such tile, with its halo, fits team scratch"};
+  return {.engine = std::make_unique<SimdEngine>(launcher, problem.geometry, *tiling)};
+}
+
+}  // namespace voxfuse::detail::host
