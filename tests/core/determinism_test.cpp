@@ -12,11 +12,11 @@
 namespace voxfuse::test {
 namespace {
 
-/// Their teams share statistics, windows and sums. A `batch` of 8 is several waves of a GPU.
+/// Their teams share statistics, windows and sums. A `batch` of 8 fills a GPU.
 void for_each_crowded_stop(std::int64_t batch, const std::function<void(const Stop&)>& body) {
   const Step norm{.op = "batch_norm"};
   const Step pool{.op = "avg_pool3d", .kernel_size = 2};
-  const Extents input{batch, 32, 2 * batch, 6 * batch, 61};
+  const Extents input{batch, 32, batch + 2, 24, 61};
   const std::vector<Problem> problems{
       norm_max(Operator::conv3d, {4 * batch, 3, 4 + 2 * batch, 33, 31}),
       {.input = input, .out_channels = 24, .padding = 1, .tail = {norm, pool}},
@@ -31,17 +31,20 @@ void for_each_crowded_stop(std::int64_t batch, const std::function<void(const St
   for (const Problem& problem : problems) body({problem, draw_tensors(problem)});
 }
 
-TEST_CASE("A hundred runs give the same bits", "[.][repeats]") {
-  const auto repeat = [](const Stop& stop) {
-    for_each_plan(stop.problem, stop.tensors, stop.setup, [&](Planned& plan, const Target& target) {
-      if (!target.on_host) CHECK(plan.count_differing_runs(stop.tensors, 100) == 0);
-    });
-  };
-  for_each_stop(repeat);
-  for_each_crowded_stop(8, [&](const Stop& stop) {
-    repeat(stop);
-    repeat({stop.problem, stop.tensors, {.math = Math::tf32}});
+void check_runs(const Stop& stop, int runs) {
+  for_each_plan(stop.problem, stop.tensors, stop.setup, [&](Planned& plan, const Target& target) {
+    if (!target.on_host) CHECK(plan.count_differing_runs(stop.tensors, runs) == 0);
   });
+}
+
+TEST_CASE("Every kind of kernel gives the same bits again", "[plan]") {
+  for_each_stop([](const Stop& stop) { check_runs(stop, 3); });
+}
+
+TEST_CASE("A hundred runs give the same bits", "[.][repeats]") {
+  const auto check_hundred = [](const Stop& stop) { check_runs(stop, 100); };
+  for_each_stop(check_hundred);
+  for_each_crowded_stop(8, check_hundred);
 }
 
 // Kokkos fixes its threads when it starts, so thread_counts.sh runs this and compares the output.

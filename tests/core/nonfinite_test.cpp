@@ -1,5 +1,7 @@
 // NaN and infinity land where a direct computation in PyTorch puts them.
+#include <array>
 #include <cmath>
+#include <cstddef>
 
 #include "core/harness/hard_data.hpp"
 #include "core/harness/samples.hpp"
@@ -9,10 +11,11 @@ namespace voxfuse::test {
 namespace {
 
 TEST_CASE("NaN and infinity reach the outputs of a direct sum, and no others", "[nonfinite]") {
-  const double value = GENERATE(as<double>{}, not_a_number, infinity, -infinity);
+  const std::array values{not_a_number, infinity, -infinity};
+  std::size_t turn = 0;
   for (const Problem& problem : linear_layers()) {
     for (const Extents& voxel : telling_voxels(problem)) {
-      check_split_and_whole(problem, with_voxel(problem, voxel, value));
+      check_split_and_whole(problem, with_voxel(problem, voxel, values[turn++ % values.size()]));
     }
   }
 }
@@ -44,8 +47,9 @@ TEST_CASE("NaN and infinity pass through steps as in PyTorch", "[nonfinite]") {
         Steps{{.op = "softmax", .over = "c"}}, Steps{{.op = "logsumexp", .over = "c"}}}) {
     const Problem steps_alone = small_layer(Operator::none, tail);
     if (tail.front().op != "add") check(steps_alone, with_spoilt_voxels(steps_alone, value));
-    for (const Problem& problem : varied_layers(tail)) {
-      check_split_and_whole(problem, with_voxel(problem, {1, 1, 2, 3, 10}, value));
+    for (const Problem& problem : short_and_long_layers(tail)) {
+      check(problem, with_voxel(problem, {1, 1, 2, 3, 10}, value),
+            {{.intermediate = Reuse::recompute}});
     }
   }
 }

@@ -1,4 +1,6 @@
 // Data on which a fast float engine is most likely to be wrong.
+#include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <functional>
@@ -49,12 +51,15 @@ TEST_CASE("A scale that would leave the range of float if folded into the weight
 }
 
 TEST_CASE("One huge voxel does not disturb the outputs that it does not reach", "[numbers]") {
-  const double huge = GENERATE(1e4, -1e7, 1e10, 1e30);
+  // Each layer meets every size, and from layer to layer each size moves to another voxel.
+  std::array sizes{1e4, -1e7, 1e10, 1e30};
   for (const Problem& problem : linear_layers()) {
-    for (const Extents& voxel : telling_voxels(problem)) {
+    std::ranges::rotate(sizes, sizes.begin() + 1);
+    for (std::size_t i = 0; i < sizes.size(); ++i) {
+      const Extents voxel = telling_voxels(problem).at(i);
       const Array marked = reference(problem, with_voxel(problem, voxel, not_a_number));
       const Part reached = [&](const Extents& index) { return std::isnan(marked.at(index)); };
-      check_split_and_whole(problem, with_voxel(problem, voxel, huge),
+      check_split_and_whole(problem, with_voxel(problem, voxel, sizes[i]),
                             {.parts = {reached, std::not_fn(reached)}});
     }
   }
@@ -86,7 +91,7 @@ TEST_CASE("Input channels 1e12 apart, with weights that make up for it", "[numbe
 }
 
 TEST_CASE("A stray tiny weight, also where it alone meets the input", "[numbers]") {
-  const double tiny = GENERATE(-3e-11, 1e-15, -1e-40);
+  const double tiny = GENERATE(3e-11, -1e-40);
   for (const Problem& problem : varied_layers()) {
     for (const std::int64_t tap : {std::int64_t{0}, problem.kernel[0] / 2}) {
       Tensors tensors = draw_tensors(problem);

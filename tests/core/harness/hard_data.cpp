@@ -37,6 +37,12 @@ std::vector<Problem> varied_layers(const Steps& tail) {
   return problems;
 }
 
+std::vector<Problem> short_and_long_layers(const Steps& tail) {
+  Problem phases = layer_of(Operator::conv_transpose3d, 9, tail);
+  phases.stride = 2;
+  return {layer_of(Operator::conv3d, 3, tail), layer_of(Operator::conv3d, 24, tail), phases};
+}
+
 std::vector<Problem> linear_layers() {
   std::vector<Problem> problems = varied_layers();
   for (const int channels : {3, 24}) {

@@ -13,8 +13,11 @@ namespace voxfuse::test {
 /// kernel. All have two samples of (4, 6, 21) voxels. A bias would hide the error of tiny values.
 [[nodiscard]] std::vector<Problem> varied_layers(const Steps& tail = {});
 
-/// Those, and a short and a long sum before each kind of linear step that an engine does not run
-/// on its accumulators.
+/// Fewer, for tests of many tails: a short sum, a long one, and phases.
+[[nodiscard]] std::vector<Problem> short_and_long_layers(const Steps& tail);
+
+/// The varied layers, and a short and a long sum before each kind of linear step that an engine
+/// does not run on its accumulators.
 [[nodiscard]] std::vector<Problem> linear_layers();
 
 /// In the middle, at the first and last corners, and at the end of a row, next to the padding.

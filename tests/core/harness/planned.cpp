@@ -5,6 +5,7 @@
 #include <Kokkos_Core.hpp>
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <span>
 #include <type_traits>
 #include <utility>
@@ -20,6 +21,19 @@ namespace {
 
 using DefaultSpace = Kokkos::DefaultExecutionSpace;
 using HostSpace = Kokkos::DefaultHostExecutionSpace;
+
+using DeviceBytes = Kokkos::View<unsigned char*, DefaultSpace::memory_space>;
+
+struct MarkIfDifferent {
+  DeviceBytes first;
+  DeviceBytes latest;
+  DeviceBytes marks;
+  int run;
+
+  KOKKOS_FUNCTION void operator()(std::size_t byte) const {
+    if (first(byte) != latest(byte)) marks(run) = 1;
+  }
+};
 
 /// The host's allocator promises memory that is not there.
 void check_host_has(std::size_t bytes) {
@@ -68,16 +82,18 @@ class PlannedOn final : public Planned {
   [[nodiscard]] int count_differing_runs(const Tensors& tensors, int runs) const override {
     const Staged input = stage(tensors.at("input"), setup_.input);
     const Staged output = stage(filled(output_shape(), unwritten), setup_.output);
-    const auto run = [&] {
-      output.overwrite_with_nan();
+    const DeviceBytes buffer = output.device_buffer();
+    const DeviceBytes first("first", buffer.size());
+    const DeviceBytes differs("differs", runs);
+    for (int run = 0; run < runs; ++run) {
+      Kokkos::deep_copy(DefaultSpace(), buffer, Staged::nan_byte);
       plan_->execute(input.tensor(), output.tensor());
-      Space().fence();
-      return output.download();
-    };
-    const Staged::Bytes first = run();
-    int differing = 0;
-    for (int done = 1; done < runs; ++done) differing += run() == first ? 0 : 1;
-    return differing;
+      if (run == 0) Kokkos::deep_copy(DefaultSpace(), first, buffer);
+      Kokkos::parallel_for("compare", buffer.size(), MarkIfDifferent{first, buffer, differs, run});
+    }
+    DefaultSpace().fence();
+    const auto marks = Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), differs);
+    return static_cast<int>(std::count(marks.data(), marks.data() + runs, 1));
   }
 
   [[nodiscard]] Comparison compare_repeated(const Repeated& input, const Repeated& expected,
@@ -194,7 +210,7 @@ int host_threads() { return HostSpace().concurrency(); }
 std::vector<Target> all_targets() {
   std::vector<Target> targets;
   for (const std::string& engine : engine_names(DefaultSpace())) targets.push_back({false, engine});
-  if constexpr (!std::is_same_v<DefaultSpace, HostSpace>) {
+  if (!std::is_same_v<DefaultSpace, HostSpace> && std::getenv("VOXFUSE_TEST_NO_HOST") == nullptr) {
     for (const std::string& engine : engine_names(HostSpace())) targets.push_back({true, engine});
   }
   return targets;

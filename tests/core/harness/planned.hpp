@@ -41,6 +41,7 @@ class Planned {
   /// Takes "input" and the operands in `Problem::inputs` from `tensors`.
   [[nodiscard]] virtual Execution execute(const Tensors& tensors) const = 0;
   /// Executes so many times on "input", and counts the results whose bits are not the first's.
+  /// Only for a target that is not `on_host`.
   [[nodiscard]] virtual int count_differing_runs(const Tensors& tensors, int runs) const = 0;
   /// Executes and compares on the device. Throws `ShortOfMemory` if the tensors do not fit.
   [[nodiscard]] virtual Comparison compare_repeated(const Repeated& input, const Repeated& expected,

@@ -43,7 +43,8 @@ struct Setup {
   std::vector<std::string> without_engines{};
 };
 
-/// Each engine of the default execution space, and of the host's where that is another.
+/// Each engine of the default execution space, and of the host's where that is another and
+/// VOXFUSE_TEST_NO_HOST is not set.
 [[nodiscard]] std::vector<Target> all_targets();
 [[nodiscard]] bool runs_on_host(const Target& target);
 [[nodiscard]] int host_threads();

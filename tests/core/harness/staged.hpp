@@ -22,8 +22,6 @@ auto with_element(Precision precision, const Body& body) {
 /// Everything in its buffer that is not an element holds NaN.
 class Staged {
  public:
-  using Bytes = std::vector<unsigned char>;
-
   Staged(const Array& array, Layout layout, Precision precision, bool on_host)
       : shape_(array.shape), placement_(place(shape_, layout)), precision_(precision) {
     with_element(precision, [&](auto element) { this->stage<decltype(element)>(array, on_host); });
@@ -54,16 +52,8 @@ class Staged {
     return count;
   }
 
-  [[nodiscard]] Bytes download() const {
-    Bytes bytes(initial_.size());
-    const HostSpan<unsigned char> destination(bytes.data(), bytes.size());
-    if (host_.size() != 0) {
-      Kokkos::deep_copy(destination, host_);
-    } else {
-      Kokkos::deep_copy(destination, device_);
-    }
-    return bytes;
-  }
+  /// Empty if it is staged on the host.
+  [[nodiscard]] auto device_buffer() const { return device_; }
 
   void overwrite_with_nan() const { upload(Bytes(initial_.size(), nan_byte)); }
 
@@ -71,6 +61,7 @@ class Staged {
   static constexpr unsigned char nan_byte = 0xFF;
 
  private:
+  using Bytes = std::vector<unsigned char>;
   using DeviceMemory = Kokkos::DefaultExecutionSpace::memory_space;
   template <class Data, class Memory>
   using Strided = Kokkos::View<Data, Kokkos::LayoutStride, Memory, Kokkos::MemoryUnmanaged>;
@@ -136,6 +127,17 @@ class Staged {
     } else {
       Kokkos::deep_copy(device_, source);
     }
+  }
+
+  [[nodiscard]] Bytes download() const {
+    Bytes bytes(initial_.size());
+    const HostSpan<unsigned char> destination(bytes.data(), bytes.size());
+    if (host_.size() != 0) {
+      Kokkos::deep_copy(destination, host_);
+    } else {
+      Kokkos::deep_copy(destination, device_);
+    }
+    return bytes;
   }
 
   Extents shape_;
