@@ -33,7 +33,7 @@ std::string why_not_hdf5(const Path& file) {
   std::ifstream stream(file, std::ios::binary);
   stream.read(bytes.data(), bytes.size());
   const std::string_view start(bytes.data(), static_cast<std::size_t>(stream.gcount()));
-  const std::string problem = "is not an HDF5 file";
+  std::string problem = "is not an HDF5 file";
   if (start.empty()) return problem + ": it is empty";
   if (start.starts_with("CDF")) return problem + " but classic netCDF; `nccopy -k nc4` converts it";
   if (start.starts_with("MATLAB 5")) return problem + " but an older MAT-file; save it with -v7.3";

@@ -59,11 +59,9 @@ Path find_virtual_source(const Path& source, const Path& holder) {
 std::string for_block(const std::string& pattern, std::size_t block) {
   std::string text;
   for (std::size_t i = 0; i < pattern.size(); ++i) {
-    if (pattern[i] == '%' && i + 1 < pattern.size() && pattern[++i] == 'b') {
-      text += std::to_string(block);
-    } else {
-      text += pattern[i];
-    }
+    const bool is_escaped = pattern[i] == '%' && i + 1 < pattern.size();
+    if (is_escaped) ++i;
+    text += is_escaped && pattern[i] == 'b' ? std::to_string(block) : pattern.substr(i, 1);
   }
   return text;
 }
@@ -132,7 +130,7 @@ class StorageWalk {
                                for_block(path, 0) + " cannot be opened");
       }
       // Numbered sources end, and the dataset with them, at the first that is missing.
-      const bool is_numbered = for_block(file + ':' + path, 0) != for_block(file + ':' + path, 1);
+      const bool is_numbered = for_block(file + path, 0) != for_block(file + path, 1);
       for (std::size_t block = 1; is_numbered && visit_block(block);) ++block;
     }
   }
