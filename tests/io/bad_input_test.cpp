@@ -155,7 +155,8 @@ TEST_CASE("a wrong step is named with its position") {
   check_tail_refused(R"([{"op": "sum", "over": [1]}])", {"over is [1]", "n, c, d, h, w"});
   check_tail_refused(R"([{"op": "batch_norm", "training": false}])", {"running_", "is missing"});
   check_tail_refused(R"([{"op": "group_norm", "num_groups": 2}])", {"tail: ", "step 1"});
-  check_tail_refused(R"([{"op": "add", "by": "scale\u0000d"}])", {"control characters"});
+  check_tail_refused(R"([{"op": "add", "by": "scale\u0000d"}])", {"zero byte"});
+  check_tail_refused(R"([{"op": "add", "by": "a\nb\u001bc"}])", {"by is \"a b c\""});
   check_tail_refused(R"([{"op": "sum", "over": "c", "keepdim": 2}])", {"keepdim is 2"});
   check_tail_refused(R"(["relu"])", {"step 1 is \"relu\""});
   check_refused(run_with({{"head", R"([{"op": "pool"}])"}}), {"head: step 1"});

@@ -64,7 +64,7 @@ std::string Fields::text(const std::string& key) const {
   std::string name = has_text(key) ? at(key).get<std::string>() : "";
   if (name.empty()) refuse_value(key, "a name in quotes");
   // HDF5 would take a zero byte for the end of the name.
-  if (name != one_line(name)) refuse_value(key, "a name without control characters");
+  if (name.find('\0') != std::string::npos) refuse_value(key, "a name without a zero byte");
   return name;
 }
 
