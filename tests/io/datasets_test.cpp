@@ -71,6 +71,7 @@ TEST_CASE("a dataset that cannot be read is refused with the file, the path and 
       {"datasets.h5:/scan/volumes", "did you mean \"/scan/volume\"?"},
       {"datasets.h5:/huge", "needs 9.22 EB"},
       {"types.h5:/bad_checksum", "checksum"},
+      {"types.h5:/nine_axes", "has 9 axes; the limit is 8"},
       {"types.h5:/matlab_text", "MATLAB text"},
       {"types.h5:/matlab_empty", "empty MATLAB array"},
       {"masked.nc:/x", "netCDF dimension"}};

@@ -42,6 +42,7 @@ def write_types() -> None:
         file["mask"] = [False, True, True]
         file["beyond_float64"] = np.array(["1", "1e400"], np.longdouble)
         file["unsigned_extremes"] = np.array([255, 65535], "u2")
+        file["nine_axes"] = np.ones((1,) * 9)
         file["bad_scale"] = [1]
         file["bad_scale"].attrs["scale_factor"] = np.nan
         file["matlab_text"] = np.array([[104], [105]], "u2")

@@ -72,7 +72,10 @@ class StorageWalk {
 
   void visit(hid_t dataset, int depth) {
     constexpr int deepest = 16;
-    if (depth > deepest) throw Error(name_, "is a virtual dataset whose sources form a loop");
+    if (depth > deepest) {
+      throw Error(name_, "is a virtual dataset whose sources form a loop or are nested more than " +
+                             std::to_string(deepest) + " deep");
+    }
     const Path holder = text_from(
         [&](char* text, std::size_t size) { return H5Fget_name(dataset, text, size); }, name_);
     files_.push_back(holder);
