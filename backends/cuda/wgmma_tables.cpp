@@ -28,7 +28,29 @@ WgmmaPacker::WgmmaPacker(const Geometry& geometry, const WgmmaTiling& tiling)
   }
 }
 
+/// Calls `body(slot, part, weight)`. A part is a slice of the block, or a place in a slice that
+/// holds a pair. `weight` is the index for the first output channel.
+template <class Body>
+void WgmmaPacker::for_each_tap(const Step& step, const Body& body) const {
+  const int pair = tiling_.rows.pair;
+  const RowBlock& block = blocks_[step.block];
+  for (int index = 0; index < 2 * line_slots; ++index) {
+    const Term& term = step.terms[index / line_slots];
+    if (term.line < 0) break;
+    const LineSlot& slot = lines_[term.line].slots[index % line_slots];
+    for (int part = 0; slot.channel >= 0 && part < pair * std::ssize(block); ++part) {
+      const Index3 place = block[part / pair].place;
+      if (place.w + part % pair >= cells_.w.places) continue;
+      const Index3 tap{cells_.d.tap(place.d, slot.plane), cells_.h.tap(place.h, term.tap.h),
+                       cells_.w.tap(place.w + part % pair, term.tap.w)};
+      if (std::min({tap.d, tap.h, tap.w}) == CellAxis::no_tap) continue;
+      body(index, part, geometry_.weight_index(0, 0, slot.channel, tap));
+    }
+  }
+}
+
 void WgmmaPacker::add_job(int first_block, int first_line, int line_count, int split) {
+  const std::size_t first_step = steps_.size();
   Job& job = jobs_.emplace_back();
   job.entry = {.stages = divide_up(line_count, tiling_.stage_lines),
                .split = static_cast<std::int16_t>(split)};
@@ -44,6 +66,26 @@ void WgmmaPacker::add_job(int first_block, int first_line, int line_count, int s
     }
   }
   job.words.resize(tiling_.job_steps);
+  if (tiling_.rows.fold > 1) share_weights(job, first_step);
+}
+
+/// Jobs for different planes of a folded cell may have the same weights. One copy packs sooner, and
+/// teams find it in each other's cache.
+void WgmmaPacker::share_weights(Job& job, std::size_t first_step) {
+  std::vector<std::int64_t> taps;
+  for (const Step& step : std::span(steps_).subspan(first_step)) {
+    const RowBlock& block = blocks_[step.block];
+    taps.push_back(std::ssize(block));
+    for (const BlockSlice& slice : block) taps.push_back(slice.first_channel);
+    for_each_tap(step, [&](int index, int part, std::int64_t weight) {
+      taps.push_back(~((weight * 2 * line_slots + index) * 2 * team_warps + part));
+    });
+  }
+  const auto [known, is_new] = first_steps_.try_emplace(std::move(taps), first_step);
+  if (is_new) return;
+  steps_.resize(first_step);
+  for (StageEntry& stage : job.stages)
+    stage.first_step -= static_cast<int>(first_step - known->second);
 }
 
 void WgmmaPacker::add_warps(Job& job, const RowBlock& block) const {
@@ -127,27 +169,15 @@ void WgmmaPacker::gather(std::span<const double> weights, const BlockRows& rows,
                          StepFloats& floats) const {
   const int pair = tiling_.rows.pair;
   const int slice_rows = tiling_.rows.slice_rows;
-  const RowBlock& block = blocks_[step.block];
   for (auto& slot : floats) slot.fill(-0.0F);
-  for (int index = 0; index < 2 * line_slots; ++index) {
-    const Term& term = step.terms[index / line_slots];
-    if (term.line < 0) break;
-    const LineSlot& slot = lines_[term.line].slots[index % line_slots];
-    for (int part = 0; slot.channel >= 0 && part < pair * std::ssize(block); ++part) {
-      const Index3 place = block[part / pair].place;
-      if (place.w + part % pair >= cells_.w.places) continue;
-      const Index3 tap{cells_.d.tap(place.d, slot.plane), cells_.h.tap(place.h, term.tap.h),
-                       cells_.w.tap(place.w + part % pair, term.tap.w)};
-      if (std::min({tap.d, tap.h, tap.w}) == CellAxis::no_tap) continue;
-      const double* const first = weights.data() + geometry_.weight_index(0, 0, slot.channel, tap);
-      const int begin = part / pair * slice_rows;
-      for (int row = begin + part % pair; row < begin + slice_rows; row += pair) {
-        if (rows.first_weights[row] < 0) continue;
-        const auto weight = static_cast<float>(first[rows.first_weights[row]]);
-        floats[index][row] = weight == 0 ? 0.0F : weight;
-      }
+  for_each_tap(step, [&](int index, int part, std::int64_t first) {
+    const int begin = part / pair * slice_rows;
+    for (int row = begin + part % pair; row < begin + slice_rows; row += pair) {
+      if (rows.first_weights[row] < 0) continue;
+      const auto weight = static_cast<float>(weights[first + rows.first_weights[row]]);
+      floats[index][row] = weight == 0 ? 0.0F : weight;
     }
-  }
+  });
 }
 
 void WgmmaPacker::write_fragments(const StepFloats& floats, const BlockRows& rows, bool splits,

@@ -6,6 +6,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <span>
 #include <vector>
 
@@ -109,6 +110,9 @@ class WgmmaPacker {
   };
 
   void add_job(int first_block, int first_line, int line_count, int split);
+  void share_weights(Job& job, std::size_t first_step);
+  template <class Body>
+  void for_each_tap(const Step& step, const Body& body) const;
   void add_slots(Job& job, const InputLine& line) const;
   void add_warps(Job& job, const RowBlock& block) const;
   void add_stage(Job& job, int block, int first_line, int line_count);
@@ -127,6 +131,7 @@ class WgmmaPacker {
   std::vector<InputLine> lines_;
   std::vector<Step> steps_;
   std::vector<Job> jobs_;
+  std::map<std::vector<std::int64_t>, std::size_t> first_steps_;  ///< of jobs, by their taps
 };
 
 }  // namespace voxfuse::detail::cuda
