@@ -9,8 +9,10 @@ if(NOT architecture GREATER_EQUAL 80)
   return()
 endif()
 
-target_sources(voxfuse PRIVATE mma_tiling.cpp mma_weights.cpp split_weights.cpp)
-voxfuse_add_kernels(mma_direct.cpp mma_engine.cpp)
+target_sources(voxfuse PRIVATE banded_tiling.cpp mma_tiling.cpp mma_weights.cpp split_weights.cpp
+                               thin_tiling.cpp thin_weights.cpp)
+voxfuse_add_kernels(banded_engine.cpp mma_direct.cpp mma_engine.cpp thin_engine.cpp thin_rounded.cpp
+                    thin_split.cpp)
 set_property(SOURCE device.cpp TARGET_DIRECTORY voxfuse
              APPEND PROPERTY COMPILE_DEFINITIONS VOXFUSE_HAS_MMA)
 

@@ -18,6 +18,8 @@ std::vector<EngineEntry> vendor_engines(const Kokkos::Cuda& exec) {
   std::vector<EngineEntry> engines;
 #ifdef VOXFUSE_HAS_MMA
   engines.push_back(entry("mma", cuda::offer_mma));
+  engines.push_back(entry("thin", cuda::offer_thin));
+  engines.push_back(entry("banded", cuda::offer_banded));
 #endif
 #ifdef VOXFUSE_HAS_WGMMA
   // Code for sm_90a runs on no later GPU.

@@ -4,10 +4,19 @@
 
 #include "cuda/gpu.hpp"
 #include "engine.hpp"
+#include "kernel/storage.hpp"
 
 namespace voxfuse::detail::cuda {
 
+/// A tensor's address in elements, which tells how it is aligned.
+inline std::int64_t first_element(const TensorRef& tensor) {
+  return static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(tensor.data)) /
+         stored_bytes<float>(tensor);
+}
+
+Offer offer_banded(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem);
 Offer offer_mma(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem);
+Offer offer_thin(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem);
 Offer offer_wgmma(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem);
 
 /// The float16 FLOP/s of the fastest instruction that this build has.

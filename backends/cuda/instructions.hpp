@@ -41,6 +41,17 @@ __device__ __forceinline__ Fragment load_fragment_early(const Fragment* source) 
   return fragment;
 }
 
+/// From scratch. Lane i gives the address of row i % 16, from column i / 16 * 8 on.
+__device__ __forceinline__ Fragment load_matrix(std::uint32_t address) {
+  Fragment fragment;
+  auto& [a, b, c, d] = fragment.pairs;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
+               : "r"(address)
+               : "memory");
+  return fragment;
+}
+
 /// Into the second cache.
 __device__ __forceinline__ void prefetch(const void* global) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
@@ -48,6 +59,21 @@ __device__ __forceinline__ void prefetch(const void* global) {
 
 /// Tells the compiler that all lanes have this value.
 __device__ __forceinline__ int uniform(int value) { return __shfl_sync(~0U, value, 0); }
+
+/// The same value, but the compiler cannot know that. So it does not work out ahead of a loop, and
+/// hold in registers, all that follows from it.
+__device__ __forceinline__ int opaque(int value) {
+  asm volatile("" : "+r"(value));
+  return value;
+}
+
+/// Read anew at each call, for the same reason.
+__device__ __forceinline__ int lane() {
+  int number;
+  asm volatile("mov.u32 %0, %%laneid;" : "=r"(number));
+  __builtin_assume(number >= 0 && number < warp_size);
+  return number;
+}
 
 /// Reads 16 aligned bytes with one instruction.
 template <class Entry>
@@ -112,6 +138,26 @@ __device__ __forceinline__ void store_if(bool condition, void* global, std::uint
   } else {
     asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p st.global.u16 [%0], %1; }" ::"l"(global),
                  "r"(word), "r"(condition ? 1 : 0));
+  }
+}
+
+/// Stores an element or a `Packet` of 2 to 16 bytes.
+template <class Packet>
+__device__ __forceinline__ void store_packet_if(bool condition, void* global,
+                                                const Packet& packet) {
+  std::uint32_t words[4] = {};
+  memcpy(words, &packet, sizeof(packet));
+  if constexpr (sizeof(Packet) <= 4) {
+    store_if<sizeof(Packet)>(condition, global, words[0]);
+  } else if constexpr (sizeof(Packet) == 8) {
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %3, 0; @p st.global.v2.u32 [%0], {%1, %2}; }" ::"l"(global),
+        "r"(words[0]), "r"(words[1]), "r"(condition ? 1 : 0));
+  } else {
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %5, 0; @p st.global.v4.u32 [%0], {%1, %2, %3, %4}; }" ::"l"(
+            global),
+        "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]), "r"(condition ? 1 : 0));
   }
 }
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 
 #include "cuda/mma_warp.hpp"
-#include "kernel/summary.hpp"
+#include "cuda/warp_sums.hpp"
 
 namespace voxfuse::detail::cuda {
 
@@ -160,17 +160,7 @@ struct MmaDirectKernel : MmaArguments {
         }
 #pragma unroll
         for (int i = 0; i < thread_cells; ++i) values[i] = fold.join(totals[0][i], totals[1][i]);
-          // Each round halves the cells that a lane holds, until it has only its own.
-#pragma unroll
-        for (int bit = 4; bit > 0; bit /= 2) {
-          const bool upper = (block.warp.lane() & 4 * bit) != 0;
-#pragma unroll
-          for (int i = 0; i < thread_cells; ++i) {
-            if (i % 8 >= bit) continue;
-            const float other = __shfl_xor_sync(~0U, upper ? values[i] : values[i + bit], 4 * bit);
-            values[i] = fold.join(upper ? values[i + bit] : values[i], other);
-          }
-        }
+        fold_quads<decltype(fold)>(values, block.warp.lane());
       });
 #pragma unroll
       for (int i = 0; i < lane_cells; ++i) {
@@ -179,12 +169,6 @@ struct MmaDirectKernel : MmaArguments {
             values[8 * i] * program.scale.as<float>();
       }
     });
-  }
-
-  /// Over the four lanes that hold one channel.
-  __device__ __forceinline__ static float channel_sum(float x) {
-    x += __shfl_xor_sync(~0U, x, 1);
-    return x + __shfl_xor_sync(~0U, x, 2);
   }
 
   /// The pivot is the mean of the first product. As that is a fair share of the values, the
@@ -217,7 +201,7 @@ struct MmaDirectKernel : MmaArguments {
         });
 #pragma unroll
         for (int half = 0; half < 2; ++half) {
-          const float mean = channel_sum(first_sums[half]) * M::inverse(static_cast<float>(count));
+          const float mean = quad_sum(first_sums[half]) * M::inverse(static_cast<float>(count));
           sums[half].scaled_pivot = is_finite(mean) ? mean * scale : 0;
         }
       }
@@ -235,8 +219,8 @@ struct MmaDirectKernel : MmaArguments {
     });
 #pragma unroll
     for (OffsetSums<float>& half : sums) {
-      half = {scale, half.scaled_pivot, static_cast<float>(count), channel_sum(half.offsets),
-              channel_sum(half.squares)};
+      half = {scale, half.scaled_pivot, static_cast<float>(count), quad_sum(half.offsets),
+              quad_sum(half.squares)};
     }
   }
 

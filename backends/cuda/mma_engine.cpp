@@ -10,9 +10,8 @@ namespace {
 
 /// Whether every four channels of a group are neighbours that start at an aligned address.
 bool has_packets(const TensorRef& input, int channels) {
-  const auto element = reinterpret_cast<std::uintptr_t>(input.data) / stored_bytes<float>(input);
-  return input.c == 1 && element % 4 == 0 &&
-         (channels | input.n | input.d | input.h | input.w) % 4 == 0;
+  return input.c == 1 &&
+         (first_element(input) | channels | input.n | input.d | input.h | input.w) % 4 == 0;
 }
 
 class MmaEngine final : public Engine {
@@ -29,6 +28,13 @@ class MmaEngine final : public Engine {
   }
 
   [[nodiscard]] double seconds() const override { return direct_.value_or(tiling_).seconds; }
+
+  [[nodiscard]] double pass_seconds(const Ending& ending) const override {
+    // Fitted where `wgmma` ends such a pass with less work.
+    if (!ending.steps_by_channel) return seconds();
+    if (ending.windows) return 1.2 * seconds();
+    return (ending.stores ? 1.6 : 1) * seconds();
+  }
 
   [[nodiscard]] SliceLayout slices() const override {
     return layout_of(tiling_.boxes, geometry_.groups * tiling_.blocks);
@@ -71,7 +77,7 @@ class MmaEngine final : public Engine {
 }  // namespace
 
 Offer offer_mma(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem) {
-  if (problem.type != ElementType::float32) return {.refusal = "it takes float32 only"};
+  if (problem.type != ElementType::float32) return {.refusal = "it takes no float64"};
   const std::optional<MmaTilings> tiling = choose_mma_tiling(problem, gpu);
   if (!tiling) return {.refusal = "no such tile, with its halo and phases, fits team scratch"};
   return {.engine = std::make_unique<MmaEngine>(exec, problem.geometry, *tiling)};

@@ -46,22 +46,27 @@ struct TileExponents {
   bool all_zero;
 };
 
+/// A reduction also tells the compiler that all lanes will branch alike.
+__device__ __forceinline__ Magnitudes warp_magnitudes(Magnitudes own) {
+  return {__uint_as_float(warp_max(__float_as_uint(own.largest) & 0x7fffffffU)),
+          warp_min(own.below_smallest)};
+}
+
+__device__ __forceinline__ TileExponents warp_exponents(Magnitudes own) {
+  const Magnitudes all = warp_magnitudes(own);
+  const std::uint32_t largest = __float_as_uint(all.largest);
+  const auto exponent_of = [](std::uint32_t bits) { return static_cast<int>(bits >> 24U) - 127; };
+  return {exponent_of(2 * largest), exponent_of(all.below_smallest + 1), largest == 0};
+}
+
 /// Call with the whole team; holds one barrier. `by_warp` is scratch for `team_warps` entries.
 template <class Team>
 __device__ __forceinline__ TileExponents team_exponents(const Team& team, Magnitudes own,
                                                         Magnitudes* by_warp) {
-  std::uint32_t largest = warp_max(__float_as_uint(own.largest) & 0x7fffffffU);
-  std::uint32_t below_smallest = warp_min(own.below_smallest);
-  if (team.team_rank() % warp_size == 0) {
-    by_warp[team.team_rank() / warp_size] = {__uint_as_float(largest), below_smallest};
-  }
+  const Magnitudes of_warp = warp_magnitudes(own);
+  if (team.team_rank() % warp_size == 0) by_warp[team.team_rank() / warp_size] = of_warp;
   M::barrier(team);
-  // A reduction also tells the compiler that all lanes will branch alike.
-  const Magnitudes other = by_warp[team.team_rank() % team_warps];
-  largest = warp_max(__float_as_uint(other.largest));
-  below_smallest = warp_min(other.below_smallest);
-  const auto exponent_of = [](std::uint32_t bits) { return static_cast<int>(bits >> 24U) - 127; };
-  return {exponent_of(2 * largest), exponent_of(below_smallest + 1), largest == 0};
+  return warp_exponents(by_warp[team.team_rank() % team_warps]);
 }
 
 __device__ __forceinline__ TileScale scale_of(TileExponents tile, ExponentRange allowed) {

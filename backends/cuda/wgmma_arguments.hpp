@@ -32,7 +32,7 @@ class ShortDivider {
 /// How a pass ends.
 enum class End {
   direct,   ///< all steps run on the accumulators; see wgmma_direct.hpp
-  stepped,  ///< likewise, but some pointwise steps run on the way to the store
+  stepped,  ///< likewise, after the steps of wgmma_stepped.hpp
   sliced,   ///< see wgmma_sliced.hpp
 };
 

@@ -100,7 +100,7 @@ EngineSeconds engine_seconds(const WgmmaTiling& tiling, const JobWork& work, con
                              const Gpu& gpu) {
   double without_tail = tiling.rows.narrow ? 0.55 : 0.7;
   if (demands.pools()) without_tail = 0.48;
-  if (demands.whole_rows || demands.whole_channels) without_tail = 0.9;
+  if (demands.whole_rows || demands.whole_channels) without_tail = 1.2;
   const double seconds = seconds_of(tiling, work, demands, gpu, false);
   return {.usual = without_tail * seconds, .reducing = 1.1 * seconds};
 }

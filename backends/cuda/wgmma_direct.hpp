@@ -1,73 +1,30 @@
-// Ends a pass on each warp's own sums, with no barrier and no slice: a store, moments, or a
+// Ends a pass on each warp's own sums, with no barrier and no slice: a store, statistics, or a
 // reduction over a warp's channels.
-//
-// A thread holds two rows of a few columns. To store whole rows of memory, the warp turns its sums
-// around in scratch, a piece at a time, until a lane holds eight channels of one voxel.
 #pragma once
 
 #include <cstdint>
 
-#include "cuda/wgmma_staging.hpp"
-#include "kernel/interpreter.hpp"
-#include "kernel/summary.hpp"
+#include "cuda/steps_in_place.hpp"
+#include "cuda/warp_sums.hpp"
+#include "cuda/wgmma_pieces.hpp"
 
 namespace voxfuse::detail::cuda {
 
-/// Fills a table with each column's `ColumnFlag`s, below its offset from the run's origin.
-template <int Columns, int Pair>
-__device__ __forceinline__ void locate_columns(const WgmmaArguments& arguments,
-                                               const TeamWork& work) {
-  const Strips& strips = arguments.tiling.strips;
-  const Program& program = arguments.program;
-  const TensorRef& target = program.across == Across::channels ? program.reduced : program.store;
-  const RunStart start = work.place().start;
-  const VoxelRun run = strips.voxels(start, {});
-#pragma unroll 1
-  for (int column = work.thread; column < round_up(Pair * Columns, warp_size);
-       column += gpu_team_size) {
-    const Index3 cell = run.cell(column);
-    const auto is_last = [&](int Index3::*axis) {
-      return start.origin.*axis + cell.*axis == strips.cells.*axis - 1;
-    };
-    const int flags = (column < run.columns && run.holds(cell) ? 0 : no_cell) |
-                      (!strips.spans || is_last(&Index3::d) ? last_d : 0) |
-                      (is_last(&Index3::h) ? last_h : 0) | (is_last(&Index3::w) ? last_w : 0);
-    const auto along = [&](int Index3::*axis, std::int64_t stride) {
-      return static_cast<std::uint32_t>(cell.*axis * run.step.*axis) *
-             static_cast<std::uint32_t>(stride);
-    };
-    work.at<std::uint32_t>(arguments.tiling.columns_start)[column] =
-        (along(&Index3::d, target.d) + along(&Index3::h, target.h) + along(&Index3::w, target.w))
-            << column_flag_bits |
-        flags;
-  }
-}
-
-/// With `Pair` = 1 a thread's rows are two channels, 8 apart. With 2 they are the two places of
-/// one.
 template <int Columns, int Pair>
 class DirectEnd {
  public:
+  using Pieces = WarpPieces<Columns, Pair>;
   using Sums = WarpgroupSums<Columns>;
 
-  __device__ __forceinline__ DirectEnd(const WgmmaArguments& arguments, const TeamWork& work,
-                                       const WarpRows& rows, int sample)
-      : tiling_(arguments.tiling),
-        program_(arguments.program),
-        work_(work),
-        rows_(rows),
-        start_(work.place().start),
-        sample_(sample),
-        first_channel_(work.place().group * tiling_.out_channels + rows.first_channel),
-        channels_(uniform(rows.place_number < 0 ? 0 : tiling_.out_channels - rows.first_channel)),
-        gaps_(rows.gaps &
-              (tiling_.strips.spans || start_.origin.d == tiling_.strips.cells.d - 1 ? ~0
-                                                                                     : ~last_d)) {}
+  __device__ __forceinline__ explicit DirectEnd(const Pieces& warp)
+      : warp_(warp), program_(warp.program) {}
 
   /// Spoils the sums.
   __device__ __forceinline__ void finish(Sums& sums) const {
-    if (channels_ <= 0) return;
-    if (program_.across == Across::voxels) write_moments(sums);
+    if (warp_.channels <= 0) return;
+    if (program_.across == Across::voxels) {
+      program_.reducer == Reducer::moments ? write_moments(sums) : write_exponentials(sums);
+    }
     if constexpr (Pair == 1) {
       if (program_.across == Across::channels) return reduce_channels(sums);
     }
@@ -79,119 +36,11 @@ class DirectEnd {
     store<2>(sums);
   }
 
-  /// Runs the steps that did not suit the accumulators on each piece, and stores it.
-  __device__ __forceinline__ void step_and_store(const Sums& sums) const {
-    if (channels_ <= 0) return;
-    const VoxelRun run = tiling_.strips.voxels(start_, {rows_.d, rows_.h, rows_.w});
-    const int parts = uniform(divide_up(run.columns, warp_size)) * halves;
-#pragma unroll 1
-    for (int part = 0; part < parts; ++part) {
-      const int first_row = part % halves * 8;
-      if (first_row >= channels_) continue;
-      __syncwarp();
-      with_constant<0, pieces * halves>(
-          part, [&](auto known) { write_piece(sums, known.value / halves, known.value % halves); });
-      float turned[8];
-      read_piece(turned);
-      const int column = part / halves * warp_size + work_.lane();
-      const Index3 cell = run.cell(column);
-      if (column >= run.columns || !run.holds(cell)) continue;
-      const Column<float, 8> voxel{sample_, first_channel_ + first_row, channels_ - first_row,
-                                   run.voxel(cell)};
-      float values[8][1];
-      update_each(values, [&](float, int row) { return turned[row]; });
-      run_on_column<M>(program_.instructions + program_.register_steps,
-                       program_.instructions + program_.steps, voxel, values);
-      voxel.template store<M>(program_.store, values);
-    }
-  }
-
  private:
-  static constexpr int count = Columns / 4;
-  static constexpr int pieces = divide_up(Pair * Columns, warp_size);
-  static constexpr int piece_sums = 8 / Pair;              // of one row
-  static constexpr int piece_pitch = Pair == 1 ? 36 : 40;  // no bank is met twice
-  static constexpr int halves = 2 / Pair;
-
-  [[nodiscard]] __device__ __forceinline__ int channel() const {
-    return channel_of_quad(work_.lane() / 4);
-  }
-  [[nodiscard]] __device__ __forceinline__ int quad_column() const {
-    return (work_.thread & 3) * 2 * Pair;
-  }
-
-  [[nodiscard]] __device__ __forceinline__ Index3 origin() const {
-    const Index3 step = tiling_.strips.step;
-    return {start_.origin.d * step.d + rows_.d, start_.origin.h * step.h + rows_.h,
-            start_.origin.w * step.w + rows_.w};
-  }
-
-  [[nodiscard]] __device__ __forceinline__ const int* columns() const {
-    return work_.at<const int>(tiling_.columns_start);
-  }
-  [[nodiscard]] __device__ __forceinline__ int own_column(int piece) const {
-    return columns()[piece * warp_size + work_.lane()];
-  }
-  [[nodiscard]] __device__ __forceinline__ bool is_voxel(int column) const {
-    return (column & gaps_) == 0;
-  }
-
-  [[nodiscard]] __device__ __forceinline__ static int offset_of(int column) {
-    return column >> column_flag_bits;
-  }
-
-  /// The column of a sum, for the first lane of a quad.
-  __device__ __forceinline__ static constexpr int column_of(int half, int i) {
-    const int cell = i / 2 * 8 + i % 2;
-    return Pair == 1 ? cell : 2 * cell + half;
-  }
-
-  /// Calls `body(index)` from a branch for each index, as only constants can index registers.
-  template <int First, int End, class Body>
-  __device__ __forceinline__ static void with_constant(int index, const Body& body) {
-    if constexpr (First + 1 == End) {
-      body(std::integral_constant<int, First>{});
-    } else if (index < (First + End) / 2) {
-      with_constant<First, (First + End) / 2>(index, body);
-    } else {
-      with_constant<(First + End) / 2, End>(index, body);
-    }
-  }
-
-  [[nodiscard]] __device__ __forceinline__ float* piece() const {
-    return work_.at<float>(tiling_.tile_end) + work_.warp() * WgmmaTiling::piece_floats;
-  }
-
-  __device__ __forceinline__ void write_piece(const Sums& sums, int index, int half) const {
-    float* const own = piece() + channel() * piece_pitch + quad_column();
-#pragma unroll
-    for (int i = index * piece_sums; i < lesser((index + 1) * piece_sums, count); i += 2) {
-      float* const target = own + column_of(0, i) % warp_size;
-      if constexpr (Pair == 1) {
-        *reinterpret_cast<float2*>(target) = {sums[half][i], sums[half][i + 1]};
-      } else {
-        *reinterpret_cast<float4*>(target) = {sums[0][i], sums[0][i + 1], sums[1][i],
-                                              sums[1][i + 1]};
-      }
-    }
-  }
-
-  __device__ __forceinline__ void read_piece(float (&values)[8]) const {
-    __syncwarp();
-    // Pairs were written in the order of their registers, which swaps the middle two of four.
-    const int lane = work_.lane();
-    const int column = Pair == 1 ? lane : (lane & ~3) | (lane & 1) << 1 | (lane & 2) >> 1;
-#pragma unroll
-    for (int row = 0; row < 8; ++row) values[row] = piece()[row * piece_pitch + column];
-  }
-
-  /// Gives each lane eight channels at its column of a piece.
-  __device__ __forceinline__ void turn(const Sums& sums, int index, int half,
-                                       float (&values)[8]) const {
-    __syncwarp();
-    write_piece(sums, index, half);
-    read_piece(values);
-  }
+  static constexpr int count = Pieces::count;
+  static constexpr int pieces = Pieces::pieces;
+  static constexpr int piece_sums = Pieces::piece_sums;
+  static constexpr int halves = Pieces::halves;
 
   /// Leaves the bits in the lower halves.
   template <class Element>
@@ -203,15 +52,13 @@ class DirectEnd {
   template <int Bytes>
   __device__ __forceinline__ void store(const Sums& sums) const {
     const TensorRef& tensor = program_.store;
-    char* const first = static_cast<char*>(tensor.data) +
-                        Bytes * (stride_times(sample_, tensor.n) +
-                                 stride_times(first_channel_, tensor.c) + tensor.offset(origin()));
+    char* const first = warp_.template start_in<Bytes>(tensor);
     if (tensor.c == 1) {
-      store_channels_last<Bytes>(sums, first + Bytes * channel());
-    } else if (channels_ >= 8 * halves) {
+      store_channels_last<Bytes>(sums, first + Bytes * warp_.channel());
+    } else if (warp_.channels >= 8 * halves) {
       store_rows<Bytes>(sums, first, 8 * halves);  // a constant count needs no predicates
     } else {
-      store_rows<Bytes>(sums, first, channels_);
+      store_rows<Bytes>(sums, first, warp_.channels);
     }
   }
 
@@ -219,16 +66,16 @@ class DirectEnd {
   __device__ __forceinline__ void store_rows(const Sums& sums, char* first, int channels) const {
 #pragma unroll
     for (int index = 0; index < pieces; ++index) {
-      const int column = own_column(index);
-      char* const target = moved(first, offset_of(column), Bytes);
+      const int column = warp_.own_column(index);
+      char* const target = moved(first, Pieces::offset_of(column), Bytes);
       const auto stride = static_cast<int>(program_.store.c);
 #pragma unroll
       for (int half = 0; half < halves; ++half) {
         float values[8];
-        turn(sums, index, half, values);
+        warp_.turn(sums, index, half, values);
 #pragma unroll
         for (int row = 8 * half; row < 8 * half + 8; ++row) {
-          store_if<Bytes>(is_voxel(column) && row < channels,
+          store_if<Bytes>(warp_.is_voxel(column) && row < channels,
                           row == 0 ? target : moved(target, stride, row * Bytes),
                           __float_as_uint(values[row % 8]));
         }
@@ -239,15 +86,15 @@ class DirectEnd {
   /// The eight quads of a warp already hold neighbouring channels.
   template <int Bytes>
   __device__ __forceinline__ void store_channels_last(const Sums& sums, char* first) const {
-    const bool has_channel[2] = {channel() < channels_,
-                                 channel() + (Pair == 1 ? 8 : 0) < channels_};
+    const bool has_channel[2] = {warp_.channel() < warp_.channels,
+                                 warp_.channel() + (Pair == 1 ? 8 : 0) < warp_.channels};
 #pragma unroll
     for (int i = 0; i < count; ++i) {
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
-        const int column = columns()[quad_column() + column_of(half, i)];
-        char* const target = moved(first, offset_of(column), Bytes);
-        store_if<Bytes>(is_voxel(column) && has_channel[half],
+        const int column = warp_.columns()[warp_.quad_column() + Pieces::column_of(half, i)];
+        char* const target = moved(first, Pieces::offset_of(column), Bytes);
+        store_if<Bytes>(warp_.is_voxel(column) && has_channel[half],
                         target + (Pair == 1 ? 8 * Bytes * half : 0),
                         __float_as_uint(sums[half][i]));
       }
@@ -256,11 +103,12 @@ class DirectEnd {
 
   __device__ __forceinline__ void reduce_channels(Sums& sums) const {
     float* const reduced = program_.reduced.at<float>(
-        sample_, work_.place().group * tiling_.channel_parts + rows_.part, origin());
+        warp_.sample, warp_.work.place().group * warp_.tiling.channel_parts + warp_.rows.part,
+        warp_.origin());
     with_fold<M>(program_.reducer, [&](auto fold) {
-      if (channels_ < warp_rows) {
+      if (warp_.channels < warp_rows) {
         update_in_place(sums, [&](float x, int half) {
-          return channel() + 8 * half < channels_ ? x : fold.template start<float>();
+          return warp_.channel() + 8 * half < warp_.channels ? x : fold.template start<float>();
         });
       }
 #pragma unroll
@@ -268,29 +116,14 @@ class DirectEnd {
 #pragma unroll
       for (int index = 0; index < pieces; ++index) {
         float values[8];
-        turn(sums, index, 0, values);
+        warp_.turn(sums, index, 0, values);
 #pragma unroll
         for (int row = 1; row < 8; ++row) values[0] = fold.join(values[0], values[row]);
-        const int column = own_column(index);
-        store_if<4>(is_voxel(column), reduced + (offset_of(column)),
+        const int column = warp_.own_column(index);
+        store_if<4>(warp_.is_voxel(column), reduced + (Pieces::offset_of(column)),
                     __float_as_uint(values[0] * program_.scale.as<float>()));
       }
     });
-  }
-
-  /// Over the four lanes that hold one channel.
-  __device__ __forceinline__ static float channel_sum(float x) {
-    x += __shfl_xor_sync(~0U, x, 1);
-    return x + __shfl_xor_sync(~0U, x, 2);
-  }
-
-  /// `OffsetSums::add` if `mask` has `bit`. The compiler would turn a condition into selections.
-  __device__ __forceinline__ static void add_if(std::uint32_t mask, std::uint32_t bit, float x,
-                                                OffsetSums<float>& sums) {
-    asm("{ .reg .pred p; .reg .b32 t; and.b32 t, %2, %3; setp.ne.b32 p, t, 0; "
-        "@p add.f32 %0, %0, %4; @p fma.rn.f32 %1, %4, %4, %1; }"
-        : "+f"(sums.offsets), "+f"(sums.squares)
-        : "r"(mask), "r"(bit), "f"(x * sums.scale - sums.scaled_pivot));
   }
 
   /// As `moments_of`, but squares that underflow are lost: the caller's eps must outweigh them.
@@ -301,7 +134,7 @@ class DirectEnd {
     float scales[2] = {1, 1};
 #pragma unroll
     for (int half = 0; half < halves; ++half) {
-      pivots[half] = channel_sum(0.125F * sums[half][2] + 0.125F * sums[half][count / 2]);
+      pivots[half] = quad_sum(0.125F * sums[half][2] + 0.125F * sums[half][count / 2]);
       if (!is_finite(pivots[half])) pivots[half] = 0;
     }
     Partial<float> partials[halves];
@@ -316,14 +149,15 @@ class DirectEnd {
       int voxels = 0;
 #pragma unroll
       for (int index = 0; index < pieces; ++index) {
-        std::uint32_t mask = __ballot_sync(~0U, is_voxel(own_column(index)));
+        std::uint32_t mask = __ballot_sync(~0U, warp_.is_voxel(warp_.own_column(index)));
         voxels += __popc(mask);
-        mask >>= quad_column();
+        mask >>= warp_.quad_column();
 #pragma unroll
         for (int i = index * piece_sums; i < lesser((index + 1) * piece_sums, count); ++i) {
 #pragma unroll
           for (int half = 0; half < 2; ++half) {
-            add_if(mask, 1U << column_of(half, i) % warp_size, sums[half][i], parts[half][i % 2]);
+            add_if(mask, 1U << Pieces::column_of(half, i) % warp_size, sums[half][i],
+                   parts[half][i % 2]);
           }
         }
       }
@@ -333,7 +167,7 @@ class DirectEnd {
       for (int half = 0; half < halves; ++half) {
         const auto total = [&](float OffsetSums<float>::*field) {
           const float own = parts[half][0].*field + parts[half][1].*field;
-          return channel_sum(Pair == 1 ? own : own + (parts[1][0].*field + parts[1][1].*field));
+          return quad_sum(Pair == 1 ? own : own + (parts[1][0].*field + parts[1][1].*field));
         };
         const OffsetSums<float> totals{
             scales[half], parts[half][0].scaled_pivot, static_cast<float>(voxels),
@@ -349,24 +183,60 @@ class DirectEnd {
       }
       if (!__any_sync(~0U, repeats)) break;
     }
-    const int voxel_block = rows_.place_number * tiling_.strips.runs_in_sample() + start_.number;
+    write_partials(partials);
+  }
+
+  /// Calls `body(sum, which of the thread's channels)`.
+  template <class Body>
+  __device__ __forceinline__ void for_each_voxel(const Sums& sums, const Body& body) const {
 #pragma unroll
-    for (int half = 0; half < halves; ++half) {
-      if ((work_.thread & 3) != 0 || channel() + 8 * half >= channels_) continue;
-      *program_.reduced.at<Partial<float>>(sample_, first_channel_ + channel() + 8 * half,
-                                           {0, 0, voxel_block}) = partials[half];
+    for (int index = 0; index < pieces; ++index) {
+      const std::uint32_t mask =
+          __ballot_sync(~0U, warp_.is_voxel(warp_.own_column(index))) >> warp_.quad_column();
+#pragma unroll
+      for (int i = index * piece_sums; i < lesser((index + 1) * piece_sums, count); ++i) {
+#pragma unroll
+        for (int half = 0; half < 2; ++half) {
+          if ((mask >> Pieces::column_of(half, i) % warp_size & 1U) != 0)
+            body(sums[half][i], half % halves);
+        }
+      }
     }
   }
 
-  const WgmmaTiling& tiling_;
+  /// As `exponentials_of`.
+  __device__ __forceinline__ void write_exponentials(const Sums& sums) const {
+    constexpr float largest = largest_finite<float>();
+    Partial<float> partials[halves];
+    for (Partial<float>& partial : partials) partial.value = -largest;
+    for_each_voxel(
+        sums, [&](float x, int half) { partials[half].value = M::max(partials[half].value, x); });
+#pragma unroll
+    for (Partial<float>& partial : partials) {
+      for (int lanes = 1; lanes < 4; lanes *= 2)
+        partial.value = M::max(partial.value, __shfl_xor_sync(~0U, partial.value, lanes));
+      partial.value = M::min(partial.value, largest);
+    }
+    for_each_voxel(
+        sums, [&](float x, int half) { partials[half].count += M::exp(x - partials[half].value); });
+    for (Partial<float>& partial : partials) partial.count = quad_sum(partial.count);
+    write_partials(partials);
+  }
+
+  __device__ __forceinline__ void write_partials(const Partial<float> (&partials)[halves]) const {
+    const int voxel_block =
+        warp_.rows.place_number * warp_.tiling.strips.runs_in_sample() + warp_.start.number;
+#pragma unroll
+    for (int half = 0; half < halves; ++half) {
+      if ((warp_.work.thread & 3) != 0 || warp_.channel() + 8 * half >= warp_.channels) continue;
+      *program_.reduced.at<Partial<float>>(
+          warp_.sample, warp_.first_channel + warp_.channel() + 8 * half, {0, 0, voxel_block}) =
+          partials[half];
+    }
+  }
+
+  const Pieces& warp_;
   const Program& program_;
-  const TeamWork& work_;
-  const WarpRows& rows_;
-  const RunStart& start_;
-  int sample_;
-  int first_channel_;
-  int channels_;  ///< that exist from the first on
-  int gaps_;
 };
 
 }  // namespace voxfuse::detail::cuda

@@ -23,7 +23,10 @@ class WgmmaEngine final : public Engine {
   }
 
   [[nodiscard]] double seconds() const override { return tiling_.seconds; }
-  [[nodiscard]] double reducing_seconds() const override { return tiling_.reducing_seconds; }
+  [[nodiscard]] double pass_seconds(const Ending& ending) const override {
+    if (ending.windows && ending.across != Across::nothing) return 1.6 * tiling_.seconds;
+    return ending.stores || ending.windows ? tiling_.seconds : tiling_.reducing_seconds;
+  }
   [[nodiscard]] int splits() const override { return tiling_.splits; }
 
   [[nodiscard]] SliceLayout slices() const override {
@@ -76,16 +79,22 @@ class WgmmaEngine final : public Engine {
   }
 
   [[nodiscard]] End end_of(const Program& program) const {
-    if (program.pooling.target.data) return End::sliced;
+    if (program.pooling.target.data || !writes_directly(program)) return End::sliced;
     const std::span steps(program.instructions, program.steps);
     const bool has_functions = wgmma_shapes[tiling_.shape].one_stage;
     const auto runs_on_sums = [&](const Instruction& step) {
       return suits_registers(step.op) || (step.op == Op::function && has_functions);
     };
-    if (std::ranges::all_of(steps, runs_on_sums) && writes_directly(program)) return End::direct;
-    const bool only_stores_rows = program.across == Across::nothing && program.store.c != 1;
-    return only_stores_rows && std::ranges::none_of(steps, is_line, &Instruction::op) ? End::stepped
-                                                                                      : End::sliced;
+    if (std::ranges::all_of(steps, runs_on_sums)) return End::direct;
+    const auto runs_later = [&](const Instruction& step) {
+      const TensorRef& operand = step.operand;
+      if (!step.reads_kept && !operand.varies_by_voxel()) return !is_line(step.op);
+      const TensorRef& store = program.store;
+      const bool lies_like_store = operand.d == store.d && operand.h == store.h &&
+                                   operand.w == store.w && operand.c != 1 && operand.c <= INT32_MAX;
+      return step.op <= Op::multiply && (step.reads_kept || lies_like_store);
+    };
+    return std::ranges::all_of(steps, runs_later) ? End::stepped : End::sliced;
   }
 
   [[nodiscard]] bool writes_directly(const Program& program) const {
@@ -98,7 +107,8 @@ class WgmmaEngine final : public Engine {
                       strips.width * strips.step.w};
     if (store.c > INT32_MAX || target.offset(last) > INT32_MAX >> column_flag_bits) return false;
     if (program.across == Across::voxels) {
-      return program.reducer == Reducer::moments && !program.needs_tiny_variance;
+      return program.reducer == Reducer::exponentials ||
+             (program.reducer == Reducer::moments && !program.needs_tiny_variance);
     }
     return program.across == Across::nothing ||
            (!store.data && program.reducer != Reducer::exponentials && tiling_.rows.pair == 1 &&

@@ -27,21 +27,6 @@ __device__ __forceinline__ void pin(float (&sums)[2][Count]) {
   for (int i = 0; i < Count; ++i) asm volatile("" : "+f"(sums[0][i]), "+f"(sums[1][i])::"memory");
 }
 
-/// The compiler then keeps the sum in its register.
-__device__ __forceinline__ void set_in_place(float& sum, float value) {
-  asm volatile("mov.f32 %0, %1;" : "+f"(sum) : "f"(value));
-}
-
-/// Like `update_each`, with `set_in_place`.
-template <int Count, class Body>
-__device__ __forceinline__ void update_in_place(float (&sums)[2][Count], const Body& body) {
-#pragma unroll
-  for (int i = 0; i < 2 * Count; ++i) {
-    float& sum = sums[i / Count][i % Count];
-    set_in_place(sum, body(sum, i / Count));
-  }
-}
-
 __device__ __forceinline__ void begin_products() {
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 }

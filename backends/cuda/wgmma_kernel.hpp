@@ -14,6 +14,7 @@
 #include "cuda/wgmma_direct.hpp"
 #include "cuda/wgmma_products.hpp"
 #include "cuda/wgmma_sliced.hpp"
+#include "cuda/wgmma_stepped.hpp"
 #include "cuda/wgmma_whole.hpp"
 
 namespace voxfuse::detail::cuda {
@@ -35,7 +36,7 @@ struct WgmmaKernel : WgmmaArguments {
     if (work.lane() == 0) work.place() = first;
     __syncwarp();
     locate_positions(*this, work);
-    if constexpr (Ending == End::direct) locate_columns<shape.columns, Pair>(*this, work);
+    if constexpr (Ending != End::sliced) locate_columns<shape.columns, Pair>(*this, work);
 #pragma unroll 1
     while (true) {
       locate_slots(*this, work);
@@ -198,11 +199,18 @@ struct WgmmaKernel : WgmmaArguments {
   __device__ __forceinline__ void add_split(const Team& team, Sums& totals, const TeamWork& work,
                                             int index) const {
     const float2 scales = row_scales(*this, work, 0);
-    const TileScale scale = StagedValues<Shape>(*this, work, index).write([&](Magnitudes own) {
-      return team_scale(team, own, work.by_warp(), allowed(work));
-    });
-    const StageEntry stage = work.stage(index);
-    ShortChains<Shape> chains(steps_of(work, stage), stage.chain, stage.long_chains);
+    StageEntry stage;
+    ShortChains<Shape> chains;
+    const TileScale scale = StagedValues<Shape>(*this, work, index)
+                                .template write<shape.batch>(
+                                    [&](Magnitudes own) {
+                                      return team_scale(team, own, work.by_warp(), allowed(work));
+                                    },
+                                    [&] {
+                                      stage = work.stage(index);
+                                      chains = ShortChains<Shape>(steps_of(work, stage),
+                                                                  stage.chain, stage.long_chains);
+                                    });
     M::barrier(team);
     if (scale.splits()) {
       return chains.add_to(totals, tile_of(work), tiling.tile_items,
@@ -226,9 +234,9 @@ struct WgmmaKernel : WgmmaArguments {
     run_on_sums<Ending == End::direct && shape.one_stage>(sums, *this, work, block, terms);
     if constexpr (Ending != End::sliced) {
       const WarpRows rows = read_whole(rows_of(*this, work, block)[work.warp()]);
-      const DirectEnd<shape.columns, Pair> end(*this, work, rows, sample_of(work));
-      if constexpr (Ending == End::direct) end.finish(sums);
-      if constexpr (Ending == End::stepped) end.step_and_store(sums);
+      const WarpPieces<shape.columns, Pair> warp(*this, work, rows, sample_of(work));
+      if constexpr (Ending == End::stepped) LaterSteps<shape.columns, Pair>(warp).run(sums);
+      DirectEnd<shape.columns, Pair>(warp).finish(sums);
     } else {
       SlicedEnd<Shape, Pair>(*this, work)
           .finish(team, sums, rows_of(*this, work, block), sample_of(work));

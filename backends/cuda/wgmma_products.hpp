@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "cuda/steps_in_place.hpp"
 #include "cuda/wgmma_staging.hpp"
 
 namespace voxfuse::detail::cuda {
@@ -109,6 +110,7 @@ class ShortChains {
   static constexpr WgmmaShape shape = wgmma_shapes[Shape];
   using Sums = WarpgroupSums<shape.columns>;
 
+  ShortChains() = default;
   /// Starts to load the first weights. The first `long_chains` have `chain` steps, the rest one
   /// less.
   __device__ __forceinline__ ShortChains(const StepRange& range, int chain, int long_chains)

@@ -87,6 +87,12 @@ class StagedValues {
   /// Finds the scale with `find(magnitudes)`, which holds a barrier, and writes the tile.
   template <class Find>
   __device__ __forceinline__ TileScale write(const Find& find) {
+    return write<shape.items>(find, [] {});
+  }
+
+  /// Calls `meanwhile` once the `First` items have freed their registers.
+  template <int First, class Find, class Meanwhile>
+  __device__ __forceinline__ TileScale write(const Find& find, const Meanwhile& meanwhile) {
     const bool is_raw = shape.rounds && storage() == Storage::float16;
     Magnitudes own;
     if (is_raw) {
@@ -98,14 +104,9 @@ class StagedValues {
     }
     const TileScale scale = find(own);
     thread_ = work_.renewed().thread;
-    if (arguments_.loads_packets) {
-      write_items(is_raw, scale.factor, [&](int index) {
-        const Division place = arguments_.item_divider(index);
-        return place.remainder * tiling_.positions.divisor() + place.quotient;
-      });
-    } else {
-      write_items(is_raw, scale.factor, [](int index) { return index; });
-    }
+    write_items<0, First>(is_raw, scale.factor);
+    meanwhile();
+    write_items<First, shape.items>(is_raw, scale.factor);
     publish_to_tensor_cores();
     return scale;
   }
@@ -127,10 +128,10 @@ class StagedValues {
     return min(item * gpu_team_size + thread_, tiling_.tile_items - 1);
   }
 
-  template <class Body>
+  template <int First = 0, int End = shape.items, class Body>
   __device__ __forceinline__ void for_each_item(const Body& body) const {
 #pragma unroll
-    for (int item = 0; item < shape.items; ++item) {
+    for (int item = First; item < End; ++item) {
       if (item > 0 && item % shape.batch == 0 && item * gpu_team_size >= tiling_.tile_items) break;
       body(item);
     }
@@ -164,7 +165,7 @@ class StagedValues {
             reinterpret_cast<const uint4*>(moved(slot.first, offset, bytes));
 #pragma unroll
         for (int i = 0; i < static_cast<int>(sizeof(Word)) / 2; ++i) {
-          load_if((offset | slot.stride) >= 0, packets + i, bits_[item] + 4 * i);
+          load_if(offset >= 0 && slot.stride >= 0, packets + i, bits_[item] + 4 * i);
         }
       });
     } else {
@@ -175,7 +176,7 @@ class StagedValues {
         const char* const first = moved(slot.first, offset, bytes);
 #pragma unroll
         for (int i = 0; i < line_slots; ++i) {
-          load_if((offset | slot.stride) >= 0,
+          load_if(offset >= 0 && slot.stride >= 0,
                   word_at(i == 0 ? first : moved(first, slot.stride, i * bytes)), bits_[item][i]);
         }
       });
@@ -239,19 +240,31 @@ class StagedValues {
     return magnitudes;
   }
 
-  template <class InTile>
+  template <int First, int End>
+  __device__ __forceinline__ void write_items(bool is_raw, float factor) const {
+    if (arguments_.loads_packets) {
+      write_items<First, End>(is_raw, factor, [&](int index) {
+        const Division place = arguments_.item_divider(index);
+        return place.remainder * tiling_.positions.divisor() + place.quotient;
+      });
+    } else {
+      write_items<First, End>(is_raw, factor, [](int index) { return index; });
+    }
+  }
+
+  template <int First, int End, class InTile>
   __device__ __forceinline__ void write_items(bool is_raw, float factor,
                                               const InTile& in_tile) const {
     const auto target = [&](int item) {
       return work_.at<uint4>(tiling_.tile_start) + in_tile(index_of(item));
     };
     if (is_raw) {
-      for_each_item([&](int item) {
+      for_each_item<First, End>([&](int item) {
         const Bits& bits = bits_[item];
         *target(item) = {bits[0], bits[1], bits[2], bits[3]};
       });
     } else {
-      for_each_item([&](int item) { write_split(item, factor, target(item)); });
+      for_each_item<First, End>([&](int item) { write_split(item, factor, target(item)); });
     }
   }
 

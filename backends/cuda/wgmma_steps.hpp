@@ -1,9 +1,9 @@
 // Turns the wgmma engine's sums into values, and runs a program's leading steps on them.
 #pragma once
 
+#include "cuda/steps_in_place.hpp"
 #include "cuda/wgmma_arguments.hpp"
 #include "cuda/wgmma_instructions.hpp"
-#include "kernel/functions.hpp"
 
 namespace voxfuse::detail::cuda {
 
@@ -74,40 +74,6 @@ __device__ __forceinline__ void for_each_sum(const WgmmaTiling& tiling, const Bo
   }
 }
 
-/// As `run_short`, but with no alternatives that would each need registers of their own.
-template <bool WithFunctions, int Count>
-__device__ __forceinline__ void run_step(const WgmmaArguments& arguments,
-                                         const Instruction& instruction, float (&sums)[2][Count],
-                                         const TeamWork& work, int block) {
-  if (instruction.op == Op::affine) {
-    const Affine<float>* const table = affine_of(arguments, instruction, work, block);
-    const Affine<float> by[2] = {table[0], table[row_spacing(arguments)]};
-    if (instruction.shifts)
-      update_in_place(sums, [&](float x, int half) { return x + by[half].shift; });
-    update_in_place(sums, [&](float x, int half) { return x * by[half].scale + by[half].offset; });
-  }
-  const float first = instruction.first.as<float>();
-  const float second = instruction.second.as<float>();
-  if (instruction.op == Op::clamp) {
-    update_in_place(sums, [&](float x, int) { return M::max(x, first); });
-    if (second != HUGE_VALF) update_in_place(sums, [&](float x, int) { return M::min(x, second); });
-  }
-  const bool is_leaky = instruction.op == Op::leaky_relu;
-  const bool is_gentle = first > 0 && first <= 1;
-  if (is_leaky && is_gentle)
-    update_in_place(sums, [&](float x, int) { return M::max(x, x * first); });
-  if (is_leaky && !is_gentle) {
-    update_in_place(sums, [&](float x, int) { return x > 0 ? x : x * first; });
-  }
-  if (WithFunctions && instruction.op == Op::function) {
-    Functions::with(instruction.function, [&](auto function) {
-      for_each_sum<4 * Count>(arguments.tiling, [&](int i) {
-        for (auto& row : sums) set_in_place(row[i], decltype(function)::template of<M>(row[i]));
-      });
-    });
-  }
-}
-
 template <bool WithFunctions, int Count>
 __device__ __forceinline__ void run_on_sums(float (&sums)[2][Count],
                                             const WgmmaArguments& arguments, const TeamWork& work,
@@ -121,7 +87,18 @@ __device__ __forceinline__ void run_on_sums(float (&sums)[2][Count],
   }
 #pragma unroll 1
   for (int step = starts_affine(program) ? 1 : 0; step < program.register_steps; ++step) {
-    run_step<WithFunctions>(arguments, program.instructions[step], sums, work, block);
+    const Instruction& instruction = program.instructions[step];
+    run_short_in_place(instruction, sums, [&](int half) {
+      return affine_of(arguments, instruction, work, block)[half * row_spacing(arguments)];
+    });
+    if constexpr (WithFunctions) {
+      run_function_in_place(instruction, [&](const auto& body) {
+        for_each_sum<4 * Count>(arguments.tiling, [&](int i) {
+          for (int half = 0; half < 2; ++half)
+            set_in_place(sums[half][i], body(sums[half][i], half));
+        });
+      });
+    }
   }
 }
 

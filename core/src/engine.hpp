@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstring>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -26,6 +27,16 @@ struct Problem {
   TensorRef input{};              ///< its strides and storage, without its address
 };
 
+/// What a pass does with the convolution's values, as far as the planner knows.
+struct Ending {
+  /// No step runs along a line, reads a kept value, or has an operand that varies by voxel.
+  bool steps_by_channel = true;
+  bool stores = false;
+  std::optional<Index3> windows{};  ///< how many, if it pools
+  Across across = Across::nothing;
+  Reducer reducer = Reducer::sum;
+};
+
 /// An engine that has chosen its tiles for one problem.
 class Engine {
  public:
@@ -34,8 +45,12 @@ class Engine {
   [[nodiscard]] virtual std::string describe_tile() const = 0;
   /// An estimate for one pass, good enough to rank engines and to weigh recomputing.
   [[nodiscard]] virtual double seconds() const = 0;
-  /// The same for a pass that neither stores nor pools.
-  [[nodiscard]] virtual double reducing_seconds() const { return seconds(); }
+  /// The same for a pass that ends so.
+  [[nodiscard]] virtual double pass_seconds(const Ending& /*ending*/) const { return seconds(); }
+  /// Why it cannot end a pass so. An engine that calls `finish` can end any.
+  [[nodiscard]] virtual std::string refusal_of(const Ending& /*ending*/) const { return {}; }
+  /// Whether it writes each result of a pool or a reduction over channels once, in any type.
+  [[nodiscard]] virtual bool rounds_results() const { return false; }
   [[nodiscard]] virtual SliceLayout slices() const = 0;
   /// Where outputs are too few to fill the device, teams share each sum. Part `p` of sample `n`
   /// then comes out as sample `n * splits() + p`, and the next pass adds the parts.

@@ -6,8 +6,8 @@ namespace voxfuse::cli {
 
 double arithmetic_limit(const Limits& limits, const std::string& engine, Precision precision,
                         Math math) {
-  // Engines for tensor cores are named after their instruction.
-  if (limits.tensor_flops == 0 || engine.find("mma") == std::string::npos) {
+  const bool has_tensor_cores = engine.ends_with("mma") || engine == "thin" || engine == "banded";
+  if (limits.tensor_flops == 0 || !has_tensor_cores) {
     return limits.multiply_add_flops;
   }
   if (math != Math::fp32) return limits.tensor_flops;

@@ -51,6 +51,7 @@ voxfuse_add_test(
           large_test.cpp
           layouts_test.cpp
           lines_test.cpp
+          marching_test.cpp
           means_test.cpp
           modes_test.cpp
           nonfinite_test.cpp
@@ -73,7 +74,7 @@ voxfuse_add_test(
   LABELS core
   TAGS reference geometry tiles layouts steps tails numbers nonfinite random plan views errors
        tools tuned pools lines reductions folds modes storage streams splits sizes sanitize host
-       ${kernelbench_tag})
+       marching ${kernelbench_tag})
 voxfuse_compile_for_host(core_tests)
 
 if(VOXFUSE_ENABLE_LARGE_TESTS)

@@ -103,6 +103,17 @@ TEST_CASE("Over 2^31 elements under a stride, phases and groups", "[.][huge]") {
   check_enlarged(depthwise);
 }
 
+TEST_CASE("Over 2^31 elements from few input channels", "[.][huge]") {
+  Enlarged stem = huge_layer();
+  stem.problem.input = {1, 1, 524, 516, 512};
+  stem.period[1] = 1;
+  check_enlarged(stem);
+  stem.problem.input = {1, 3, 900, 894, 892};
+  stem.period[1] = 3;
+  stem.problem.tail = {{.op = "max", .over = "c", .keepdim = true}};
+  check_enlarged(stem);
+}
+
 TEST_CASE("Over 2^31 voxels in one channel", "[.][huge]") {
   const Extents volume{1, 1, 1304, 1295, 1295};
   check_enlarged(one_statistic(Operator::conv3d, volume, 2, {}));

@@ -45,5 +45,26 @@ TEST_CASE("A saved value outlives a line, another saved value and a wider operan
   check(problem);
 }
 
+TEST_CASE("A residual joins short and long sums, with and without phases", "[tails]") {
+  const Precision precision = GENERATE(Precision::float32, Precision::float16, Precision::bfloat16);
+  for (const int channels : {8, 40}) {
+    for (const int stride : {1, 2}) {
+      const Problem problem{
+          .op = Operator::conv_transpose3d,
+          .input = {1, channels, 2, 9, 21},
+          .out_channels = 11,
+          .stride = stride,
+          .padding = 1,
+          .precision = precision,
+          .tail = {{.op = "subtract", .by = "skip", .save = "x"},
+                   {.op = "silu"},
+                   {.op = "multiply", .by = "x"}},
+          .operands = {{"skip", {1, 11, stride + 1, 8 * stride + 1, 20 * stride + 1}}}};
+      check(problem, {{.intermediate = Reuse::recompute},
+                      {.intermediate = Reuse::recompute, .math = Math::tf32}});
+    }
+  }
+}
+
 }  // namespace
 }  // namespace voxfuse::test

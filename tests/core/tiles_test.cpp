@@ -170,7 +170,12 @@ TEST_CASE("A depthwise layer goes to an engine that slides through it", "[tiles]
       .input = {0, 32, 64, 64, 64}, .out_channels = 32, .kernel = 5, .padding = 2, .groups = 32};
   const Tensors tensors = draw_tensors(problem);  // a plan needs no input values
   problem.input[0] = 2;
-  CHECK(make_plan(problem, tensors)->engine() == (runs_on_host({}) ? "simd" : "stencil"));
+  const auto choice = [&](const Setup& setup) {
+    return make_plan(problem, tensors, {}, setup)->engine();
+  };
+  const std::string sliding = runs_on_host({}) ? "simd" : "stencil";
+  CHECK(choice({.without_engines = {"banded"}}) == sliding);
+  CHECK((choice({}) == sliding || choice({}) == "banded"));
 }
 
 TEST_CASE("Dilation across tiles", "[tiles]") {

@@ -152,6 +152,7 @@ TEST_CASE("each engine is held to the rate of its own units") {
   CHECK(limit("portable", Math::tf32) == 60);
   CHECK(limit("stencil", Math::fp32) == 60);
   CHECK(limit("mma", Math::fp32) == 300);
+  CHECK(limit("thin", Math::fp32) == 300);
   CHECK(limit("wgmma", Math::tf32) == 900);
   CHECK(limit("wgmma", Math::fp32, 0) == 60);
   CHECK(cli::arithmetic_limit({1, 60, 900}, "mma", cli::Precision::float16, Math::fp32) == 450);

@@ -1,7 +1,8 @@
 // All that differs between the supported Kokkos versions.
 #pragma once
 
-// The host's vector routines share the plain data and the formulas, but are compiled without Kokkos.
+// The host's vector routines share the plain data and the formulas, but are compiled without
+// Kokkos.
 #ifdef VOXFUSE_WITHOUT_KOKKOS
 #include <cmath>
 #define KOKKOS_FORCEINLINE_FUNCTION __attribute__((always_inline)) inline

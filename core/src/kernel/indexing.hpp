@@ -114,6 +114,10 @@ struct TensorRef {
   std::int64_t w = 0;
   Storage storage = Storage::native;
 
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION bool varies_by_voxel() const {
+    return (d | h | w) != 0;
+  }
+
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION std::int64_t offset(Index3 voxel) const {
     return stride_times(voxel.d, d) + stride_times(voxel.h, h) + stride_times(voxel.w, w);
   }

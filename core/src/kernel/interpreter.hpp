@@ -88,7 +88,11 @@ struct Column {
       using Wide = Packet<Element>;
       const auto* const first = tensor.at<const Element>(sample, first_channel, voxel);
       T loaded[rows];
-      if (tensor.c == 1 && channels >= rows && Wide::fits(first)) {
+      if (tensor.c == 0) {
+        const T shared = widen<M>(*first);
+        VOXFUSE_UNROLL
+        for (int row = 0; row < rows; ++row) loaded[row] = row < channels ? shared : 0;
+      } else if (tensor.c == 1 && channels >= rows && Wide::fits(first)) {
         VOXFUSE_UNROLL
         for (int row = 0; row < rows; row += Wide::count) {
           M::template load<Wide>(first + row).template unpack<M>(loaded + row);

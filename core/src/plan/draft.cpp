@@ -65,6 +65,20 @@ void convolve(const Geometry& geometry, int splits, PassBuilder& builder, Loweri
   lowering.save("conv", value, steps_of(recipe.tail));
 }
 
+Ending ending_of(const Pass& pass) {
+  const auto is_by_channel = [](const PlannedStep& step) {
+    const Op op = step.instruction.op;
+    return op != Op::keep && !is_line(op) && !step.operand.varies_by_voxel();
+  };
+  Ending ending{.steps_by_channel = std::ranges::all_of(pass.steps, is_by_channel),
+                .stores = static_cast<bool>(pass.store),
+                .across = pass.across,
+                .reducer = pass.statistic.reducer};
+  const Pooling& pooling = pass.pooling;
+  if (pass.pooled) ending.windows = {pooling.d.outputs, pooling.h.outputs, pooling.w.outputs};
+  return ending;
+}
+
 }  // namespace
 
 Draft make_draft(const Request& request, const EngineEntry& entry, const Demands& demands,
@@ -104,6 +118,11 @@ Draft make_draft(const Request& request, const EngineEntry& entry, const Demands
   }
   lowering.run(ConstantSource::List::tail, recipe.tail, value);
   builder.write_output(value);
+  for (const Pass& pass : schedule.passes) {
+    if (!std::holds_alternative<Convolve>(pass.work)) continue;
+    std::string refusal = schedule.chosen.engine->refusal_of(ending_of(pass));
+    if (!refusal.empty()) return {.schedule = {}, .refusal = std::move(refusal)};
+  }
   plan_output_layout(schedule, request.options, approach.may_transpose_output);
   place_buffers(schedule);
   return draft;
@@ -123,8 +142,7 @@ double estimate_seconds(const Schedule& schedule, const Device& device) {
     seconds += launch_seconds + slowness * moving(schedule.bytes_of(pass.reads()) +
                                                   schedule.bytes_of(pass.writes()));
     if (std::holds_alternative<Convolve>(pass.work)) {
-      const Engine& engine = *schedule.chosen.engine;
-      seconds += pass.store || pass.pooled ? engine.seconds() : engine.reducing_seconds();
+      seconds += schedule.chosen.engine->pass_seconds(ending_of(pass));
     }
   }
   for (const auto& copy : {schedule.transposed_input, schedule.transposed_output}) {

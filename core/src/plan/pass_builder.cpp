@@ -96,9 +96,13 @@ bool PassBuilder::prefers_storing(const Value& value) {
   const double bytes = static_cast<double>(value.shape().elements()) *
                        static_cast<double>(size_of(checkpoint_type()));
   const double storing = 2 * bytes / policy_.bytes_per_second;
-  const double recomputing = schedule_.chosen.engine->seconds();
+  const Engine& engine = *schedule_.chosen.engine;
+  const double recomputing = engine.seconds();
+  const bool can_store =
+      engine.refusal_of({.stores = true, .across = Across::voxels, .reducer = Reducer::moments})
+          .empty();
   const bool stores = policy_.intermediate == Intermediate::cheapest
-                          ? storing <= recomputing
+                          ? can_store && storing <= recomputing
                           : policy_.intermediate == Intermediate::store;
   schedule_.decisions.push_back(
       text("the convolution is ", stores ? "stored" : "recomputed", " after pass ",
@@ -230,8 +234,11 @@ bool PassBuilder::can_be_output(const Value& value) const {
   // In a narrower type, it must be final when it is written, and by code that can round it.
   return value.in_memory() &&
          std::none_of(schedule_.passes.begin(), schedule_.passes.end(), [&](const Pass& pass) {
-           return pass.reads().contains(index) || pass.pooled.buffer == index ||
-                  (pass.reduced.buffer == index && pass.across != Across::nothing);
+           const bool rounds = std::holds_alternative<Convolve>(pass.work) &&
+                               schedule_.chosen.engine->rounds_results();
+           const bool gathers = pass.pooled.buffer == index ||
+                                (pass.reduced.buffer == index && pass.across != Across::nothing);
+           return pass.reads().contains(index) || (gathers && !rounds);
          });
 }
 

@@ -7,10 +7,6 @@
 namespace voxfuse::detail {
 namespace {
 
-bool varies_by_voxel(const TensorRef& tensor) {
-  return tensor.d != 0 || tensor.h != 0 || tensor.w != 0;
-}
-
 /// The rows of the target, which every tensor that is read with it must have too.
 class Rows {
  public:
@@ -59,7 +55,7 @@ class Rows {
 
 bool can_stream(const Instruction& instruction, const Rows& rows) {
   const Op op = instruction.op;
-  if (op == Op::standardise || op == Op::scaled_exp) return !varies_by_voxel(instruction.operand);
+  if (op == Op::standardise || op == Op::scaled_exp) return !instruction.operand.varies_by_voxel();
   if (op == Op::add || op == Op::subtract || op == Op::multiply) {
     return instruction.operand.data != nullptr && rows.match(instruction.operand);
   }

@@ -67,6 +67,29 @@ void visit_geometries(const Body& body) {
   visit(body, {.input = {2, 9, 2, 3, 13}, .out_channels = 17, .kernel = 1});
 }
 
+/// The engines that march through planes have a kernel for each length of sum.
+void visit_marches(const Body& body) {
+  const Step norm{.op = "instance_norm"};
+  for (const Math math : {Math::fp32, Math::tf32}) {
+    for (const int channels : {1, 4}) {
+      for (const Steps& tail : {Steps{norm}, Steps{{.op = "max_pool3d", .kernel_size = 2}}}) {
+        visit(body,
+              {.input = {1, channels, 5, 4, 8}, .out_channels = 5, .padding = 1, .tail = tail},
+              {.math = math});
+      }
+    }
+    for (const int size : {3, 5}) {
+      const Problem depthwise{.input = {1, 2, 3, 5, 20},
+                              .out_channels = 2,
+                              .kernel = size,
+                              .padding = size / 2,
+                              .groups = 2,
+                              .tail = {norm}};
+      body({depthwise, with_spoilt_voxels(depthwise, not_a_number), {.math = math}});
+    }
+  }
+}
+
 void visit_types_and_layouts(const Body& body) {
   const Setup channels_last{.input = Layout::channels_last, .output = Layout::channels_last};
   const Problem layer{.input = {1, 16, 2, 5, 11},
@@ -103,6 +126,7 @@ void visit_steps_alone(const Body& body) {
 void for_each_stop(const Body& body) {
   visit_ends(body);
   visit_geometries(body);
+  visit_marches(body);
   visit_types_and_layouts(body);
   visit_steps_alone(body);
 }
