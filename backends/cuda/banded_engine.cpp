@@ -17,7 +17,7 @@ class BandedEngine final : public Engine {
                 tiling_.rounds ? ", operands rounded to 11 bits" : "");
   }
 
-  [[nodiscard]] double seconds() const override { return 0.6 * tiling_.seconds; }
+  [[nodiscard]] double seconds() const override { return without_tail * tiling_.seconds; }
 
   [[nodiscard]] double pass_seconds(const Ending& ending) const override {
     const bool stores_singly = ending.stores && tiling_.output.w % 4 != 0;
@@ -61,6 +61,7 @@ class BandedEngine final : public Engine {
   }
 
  private:
+  static constexpr double without_tail = 0.6;
   template <int Size, bool Rounds>
   void launch_kernel(const BandedArguments& arguments) const {
     using Kernel = BandedKernel<Size, Rounds>;

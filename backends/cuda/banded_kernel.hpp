@@ -96,7 +96,7 @@ struct BandedKernel : BandedArguments {
       const float factor = running.inverse() != 0 ? weight_unit * running.inverse() : 1;
       steps.run(values, {factor, factor}, [](int) { return true; });
       if (program.across == Across::voxels) {
-        moments.take_pivots(values, 0);
+        moments.take_pivots(values, {mask, mask >> 4U}, 0);
         moments.take(values, {mask, mask >> 4U}, [](int) { return true; });
         moments.count(__popc(mask & 15U), __popc(mask >> 4U));
       }

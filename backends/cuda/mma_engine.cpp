@@ -30,8 +30,8 @@ class MmaEngine final : public Engine {
   [[nodiscard]] double seconds() const override { return direct_.value_or(tiling_).seconds; }
 
   [[nodiscard]] double pass_seconds(const Ending& ending) const override {
-    // Fitted where `wgmma` ends such a pass with less work.
     if (!ending.steps_by_channel) return seconds();
+    // Fitted to passes that `wgmma` ends with less work.
     if (ending.windows) return 1.2 * seconds();
     return (ending.stores ? 1.6 : 1) * seconds();
   }

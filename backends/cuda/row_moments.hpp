@@ -14,12 +14,13 @@ class RowMoments {
  public:
   /// From the four values at `first`. Only the first call counts.
   template <int Count>
-  __device__ __forceinline__ void take_pivots(const float (&values)[2][Count], int first) {
+  __device__ __forceinline__ void take_pivots(const float (&values)[2][Count],
+                                              const std::uint32_t (&masks)[2], int first) {
     if (has_pivots_) return;
 #pragma unroll
     for (int row = 0; row < 2; ++row) {
-      const float mean = quad_sum(0.125F * values[row][first] + 0.125F * values[row][first + 3]);
-      sums_[row].scaled_pivot = is_finite(mean) ? mean : 0;
+      sums_[row].scaled_pivot = quad_pivot({values[row][first], values[row][first + 3]},
+                                           {(masks[row] & 1U) != 0, (masks[row] & 8U) != 0});
     }
     has_pivots_ = true;
   }
@@ -68,12 +69,14 @@ class RowMoments {
       const bool underflows = program.needs_tiny_variance && sums.squares < Range::tiny &&
                               fabsf(moments.value) < Range::small_pivot;
       const bool rescales = sums.scale == 1 && (underflows || !(sums.squares < Range::huge));
-      const bool recentres = !rescales && fabsf(moments.drift) > 3 * moments.deviation;
+      // An eps that outweighs squares that underflow also outweighs their error.
+      const bool recentres =
+          !rescales && sums.squares > 0 && fabsf(moments.drift) > 3 * moments.deviation;
       float scale = sums.scale;
       if (rescales) scale = underflows ? Range::rescale : 1 / Range::rescale;
       sums = {scale, (moments.value + (recentres ? moments.drift : 0)) * scale};
       counts_[row] = 0;
-      repeats = repeats || (target && (rescales || recentres));
+      repeats = repeats || (target && sums.count > 0 && (rescales || recentres));
     }
     return !__any_sync(~0U, repeats);
   }

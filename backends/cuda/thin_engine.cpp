@@ -46,7 +46,7 @@ class ThinEngine final : public Engine {
     const bool reduces = ending.across != Across::nothing;
     const bool pools = ending.windows.has_value();
     if ((ending.stores ? 1 : 0) + (reduces ? 1 : 0) + (pools ? 1 : 0) > 1) {
-      return "a pass of it either stores, pools or reduces";
+      return "it cannot store an intermediate, or pool, in a pass that reduces";
     }
     const Index3 output = tiling_.output;
     if (pools && *ending.windows != Index3{output.d / 2, output.h / 2, output.w / 2}) {
@@ -57,7 +57,7 @@ class ThinEngine final : public Engine {
     return reduces && !takes_reducer ? "it has no such reduction" : "";
   }
 
-  [[nodiscard]] bool rounds_results() const override { return true; }
+  [[nodiscard]] bool writes_results_once() const override { return true; }
 
   [[nodiscard]] SliceLayout slices() const override {
     return {.channel_blocks = geometry_.groups * tiling_.blocks,
@@ -114,7 +114,7 @@ class ThinEngine final : public Engine {
 Offer offer_thin(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem) {
   if (std::string reason = thin_refusal(problem); !reason.empty()) return {.refusal = reason};
   const std::optional<ThinTiling> tiling = choose_thin_tiling(problem, gpu);
-  if (!tiling) return {.refusal = "no box, with its halo, fits its tile"};
+  if (!tiling) return {.refusal = "its halo is too wide, or it would need too many teams"};
   return {.engine = std::make_unique<ThinEngine>(exec, problem, *tiling)};
 }
 

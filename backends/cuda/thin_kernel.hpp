@@ -13,11 +13,12 @@
 
 namespace voxfuse::detail::cuda {
 
-template <int Eights, bool Rounds, ThinEnd End>
+template <int Eights, bool Rounds, ThinEnd Ends>
 struct ThinKernel : ThinArguments {
   using Products = ThinProducts<Eights, Rounds>;
   using Values = ThinValues<Rounds>;
-  /// The planes before the box that the first values hold. Without rounding they would be all.
+  /// The planes before the box that the first values hold. Without rounding, `Stretch::first`
+  /// takes those.
   static constexpr int lead = Rounds ? ThinTiling::kernel_planes - 1 : 0;
   static constexpr int column_pairs = ThinTiling::column_voxels / 2;
 
@@ -31,7 +32,7 @@ struct ThinKernel : ThinArguments {
     auto* const tile = reinterpret_cast<uint2*>(scratch + ThinTiling::header_bytes);
     const TileScale scale = ThinStaging(*this, box, thread)
                                 .write<Rounds>(team, reinterpret_cast<Magnitudes*>(scratch), tile);
-    const int rows_of_pairs = End == ThinEnd::pool ? box.extents.h & ~1 : box.extents.h;
+    const int rows_of_pairs = Ends == ThinEnd::pool ? box.extents.h & ~1 : box.extents.h;
     const int pairs = rows_of_pairs * tiling.row_pairs.divisor();
     const int columns = divide_up(pairs, column_pairs);
 #pragma unroll 1
@@ -64,7 +65,7 @@ struct ThinKernel : ThinArguments {
                   });
           });
         }
-        if constexpr (End != ThinEnd::moments) break;
+        if constexpr (Ends != ThinEnd::moments) break;
         const bool stands = moments.settle(program, [&](int row) {
           const Index3 slot{0, 0, box.number * team_warps + warp};
           return row < rows.channels
@@ -89,7 +90,7 @@ struct ThinKernel : ThinArguments {
 
   /// Of a pair's first voxel in the box. For a pool, every two pairs lie above each other.
   [[nodiscard]] __device__ __forceinline__ Index3 cell_of(int pair) const {
-    constexpr int stacked = End == ThinEnd::pool ? 1 : 0;
+    constexpr int stacked = Ends == ThinEnd::pool ? 1 : 0;
     const Division place = tiling.row_pairs(pair >> stacked);
     return {0, (place.quotient << stacked) + (pair & stacked), 2 * place.remainder};
   }
@@ -131,15 +132,15 @@ struct ThinKernel : ThinArguments {
     const auto into = [&](auto end) {
       march([&](Values& values, ThinPlanes planes) { end.take(values, planes); });
     };
-    if constexpr (End == ThinEnd::quads || End == ThinEnd::voxels)
-      into(ThinStore<End == ThinEnd::quads>(*this, rows, voxels, lead));
-    if constexpr (End == ThinEnd::pool) into(ThinPool(*this, rows, voxels, lead));
-    if constexpr (End == ThinEnd::channels) into(ThinChannelFold(*this, rows, voxels, lead));
-    if constexpr (End == ThinEnd::moments) {
+    if constexpr (Ends == ThinEnd::quads || Ends == ThinEnd::voxels)
+      into(ThinStore<Ends == ThinEnd::quads>(*this, rows, voxels, lead));
+    if constexpr (Ends == ThinEnd::pool) into(ThinPool(*this, rows, voxels, lead));
+    if constexpr (Ends == ThinEnd::channels) into(ThinChannelFold(*this, rows, voxels, lead));
+    if constexpr (Ends == ThinEnd::moments) {
       const int count = __popc(voxels.mask) * depth;
       moments.count(count, count);
       march([&](Values& values, ThinPlanes planes) {
-        moments.take_pivots(values, 4 * lead);
+        moments.take_pivots(values, {voxels.mask, voxels.mask}, 4 * lead);
         moments.take(values, {voxels.mask, voxels.mask},
                      [&](int plane) { return planes.has(plane); });
       });
@@ -150,11 +151,11 @@ struct ThinKernel : ThinArguments {
 template <bool Rounds>
 void launch_thin(const std::string& label, const Kokkos::Cuda& exec,
                  const ThinArguments& arguments) {
-  const auto launch = [&]<int Eights, ThinEnd End>() {
-    if (arguments.tiling.eights != Eights || arguments.end != End) return;
+  const auto launch = [&]<int Eights, ThinEnd Ends>() {
+    if (arguments.tiling.eights != Eights || arguments.end != Ends) return;
     launch_teams<thin_teams(Eights, Rounds)>(label, exec, arguments.tiling.teams,
                                              ThinTiling::scratch_bytes,
-                                             ThinKernel<Eights, Rounds, End>{arguments});
+                                             ThinKernel<Eights, Rounds, Ends>{arguments});
   };
   const auto with_each_end = [&]<int Eights>() {
     launch.template operator()<Eights, ThinEnd::quads>();

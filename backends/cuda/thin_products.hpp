@@ -36,9 +36,10 @@ class ThinProducts {
 
   /// `entry` is where the pair of voxels with the number of the lane's quad begins in the tile.
   __device__ __forceinline__ void start_column(int entry) {
-    const int* const own = arguments_.tables.entries + lane() % 4 * 2;
+    const int* const own = arguments_.tables.term_offsets + lane() % 4 * 2;
 #pragma unroll
-    for (int i = 0; i < 2 * Eights; ++i) terms_[i] = (entry + own[i / 2 * 8 + i % 2]) * entry_bytes;
+    for (int i = 0; i < 2 * Eights; ++i)
+      addresses_[i] = (entry + own[i / 2 * 8 + i % 2]) * entry_bytes;
     if constexpr (Rounds) {
       for (Sums& sums : open_[0]) sums = {};
       for (Sums& sums : open_[1]) sums = {};
@@ -55,7 +56,7 @@ class ThinProducts {
       multiply_whole(tile, values);
     }
 #pragma unroll
-    for (int& term : terms_) term += ThinTiling::max_entries * entry_bytes;
+    for (int& address : addresses_) address += ThinTiling::max_entries * entry_bytes;
   }
 
  private:
@@ -76,8 +77,8 @@ class ThinProducts {
     uint2 words[2 * Eights];
 #pragma unroll
     for (int i = 0; i < 2 * Eights; ++i)
-      words[i] =
-          reinterpret_cast<const uint2*>(reinterpret_cast<const char*>(tile) + terms_[i])[voxel];
+      words[i] = reinterpret_cast<const uint2*>(reinterpret_cast<const char*>(tile) +
+                                                addresses_[i])[voxel];
 #pragma unroll
     for (int plane = 0; plane < planes; ++plane) {
       const auto word = [&](int i) { return plane < planes / 2 ? words[i].x : words[i].y; };
@@ -131,7 +132,7 @@ class ThinProducts {
 #pragma unroll
     for (int pair = 0; pair < 2; ++pair) {
       // The first term of the first lane in a quad has no offset.
-      const int entry = __shfl_sync(~0U, terms_[0], (lane() % 4 * 2 + pair) * 4) / entry_bytes;
+      const int entry = __shfl_sync(~0U, addresses_[0], (lane() % 4 * 2 + pair) * 4) / entry_bytes;
       firsts[pair] = entry + (Rounds ? entry / entry_pitch * entry_pitch : 0);
     }
     for (auto& row : values) {
@@ -139,7 +140,7 @@ class ThinProducts {
     }
 #pragma unroll 1
     for (int term = 0; term < terms; ++term, weights += depth * 8) {
-      const int offset = arguments_.tables.entries[term];
+      const int offset = arguments_.tables.term_offsets[term];
       const float2 by[depth] = {weights[0], weights[8], weights[16]};
 #pragma unroll
       for (int voxel = 0; voxel < 4; ++voxel) {
@@ -164,8 +165,8 @@ class ThinProducts {
   int block_;
   Fragment weights_[depth][steps][parts];
 
-  int terms_[2 * Eights];  ///< the entries that the lane loads next, in bytes
-  Sums open_[2][2];        ///< [input planes that it has, less one][voxel of the pair]
+  int addresses_[2 * Eights];  ///< of the entries that the lane loads next, within the tile
+  Sums open_[2][2];            ///< [input planes that it has, less one][voxel of the pair]
 };
 
 }  // namespace voxfuse::detail::cuda

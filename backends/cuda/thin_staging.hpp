@@ -61,7 +61,7 @@ class ThinStaging {
 
  private:
   static constexpr int planes = ThinTiling::tile_planes;
-  static constexpr int entries = ThinTiling::thread_entries;
+  static constexpr int own_entries = ThinTiling::thread_entries;
 
   [[nodiscard]] __device__ __forceinline__ float value(int entry, int plane) const {
     return __uint_as_float(bits_[entry][plane]);
@@ -70,7 +70,7 @@ class ThinStaging {
   template <class Body>
   __device__ __forceinline__ void for_each_entry(const Body& body) const {
 #pragma unroll
-    for (int entry = 0; entry < entries; ++entry) {
+    for (int entry = 0; entry < own_entries; ++entry) {
       if (entry > 0 && entry * gpu_team_size >= arguments_.tiling.entries) break;
       body(entry);
     }
@@ -80,10 +80,10 @@ class ThinStaging {
   __device__ __forceinline__ void load(const ThinBox& box) {
     const ThinTiling& tiling = arguments_.tiling;
     const Loader& input = arguments_.input;
-    const Word* first[entries];
-    bool exists[entries];
+    const Word* first[own_entries];
+    bool exists[own_entries];
 #pragma unroll
-    for (int entry = 0; entry < entries; ++entry) {
+    for (int entry = 0; entry < own_entries; ++entry) {
       const Index3 cell = tiling.tile.cell(entry * gpu_team_size + thread_);
       const std::int64_t offset = input.offset_in_plane(box.origin.h + tiling.first_tap.h + cell.h,
                                                         box.origin.w + tiling.first_tap.w + cell.w);
@@ -99,7 +99,7 @@ class ThinStaging {
     for (int plane = 0; plane < planes; ++plane) {
       const int source = __shfl_sync(~0U, lane_plane, plane);
 #pragma unroll
-      for (int entry = 0; entry < entries; ++entry) {
+      for (int entry = 0; entry < own_entries; ++entry) {
         load_if(exists[entry] && source >= 0, moved(first[entry], source, plane_bytes),
                 bits_[entry][plane]);
       }
@@ -129,7 +129,7 @@ class ThinStaging {
 
   const ThinArguments& arguments_;
   int thread_;
-  std::uint32_t bits_[entries][planes] = {};
+  std::uint32_t bits_[own_entries][planes] = {};
 };
 
 }  // namespace voxfuse::detail::cuda

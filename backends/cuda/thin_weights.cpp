@@ -47,13 +47,13 @@ std::vector<std::byte> pack(const ThinTiling& tiling, const Geometry& geometry,
   const Phase taps = phases_of(geometry).front();
   const int plane_taps = tiling.terms / tiling.in_channels;
 
-  std::vector<int> entries;
+  std::vector<int> term_offsets;
   for (int slot = 0; slot < ThinTiling::max_terms; ++slot) {
     // Unused slots have zero weights, and read what a neighbouring lane reads anyway.
     const int term = std::min(slot, tiling.terms - 1);
     const Index3 offset = taps[term % plane_taps].offset;
     const int row = term / plane_taps * tiling.tile.rows.divisor() + offset.h - tiling.first_tap.h;
-    entries.push_back(row * tiling.tile.pitch.divisor() + offset.w - tiling.first_tap.w);
+    term_offsets.push_back(row * tiling.tile.pitch.divisor() + offset.w - tiling.first_tap.w);
   }
 
   std::vector<Fragment> fragments;
@@ -79,7 +79,7 @@ std::vector<std::byte> pack(const ThinTiling& tiling, const Geometry& geometry,
   std::vector<std::byte> packed;
   append_table(packed, fragments);
   append_table(packed, floats);
-  append_table(packed, entries);
+  append_table(packed, term_offsets);
   append_table(packed, inverse_scales);
   append_table(packed, std::vector{split.input_exponents()});
   return packed;
@@ -89,7 +89,7 @@ ThinTables tables_at(const ThinTiling& tiling, const Geometry& geometry, const s
   TableCursor tables(packed);
   return {.fragments = tables.take<Fragment>(fragment_count(tiling)),
           .floats = tables.take<float>(float_count(tiling)),
-          .entries = tables.take<int>(ThinTiling::max_terms),
+          .term_offsets = tables.take<int>(ThinTiling::max_terms),
           .inverse_scales = tables.take<float>(SplitWeights::scale_count(geometry)),
           .input_exponents = tables.take<ExponentRange>(1)};
 }

@@ -14,8 +14,8 @@ namespace voxfuse::detail::cuda {
 struct ThinTables {
   /// [group][block][kernel plane][step][hi, lo][lane]. Rows g and g + 8 are channels 2g and 2g + 1.
   const Fragment* fragments;
-  const float* floats;  ///< [group][block][term][kernel plane][channel]
-  const int* entries;   ///< of each term, from a voxel's first; `max_terms` of them
+  const float* floats;      ///< [group][block][term][kernel plane][channel]
+  const int* term_offsets;  ///< from a voxel's first entry; `max_terms` of them
   const float* inverse_scales;
   const ExponentRange* input_exponents;
 };

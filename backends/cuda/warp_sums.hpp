@@ -13,6 +13,16 @@ __device__ __forceinline__ float quad_sum(float x) {
   return x + __shfl_xor_sync(~0U, x, 2);
 }
 
+/// The mean of two values of each lane in a quad, or 0 if that is not finite. Only voxels count:
+/// any other value could lie so far off that no repeated sweep recovers.
+__device__ __forceinline__ float quad_pivot(const float (&values)[2], const bool (&are_voxels)[2]) {
+  const float eighths =
+      quad_sum((are_voxels[0] ? 0.125F * values[0] : 0) + (are_voxels[1] ? 0.125F * values[1] : 0));
+  const float share = quad_sum((are_voxels[0] ? 0.125F : 0) + (are_voxels[1] ? 0.125F : 0));
+  const float mean = __fdividef(eighths, share);
+  return is_finite(mean) ? mean : 0;
+}
+
 /// `OffsetSums::add`, less the count, if `mask` has `bit`. The compiler would turn a condition into
 /// selections.
 __device__ __forceinline__ void add_if(std::uint32_t mask, std::uint32_t bit, float x,

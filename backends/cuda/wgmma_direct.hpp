@@ -129,13 +129,15 @@ class DirectEnd {
   /// As `moments_of`, but squares that underflow are lost: the caller's eps must outweigh them.
   __device__ __forceinline__ void write_moments(const Sums& sums) const {
     using Range = SquareRange<float>;
-    // Any value near the mean will do, so it does not matter if these columns are no voxels.
     float pivots[2];
     float scales[2] = {1, 1};
 #pragma unroll
     for (int half = 0; half < halves; ++half) {
-      pivots[half] = quad_sum(0.125F * sums[half][2] + 0.125F * sums[half][count / 2]);
-      if (!is_finite(pivots[half])) pivots[half] = 0;
+      const auto is_voxel = [&](int i) {
+        return warp_.is_voxel(warp_.columns()[warp_.quad_column() + Pieces::column_of(half, i)]);
+      };
+      pivots[half] =
+          quad_pivot({sums[half][2], sums[half][count / 2]}, {is_voxel(2), is_voxel(count / 2)});
     }
     Partial<float> partials[halves];
 #pragma unroll 1

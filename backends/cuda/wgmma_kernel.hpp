@@ -20,7 +20,7 @@
 namespace voxfuse::detail::cuda {
 
 /// Each end has its own kernel, so that it costs the others no registers.
-template <int Shape, int Pair, End Ending>
+template <int Shape, int Pair, End Ends>
 struct WgmmaKernel : WgmmaArguments {
   static constexpr WgmmaShape shape = wgmma_shapes[Shape];
   using Sums = WarpgroupSums<shape.columns>;
@@ -36,7 +36,7 @@ struct WgmmaKernel : WgmmaArguments {
     if (work.lane() == 0) work.place() = first;
     __syncwarp();
     locate_positions(*this, work);
-    if constexpr (Ending != End::sliced) locate_columns<shape.columns, Pair>(*this, work);
+    if constexpr (Ends != End::sliced) locate_columns<shape.columns, Pair>(*this, work);
 #pragma unroll 1
     while (true) {
       locate_slots(*this, work);
@@ -107,7 +107,7 @@ struct WgmmaKernel : WgmmaArguments {
     for (int block = 0; block < tiling.job_blocks; ++block) {
       const TeamWork work = outer.renewed();
       // Slices that lie on the tile spoil it.
-      if (block == 0 || (Ending == End::sliced && tiling.slice_start == tiling.tile_start)) {
+      if (block == 0 || (Ends == End::sliced && tiling.slice_start == tiling.tile_start)) {
         scale = StagedValues<Shape>(*this, work, 0).write([&](Magnitudes own) {
           return team_scale(team, own, work.by_warp(), allowed(work));
         });
@@ -231,11 +231,11 @@ struct WgmmaKernel : WgmmaArguments {
   __device__ __forceinline__ void end_block(const Team& team, Sums& sums, const TeamWork& outer,
                                             int block, const RowTerms& terms) const {
     const TeamWork work = outer.renewed();
-    run_on_sums<Ending == End::direct && shape.one_stage>(sums, *this, work, block, terms);
-    if constexpr (Ending != End::sliced) {
+    run_on_sums<Ends == End::direct && shape.one_stage>(sums, *this, work, block, terms);
+    if constexpr (Ends != End::sliced) {
       const WarpRows rows = read_whole(rows_of(*this, work, block)[work.warp()]);
       const WarpPieces<shape.columns, Pair> warp(*this, work, rows, sample_of(work));
-      if constexpr (Ending == End::stepped) LaterSteps<shape.columns, Pair>(warp).run(sums);
+      if constexpr (Ends == End::stepped) LaterSteps<shape.columns, Pair>(warp).run(sums);
       DirectEnd<shape.columns, Pair>(warp).finish(sums);
     } else {
       SlicedEnd<Shape, Pair>(*this, work)

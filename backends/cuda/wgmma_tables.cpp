@@ -26,6 +26,7 @@ WgmmaPacker::WgmmaPacker(const Geometry& geometry, const WgmmaTiling& tiling)
       add_job(block, first + done, std::min(tiling.job_lines, count - done), split);
     }
   }
+  first_steps_.clear();
 }
 
 /// Calls `body(slot, part, weight)`. A part is a slice of the block, or a place in a slice that

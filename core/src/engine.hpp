@@ -50,7 +50,7 @@ class Engine {
   /// Why it cannot end a pass so. An engine that calls `finish` can end any.
   [[nodiscard]] virtual std::string refusal_of(const Ending& /*ending*/) const { return {}; }
   /// Whether it writes each result of a pool or a reduction over channels once, in any type.
-  [[nodiscard]] virtual bool rounds_results() const { return false; }
+  [[nodiscard]] virtual bool writes_results_once() const { return false; }
   [[nodiscard]] virtual SliceLayout slices() const = 0;
   /// Where outputs are too few to fill the device, teams share each sum. Part `p` of sample `n`
   /// then comes out as sample `n * splits() + p`, and the next pass adds the parts.

@@ -117,5 +117,37 @@ TEST_CASE("Planes that grow, shrink or hold NaN along a march", "[marching]") {
   }
 }
 
+TEST_CASE("Statistics ignore a huge sum beside the volume", "[marching]") {
+  const Steps tail{{.op = "relu"}, {.op = "instance_norm"}};
+  for (const int width : {6, 7}) {
+    const Problem problem{.input = {1, 1, 6, 6, width}, .bias = false, .tail = tail};
+    // The one output that the voxel reaches becomes 0, and a column past the last would not.
+    Tensors tensors = with_voxel(problem, {0, 0, 0, 0, width - 1}, 1e30);
+    tensors["weight"].at({0, 0, 0, 0, 1}) = 1;
+    tensors["weight"].at({0, 0, 0, 0, 2}) = -1;
+    check_with("banded", problem, tensors, {{.intermediate = Reuse::recompute}});
+  }
+}
+
+TEST_CASE("Statistics ignore huge sums that the steps skipped", "[marching]") {
+  for (const int channels : {8, 32}) {
+    const Problem problem{.input = {1, channels, 1, 6, 6},
+                          .out_channels = 4,
+                          .padding = 1,
+                          .tail = {{.op = "tanh"}, {.op = "instance_norm"}}};
+    Tensors tensors = with_input_times(problem, 1e20);
+    scale(tensors["bias"], 1e18);
+    check(problem, tensors, {{.intermediate = Reuse::recompute}});
+  }
+}
+
+TEST_CASE("An average pool after a norm needs no stored convolution", "[marching]") {
+  const Problem problem{.input = {1, 2, 16, 16, 16},
+                        .out_channels = 8,
+                        .padding = 1,
+                        .tail = {{.op = "instance_norm"}, {.op = "avg_pool3d", .kernel_size = 2}}};
+  check_with("thin", problem, {{.workspace_limit = 60'000}});
+}
+
 }  // namespace
 }  // namespace voxfuse::test

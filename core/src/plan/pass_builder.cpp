@@ -60,7 +60,7 @@ Value PassBuilder::temporary(const Value& like, const PerAxis<int>& extents,
   return value;
 }
 
-/// For a pass's store, which unlike its pools and reductions can write any type.
+/// For a pass's store, which unlike most pools and reductions can write any type.
 Value PassBuilder::stored_temporary(const Value& like, ElementType type, bool channels_last) {
   Value value = temporary(like, like.extents);
   Buffer& buffer = schedule_.buffers.back();
@@ -104,12 +104,12 @@ bool PassBuilder::prefers_storing(const Value& value) {
   const bool stores = policy_.intermediate == Intermediate::cheapest
                           ? can_store && storing <= recomputing
                           : policy_.intermediate == Intermediate::store;
-  schedule_.decisions.push_back(
-      text("the convolution is ", stores ? "stored" : "recomputed", " after pass ",
-           value.checkpoint ? value.checkpoint->pass + 1 : 0,
-           policy_.intermediate == Intermediate::cheapest ? "" : ", regardless of its cost",
-           " (estimates: store and reread ", storing * 1e3, " ms, recompute ", recomputing * 1e3,
-           " ms)"));
+  schedule_.decisions.push_back(text(
+      "the convolution is ", stores ? "stored" : "recomputed", " after pass ",
+      value.checkpoint ? value.checkpoint->pass + 1 : 0,
+      policy_.intermediate == Intermediate::cheapest && can_store ? "" : ", regardless of its cost",
+      " (estimates: store and reread ", storing * 1e3, " ms, recompute ", recomputing * 1e3,
+      " ms)"));
   return stores;
 }
 
@@ -234,11 +234,11 @@ bool PassBuilder::can_be_output(const Value& value) const {
   // In a narrower type, it must be final when it is written, and by code that can round it.
   return value.in_memory() &&
          std::none_of(schedule_.passes.begin(), schedule_.passes.end(), [&](const Pass& pass) {
-           const bool rounds = std::holds_alternative<Convolve>(pass.work) &&
-                               schedule_.chosen.engine->rounds_results();
+           const bool is_final = std::holds_alternative<Convolve>(pass.work) &&
+                                 schedule_.chosen.engine->writes_results_once();
            const bool gathers = pass.pooled.buffer == index ||
                                 (pass.reduced.buffer == index && pass.across != Across::nothing);
-           return pass.reads().contains(index) || (gathers && !rounds);
+           return pass.reads().contains(index) || (gathers && !is_final);
          });
 }
 

@@ -52,7 +52,11 @@ std::optional<Value> PassBuilder::pool_in_slices(Value& value, Reducer reducer, 
       reducer == Reducer::sum && scale == 1 / static_cast<double>(window.volume()) &&
       outputs == Index3{voxels.d / window.d, voxels.h / window.h, voxels.w / window.w};
   if (is_mean && mean_can_move(value) && value.checkpoint &&
-      !schedule_.passes[value.checkpoint->pass].pooled && engine_meets(demands)) {
+      !schedule_.passes[value.checkpoint->pass].pooled &&
+      schedule_.chosen.engine
+          ->refusal_of({.windows = outputs, .across = Across::voxels, .reducer = Reducer::moments})
+          .empty() &&
+      engine_meets(demands)) {
     schedule_.decisions.emplace_back("folded an average pool into the pass before a norm");
     return with_steps_after_checkpoint(attach(schedule_.passes[value.checkpoint->pass]), value);
   }
