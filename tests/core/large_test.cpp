@@ -1,4 +1,5 @@
 // Tensors of 10^8 voxels (`[large]`, 2 GB) and of more than 2^31 elements (`[huge]`, up to 40 GB).
+#include <cmath>
 #include <cstdint>
 #include <utility>
 
@@ -29,6 +30,18 @@ Enlarged one_statistic(Operator op, Extents input, std::int64_t out_channels, St
 
 Enlarged of_1e8_voxels(Operator op, const Step& step) {
   return one_statistic(op, {1, 1, 400, 500, 504}, 1, {step});
+}
+
+TEST_CASE("The comparison of a repeated result finds a wrong element at the far end", "[sizes]") {
+  const Problem problem{.op = Operator::none, .input = {1, 1, 1, 8, 30}, .tail = {{.op = "relu"}}};
+  Repeated input{.block = filled({1, 1, 1, 3, 9}, 2)};
+  input.axes[3] = {8, 3, 1};
+  input.axes[4] = {30, 9, 3};
+  Repeated expected = input;
+  expected.block.values.back() = 3;
+  const Comparison comparison = make_plan(problem, {})->compare_repeated(input, expected, 0.5);
+  CHECK(comparison.wrong == decltype(comparison.wrong){0, 0, 0, 0, 0, 0, 0, 1});
+  CHECK_THAT(comparison.error, Catch::Matchers::WithinRel(1 / std::sqrt(239 * 4 + 9), 1e-12));
 }
 
 TEST_CASE("A norm over 10^8 voxels", "[.][large]") {

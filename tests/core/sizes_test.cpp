@@ -169,7 +169,7 @@ class ExtremeLayers {
     return bits_() % 10 == 0 ? large() : pick({usual, usual, usual, 2});
   }
 
-  std::mt19937 bits_{5};
+  std::mt19937 bits_{5};  // NOLINT(bugprone-random-generator-seed): failures must repeat
 };
 
 // The sanitizers see the overflows, if any.

@@ -64,7 +64,7 @@ TEST_CASE("One stray weight leaves a padded layer on the tensor cores", "[number
 }
 
 TEST_CASE("Weights with strays split unless a voxel meets only strays", "[numbers]") {
-  std::mt19937 bits(5);
+  std::mt19937 bits(5);  // NOLINT(bugprone-random-generator-seed): failures must repeat
   const auto up_to = [&](std::int64_t most) {
     return 1 + static_cast<std::int64_t>(bits() % most);
   };
