@@ -224,6 +224,19 @@ TEST_CASE("One constant channel among others before a norm", "[numbers]") {
   }
 }
 
+/// PyTorch's largest error where each channel is constant before the norm that ends the tail. It
+/// computes `x * scale - round(mean * scale)`, so the result is that rounding instead of zero.
+double pytorch_error_on_constants(Problem problem, const Tensors& tensors) {
+  const double scale = rounded(1 / std::sqrt(problem.tail.back().eps), Precision::float32);
+  problem.tail.pop_back();
+  double largest = 0;
+  for (const double x : reference(problem, tensors).values) {
+    const double product = rounded(x, Precision::float32) * scale;
+    largest = std::max(largest, std::abs(product - rounded(product, Precision::float32)));
+  }
+  return largest;
+}
+
 TEST_CASE("Input channels that are constant but not zero, before a norm", "[numbers]") {
   std::vector<Problem> problems = varied_layers({{.op = "instance_norm"}});
   problems.push_back(small_layer(Operator::none, {{.op = "instance_norm"}}));
@@ -235,7 +248,18 @@ TEST_CASE("Input channels that are constant but not zero, before a norm", "[numb
     transform(tensors["input"], [&](const Extents& index, double /*x*/) {
       return drawn.at({index[0], index[1], 0, 0, 0});
     });
-    check(problem, tensors, both_intermediates());
+    // An engine may sum two planes in different orders, so this is ill-conditioned.
+    const Array expected = reference(problem, tensors);
+    const double tolerance =
+        std::max(element_tolerance(expected, contract_bound(problem.precision)),
+                 4 * pytorch_error_on_constants(problem, tensors));
+    for (const Setup& setup : both_intermediates()) {
+      for_each_plan(problem, tensors, setup, [&](Planned& plan, const Target& /*target*/) {
+        const Array output = plan.execute(tensors).output;
+        CHECK(std::ranges::count_if(output.values,
+                                    [&](double y) { return !(std::abs(y) <= tolerance); }) == 0);
+      });
+    }
   }
 }
 
