@@ -32,8 +32,8 @@ class MmaEngine final : public Engine {
   [[nodiscard]] double pass_seconds(const Ending& ending) const override {
     if (!ending.steps_by_channel) return seconds();
     // Fitted to passes that `wgmma` ends with less work.
-    if (ending.windows) return 1.2 * seconds();
-    return (ending.stores ? 1.6 : 1) * seconds();
+    if (ending.stores && tiling_.phases > 1) return 1.6 * seconds();
+    return (ending.stores || ending.windows ? 1.2 : 1) * seconds();
   }
 
   [[nodiscard]] SliceLayout slices() const override {

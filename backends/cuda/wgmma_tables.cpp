@@ -132,12 +132,19 @@ void WgmmaPacker::add_stage(Job& job, int block, int first_line, int line_count)
                                           tiling_.strips.grid.pitch.divisor() +
                                       cells_.w.shift(term.tap.w));
   };
-  // The way to the second term cannot be negative.
   std::ranges::sort(terms, {}, item_of);
+  // Folded planes have their inputs in different slots. Tap by tap, they still sum them in the same
+  // order, so that a constant input gives them the same bits.
+  if (tiling_.rows.narrow) {
+    std::ranges::stable_sort(
+        terms, {}, [&](const Term& term) { return item_of(term) % tiling_.positions.divisor(); });
+  }
   const auto first_step = static_cast<int>(steps_.size());
   const auto first_word = static_cast<int>(job.words.size());
   for (std::size_t i = 0; i < terms.size(); i += 2) {
     const bool is_full = i + 1 < terms.size();
+    // The way to the second term cannot be negative.
+    if (is_full && item_of(terms[i + 1]) < item_of(terms[i])) std::swap(terms[i], terms[i + 1]);
     const std::uint32_t item = item_of(terms[i]);
     steps_.push_back({block, {terms[i], is_full ? terms[i + 1] : Term{-1, {}}}});
     job.words.push_back(item | (is_full ? item_of(terms[i + 1]) - item : 0) << 16U);

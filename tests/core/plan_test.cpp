@@ -91,12 +91,11 @@ TEST_CASE("A plan stays within a workspace limit, or is refused", "[plan]") {
       check_execution(plan, problem, tensors);
     });
   }
-  for (const Target& target : all_targets()) {
-    INFO(to_text(target));
+  for_each_plan(problem, tensors, {}, [&](Planned& /*unlimited*/, const Target& target) {
     for (const Setup& setup : {Setup{.workspace_limit = 17}, Setup{.lent_bytes = 17}}) {
       check_refusal([&] { (void)make_plan(problem, tensors, target, setup); }, "workspace", {"17"});
     }
-  }
+  });
 }
 
 TEST_CASE("A lent workspace of exactly the reported size is enough", "[plan]") {
