@@ -4,6 +4,7 @@ target_sources(
   PRIVATE direct_method.cpp
           direct_tiling.cpp
           passes.cpp
+          peak.cpp
           prefetcher.cpp
           routines.cpp
           simd_engine.cpp

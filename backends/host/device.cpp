@@ -9,7 +9,6 @@ namespace voxfuse::detail {
 namespace host {
 
 struct TeamKernel {
-  static constexpr int line_bytes = line_floats * sizeof(float);
   static constexpr int scratch_bytes = scratch_floats * sizeof(float);
 
   const Teams* teams;
@@ -28,7 +27,7 @@ Launcher launcher_on(const ExecutionSpace& exec) {
     // Teams differ in their work, and cores in their speed.
     Kokkos::TeamPolicy<ExecutionSpace, Kokkos::Schedule<Kokkos::Dynamic>> policy(exec, count, 1);
     policy.set_chunk_size(1);
-    policy.set_scratch_size(1, Kokkos::PerTeam(TeamKernel::scratch_bytes + TeamKernel::line_bytes));
+    policy.set_scratch_size(1, Kokkos::PerTeam(TeamKernel::scratch_bytes + line_bytes));
     Kokkos::parallel_for(label, policy, TeamKernel{&teams});
   };
 }

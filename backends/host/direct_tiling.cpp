@@ -97,20 +97,22 @@ class DirectSearch {
     const double products =
         slides ? 0.6 * terms * block_vectors * round_up(cells.h, fewest_sliding_rows) / cells.h
                : phase_count * product_cycles(routines_, rows, vectors, terms / phase_count, chain);
-    const double staging = geometry_.in_channels * staging_cycles(shape, lanes, whole_rows);
+    // Transposing takes as long for a few channels as for a vector of them.
+    const auto with_idle_lanes = [&](int channels) {
+      return has_channels_last(problem_.input) ? round_up(channels, lanes) : channels;
+    };
+    const double staging = staging_cycles(shape, lanes, whole_rows) * geometry_.in_channels *
+                           with_idle_lanes(staged) / staged;
     const double finishing = finishing_cycles(box, lanes, whole_rows) +
                              (in_place ? 0 : 3 * block_vectors + 3.0 * box.d * box.h);
     const double misaligned = shape.row_pitch % lanes == 0 ? 1 : 1.01;
-    const double team = groups * (products * misaligned + staging) + blocks.size * finishing;
+    const double team =
+        groups * (products * misaligned + staging) + with_idle_lanes(blocks.size) * finishing;
     const double teams = static_cast<double>(cells_of(output, box).volume()) * blocks.count() *
                          std::max(geometry_.samples, 1);
     const auto touched =
         static_cast<double>(shape.floats(staged) + room.value_floats + (in_place ? 0 : sums));
-    // Transposing takes as long for a few channels as for a vector of them.
-    const double idle_lanes = has_channels_last(problem_.input)
-                                  ? 4 * block_vectors * std::max(lanes - blocks.size, 0)
-                                  : 0;
-    const double cycles = pass_cycles(team + idle_lanes, teams, touched + cached_floats / 2);
+    const double cycles = pass_cycles(team, teams, touched + cached_floats / 2);
     if (!best_ || cycles < best_->cycles) {
       best_ = DirectTiling{{d, h, w, shape}, box, blocks, staged, slides, floats, cycles};
     }

@@ -9,6 +9,8 @@
 
 namespace voxfuse::detail::host {
 
+inline constexpr int line_bytes = 64;
+
 /// Hands out a list of lines evenly over the turns of a loop, repeating them if they are fewer.
 struct PrefetchTurns {
   static constexpr unsigned fraction_bits = 16;
@@ -59,7 +61,6 @@ class Prefetcher {
   }
 
  private:
-  static constexpr int line_bytes = 64;
   static constexpr int most_regions = 4;
   static constexpr int most_lines = 128;
 

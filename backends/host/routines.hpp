@@ -45,7 +45,6 @@ struct Staging {
   float* target;
   int row_pitch;
   int channel_pitch;
-  bool looks_ahead = false;  ///< to the next channel, where that may have left the second cache
 };
 
 /// sums[row][vector] = the sum over terms of weight(row, term) * inputs[starts[vector] + offset].
@@ -170,7 +169,8 @@ extern const Routines avx512_routines;
 
 /// The next of the fewest nearly equal shares of what is left, none larger than `most`.
 KOKKOS_FORCEINLINE_FUNCTION int next_share(int left, int most) {
-  return left <= most ? left : divide_up(left, divide_up(left, most));
+  if (left <= most) return left;
+  return left % most == 0 ? most : divide_up(left, divide_up(left, most));
 }
 
 }  // namespace voxfuse::detail::host

@@ -5,11 +5,11 @@
 #include <functional>
 #include <string>
 
-#include "kernel/indexing.hpp"
+#include "host/prefetcher.hpp"
 
 namespace voxfuse::detail::host {
 
-inline constexpr int line_floats = 16;
+inline constexpr int line_floats = line_bytes / sizeof(float);
 /// Every team gets this much, and touches what it needs.
 inline constexpr int scratch_floats = 1 << 20;
 
@@ -45,7 +45,7 @@ class ScratchCursor {
   template <class T>
   T* take(std::int64_t count) {
     T* const part = reinterpret_cast<T*>(next_);
-    next_ += round_up(count * static_cast<std::int64_t>(sizeof(T) / sizeof(float)), line_floats);
+    next_ += divide_up(count * std::int64_t{sizeof(T)}, line_bytes) * line_floats;
     return part;
   }
 

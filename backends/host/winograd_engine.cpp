@@ -137,7 +137,7 @@ class WinogradEngine final : public Engine {
     const int channels = geometry_.in_channels;
     Staging staging = tiling_.tile.locate(input, cells_of(block.origin, tile_extents()),
                                           tiling_.stage_channels, scratch);
-    staging.looks_ahead = true;
+
     InputTransform transform = transform_;
     for (int first = 0; first < channels; first += tiling_.stage_channels) {
       staging.first = block.sample * input.tensor.n + (group * channels + first) * input.tensor.c;

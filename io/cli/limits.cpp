@@ -85,6 +85,16 @@ double multiply_add_rate(Precision precision) {
          });
 }
 
+/// The library chooses its instructions at run time, so they may be wider than this file's.
+double host_vector_rate() {
+  using Host = Kokkos::DefaultHostExecutionSpace;
+  const int cores = Host().concurrency();
+  return cores * detail::exercise_vector_units() * calls_per_second([&] {
+           Kokkos::parallel_for("voxfuse::cli::multiply_adds", Kokkos::RangePolicy<Host>(0, cores),
+                                [](int /*core*/) { detail::exercise_vector_units(); });
+         });
+}
+
 }  // namespace
 
 double measure_bandwidth() {
@@ -100,8 +110,8 @@ double measure_bandwidth() {
 }
 
 double measure_multiply_adds(Precision precision) {
-  return precision == Precision::float64 ? multiply_add_rate<double>(precision)
-                                         : multiply_add_rate<float>(Precision::float32);
+  if (precision == Precision::float64) return multiply_add_rate<double>(precision);
+  return on_host ? host_vector_rate() : multiply_add_rate<float>(Precision::float32);
 }
 
 double measure_tensor_cores() { return measure_tensor_flops(Space()); }

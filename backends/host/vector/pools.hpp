@@ -5,14 +5,23 @@
 
 namespace voxfuse::detail::host::VOXFUSE_ISA {
 
+/// Of the first `count` lanes of two vectors.
+template <class Join>
+VOXFUSE_INLINE Vec join_pairs(Vec low, Vec high, int count, Vec neutral, const Join& join) {
+  if (count < 2 * lanes) {
+    low = first_lanes(low, count, neutral);
+    high = first_lanes(high, count - lanes, neutral);
+  }
+  return join(every_other<0>(low, high), every_other<1>(low, high));
+}
+
 /// Joins each `size` neighbours of a row in place. Two vectors past its end must be free.
 template <class Join>
 VOXFUSE_INLINE void pool_along_row(float* row, int width, int size, Vec neutral, const Join& join) {
   for (; size % 2 == 0; size /= 2, width = divide_up(width, 2)) {
     for (int column = 0; column < width; column += 2 * lanes) {
-      const Vec low = first_lanes(load(row + column), width - column, neutral);
-      const Vec high = first_lanes(load(row + column + lanes), width - column - lanes, neutral);
-      store(row + column / 2, join(every_other<0>(low, high), every_other<1>(low, high)));
+      store(row + column / 2, join_pairs(load(row + column), load(row + column + lanes),
+                                         width - column, neutral, join));
     }
   }
   if (size == 1) return;
@@ -45,17 +54,27 @@ void pool_channel(const Pooling& pooling, const Block& block, int channel, Vec n
       const int rows = lesser(size.h, extents.h - h * size.h);
       const float* const corner =
           block.values + (channel * block.pitch + (d * size.d * extents.h + h * size.h) * pitch);
-      for (int plane = 0; plane < planes; ++plane) {
-        for (int row = 0; row < rows; ++row) {
-          const float* const values = corner + (plane * extents.h + row) * pitch;
-          if (plane + row == 0) {
-            update(joined, pitch, [&](Vec, int i) { return load(values + i) * scale; });
-          } else {
-            update(joined, pitch, [&](Vec x, int i) { return join(x, load(values + i) * scale); });
+      const int halved = size.w % 2 == 0 ? 2 : 1;
+      for (int column = 0; column < extents.w; column += 2 * lanes) {
+        const int left = extents.w - column;
+        const int second = left > lanes ? lanes : 0;
+        Vec low = neutral;
+        Vec high = neutral;
+        for (int plane = 0; plane < planes; ++plane) {
+          const float* values = corner + (plane * extents.h * pitch + column);
+          for (int row = 0; row < rows; ++row, values += pitch) {
+            low = join(low, load(values) * scale);
+            high = join(high, load(values + second) * scale);
           }
         }
+        if (halved == 2) {
+          store(joined + column / 2, join_pairs(low, high, left, neutral, join));
+        } else {
+          store(joined + column, low);
+          store(joined + column + lanes, high);
+        }
       }
-      pool_along_row(joined, extents.w, size.w, neutral, join);
+      pool_along_row(joined, divide_up(extents.w, halved), size.w / halved, neutral, join);
       float* const target = pooling.target.at<float>(block.sample, block.first_channel + channel,
                                                      {first.d + d, first.h + h, first.w});
       // A stack of single planes gathers its windows in the target.

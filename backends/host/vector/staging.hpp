@@ -44,7 +44,8 @@ template <int Step, class Element>
   const int end = lesser(staging.input_width, start + (length - 1) * Step + 1);
   const bool mends_padding = !staging.pads_with_zeros && !is_inside(staging, run);
   const std::int64_t* const columns = staging.columns + run * length;
-  const std::int64_t next_channel = staging.looks_ahead ? staging.tensor.c : 0;
+  // What was prefetched during the products may have left the second cache by now.
+  const std::int64_t next_channel = staging.tensor.c;
   const auto copy = [&](std::int64_t source, int row) {
     const Element* const first = channel + source;
     const auto copy_edge = [&](int column, int position) {
@@ -52,6 +53,7 @@ template <int Step, class Element>
       Vec values = load_lanes(first + position, -position, end - position);
       if constexpr (Step == 2) {
         const int next = position + lanes;
+        __builtin_prefetch(first + next_channel + greater(next, 0));
         values = every_other<0>(values, load_lanes(first + next, -next, end - next));
       }
       if (mends_padding) {
@@ -67,6 +69,7 @@ template <int Step, class Element>
     }
     for (; position + Step * lanes <= end; column += lanes, position += Step * lanes) {
       __builtin_prefetch(first + next_channel + position);
+      if (Step == 2) __builtin_prefetch(first + next_channel + position + lanes);
       const Vec values = load(first + position);
       store(target + row + column,
             Step == 1 ? values : every_other<0>(values, load(first + position + lanes)));

@@ -35,8 +35,13 @@ void run_affine(const TensorRef& operand, const Block& block) {
   if (operand.d == 0 && operand.h == 0 && operand.w == 0) {
     for (int channel = 0; channel < block.channels; ++channel) {
       const auto by = *operand.at<const Affine<float>>(block.sample, block.first_channel + channel);
-      update(block.values + channel * block.pitch, length_of(block),
-             [&](Vec x, int) { return apply(x, by.shift, by.scale, by.offset); });
+      float* const values = block.values + channel * block.pitch;
+      update(values, length_of(block), [&](Vec x, int i) {
+        // This is often the first step, which finds its values in the second cache.
+        constexpr int ahead = 512;
+        __builtin_prefetch(values + i + ahead);
+        return apply(x, by.shift, by.scale, by.offset);
+      });
     }
     return;
   }

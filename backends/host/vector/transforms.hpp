@@ -60,7 +60,8 @@ struct Filter {
 
   /// The mean square of a point's weights in the outputs.
   static constexpr float gain(int point) {
-    if (point == 0 || point == Points - 1) return 1.0F / Outputs;
+    if (point == 0) return 1.0F / Outputs;
+    if (point == Points - 1) return gain(0);
     if (Points == 4) return 1;
     const float square = point <= 2 ? a * a : b * b;
     return (Outputs == 2 ? 1 + square : (1 + square) * (1 + square * square)) / Outputs;

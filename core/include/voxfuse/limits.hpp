@@ -7,6 +7,9 @@ namespace detail {
 
 double measure_tensor_flops(const Device& device);
 
+/// Runs the host engines' inner loop on the calling core for about a millisecond. Returns its FLOP.
+double exercise_vector_units();
+
 }  // namespace detail
 
 /// The FLOP/s that the device's tensor cores reach on float16 operands with float32 sums, or 0 if
