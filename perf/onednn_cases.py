@@ -74,7 +74,7 @@ class Chain:
             if "weight" in step:
                 operands[dnnl.SCALE] = self.tensors[step["weight"]]
                 operands[dnnl.SHIFT] = self.tensors[step["bias"]]
-            groups = ctypes.c_int64(step.get("num_groups", self.case["out_channels"]))
+            groups = ctypes.c_int64(step.get("num_groups") or self.case["out_channels"])
             flags = dnnl.SCALE_AND_SHIFT if "weight" in step else 0
             eps = float(step.get("eps", 1e-5))
             layouts = [self.layout, self.layout]
@@ -96,7 +96,7 @@ class Chain:
         operands[dnnl.WEIGHTS] = weight if case["groups"] > 1 else weight[0]
         if case["bias"]:
             operands[dnnl.BIAS] = self.tensors["bias"]
-        end = case.get("padding_end", case["padding"])
+        end = case.get("padding_end") or case["padding"]
         return "deconvolution_forward" if transposed else "convolution_forward", [
             dnnl.INFERENCE,
             dnnl.DECONVOLUTION if transposed else dnnl.CONVOLUTION,

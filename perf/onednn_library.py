@@ -93,7 +93,7 @@ class Library:
         return Handle(self.dll.dnnl_primitive_desc_query_md(description, QUERY_ARGUMENT, role))
 
     def execute(self, primitive: Handle, memories: dict[int, Handle]) -> None:
-        arguments = (Argument * len(memories))(*memories.items())
+        arguments = (Argument * len(memories))(*(Argument(*item) for item in memories.items()))
         self.call("primitive_execute", primitive, self.stream, len(memories), arguments)
         self.call("stream_wait", self.stream)
 
