@@ -25,8 +25,12 @@ function(voxfuse_add_routines isa)
                                                ${PROJECT_SOURCE_DIR}/backends)
   target_compile_definitions(${target} PRIVATE VOXFUSE_WITHOUT_KOKKOS VOXFUSE_ISA=${isa}
                                                VOXFUSE_ROUTINES=${isa}_routines)
+  target_compile_options(${target} PRIVATE -ffp-contract=fast -fno-math-errno ${ARGN})
   # Optimised in every build type, so that no copy of a shared inline function is left in them.
-  target_compile_options(${target} PRIVATE -O2 -ffp-contract=fast -fno-math-errno ${ARGN})
+  # Only sanitizers keep their own level, as this one takes them six times as long.
+  if(NOT VOXFUSE_ENABLE_SANITIZERS)
+    target_compile_options(${target} PRIVATE -O2)
+  endif()
   target_sources(voxfuse PRIVATE $<TARGET_OBJECTS:${target}>)
 endfunction()
 

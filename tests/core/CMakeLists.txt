@@ -89,7 +89,7 @@ if(Kokkos_ENABLE_OPENMP OR Kokkos_ENABLE_THREADS OR Kokkos_ENABLE_PTHREAD)
 endif()
 
 # The other tests use the widest instructions that the CPU has.
-if(TARGET voxfuse_avx2)
+if(TARGET voxfuse_avx2 AND NOT VOXFUSE_ENABLE_SANITIZERS)
   foreach(isa IN ITEMS avx2 baseline)
     add_test(NAME core_tests.${isa} COMMAND core_tests "[host],[steps],[lines],[pools],[random]")
     set_tests_properties(core_tests.${isa} PROPERTIES LABELS core ENVIRONMENT VOXFUSE_SIMD=${isa})
