@@ -76,7 +76,7 @@ class RowMoments {
       if (rescales) scale = underflows ? Range::rescale : 1 / Range::rescale;
       sums = {scale, (moments.value + (recentres ? moments.drift : 0)) * scale};
       counts_[row] = 0;
-      repeats = repeats || (target && sums.count > 0 && (rescales || recentres));
+      repeats = repeats || (target && moments.count > 0 && (rescales || recentres));
     }
     return !__any_sync(~0U, repeats);
   }
