@@ -48,6 +48,8 @@ class EventRecorder {
   static void on_fence(const char* label, std::uint32_t /*device*/, std::uint64_t* /*id*/) {
     // Kokkos itself fences before it reports a kernel to a tool.
     if (std::string_view(label).starts_with("Kokkos::Tools::")) return;
+    // The Threads back end joins its pool in each launch.
+    if (std::string_view(label).starts_with("Kokkos::ThreadsInternal::fence")) return;
     destination()->fences.emplace_back(label);
   }
 
