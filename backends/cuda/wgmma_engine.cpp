@@ -62,8 +62,8 @@ class WgmmaEngine final : public Engine {
  private:
   [[nodiscard]] bool loads_packets(const TensorRef& input) const {
     const std::int64_t unit = input.storage == Storage::native ? 4 : 8;
-    return tiling_.lines_first && reinterpret_cast<std::uintptr_t>(input.data) % 16 == 0 &&
-           (input.n | input.d | input.h | input.w | geometry_.in_channels) % unit == 0;
+    const std::int64_t starts = first_element(input) | input.n | input.d | input.h | input.w;
+    return tiling_.lines_first && (starts | geometry_.in_channels) % unit == 0;
   }
 
   [[nodiscard]] bool pools_blocks(const Program& program) const {

@@ -32,7 +32,7 @@ void run_affine(const TensorRef& operand, const Block& block) {
   const auto apply = [](Vec x, Vec shift, Vec scale, Vec offset) {
     return (WithExp ? VectorMachine::exp(x + shift) : x + shift) * scale + offset;
   };
-  if (operand.d == 0 && operand.h == 0 && operand.w == 0) {
+  if (!operand.varies_by_voxel()) {
     for (int channel = 0; channel < block.channels; ++channel) {
       const auto by = *operand.at<const Affine<float>>(block.sample, block.first_channel + channel);
       float* const values = block.values + channel * block.pitch;
