@@ -27,6 +27,10 @@ function(voxfuse_configure_target target)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
     target_compile_options(${target} PRIVATE -Wno-restrict) # false alarms on "text" + std::string
   endif()
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "IntelLLVM")
+    # Its default reorders sums and flushes subnormal numbers. Some targets then allow more fusing.
+    target_compile_options(${target} PRIVATE -fp-model=precise -Wno-overriding-option)
+  endif()
   if(VOXFUSE_WARNINGS_AS_ERRORS)
     target_compile_options(${target} PRIVATE -Werror)
   endif()
@@ -48,9 +52,11 @@ function(voxfuse_sanitize target)
   target_compile_definitions(${target} PUBLIC KOKKOS_ENABLE_DEBUG_BOUNDS_CHECK= _GLIBCXX_ASSERTIONS)
 endfunction()
 
-# For a target that does not include Kokkos: the host compiler is several times faster than nvcc.
+# For a target that does not include Kokkos. These two compilers would take it for GPU code too.
 function(voxfuse_compile_for_host target)
   if(CMAKE_CXX_COMPILER MATCHES "nvcc_wrapper$")
     target_compile_options(${target} PRIVATE --host-only)
+  elseif(CMAKE_CXX_COMPILER MATCHES "hipcc$")
+    target_compile_options(${target} PRIVATE "SHELL:-x c++")
   endif()
 endfunction()
