@@ -10,7 +10,8 @@
 #include <Kokkos_Core.hpp>
 #endif
 
-#ifdef KOKKOS_ENABLE_PRAGMA_UNROLL
+// Kokkos leaves its macro unset for Clang, so a back end may ask for these itself.
+#if defined(KOKKOS_ENABLE_PRAGMA_UNROLL) || defined(VOXFUSE_COMPILER_UNROLLS)
 #define VOXFUSE_UNROLL _Pragma("unroll")
 #define VOXFUSE_UNROLL_BY_8 _Pragma("unroll 8")
 #define VOXFUSE_KEEP_LOOP _Pragma("unroll 1")

@@ -53,8 +53,9 @@ KOKKOS_FORCEINLINE_FUNCTION void run_segment(const Team& team, const Program& pr
 /// Call with the whole team once each thread has written its part of the slice, or with the
 /// `source` to fill it from. A barrier must come before the scratch is written again.
 template <class M, class Team, class T>
-KOKKOS_FORCEINLINE_FUNCTION void finish(const Team& team, const Program& program,
+KOKKOS_FORCEINLINE_FUNCTION void finish(const Team& team, const Program& given,
                                         const Slice<T>& slice, const TensorRef* source = nullptr) {
+  const Program& program = M::reread(given);
   const bool pools = program.pooling.target.data != nullptr;
   const bool reduces = pools || program.across != Across::nothing;
   const bool by_channels = stores_by_channels(program.store, slice);
@@ -70,7 +71,7 @@ KOKKOS_FORCEINLINE_FUNCTION void finish(const Team& team, const Program& program
       const Segment segment{first, step, source, is_last && program.store.data && !by_channels,
                             changes && is_read_again};
       if (changes || segment.stores) {
-        run_segment<M>(team, program, slice, segment);
+        run_segment<M>(team, M::reread(program), slice, segment);
         if (is_read_again) M::barrier(team);
       }
       if (is_last) break;

@@ -90,8 +90,9 @@ struct Column {
       T loaded[rows];
       if (tensor.c == 0) {
         const T shared = widen<M>(*first);
+        const int count = M::afresh(channels);
         VOXFUSE_UNROLL
-        for (int row = 0; row < rows; ++row) loaded[row] = row < channels ? shared : 0;
+        for (int row = 0; row < rows; ++row) loaded[row] = row < count ? shared : 0;
       } else if (tensor.c == 1 && channels >= rows && Wide::fits(first)) {
         VOXFUSE_UNROLL
         for (int row = 0; row < rows; row += Wide::count) {

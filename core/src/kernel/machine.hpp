@@ -18,9 +18,30 @@ struct PlainMachine {
   /// A CPU core is a team of one. Results never depend on the team size.
   static constexpr int team_size = OnHost ? 1 : gpu_team_size;
 
+  /// The second number of `Kokkos::LaunchBounds`, for so many teams on a multiprocessor.
+  static constexpr int occupancy_bound(int teams) { return teams; }
+
+  /// What Kokkos is given to launch.
+  template <class Kernel>
+  static const Kernel& functor_of(const Kernel& kernel) {
+    return kernel;
+  }
+
   template <class Team>
   KOKKOS_FORCEINLINE_FUNCTION static void barrier(const Team& team) {
     team.team_barrier();
+  }
+
+  /// The same number. A back end that is short of registers hides it from the compiler here, so
+  /// that no work on it moves across this point.
+  template <class T>
+  KOKKOS_FORCEINLINE_FUNCTION static T afresh(T number) {
+    return number;
+  }
+  /// Likewise for a part of the kernel's arguments, which is then loaded again, not kept.
+  template <class Part>
+  KOKKOS_FORCEINLINE_FUNCTION static const Part& reread(const Part& part) {
+    return part;
   }
 
   /// Moves a pointer into a tensor.

@@ -30,7 +30,7 @@ KOKKOS_FORCEINLINE_FUNCTION void reduce_channels(const Team& team, const Program
 }
 
 /// The stretch of a row that one thread reduces, as a source.
-template <class T>
+template <class M, class T>
 struct Chunk {
   static constexpr int length = 32;
 
@@ -50,12 +50,13 @@ struct Chunk {
 
   template <class Body>
   KOKKOS_FORCEINLINE_FUNCTION void for_each(const Body& body) const {
+    const std::uint32_t voxels = M::afresh(mask);
     VOXFUSE_UNROLL
     for (int column = 0; column < length; column += 4) {
       const Quad<T> quad = quad_at(values + column);
       VOXFUSE_UNROLL
       for (int lane = 0; lane < 4; ++lane) {
-        if (((mask >> (column + lane)) & 1U) != 0) body(quad.lane[lane]);
+        if (((voxels >> (column + lane)) & 1U) != 0) body(quad.lane[lane]);
       }
     }
   }
@@ -65,7 +66,7 @@ struct Chunk {
 template <class M, class Team, class T>
 KOKKOS_FORCEINLINE_FUNCTION void reduce_voxels(const Team& team, const Program& program,
                                                const Slice<T>& slice) {
-  constexpr int length = Chunk<T>::length;
+  constexpr int length = Chunk<M, T>::length;
   const int chunks = divide_up(slice.run.columns, length);
   // Eight neighbours take the same chunk of eight channels, which lie in different banks.
   const int groups = divide_up(slice.channels, 8);
@@ -75,7 +76,7 @@ KOKKOS_FORCEINLINE_FUNCTION void reduce_voxels(const Team& team, const Program& 
     for (; chunk >= chunks; chunk -= chunks) row += 8;
     if (row >= slice.channels) return;
     T* values = slice.at(row, chunk * length);
-    const Chunk<T> source{values, slice.run.mask(chunk * length)};
+    const Chunk<M, T> source{values, slice.run.mask(chunk * length)};
     write_partial(values, summarise<M, T>(program.reducer, source));
   });
   M::barrier(team);

@@ -71,7 +71,7 @@ template <class M, int Rows, class Element, class Body>
 KOKKOS_FORCEINLINE_FUNCTION void visit_channels(Element* element, std::int64_t stride, int channels,
                                                 const Body& body) {
   // A GPU turns the bits of a mask into predicates many at a time.
-  const std::uint32_t mask = (1U << lesser(channels, Rows)) - 1;
+  const std::uint32_t mask = M::afresh((1U << lesser(channels, Rows)) - 1);
   body(0, *element);
   VOXFUSE_UNROLL
   for (int row = 1; row < Rows; ++row) {

@@ -40,13 +40,13 @@ template <int TeamsPerCore, class ExecutionSpace, class Kernel>
 void launch_teams(const std::string& label, const ExecutionSpace& exec, int teams,
                   int scratch_bytes, const Kernel& kernel) {
   if (teams == 0) return;
-  constexpr int team_size = Machine<ExecutionSpace>::team_size;
-  using Bounds = Kokkos::LaunchBounds<team_size, TeamsPerCore>;
+  using M = Machine<ExecutionSpace>;
+  using Bounds = Kokkos::LaunchBounds<M::team_size, M::occupancy_bound(TeamsPerCore)>;
   // Without this hint, large arguments go through constant memory, which makes the host wait.
   using Hint = Kokkos::Experimental::WorkItemProperty::HintLightWeight_t;
-  Kokkos::TeamPolicy<ExecutionSpace, Bounds, Hint> policy(exec, teams, team_size);
+  Kokkos::TeamPolicy<ExecutionSpace, Bounds, Hint> policy(exec, teams, M::team_size);
   policy.set_scratch_size(0, Kokkos::PerTeam(scratch_bytes + scratch_alignment));
-  Kokkos::parallel_for(label, policy, kernel);
+  Kokkos::parallel_for(label, policy, M::functor_of(kernel));
 }
 
 template <class T, class Team>

@@ -60,12 +60,18 @@ struct Kernel {
     for (const int end = boxes.stack_end(box); box.d < end; ++box.d) {
       VOXFUSE_KEEP_LOOP
       for (int phase = 0; phase < phases; ++phase) {
-        slice.run = boxes.run(box, tiling.phases.cell(phase));
-        slice.voxel_block = boxes.voxel_block(box, phase);
-        convolve(team, slice, source, boxes.first_cell(box), phase_taps[phase]);
+        M::reread(*this).compute(team, slice, source, box, phase);
         finish<M>(team, program, slice);
       }
     }
+  }
+
+  template <class Team>
+  KOKKOS_FORCEINLINE_FUNCTION void compute(const Team& team, Slice<T>& slice, std::int64_t source,
+                                           Index3 box, int phase) const {
+    slice.run = tiling.boxes.run(box, tiling.phases.cell(phase));
+    slice.voxel_block = tiling.boxes.voxel_block(box, phase);
+    convolve(team, slice, source, tiling.boxes.first_cell(box), phase_taps[phase]);
   }
 
   template <class Team>

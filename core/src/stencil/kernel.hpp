@@ -34,7 +34,7 @@ struct Kernel : Arguments {
     float* const tile = values + Tiling::block_channels * tiling.slice_pitch;
     VOXFUSE_KEEP_LOOP
     for (const int end = boxes.stack_end(box); box.d < end; ++box.d) {
-      const Slice<float> slice = slice_at(values, sample, block, box);
+      const Slice<float> slice = M::reread(*this).slice_at(values, sample, block, box);
       VOXFUSE_KEEP_LOOP
       for (int stage = 0; stage < tiling.stages; ++stage) {
         if (stage > 0) M::barrier(team);

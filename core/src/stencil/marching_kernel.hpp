@@ -58,7 +58,8 @@ struct MarchingKernel : Arguments {
       if (plane < box.d) {
         M::barrier(team);
       } else {
-        finish<M>(team, program, slice_at(values, sample, block, {plane, box.h, box.w}));
+        finish<M>(team, program,
+                  M::reread(*this).slice_at(values, sample, block, {plane, box.h, box.w}));
       }
     }
   }
@@ -83,6 +84,9 @@ struct MarchingKernel : Arguments {
               by[tap] * rows[tap_row + i / patch][tap % Size + i % patch];
         }
       }
+      // Finished here, or the values of later rows would fill the registers.
+      VOXFUSE_UNROLL
+      for (auto& plane : sums) update_each(plane, [](float x, int) { return M::afresh(x); });
     }
   }
 

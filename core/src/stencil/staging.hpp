@@ -33,10 +33,11 @@ struct Arguments {
 
 /// Stages, for each channel of the slice, its halo in one plane of one channel of its group.
 template <class M, class Team>
-KOKKOS_FORCEINLINE_FUNCTION void load_plane(const Team& team, const Arguments& arguments,
+KOKKOS_FORCEINLINE_FUNCTION void load_plane(const Team& team, const Arguments& given,
                                             const Slice<float>& slice, float* tile, int plane,
                                             int in_channel) {
   constexpr int rows = Tiling::block_channels;
+  const Arguments& arguments = M::reread(given);
   const Tiling& tiling = arguments.tiling;
   const TensorRef& tensor = arguments.input.tensor;
   const Index3 origin = slice.run.origin;
