@@ -27,6 +27,12 @@ in_unstable() {
     ${VOXFUSE_TEST_DATA:+"VOXFUSE_TEST_DATA=$VOXFUSE_TEST_DATA"} "$@"
 }
 
+install_in_unstable() {
+  in_unstable apt-get -qq update
+  in_unstable apt-get -qq install --no-install-recommends "$@" | tail -n 3
+  in_unstable apt-get clean
+}
+
 # Makes the chroot, or brings the one in the cache up to the list of packages.
 prepare_unstable() {
   local stamp=$unstable/.packages mirror
@@ -48,8 +54,27 @@ prepare_unstable() {
     echo 'Acquire::Retries "3";'
   } >"$unstable/etc/apt/apt.conf.d/90voxfuse"
   echo force-unsafe-io >"$unstable/etc/dpkg/dpkg.cfg.d/voxfuse"
-  in_unstable apt-get -qq update
-  in_unstable apt-get -qq install --no-install-recommends "${unstable_packages[@]}" | tail -n 3
-  in_unstable apt-get clean
+  install_in_unstable "${unstable_packages[@]}"
   echo "${unstable_packages[*]}" >"$stamp"
+}
+
+# switch_kokkos_headers FOLDER BACK_END ARCHITECTURE ...
+#
+# Debian's Kokkos ships the headers of every back end, so a copy with its configuration switched to
+# a GPU is enough to compile, though not to link.
+switch_kokkos_headers() {
+  local headers=$1 setup=$2 device=${2^^}
+  shift 2
+  rm -rf "$headers"
+  cp -pR "$unstable/usr/include/kokkos" "$headers"
+  sed -i 's/^#define KOKKOS_ENABLE_OPENMP$/#define KOKKOS_ENABLE_SERIAL/' \
+    "$headers/KokkosCore_config.h"
+  printf '#define %s\n' "KOKKOS_ENABLE_$device" "${@/#/KOKKOS_ARCH_}" \
+    >>"$headers/KokkosCore_config.h"
+  sed -i -E "s/^(#include .*)_OPENMP\.hpp>/\1_SERIAL.hpp>\n\1_$device.hpp>/" \
+    "$headers"/KokkosCore_Config_{Fwd,Declare}Backend.hpp
+  echo "#include <setup/Kokkos_Setup_$setup.hpp>" >>"$headers/KokkosCore_Config_SetupBackend.hpp"
+  echo "#define DESUL_ATOMICS_ENABLE_$device" >>"$headers/desul/atomics/Config.hpp"
+  # As old as the package, or a build would take them for changed.
+  find "$headers" -type f -exec touch --reference="$unstable/usr/include/kokkos" {} +
 }

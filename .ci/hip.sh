@@ -1,0 +1,37 @@
+# shellcheck shell=bash
+# Compiles the project for AMD GPUs without a HIP build of Kokkos. Sourced by .ci/run.
+
+hip_build=${work:?}/hip
+hip_headers=$work/kokkos-hip
+hip_architectures=(gfx90a gfx942)
+hip_packages=(hipcc libamdhip64-dev librocthrust-dev)
+# shellcheck disable=SC2034
+clang_hip_flags=(-x hip --offload-device-only --offload-arch=gfx90a -nogpulib --rocm-path=/usr
+  -std=c++20 -DNDEBUG -Wall -Wextra -Icore/include -Icore/src -Ibackends -isystem "$hip_headers")
+
+prepare_hip() {
+  prepare_unstable
+  # Apart from the chroot's own list, as they are large and no other stage needs them.
+  if ! in_unstable dpkg --status "${hip_packages[@]}" &>/dev/null; then
+    install_in_unstable "${hip_packages[@]}"
+  fi
+  # Kokkos asks the same of both architectures, so one configuration serves.
+  switch_kokkos_headers "$hip_headers" HIP AMD_GPU AMD_GFX90A
+}
+
+configure_for_hip() {
+  prepare_hip
+  configure_in_unstable "$hip_build" -DCMAKE_CXX_COMPILER=hipcc -DKokkos_ROOT="${root:?}/.ci/hip" \
+    -DHIP_KOKKOS_HEADERS="$hip_headers" -DHIP_ARCHITECTURES="$(IFS=';' && echo "${hip_architectures[*]}")"
+}
+
+# Compiles the objects whose commands match a pattern, and checks the kernels in them.
+compile_for_hip() {
+  local objects
+  mapfile -t objects < <(in_unstable ninja -C "$hip_build" -t commands | grep -E -e "$1" |
+    sed -n 's/.* -o \([^ ]*\.o\) -c .*/\1/p')
+  ((${#objects[@]} > 0)) || fail "no command of the HIP build matches $1."
+  in_unstable ninja -C "$hip_build" -j "${jobs:?}" -k 0 "${objects[@]}"
+  in_unstable python3 .ci/hip/registers.py "${objects[@]/#/$hip_build/}" \
+    --architectures "${hip_architectures[@]}"
+}
