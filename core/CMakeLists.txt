@@ -29,7 +29,11 @@ add_library(
   src/plan/transposition.cpp
   src/plan/tuning.cpp
   src/portable/tiling.cpp
-  src/stencil/tiling.cpp)
+  src/stencil/tiling.cpp
+  src/tiled/cost.cpp
+  src/tiled/layer.cpp
+  src/tiled/tables.cpp
+  src/tiled/tiling.cpp)
 add_library(voxfuse::voxfuse ALIAS voxfuse)
 voxfuse_configure_target(voxfuse)
 target_include_directories(

@@ -7,16 +7,12 @@
 #include "text.hpp"
 
 namespace voxfuse::detail {
-namespace {
 
-/// The least size, in whole units, that cuts `extent` into as few parts as `most` does. 0 if none.
 int even_part(int extent, int most, int unit) {
   if (most >= extent) return extent;
   most = most / unit * unit;
   return most == 0 ? 0 : round_up(divide_up(extent, divide_up(extent, most)), unit);
 }
-
-}  // namespace
 
 std::string to_string(const Demands& demands) {
   std::vector<std::string> items;

@@ -41,6 +41,9 @@ std::optional<Index3> window_cells(Index3 window, Index3 step);
 
 Index3 cells_of(Index3 extents, Index3 step);
 
+/// The least size, in whole units, that cuts `extent` into as few parts as `most` does. 0 if none.
+int even_part(int extent, int most, int unit);
+
 /// Boxes of at most `capacity` cells, from wide to narrow. Each extent is a multiple of `unit` or
 /// spans the volume, but the depth may also be 1.
 std::vector<Index3> box_choices(Index3 cells, Index3 unit, bool whole_rows, int capacity);

@@ -13,6 +13,7 @@
 #include "kernel/window_kernel.hpp"
 #include "portable/portable_engine.hpp"
 #include "stencil/stencil_engine.hpp"
+#include "tiled/tiled_engine.hpp"
 
 namespace voxfuse::detail {
 
@@ -42,10 +43,15 @@ template <class ExecutionSpace>
 class KokkosDevice : public Device {
  public:
   explicit KokkosDevice(const ExecutionSpace& exec) : exec_(exec), engines_(vendor_engines(exec)) {
+    const auto tiled_by = [exec](tiled::Method method) {
+      return [exec, method](const Problem& problem) { return offer_tiled(exec, problem, method); };
+    };
     engines_.insert(
         engines_.begin(),
         {{"portable", [exec](const Problem& problem) { return offer_portable(exec, problem); }},
-         {"stencil", [exec](const Problem& problem) { return offer_stencil(exec, problem); }}});
+         {"stencil", [exec](const Problem& problem) { return offer_stencil(exec, problem); }},
+         {"tiled", tiled_by(tiled::Method::direct)},
+         {"tiled_winograd", tiled_by(tiled::Method::winograd)}});
   }
 
   [[nodiscard]] std::string name() const override { return ExecutionSpace::name(); }

@@ -67,6 +67,7 @@ voxfuse_add_test(
           storage_test.cpp
           streams_test.cpp
           tails_test.cpp
+          tiled_test.cpp
           tiles_test.cpp
           tour_test.cpp
           transposes_test.cpp
@@ -74,7 +75,7 @@ voxfuse_add_test(
   LABELS core
   TAGS reference geometry tiles layouts steps tails numbers nonfinite random plan views errors
        tools tuned pools lines reductions folds modes storage streams splits sizes sanitize host
-       marching ${kernelbench_tag})
+       marching tiled ${kernelbench_tag})
 voxfuse_compile_for_host(core_tests)
 
 if(VOXFUSE_ENABLE_LARGE_TESTS)

@@ -15,8 +15,9 @@ namespace voxfuse::detail {
 namespace {
 
 /// The engines of all builds, so that one set of options serves every machine.
-constexpr std::array<std::string_view, 8> known_engines{"portable", "stencil", "simd",   "winograd",
-                                                        "mma",      "thin",    "banded", "wgmma"};
+constexpr std::array<std::string_view, 10> known_engines{
+    "portable", "stencil", "tiled", "tiled_winograd", "simd",
+    "winograd", "mma",     "thin",  "banded",         "wgmma"};
 
 std::vector<EngineEntry> allowed_engines(const Device& device, const Recipe& recipe,
                                          const PlanOptions& options) {

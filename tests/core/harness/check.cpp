@@ -17,6 +17,17 @@ bool is_meant_for(const std::string& engine, const Problem& problem) {
     return is_plain && problem.precision != Precision::float64 && problem.kernel[1] == size &&
            (size == 3 || size == 5 || size == 7) && in_channels(problem) / problem.groups <= 16;
   }
+  if (engine.starts_with("tiled")) {
+    const std::int64_t stride = std::ranges::max(problem.stride);
+    const std::int64_t width = problem.kernel[2];
+    const bool is_common = problem.precision != Precision::float64 && stride <= 2 &&
+                           std::ranges::max(problem.dilation) == 1 &&
+                           std::ranges::max(problem.kernel) <= 5 && (width > 1 || stride == 1);
+    return is_common &&
+           (engine == "tiled" || (stride == 1 && problem.kernel[1] >= 3 && width % 2 == 1 &&
+                                  in_channels(problem) <= 128 &&
+                                  std::ranges::count(problem.tail, "softmax", &Step::op) == 0));
+  }
   if (engine == "simd") {
     return problem.precision != Precision::float64 && std::ranges::max(problem.stride) <= 8 &&
            std::ranges::max(problem.kernel) <= 16;

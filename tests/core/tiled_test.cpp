@@ -1,0 +1,98 @@
+// The tiled engines' products along w, their filters along h, and the check in Winograd's method.
+#include <cmath>
+#include <cstddef>
+
+#include "core/harness/check.hpp"
+#include "core/harness/hard_data.hpp"
+#include "core/harness/samples.hpp"
+#include "core/reference/reference.hpp"
+#include "support/catch.hpp"
+
+namespace voxfuse::test {
+namespace {
+
+/// With whole numbers the direct method is exact, and Winograd's is not.
+Tensors whole_numbers(const Problem& problem) {
+  Tensors tensors = draw_tensors(problem);
+  for (auto& [name, array] : tensors) {
+    transform(array, [](const Extents&, double x) { return std::round(40 * x); });
+  }
+  return tensors;
+}
+
+/// Of the finite results of `tiled_winograd`.
+double exact_share(const Problem& problem, const Tensors& tensors, const Target& target) {
+  const Array expected = reference(problem, tensors);
+  const Array result = make_plan(problem, tensors, target)->execute(tensors).output;
+  double exact = 0;
+  double finite = 0;
+  for (std::size_t i = 0; i < expected.values.size(); ++i) {
+    finite += std::isfinite(expected.values[i]) ? 1 : 0;
+    exact += result.values[i] == expected.values[i] ? 1 : 0;
+  }
+  return exact / finite;
+}
+
+TEST_CASE("Each pattern of taps along w, at each parity of the padding", "[tiled]") {
+  const Operator op = GENERATE(Operator::conv3d, Operator::conv_transpose3d);
+  const int taps = GENERATE(1, 2, 3, 4, 5, 7);
+  for (const int stride : {1, 2}) {
+    for (const int padding : {0, 1}) {
+      check({.op = op,
+             .input = {1, 3, 3, 4, 21},
+             .out_channels = 9,
+             .kernel = {2, 3, taps},
+             .stride = {1, stride, stride},
+             .padding = {1, 1, padding}});
+    }
+  }
+  check({.op = op,
+         .input = {1, 3, 3, 4, 21},
+         .out_channels = 9,
+         .kernel = {2, 3, taps},
+         .padding = 1,
+         .dilation = {2, 1, 2}});
+}
+
+TEST_CASE("Each filter along h, with a last stage and last rows that are cut short", "[tiled]") {
+  const Operator op = GENERATE(Operator::conv3d, Operator::conv_transpose3d);
+  const int rows = GENERATE(3, 4, 5, 6, 7);
+  Problem problem{.op = op,
+                  .input = {1, 23, 3, 17, 11},
+                  .out_channels = 18,
+                  .kernel = {2, rows, 3},
+                  .padding = 1};
+  check(problem, {{}, {.intermediate = Reuse::store}});
+  check(problem, with_spoilt_voxels(problem, infinity));
+}
+
+TEST_CASE("The tiled filter keeps ordinary data, and hands the rest to direct sums", "[tiled]") {
+  const Problem problem{.input = {1, 4, 1, 6, 8}, .out_channels = 16, .padding = 1};
+  for (const Target& target : all_targets()) {
+    if (target.engine != "tiled_winograd") continue;
+    Tensors tensors = whole_numbers(problem);
+    CHECK(exact_share(problem, tensors, target) < 0.5);
+    // Each of these lies in the first row, which the last rows do not see.
+    for (const double value : {not_a_number, 1e5}) {
+      tensors["input"].at({0, 0, 0, 0, 3}) = value;
+      CHECK(exact_share(problem, tensors, target) == 1);
+    }
+  }
+}
+
+TEST_CASE("Rows of zeros stay zero in the filter of a bright row", "[tiled]") {
+  const Problem problem{.input = {1, 4, 3, 15, 20}, .out_channels = 8, .padding = 1, .bias = false};
+  Tensors tensors = with_input_times(problem, GENERATE(1.0, 1e-15, 1e-28));
+  transform(tensors["input"], [](const Extents& index, double x) { return index[3] > 7 ? 0 : x; });
+  for_each_plan(problem, tensors, {}, [&](Planned& plan, const Target& /*target*/) {
+    const Array result = plan.execute(tensors).output;
+    double background = 0;
+    for_each_index(result.shape, [&](const Extents& index, std::size_t position) {
+      if (index[3] > 8) background += std::abs(result.values[position]);
+    });
+    CHECK(background == 0);
+  });
+}
+
+}  // namespace
+}  // namespace voxfuse::test
