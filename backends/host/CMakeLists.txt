@@ -6,6 +6,7 @@ target_sources(
           passes.cpp
           peak.cpp
           prefetcher.cpp
+          resample.cpp
           routines.cpp
           simd_engine.cpp
           slicing.cpp

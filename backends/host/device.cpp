@@ -60,6 +60,11 @@ class HostDevice final : public KokkosDevice<ExecutionSpace> {
     if (type != ElementType::float32) return Base::launch(type, arguments);
     launch_map(launcher_, map_label_, arguments);
   }
+  void launch(ElementType type, const ResampleArguments& arguments) const override {
+    if (type != ElementType::float32 || !launch_resample(launcher_, resample_label_, arguments)) {
+      Base::launch(type, arguments);
+    }
+  }
   void launch(ElementType type, const StreamArguments& arguments) const override {
     if (type != ElementType::float32 || !launch_stream(launcher_, stream_label_, arguments)) {
       Base::launch(type, arguments);
@@ -70,6 +75,7 @@ class HostDevice final : public KokkosDevice<ExecutionSpace> {
   Launcher launcher_;
   std::vector<EngineEntry> engines_;
   std::string map_label_ = "voxfuse::map";
+  std::string resample_label_ = "voxfuse::resample";
   std::string stream_label_ = "voxfuse::stream";
 };
 

@@ -105,8 +105,7 @@ void DirectMethod::run(const Loader& input, const float* weights, const Program&
       static_cast<double>(row_weights_) * block.channels * cover.vectors / input_count;
   Prefetcher prefetcher;
   const auto stage = [&](int first, int count) {
-    staging.first = block.sample * input.tensor.n + first * input.tensor.c;
-    staging.channels = count;
+    aim(staging, input, block.sample, first, count);
     routines_.stage(staging);
 
     prefetcher.clear();

@@ -6,6 +6,7 @@
 namespace voxfuse::detail {
 
 struct MapArguments;
+struct ResampleArguments;
 struct StreamArguments;
 
 namespace host {
@@ -15,6 +16,10 @@ void launch_map(const Launcher& launcher, const std::string& label, const MapArg
 /// Returns false, and launches nothing, if a row is too long for a block's coordinates.
 bool launch_stream(const Launcher& launcher, const std::string& label,
                    const StreamArguments& stream);
+
+/// Likewise, for two-byte tensors or a target whose columns are not neighbours.
+bool launch_resample(const Launcher& launcher, const std::string& label,
+                     const ResampleArguments& work);
 
 }  // namespace host
 }  // namespace voxfuse::detail

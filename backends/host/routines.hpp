@@ -30,6 +30,7 @@ struct Staging {
   TensorRef tensor;
   std::int64_t first;  ///< the offset of the first channel
   int channels;
+  const Affine<float>* prologue;  ///< of the first channel, or null
   /// The offsets of the staged planes, rows and columns; negative in zero padding.
   const std::int64_t* planes;
   const std::int64_t* rows;

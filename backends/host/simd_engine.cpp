@@ -31,6 +31,9 @@ class SimdEngine final : public Engine {
     return method_.tiling().cycles / cycles_per_second;
   }
 
+  [[nodiscard]] bool applies_prologue() const override { return true; }
+  [[nodiscard]] bool runs_rare_steps() const override { return true; }
+
   [[nodiscard]] SliceLayout slices() const override {
     return layout_of(league_.boxes(), method_.tiling().channels.count());
   }

@@ -75,6 +75,14 @@ struct StagedTile {
                 Prefetcher& prefetcher) const;
 };
 
+/// Says which channels the next stage copies.
+inline void aim(Staging& staging, const Loader& input, int sample, int first_channel,
+                int channels) {
+  staging.first = sample * input.tensor.n + first_channel * input.tensor.c;
+  staging.channels = channels;
+  if (input.prologue.table) staging.prologue = input.prologue.at(sample, first_channel);
+}
+
 /// Whether staging transposes, which it does for a vector of channels at once.
 inline bool has_channels_last(const TensorRef& input) { return input.c == 1 && input.w != 1; }
 

@@ -64,6 +64,9 @@ class WinogradEngine final : public Engine {
 
   [[nodiscard]] double seconds() const override { return tiling_.cycles / cycles_per_second; }
 
+  [[nodiscard]] bool applies_prologue() const override { return true; }
+  [[nodiscard]] bool runs_rare_steps() const override { return true; }
+
   [[nodiscard]] SliceLayout slices() const override {
     return layout_of(league_.boxes(), tiling_.channels.count());
   }
@@ -140,8 +143,8 @@ class WinogradEngine final : public Engine {
 
     InputTransform transform = transform_;
     for (int first = 0; first < channels; first += tiling_.stage_channels) {
-      staging.first = block.sample * input.tensor.n + (group * channels + first) * input.tensor.c;
-      staging.channels = std::min(tiling_.stage_channels, channels - first);
+      aim(staging, input, block.sample, group * channels + first,
+          std::min(tiling_.stage_channels, channels - first));
       routines_.stage(staging);
       for (int channel = 0; channel < staging.channels; ++channel) {
         for (int run = 0; run < staging.run_count; ++run) {

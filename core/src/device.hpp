@@ -14,6 +14,8 @@
 namespace voxfuse::detail {
 
 struct MapArguments;
+struct PickArguments;
+struct ResampleArguments;
 struct StreamArguments;
 struct TransposeArguments;
 struct WindowArguments;
@@ -48,6 +50,8 @@ class Device {
   virtual void reserve_scratch() const = 0;
 
   virtual void launch(ElementType type, const MapArguments& arguments) const = 0;
+  virtual void launch(ElementType type, const PickArguments& arguments) const = 0;
+  virtual void launch(ElementType type, const ResampleArguments& arguments) const = 0;
   virtual void launch(ElementType type, const StreamArguments& arguments) const = 0;
   virtual void launch(ElementType type, const TransposeArguments& arguments) const = 0;
   virtual void launch(ElementType type, const WindowArguments& arguments) const = 0;

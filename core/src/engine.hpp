@@ -25,6 +25,7 @@ struct Problem {
   bool may_split = false;         ///< see `Engine::splits`
   bool precedes_softmax = false;  ///< which turns absolute errors into relative ones
   TensorRef input{};              ///< its strides and storage, without its address
+  bool has_prologue = false;      ///< see `Engine::applies_prologue`
 };
 
 /// What a pass does with the convolution's values, as far as the planner knows.
@@ -51,6 +52,10 @@ class Engine {
   [[nodiscard]] virtual std::string refusal_of(const Ending& /*ending*/) const { return {}; }
   /// Whether it writes each result of a pool or a reduction over channels once, in any type.
   [[nodiscard]] virtual bool writes_results_once() const { return false; }
+  /// Whether it runs the loader's `Prologue`. If not, a pass before it does.
+  [[nodiscard]] virtual bool applies_prologue() const { return false; }
+  /// Whether it runs the instructions that are `is_rare`. If not, a pass after it does.
+  [[nodiscard]] virtual bool runs_rare_steps() const { return false; }
   [[nodiscard]] virtual SliceLayout slices() const = 0;
   /// Where outputs are too few to fill the device, teams share each sum. Part `p` of sample `n`
   /// then comes out as sample `n * splits() + p`, and the next pass adds the parts.

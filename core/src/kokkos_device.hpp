@@ -1,6 +1,7 @@
 // The Device of any Kokkos execution space. Each file in backends/ instantiates it once.
 #pragma once
 
+#include <algorithm>
 #include <cstring>
 #include <type_traits>
 #include <utility>
@@ -8,6 +9,8 @@
 
 #include "device.hpp"
 #include "kernel/map_kernel.hpp"
+#include "kernel/pick_kernel.hpp"
+#include "kernel/resample_kernel.hpp"
 #include "kernel/stream_kernel.hpp"
 #include "kernel/transpose_kernel.hpp"
 #include "kernel/window_kernel.hpp"
@@ -29,6 +32,11 @@ double vendor_tensor_flops(const ExecutionSpace& /*exec*/) {
   return 0;
 }
 
+template <class M, class T>
+using AnyMapKernel = MapKernel<M, T, true>;
+/// Double and the host gain too little to be compiled twice.
+template <class M, class T>
+using CommonMapKernel = MapKernel<M, T, M::on_host || std::is_same_v<T, double>>;
 template <class M, class T>
 using MomentsKernel = WindowKernel<M, T, true>;
 template <class M, class T>
@@ -105,7 +113,18 @@ class KokkosDevice : public Device {
   }
 
   void launch(ElementType type, const MapArguments& arguments) const override {
-    launch_typed<MapKernel>(map_label_, type, arguments.tiling.scratch_bytes, arguments);
+    const std::span steps(arguments.program.instructions, arguments.program.steps);
+    if (std::ranges::any_of(steps, is_rare, &Instruction::op)) {
+      launch_typed<AnyMapKernel>(map_label_, type, arguments.tiling.scratch_bytes, arguments);
+    } else {
+      launch_typed<CommonMapKernel>(map_label_, type, arguments.tiling.scratch_bytes, arguments);
+    }
+  }
+  void launch(ElementType type, const PickArguments& arguments) const override {
+    launch_typed<PickKernel, 12>(pick_label_, type, 0, arguments);
+  }
+  void launch(ElementType type, const ResampleArguments& arguments) const override {
+    launch_typed<ResampleKernel, 8>(resample_label_, type, 0, arguments);
   }
   void launch(ElementType type, const StreamArguments& arguments) const override {
     launch_typed<StreamKernel, 6>(stream_label_, type, 0, arguments);
@@ -153,6 +172,8 @@ class KokkosDevice : public Device {
   ExecutionSpace exec_;
   std::vector<EngineEntry> engines_;
   std::string map_label_ = "voxfuse::map";
+  std::string pick_label_ = "voxfuse::pick";
+  std::string resample_label_ = "voxfuse::resample";
   std::string stream_label_ = "voxfuse::stream";
   std::string transpose_label_ = "voxfuse::transpose";
   std::string window_label_ = "voxfuse::window";

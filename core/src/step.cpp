@@ -27,10 +27,10 @@ std::string operand_signature(const Operand::Value& value) {
 std::string name_of(const Step& step) {
   // In the order of StepKind.
   constexpr std::array names{
-      "add",        "subtract",   "multiply",   "divide",        "activation",    "leaky_relu",
-      "clamp",      "max_pool3d", "avg_pool3d", "sum",           "mean",          "max",
-      "min",        "logsumexp",  "softmax",    "subtract_mean", "instance_norm", "group_norm",
-      "layer_norm", "batch_norm", "batch_norm", "save"};
+      "add",           "subtract",   "multiply",   "divide",     "activation", "leaky_relu",
+      "prelu",         "elu",        "clamp",      "max_pool3d", "avg_pool3d", "sum",
+      "mean",          "max",        "min",        "logsumexp",  "softmax",    "subtract_mean",
+      "instance_norm", "group_norm", "layer_norm", "batch_norm", "batch_norm", "save"};
   static_assert(names.size() == static_cast<std::size_t>(StepKind::save) + 1);
   return step.kind == StepKind::activation ? step.name : names[static_cast<std::size_t>(step.kind)];
 }
@@ -51,9 +51,11 @@ std::string signature_of(const Step& step) {
   return text(std::hexfloat, static_cast<int>(step.kind), ' ', step.name, ' ',
               operand_signature(step.by.value()), ' ', step.slope, ' ', bound(step.min), ' ',
               bound(step.max), step.kernel_size, step.pool.stride.value_or(step.kernel_size),
-              step.pool.padding, axes, ' ', step.keepdim, ' ', step.groups, ' ', step.norm.eps,
-              tensor_signature(step.norm.weight), tensor_signature(step.norm.bias),
-              tensor_signature(step.running_mean), tensor_signature(step.running_var));
+              step.pool.padding, step.pool.padding_end.value_or(step.pool.padding),
+              step.pool.ceil_mode, step.pool.count_include_pad, axes, ' ', step.keepdim, ' ',
+              step.groups, ' ', step.norm.eps, tensor_signature(step.norm.weight),
+              tensor_signature(step.norm.bias), tensor_signature(step.running_mean),
+              tensor_signature(step.running_var));
 }
 
 }  // namespace voxfuse::detail

@@ -16,6 +16,8 @@ enum class StepKind {
   divide,
   activation,
   leaky_relu,
+  prelu,
+  elu,
   clamp,
   max_pool3d,
   avg_pool3d,
@@ -39,7 +41,7 @@ struct Step {
   StepKind kind;
   std::string name{};  ///< of an activation or a saved value
   Operand by = 0.0;
-  double slope = 0;
+  double slope = 0;  ///< or the alpha of `elu`
   std::optional<double> min{};
   std::optional<double> max{};
   Triple kernel_size = 1;

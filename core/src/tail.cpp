@@ -42,6 +42,12 @@ Tail& Tail::leaky_relu(double negative_slope) {
   return append({.kind = StepKind::leaky_relu, .slope = negative_slope});
 }
 
+Tail& Tail::prelu(Operand negative_slope) {
+  return append({.kind = StepKind::prelu, .by = std::move(negative_slope)});
+}
+
+Tail& Tail::elu(double alpha) { return append({.kind = StepKind::elu, .slope = alpha}); }
+
 Tail& Tail::clamp(std::optional<double> min, std::optional<double> max) {
   return append({.kind = StepKind::clamp, .min = min, .max = max});
 }
@@ -113,6 +119,8 @@ std::vector<std::string_view> activation_names() {
   const auto& functions = detail::Functions::names;
   std::vector<std::string_view> names{"relu"};  // planned as a clamp
   names.insert(names.end(), functions.begin(), functions.end());
+  const auto& rare = detail::RareFunctions::names;
+  names.insert(names.end(), rare.begin(), rare.end());
   return names;
 }
 

@@ -3,8 +3,11 @@ add_library(
   voxfuse_test_reference STATIC
   reference/array.cpp
   reference/convolve.cpp
+  reference/model.cpp
+  reference/moves.cpp
   reference/problem.cpp
   reference/problem_json.cpp
+  reference/random_model.cpp
   reference/random_problem.cpp
   reference/reference.cpp
   reference/steps.cpp)
@@ -13,8 +16,9 @@ voxfuse_compile_for_host(voxfuse_test_reference)
 target_include_directories(voxfuse_test_reference PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 
 # The only files here that include Kokkos, which is slow to compile and to lint.
-add_library(voxfuse_test_views OBJECT harness/planned.cpp float16_test.cpp functor_test.cpp
-                                      sizes_test.cpp views_test.cpp)
+add_library(
+  voxfuse_test_views OBJECT harness/networked.cpp harness/planned.cpp float16_test.cpp
+                            functor_test.cpp graph_test.cpp sizes_test.cpp views_test.cpp)
 voxfuse_configure_target(voxfuse_test_views)
 target_link_libraries(voxfuse_test_views PRIVATE voxfuse::voxfuse voxfuse_test_main)
 
@@ -37,6 +41,7 @@ endif()
 voxfuse_add_test(
   core_tests
   SOURCES harness/check.cpp
+          harness/check_model.cpp
           harness/difference.cpp
           harness/enlarged.cpp
           harness/hard_data.cpp
@@ -54,6 +59,8 @@ voxfuse_add_test(
           marching_test.cpp
           means_test.cpp
           modes_test.cpp
+          network_test.cpp
+          nodes_test.cpp
           nonfinite_test.cpp
           numbers_test.cpp
           plan_test.cpp
@@ -75,7 +82,7 @@ voxfuse_add_test(
   LABELS core
   TAGS reference geometry tiles layouts steps tails numbers nonfinite random plan views errors
        tools tuned pools lines reductions folds modes storage streams splits sizes sanitize host
-       marching tiled ${kernelbench_tag})
+       marching tiled network nodes graph ${kernelbench_tag})
 voxfuse_compile_for_host(core_tests)
 
 if(VOXFUSE_ENABLE_LARGE_TESTS)
@@ -92,7 +99,8 @@ endif()
 # The other tests use the widest instructions that the CPU has.
 if(TARGET voxfuse_avx2 AND NOT VOXFUSE_ENABLE_SANITIZERS)
   foreach(isa IN ITEMS avx2 baseline)
-    add_test(NAME core_tests.${isa} COMMAND core_tests "[host],[steps],[lines],[pools],[random]")
+    add_test(NAME core_tests.${isa} COMMAND core_tests
+             "[host],[steps],[lines],[pools],[random],[loader]")
     set_tests_properties(core_tests.${isa} PROPERTIES LABELS core ENVIRONMENT VOXFUSE_SIMD=${isa})
   endforeach()
   configure_file(wide_symbols.sh wide_symbols.sh COPYONLY)

@@ -36,12 +36,55 @@ TEST_CASE("Arithmetic with a broadcast operand", "[steps]") {
 }
 
 TEST_CASE("Activations", "[steps]") {
-  const Step step{
-      .op = GENERATE("relu", "leaky_relu", "gelu", "silu", "mish", "hardswish", "sigmoid", "tanh")};
+  const Step step{.op = GENERATE("relu", "leaky_relu", "gelu", "silu", "mish", "hardswish",
+                                 "sigmoid", "tanh", "elu", "abs", "erf", "softplus", "softsign")};
   check_step(step);
   // These reach the bends of hardswish, and the range where a careless exponential overflows.
   for (const double scale : {5.0, 1000.0}) {
     check(small_layer(Operator::none, {{.op = "multiply", .by = scale}, step}));
+  }
+}
+
+TEST_CASE("Functions that need a positive argument or a small one", "[steps]") {
+  const Step step{.op = GENERATE("log", "sqrt", "reciprocal", "exp")};
+  const Steps positive{{.op = "abs"}, {.op = "add", .by = 0.25}, step};
+  check(small_layer(Operator::conv3d, positive));
+  check(with_precision(small_layer(Operator::none, positive), Precision::float64));
+  for (const double scale : {1e-20, 1.0, step.op == "exp" ? 8.0 : 1e20}) {
+    check(small_layer(Operator::none,
+                      {positive[0], positive[1], {.op = "multiply", .by = scale}, step}));
+  }
+  // NaN below zero, and infinity at it.
+  check(small_layer(Operator::none, {step}));
+  check(small_layer(Operator::none, {{.op = "relu"}, {.op = "abs"}, step}));
+}
+
+TEST_CASE("Elu and softplus keep small results accurate", "[steps]") {
+  check_step({.op = "elu", .alpha = GENERATE(1.7, 0.0)});
+  check(small_layer(Operator::none, {{.op = "multiply", .by = 1e-5}, {.op = "elu"}}));
+  check(small_layer(Operator::none, {{.op = "subtract", .by = 12.0}, {.op = "softplus"}}));
+}
+
+TEST_CASE("Prelu with a slope for each channel, for each element or for all", "[steps]") {
+  check_step({.op = "prelu", .by = 0.3});
+  for (const Extents& shape : {Extents{1}, Extents{6, 1, 1, 1}, Extents{2, 6, 5, 7, 19}}) {
+    check_step({.op = "prelu", .by = "slope"}, {{"slope", shape}});
+  }
+}
+
+TEST_CASE("Pools with ceil_mode, uneven padding, and means that leave the padding out", "[steps]") {
+  Step step{.op = GENERATE("max_pool3d", "avg_pool3d")};
+  for (const auto& [size, stride, before, after] :
+       {std::array{2, 2, 0, 0}, {3, 2, 1, 1}, {2, 2, 0, 1}, {4, 3, 2, 0}, {2, 3, 1, 1}}) {
+    step.kernel_size = size;
+    step.stride = stride;
+    step.padding = before;
+    step.padding_end = after;
+    for (const int options : {0, 1, 2, 3}) {
+      step.ceil_mode = options % 2 == 1;
+      step.count_include_pad = options < 2;
+      check(small_layer(options == 1 ? Operator::conv3d : Operator::none, {step}));
+    }
   }
 }
 

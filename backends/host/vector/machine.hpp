@@ -48,6 +48,30 @@ struct VectorMachine {
     return if_less(x, lowest, 0, twice * half_scale);
   }
 
+  VOXFUSE_INLINE static Vec log(Vec x) {
+    constexpr float smallest_normal = 0x1p-126F;
+    constexpr std::uint32_t root_of_half = 0x3f35'04f3U;
+    constexpr std::uint32_t fraction_bits = 0x7f'ffffU;
+    const Vec normal = if_less(x, smallest_normal, x * 0x1p23F, x);
+    // A power of two times a factor between the roots of 1/2 and 2.
+    const Words moved = bits_as<Words>(normal.all) - root_of_half;
+    const Vec power = Vec(__builtin_convertvector(bits_as<Mask>(moved) >> 23, Floats)) -
+                      if_less(x, smallest_normal, 23, 0);
+    const Vec factor = bits_as<Floats>((moved & fraction_bits) + root_of_half);
+    const Vec z = (factor - 1) / (factor + 1);  // the logarithm is 2 atanh(z)
+    const Vec finite =
+        power * 0.693147181F + z * polynomial(z * z, 2, 2.F / 3, 2.F / 5, 2.F / 7, 2.F / 9);
+    const Vec special = if_less(x, 0, __builtin_nanf(""), -__builtin_inff());
+    return if_less(x, __builtin_inff(), if_less(0, x, finite, special), x);
+  }
+
+  VOXFUSE_INLINE static Vec sqrt(Vec x) {
+    float values[lanes];
+    store(values, x);
+    for (float& value : values) value = __builtin_sqrtf(value);
+    return load(values);
+  }
+
   VOXFUSE_INLINE static Vec erf(Vec x) {
     const Vec small =
         x * polynomial(x * x, 1.12837917F, -0.376126269F, 0.112835975F, -0.0268543288F,

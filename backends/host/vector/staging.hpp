@@ -2,7 +2,7 @@
 // vectors and in rising order, so each overwrites what the one before it spilt.
 #pragma once
 
-#include "host/vector/elements.hpp"
+#include "host/vector/prologue.hpp"
 
 namespace voxfuse::detail::host::VOXFUSE_ISA {
 
@@ -38,7 +38,8 @@ VOXFUSE_INLINE bool is_inside(const Staging& staging, int run) {
 /// From an input whose columns are neighbours.
 template <int Step, class Element>
 [[gnu::flatten]] void stage_rows(const Staging& staging, int run, const Element* channel,
-                                 float* target) {
+                                 const Affine<float>* by, float* target) {
+  const VectorPrologue prologue(by, 1);
   const int length = staging.run_length;
   const int start = staging.run_starts[run];
   const int end = lesser(staging.input_width, start + (length - 1) * Step + 1);
@@ -50,14 +51,14 @@ template <int Step, class Element>
     const Element* const first = channel + source;
     const auto copy_edge = [&](int column, int position) {
       __builtin_prefetch(first + next_channel + greater(position, 0));
-      Vec values = load_lanes(first + position, -position, end - position);
+      Vec values = prologue.of_lanes(first + position, -position, end - position);
       if constexpr (Step == 2) {
         const int next = position + lanes;
         __builtin_prefetch(first + next_channel + greater(next, 0));
-        values = every_other<0>(values, load_lanes(first + next, -next, end - next));
+        values = every_other<0>(values, prologue.of_lanes(first + next, -next, end - next));
       }
       if (mends_padding) {
-        values = gather(
+        values = prologue.of_gathered(
             first, [&](int lane) { return column + lane < length ? columns[column + lane] : -1; });
       }
       store(target + row + column, values);
@@ -72,7 +73,7 @@ template <int Step, class Element>
       if (Step == 2) __builtin_prefetch(first + next_channel + position + lanes);
       const Vec values = load(first + position);
       store(target + row + column,
-            Step == 1 ? values : every_other<0>(values, load(first + position + lanes)));
+            prologue(Step == 1 ? values : every_other<0>(values, load(first + position + lanes))));
     }
     for (; column < length; column += lanes, position += Step * lanes) copy_edge(column, position);
   };
@@ -81,14 +82,15 @@ template <int Step, class Element>
 
 template <class Element>
 [[gnu::flatten]] void stage_one_by_one(const Staging& staging, int run, const Element* channel,
-                                       float* target) {
+                                       const Affine<float>* by, float* target) {
+  const VectorPrologue prologue(by, 1);
   const int length = staging.run_length;
   const std::int64_t* const columns = staging.columns + run * length;
   const auto copy = [&](std::int64_t source, int row) {
     for (int column = 0; column < length; column += lanes) {
-      store(target + row + column, gather(channel + source, [&](int lane) {
-              return column + lane < length ? columns[column + lane] : -1;
-            }));
+      store(target + row + column, prologue.of_gathered(channel + source, [&](int lane) {
+        return column + lane < length ? columns[column + lane] : -1;
+      }));
     }
   };
   for_each_staged_row(staging, run, copy, [&](int row) { fill_with_zeros(target + row, length); });
@@ -97,7 +99,8 @@ template <class Element>
 /// Up to a vector of channels from an input whose channels are neighbours.
 template <class Element>
 [[gnu::flatten]] void stage_transposed(const Staging& staging, int run, const Element* first,
-                                       int channels, float* target) {
+                                       int channels, const Affine<float>* by, float* target) {
+  const VectorPrologue prologue(by, channels);
   const int length = staging.run_length;
   const int pitch = staging.channel_pitch;
   const std::int64_t* const columns = staging.columns + run * length;
@@ -107,7 +110,8 @@ template <class Element>
       VOXFUSE_UNROLL_ALL
       for (int i = 0; i < lanes; ++i) {
         const std::int64_t offset = column + i < length ? columns[column + i] : -1;
-        square[i] = offset < 0 ? Vec(0) : load_lanes(first + (source + offset), 0, channels);
+        square[i] =
+            offset < 0 ? Vec(0) : prologue(load_lanes(first + (source + offset), 0, channels));
       }
       transpose(square);
       VOXFUSE_UNROLL_ALL
@@ -129,15 +133,17 @@ inline void stage(const Staging& staging) {
     for (int channel = 0; channel < staging.channels; channel += by_channels ? lanes : 1) {
       const auto* const source = elements + (staging.first + channel * tensor.c);
       float* const target = staging.target + channel * staging.channel_pitch;
+      const Affine<float>* const by = staging.prologue ? staging.prologue + channel : nullptr;
       for (int run = 0; run < staging.run_count; ++run) {
         if (by_channels) {
-          stage_transposed(staging, run, source, lesser(staging.channels - channel, lanes), target);
+          stage_transposed(staging, run, source, lesser(staging.channels - channel, lanes), by,
+                           target);
         } else if (!by_rows) {
-          stage_one_by_one(staging, run, source, target);
+          stage_one_by_one(staging, run, source, by, target);
         } else if (staging.step == 1) {
-          stage_rows<1>(staging, run, source, target);
+          stage_rows<1>(staging, run, source, by, target);
         } else {
-          stage_rows<2>(staging, run, source, target);
+          stage_rows<2>(staging, run, source, by, target);
         }
       }
     }

@@ -74,6 +74,9 @@ template <class Operand>
 VOXFUSE_INLINE void combine(Op op, const Block& block, const Operand& operand) {
   if (op == Op::multiply) return update(block, [&](Vec x, int i) { return x * operand(i); });
   if (op == Op::divide) return update(block, [&](Vec x, int i) { return x / operand(i); });
+  if (op == Op::prelu) {
+    return update(block, [&](Vec x, int i) { return if_less(0, x, x, x * operand(i)); });
+  }
   const Vec sign = op == Op::add ? 1 : -1;
   update(block, [&](Vec x, int i) { return x + sign * operand(i); });
 }
@@ -86,6 +89,13 @@ inline void run_arithmetic(const Instruction& instruction, const Block& block) {
   float* const operand = instruction.operand.data ? block.spare : kept_values(block);
   if (instruction.operand.data) load_block(with_values(block, operand), instruction.operand);
   combine(instruction.op, block, [&](int i) { return load(operand + i); });
+}
+
+template <class List>
+void run_function(const Instruction& instruction, const Block& block) {
+  List::with(instruction.function, [&](auto function) {
+    update(block, [](Vec x, int) { return decltype(function)::template of<VectorMachine>(x); });
+  });
 }
 
 /// On at most a vector of channels.
@@ -102,9 +112,9 @@ inline void run_step(const Instruction& instruction, const Block& block) {
   } else if (op == Op::leaky_relu) {
     update(block, [&](Vec x, int) { return if_less(0, x, x, x * first); });
   } else if (op == Op::function) {
-    Functions::with(instruction.function, [&](auto function) {
-      update(block, [](Vec x, int) { return decltype(function)::template of<VectorMachine>(x); });
-    });
+    run_function<Functions>(instruction, block);
+  } else if (op == Op::rare_function) {
+    run_function<RareFunctions>(instruction, block);
   } else if (op == Op::keep) {
     const float* const values = block.values;
     update(with_values(block, kept_values(block)), [&](Vec, int i) { return load(values + i); });

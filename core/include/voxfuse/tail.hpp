@@ -71,11 +71,15 @@ struct NormOptions {
 struct PoolOptions {
   std::optional<Triple> stride{};  ///< the kernel size if not given
   Triple padding = 0;
+  std::optional<Triple> padding_end{};  ///< after the data; `padding` if not given
+  bool ceil_mode = false;               ///< keeps a last, partial window that starts in the data
+  bool count_include_pad = true;        ///< in an average
 };
 
 namespace detail {
 struct Step;
-}
+struct TailAccess;
+}  // namespace detail
 
 template <class Functor>
 struct TailWithFunctor;
@@ -104,6 +108,9 @@ class Tail {
   Tail& sigmoid() { return activation("sigmoid"); }
   Tail& tanh() { return activation("tanh"); }
   Tail& leaky_relu(double negative_slope = 0.01);
+  /// A leaky relu whose slope is an operand. One for each channel has the shape (c, 1, 1, 1).
+  Tail& prelu(Operand negative_slope);
+  Tail& elu(double alpha = 1);
   /// `std::nullopt` leaves that side open.
   Tail& clamp(std::optional<double> min, std::optional<double> max);
 
@@ -144,6 +151,8 @@ class Tail {
   }
 
  private:
+  friend struct detail::TailAccess;
+
   Tail& append(detail::Step step);
 
   std::vector<detail::Step> steps_;

@@ -39,18 +39,27 @@ struct TensorSpec {
 /// A contiguous tensor whose last axis is the fastest, as in PyTorch and HDF5.
 [[nodiscard]] TensorSpec row_major(ElementType type, const Shape& shape);
 
-/// The element type, shape and strides of a View.
+namespace detail {
+
 template <class View>
-[[nodiscard]] TensorSpec like(const View& view) {
-  static_assert(detail::AnyView<View>, "voxfuse: like() takes a Kokkos::View or a Tensor.");
-  TensorSpec spec{.type = element_type_of<detail::ElementOf<View>>()};
-  if constexpr (detail::rank_of<View> != 0) {
-    for (int axis = 0; axis < detail::rank_of<View>; ++axis) {
+TensorSpec spec_of(const View& view, ElementType type) {
+  TensorSpec spec{.type = type};
+  if constexpr (rank_of<View> != 0) {
+    for (int axis = 0; axis < rank_of<View>; ++axis) {
       spec.shape.push_back(static_cast<std::int64_t>(view.extent(axis)));
       spec.strides.push_back(static_cast<std::int64_t>(view.stride(axis)));
     }
   }
   return spec;
+}
+
+}  // namespace detail
+
+/// The element type, shape and strides of a View.
+template <class View>
+[[nodiscard]] TensorSpec like(const View& view) {
+  static_assert(detail::AnyView<View>, "voxfuse: like() takes a Kokkos::View or a Tensor.");
+  return detail::spec_of(view, element_type_of<detail::ElementOf<View>>());
 }
 
 namespace detail {
@@ -67,6 +76,8 @@ template <AnyView View>
 Borrowed borrow(const View& view) {
   return {like(view), view.data(), reach_of<View>, is_writable<View>};
 }
+
+struct TensorAccess;
 
 }  // namespace detail
 
@@ -93,6 +104,8 @@ class Tensor {
   friend const detail::Borrowed& borrow(const Tensor& tensor) noexcept { return tensor.borrowed_; }
 
  private:
+  friend struct detail::TensorAccess;
+
   detail::Borrowed borrowed_;
   std::shared_ptr<const void> owner_;
 };

@@ -4,8 +4,10 @@
 #include <voxfuse/convolution.hpp>
 #include <voxfuse/error.hpp>
 #include <voxfuse/float16.hpp>
+#include <voxfuse/graph.hpp>
 #include <voxfuse/limits.hpp>
 #include <voxfuse/math.hpp>
+#include <voxfuse/network.hpp>
 #include <voxfuse/one_shot.hpp>
 #include <voxfuse/options.hpp>
 #include <voxfuse/plan.hpp>

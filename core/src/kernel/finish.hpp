@@ -19,7 +19,7 @@ struct Segment {
   bool fills_slice;
 };
 
-template <class M, class Team, class T>
+template <class M, bool WithRare, class Team, class T>
 KOKKOS_FORCEINLINE_FUNCTION void run_segment(const Team& team, const Program& program,
                                              const Slice<T>& slice, const Segment& segment) {
   constexpr int rows = Column<T>::rows;
@@ -39,8 +39,8 @@ KOKKOS_FORCEINLINE_FUNCTION void run_segment(const Team& team, const Program& pr
       update_each(values, [&](T, int row) { return in_slice[row * slice.pitch]; });
     }
     if (segment.first < segment.end) {
-      run_on_column<M>(program.instructions + segment.first, program.instructions + segment.end,
-                       column, values);
+      run_on_column<M, WithRare>(program.instructions + segment.first,
+                                 program.instructions + segment.end, column, values);
     }
     if (segment.fills_slice) {
       VOXFUSE_UNROLL
@@ -52,7 +52,8 @@ KOKKOS_FORCEINLINE_FUNCTION void run_segment(const Team& team, const Program& pr
 
 /// Call with the whole team once each thread has written its part of the slice, or with the
 /// `source` to fill it from. A barrier must come before the scratch is written again.
-template <class M, class Team, class T>
+/// `WithRare` adds the code of the instructions that are `is_rare`.
+template <class M, bool WithRare = false, class Team, class T>
 KOKKOS_FORCEINLINE_FUNCTION void finish(const Team& team, const Program& given,
                                         const Slice<T>& slice, const TensorRef* source = nullptr) {
   const Program& program = M::reread(given);
@@ -71,7 +72,7 @@ KOKKOS_FORCEINLINE_FUNCTION void finish(const Team& team, const Program& given,
       const Segment segment{first, step, source, is_last && program.store.data && !by_channels,
                             changes && is_read_again};
       if (changes || segment.stores) {
-        run_segment<M>(team, M::reread(program), slice, segment);
+        run_segment<M, WithRare>(team, M::reread(program), slice, segment);
         if (is_read_again) M::barrier(team);
       }
       if (is_last) break;

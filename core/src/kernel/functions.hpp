@@ -1,5 +1,5 @@
 // The pointwise functions that take no parameter. To add an activation, write its struct and
-// list it in `Functions`. `M` is the Machine, and on a CPU `T` may be a vector.
+// list it in `Functions` or `RareFunctions`. `M` is the Machine, and on a CPU `T` may be a vector.
 #pragma once
 
 #include <array>
@@ -86,6 +86,101 @@ struct Tanh {
   }
 };
 
+struct Elu {
+  static constexpr std::string_view name = "elu";
+  template <class M, class T>
+  KOKKOS_FORCEINLINE_FUNCTION static T of(T x) {
+    // Near zero, exp(x) - 1 would cancel.
+    if constexpr (std::is_same_v<T, float>) {
+      const float series =
+          1 + x * (0.5F + x * (1.F / 6 + x * (1.F / 24 + x * (1.F / 120 + x * (1.F / 720)))));
+      return x > -0.25F ? x * (x > 0 ? 1 : series) : M::exp(x) - 1;
+    } else {
+      const T half = M::tanh(M::min(x, T(0)) * T(0.5));
+      return M::max(x, T(0)) + (half + half) / (1 - half);
+    }
+  }
+};
+
+struct Abs {
+  static constexpr std::string_view name = "abs";
+  template <class M, class T>
+  KOKKOS_FORCEINLINE_FUNCTION static T of(T x) {
+    return M::max(x, -x) + 0;  // which makes -0 positive
+  }
+};
+
+struct Erf {
+  static constexpr std::string_view name = "erf";
+  template <class M, class T>
+  KOKKOS_FORCEINLINE_FUNCTION static T of(T x) {
+    return M::erf(x);
+  }
+};
+
+struct Exp {
+  static constexpr std::string_view name = "exp";
+  template <class M, class T>
+  KOKKOS_FORCEINLINE_FUNCTION static T of(T x) {
+    if constexpr (std::is_floating_point_v<T>) {
+      return math::exp(x);  // a GPU's quick one loses bits as x grows
+    } else {
+      return M::exp(x);
+    }
+  }
+};
+
+struct Log {
+  static constexpr std::string_view name = "log";
+  template <class M, class T>
+  KOKKOS_FORCEINLINE_FUNCTION static T of(T x) {
+    if constexpr (std::is_floating_point_v<T>) {
+      return math::log(x);
+    } else {
+      return M::log(x);
+    }
+  }
+};
+
+struct Reciprocal {
+  static constexpr std::string_view name = "reciprocal";
+  template <class M, class T>
+  KOKKOS_FORCEINLINE_FUNCTION static T of(T x) {
+    return 1 / x;
+  }
+};
+
+struct Softplus {
+  static constexpr std::string_view name = "softplus";
+  /// max(x, 0) + log(1 + e) with e = exp(-|x|). The last term makes up for rounding 1 + e.
+  template <class M, class T>
+  KOKKOS_FORCEINLINE_FUNCTION static T of(T x) {
+    const T e = Exp::of<M>(M::min(x, -x));
+    const T sum = 1 + e;
+    return M::max(x, T(0)) + (Log::of<M>(sum) + (e - (sum - 1)) * M::inverse(sum));
+  }
+};
+
+struct Softsign {
+  static constexpr std::string_view name = "softsign";
+  template <class M, class T>
+  KOKKOS_FORCEINLINE_FUNCTION static T of(T x) {
+    return x / (1 + Abs::of<M>(x));
+  }
+};
+
+struct Sqrt {
+  static constexpr std::string_view name = "sqrt";
+  template <class M, class T>
+  KOKKOS_FORCEINLINE_FUNCTION static T of(T x) {
+    if constexpr (std::is_floating_point_v<T>) {
+      return math::sqrt(x);
+    } else {
+      return M::sqrt(x);
+    }
+  }
+};
+
 template <class... Function>
 struct FunctionList {
   static constexpr std::array<std::string_view, sizeof...(Function)> names{Function::name...};
@@ -98,6 +193,9 @@ struct FunctionList {
   }
 };
 
-using Functions = FunctionList<Gelu, Silu, Mish, Hardswish, Sigmoid, Tanh>;
+/// Every engine's kernel has a copy of these for each of its accumulators.
+using Functions = FunctionList<Gelu, Silu, Mish, Hardswish, Sigmoid, Tanh, Elu>;
+/// These are only in the CPU engines and in passes without a convolution.
+using RareFunctions = FunctionList<Abs, Erf, Exp, Log, Reciprocal, Softplus, Softsign, Sqrt>;
 
 }  // namespace voxfuse::detail

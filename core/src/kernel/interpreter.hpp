@@ -44,10 +44,10 @@ KOKKOS_FORCEINLINE_FUNCTION void run_short(const Instruction& instruction, int s
   }
 }
 
-template <class M, class T, int Rows, int Voxels>
+template <class M, class List = Functions, class T, int Rows, int Voxels>
 KOKKOS_FORCEINLINE_FUNCTION void run_function(const Instruction& instruction,
                                               T (&values)[Rows][Voxels]) {
-  Functions::with(instruction.function, [&](auto function) {
+  List::with(instruction.function, [&](auto function) {
     update_each(values, [&](T x, int) { return decltype(function)::template of<M>(x); });
   });
 }
@@ -120,7 +120,7 @@ struct Column {
   }
 };
 
-template <class M, class T, int Rows>
+template <class M, bool WithRare, class T, int Rows>
 KOKKOS_FORCEINLINE_FUNCTION void run_arithmetic(const Instruction& instruction,
                                                 const Column<T, Rows>& column, T (&values)[Rows][1],
                                                 const T (&kept)[Rows][1]) {
@@ -135,6 +135,8 @@ KOKKOS_FORCEINLINE_FUNCTION void run_arithmetic(const Instruction& instruction,
     update_each(values, [&](T x, int row) { return x * by[row][0]; });
   } else if (instruction.op == Op::divide) {
     update_each(values, [&](T x, int row) { return x / by[row][0]; });
+  } else if (WithRare && instruction.op == Op::prelu) {
+    update_each(values, [&](T x, int row) { return x > 0 ? x : x * by[row][0]; });
   } else {
     const T sign = instruction.op == Op::add ? 1 : -1;
     update_each(values, [&](T x, int row) { return x + sign * by[row][0]; });
@@ -142,7 +144,7 @@ KOKKOS_FORCEINLINE_FUNCTION void run_arithmetic(const Instruction& instruction,
 }
 
 /// Runs the instructions from `first` to before `end`, of which none is a line.
-template <class M, class T, int Rows>
+template <class M, bool WithRare = false, class T, int Rows>
 KOKKOS_FORCEINLINE_FUNCTION void run_on_column(const Instruction* first, const Instruction* end,
                                                const Column<T, Rows>& column,
                                                T (&values)[Rows][1]) {
@@ -154,6 +156,8 @@ KOKKOS_FORCEINLINE_FUNCTION void run_on_column(const Instruction* first, const I
       run_short<M, 1>(instruction, column.sample, column.first_channel, values);
     } else if (instruction.op == Op::function) {
       run_function<M>(instruction, values);
+    } else if (WithRare && instruction.op == Op::rare_function) {
+      if constexpr (WithRare) run_function<M, RareFunctions>(instruction, values);
     } else if (instruction.op == Op::keep) {
       update_each(kept, [&](T, int row) { return values[row][0]; });
     } else if (instruction.op == Op::standardise || instruction.op == Op::scaled_exp) {
@@ -163,7 +167,7 @@ KOKKOS_FORCEINLINE_FUNCTION void run_on_column(const Instruction* first, const I
         values[row][0] = (with_exp ? M::exp(shifted) : shifted) * by.scale;
       });
     } else {
-      run_arithmetic<M>(instruction, column, values, kept);
+      run_arithmetic<M, WithRare>(instruction, column, values, kept);
     }
   }
 }

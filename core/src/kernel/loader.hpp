@@ -3,7 +3,7 @@
 
 #include <voxfuse/convolution.hpp>
 
-#include "kernel/indexing.hpp"
+#include "kernel/program.hpp"
 
 namespace voxfuse::detail {
 
@@ -26,10 +26,24 @@ KOKKOS_FORCEINLINE_FUNCTION int source_of(int index, int extent, PaddingMode mod
   return inside(index) ? index : in_zero_padding;
 }
 
+/// A norm's apply step and its activation, which an engine runs on each input value as it loads it.
+/// With y = (x + shift) * scale + offset, it gives y if y > 0, and else y * slope. Zero padding
+/// stays zero.
+struct Prologue {
+  /// One row of channels for each sample, with `affine_padding` entries after the last. Or null.
+  const Affine<float>* table = nullptr;
+  std::int64_t pitch = 0;  ///< from one row to the next
+
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION const Affine<float>* at(int sample, int channel) const {
+    return table + (stride_times(sample, pitch) + channel);
+  }
+};
+
 struct Loader {
   TensorRef tensor{};
   Index3 extents{};
   PaddingMode mode = PaddingMode::zeros;
+  Prologue prologue{};  ///< only for an engine that `applies_prologue`
 
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION int source_plane(int d) const {
     return source_of(d, extents.d, mode);

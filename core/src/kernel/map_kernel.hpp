@@ -23,7 +23,8 @@ struct MapArguments {
   Program program;
 };
 
-template <class M, class T>
+/// Without the rare instructions it spills fewer registers.
+template <class M, class T, bool WithRare>
 struct MapKernel : MapArguments {
   template <class Team>
   KOKKOS_FORCEINLINE_FUNCTION void operator()(const Team& team) const {
@@ -45,7 +46,7 @@ struct MapKernel : MapArguments {
           .voxel_block = boxes.voxel_block(box, 0),
           .run = boxes.run(box, {})};
       if (parts > 1) add_parts(team, slice);
-      finish<M>(team, program, slice, parts > 1 ? nullptr : &source);
+      finish<M, WithRare>(team, program, slice, parts > 1 ? nullptr : &source);
     }
   }
 

@@ -30,13 +30,14 @@ struct alignas(16) Affine {
   T shift;
   T scale;
   T offset;
-  T unused;
+  T slope;  ///< of the leaky relu that follows in a `Prologue`; no instruction reads it
 };
 
 /// Kernels read a table of `Affine` for whole blocks of channels, so this many follow the last.
 inline constexpr int affine_padding = 64;
 
-/// In three groups: short enough for an engine's accumulators, other pointwise, along a line.
+/// In four groups: short enough for an engine's accumulators, other pointwise, pointwise but left
+/// out of most kernels, along a line.
 enum class Op {
   affine,  ///< the operand is a table of `Affine` with one row of channels for each sample
   clamp,
@@ -51,17 +52,23 @@ enum class Op {
   scaled_exp,   ///< exp(x + shift) * scale, likewise
   keep,         ///< remembers the value for later instructions, until the next line
 
+  prelu,  ///< a leaky relu whose slope is the operand
+  rare_function,
+
   line_softmax,
   line_centre,
   line_normalise,
 };
 
 KOKKOS_FORCEINLINE_FUNCTION constexpr bool suits_registers(Op op) { return op <= Op::leaky_relu; }
+KOKKOS_FORCEINLINE_FUNCTION constexpr bool is_rare(Op op) {
+  return op == Op::prelu || op == Op::rare_function;
+}
 KOKKOS_FORCEINLINE_FUNCTION constexpr bool is_line(Op op) { return op >= Op::line_softmax; }
 
 struct Instruction {
   Op op = Op::add;
-  int function = 0;         ///< position in `Functions`
+  int function = 0;         ///< position in `Functions` or `RareFunctions`
   bool shifts = true;       ///< an affine step has shifts that are not zero
   bool reads_kept = false;  ///< the operand is what `Op::keep` remembered
   bool along_row = false;   ///< a line runs along w, not along the channels

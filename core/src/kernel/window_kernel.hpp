@@ -20,6 +20,9 @@ struct WindowAxis {
   int stride = 1;
   int padding = 0;
   int copies = 1;  ///< neighbouring outputs that get each result, as the channels of a group
+  /// If this range is not empty, a mean counts only the positions of a window that lie in it.
+  int counted_begin = 0;
+  int counted_end = 0;
 };
 
 /// What a finished summary is turned into.
@@ -58,6 +61,8 @@ struct WindowArguments {
   TensorRef source;
   TensorRef target;
   const double* channel_scales;  ///< that the source lacks before a norm, if not null
+  /// If not null, an `Affine` for each channel, whose scale, offset and slope follow a norm.
+  const void* after_norm = nullptr;
 };
 
 /// One lane's share of a window, as a source. `Element` is T or Partial<T>.
@@ -222,6 +227,7 @@ struct WindowKernel : WindowArguments {
     double result = 1;
     if (statistic.outcome == Outcome::value) {
       result = exponentials ? centre + math::log(total.count) : centre * statistic.scale;
+      if constexpr (!MergesMoments) result *= clipped_mean_factor(index);
     } else if (statistic.outcome == Outcome::normalising) {
       result =
           exponentials ? softmax_scale(total.count) : inverse_deviation<M>(total, statistic.eps);
@@ -242,10 +248,28 @@ struct WindowKernel : WindowArguments {
           *target.at<Element>(at(0), at(1), voxel) = narrow<M, Element>(static_cast<T>(result));
         });
       } else {
+        const Affine<T> after = after_norm ? static_cast<const Affine<T>*>(after_norm)[at(1)]
+                                           : Affine<T>{0, 1, T(-0.0), 1};
         *target.at<Affine<T>>(at(0), at(1), voxel) = {static_cast<T>(-centre),
-                                                      static_cast<T>(result), T(-0.0), 0};
+                                                      static_cast<T>(result * after.scale),
+                                                      after.offset, after.slope};
       }
     }
+  }
+
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION double clipped_mean_factor(
+      const int (&index)[5]) const {
+    double factor = 1;
+    VOXFUSE_UNROLL
+    for (int i = 0; i < 5; ++i) {
+      const WindowAxis& axis = tiling.axes[i];
+      if (axis.counted_end == 0) continue;
+      const int start = index[i] * axis.stride - axis.padding;
+      const int counted =
+          lesser(start + axis.size, axis.counted_end) - greater(start, axis.counted_begin);
+      factor *= static_cast<double>(axis.size) / counted;
+    }
+    return factor;
   }
 };
 

@@ -6,6 +6,7 @@
 #include <exception>
 #include <voxfuse/error.hpp>
 
+#include "kernel/summary.hpp"
 #include "text.hpp"
 
 namespace voxfuse::detail {
@@ -32,6 +33,18 @@ std::shared_ptr<std::byte> allocate(const Device& device, const std::string& arg
   } catch (const std::exception&) {
     throw refusal();
   }
+}
+
+std::shared_ptr<std::byte> adopt(const Device& device, const Workspace& workspace) {
+  if (!device.reaches(reach(workspace))) {
+    throw Error("workspace", text("is in memory that ", device.name(), " cannot access"));
+  }
+  constexpr std::size_t alignment = alignof(Partial<double>);
+  if (reinterpret_cast<std::uintptr_t>(workspace.data()) % alignment != 0) {
+    throw Error("workspace", text("starts at ", workspace.data(), "; it must be aligned to ",
+                                  alignment, " bytes"));
+  }
+  return {std::make_shared<Workspace>(workspace), static_cast<std::byte*>(workspace.data())};
 }
 
 }  // namespace voxfuse::detail

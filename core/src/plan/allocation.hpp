@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <memory>
 #include <string>
+#include <voxfuse/options.hpp>
 
 #include "device.hpp"
 
@@ -11,5 +12,8 @@ namespace voxfuse::detail {
 /// Throws an Error about `argument` that gives the size if the memory cannot be had.
 std::shared_ptr<std::byte> allocate(const Device& device, const std::string& argument,
                                     std::size_t bytes);
+
+/// Checks memory that the caller lends, and keeps it alive.
+std::shared_ptr<std::byte> adopt(const Device& device, const Workspace& workspace);
 
 }  // namespace voxfuse::detail

@@ -93,7 +93,7 @@ void check_length(const char* argument, const Tail& steps) {
 }
 
 void check_output(const Schedule& schedule, const TensorSpec& output) {
-  check_kind({"output"}, output, schedule.input.type, schedule.output_shape);
+  check_kind({"output"}, output, schedule.output_type, schedule.output_shape);
   check_spec("output", output);
   if (overlaps_itself(output)) {
     throw Error("output", text("has shape ", output.shape, " and strides ", output.strides,

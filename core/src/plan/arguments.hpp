@@ -11,10 +11,18 @@
 
 namespace voxfuse::detail {
 
+/// The addresses of the tables of `Links`.
+struct LinkedTables {
+  const std::byte* prologue = nullptr;
+  std::byte* statistics = nullptr;
+  const std::byte* after_norm = nullptr;  ///< see `WindowArguments`
+};
+
 struct Arguments {
   const Borrowed& input;
   const Borrowed& output;
   std::span<const NamedInput> operands;
+  LinkedTables tables{};
 
   /// Null if there is none of that name.
   [[nodiscard]] const Borrowed* operand(std::string_view name) const;

@@ -74,6 +74,12 @@ std::vector<double> download(const Device& device, const Borrowed& tensor) {
 
 }  // namespace
 
+std::vector<double> values_of(const Device& device, const Tensor& tensor) {
+  return with_element_type(tensor.type(), [&](auto element) {
+    return download<decltype(element)>(device, borrow(tensor));
+  });
+}
+
 Constants::Constants(const Device& device, const Schedule& schedule, const Recipe& recipe)
     : device_(device),
       schedule_(schedule),
@@ -153,9 +159,7 @@ void Constants::fold() {
 }
 
 std::vector<double> Constants::values_of(const Tensor& tensor) const {
-  return with_element_type(tensor.type(), [&](auto element) {
-    return download<decltype(element)>(device_, borrow(tensor));
-  });
+  return detail::values_of(device_, tensor);
 }
 
 std::vector<double> Constants::values_of(const Step& step, ConstantSource::Role role) const {

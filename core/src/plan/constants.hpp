@@ -13,6 +13,9 @@
 
 namespace voxfuse::detail {
 
+/// In row-major order, from the host or the device.
+std::vector<double> values_of(const Device& device, const Tensor& tensor);
+
 class Constants {
  public:
   /// Keeps references to the device and the schedule, and nothing of the recipe's tensors.

@@ -8,24 +8,7 @@
 namespace voxfuse::detail {
 namespace {
 
-std::string size_text(std::size_t bytes) {
-  if (bytes < 10'000) return text(bytes, " bytes");
-  const bool in_megabytes = bytes >= 1'000'000;
-  return text(std::fixed, std::setprecision(1),
-              static_cast<double>(bytes) / (in_megabytes ? 1e6 : 1e3),
-              in_megabytes ? " MB" : " kB");
-}
-
 std::string triple_text(Index3 index) { return to_string(Triple(index.d, index.h, index.w)); }
-
-std::string layer_text(const Geometry& geometry) {
-  return text(geometry.transposed ? "conv_transpose3d " : "conv3d ",
-              geometry.groups * geometry.in_channels, " -> ",
-              geometry.groups * geometry.out_channels, " channels, kernel ",
-              triple_text(geometry.kernel()), ", stride ",
-              triple_text(geometry.along(&AxisGeometry::stride)), ", dilation ",
-              triple_text(geometry.along(&AxisGeometry::dilation)), ", groups ", geometry.groups);
-}
 
 std::string reducer_name(Reducer reducer) {
   // In the order of Reducer.
@@ -37,14 +20,18 @@ std::string work_text(const Pass& pass) {
   const auto* windows = std::get_if<WindowTiling>(&pass.work);
   if (windows) return windows->of_partials ? "merge partials" : "load windows";
   if (pass.parts > 1) return text("add ", pass.parts, " parts");
-  return std::holds_alternative<Convolve>(pass.work) ? "convolve" : "load";
+  const auto* convolve = std::get_if<Convolve>(&pass.work);
+  if (!convolve) return "load";
+  return convolve->with_prologue ? "normalise in the loader | convolve" : "convolve";
 }
 
 std::string pass_text(const Schedule& schedule, const Pass& pass,
                       const std::vector<PlannedStep>& steps) {
   std::string line = work_text(pass);
   const auto target = [&](const Use& use) {
-    return schedule.buffers[use.buffer].home == Buffer::Home::output ? "output" : "workspace";
+    const Buffer::Home home = schedule.buffers[use.buffer].home;
+    if (home == Buffer::Home::statistics) return "a table";
+    return home == Buffer::Home::output ? "output" : "workspace";
   };
   for (const PlannedStep& step : steps) line += " | " + step.label;
   if (pass.store) line += text(" | store to ", target(pass.store));
@@ -66,6 +53,37 @@ std::string pass_text(const Schedule& schedule, const Pass& pass,
 
 }  // namespace
 
+std::string size_text(std::size_t bytes) {
+  if (bytes < 10'000) return text(bytes, " bytes");
+  const bool in_megabytes = bytes >= 1'000'000;
+  return text(std::fixed, std::setprecision(1),
+              static_cast<double>(bytes) / (in_megabytes ? 1e6 : 1e3),
+              in_megabytes ? " MB" : " kB");
+}
+
+std::string layer_text(const Geometry& geometry) {
+  return text(geometry.transposed ? "conv_transpose3d " : "conv3d ",
+              geometry.groups * geometry.in_channels, " -> ",
+              geometry.groups * geometry.out_channels, " channels, kernel ",
+              triple_text(geometry.kernel()), ", stride ",
+              triple_text(geometry.along(&AxisGeometry::stride)), ", dilation ",
+              triple_text(geometry.along(&AxisGeometry::dilation)), ", groups ", geometry.groups);
+}
+
+std::vector<std::string> launch_texts(const Schedule& schedule, const Folded& folded) {
+  std::vector<std::string> texts;
+  if (const auto& copy = schedule.transposed_input) {
+    texts.push_back(text("transpose the input to workspace (", size_text(copy->bytes()), ')'));
+  }
+  for (std::size_t pass = 0; pass < schedule.passes.size(); ++pass) {
+    texts.push_back(pass_text(schedule, schedule.passes[pass], folded.steps[pass]));
+  }
+  if (const auto& copy = schedule.transposed_output) {
+    texts.push_back(text("transpose the output from workspace (", size_text(copy->bytes()), ')'));
+  }
+  return texts;
+}
+
 std::string describe(const Schedule& schedule, const Folded& folded, const Device& device,
                      bool ends_with_functor) {
   std::string lines = text(to_string(schedule.input.type), ' ', schedule.input.shape, " -> ",
@@ -75,16 +93,13 @@ std::string describe(const Schedule& schedule, const Folded& folded, const Devic
                   "\n  tile: ", schedule.chosen.engine->describe_tile(), '\n');
     for (const std::string& reason : schedule.chosen.reasons) lines += text("  ", reason, '\n');
   }
-  if (const auto& copy = schedule.transposed_input) {
-    lines += text("first: transpose the input to workspace (", size_text(copy->bytes()), ")\n");
-  }
+  const std::vector<std::string> launches = launch_texts(schedule, folded);
+  auto launch = launches.begin();
+  if (schedule.transposed_input) lines += text("first: ", *launch++, '\n');
   for (std::size_t pass = 0; pass < schedule.passes.size(); ++pass) {
-    lines += text("pass ", pass + 1, ": ",
-                  pass_text(schedule, schedule.passes[pass], folded.steps[pass]), '\n');
+    lines += text("pass ", pass + 1, ": ", *launch++, '\n');
   }
-  if (const auto& copy = schedule.transposed_output) {
-    lines += text("then: transpose the output from workspace (", size_text(copy->bytes()), ")\n");
-  }
+  if (schedule.transposed_output) lines += text("then: ", *launch, '\n');
   if (ends_with_functor) {
     const std::string bytes = size_text(static_cast<std::size_t>(schedule.output_shape.elements()) *
                                         size_of(schedule.input.type));

@@ -48,7 +48,7 @@ void plan_output_layout(Schedule& schedule, const PlanOptions& options, bool may
   schedule.likely_output = options.output.value_or(
       laid_out_like(schedule.input, schedule.output_shape, schedule.output_axes));
   if (may_transpose && transposing_pays(schedule.likely_output, schedule.output_axes)) {
-    schedule.transposed_output = {row_major(schedule.input.type, schedule.output_shape)};
+    schedule.transposed_output = {row_major(schedule.output_type, schedule.output_shape)};
   }
 }
 
@@ -87,7 +87,13 @@ Draft make_draft(const Request& request, const EngineEntry& entry, const Demands
   const Math math = request.options.math;
   check_input_shape(request.input.shape);
   check_spec("input", request.input);
-  Draft draft{{.input = request.input, .chosen = {.name = entry.name, .demands = demands}}};
+  const std::optional<Links>& links = recipe.links;
+  const std::optional<TensorSpec>& output = request.options.output;
+  const bool has_output = !links || links->has_output;
+  Draft draft{{.input = request.input,
+               .output_type = links && output ? output->type : request.input.type,
+               .links = links,
+               .chosen = {.name = entry.name, .demands = demands}}};
   Schedule& schedule = draft.schedule;
   PassBuilder builder(schedule, {.intermediate = approach.intermediate,
                                  .bytes_per_second = request.device.bytes_per_second(),
@@ -96,6 +102,7 @@ Draft make_draft(const Request& request, const EngineEntry& entry, const Demands
   Lowering lowering(schedule, builder, recipe.head, recipe.tail);
   Value value = input_value(schedule, builder, approach.may_transpose_input);
   lowering.run(ConstantSource::List::head, recipe.head, value);
+  const Links::Table* const prologue = links && links->prologue ? &*links->prologue : nullptr;
   if (recipe.convolution) {
     if (value.axes.size() != request.input.shape.size()) {
       throw Error("head", text("leaves a value of shape ", value.shape(),
@@ -103,27 +110,39 @@ Draft make_draft(const Request& request, const EngineEntry& entry, const Demands
     }
     const Geometry geometry = make_geometry(*recipe.convolution, value.shape());
     builder.store(value);
-    const TensorSpec& source = schedule.buffers[value.source.buffer].spec;
-    Offer offer = entry.offer({.geometry = geometry,
-                               .type = schedule.arithmetic(),
-                               .demands = demands,
-                               .may_round = math != Math::fp32,
-                               .may_split = approach.may_split,
-                               .precedes_softmax = has_softmax(recipe.tail),
-                               .input = strided(value.source, source.type, source.strides)});
+    const auto ask = [&](bool has_prologue) {
+      const TensorSpec& source = schedule.buffers[value.source.buffer].spec;
+      return entry.offer({.geometry = geometry,
+                          .type = schedule.arithmetic(),
+                          .demands = demands,
+                          .may_round = math != Math::fp32,
+                          .may_split = approach.may_split,
+                          .precedes_softmax = has_softmax(recipe.tail),
+                          .input = strided(value.source, source.type, source.strides),
+                          .has_prologue = has_prologue});
+    };
+    Offer offer = ask(prologue != nullptr);
+    value.with_prologue = prologue && offer.engine && offer.engine->applies_prologue();
+    if (prologue && !value.with_prologue) {
+      builder.apply_prologue(value, *prologue);
+      builder.store_rounded(value);
+      offer = ask(false);
+    }
     if (!offer.engine) return {.schedule = {}, .refusal = offer.refusal};
     schedule.geometry = geometry;
     schedule.chosen.engine = std::move(offer.engine);
     convolve(geometry, schedule.splits(), builder, lowering, value, recipe);
+  } else if (prologue) {
+    builder.apply_prologue(value, *prologue);
   }
   lowering.run(ConstantSource::List::tail, recipe.tail, value);
-  builder.write_output(value);
+  if (has_output) builder.write_output(value);
   for (const Pass& pass : schedule.passes) {
     if (!std::holds_alternative<Convolve>(pass.work)) continue;
     std::string refusal = schedule.chosen.engine->refusal_of(ending_of(pass));
     if (!refusal.empty()) return {.schedule = {}, .refusal = std::move(refusal)};
   }
-  plan_output_layout(schedule, request.options, approach.may_transpose_output);
+  if (has_output) plan_output_layout(schedule, request.options, approach.may_transpose_output);
   place_buffers(schedule);
   return draft;
 }

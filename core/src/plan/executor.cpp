@@ -1,12 +1,10 @@
 #include "plan/executor.hpp"
 
 #include <utility>
-#include <voxfuse/error.hpp>
 
 #include "layout.hpp"
 #include "plan/streaming.hpp"
 #include "plan/transposition.hpp"
-#include "text.hpp"
 
 namespace voxfuse::detail {
 
@@ -22,18 +20,17 @@ Executor::Executor(std::shared_ptr<const Device> device, Schedule schedule, cons
   device_->reserve_scratch();
 }
 
+Executor::Executor(std::shared_ptr<const Device> device, Schedule schedule, const Recipe& recipe,
+                   std::shared_ptr<std::byte> workspace)
+    : device_(std::move(device)),
+      schedule_(std::move(schedule)),
+      workspace_(std::move(workspace)),
+      constants_(*device_, schedule_, recipe) {}
+
 Executor::~Executor() { device_->wait(); }
 
 void Executor::take_workspace(const Workspace& workspace) {
-  if (!device_->reaches(reach(workspace))) {
-    throw Error("workspace", text("is in memory that ", device_->name(), " cannot access"));
-  }
-  constexpr std::size_t alignment = alignof(Partial<double>);
-  if (reinterpret_cast<std::uintptr_t>(workspace.data()) % alignment != 0) {
-    throw Error("workspace", text("starts at ", workspace.data(), "; it must be aligned to ",
-                                  alignment, " bytes"));
-  }
-  workspace_ = {std::make_shared<Workspace>(workspace), static_cast<std::byte*>(workspace.data())};
+  workspace_ = adopt(*device_, workspace);
   const ElementType type = schedule_.input.type;
   const auto elements = static_cast<std::int64_t>(schedule_.workspace_bytes / size_of(type));
   lent_workspace_ = {.spec = row_major(type, {elements}), .data = workspace.data()};
@@ -45,11 +42,20 @@ std::string Executor::describe() const {
 
 void Executor::enqueue(const Arguments& arguments) const {
   check_arguments(*device_, schedule_, planned_output_, lent_workspace_, arguments);
+  run(arguments, {});
+}
+
+void Executor::run(const Arguments& arguments, const Launched& launched) const {
+  std::size_t launches = 0;
+  const auto report = [&] {
+    if (launched) launched(launches++);
+  };
   Borrowed input = arguments.input;
   Borrowed output = arguments.output;
   if (schedule_.transposed_input) {
     input = in_workspace(*schedule_.transposed_input);
     transpose(arguments.input, input);
+    report();
   }
   // The plan may only have guessed the output's layout.
   if (schedule_.transposed_output &&
@@ -57,9 +63,13 @@ void Executor::enqueue(const Arguments& arguments) const {
     output = in_workspace(*schedule_.transposed_output);
   }
   for (std::size_t pass = 0; pass < schedule_.passes.size(); ++pass) {
-    launch(pass, {input, output, arguments.operands});
+    launch(pass, {input, output, arguments.operands, arguments.tables});
+    report();
   }
-  if (output.data != arguments.output.data) transpose(output, arguments.output);
+  if (output.data != arguments.output.data) {
+    transpose(output, arguments.output);
+    report();
+  }
   if (functor_pass_) functor_pass_(walk_of(arguments.output));
 }
 
@@ -90,6 +100,12 @@ TensorRef Executor::resolve(const Use& use, const Arguments& arguments) const {
       break;
     case Buffer::Home::workspace:
       data = workspace_.get() + buffer.offset;
+      break;
+    case Buffer::Home::prologue:
+      data = arguments.tables.prologue + buffer.offset;
+      break;
+    case Buffer::Home::statistics:
+      data = arguments.tables.statistics;
       break;
     case Buffer::Home::output:
       data = arguments.output.data;
@@ -142,12 +158,19 @@ void Executor::launch(std::size_t index, const Arguments& arguments) const {
   } else if (const auto* windows = std::get_if<WindowTiling>(&pass.work)) {
     const std::vector<PlannedStep>& absorbed = constants_.folded().steps[index];
     const void* scales = absorbed.empty() ? nullptr : absorbed.front().instruction.operand.data;
+    const bool is_linked = schedule_.buffers[pass.reduced.buffer].home == Buffer::Home::statistics;
     device_->launch(
         type, WindowArguments{*windows, pass.statistic, source, resolve(pass.reduced, arguments),
-                              static_cast<const double*>(scales)});
+                              static_cast<const double*>(scales),
+                              is_linked ? arguments.tables.after_norm : nullptr});
   } else if (const auto& geometry = schedule_.geometry) {
-    schedule_.chosen.engine->launch(constants_.packed_weights(),
-                                    {source, geometry->input(), geometry->padding_mode},
+    Loader loader{source, geometry->input(), geometry->padding_mode};
+    const std::optional<Links>& links = schedule_.links;
+    if (std::get<Convolve>(pass.work).with_prologue && links && links->prologue) {
+      loader.prologue = {reinterpret_cast<const Affine<float>*>(arguments.tables.prologue),
+                         links->prologue->pitch};
+    }
+    schedule_.chosen.engine->launch(constants_.packed_weights(), loader,
                                     program_of(index, arguments));
   }
 }

@@ -1,6 +1,7 @@
 // A schedule with its memory: what a Plan holds.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -12,10 +13,16 @@
 
 namespace voxfuse::detail {
 
+/// Is called with the number of a launch, from 0.
+using Launched = std::function<void(std::size_t)>;
+
 class Executor {
  public:
   Executor(std::shared_ptr<const Device> device, Schedule schedule, const Recipe& recipe,
            const PlanOptions& options);
+  /// Within a network, which has one workspace for all.
+  Executor(std::shared_ptr<const Device> device, Schedule schedule, const Recipe& recipe,
+           std::shared_ptr<std::byte> workspace);
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
   /// Waits, since passes may still use the memory.
@@ -23,11 +30,14 @@ class Executor {
 
   [[nodiscard]] const Schedule& schedule() const { return schedule_; }
   [[nodiscard]] Constants& constants() { return constants_; }
+  [[nodiscard]] const Constants& constants() const { return constants_; }
 
   [[nodiscard]] std::string describe() const;
 
   void end_with(FunctorPass pass) { functor_pass_ = std::move(pass); }
   void enqueue(const Arguments& arguments) const;
+  /// Without checking the arguments. Reports each launch to `launched`, unless that is empty.
+  void run(const Arguments& arguments, const Launched& launched) const;
 
  private:
   void take_workspace(const Workspace& workspace);

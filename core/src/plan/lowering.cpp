@@ -77,10 +77,18 @@ void Lowering::lower(Value& value) {
     case StepKind::divide:
       return arithmetic(value, Op::divide);
     case StepKind::activation:
-      return activation(value);
+      return activation(value, step.name);
     case StepKind::leaky_relu:
-      return builder_.apply(value,
-                            {"leaky_relu", {.op = Op::leaky_relu, .first = Number(step.slope)}});
+      return leaky_relu(value, step.slope);
+    case StepKind::prelu:
+      if (const auto* slope = std::get_if<double>(&step.by.value()))
+        return leaky_relu(value, *slope);
+      return arithmetic(value, Op::prelu);
+    case StepKind::elu:
+      activation(value, "elu");
+      // It is negative just where its argument is.
+      if (step.slope != 1) leaky_relu(value, step.slope);
+      return;
     case StepKind::clamp:
       if (!step.min && !step.max) refuse("has neither a min nor a max");
       return clamp(value, step.min.value_or(-unbounded), step.max.value_or(unbounded));
@@ -148,16 +156,22 @@ void Lowering::arithmetic(Value& value, Op op) {
   builder_.combine(value, op, operand_for(value), name_of(*step_));
 }
 
-void Lowering::activation(Value& value) {
-  const std::vector<std::string_view> names = activation_names();
-  if (std::find(names.begin(), names.end(), step_->name) == names.end()) {
-    refuse("is no activation; the names are " + joined(names));
+void Lowering::activation(Value& value, const std::string& name) {
+  if (name == "relu") return clamp(value, 0, unbounded);
+  const auto apply_from = [&](const auto& names, Op op) {
+    const auto index =
+        static_cast<int>(std::find(names.begin(), names.end(), name) - names.begin());
+    if (index < std::ssize(names)) builder_.apply(value, {name, {.op = op, .function = index}});
+    return index < std::ssize(names);
+  };
+  if (!apply_from(Functions::names, Op::function) &&
+      !apply_from(RareFunctions::names, Op::rare_function)) {
+    refuse("is no activation; the names are " + joined(activation_names()));
   }
-  if (step_->name == "relu") return clamp(value, 0, unbounded);
-  const auto& functions = Functions::names;
-  const auto index = static_cast<int>(std::find(functions.begin(), functions.end(), step_->name) -
-                                      functions.begin());
-  builder_.apply(value, {step_->name, {.op = Op::function, .function = index}});
+}
+
+void Lowering::leaky_relu(Value& value, double slope) {
+  builder_.apply(value, {"leaky_relu", {.op = Op::leaky_relu, .first = Number(slope)}});
 }
 
 void Lowering::clamp(Value& value, double low, double high) {
@@ -186,7 +200,7 @@ Value Lowering::operand_for(const Value& value) {
 
 Value Lowering::input_operand(const Input& input, const std::vector<int>& axes) {
   const TensorSpec& spec = input.spec;
-  if (spec.type != schedule_.input.type) {
+  if (spec.type != schedule_.input.type && !schedule_.links) {
     refuse(text("has the ", to_string(spec.type), " operand \"", input.name, "\"; it must be ",
                 to_string(schedule_.input.type), " like the input"));
   }

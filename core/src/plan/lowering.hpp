@@ -34,7 +34,8 @@ class Lowering {
 
   // lowering.cpp
   void arithmetic(Value& value, Op op);
-  void activation(Value& value);
+  void activation(Value& value, const std::string& name);
+  void leaky_relu(Value& value, double slope);
   void clamp(Value& value, double low, double high);
   Value operand_for(const Value& value);
   Value input_operand(const Input& input, const std::vector<int>& axes);

@@ -29,6 +29,7 @@ PerAxis<WindowAxis> Lowering::pool_window(const Value& value) const {
   const Triple size = step_->kernel_size;
   const Triple stride = step_->pool.stride.value_or(size);
   const Triple padding = step_->pool.padding;
+  const Triple padding_end = step_->pool.padding_end.value_or(padding);
   if (value.axes.size() < 4) refuse(text("needs 4 or 5 axes; the value has shape ", value.shape()));
   PerAxis<WindowAxis> window;
   for (int axis = 0; axis < axis_count; ++axis) {
@@ -44,13 +45,28 @@ PerAxis<WindowAxis> Lowering::pool_window(const Value& value) const {
     if (padding[i] < 0 || padding[i] > size[i] / 2) {
       refuse(text("has padding ", padding, "; it must be from 0 to half of kernel_size ", size));
     }
+    if (padding_end[i] < 0 || padding_end[i] > size[i] / 2) {
+      refuse(text("has padding_end ", padding_end, "; it must be from 0 to half of kernel_size ",
+                  size));
+    }
     WindowAxis& axis = window[value.axes[value.axes.size() - 3 + i]];
-    const std::int64_t padded = axis.extent + 2 * padding[i];
-    if (axis.extent == 0 || size[i] > padded) {
+    const std::int64_t padded = axis.extent + padding[i] + padding_end[i];
+    const std::int64_t slack = padded - size[i] + (step_->pool.ceil_mode ? stride[i] - 1 : 0);
+    if (axis.extent == 0 || slack < 0) {
       refuse(text("has kernel_size ", size, ", which does not fit the value of shape ",
                   value.shape(), " with padding ", padding));
     }
-    axis.outputs = static_cast<int>((padded - size[i]) / stride[i] + 1);
+    // The last window must start before the data ends.
+    const std::int64_t last = std::min(slack, axis.extent + padding[i] - 1) / stride[i];
+    axis.outputs = static_cast<int>(last + 1);
+    const bool counts_padding = step_->pool.count_include_pad;
+    const std::int64_t begin = counts_padding ? -padding[i] : 0;
+    const std::int64_t end = axis.extent + (counts_padding ? padding_end[i] : 0);
+    if (step_->kind == StepKind::avg_pool3d &&
+        (begin > -padding[i] || last * stride[i] - padding[i] + size[i] > end)) {
+      axis.counted_begin = static_cast<int>(begin);
+      axis.counted_end = static_cast<int>(end);
+    }
     axis.size = static_cast<int>(size[i]);
     axis.stride = static_cast<int>(stride[i]);
     axis.padding = static_cast<int>(padding[i]);
@@ -61,7 +77,8 @@ PerAxis<WindowAxis> Lowering::pool_window(const Value& value) const {
 void Lowering::pool(Value& value, Reducer reducer) {
   const auto tiles = [](const Step& step) {
     return step.pool.stride.value_or(step.kernel_size) == step.kernel_size &&
-           step.pool.padding == Triple(0);
+           step.pool.padding == Triple(0) && step.pool.padding_end.value_or(0) == Triple(0) &&
+           !step.pool.ceil_mode;
   };
   PerAxis<WindowAxis> window = pool_window(value);
   // Pools of one kind whose windows tile the volume make one pool with larger windows.
@@ -135,7 +152,11 @@ void Lowering::normalise(Value& value, const Span& span, const std::vector<int>&
     parameter(value, Op::multiply, Role::running_inverse_deviation, step.running_var, "running_var",
               parameter_axes);
   } else {
-    builder_.standardise(value, {Reducer::moments, Outcome::normalising, 1, step.norm.eps}, span);
+    const Statistic statistic{Reducer::moments, Outcome::normalising, 1, step.norm.eps};
+    if (schedule_.links && schedule_.links->statistics && position_ + 1 == steps_.size()) {
+      return builder_.leave_statistics(value, statistic, span, *schedule_.links);
+    }
+    builder_.standardise(value, statistic, span);
   }
   if (step.norm.weight) {
     parameter(value, Op::multiply, Role::weight, step.norm.weight, "weight", parameter_axes);

@@ -75,7 +75,7 @@ Value PassBuilder::stored_temporary(const Value& like, ElementType type, bool ch
 }
 
 ElementType PassBuilder::checkpoint_type() const {
-  return policy_.rounds_before_norm ? schedule_.input.type : schedule_.arithmetic();
+  return policy_.rounds_before_norm ? schedule_.output_type : schedule_.arithmetic();
 }
 
 /// Decides whether the value comes from its checkpoint or from the convolution again.
@@ -138,7 +138,7 @@ bool PassBuilder::arrange(Value& value, const Demands& demands) {
 
 Pass PassBuilder::pass_over(Value& value, const Demands& demands) {
   settle(value);
-  Pass pass{.work = Convolve{},
+  Pass pass{.work = Convolve{value.with_prologue},
             .source = value.source,
             .parts = value.parts,
             .channels = value.extents[c_axis],
@@ -158,6 +158,11 @@ SliceLayout PassBuilder::slices_of(const Pass& pass) const {
 }
 
 void PassBuilder::apply(Value& value, PlannedStep step) {
+  if (value.convolved && is_rare(step.instruction.op) &&
+      !schedule_.chosen.engine->runs_rare_steps()) {
+    settle(value);
+    if (value.convolved) store(value);
+  }
   if (value.pending.size() == max_instructions) settle(value);
   if (value.pending.size() == max_instructions) store(value);
   value.pending.push_back(std::move(step));
@@ -170,7 +175,7 @@ void PassBuilder::combine(Value& value, Op op, const Value& operand, std::string
   }
   if (widened != value.extents) {
     store(value);
-    check_shape("tail", schedule_.input.type, to_shape(widened));
+    check_shape("tail", schedule_.output_type, to_shape(widened));
     value.extents = widened;
   }
   apply(value, {.label = std::move(label), .instruction = {.op = op}, .operand = operand.source});
@@ -182,7 +187,7 @@ int PassBuilder::keep(Value& value) {
 }
 
 bool PassBuilder::combine_kept(Value& value, Op op, int kept, std::string label) {
-  if (value.pending.size() == max_instructions) return false;
+  if (value.pending.size() == max_instructions || is_rare(op)) return false;
   const Value since = with_steps_after_checkpoint({}, value);
   const auto last =
       std::find_if(since.pending.rbegin(), since.pending.rend(), [](const PlannedStep& step) {
@@ -193,11 +198,11 @@ bool PassBuilder::combine_kept(Value& value, Op op, int kept, std::string label)
   return true;
 }
 
-void PassBuilder::store(Value& value, bool channels_last) {
+void PassBuilder::store(Value& value, bool channels_last, ElementType type) {
   settle(value);
   if (value.in_memory()) return;
   Pass pass = pass_over(value);
-  value = stored_temporary(value, schedule_.arithmetic(), channels_last);
+  value = stored_temporary(value, type, channels_last);
   pass.store = value.source;
   schedule_.passes.push_back(std::move(pass));
 }
@@ -226,7 +231,7 @@ bool PassBuilder::can_be_output(const Value& value) const {
       source.spec.shape != to_shape(value.extents)) {
     return false;
   }
-  if (source.spec.type == schedule_.input.type) {
+  if (source.spec.type == schedule_.output_type) {
     return std::all_of(value.pending.begin(), value.pending.end(), [&](const PlannedStep& step) {
       return step.operand.buffer != index || step.operand == value.source;
     });
@@ -242,6 +247,23 @@ bool PassBuilder::can_be_output(const Value& value) const {
          });
 }
 
+void PassBuilder::apply_prologue(Value& value, const Links::Table& table) {
+  const ElementType type = schedule_.arithmetic();
+  const Shape shape{value.extents[n_axis], value.extents[c_axis]};
+  const std::size_t number_bytes = size_of(type);
+  const Buffer entries{Buffer::Home::prologue, {type, shape, {table.pitch, 1}}, 4 * number_bytes};
+  combine(value, Op::affine, adopt(entries, {n_axis, c_axis}), "normalise");
+  if (!table.slope) {
+    const Buffer slopes{.home = Buffer::Home::prologue,
+                        .spec = {type, shape, {4 * table.pitch, 4}},
+                        .element_bytes = number_bytes,
+                        .offset = 3 * number_bytes};
+    combine(value, Op::prelu, adopt(slopes, {n_axis, c_axis}), "prelu");
+  } else if (*table.slope != 1) {
+    apply(value, {"leaky_relu", {.op = Op::leaky_relu, .first = Number(*table.slope)}});
+  }
+}
+
 void PassBuilder::write_output(Value value) {
   settle(value);
   schedule_.output_shape = value.shape();
@@ -250,8 +272,8 @@ void PassBuilder::write_output(Value value) {
   const Use output = in_place ? value.source : temporary(value, value.extents).source;
   Buffer& buffer = schedule_.buffers[output.buffer];
   buffer.home = Buffer::Home::output;
-  buffer.spec.type = schedule_.input.type;
-  buffer.element_bytes = size_of(schedule_.input.type);
+  buffer.spec.type = schedule_.output_type;
+  buffer.element_bytes = size_of(schedule_.output_type);
   if (in_place && value.in_memory()) return;
   Pass pass = pass_over(value);
   pass.store = output;

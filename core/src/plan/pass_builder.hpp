@@ -20,8 +20,9 @@ struct Checkpoint {
 /// A tensor that may not be in memory yet: a source, and the steps still to run on it.
 struct Value {
   Use source{};
-  bool convolved = false;  ///< the convolution stands between the source and the steps
-  int parts = 1;           ///< neighbouring samples of the source that add up to one
+  bool convolved = false;      ///< the convolution stands between the source and the steps
+  bool with_prologue = false;  ///< which the convolution applies to the source
+  int parts = 1;               ///< neighbouring samples of the source that add up to one
   std::vector<PlannedStep> pending{};
   std::optional<Checkpoint> checkpoint{};
   PerAxis<int> extents{1, 1, 1, 1, 1};
@@ -81,9 +82,13 @@ class PassBuilder {
   int keep(Value& value);
   /// Returns false, and does nothing, if that value is no longer in registers.
   bool combine_kept(Value& value, Op op, int kept, std::string label);
-  void store(Value& value) { store(value, policy_.channels_last); }
+  void store(Value& value) { store(value, policy_.channels_last, schedule_.arithmetic()); }
+  /// In two bytes, if the math mode allows it.
+  void store_rounded(Value& value) { store(value, policy_.channels_last, checkpoint_type()); }
   /// For a convolution whose engine splits its sums.
   void store_in_parts(Value& value, int parts);
+  /// As steps, where no engine does it.
+  void apply_prologue(Value& value, const Links::Table& table);
   void write_output(Value value);
 
   // pass_builder_reductions.cpp
@@ -91,6 +96,9 @@ class PassBuilder {
   Value reduce(Value value, Reducer reducer, const Span& span, double scale = 1);
   /// Softmax, a norm without its parameters, or subtracting the mean.
   void standardise(Value& value, const Statistic& statistic, const Span& span);
+  /// Stores the value, and fills the table of `Links::statistics` in the same pass if it can.
+  void leave_statistics(Value& value, const Statistic& statistic, const Span& span,
+                        const Links& links);
 
   // pass_builder_pools.cpp
 
@@ -100,7 +108,7 @@ class PassBuilder {
   // pass_builder.cpp
   Value temporary(const Value& like, const PerAxis<int>& extents, int values_per_element = 1);
   Value stored_temporary(const Value& like, ElementType type, bool channels_last);
-  void store(Value& value, bool channels_last);
+  void store(Value& value, bool channels_last, ElementType type);
   void end_special_pass(Value& value);
   [[nodiscard]] ElementType checkpoint_type() const;
   [[nodiscard]] bool can_be_output(const Value& value) const;

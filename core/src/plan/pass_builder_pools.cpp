@@ -18,7 +18,8 @@ constexpr int max_window_side = 1 << 20;
 Value PassBuilder::pool(Value value, Reducer reducer, const PerAxis<WindowAxis>& window,
                         double scale) {
   const bool tiles = std::all_of(window.begin(), window.end(), [](const WindowAxis& axis) {
-    return axis.stride == axis.size && axis.padding == 0;
+    return axis.stride == axis.size && axis.padding == 0 &&
+           std::int64_t{axis.outputs} * axis.size <= axis.extent;
   });
   const auto& [n, c, d, h, w] = window;
   const Index3 size{d.size, h.size, w.size};

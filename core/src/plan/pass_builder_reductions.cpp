@@ -130,6 +130,25 @@ void PassBuilder::standardise(Value& value, const Statistic& statistic, const Sp
           statistic.outcome == Outcome::centring ? "subtract mean" : "normalise");
 }
 
+void PassBuilder::leave_statistics(Value& value, const Statistic& statistic, const Span& span,
+                                   const Links& links) {
+  std::vector<PlannedStep> absorbed;
+  if (links.hides_output) absorbed = take_absorbable_steps(value, statistic, span);
+  end_special_pass(value);
+  settle(value);
+  const std::size_t first = schedule_.passes.size();
+  const Value table = summary(value, statistic, span);
+  schedule_.passes.back().channels = value.extents[c_axis];
+  schedule_.passes.back().steps = std::move(absorbed);
+  Buffer& buffer = schedule_.buffers[table.source.buffer];
+  buffer.home = Buffer::Home::statistics;
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it is why this is called
+  buffer.spec.strides[n_axis] = links.statistics->pitch;
+  if (value.in_memory()) return;
+  value = stored_temporary(value, schedule_.output_type, policy_.channels_last);
+  schedule_.passes[first].store = value.source;
+}
+
 /// Statistics of single channels cancel the constant shifts just before them, and can allow for
 /// a scale. Takes those steps off the value.
 std::vector<PlannedStep> PassBuilder::take_absorbable_steps(Value& value,
@@ -208,7 +227,8 @@ Value PassBuilder::across_channels(Value& value, const Statistic& statistic) {
 
 Value PassBuilder::across_window(Value& value, const Statistic& statistic,
                                  const PerAxis<WindowAxis>& window) {
-  store(value, false);  // as neighbouring threads take neighbouring windows along w
+  // Neighbouring threads take neighbouring windows along w.
+  store(value, false, schedule_.arithmetic());
   return add_window_pass(value.source, tile_windows(window, false), value, statistic);
 }
 

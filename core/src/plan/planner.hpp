@@ -16,6 +16,7 @@ struct Recipe {
   const Tail& head;
   const Convolution* convolution;  ///< none for steps alone
   const Tail& tail;
+  std::optional<Links> links{};  ///< with them, the options give the output
 };
 
 /// Checks the request, drafts a schedule for each engine and tile, and returns the cheapest.
@@ -30,6 +31,10 @@ void place_buffers(Schedule& schedule);
 struct Folded;
 std::string describe(const Schedule& schedule, const Folded& folded, const Device& device,
                      bool ends_with_functor);
+/// Parts of that text.
+std::string size_text(std::size_t bytes);
+std::string layer_text(const Geometry& geometry);
+std::vector<std::string> launch_texts(const Schedule& schedule, const Folded& folded);
 
 inline const Tensor& weight_of(const Convolution& convolution) {
   return std::visit([](const auto& layer) -> const Tensor& { return layer.weight; }, convolution);

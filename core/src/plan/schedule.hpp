@@ -29,15 +29,32 @@ struct ConstantSource {
   Role role = Role::bias;
 };
 
+/// What a plan within a network does beyond a plan alone. Its tensors have all five axes, and may
+/// differ in how they are stored.
+struct Links {
+  /// A table of `Affine`, which stands for a norm and its activation.
+  struct Table {
+    std::int64_t pitch;             ///< from one sample to the next
+    std::optional<double> slope{};  ///< if all channels have the same
+  };
+
+  std::optional<Table> prologue{};  ///< to be applied to the input first
+  /// The tail ends in a norm that only fills this table. The output is the value before the norm.
+  std::optional<Table> statistics{};
+  /// Only the table's readers see the output, so it may lack shifts that the norm cancels.
+  bool hides_output = false;
+  bool has_output = true;  ///< or it only takes the statistics of its input
+};
+
 struct Buffer {
-  enum class Home { input, output, operand, constant, workspace };
+  enum class Home { input, output, operand, constant, workspace, prologue, statistics };
 
   Home home;
   TensorSpec spec;
   std::size_t element_bytes;
   std::string name{};  ///< of an operand
   ConstantSource constant{};
-  std::size_t offset = 0;   ///< in the constants or the workspace
+  std::size_t offset = 0;   ///< in the constants, the workspace or a table
   std::size_t padding = 0;  ///< bytes past the end that kernels may read
 
   [[nodiscard]] std::size_t bytes() const {
@@ -80,7 +97,9 @@ struct PlannedStep {
   int kept = 0;  ///< the number of an `Op::keep`
 };
 
-struct Convolve {};
+struct Convolve {
+  bool with_prologue = false;
+};
 
 struct Pass {
   std::variant<Convolve, MapTiling, WindowTiling> work;
@@ -132,6 +151,8 @@ struct Transposed {
 
 struct Schedule {
   TensorSpec input{};
+  ElementType output_type = ElementType::float32;
+  std::optional<Links> links{};
   Shape output_shape{};
   std::vector<int> output_axes{};  ///< which of (n, c, d, h, w) the output still has
   TensorSpec likely_output{};      ///< as the options give it, or laid out like the input

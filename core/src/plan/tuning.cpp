@@ -42,6 +42,15 @@ Trials::Trials(std::shared_ptr<const Device> device, const Recipe& recipe, const
       operands_[buffer.name] = filled_scratch(buffer.spec);
     }
   }
+  if (const std::optional<Links>& links = recipe.links) {
+    const auto table = [&](const std::optional<Links::Table>& linked) -> std::byte* {
+      if (!linked) return nullptr;
+      const std::int64_t entries = like.input.shape[0] * linked->pitch + affine_padding;
+      filled_scratch(row_major(like.arithmetic(), {entries, 4}));
+      return memory_.back().get();
+    };
+    tables_ = {table(links->prologue), table(links->statistics)};
+  }
 }
 
 Borrowed Trials::scratch(const TensorSpec& spec) {
@@ -65,13 +74,13 @@ Borrowed Trials::filled_scratch(const TensorSpec& spec) {
 
 double Trials::seconds(const Schedule& schedule) const {
   // It has a workspace of its own, as one that the caller lends may be in use.
-  const Executor executor(device_, schedule, recipe_, {});
+  const Executor executor(device_, schedule, recipe_, PlanOptions{});
   std::vector<NamedInput> operands;
   operands.reserve(operands_.size());
   for (const auto& [name, tensor] : operands_) operands.emplace_back(name, tensor);
   const auto time = [&](int runs) {
     const auto start = std::chrono::steady_clock::now();
-    for (int run = 0; run < runs; ++run) executor.enqueue({input_, output_, operands});
+    for (int run = 0; run < runs; ++run) executor.enqueue({input_, output_, operands, tables_});
     device_->wait();
     return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / runs;
   };

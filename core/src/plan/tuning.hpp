@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "plan/arguments.hpp"
 #include "plan/planner.hpp"
 
 namespace voxfuse::detail {
@@ -29,6 +30,7 @@ class Trials {
   Borrowed input_;
   Borrowed output_;
   std::map<std::string, Borrowed> operands_;
+  LinkedTables tables_;
 };
 
 }  // namespace voxfuse::detail

@@ -25,6 +25,14 @@ inline TensorSpec to_spec(const Extents& shape, Layout layout, Precision precisi
   return {to_type(precision), to_shape(shape), to_shape(place(shape, layout).strides)};
 }
 
+inline PaddingMode to_padding_mode(const std::string& name) {
+  const std::map<std::string, PaddingMode> modes{{"zeros", PaddingMode::zeros},
+                                                 {"reflect", PaddingMode::reflect},
+                                                 {"replicate", PaddingMode::replicate},
+                                                 {"circular", PaddingMode::circular}};
+  return modes.at(name);
+}
+
 /// Stages the constants that it meets, and overwrites them with NaN when asked to.
 class Translator {
  public:
@@ -48,12 +56,8 @@ class Translator {
       layer.output_padding = to_triple(problem.output_padding);
       return layer;
     }
-    const std::map<std::string, PaddingMode> modes{{"zeros", PaddingMode::zeros},
-                                                   {"reflect", PaddingMode::reflect},
-                                                   {"replicate", PaddingMode::replicate},
-                                                   {"circular", PaddingMode::circular}};
     auto layer = common_fields<Conv3d>();
-    layer.padding_mode = modes.at(problem.padding_mode);
+    layer.padding_mode = to_padding_mode(problem.padding_mode);
     return layer;
   }
 
@@ -65,6 +69,9 @@ class Translator {
     }
     return result;
   }
+
+  /// Steps that read this name get this operand.
+  void bind(const std::string& name, const Operand& operand) { bound_.emplace(name, operand); }
 
   void overwrite_constants() const {
     for (const Staged& staged : constants_) staged.overwrite_with_nan();
@@ -85,6 +92,9 @@ class Translator {
     PoolOptions options;
     if (step.stride) options.stride = to_triple(*step.stride);
     options.padding = to_triple(step.padding);
+    if (step.padding_end) options.padding_end = to_triple(*step.padding_end);
+    options.ceil_mode = step.ceil_mode;
+    options.count_include_pad = step.count_include_pad;
     return options;
   }
 
@@ -105,6 +115,7 @@ class Translator {
   Operand operand(const Step& step) {
     const auto* name = std::get_if<std::string>(&step.by);
     if (name == nullptr) return std::get<double>(step.by);
+    if (bound_.contains(*name)) return bound_.at(*name);
     if (problem_->inputs.contains(*name)) {
       return Input{*name,
                    to_spec(problem_->operands.at(*name), setup_->operands, problem_->precision)};
@@ -130,6 +141,8 @@ class Translator {
     if (op == "multiply") return steps.multiply(operand(step));
     if (op == "divide") return steps.divide(operand(step));
     if (op == "leaky_relu") return steps.leaky_relu(step.negative_slope);
+    if (op == "prelu") return steps.prelu(operand(step));
+    if (op == "elu") return steps.elu(step.alpha);
     if (op == "clamp") return steps.clamp(step.min, step.max);
     if (op == "max_pool3d")
       return steps.max_pool3d(to_triple(step.kernel_size), pool_options(step));
@@ -150,6 +163,7 @@ class Translator {
   const Setup* setup_;
   bool on_host_;
   std::vector<Staged> constants_;
+  std::map<std::string, Operand> bound_;
 };
 
 }  // namespace voxfuse::test

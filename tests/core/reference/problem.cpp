@@ -32,7 +32,7 @@ bool must_be_positive(const Problem& problem, const std::string& operand) {
 }  // namespace
 
 bool is_arithmetic(const Step& step) {
-  return is_one_of(step, {"add", "subtract", "multiply", "divide"});
+  return is_one_of(step, {"add", "subtract", "multiply", "divide", "prelu"});
 }
 
 bool is_pool(const Step& step) { return is_one_of(step, {"max_pool3d", "avg_pool3d"}); }

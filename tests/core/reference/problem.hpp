@@ -29,11 +29,15 @@ struct Step {
   std::string over{};                          ///< one letter for each axis, as "dhw"
   bool keepdim = false;
   double negative_slope = 0.01;
+  double alpha = 1;  ///< of `elu`
   std::optional<double> min{};
   std::optional<double> max{};
   PerAxis kernel_size = 1;
   std::optional<PerAxis> stride{};
   PerAxis padding = 0;
+  std::optional<PerAxis> padding_end{};
+  bool ceil_mode = false;
+  bool count_include_pad = true;
   std::int64_t num_groups = 1;
   std::string running_mean{};  ///< without it, `batch_norm` uses the statistics of the batch
   std::string running_var{};

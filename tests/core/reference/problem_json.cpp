@@ -66,7 +66,11 @@ std::string json(const Step& step) {
     object.add("kernel_size", step.kernel_size);
     if (step.stride) object.add("stride", *step.stride);
     object.add("padding", step.padding);
+    if (step.padding_end) object.add("padding_end", *step.padding_end);
+    if (step.ceil_mode) object.add("ceil_mode", true);
+    if (!step.count_include_pad) object.add("count_include_pad", false);
   }
+  if (step.op == "elu") object.add("alpha", step.alpha);
   if (step.op == "group_norm") object.add("num_groups", step.num_groups);
   if (step.op == "batch_norm") object.add("training", step.running_mean.empty());
   object.add_name("running_mean", step.running_mean);

@@ -32,6 +32,15 @@ double activate(const Step& step, double x) {
   if (step.op == "hardswish") return x * smaller(larger(x + 3, 0), 6) / 6;
   if (step.op == "sigmoid") return 1 / (1 + std::exp(-x));
   if (step.op == "tanh") return std::tanh(x);
+  if (step.op == "elu") return x > 0 ? x : step.alpha * std::expm1(x);
+  if (step.op == "abs") return std::abs(x);
+  if (step.op == "erf") return std::erf(x);
+  if (step.op == "exp") return std::exp(x);
+  if (step.op == "log") return std::log(x);
+  if (step.op == "reciprocal") return 1 / x;
+  if (step.op == "softplus") return x > 100 ? x : std::log1p(std::exp(x));
+  if (step.op == "softsign") return x / (1 + std::abs(x));
+  if (step.op == "sqrt") return std::sqrt(x);
   if (step.op == "clamp") {
     return smaller(larger(x, step.min.value_or(-infinity)), step.max.value_or(infinity));
   }
@@ -41,6 +50,7 @@ double activate(const Step& step, double x) {
 double combine(const std::string& op, double a, double b) {
   if (op == "add") return a + b;
   if (op == "subtract") return a - b;
+  if (op == "prelu") return a > 0 ? a : a * b;
   return op == "multiply" ? a * b : a / b;
 }
 
@@ -85,27 +95,36 @@ Array arithmetic_step(const Step& step, const Array& x, const Tensors& named) {
 Array pool_step(const Step& step, const Array& x) {
   const std::size_t depth_axis = x.shape.size() - 3;
   const PerAxis stride = step.stride.value_or(step.kernel_size);
+  const PerAxis padding_end = step.padding_end.value_or(step.padding);
   Extents shape = x.shape;
   for (std::size_t axis = 0; axis < 3; ++axis) {
     std::int64_t& extent = shape[depth_axis + axis];
-    extent = (extent + 2 * step.padding[axis] - step.kernel_size[axis]) / stride[axis] + 1;
+    const std::int64_t data_end = step.padding[axis] + extent;
+    const double steps =
+        static_cast<double>(data_end + padding_end[axis] - step.kernel_size[axis]) /
+        static_cast<double>(stride[axis]);
+    extent = static_cast<std::int64_t>(step.ceil_mode ? std::ceil(steps) : std::floor(steps)) + 1;
+    if ((extent - 1) * stride[axis] >= data_end) --extent;
   }
   const bool is_max = step.op == "max_pool3d";
-  const double padding = is_max ? -infinity : 0;
-  const Extents kernel(step.kernel_size.begin(), step.kernel_size.end());
-  Numbers window(element_count(kernel));
+  const PerAxis& size = step.kernel_size;
   Array result = filled(shape, 0);
+  Numbers window;
   for_each_index(shape, [&](const Extents& index, std::size_t position) {
     Extents source = index;
-    for_each_index(kernel, [&](const Extents& tap, std::size_t slot) {
+    window.clear();
+    for (std::int64_t slot = 0; slot < size[0] * size[1] * size[2]; ++slot) {
+      const PerAxis tap{slot / size[2] / size[1], slot / size[2] % size[1], slot % size[2]};
       bool inside = true;
+      bool counts = !is_max && step.count_include_pad;
       for (std::size_t axis = 0; axis < 3; ++axis) {
         const std::size_t at = depth_axis + axis;
         source[at] = index[at] * stride[axis] + tap[axis] - step.padding[axis];
         inside = inside && source[at] >= 0 && source[at] < x.shape[at];
+        counts = counts && source[at] < x.shape[at] + padding_end[axis];
       }
-      window[slot] = inside ? x.at(source) : padding;
-    });
+      if (inside || counts) window.push_back(inside ? x.at(source) : 0);
+    }
     result.values[position] = reduce(is_max ? "max" : "mean", window);
   });
   return result;

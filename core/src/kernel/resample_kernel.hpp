@@ -1,0 +1,136 @@
+// Resizes or pads. Along each axis, a table gives every output position one source position, or two
+// to blend, or none. A thread owns one column of outputs through a run of planes:
+//
+//   source planes    ... [lower] [upper] ...     each blended along w and h, and kept in a register
+//   output planes        | | | | | | |           blends of the two
+#pragma once
+
+#include <cstdint>
+
+#include "kernel/program.hpp"
+#include "kernel/storage.hpp"
+#include "kernel/team.hpp"
+
+namespace voxfuse::detail {
+
+struct ResampleTap {
+  static constexpr int fills = -1;
+
+  int first;      ///< or `fills`
+  int second;     ///< the same if nothing is blended, as along n and c
+  Number weight;  ///< of the second
+};
+
+struct ResampleTiling {
+  static constexpr int team_items = 128;
+  static constexpr int run_planes = 16;
+
+  int samples = 0;
+  Index3 voxels{};
+  Divider channels{};
+  Divider runs{};
+  Divider rows{};
+  Divider columns{};
+  bool channels_last = false;  ///< in the target, so neighbouring threads take channels
+  std::int64_t items = 0;
+  int teams = 0;
+};
+
+struct ResampleArguments {
+  ResampleTiling tiling;
+  TensorRef source;
+  TensorRef target;
+  const ResampleTap* taps[5];  ///< along n, c, d, h and w
+  Number fill;
+};
+
+/// Takes the fastest digit off a number that may not fit an int.
+KOKKOS_FORCEINLINE_FUNCTION int peel_long(const Divider& digit, std::int64_t& value) {
+  const std::int64_t rest =
+      value <= INT32_MAX ? digit(static_cast<int>(value)).quotient : value / digit.divisor();
+  const auto remainder = static_cast<int>(value - rest * digit.divisor());
+  value = rest;
+  return remainder;
+}
+
+template <class T>
+KOKKOS_FORCEINLINE_FUNCTION T blended(T first, T second, T weight) {
+  return first * (1 - weight) + second * weight;
+}
+
+/// A position that blends nothing keeps its value, an infinite one too.
+template <class T>
+KOKKOS_FORCEINLINE_FUNCTION T blended(T first, T second, const ResampleTap& tap) {
+  return tap.first == tap.second ? first : blended(first, second, tap.weight.as<T>());
+}
+
+template <class M, class T>
+struct ResampleKernel : ResampleArguments {
+  template <class Team>
+  KOKKOS_FORCEINLINE_FUNCTION void operator()(const Team& team) const {
+    const std::int64_t first = std::int64_t{team.league_rank()} * ResampleTiling::team_items;
+    const auto count =
+        static_cast<int>(lesser<std::int64_t>(tiling.items - first, ResampleTiling::team_items));
+    for_each_item<M>(team, count, [&](int item) { march(first + item); });
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION void march(std::int64_t item) const {
+    int channel = tiling.channels_last ? peel_long(tiling.channels, item) : 0;
+    const int w = peel_long(tiling.columns, item);
+    const int h = peel_long(tiling.rows, item);
+    const int begin = peel_long(tiling.runs, item) * ResampleTiling::run_planes;
+    if (!tiling.channels_last) channel = peel_long(tiling.channels, item);
+    const auto sample = static_cast<int>(item);
+
+    const int from_sample = taps[0][sample].first;
+    const int from_channel = taps[1][channel].first;
+    const ResampleTap row = taps[3][h];
+    const ResampleTap column = taps[4][w];
+    const bool is_outside = (from_sample | from_channel | row.first | column.first) < 0;
+    const auto plane_value = [&](int d) {
+      return in_plane(from_sample, from_channel, d, row, column);
+    };
+    int lower_plane = ResampleTap::fills;
+    int upper_plane = ResampleTap::fills;
+    T lower = 0;
+    T upper = 0;
+    VOXFUSE_KEEP_LOOP
+    for (int d = begin; d < lesser(begin + ResampleTiling::run_planes, tiling.voxels.d); ++d) {
+      const ResampleTap plane = taps[2][d];
+      T value = fill.as<T>();
+      if (!is_outside && plane.first != ResampleTap::fills) {
+        if (plane.first != lower_plane) {
+          lower = plane.first == upper_plane ? upper : plane_value(plane.first);
+          lower_plane = plane.first;
+        }
+        if (plane.second != upper_plane) {
+          upper = plane.second == lower_plane ? lower : plane_value(plane.second);
+          upper_plane = plane.second;
+        }
+        value = blended(lower, upper, plane);
+      }
+      with_storage<T>(target.storage, [&](auto tag) {
+        using Element = Stored<decltype(tag)>;
+        *target.at<Element>(sample, channel, {d, h, w}) = narrow<M, Element>(value);
+      });
+    }
+  }
+
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION T in_plane(int sample, int channel, int d,
+                                                       const ResampleTap& row,
+                                                       const ResampleTap& column) const {
+    T corners[4];
+    with_storage<T>(source.storage, [&](auto tag) {
+      const auto* const plane = source.at<const Stored<decltype(tag)>>(sample, channel, {d, 0, 0});
+      VOXFUSE_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        corners[i] = widen<M>(plane[source.offset(
+            {0, i < 2 ? row.first : row.second, i % 2 == 0 ? column.first : column.second})]);
+      }
+    });
+    return blended(blended(corners[0], corners[1], column), blended(corners[2], corners[3], column),
+                   row);
+  }
+};
+
+}  // namespace voxfuse::detail

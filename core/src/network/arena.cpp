@@ -1,0 +1,65 @@
+// Packs the stores of the workspace: the largest first, each at the lowest offset that is free for
+// as long as it lives.
+#include <algorithm>
+#include <voxfuse/error.hpp>
+
+#include "network/cut.hpp"
+#include "text.hpp"
+
+namespace voxfuse::detail {
+namespace {
+
+constexpr std::size_t store_alignment = 256;
+constexpr std::size_t most_workspace_bytes = std::size_t{1} << 60U;
+
+struct Life {
+  Store* store = nullptr;
+  std::size_t first_stage = 0;
+  std::size_t last_stage = 0;
+};
+
+std::vector<Life> lives_in(Cut& cut) {
+  std::vector<Life> lives(cut.stores.size());
+  for (std::size_t index = 0; index < cut.stages.size(); ++index) {
+    const auto touch = [&](int store) {
+      if (store < 0 || cut.stores[store].home != Store::Home::workspace) return;
+      if (!lives[store].store) lives[store] = {&cut.stores[store], index};
+      lives[store].last_stage = index;
+    };
+    const Stage& stage = cut.stages[index];
+    for (const int store : {stage.source.store, stage.target.store, stage.scratch}) touch(store);
+    if (const auto* fused = std::get_if<Fused>(&stage.work)) {
+      for (const Fused::Operand& operand : fused->operands) touch(operand.place.store);
+    }
+  }
+  std::erase_if(lives, [](const Life& life) { return !life.store || life.store->bytes == 0; });
+  return lives;
+}
+
+}  // namespace
+
+void place_stores(Cut& cut) {
+  std::vector<Life> lives = lives_in(cut);
+  std::ranges::sort(lives, [](const Life& a, const Life& b) {
+    return a.store->bytes != b.store->bytes ? a.store->bytes > b.store->bytes : a.store < b.store;
+  });
+  std::vector<Life> placed;  // by rising offset
+  for (const Life& life : lives) {
+    Store& store = *life.store;
+    for (const Life& other : placed) {
+      if (other.last_stage < life.first_stage || other.first_stage > life.last_stage) continue;
+      if (store.offset + store.bytes <= other.store->offset) break;
+      store.offset = std::max(store.offset,
+                              round_up(other.store->offset + other.store->bytes, store_alignment));
+    }
+    cut.workspace_bytes = std::max(cut.workspace_bytes, store.offset + store.bytes);
+    if (cut.workspace_bytes > most_workspace_bytes) {
+      throw Error("workspace",
+                  text("needs over ", cut.workspace_bytes, " bytes, more than can be addressed"));
+    }
+    const auto offset_of = [](const Life& other) { return other.store->offset; };
+    placed.insert(std::ranges::upper_bound(placed, store.offset, {}, offset_of), life);
+  }
+}
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,168 @@
+#include "network/chains.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "network/lifting.hpp"
+
+namespace voxfuse::detail {
+namespace {
+
+/// Far below the limit of a tail, and far above what one pass runs.
+constexpr std::size_t longest_chain = 256;
+
+bool is_norm_over_voxels(const Node& node) {
+  const auto* step = node.as<Step>();
+  return step && (step->kind == StepKind::instance_norm || step->kind == StepKind::group_norm) &&
+         voxel_count(node.shape) > 1;
+}
+
+bool is_constant_by_channel(const Operand& operand) {
+  const auto* tensor = std::get_if<Tensor>(&operand.value());
+  return tensor ? tensor->shape().elements() == tensor->shape()[c_axis]
+                : std::holds_alternative<double>(operand.value());
+}
+
+bool is_rectifier(const Step& step) {
+  return step.kind == StepKind::leaky_relu || step.kind == StepKind::prelu ||
+         (step.kind == StepKind::activation && step.name == "relu");
+}
+
+class Fuser {
+ public:
+  Fuser(const Nodes& nodes, const std::function<bool(int)>& applies_prologue)
+      : nodes_(nodes), applies_prologue_(applies_prologue), is_taken_(nodes.size()) {}
+
+  Fusion run() && {
+    find_readers();
+    for (int index = 0; index < std::ssize(nodes_); ++index) {
+      if (fusion_.is_needed[index] && is_norm_over_voxels(nodes_[index])) consider_table(index);
+    }
+    for (int index = 0; index < std::ssize(nodes_); ++index) {
+      if (const auto first = chain_start(index)) grow_chain(*first);
+    }
+    return std::move(fusion_);
+  }
+
+ private:
+  void find_readers() {
+    fusion_.readers.resize(nodes_.size());
+    fusion_.is_needed.resize(nodes_.size());
+    for (auto index = static_cast<int>(nodes_.size()); index-- > 0;) {
+      std::vector<int>& readers = fusion_.readers[index];
+      std::ranges::reverse(readers);
+      if (readers.empty() && !nodes_[index].is<OutputPort>()) continue;
+      fusion_.is_needed[index] = true;
+      for (const int source : nodes_[index].sources) fusion_.readers[source].push_back(index);
+    }
+  }
+
+  void consider_table(int norm) {
+    TabledNorm table{{norm}};
+    for (bool is_affine = true; is_affine;) {
+      const std::vector<int>& readers = fusion_.readers[table.nodes.back()];
+      const Node& next = nodes_[readers.front()];
+      const auto* step = next.as<Step>();
+      if (readers.size() > 1 || !step || next.shape != nodes_[norm].shape ||
+          !is_constant_by_channel(step->by)) {
+        break;
+      }
+      is_affine = step->kind <= StepKind::divide;
+      if (is_affine || is_rectifier(*step)) table.nodes.push_back(readers.front());
+    }
+    table.is_lazy = can_be_lazy(table.nodes.back());
+    // A chain could not go on from a shared value, and would read it once more for the statistics.
+    const int source = nodes_[norm].sources[0];
+    const bool is_shared = fusion_.readers[source].size() > 1 &&
+                           (nodes_[source].is<Step>() || nodes_[source].is<Convolution>());
+    if (!table.is_lazy && !is_shared) return;
+    for (const int index : table.nodes) is_taken_[index] = true;
+    fusion_.norms[table.nodes.back()] = std::move(table);
+  }
+
+  [[nodiscard]] bool loads_with_table(int reader) const {
+    return nodes_[reader].is<Convolution>() && applies_prologue_(reader);
+  }
+
+  /// If a convolution gains from it, and no reader needs the value stored.
+  [[nodiscard]] bool can_be_lazy(int value) const {
+    int concats = 0;
+    bool reaches_loader = false;
+    for (const int reader : fusion_.readers[value]) {
+      const Node& node = nodes_[reader];
+      if (node.is<Step>() && node.sources.size() == 1 && !is_norm_over_voxels(node)) continue;
+      const auto loads = [&](int index) { return loads_with_table(index); };
+      // The table lies within that of the concatenation, so there can be only one.
+      const auto* concat = node.as<Concat>();
+      const bool takes_table = concat ? concat->axis == c_axis && ++concats == 1 &&
+                                            std::ranges::all_of(fusion_.readers[reader], loads)
+                                      : loads(reader);
+      if (!takes_table) return false;
+      reaches_loader = true;
+    }
+    return reaches_loader;
+  }
+
+  /// The node as a step on `value`, with the sides of a sum or product swapped if need be.
+  [[nodiscard]] std::optional<Chain::Link> step_on(int value, int index) const {
+    const Node& node = nodes_[index];
+    const auto* step = node.as<Step>();
+    if (!step || is_taken_[index]) return std::nullopt;
+    if (node.sources.size() == 1) return Chain::Link{index, value};
+    const bool is_left = node.sources[0] == value;
+    const bool commutes = step->kind == StepKind::add || step->kind == StepKind::multiply;
+    // A value that is broadcast makes a better operand than a source.
+    if (nodes_[value].shape != node.shape || !(is_left || commutes)) return std::nullopt;
+    return Chain::Link{index, value, node.sources[is_left ? 1 : 0]};
+  }
+
+  [[nodiscard]] std::optional<Chain::Link> chain_start(int index) const {
+    const Node& node = nodes_[index];
+    if (const auto norm = fusion_.norms.find(index); norm != fusion_.norms.end()) {
+      return norm->second.is_lazy ? std::nullopt : std::optional(Chain::Link{index, index});
+    }
+    if (!fusion_.is_needed[index] || is_taken_[index]) return std::nullopt;
+    if (node.is<Convolution>()) return Chain::Link{index, node.sources[0]};
+    if (!node.is<Step>()) return std::nullopt;
+    for (const int source : node.sources) {
+      if (const auto link = step_on(source, index)) return link;
+    }
+    return Chain::Link{index, node.sources[0], node.sources[1]};
+  }
+
+  /// Follows first readers as far as they are steps, and keeps the longest start of that path
+  /// whose inner values have no reader outside it.
+  void grow_chain(const Chain::Link& first) {
+    Chain chain{{first}};
+    std::size_t length = 1;
+    std::size_t open_reads = 0;  // of inner values, by nodes that are not in the chain yet
+    const auto is_inner = [&](int value) {
+      return std::ranges::count(chain.links, value, &Chain::Link::node) > 0;
+    };
+    while (chain.links.size() < longest_chain) {
+      const int value = chain.links.back().node;
+      const auto next = step_on(value, fusion_.readers[value].front());
+      if (!next) break;
+      open_reads += fusion_.readers[value].size() - (is_inner(next->operand) ? 2 : 1);
+      chain.links.push_back(*next);
+      if (open_reads == 0) length = chain.links.size();
+    }
+    chain.links.resize(length);
+    for (const Chain::Link& link : chain.links) is_taken_[link.node] = true;
+    fusion_.chains[chain.links.back().node] = chain;
+  }
+
+  const Nodes& nodes_;
+  const std::function<bool(int)>& applies_prologue_;
+  Fusion fusion_;
+  std::vector<bool> is_taken_;
+};
+
+}  // namespace
+
+Fusion fuse(const Nodes& nodes, const std::function<bool(int)>& applies_prologue) {
+  return Fuser(nodes, applies_prologue).run();
+}
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,42 @@
+// Decides which nodes run together. It looks at the graph alone, not at memory.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "network/node.hpp"
+
+namespace voxfuse::detail {
+
+/// A norm and the steps after it that one table of `Affine` can stand for. Its statistics are taken
+/// where its source is made, and the table is applied by whatever reads it.
+struct TabledNorm {
+  std::vector<int> nodes;  ///< from the norm on
+  bool is_lazy = false;    ///< all readers apply the table as they load, so it is never stored
+};
+
+/// What one plan runs: a convolution, a step or the end of a tabled norm, and then steps. Only the
+/// value of the last node is read outside it.
+struct Chain {
+  struct Link {
+    int node;
+    int source;
+    int operand = -1;
+  };
+
+  std::vector<Link> links;
+};
+
+struct Fusion {
+  std::vector<std::vector<int>> readers;  ///< of each value, among the nodes that are needed
+  std::vector<bool> is_needed;
+  /// Both by their last node.
+  std::map<int, TabledNorm> norms;
+  std::map<int, Chain> chains;
+};
+
+/// `applies_prologue` tells whether a convolution, given by its index, is the faster for it.
+Fusion fuse(const Nodes& nodes, const std::function<bool(int)>& applies_prologue);
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,84 @@
+// A graph after it is cut, as plain data: stores of memory, and the stages that read and write
+// them.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "network/place.hpp"
+#include "plan/schedule.hpp"
+
+namespace voxfuse::detail {
+
+struct Store {
+  enum class Home { input, output, constant, workspace };
+
+  Home home;
+  std::size_t bytes = 0;
+  std::size_t port = 0;    ///< the position among the inputs or outputs
+  Tensor values{};         ///< of a constant, to be stored row-major in the arithmetic's type
+  std::size_t offset = 0;  ///< in the constants or the workspace
+};
+
+/// Rows of `Affine` among those of the whole network. Entries that no norm fills change nothing.
+struct TablePlace {
+  std::int64_t first;
+  Links::Table rows;
+};
+
+/// What a plan runs.
+struct Fused {
+  struct Operand {
+    std::string name;
+    Place place;
+  };
+
+  std::optional<TablePlace> prologue{};
+  std::optional<Convolution> convolution{};
+  Tail tail{};
+  std::vector<Operand> operands{};
+  /// If there is one, the tail ends in a norm that only fills it, with the parameters of these
+  /// steps.
+  std::optional<TablePlace> statistics{};
+  std::vector<Step> after_norm{};  ///< the norm comes first
+  bool hides_target = false;       ///< see `Links`
+};
+
+/// A copy, or argmax along one axis.
+struct Pick {
+  std::optional<Argmax> search{};
+};
+
+struct Stage {
+  std::string name;
+  std::variant<Fused, Resize, Pad, Pick> work;
+  Place source;
+  Place target{};    ///< none if it only takes statistics
+  int scratch = -1;  ///< the store for what its own passes hand to each other
+};
+
+struct Cut {
+  std::vector<Store> stores{};
+  std::vector<Stage> stages{};
+  std::int64_t table_entries = 0;
+  std::size_t workspace_bytes = 0;
+};
+
+struct CutRules {
+  ElementType arithmetic;
+  ElementType inner;  ///< how inner tensors are stored
+  bool channels_last;
+  std::vector<Graph::Port> outputs;           ///< with their likely layouts
+  std::function<bool(int)> applies_prologue;  ///< see `fuse`
+};
+
+Cut cut_graph(const Nodes& nodes, const CutRules& rules);
+
+/// Gives each store in the workspace its offset. Those that are never alive together share memory.
+void place_stores(Cut& cut);
+
+}  // namespace voxfuse::detail

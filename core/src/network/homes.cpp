@@ -1,0 +1,69 @@
+#include "network/homes.hpp"
+
+#include "network/lifting.hpp"
+
+namespace voxfuse::detail {
+
+Place add_inner(Cut& cut, ElementType type, const Shape& shape, bool channels_last) {
+  cut.stores.push_back(
+      {Store::Home::workspace, static_cast<std::size_t>(shape.elements()) * size_of(type)});
+  return {.store = static_cast<int>(cut.stores.size() - 1),
+          .spec = inner_spec(type, shape, channels_last)};
+}
+
+Place add_inner(Cut& cut, const CutRules& rules, const Node& node) {
+  // Indices must stay exact, and rounding a tensor without voxels would save nothing.
+  const bool stays_wide = node.is<Argmax>() || voxel_count(node.shape) == 1;
+  return add_inner(cut, stays_wide ? rules.arithmetic : rules.inner, node.shape,
+                   rules.channels_last);
+}
+
+Place part_of(const Nodes& nodes, const Node& concat, std::size_t index, const Place& whole) {
+  const std::size_t axis = std::get<Concat>(concat.work).axis;
+  std::int64_t start = 0;
+  for (std::size_t part = 0; part < index; ++part) start += nodes[concat.sources[part]].shape[axis];
+  return sliced(whole, {axis, start, 1}, nodes[concat.sources[index]].shape[axis]);
+}
+
+std::optional<Place> source_place(const Nodes& nodes, const Node& view, const Place& place) {
+  if (view.is<Reshape>()) return reshaped(place, nodes[view.sources[0]].shape);
+  const auto* permutation = view.as<Permutation>();
+  if (!permutation) return std::nullopt;
+  std::vector<int> back(permutation->order.size());
+  for (int axis = 0; axis < std::ssize(back); ++axis) back[permutation->order[axis]] = axis;
+  return transposed(place, back);
+}
+
+std::vector<Place> choose_homes(const Nodes& nodes, const Fusion& fusion, const CutRules& rules,
+                                Cut& cut) {
+  std::vector<Place> homes(nodes.size());
+  // No pass can be planned to read an output, as its strides are not known.
+  const auto offer = [&](int value, const Place& place) {
+    if (!homes[value] && (!place.in_output || fusion.readers[value].size() == 1))
+      homes[value] = place;
+  };
+  std::size_t port = rules.outputs.size();
+  for (auto index = static_cast<int>(nodes.size()); index-- > 0;) {
+    const Node& node = nodes[index];
+    Place& home = homes[index];
+    const auto norm = fusion.norms.find(index);
+    if (!fusion.is_needed[index]) continue;
+    if (node.is<OutputPort>()) {
+      cut.stores.push_back({.home = Store::Home::output, .port = --port});
+      home = place_of_output(static_cast<int>(cut.stores.size() - 1), rules.outputs[port].spec);
+      offer(node.sources[0], home);
+    } else if (node.is<Concat>()) {
+      if (!home) home = add_inner(cut, rules, node);
+      for (std::size_t part = 0; part < node.sources.size(); ++part) {
+        offer(node.sources[part], part_of(nodes, node, part, home));
+      }
+    } else if (home && norm != fusion.norms.end() && norm->second.is_lazy) {
+      offer(nodes[norm->second.nodes.front()].sources[0], home);
+    } else if (const auto place = home ? source_place(nodes, node, home) : std::nullopt) {
+      offer(node.sources[0], *place);
+    }
+  }
+  return homes;
+}
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,75 @@
+// The nodes of a graph. Each makes one value, which has the node's index.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+#include <voxfuse/graph.hpp>
+
+#include "step.hpp"
+
+namespace voxfuse::detail {
+
+struct InputPort {
+  Graph::Port port;
+};
+struct OutputPort {
+  Graph::Port port;
+};
+struct Concat {
+  std::size_t axis;
+};
+struct Stepping {
+  std::size_t axis;
+  std::int64_t start;
+  std::int64_t step;
+};
+struct Reshape {};
+struct Permutation {
+  std::vector<int> order;
+};
+struct Argmax {
+  std::size_t axis;  ///< which stays, with an extent of 1
+  bool last;
+};
+
+struct Node {
+  /// A Tensor is a constant. Convolutions and steps are in their form for five axes, and no step
+  /// drops an axis. A step's second source, if it has one, is its operand.
+  using Work = std::variant<InputPort, OutputPort, Tensor, Convolution, Step, Resize, Pad, Concat,
+                            Stepping, Reshape, Permutation, Argmax>;
+
+  Work work;
+  std::vector<int> sources{};  ///< earlier nodes
+  Shape shape{};
+  std::string name{};
+  std::string key{};      ///< that no node of another graph has
+  int first_of_call = 0;  ///< of the nodes that one member of Graph added
+
+  template <class Kind>
+  [[nodiscard]] const Kind* as() const {
+    return std::get_if<Kind>(&work);
+  }
+  template <class Kind>
+  [[nodiscard]] bool is() const {
+    return std::holds_alternative<Kind>(work);
+  }
+};
+
+using Nodes = std::vector<Node>;
+
+/// Checks the shape, and returns the node's index.
+int add_node(Nodes& nodes, Node::Work work, std::vector<int> sources, const Shape& shape);
+/// These two add nothing if they would change nothing.
+int add_reshape(Nodes& nodes, int source, const Shape& shape);
+int add_transpose(Nodes& nodes, int source, const std::vector<int>& order);
+
+/// -1 if this graph has no such node.
+int find_node(const Nodes& nodes, const std::string& key);
+/// The caller's, or one from its kind and position.
+std::string name_of(const Nodes& nodes, int index);
+/// Throws unless the value has so many axes.
+void check_rank(const char* argument, const Shape& shape, std::size_t least, std::size_t most);
+
+}  // namespace voxfuse::detail

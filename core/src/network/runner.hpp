@@ -1,0 +1,58 @@
+// A network's schedule with its memory: what a Network holds.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "network/ports.hpp"
+#include "network/tables.hpp"
+#include "plan/executor.hpp"
+
+namespace voxfuse::detail {
+
+class Runner {
+ public:
+  /// Is called with a stage, and the number of a launch within it.
+  using StageLaunched = std::function<void(std::size_t, std::size_t)>;
+
+  Runner(std::shared_ptr<const Device> device, NetworkSchedule network,
+         const NetworkOptions& options);
+  Runner(const Runner&) = delete;
+  Runner& operator=(const Runner&) = delete;
+  /// Waits, since passes may still use the memory.
+  ~Runner();
+
+  [[nodiscard]] const Device& device() const { return *device_; }
+  /// Without the plans' schedules, and without any tensor of the caller's.
+  [[nodiscard]] const NetworkSchedule& network() const { return network_; }
+  /// Null unless the stage is `Fused`.
+  [[nodiscard]] const Executor* executor(std::size_t stage) const {
+    return executors_[stage].get();
+  }
+  [[nodiscard]] std::size_t constant_bytes() const;
+
+  void enqueue(const Ports& ports, const StageLaunched& launched) const;
+
+ private:
+  [[nodiscard]] Borrowed locate(const Place& place, const Ports& ports) const;
+  void run_plan(std::size_t index, const Ports& ports, const StageLaunched& launched) const;
+  void resample(std::size_t index, const Ports& ports) const;
+  void pick(const Stage& stage, const Ports& ports) const;
+
+  std::shared_ptr<const Device> device_;
+  NetworkSchedule network_;
+  /// Before the constants, so that a network that cannot fit is refused before they are copied.
+  std::shared_ptr<std::byte> workspace_;
+  Borrowed lent_workspace_;
+  NetworkTables tables_;
+  std::vector<std::unique_ptr<const Executor>> executors_;
+  mutable std::vector<NamedInput> operands_;  ///< room for those of any stage
+};
+
+/// One line for each launch of a stage.
+std::vector<std::string> launch_texts(const Runner& runner, std::size_t stage);
+std::string describe(const Runner& runner);
+
+}  // namespace voxfuse::detail

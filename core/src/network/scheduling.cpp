@@ -1,0 +1,181 @@
+#include "network/scheduling.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numeric>
+#include <utility>
+#include <voxfuse/error.hpp>
+
+#include "layout.hpp"
+#include "network/lifting.hpp"
+#include "network/taps.hpp"
+#include "plan/draft.hpp"
+#include "plan/transposition.hpp"
+#include "text.hpp"
+
+namespace voxfuse::detail {
+namespace {
+
+/// Runs `body`, and adds the node's name to an Error.
+template <class Body>
+void at_node(const std::string& name, const Body& body) {
+  try {
+    body();
+  } catch (const Error& error) {
+    const std::string problem = std::string(error.what()).substr(error.argument().size() + 2);
+    throw Error(error.argument(), text(problem, " (at the node \"", name, "\")"));
+  }
+}
+
+void check_indices_are_exact(const Nodes& nodes, ElementType type) {
+  const int digits = std::array{24, 53, 11, 8}[static_cast<std::size_t>(type)];  // as ElementType
+  for (int index = 0; index < std::ssize(nodes); ++index) {
+    const auto* argmax = nodes[index].as<Argmax>();
+    const std::int64_t extent = argmax ? nodes[nodes[index].sources[0]].shape[argmax->axis] : 0;
+    if (extent > std::int64_t{1} << digits) {
+      throw Error("graph",
+                  text("has the argmax \"", name_of(nodes, index), "\" over ", extent, " values; ",
+                       to_string(type), " can count only ", std::int64_t{1} << digits));
+    }
+  }
+}
+
+std::vector<Graph::Port> likely_outputs(const NetworkSchedule& network,
+                                        const NetworkOptions& options) {
+  const TensorSpec& first_input = network.inputs.front().spec;
+  std::vector<Graph::Port> outputs = network.outputs;
+  for (Graph::Port& output : outputs) {
+    const std::size_t rank = output.spec.shape.size();
+    if (rank != first_input.shape.size() || rank > axis_count) continue;
+    std::vector<int> axes(rank);
+    std::iota(axes.begin(), axes.end(), axis_count - static_cast<int>(rank));
+    output.spec = laid_out_like(first_input, output.spec.shape, axes);
+  }
+  for (const auto& [name, spec] : options.outputs) {
+    const auto output = std::ranges::find(outputs, name, &Graph::Port::name);
+    if (output == outputs.end())
+      throw Error("outputs", text('"', name, "\" is no output of the graph"));
+    check_spec("outputs", spec);
+    if (spec.shape != output->spec.shape || spec.type != output->spec.type ||
+        overlaps_itself(spec)) {
+      throw Error("outputs",
+                  text('"', name, "\" is ", to_string(spec.type), ' ', spec.shape, " with strides ",
+                       spec.strides, "; it must be ", to_string(output->spec.type), ' ',
+                       output->spec.shape, ", with no overlap"));
+    }
+    output->spec = spec;
+  }
+  return outputs;
+}
+
+/// Whether the best engine that applies a prologue beats the best of all and a pass before it.
+bool prologue_pays(const Device& device, const Convolution& convolution, const TensorSpec& input,
+                   ElementType arithmetic, const NetworkOptions& options) {
+  const Problem problem{.geometry = make_geometry(convolution, input.shape),
+                        .type = arithmetic,
+                        .may_round = options.math != Math::fp32,
+                        .may_split = true,
+                        .input = strided({0, {0, 1, 2, 3, 4}}, input.type, input.strides),
+                        .has_prologue = true};
+  const double pass_seconds = 2 * static_cast<double>(input.shape.elements()) *
+                              static_cast<double>(size_of(input.type)) / device.bytes_per_second();
+  double with = HUGE_VAL;
+  double without = HUGE_VAL;
+  for (const EngineEntry& entry : device.engines()) {
+    if (std::ranges::count(options.without_engines, entry.name) > 0) continue;
+    if (const Offer offer = entry.offer(problem); offer.engine) {
+      double& best = offer.engine->applies_prologue() ? with : without;
+      best = std::min(best, offer.engine->seconds());
+    }
+  }
+  return with < without + pass_seconds;
+}
+
+void schedule_stage(const std::shared_ptr<const Device>& device, const NetworkOptions& options,
+                    Stage& stage, NetworkSchedule& network) {
+  Schedule& schedule = network.schedules.emplace_back();
+  const TensorSpec& target = stage.target.spec;
+  if (!std::holds_alternative<Fused>(stage.work)) {
+    // Tiling throws if the pass is too large to be launched.
+    if (std::holds_alternative<Pick>(stage.work)) {
+      tile_pick(stage.source.spec.strides, target, false);
+    } else {
+      tile_resample(lifted(target));
+    }
+    return;
+  }
+  const PlanOptions plan{.output = stage.target ? std::optional(lifted(target)) : std::nullopt,
+                         .math = options.math,
+                         .tuning = options.tuning,
+                         .without_engines = options.without_engines};
+  schedule = make_schedule(device, recipe_of(stage), lifted(stage.source.spec), plan);
+  stage.scratch = static_cast<int>(network.cut.stores.size());
+  network.cut.stores.push_back({Store::Home::workspace, schedule.workspace_bytes});
+  network.seconds += estimate_seconds(schedule, *device);
+}
+
+NetworkSchedule in_layout(const std::shared_ptr<const Device>& device, const Nodes& nodes,
+                          const NetworkOptions& options, NetworkSchedule network,
+                          bool channels_last) {
+  std::map<int, bool> known;
+  const auto applies_prologue = [&](int index) {
+    const auto [answer, is_new] = known.try_emplace(index);
+    const auto ask = [&, &pays = answer->second] {
+      const Node& node = nodes[index];
+      const TensorSpec input =
+          inner_spec(network.inner, nodes[node.sources[0]].shape, channels_last);
+      pays = prologue_pays(*device, std::get<Convolution>(node.work), lifted(input),
+                           network.arithmetic, options);
+    };
+    if (is_new) at_node(name_of(nodes, index), ask);
+    return answer->second;
+  };
+  network.channels_last = channels_last;
+  network.cut = cut_graph(nodes, {network.arithmetic, network.inner, channels_last,
+                                  likely_outputs(network, options), applies_prologue});
+  for (Stage& stage : network.cut.stages) {
+    at_node(stage.name, [&] { schedule_stage(device, options, stage, network); });
+  }
+  place_stores(network.cut);
+  return network;
+}
+
+}  // namespace
+
+Recipe recipe_of(const Stage& stage) {
+  static const Tail no_head;
+  const auto& fused = std::get<Fused>(stage.work);
+  Links links{.hides_output = fused.hides_target, .has_output = static_cast<bool>(stage.target)};
+  if (fused.prologue) links.prologue = fused.prologue->rows;
+  if (fused.statistics) links.statistics = fused.statistics->rows;
+  return {no_head, fused.convolution ? &*fused.convolution : nullptr, fused.tail, links};
+}
+
+NetworkSchedule schedule_network(const std::shared_ptr<const Device>& device, const Graph& graph,
+                                 const NetworkOptions& options) {
+  const Nodes& nodes = nodes_of(graph);
+  const std::vector<Graph::Port> inputs = graph.inputs();
+  if (inputs.empty()) throw Error("graph", "has no input");
+  const ElementType type = inputs.front().spec.type;
+  NetworkSchedule network{inputs, graph.outputs(),
+                          type == ElementType::float64 ? type : ElementType::float32, type};
+  if (network.outputs.empty()) throw Error("graph", "has no output");
+  check_indices_are_exact(nodes, type);
+  if (type == ElementType::float32 && options.math == Math::fp16)
+    network.inner = ElementType::float16;
+  if (type == ElementType::float32 && options.math == Math::bf16)
+    network.inner = ElementType::bfloat16;
+
+  // The CPU engines transpose channels-last tensors, which never pays.
+  if (options.channels_last || device->reaches({.host = true})) {
+    return in_layout(device, nodes, options, network, options.channels_last.value_or(false));
+  }
+  constexpr double clear_gain =
+      0.95;  // within the error of the estimates, rows are the safer choice
+  NetworkSchedule rows = in_layout(device, nodes, options, network, false);
+  NetworkSchedule channels = in_layout(device, nodes, options, network, true);
+  return std::move(channels.seconds < clear_gain * rows.seconds ? channels : rows);
+}
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,32 @@
+// Cuts a graph for a device, and plans each of its stages.
+#pragma once
+
+#include <memory>
+#include <vector>
+#include <voxfuse/detail/network_base.hpp>
+
+#include "network/cut.hpp"
+#include "plan/planner.hpp"
+
+namespace voxfuse::detail {
+
+/// A network before it has memory.
+struct NetworkSchedule {
+  std::vector<Graph::Port> inputs;
+  std::vector<Graph::Port> outputs;
+  ElementType arithmetic;
+  ElementType inner;
+  bool channels_last = false;
+  Cut cut{};
+  std::vector<Schedule> schedules{};  ///< of each stage; empty unless it is `Fused`
+  double seconds = 0;                 ///< an estimate
+};
+
+/// Checks the graph and the options.
+NetworkSchedule schedule_network(const std::shared_ptr<const Device>& device, const Graph& graph,
+                                 const NetworkOptions& options);
+
+/// It borrows from the stage.
+Recipe recipe_of(const Stage& stage);
+
+}  // namespace voxfuse::detail

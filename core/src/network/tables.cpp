@@ -1,0 +1,104 @@
+#include "network/tables.hpp"
+
+#include "network/taps.hpp"
+#include "plan/constants.hpp"
+
+namespace voxfuse::detail {
+namespace {
+
+/// A table of `Affine` as numbers.
+class Entries {
+ public:
+  enum Field { shift, scale, offset, slope, fields };
+
+  /// They change nothing yet.
+  explicit Entries(std::int64_t count) : count_(static_cast<std::size_t>(count)) {
+    for (std::size_t entry = 0; entry < count_; ++entry)
+      numbers_.insert(numbers_.end(), {0, 1, 0, 1});
+  }
+
+  /// `by` has one value for each entry, or one for all.
+  void apply(StepKind kind, const std::vector<double>& by) {
+    for (std::size_t entry = 0; entry < count_; ++entry) {
+      double* const numbers = &numbers_[entry * fields];
+      const double value = by[by.size() == 1 ? 0 : entry];
+      if (kind == StepKind::add || kind == StepKind::subtract) {
+        numbers[offset] += kind == StepKind::add ? value : -value;
+      } else if (kind == StepKind::multiply || kind == StepKind::divide) {
+        for (const Field field : {scale, offset})
+          numbers[field] *= kind == StepKind::multiply ? value : 1 / value;
+      } else {
+        numbers[slope] = value;
+      }
+    }
+  }
+
+  [[nodiscard]] const std::vector<double>& numbers() const { return numbers_; }
+
+ private:
+  std::size_t count_;
+  std::vector<double> numbers_;
+};
+
+Entries entries_after_norm(const Device& device, const std::vector<Step>& steps,
+                           std::int64_t channels) {
+  Entries entries(channels);
+  const NormOptions& norm = steps.front().norm;
+  if (norm.weight) entries.apply(StepKind::multiply, values_of(device, norm.weight));
+  if (norm.bias) entries.apply(StepKind::add, values_of(device, norm.bias));
+  for (const Step& step : std::span(steps).subspan(1)) {
+    const auto* tensor = std::get_if<Tensor>(&step.by.value());
+    if (tensor) {
+      entries.apply(step.kind, values_of(device, *tensor));
+    } else {
+      // A relu has no operand, and a slope of 0.
+      entries.apply(
+          step.kind,
+          {step.kind == StepKind::leaky_relu ? step.slope : std::get<double>(step.by.value())});
+    }
+  }
+  return entries;
+}
+
+}  // namespace
+
+NetworkTables::NetworkTables(const Device& device, NetworkSchedule& network)
+    : entry_bytes_(Entries::fields * size_of(network.arithmetic)) {
+  Cut& cut = network.cut;
+  std::vector<std::byte> packed;
+  if (cut.table_entries > 0) {
+    append_values(packed, Entries(cut.table_entries + affine_padding).numbers(),
+                  network.arithmetic);
+  }
+  for (const Stage& stage : cut.stages) {
+    offsets_.push_back(packed.size());
+    const Shape& source = stage.source.spec.shape;
+    const Shape& target = stage.target.spec.shape;
+    if (const auto* resize = std::get_if<Resize>(&stage.work))
+      append_table(packed, taps_of(*resize, source, target));
+    if (const auto* pad = std::get_if<Pad>(&stage.work))
+      append_table(packed, taps_of(*pad, source, target));
+    const auto* fused = std::get_if<Fused>(&stage.work);
+    if (!fused || !fused->statistics) continue;
+    const std::int64_t channels = (stage.target ? target : source)[c_axis];
+    append_values(packed, entries_after_norm(device, fused->after_norm, channels).numbers(),
+                  network.arithmetic);
+  }
+  for (Store& store : cut.stores) {
+    if (store.home != Store::Home::constant) continue;
+    store.offset = packed.size();
+    append_values(packed, values_of(device, store.values), network.arithmetic);
+  }
+  bytes_ = packed.size();
+  memory_ = allocate(device, "tables", bytes_);
+  if (memory_) device.upload(memory_.get(), packed);
+}
+
+LinkedTables NetworkTables::linked(const Fused& fused, std::size_t stage) const {
+  const auto rows = [&](const std::optional<TablePlace>& table) {
+    return table ? at(static_cast<std::size_t>(table->first) * entry_bytes_) : nullptr;
+  };
+  return {rows(fused.prologue), rows(fused.statistics), of_stage(stage)};
+}
+
+}  // namespace voxfuse::detail

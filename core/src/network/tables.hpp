@@ -1,0 +1,31 @@
+// All that a network keeps on the device apart from its plans' constants, in one allocation.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "network/scheduling.hpp"
+#include "plan/arguments.hpp"
+
+namespace voxfuse::detail {
+
+class NetworkTables {
+ public:
+  /// Sets the offsets of the cut's constant stores.
+  NetworkTables(const Device& device, NetworkSchedule& network);
+
+  [[nodiscard]] std::size_t bytes() const { return bytes_; }
+  [[nodiscard]] std::byte* at(std::size_t offset) const { return memory_.get() + offset; }
+  /// The taps of a resize or a pad, or what follows a norm.
+  [[nodiscard]] const std::byte* of_stage(std::size_t stage) const { return at(offsets_[stage]); }
+  [[nodiscard]] LinkedTables linked(const Fused& fused, std::size_t stage) const;
+
+ private:
+  std::size_t entry_bytes_;
+  std::vector<std::size_t> offsets_;
+  std::size_t bytes_ = 0;
+  std::shared_ptr<std::byte> memory_;
+};
+
+}  // namespace voxfuse::detail

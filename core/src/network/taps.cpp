@@ -1,0 +1,133 @@
+#include "network/taps.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <numeric>
+
+#include "network/lifting.hpp"
+
+namespace voxfuse::detail {
+namespace {
+
+/// A scale is kept as a ratio, so that one from two extents meets ties exactly.
+struct Scaling {
+  double source;  ///< extents
+  double target;
+  double numerator;
+  double denominator;
+};
+
+double source_position(Resize::Coordinates coordinates, const Scaling& by, double position) {
+  using enum Resize::Coordinates;
+  const auto shrunk = [&](double x) { return x * by.denominator / by.numerator; };
+  if (coordinates == asymmetric) return shrunk(position);
+  if (coordinates == tf_half_pixel_for_nn) return shrunk(position + 0.5);
+  if (by.target == 1 && (coordinates == align_corners || coordinates == pytorch_half_pixel))
+    return 0;
+  if (coordinates == align_corners) return position * (by.source - 1) / (by.target - 1);
+  const bool is_centred = coordinates == half_pixel_symmetric;
+  return is_centred ? (by.source - 1) / 2 + shrunk(position - (by.target - 1) / 2)
+                    : shrunk(position + 0.5) - 0.5;
+}
+
+double nearest_to(double position, Resize::Rounding rounding) {
+  if (rounding == Resize::Rounding::floor) return std::floor(position);
+  if (rounding == Resize::Rounding::ceil) return std::ceil(position);
+  return rounding == Resize::Rounding::round_prefer_floor ? std::ceil(position - 0.5)
+                                                          : std::floor(position + 0.5);
+}
+
+ResampleTap tap_at(std::int64_t position) {
+  return {static_cast<int>(position), static_cast<int>(position), {}};
+}
+
+std::int64_t padded_source(std::int64_t position, std::int64_t extent, PaddingMode mode) {
+  if (position >= 0 && position < extent) return position;
+  if (mode == PaddingMode::zeros) return ResampleTap::fills;
+  if (mode == PaddingMode::replicate || extent == 1) return position < 0 ? 0 : extent - 1;
+  const std::int64_t period = mode == PaddingMode::circular ? extent : 2 * (extent - 1);
+  const std::int64_t phase = (position % period + period) % period;
+  return phase < extent ? phase : period - phase;
+}
+
+/// `tap_of(position of the axis, position along it)`.
+template <class TapOf>
+std::vector<ResampleTap> all_taps(const Shape& target, const TapOf& tap_of) {
+  const std::vector<int> axes = axes_of_rank(target.size());
+  std::vector<ResampleTap> taps;
+  for (int axis = 0; axis < axis_count; ++axis) {
+    const auto own = static_cast<std::size_t>(std::ranges::find(axes, axis) - axes.begin());
+    for (std::int64_t position = 0; position < lifted(target)[axis]; ++position) {
+      taps.push_back(own == axes.size() ? tap_at(0) : tap_of(own, position));
+    }
+  }
+  return taps;
+}
+
+}  // namespace
+
+std::vector<ResampleTap> taps_of(const Resize& how, const Shape& source, const Shape& target) {
+  return all_taps(target, [&](std::size_t axis, std::int64_t position) {
+    const auto from = static_cast<double>(source[axis]);
+    const auto to = static_cast<double>(target[axis]);
+    const Scaling by =
+        how.scales.empty() ? Scaling{from, to, to, from} : Scaling{from, to, how.scales[axis], 1};
+    if (from == to && by.numerator == by.denominator) return tap_at(position);
+    double exact = source_position(how.coordinates, by, static_cast<double>(position));
+    if (how.mode == Resize::Mode::nearest) exact = nearest_to(exact, how.rounding);
+    exact = exact > 0 ? std::min(exact, from - 1) : 0;
+    const auto first = static_cast<int>(exact);
+    return exact == first ? tap_at(first) : ResampleTap{first, first + 1, Number(exact - first)};
+  });
+}
+
+std::vector<ResampleTap> taps_of(const Pad& how, const Shape& source, const Shape& target) {
+  return all_taps(target, [&](std::size_t axis, std::int64_t position) {
+    return tap_at(padded_source(position - how.before[axis], source[axis], how.mode));
+  });
+}
+
+ResampleTiling tile_resample(const TensorSpec& target) {
+  const auto extent = [&](int axis) { return static_cast<int>(target.shape[axis]); };
+  const int runs = divide_up(extent(d_axis), ResampleTiling::run_planes);
+  const std::int64_t items = target.shape.elements() / extent(d_axis) * runs;
+  return {.samples = extent(n_axis),
+          .voxels = {extent(d_axis), extent(h_axis), extent(w_axis)},
+          .channels = Divider(extent(c_axis)),
+          .runs = Divider(runs),
+          .rows = Divider(extent(h_axis)),
+          .columns = Divider(extent(w_axis)),
+          .channels_last = target.strides[c_axis] < target.strides[w_axis],
+          .items = items,
+          .teams = league_size(divide_up(items, ResampleTiling::team_items))};
+}
+
+PickTiling tile_pick(const Shape& source_strides, const TensorSpec& target, bool in_runs) {
+  constexpr int shortest_run = 8;  // pays for locating it
+  constexpr int longest_run = 256;
+  std::array<std::size_t, Shape::max_rank> order{};
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, [&](std::size_t axis) { return target.strides[axis]; });
+  PickTiling tiling{.run_axis = -1, .items = 1};
+  for (const std::size_t axis : order) {
+    if (axis >= target.shape.size() || target.shape[axis] == 1) continue;
+    const auto extent = static_cast<int>(target.shape[axis]);
+    int run = 1;
+    if (in_runs && tiling.run_axis < 0 && extent >= shortest_run) {
+      tiling.run_axis = tiling.rank;
+      tiling.run = run = std::min(extent, longest_run);
+      tiling.run_extent = extent;
+      tiling.run_source_stride = source_strides[axis];
+      tiling.run_target_stride = target.strides[axis];
+    }
+    const int items = divide_up(extent, run);
+    tiling.axes[tiling.rank++] = {Divider(items), run * source_strides[axis],
+                                  run * target.strides[axis]};
+    tiling.items *= items;
+  }
+  tiling.teams = league_size(divide_up(tiling.items, PickTiling::team_items));
+  return tiling;
+}
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,186 @@
+// Graphs and networks as a user writes them, and what they refuse.
+#include <Kokkos_Core.hpp>
+#include <cstdint>
+#include <utility>
+#include <voxfuse/voxfuse.hpp>
+
+#include "core/harness/check.hpp"
+#include "support/catch.hpp"
+
+namespace voxfuse::test {
+namespace {
+
+using Space = Kokkos::DefaultExecutionSpace;
+using Image = Kokkos::View<float****>;
+
+Image image_of(float value, int samples, int channels, int rows, int columns) {
+  Image image("image", samples, channels, rows, columns);
+  Kokkos::deep_copy(image, value);
+  return image;
+}
+
+template <class View>
+auto on_host(const View& view) {
+  return Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), view);
+}
+
+TEST_CASE("A 2D network on typed Views, with labels as integers", "[graph]") {
+  const Image x = image_of(1, 1, 2, 4, 5);
+  const Kokkos::View<double*, Kokkos::HostSpace> bias("bias", 3);
+  bias(2) = 7;
+  Image weight = image_of(0, 3, 2, 3, 3);
+  Kokkos::deep_copy(Kokkos::subview(weight, 1, Kokkos::ALL, Kokkos::ALL, Kokkos::ALL), 0.5F);
+  const auto make = [&] {
+    Graph graph;
+    const Graph::Value scores =
+        graph.convolve(graph.input("x", like(x)),
+                       Conv3d{.weight = weight, .bias = bias, .padding = 1}, Tail{}.relu());
+    graph.set_name(scores, "first layer");
+    graph.output("scores", scores);
+    graph.output("labels", graph.argmax(scores, 1));
+    return Network(Space(), graph);
+  };
+  Network moved = make();
+  const Network network = std::move(moved);
+  CHECK(weight.use_count() == 1);
+  CHECK(network.flops() == 2 * 3 * 2 * 9 * 20);
+  CHECK(network.constant_bytes() >= weight.size() * sizeof(float));
+  CHECK(network.outputs()[1].holds_indices);
+  CHECK_THAT(network.describe(), contains("first layer: (1, 2, 4, 5) -> (1, 3, 4, 5)"));
+  // NOLINTNEXTLINE(bugprone-use-after-move): that is the test
+  check_refusal([&] { (void)moved.describe(); }, "network", {"moved"});
+
+  const Image scores = image_of(0, 1, 3, 4, 5);
+  const auto check_labels = [&](const auto& labels) {
+    network.execute({{"x", x}}, {{"labels", labels}, {"scores", scores}});
+    Space().fence();
+    // Inside, 18 taps of 0.5 beat the bias of 7. At an edge, 12 do not.
+    CHECK(on_host(scores)(0, 1, 1, 1) == 9);
+    CHECK(on_host(labels)(0, 2, 3) == 1);
+    CHECK(on_host(labels)(0, 3, 3) == 2);
+  };
+  check_labels(Kokkos::View<std::int32_t***>("labels", 1, 4, 5));
+  check_labels(Kokkos::View<std::int64_t***>("labels", 1, 4, 5));
+  check_labels(Kokkos::View<float***>("labels", 1, 4, 5));
+}
+
+TEST_CASE("A graph refuses a bad node at once", "[graph]") {
+  const TensorSpec spec = row_major(ElementType::float32, {1, 2, 4, 6});
+  Graph graph;
+  const Graph::Value x = graph.input("x", spec);
+  const Graph::Value row = graph.reshape(x, {48});
+  Graph other;
+  const Graph::Value foreign = other.input("x", spec);
+  const Image weight = image_of(1, 2, 3, 1, 1);
+  const Kokkos::View<float*****> deep("deep", 2, 2, 2, 1, 1);
+
+  check_refusal([&] { graph.input("x", spec); }, "input", {"twice"});
+  check_refusal([&] { graph.input("", spec); }, "input", {"no name"});
+  check_refusal([&] { graph.input("y", row_major(ElementType::float64, {1})); }, "input",
+                {"float64", "float32"});
+  check_refusal(
+      [&] {
+        graph.input("y", row_major(ElementType::float32, {0, 2}));
+      },
+      "input", {"at least 1"});
+  check_refusal([&] { graph.constant({}); }, "constant");
+  check_refusal([&] { graph.output("y", foreign); }, "output", {"no value of this graph"});
+  check_refusal([&] { graph.apply(Graph::Value{}, Tail{}); }, "input", {"no value of this graph"});
+  check_refusal([&] { graph.apply(x, Tail{}.relu().add(foreign)); }, "tail",
+                {"step 2 (add)", "no value"});
+  check_refusal([&] { graph.apply(x, Tail{}.add(Input{"x", spec})); }, "tail", {"no value"});
+  check_refusal([&] { graph.apply(x, Tail{}.add(Saved{"conv"})); }, "tail",
+                {"nothing before it saves"});
+  check_refusal([&] { graph.apply(row, Tail{}.add(x)); }, "tail", {"more axes"});
+  check_refusal([&] { graph.apply(x, Tail{}.add(row)); }, "tail", {"equal or 1"});
+  check_refusal([&] { graph.apply(x, Tail{}.relu().group_norm(3)); }, "tail",
+                {"step 2 (group_norm)", "divide"});
+  check_refusal([&] { graph.apply(x, Tail{}.softmax(Axis::d)); }, "tail", {"axis d"});
+  check_refusal([&] { graph.apply(row, Tail{}.max_pool3d(2)); }, "tail", {"3 axes"});
+  check_refusal([&] { graph.apply(x, Tail{}.max_pool3d(2, {.padding_end = 2})); }, "tail",
+                {"padding_end"});
+  check_refusal([&] { graph.convolve(x, Conv3d{.weight = weight}); }, "weight",
+                {"2 input channels"});
+  check_refusal([&] { graph.convolve(x, ConvTranspose3d{.weight = deep}); }, "weight",
+                {"add an axis"});
+  check_refusal([&] { graph.convolve(row, Conv3d{.weight = weight}); }, "input", {"3 to 5 axes"});
+  check_refusal([&] { graph.linear(x, weight); }, "weight", {"(out, 6)"});
+  check_refusal([&] { graph.resize(x, {}); }, "sizes", {"each axis"});
+  check_refusal([&] { graph.resize(x, {.sizes = {1, 2, 0, 6}}); }, "sizes");
+  check_refusal([&] { graph.resize(x, {.scales = {1, 1, 0.1, 1}}); }, "scales");
+  check_refusal([&] { graph.resize(x, {.scales = {1, 1, 1, 1e300}}); }, "scales");
+  check_refusal(
+      [&] {
+        graph.resize(x, {.scales = {1, 2, 1, 1}, .mode = Resize::Mode::linear});
+      },
+      "scales", {"keep n and c"});
+  check_refusal([&] { graph.pad(x, {.before = {1}, .after = {1}}); }, "before", {"each axis"});
+  check_refusal([&] { graph.pad(row, {.before = {-40}, .after = {-8}}); }, "before", {"keep part"});
+  check_refusal([&] { graph.pad(row, {.before = {INT64_MAX}, .after = {INT64_MIN}}); }, "before");
+  check_refusal([&] { graph.concat({}, 0); }, "parts");
+  check_refusal([&] { graph.concat({x, row}, 0); }, "parts", {"(1, 2, 4, 6) and (48)"});
+  check_refusal([&] { graph.concat({x, x}, -5); }, "axis");
+  check_refusal([&] { graph.slice(x, 3, 6, 1); }, "start");
+  check_refusal([&] { graph.slice(x, 3, 0, 1, 0); }, "step");
+  check_refusal([&] { graph.slice(x, 3, 3, 3, -2); }, "count", {"1 to 2"});
+  check_refusal([&] { graph.reshape(x, {47}); }, "shape");
+  check_refusal([&] { graph.transpose(x, {0, 1, 3, -1}); }, "order", {"twice"});
+  check_refusal([&] { graph.argmax(x, 4); }, "axis");
+}
+
+TEST_CASE("A network refuses bad options", "[graph]") {
+  Graph graph;
+  const auto refuses = [&](const NetworkOptions& options, const char* argument, const char* word) {
+    check_refusal([&] { const Network network(Space(), graph, options); }, argument, {word});
+  };
+  refuses({}, "graph", "no input");
+  const Graph::Value x = graph.input("x", row_major(ElementType::bfloat16, {1, 1, 300}));
+  refuses({}, "graph", "no output");
+  const Graph::Value wide = graph.resize(x, {.scales = {1, 1, 2}});
+  graph.output("y", graph.apply(wide, Tail{}.relu()));
+  refuses({.outputs = {{"z", {}}}}, "outputs", "\"z\"");
+  refuses({.outputs = {{"y", row_major(ElementType::bfloat16, {1, 1, 300})}}}, "outputs",
+          "(1, 1, 600)");
+  refuses({.workspace = Kokkos::View<char*>("small", 16)}, "workspace", "needs");
+  refuses({.without_engines = {"steam"}}, "without_engines", "steam");
+  const Graph small = graph;
+  graph.output("huge",
+               graph.apply(graph.resize(x, {.sizes = {1 << 20, 1 << 20, 300}}), Tail{}.relu()));
+  refuses({}, "input", "at the node");
+  graph = small;
+  graph.output("position", graph.argmax(x, 2));
+  refuses({}, "graph", "256");
+}
+
+TEST_CASE("A network refuses bad tensors before any kernel runs", "[graph]") {
+  const Image x = image_of(-1, 1, 2, 4, 6);
+  const Image y = image_of(5, 1, 2, 4, 6);
+  const Image z = image_of(5, 1, 2, 4, 6);
+  const Image lent = image_of(5, 8, 2, 4, 6);
+  Graph graph;
+  const Graph::Value positive = graph.apply(graph.input("x", like(x)), Tail{}.relu());
+  graph.output("y", positive);
+  graph.output("z", positive);
+  const Network network(Space(), graph, {.workspace = lent});
+  const auto refuses = [&](std::initializer_list<NamedInput> inputs, const NamedOutput& second,
+                           const char* argument, const char* word) {
+    check_refusal([&] { network.execute(inputs, {{"y", y}, second}); }, argument, {word});
+  };
+  const auto window = Kokkos::subview(image_of(0, 1, 2, 5, 7), Kokkos::ALL, Kokkos::ALL,
+                                      std::pair(0, 4), std::pair(0, 6));
+  refuses({}, {"z", z}, "inputs", "missing");
+  refuses({{"x", x}, {"x", x}}, {"z", z}, "inputs", "twice");
+  refuses({{"x", lent}}, {"z", z}, "inputs", "(8, 2, 4, 6)");
+  refuses({{"x", window}}, {"z", z}, "inputs", "strides");
+  refuses({{"x", x}}, {"w", z}, "outputs", "has y, z");
+  refuses({{"x", x}}, {"z", x}, "outputs", "overlaps the input");
+  refuses({{"x", x}}, {"z", y}, "outputs", "overlaps the output");
+  refuses({{"x", x}}, {"z", Image(lent.data(), 1, 2, 4, 6)}, "outputs", "overlaps the workspace");
+  refuses({{"x", x}}, {"z", Tensor(Image::const_type(z))}, "outputs", "read-only");
+  refuses({{"x", x}}, {"z", Kokkos::View<double****>("z", 1, 2, 4, 6)}, "outputs", "float64");
+  refuses({{"x", x}}, {"z", Kokkos::View<int****>("z", 1, 2, 4, 6)}, "outputs", "argmax");
+  CHECK(on_host(y)(0, 0, 0, 0) == 5);
+}
+
+}  // namespace
+}  // namespace voxfuse::test
