@@ -12,16 +12,19 @@ add_library(
   src/network/arena.cpp
   src/network/chains.cpp
   src/network/cut.cpp
+  src/network/estimator.cpp
   src/network/graph.cpp
   src/network/graph_layers.cpp
   src/network/graph_moves.cpp
   src/network/homes.cpp
   src/network/network_base.cpp
+  src/network/overwriting.cpp
   src/network/place.cpp
   src/network/ports.cpp
   src/network/report.cpp
   src/network/runner.cpp
   src/network/scheduling.cpp
+  src/network/siblings.cpp
   src/network/tables.cpp
   src/network/taps.cpp
   src/plan/allocation.cpp

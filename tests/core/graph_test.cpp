@@ -148,6 +148,9 @@ TEST_CASE("A network refuses bad options", "[graph]") {
                graph.apply(graph.resize(x, {.sizes = {1 << 20, 1 << 20, 300}}), Tail{}.relu()));
   refuses({}, "input", "at the node");
   graph = small;
+  graph.output("long", graph.pad(x, {.before = {0, 0, 1 << 29}, .after = {0, 0, 0}}));
+  refuses({}, "graph", "pads to");
+  graph = small;
   graph.output("position", graph.argmax(x, 2));
   refuses({}, "graph", "256");
 }

@@ -72,6 +72,45 @@ TEST_CASE("A residual and the next norm's statistics share the convolution's pas
   CHECK(count_of(run.description, "normalise in the loader") == 6);
   // Nine convolutions, six merges, the resize and the sum after it.
   CHECK(run.events.kernels.size() == 17);
+  // Each sum is written over its residual, so a block takes two tensors.
+  constexpr std::size_t top_bytes = sizeof(float) * 8 * 8 * 10 * 18;
+  CHECK(run.workspace_bytes < 2 * top_bytes + top_bytes / 2);
+}
+
+TEST_CASE(
+    "A residual is kept where the pass that stores reads its neighbours, or a later one needs it",
+    "[network]") {
+  const Steps tail = GENERATE(
+      Steps{residual()}, Steps{residual(), {.op = "instance_norm"}, residual()},
+      Steps{{.op = "instance_norm"}, residual()},
+      Steps{residual(), {.op = "avg_pool3d", .kernel_size = 3, .stride = 1, .padding = 1}});
+  for (const bool is_source : {false, true}) {
+    Model model;
+    const int x = conv(model, model.input({2, 2, 12, 20, 40}), 16);
+    const int y = model.layer(is_source ? x : conv(model, x, 16),
+                              {.out_channels = 16, .padding = 1, .tail = tail}, x);
+    model.output(model.layer(y, {.out_channels = 1, .kernel = 1}));
+    check(model);
+    check(model, {{.math = Math::fp16}});
+  }
+}
+
+TEST_CASE("Narrow convolutions of one value run as one", "[network]") {
+  Model model;
+  const int x = model.input({1, 14, 8, 12, 20});
+  const auto head = [&](std::int64_t channels, std::int64_t padding, bool bias) {
+    model.output(model.layer(x, {.out_channels = channels,
+                                 .kernel = 5,
+                                 .padding = padding,
+                                 .bias = bias,
+                                 .tail = {{.op = "softsign"}}}));
+  };
+  head(1, 2, false);
+  head(1, 1, true);
+  head(2, 2, true);
+  check(model);
+  const NetworkRun run = check(model, {{.without_engines = loading_engines()}});
+  CHECK_THAT(run.description, contains("node1 and node3: (1, 14, 8, 12, 20) -> (1, 3, 8, 12, 20)"));
 }
 
 TEST_CASE("A norm keeps a pass of its own where no engine applies it", "[network]") {

@@ -97,7 +97,8 @@ TEST_CASE("Concat and split cost no pass, along any axis and into an output", "[
   const auto layer = [&](int source) {
     return model.layer(source, {.out_channels = 2, .padding = 1});
   };
-  const int inner = model.move({layer(x), layer(x)}, {.op = "concat", .axis = axis});
+  const int pointwise = model.layer(x, {.out_channels = 2, .kernel = 1});
+  const int inner = model.move({layer(x), pointwise}, {.op = "concat", .axis = axis});
   const int part = model.move({inner}, {.op = "slice", .axis = axis, .start = 1, .count = 2});
   model.output(model.move({layer(part), layer(inner)}, {.op = "concat", .axis = axis}));
   for (const Layout layout : {Layout::right, Layout::left, Layout::ghost_cells}) {

@@ -23,14 +23,14 @@ std::vector<Life> lives_in(Cut& cut) {
   for (std::size_t index = 0; index < cut.stages.size(); ++index) {
     const auto touch = [&](int store) {
       if (store < 0 || cut.stores[store].home != Store::Home::workspace) return;
+      store = cut.stores[store].lies_in.value_or(store);
       if (!lives[store].store) lives[store] = {&cut.stores[store], index};
       lives[store].last_stage = index;
     };
     const Stage& stage = cut.stages[index];
-    for (const int store : {stage.source.store, stage.target.store, stage.scratch}) touch(store);
-    if (const auto* fused = std::get_if<Fused>(&stage.work)) {
-      for (const Fused::Operand& operand : fused->operands) touch(operand.place.store);
-    }
+    touch(stage.target.store);
+    touch(stage.scratch);
+    for (const Place* read : reads_of(stage)) touch(read->store);
   }
   std::erase_if(lives, [](const Life& life) { return !life.store || life.store->bytes == 0; });
   return lives;
@@ -59,6 +59,9 @@ void place_stores(Cut& cut) {
     }
     const auto offset_of = [](const Life& other) { return other.store->offset; };
     placed.insert(std::ranges::upper_bound(placed, store.offset, {}, offset_of), life);
+  }
+  for (Store& store : cut.stores) {
+    if (store.lies_in) store.offset = cut.stores[*store.lies_in].offset;
   }
 }
 

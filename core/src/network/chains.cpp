@@ -35,7 +35,11 @@ class Fuser {
       : nodes_(nodes), applies_prologue_(applies_prologue), is_taken_(nodes.size()) {}
 
   Fusion run() && {
-    find_readers();
+    fusion_.readers = readers_in(nodes_);
+    for (std::size_t index = 0; index < nodes_.size(); ++index) {
+      fusion_.is_needed.push_back(!fusion_.readers[index].empty() ||
+                                  nodes_[index].is<OutputPort>());
+    }
     for (int index = 0; index < std::ssize(nodes_); ++index) {
       if (fusion_.is_needed[index] && is_norm_over_voxels(nodes_[index])) consider_table(index);
     }
@@ -46,18 +50,6 @@ class Fuser {
   }
 
  private:
-  void find_readers() {
-    fusion_.readers.resize(nodes_.size());
-    fusion_.is_needed.resize(nodes_.size());
-    for (auto index = static_cast<int>(nodes_.size()); index-- > 0;) {
-      std::vector<int>& readers = fusion_.readers[index];
-      std::ranges::reverse(readers);
-      if (readers.empty() && !nodes_[index].is<OutputPort>()) continue;
-      fusion_.is_needed[index] = true;
-      for (const int source : nodes_[index].sources) fusion_.readers[source].push_back(index);
-    }
-  }
-
   void consider_table(int norm) {
     TabledNorm table{{norm}};
     for (bool is_affine = true; is_affine;) {
@@ -160,6 +152,16 @@ class Fuser {
 };
 
 }  // namespace
+
+std::vector<std::vector<int>> readers_in(const Nodes& nodes) {
+  std::vector<std::vector<int>> readers(nodes.size());
+  for (auto index = static_cast<int>(nodes.size()); index-- > 0;) {
+    std::ranges::reverse(readers[index]);
+    if (readers[index].empty() && !nodes[index].is<OutputPort>()) continue;
+    for (const int source : nodes[index].sources) readers[source].push_back(index);
+  }
+  return readers;
+}
 
 Fusion fuse(const Nodes& nodes, const std::function<bool(int)>& applies_prologue) {
   return Fuser(nodes, applies_prologue).run();

@@ -29,12 +29,15 @@ struct Chain {
 };
 
 struct Fusion {
-  std::vector<std::vector<int>> readers;  ///< of each value, among the nodes that are needed
+  std::vector<std::vector<int>> readers;
   std::vector<bool> is_needed;
   /// Both by their last node.
   std::map<int, TabledNorm> norms;
   std::map<int, Chain> chains;
 };
+
+/// For each value, the nodes that read it and that an output needs, in order, once for each read.
+std::vector<std::vector<int>> readers_in(const Nodes& nodes);
 
 /// `applies_prologue` tells whether a convolution, given by its index, is the faster for it.
 Fusion fuse(const Nodes& nodes, const std::function<bool(int)>& applies_prologue);

@@ -19,9 +19,10 @@ struct Store {
 
   Home home;
   std::size_t bytes = 0;
-  std::size_t port = 0;    ///< the position among the inputs or outputs
-  Tensor values{};         ///< of a constant, to be stored row-major in the arithmetic's type
-  std::size_t offset = 0;  ///< in the constants or the workspace
+  std::size_t port = 0;          ///< the position among the inputs or outputs
+  Tensor values{};               ///< of a constant, to be stored row-major in the arithmetic's type
+  std::size_t offset = 0;        ///< in the constants or the workspace
+  std::optional<int> lies_in{};  ///< the store whose memory it takes over
 };
 
 /// Rows of `Affine` among those of the whole network. Entries that no norm fills change nothing.
@@ -60,6 +61,14 @@ struct Stage {
   Place target{};    ///< none if it only takes statistics
   int scratch = -1;  ///< the store for what its own passes hand to each other
 };
+
+inline std::vector<const Place*> reads_of(const Stage& stage) {
+  std::vector<const Place*> places{&stage.source};
+  if (const auto* fused = std::get_if<Fused>(&stage.work)) {
+    for (const Fused::Operand& operand : fused->operands) places.push_back(&operand.place);
+  }
+  return places;
+}
 
 struct Cut {
   std::vector<Store> stores{};

@@ -1,6 +1,7 @@
 // Passes see every value as (n, c, d, h, w). One of fewer axes lacks d first, then h, w, c and n.
 #pragma once
 
+#include <memory>
 #include <utility>
 #include <vector>
 #include <voxfuse/tail.hpp>
@@ -62,6 +63,11 @@ struct TensorAccess {
   static Tensor lifted(Tensor tensor, std::size_t rank) {
     tensor.borrowed_.spec = detail::lifted(tensor.spec(), rank);
     return tensor;
+  }
+
+  static Tensor owning(Tensor unmanaged, std::shared_ptr<const void> owner) {
+    unmanaged.owner_ = std::move(owner);
+    return unmanaged;
   }
 };
 

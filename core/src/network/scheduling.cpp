@@ -1,7 +1,7 @@
 #include "network/scheduling.hpp"
 
 #include <algorithm>
-#include <cmath>
+#include <array>
 #include <map>
 #include <numeric>
 #include <utility>
@@ -9,6 +9,7 @@
 
 #include "layout.hpp"
 #include "network/lifting.hpp"
+#include "network/siblings.hpp"
 #include "network/taps.hpp"
 #include "plan/draft.hpp"
 #include "plan/transposition.hpp"
@@ -69,29 +70,6 @@ std::vector<Graph::Port> likely_outputs(const NetworkSchedule& network,
   return outputs;
 }
 
-/// Whether the best engine that applies a prologue beats the best of all and a pass before it.
-bool prologue_pays(const Device& device, const Convolution& convolution, const TensorSpec& input,
-                   ElementType arithmetic, const NetworkOptions& options) {
-  const Problem problem{.geometry = make_geometry(convolution, input.shape),
-                        .type = arithmetic,
-                        .may_round = options.math != Math::fp32,
-                        .may_split = true,
-                        .input = strided({0, {0, 1, 2, 3, 4}}, input.type, input.strides),
-                        .has_prologue = true};
-  const double pass_seconds = 2 * static_cast<double>(input.shape.elements()) *
-                              static_cast<double>(size_of(input.type)) / device.bytes_per_second();
-  double with = HUGE_VAL;
-  double without = HUGE_VAL;
-  for (const EngineEntry& entry : device.engines()) {
-    if (std::ranges::count(options.without_engines, entry.name) > 0) continue;
-    if (const Offer offer = entry.offer(problem); offer.engine) {
-      double& best = offer.engine->applies_prologue() ? with : without;
-      best = std::min(best, offer.engine->seconds());
-    }
-  }
-  return with < without + pass_seconds;
-}
-
 void schedule_stage(const std::shared_ptr<const Device>& device, const NetworkOptions& options,
                     Stage& stage, NetworkSchedule& network) {
   Schedule& schedule = network.schedules.emplace_back();
@@ -101,6 +79,11 @@ void schedule_stage(const std::shared_ptr<const Device>& device, const NetworkOp
     if (std::holds_alternative<Pick>(stage.work)) {
       tile_pick(stage.source.spec.strides, target, false);
     } else {
+      constexpr std::int64_t most_taps = 1 << 24;  // each is listed on the host
+      if (std::ranges::max(target.shape) > most_taps) {
+        throw Error("graph", text("resizes or pads to ", target.shape,
+                                  "; each extent must be at most ", most_taps));
+      }
       tile_resample(lifted(target));
     }
     return;
@@ -115,21 +98,19 @@ void schedule_stage(const std::shared_ptr<const Device>& device, const NetworkOp
   network.seconds += estimate_seconds(schedule, *device);
 }
 
-NetworkSchedule in_layout(const std::shared_ptr<const Device>& device, const Nodes& nodes,
+NetworkSchedule in_layout(const std::shared_ptr<const Device>& device, const Nodes& given,
                           const NetworkOptions& options, NetworkSchedule network,
                           bool channels_last) {
+  const Estimator estimator(*device, options, network.arithmetic, network.inner, channels_last);
+  const Nodes nodes = with_siblings_joined(given, *device, estimator);
   std::map<int, bool> known;
   const auto applies_prologue = [&](int index) {
-    const auto [answer, is_new] = known.try_emplace(index);
-    const auto ask = [&, &pays = answer->second] {
-      const Node& node = nodes[index];
-      const TensorSpec input =
-          inner_spec(network.inner, nodes[node.sources[0]].shape, channels_last);
-      pays = prologue_pays(*device, std::get<Convolution>(node.work), lifted(input),
-                           network.arithmetic, options);
-    };
-    if (is_new) at_node(name_of(nodes, index), ask);
-    return answer->second;
+    const Node& node = nodes[index];
+    if (!known.contains(index)) {
+      known[index] = estimator.prologue_pays(
+          make_geometry(std::get<Convolution>(node.work), lifted(nodes[node.sources[0]].shape)));
+    }
+    return known[index];
   };
   network.channels_last = channels_last;
   network.cut = cut_graph(nodes, {network.arithmetic, network.inner, channels_last,
@@ -137,6 +118,7 @@ NetworkSchedule in_layout(const std::shared_ptr<const Device>& device, const Nod
   for (Stage& stage : network.cut.stages) {
     at_node(stage.name, [&] { schedule_stage(device, options, stage, network); });
   }
+  overwrite_last_reads(network);
   place_stores(network.cut);
   return network;
 }
@@ -171,11 +153,15 @@ NetworkSchedule schedule_network(const std::shared_ptr<const Device>& device, co
   if (options.channels_last || device->reaches({.host = true})) {
     return in_layout(device, nodes, options, network, options.channels_last.value_or(false));
   }
-  constexpr double clear_gain =
-      0.95;  // within the error of the estimates, rows are the safer choice
-  NetworkSchedule rows = in_layout(device, nodes, options, network, false);
-  NetworkSchedule channels = in_layout(device, nodes, options, network, true);
-  return std::move(channels.seconds < clear_gain * rows.seconds ? channels : rows);
+  NetworkOptions estimating = options;
+  estimating.tuning = Tuning::estimate;
+  NetworkSchedule rows = in_layout(device, nodes, estimating, network, false);
+  NetworkSchedule channels = in_layout(device, nodes, estimating, network, true);
+  // Within the error of the estimates, rows are the safer choice.
+  constexpr double clear_gain = 0.95;
+  NetworkSchedule& best = channels.seconds < clear_gain * rows.seconds ? channels : rows;
+  if (options.tuning == Tuning::estimate) return std::move(best);
+  return in_layout(device, nodes, options, network, best.channels_last);
 }
 
 }  // namespace voxfuse::detail

@@ -26,6 +26,9 @@ struct NetworkSchedule {
 NetworkSchedule schedule_network(const std::shared_ptr<const Device>& device, const Graph& graph,
                                  const NetworkOptions& options);
 
+/// Sets `Store::lies_in`.
+void overwrite_last_reads(NetworkSchedule& network);
+
 /// It borrows from the stage.
 Recipe recipe_of(const Stage& stage);
 

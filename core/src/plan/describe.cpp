@@ -31,7 +31,8 @@ std::string pass_text(const Schedule& schedule, const Pass& pass,
   const auto target = [&](const Use& use) {
     const Buffer::Home home = schedule.buffers[use.buffer].home;
     if (home == Buffer::Home::statistics) return "a table";
-    return home == Buffer::Home::output ? "output" : "workspace";
+    if (home != Buffer::Home::output) return "workspace";
+    return schedule.links ? "its result" : "output";
   };
   for (const PlannedStep& step : steps) line += " | " + step.label;
   if (pass.store) line += text(" | store to ", target(pass.store));
