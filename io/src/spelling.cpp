@@ -48,10 +48,12 @@ bool is_slip(std::string_view word, std::string_view name) {
   return edit_distance(word, name) <= allowed;
 }
 
-/// A word that ends in a name, such as "log_softmax", is seldom that name.
+/// A word that ends in a name, such as "log_softmax", is seldom that name. Nor is one that is
+/// mostly something else.
 bool is_cut_or_drawn_out(std::string_view word, std::string_view name) {
   return std::min(word.size(), name.size()) >= shortest_part &&
-         (name.starts_with(word) || name.ends_with(word) || word.starts_with(name));
+         (name.starts_with(word) || name.ends_with(word) ||
+          (word.starts_with(name) && word.size() <= 3 * name.size()));
 }
 
 /// The nearest of the names that `accepts(word, name)`, both as their letters.
