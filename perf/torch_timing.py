@@ -5,7 +5,7 @@ import gc
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -51,8 +51,10 @@ class NotYetRunError(Exception):
     """Ends a call between compiling and running."""
 
 
-def compile_ahead(case: Case, variants: list[Variant], device: str) -> Function:
-    """torch.compile for all the variants, without running a kernel: another process may be timing,
+def compile_without_running(
+    function: Callable[..., Any], calls: Iterable[tuple[Any, ...]]
+) -> Callable[..., Any]:
+    """torch.compile for these arguments, without running a kernel: another process may be timing,
     and the first run tunes the kernels. cuDNN reads its TF32 switch only when it runs."""
     may_run = False
 
@@ -66,22 +68,28 @@ def compile_ahead(case: Case, variants: list[Variant], device: str) -> Function:
 
         return run
 
+    torch.compiler.reset()
+    result: Callable[..., Any] = torch.compile(function, backend=backend, dynamic=False)
+    for arguments in calls:
+        with contextlib.suppress(NotYetRunError):
+            result(*arguments)
+    may_run = True
+    return result
+
+
+def compile_ahead(case: Case, variants: list[Variant], device: str) -> Function:
     def run_case(tensors: Tensors) -> Tensor:
         return forward(case, tensors)
 
-    torch.compiler.reset()
-    function: Function = torch.compile(run_case, backend=backend, dynamic=False)
-    for variant in (variant for variant in variants if variant.compiled):
-        unset = {
+    def unset(variant: Variant) -> Tensors:
+        return {
             name: torch.empty_like(
                 variant.arrange(torch.empty(shape, device="meta")), device=device
             )
             for name, shape in shapes_of(case).items()
         }
-        with contextlib.suppress(NotYetRunError):
-            function(unset)
-    may_run = True
-    return function
+
+    return compile_without_running(run_case, ((unset(v),) for v in variants if v.compiled))
 
 
 def milliseconds_on_gpu(run: Callable[[], Tensor], flush: Tensor) -> float:
@@ -117,7 +125,11 @@ def measure(function: Function, case: Case, variant: Variant, device: str) -> di
     torch.backends.cudnn.allow_tf32 = variant.mode != "fp32"
     left_over = torch.cuda.memory_allocated()
     tensors = {name: variant.arrange(value) for name, value in draw_tensors(case, device).items()}
-    run = partial(function, tensors)
+    return measure_call(partial(function, tensors), device, left_over)
+
+
+def measure_call(run: Callable[[], Tensor], device: str, left_over: int) -> dict[str, float]:
+    """`left_over` bytes on the GPU belong to something else."""
     run()  # lets cuDNN and the compiled kernels try their algorithms
     figures = {}
     if device == "cuda":
