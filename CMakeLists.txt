@@ -7,6 +7,8 @@ project(
 
 option(VOXFUSE_ENABLE_IO "Build voxfuse::io and the command line (needs HDF5)"
        ${PROJECT_IS_TOP_LEVEL})
+set(VOXFUSE_ENABLE_ONNX AUTO CACHE STRING "Read ONNX models (needs ONNX, protobuf): ON, OFF or AUTO")
+option(VOXFUSE_STATIC_ONNX "Link ONNX and protobuf statically into the command line" OFF)
 option(VOXFUSE_ENABLE_TESTS "Build the tests (needs Catch2)" ${PROJECT_IS_TOP_LEVEL})
 option(VOXFUSE_ENABLE_PACKAGE_TESTS "Also test the ways to use voxfuse from another project" OFF)
 option(VOXFUSE_ENABLE_INSTALL "Generate the install rules" ON)

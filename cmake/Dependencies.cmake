@@ -1,10 +1,11 @@
 # Finds every dependency before it fails, so that one message names all that are missing.
-# It leaves two files in the build folder for scripts/: missing.txt and kokkos.txt.
+# It leaves files in the build folder for scripts/: missing.txt, optional.txt and kokkos.txt.
 
 include(${CMAKE_CURRENT_LIST_DIR}/RepairKokkos.cmake)
 
 set(missing "")
-file(REMOVE ${PROJECT_BINARY_DIR}/missing.txt ${PROJECT_BINARY_DIR}/kokkos.txt)
+file(REMOVE ${PROJECT_BINARY_DIR}/missing.txt ${PROJECT_BINARY_DIR}/optional.txt
+     ${PROJECT_BINARY_DIR}/kokkos.txt)
 
 macro(voxfuse_find package)
   find_package(${package} QUIET ${ARGN})
@@ -42,6 +43,24 @@ if(VOXFUSE_ENABLE_IO)
   voxfuse_find(nlohmann_json 3.10 CONFIG)
   voxfuse_find(CLI11 2.1 CONFIG)
 endif()
+
+set(voxfuse_has_onnx OFF)
+if(VOXFUSE_ENABLE_IO AND VOXFUSE_ENABLE_ONNX)
+  if(VOXFUSE_STATIC_ONNX)
+    include(${CMAKE_CURRENT_LIST_DIR}/StaticOnnx.cmake)
+  else()
+    include(${CMAKE_CURRENT_LIST_DIR}/OnnxMessages.cmake)
+  endif()
+  if(TARGET voxfuse::onnx_messages)
+    set(voxfuse_has_onnx ON)
+  elseif(VOXFUSE_ENABLE_ONNX STREQUAL "AUTO")
+    file(WRITE ${PROJECT_BINARY_DIR}/optional.txt "ONNX\nProtobuf\n")
+    message(STATUS "voxfuse: ONNX or protobuf was not found, so this build reads no models")
+  else()
+    list(APPEND missing ONNX Protobuf)
+  endif()
+endif()
+
 if(VOXFUSE_ENABLE_TESTS)
   voxfuse_find(Catch2 CONFIG)
 endif()

@@ -64,6 +64,7 @@ write_basic_package_version_file(${PROJECT_BINARY_DIR}/cmake/voxfuseConfigVersio
 install(
   FILES ${PROJECT_BINARY_DIR}/cmake/voxfuseConfig.cmake
         ${PROJECT_BINARY_DIR}/cmake/voxfuseConfigVersion.cmake
+        ${CMAKE_CURRENT_LIST_DIR}/OnnxMessages.cmake
         ${CMAKE_CURRENT_LIST_DIR}/RepairKokkos.cmake
   DESTINATION ${package_folder})
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)

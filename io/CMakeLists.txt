@@ -42,23 +42,36 @@ target_link_libraries(
   PUBLIC voxfuse::voxfuse
   PRIVATE $<BUILD_INTERFACE:HDF5::HDF5> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
 
+add_subdirectory(src/onnx)
+
 voxfuse_add_host_objects(
   voxfuse_command_objects
   cli/bench.cpp
+  cli/bench_model.cpp
   cli/demo.cpp
   cli/files.cpp
   cli/inspect.cpp
+  cli/inspect_model.cpp
   cli/location.cpp
   cli/measure.cpp
+  cli/models.cpp
   cli/program.cpp
   cli/roofline.cpp
   cli/run.cpp
+  cli/run_model.cpp
   cli/storage.cpp)
 target_link_libraries(voxfuse_command_objects PRIVATE CLI11::CLI11)
 
 # The program without main(), so that tests can run it many times in one process.
-add_library(voxfuse_commands STATIC cli/compare.cpp cli/computation.cpp cli/device.cpp cli/draw.cpp
-                                    cli/limits.cpp $<TARGET_OBJECTS:voxfuse_command_objects>)
+add_library(
+  voxfuse_commands STATIC
+  cli/compare.cpp
+  cli/computation.cpp
+  cli/device.cpp
+  cli/draw.cpp
+  cli/inference.cpp
+  cli/limits.cpp
+  $<TARGET_OBJECTS:voxfuse_command_objects>)
 voxfuse_configure_target(voxfuse_commands)
 target_include_directories(voxfuse_commands PUBLIC cli src)
 target_link_libraries(voxfuse_commands PUBLIC voxfuse::io HDF5::HDF5 nlohmann_json::nlohmann_json)

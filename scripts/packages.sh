@@ -53,6 +53,8 @@ debian_package() {
     HDF5) echo libhdf5-dev ;;
     CLI11) echo libcli11-dev ;;
     nlohmann_json) echo nlohmann-json3-dev ;;
+    ONNX) echo libonnx-dev ;;
+    Protobuf) echo libprotobuf-dev ;;
     MPI) echo mpi-default-dev ;;
     ninja) echo ninja-build ;;
     *) echo "$1" ;;
@@ -66,6 +68,15 @@ spack_spec() {
     g++) echo gcc ;;
     *) tr '[:upper:]_' '[:lower:]-' <<<"$1" ;;
   esac
+}
+
+# Takes the names of CMake packages that the build can do without. Fails if it did not install them.
+install_if_possible() {
+  local name packages=()
+  for name in "$@"; do packages+=("$(debian_package "$name")"); done
+  if may_install && (apt_install "${packages[@]}"); then return 0; fi
+  say "going on without $*; on Debian or Ubuntu: sudo apt-get install ${packages[*]}"
+  return 1
 }
 
 # Takes the names of programs and of CMake packages.

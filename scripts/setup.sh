@@ -63,9 +63,14 @@ try_configure() {
   cmake -S "$root" -B "$build" ${generator[@]+"${generator[@]}"} "$@" >"$build/configure.log" 2>&1
 }
 
+fail_to_configure() {
+  cat "$build/configure.log" >&2
+  fail "CMake could not configure $build."
+}
+
 # configure [cmake arguments]
 configure() {
-  local settings=() extra missing=() name
+  local settings=() extra missing=() optional=() name
   read -ra extra <<<"${VOXFUSE_CMAKE_ARGS:-}"
   set -- "$@" ${extra[@]+"${extra[@]}"}
   forget_stale_configuration
@@ -81,10 +86,11 @@ configure() {
       while read -r name; do missing+=("$name"); done <"$build/missing.txt"
       install_or_stop "${missing[@]}"
     fi
-    if ((${#missing[@]} == 0)) || ! try_configure "$@"; then
-      cat "$build/configure.log" >&2
-      fail "CMake could not configure $build."
-    fi
+    if ((${#missing[@]} == 0)) || ! try_configure "$@"; then fail_to_configure; fi
+  fi
+  if [[ -f $build/optional.txt ]]; then
+    while read -r name; do optional+=("$name"); done <"$build/optional.txt"
+    if install_if_possible "${optional[@]}"; then try_configure "$@" || fail_to_configure; fi
   fi
   sed -n 's/^-- voxfuse: /voxfuse: /p' "$build/configure.log" >&2
   echo "$*" >"$build/configured.txt"

@@ -9,6 +9,7 @@
 #include "commands.hpp"
 #include "limits.hpp"
 #include "measure.hpp"
+#include "models.hpp"
 #include "pending_file.hpp"
 #include "roofline.hpp"
 #include "spelling.hpp"
@@ -75,7 +76,7 @@ using Details = nlohmann::ordered_json;
 
 Details time_case(Computation& computation, const Arrays& arrays, const BenchArguments& arguments,
                   const Limits& limits) {
-  const double milliseconds = median_milliseconds(computation, arguments.runs);
+  const double milliseconds = median_milliseconds([&] { computation.start(); }, arguments.runs);
   std::size_t given_bytes = 0;
   for (const auto& [name, array] : arrays) given_bytes += array.bytes();
   const Work work{static_cast<double>(given_bytes + computation.output().bytes()),
@@ -141,16 +142,23 @@ Details measure(const ListedCase& listed, const BenchArguments& arguments, const
 
 }  // namespace
 
-ExitStatus bench(const BenchArguments& arguments, const Console& console) {
-  const std::vector<ListedCase> cases =
-      select(io::detail::read_case_list(arguments.case_list), arguments.only);
+void check_json_files(const BenchArguments& arguments, const io::detail::Paths& inputs) {
   for (const auto& file : {arguments.json, arguments.details}) {
-    if (file) io::detail::check_writable(*file, {arguments.case_list});
+    if (file) io::detail::check_writable(*file, inputs);
   }
   if (arguments.json && arguments.details &&
       io::detail::write_target(*arguments.json) == io::detail::write_target(*arguments.details)) {
     throw Error("--details", "names the same file as --json");
   }
+}
+
+ExitStatus bench(const BenchArguments& arguments, const Console& console) {
+  if (is_model(arguments.file)) return bench_model(arguments, console);
+  refuse_option(!arguments.shapes.empty(), "--shape", arguments.file);
+  refuse_option(arguments.profile, "--profile", arguments.file);
+  const std::vector<ListedCase> cases =
+      select(io::detail::read_case_list(arguments.file), arguments.only);
+  check_json_files(arguments, {arguments.file});
 
   const Runtime runtime;
   const Limits limits = find_limits(arguments);

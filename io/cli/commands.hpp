@@ -7,6 +7,7 @@
 
 #include "computation.hpp"
 #include "device.hpp"
+#include "paths.hpp"
 
 namespace voxfuse::cli {
 
@@ -21,15 +22,17 @@ struct Console {
 [[nodiscard]] int run_program(const std::vector<std::string>& arguments, const Console& console);
 
 struct RunArguments {
-  std::string case_file;
+  std::string file;  ///< a case file or a model
   std::string output;
-  std::optional<std::string> input;
+  std::vector<std::string> inputs;
   std::optional<Precision> precision;
+  bool profile = false;
   PlanSettings plan;
 };
 
 struct BenchArguments {
-  std::string case_list;
+  std::string file;  ///< a case list or a model
+  std::vector<std::string> shapes;
   std::vector<std::string> only;
   std::optional<std::string> json;
   std::optional<std::string> details;
@@ -38,18 +41,26 @@ struct BenchArguments {
   std::optional<double> peak_gbs;
   std::optional<double> peak_tflops;
   bool check = false;
+  bool profile = false;
   PlanSettings plan;
 };
 
 struct InspectArguments {
   std::string location;
   bool json = false;
+  // For a model.
+  std::vector<std::string> shapes;
+  Precision precision = Precision::float32;
+  PlanSettings plan;
 };
 
 struct DemoArguments {
   std::optional<std::string> folder;
   bool small = false;
 };
+
+/// Throws unless the files of `--json` and `--details` can be written, and are none of `inputs`.
+void check_json_files(const BenchArguments& arguments, const io::detail::Paths& inputs);
 
 // Each throws on bad input.
 [[nodiscard]] ExitStatus run(const RunArguments& arguments, const Console& console);

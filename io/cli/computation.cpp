@@ -5,6 +5,7 @@
 
 #include "cases/make_case.hpp"
 #include "memory.hpp"
+#include "tensors.hpp"
 
 namespace voxfuse::cli {
 namespace {
@@ -48,11 +49,6 @@ auto with_type(Precision precision, const Function& function) {
   return precision == Precision::float32 ? function(0.0F) : function(0.0);
 }
 
-/// The Tensor does not keep the array alive.
-Tensor as_tensor(const DeviceArray& array) {
-  return with_type(array.precision(), [&]<class T>(T) { return as_tensor_of<T>(array); });
-}
-
 io::Case make_layer(const io::detail::CaseSpec& spec, const Arrays& arrays) {
   std::map<std::string, Tensor> tensors;
   for (const auto& [name, array] : arrays) tensors.emplace(name, as_tensor(array));
@@ -87,6 +83,14 @@ std::unique_ptr<Plan<Space>> make_plan(const io::Case& layer, const Tensor& x, P
 }
 
 }  // namespace
+
+ElementType element_type(Precision precision) {
+  return with_type(precision, []<class T>(T) { return element_type_of<T>(); });
+}
+
+Tensor as_tensor(const DeviceArray& array) {
+  return with_type(array.precision(), [&]<class T>(T) { return as_tensor_of<T>(array); });
+}
 
 struct Computation::State {
   DeviceArray input;
@@ -144,7 +148,7 @@ double Computation::teraflops(double milliseconds) const {
 }
 
 double rms_bound(Precision precision, Math math) {
-  return error_bound(math, with_type(precision, []<class T>(T) { return element_type_of<T>(); }));
+  return error_bound(math, element_type(precision));
 }
 
 DeviceArray compute_reference(const io::detail::CaseSpec& spec, Arrays arrays) {

@@ -94,7 +94,7 @@ bool run_sample(const ListedCase& listed, const Path& folder, const Console& con
                           load_case(input, input.shape(), io::detail::open_parameters(file, spec),
                                     Precision::float32, console.err),
                           {});
-  const double milliseconds = median_milliseconds(computation, std::nullopt);
+  const double milliseconds = median_milliseconds([&] { computation.start(); }, std::nullopt);
   write_result(output_path, computation, case_path.string(), input.name());
 
   const io::detail::Dataset output = io::detail::InputFile(output_path).dataset("output");

@@ -1,6 +1,9 @@
 #include "files.hpp"
 
 #include <ostream>
+#include <vector>
+
+#include "memory.hpp"
 
 namespace voxfuse::cli {
 namespace {
@@ -51,6 +54,16 @@ void store(io::detail::OutputFile& file, const std::string& dataset, const Devic
     } else {
       file.write(dataset, array.shape(), static_cast<const double*>(values));
     }
+  });
+}
+
+void store_indices(io::detail::OutputFile& file, const std::string& dataset,
+                   const DeviceArray& array) {
+  convert(array, Precision::float32).read_on_host([&](const void* values) {
+    io::detail::check_fits_in_memory(dataset, array.shape(), sizeof(std::int64_t));
+    const auto* first = static_cast<const float*>(values);
+    const std::vector<std::int64_t> indices(first, first + array.shape().elements());
+    file.write(dataset, array.shape(), indices.data());
   });
 }
 

@@ -25,6 +25,10 @@ namespace voxfuse::cli {
 /// Row-major, and bfloat16 as float32.
 void store(io::detail::OutputFile& file, const std::string& dataset, const DeviceArray& array);
 
+/// Whole numbers, as int64.
+void store_indices(io::detail::OutputFile& file, const std::string& dataset,
+                   const DeviceArray& array);
+
 /// Writes /output, with attributes that say what produced it.
 void write_result(const io::detail::Path& file, const Computation& computation,
                   const std::string& case_file, const std::string& input);

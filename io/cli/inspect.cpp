@@ -8,6 +8,7 @@
 #include "commands.hpp"
 #include "hdf5/input_file.hpp"
 #include "location.hpp"
+#include "models.hpp"
 #include "numbers.hpp"
 
 namespace voxfuse::cli {
@@ -119,6 +120,8 @@ void print_entries(std::ostream& out, const Report& entries, const char* indent)
 }  // namespace
 
 ExitStatus inspect(const InspectArguments& arguments, const Console& console) {
+  if (is_model(arguments.location)) return inspect_model(arguments, console);
+  refuse_option(!arguments.shapes.empty(), "--shape", arguments.location);
   const Location location = parse_location(arguments.location);
   const InputFile file(location.file);
   const bool whole_file = location.dataset.empty();

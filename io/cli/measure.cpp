@@ -34,16 +34,11 @@ Distribution distribution_of(const std::string& name, const io::detail::ListedCa
 }
 
 /// Loads the kernels, and gives an idle device time to raise its clock.
-void warm_up(Computation& computation) {
+void warm_up(const std::function<void()>& start) {
   const Clock::time_point end = Clock::now() + 50ms;
   do {
-    computation.run();
+    milliseconds_of(start);
   } while (Clock::now() < end);
-}
-
-double median_of(std::vector<double> values) {
-  std::sort(values.begin(), values.end());
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
 }
 
 }  // namespace
@@ -56,10 +51,15 @@ Arrays draw_arrays(const io::detail::ListedCase& listed) {
   return arrays;
 }
 
-double median_milliseconds(Computation& computation, std::optional<int> runs) {
+double median_of(std::vector<double> values) {
+  std::sort(values.begin(), values.end());
+  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
+}
+
+double median_milliseconds(const std::function<void()>& start, std::optional<int> runs) {
   constexpr std::int64_t flush_bytes = 256 << 20;  // several times a GPU's last cache
   const DeviceArray flush("cache flush", Precision::float64, Shape{flush_bytes / 8});
-  warm_up(computation);
+  warm_up(start);
 
   const auto fewest = static_cast<std::size_t>(runs.value_or(3));
   const auto most = static_cast<std::size_t>(runs.value_or(40));
@@ -72,7 +72,7 @@ double median_milliseconds(Computation& computation, std::optional<int> runs) {
     flushes.push_back(milliseconds_of([&] { start_filling_with_nan(flush); }));
     times.push_back(milliseconds_of([&] {
       if (overlaps) start_filling_with_nan(flush);
-      computation.start();
+      start();
     }));
   }
   return std::max(median_of(times) - (overlaps ? median_of(flushes) : 0), 0.0);

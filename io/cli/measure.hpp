@@ -1,8 +1,10 @@
 // How `bench` and `demo` make their tensors, time a case and judge its result.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "cases/case_list.hpp"
 #include "compare.hpp"
@@ -22,9 +24,12 @@ namespace voxfuse::cli {
 /// over the root of its fan-in, and all else normal.
 [[nodiscard]] Arrays draw_arrays(const io::detail::ListedCase& listed);
 
-/// The median of `runs` runs, each from a cold cache. Without `runs`, as many as half a second
-/// allows, from 3 to 40.
-[[nodiscard]] double median_milliseconds(Computation& computation, std::optional<int> runs);
+[[nodiscard]] double median_of(std::vector<double> values);
+
+/// The median of `runs` runs of the work that `start` enqueues, each from a cold cache. Without
+/// `runs`, as many as half a second allows, from 3 to 40.
+[[nodiscard]] double median_milliseconds(const std::function<void()>& start,
+                                         std::optional<int> runs);
 
 /// Four significant digits, without an exponent.
 [[nodiscard]] std::string format_figure(double value);

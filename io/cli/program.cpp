@@ -78,7 +78,19 @@ void add_rate(CLI::App& command, const std::string& name, std::optional<double>&
   command.add_option_function<double>(name, set, help)->type_name("RATE");
 }
 
-void add_plan_options(CLI::App& command, PlanSettings& settings) {
+/// One value each time that it is given.
+CLI::Option* add_repeated(CLI::App& command, const std::string& name, Names& values,
+                          const std::string& help) {
+  return command.add_option(name, values, help)->allow_extra_args(false);
+}
+
+void add_shapes(CLI::App& command, Names& shapes) {
+  add_repeated(command, "--shape", shapes, "The extents of a model's input")
+      ->type_name("[NAME=]N,C,D,H,W");
+}
+
+/// Those that concern a layer and a model alike.
+void add_network_options(CLI::App& command, PlanSettings& settings) {
   const Choices<Math> modes{
       {"fp32", Math::fp32}, {"tf32", Math::tf32}, {"fp16", Math::fp16}, {"bf16", Math::bf16}};
   add_choice(command, "--math", settings.math, modes, "Accuracy of float32 work (default first)")
@@ -87,9 +99,13 @@ void add_plan_options(CLI::App& command, PlanSettings& settings) {
              by_name({Layout::row_major, Layout::channels_last, Layout::left, Layout::ghosted}),
              "Input and output in memory (default first)")
       ->type_name("LAYOUT");
+  add_names(command, "--without", settings.without_engines, "Leave out these engines");
+}
+
+void add_plan_options(CLI::App& command, PlanSettings& settings) {
+  add_network_options(command, settings);
   command.add_option("--engine", settings.engine, "Use this engine, not the cheapest")
       ->type_name("NAME");
-  add_names(command, "--without", settings.without_engines, "Leave out these engines");
   const Choices<Reuse> reuses{
       {"cheapest", Reuse::cheapest}, {"store", Reuse::store}, {"recompute", Reuse::recompute}};
   add_choice(command, "--intermediate", settings.intermediate, reuses,
@@ -100,15 +116,17 @@ void add_plan_options(CLI::App& command, PlanSettings& settings) {
 }
 
 CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
-  CLI::App* command = app.add_subcommand("run", "Run a case file and write /output");
-  command->add_option("case", arguments.case_file, "The case file")
-      ->type_name("CASE.h5")
+  CLI::App* command =
+      app.add_subcommand("run", "Run a case file or an ONNX model, from HDF5 to HDF5");
+  command->add_option("file", arguments.file, "The case file or the model")
+      ->type_name("CASE.h5|MODEL.onnx")
       ->required();
   command->add_option("-o,--output", arguments.output, "The file to write")
       ->type_name("OUT.h5")
       ->required();
-  add_optional(*command, "--input", arguments.input, "Use this dataset in place of /input")
-      ->type_name("FILE:/path");
+  add_repeated(*command, "--input", arguments.inputs, "A model's input, or in place of /input")
+      ->type_name("[NAME=]FILE:/path");
+  command->add_flag("--profile", arguments.profile, "Print the time of each pass of a model");
   add_type(*command, arguments.precision,
            "Input and output (default: float32, unless the input is float64)");
   add_plan_options(*command, arguments.plan);
@@ -116,10 +134,13 @@ CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
 }
 
 CLI::App* add_bench(CLI::App& app, BenchArguments& arguments) {
-  CLI::App* command = app.add_subcommand("bench", "Time a list of cases on random tensors");
-  command->add_option("cases", arguments.case_list, "The case list")
-      ->type_name("CASES.json")
+  CLI::App* command =
+      app.add_subcommand("bench", "Time a list of cases or a model on random tensors");
+  command->add_option("file", arguments.file, "The case list or the model")
+      ->type_name("CASES.json|MODEL.onnx")
       ->required();
+  add_shapes(*command, arguments.shapes);
+  command->add_flag("--profile", arguments.profile, "Print the time of each pass of a model");
   add_names(*command, "--only", arguments.only, "Time just the cases of these names");
   add_optional(*command, "--json", arguments.json, "Write {\"case name\": milliseconds}")
       ->type_name("FILE");
@@ -139,11 +160,15 @@ CLI::App* add_bench(CLI::App& app, BenchArguments& arguments) {
 }
 
 CLI::App* add_inspect(CLI::App& app, InspectArguments& arguments) {
-  CLI::App* command = app.add_subcommand("inspect", "List an HDF5 file, or sum up one dataset");
+  CLI::App* command =
+      app.add_subcommand("inspect", "List an HDF5 file or a model's passes, or sum up one dataset");
   command->add_option("file", arguments.location, "The file, or a dataset in it")
-      ->type_name("FILE[:/path]")
+      ->type_name("FILE[:/path]|MODEL.onnx")
       ->required();
   command->add_flag("--json", arguments.json, "Print JSON");
+  add_shapes(*command, arguments.shapes);
+  add_type(*command, arguments.precision, "A model's inputs and outputs (default first)");
+  add_network_options(*command, arguments.plan);
   return command;
 }
 

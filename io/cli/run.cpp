@@ -9,6 +9,7 @@
 #include "location.hpp"
 #include "measure.hpp"
 #include "memory.hpp"
+#include "models.hpp"
 
 namespace voxfuse::cli {
 namespace {
@@ -91,21 +92,25 @@ std::string judge(const DeviceArray& result, const DeviceArray& expected, const 
 }  // namespace
 
 ExitStatus run(const RunArguments& arguments, const Console& console) {
-  const InputFile file(arguments.case_file);
+  if (is_model(arguments.file)) return run_model(arguments, console);
+  refuse_option(arguments.profile, "--profile", arguments.file);
+  if (arguments.inputs.size() > 1) throw Error("--input", "is given twice; a case has one input");
+  const bool replaced = !arguments.inputs.empty();
+  const InputFile file(arguments.file);
   const io::detail::CaseSpec spec = io::detail::read_case_spec(file);
   const Datasets parameters = io::detail::open_parameters(file, spec);
-  Dataset input = arguments.input ? open_input(parse_location(*arguments.input))
-                                  : io::detail::open_case_input(file);
+  Dataset input = replaced ? open_input(parse_location(arguments.inputs.front()))
+                           : io::detail::open_case_input(file);
   if (input.shape().size() < 4) input.restore_rank(5);
-  const Shape input_shape = arguments.input ? volume_shape(input) : input.shape();
+  const Shape input_shape = replaced ? volume_shape(input) : input.shape();
   std::optional<Dataset> expected;
-  if (!arguments.input && file.has("expected")) expected = file.dataset("expected");
+  if (!replaced && file.has("expected")) expected = file.dataset("expected");
   const io::detail::Names unused = io::detail::unused_names(file, parameters);
 
   io::detail::check_writable(arguments.output, files_read(file, input, parameters));
   const Precision precision =
       arguments.precision.value_or(input.is_wide_float() ? Precision::float64 : Precision::float32);
-  check_datasets_fit(arguments.case_file, input, parameters, expected, precision);
+  check_datasets_fit(arguments.file, input, parameters, expected, precision);
 
   const Runtime runtime;
   std::ostringstream warnings;  // held back, so that a refusal is the only message
@@ -124,7 +129,7 @@ ExitStatus run(const RunArguments& arguments, const Console& console) {
     fault = judge(computation.output(), *reference, expected->shape(),
                   allowed_error(*expected, precision, arguments.plan.math), comparison);
   }
-  write_result(arguments.output, computation, arguments.case_file, input.name());
+  write_result(arguments.output, computation, arguments.file, input.name());
 
   console.err << warnings.str();
   console.out << "output    " << arguments.output << ":/output " << computation.output().shape()

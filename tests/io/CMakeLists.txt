@@ -26,12 +26,32 @@ target_link_libraries(voxfuse_io_test_objects PRIVATE voxfuse_test_main)
 file(CONFIGURE OUTPUT fixtures_folder.hpp CONTENT "#define VOXFUSE_FIXTURES \"@fixtures@\"\n" @ONLY)
 target_include_directories(voxfuse_io_test_objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
+set(onnx_tags "")
+if(voxfuse_has_onnx)
+  target_sources(voxfuse_io_test_objects PRIVATE onnx_commands_test.cpp onnx_networks_test.cpp
+                                                 onnx_refusals_test.cpp)
+  target_link_libraries(voxfuse_io_test_objects PRIVATE voxfuse::onnx_messages)
+  set(onnx_tags onnx onnx_outside)
+endif()
+
 voxfuse_add_test(
   io_test
   SOURCES views_test.cpp $<TARGET_OBJECTS:voxfuse_io_test_objects>
   LIBRARIES voxfuse_commands
   LABELS io
-  TAGS files demo outside)
+  TAGS files demo outside ${onnx_tags})
+
+if(voxfuse_has_onnx)
+  target_link_libraries(io_test PRIVATE voxfuse::onnx_messages)
+
+  set(example ${PROJECT_SOURCE_DIR}/examples/time_stepping)
+  add_executable(time_stepping_example ${example}/time_stepping.cpp)
+  voxfuse_configure_target(time_stepping_example)
+  target_link_libraries(time_stepping_example PRIVATE voxfuse::io)
+  set_target_properties(time_stepping_example PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
+  configure_file(${example}/rate.onnx rate.onnx COPYONLY)
+  add_test(NAME example.time_stepping COMMAND time_stepping_example rate.onnx)
+endif()
 
 # HDF5 tries every library in a plugin's folder, so it has one to itself.
 add_library(inverting_filter MODULE inverting_filter.cpp)

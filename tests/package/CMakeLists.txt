@@ -30,6 +30,7 @@ file(
     "cmake='${CMAKE_COMMAND}'
 build='${PROJECT_BINARY_DIR}'
 kokkos_dir='${Kokkos_DIR}'
+has_onnx='${voxfuse_has_onnx}'
 export CXX='${CMAKE_CXX_COMPILER}' CMAKE_GENERATOR='${CMAKE_GENERATOR}'
 export CMAKE_CXX_COMPILER_LAUNCHER='${CMAKE_CXX_COMPILER_LAUNCHER}'
 ")

@@ -21,6 +21,13 @@ for project in consumer with_io; do
   $project/build/$project
 done
 
+if [[ ${has_onnx:?} == ON ]]; then
+  cp -R "$root/examples/time_stepping" .
+  configure time_stepping
+  "$cmake" --build time_stepping/build
+  time_stepping/build/time_stepping time_stepping/rate.onnx
+fi
+
 # The installed program reads the file that the installed library wrote.
 expect_status 0 "$prefix/bin/voxfuse" inspect tensor.h5:/ones --json
 expect_text out '"sum"'

@@ -11,7 +11,7 @@ options=$(grep -oE 'define(_from_variant)?\("[^"]+"' <<<"$recipe" | cut -d'"' -f
 [[ $options == *VOXFUSE_ENABLE_TESTS* ]] || fail "the recipe does not switch the tests"
 for option in $options; do
   [[ $option == CMAKE_CXX_COMPILER || $option == BUILD_SHARED_LIBS ]] ||
-    grep -q "^option($option " "$root/CMakeLists.txt" ||
+    grep -qE "^(option|set)\($option " "$root/CMakeLists.txt" ||
     fail "the recipe sets $option, which CMakeLists.txt does not declare"
 done
 

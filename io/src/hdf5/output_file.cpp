@@ -41,6 +41,10 @@ void OutputFile::write(const std::string& path, const Shape& shape, const double
   write_as(native_type<double>(), path, shape, values);
 }
 
+void OutputFile::write(const std::string& path, const Shape& shape, const std::int64_t* values) {
+  write_as(H5T_NATIVE_INT64, path, shape, values);
+}
+
 void OutputFile::write_float16(const std::string& path, const Shape& shape, const void* values) {
   // HDF5 names this type only from 1.14.4 on. It is built here as h5py builds it.
   const QuietHdf5 quiet;

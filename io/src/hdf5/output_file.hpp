@@ -23,6 +23,7 @@ class OutputFile {
   /// From row-major host memory. Groups on the way are made.
   void write(const std::string& path, const Shape& shape, const float* values);
   void write(const std::string& path, const Shape& shape, const double* values);
+  void write(const std::string& path, const Shape& shape, const std::int64_t* values);
   /// From IEEE binary16 values.
   void write_float16(const std::string& path, const Shape& shape, const void* values);
 

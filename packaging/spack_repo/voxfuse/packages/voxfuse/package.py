@@ -18,6 +18,7 @@ class Voxfuse(CMakePackage, CudaPackage):
     version("main", branch="main")
 
     variant("io", default=True, description="Build voxfuse::io and the command line")
+    variant("onnx", default=True, when="+io", description="Read ONNX models")
     variant("shared", default=True, description="Build shared libraries")
 
     depends_on("cxx", type="build")
@@ -31,6 +32,9 @@ class Voxfuse(CMakePackage, CudaPackage):
         depends_on("mpi", when="^hdf5+mpi")
         depends_on("cli11@2.1:", type="build")
         depends_on("nlohmann-json@3.10:", type="build")
+
+    depends_on("onnx@1.12:", when="+onnx")
+    depends_on("protobuf", when="+onnx")
 
     depends_on("kokkos~cuda", when="~cuda")
     depends_on("kokkos@5+cuda+wrapper", when="+cuda")
@@ -53,6 +57,7 @@ class Voxfuse(CMakePackage, CudaPackage):
             self.define("CMAKE_CXX_COMPILER", self["kokkos"].kokkos_cxx),
             self.define_from_variant("BUILD_SHARED_LIBS", "shared"),
             self.define_from_variant("VOXFUSE_ENABLE_IO", "io"),
+            self.define("VOXFUSE_ENABLE_ONNX", self.spec.satisfies("+onnx")),
             # CMakePackage then runs ctest after the build.
             self.define("VOXFUSE_ENABLE_TESTS", self.run_tests),
         ]

@@ -1,0 +1,114 @@
+#include "models.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <iomanip>
+#include <ostream>
+#include <voxfuse/error.hpp>
+
+#include "location.hpp"
+#include "measure.hpp"
+
+namespace voxfuse::cli {
+namespace {
+
+namespace onnx = io::detail::onnx;
+
+/// Six halvings leave a voxel, and no usual network has more.
+constexpr std::int64_t assumed_extent = 64;
+
+Shape parse_shape(const std::string& text) {
+  Shape shape;
+  const char* const end = text.data() + text.size();
+  for (const char* at = text.data(); shape.size() < Shape::max_rank;) {
+    std::int64_t extent = 0;
+    const auto [after, error] = std::from_chars(at, end, extent);
+    if (error != std::errc() || extent < 1) break;
+    shape.push_back(extent);
+    if (after == end) return shape;
+    if (*after != ',' && *after != 'x') break;
+    at = after + 1;
+  }
+  throw Error("--shape", "is " + io::detail::in_quotes(text) +
+                             "; it must be an input's extents, as in image=1,1,64,64,64");
+}
+
+}  // namespace
+
+bool is_model(const std::string& file) {
+  std::string ending = io::detail::Path(file).extension();
+  for (char& letter : ending) {
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return ending == ".onnx";
+}
+
+void refuse_option(bool given, const std::string& option, const std::string& file) {
+  if (!given) return;
+  throw Error(option, is_model(file) ? "does not apply to a model"
+                                     : "applies only to a model, whose name ends in .onnx");
+}
+
+Model open_model(const std::string& file, const PlanSettings& settings) {
+  refuse_option(!settings.engine.empty(), "--engine", file);
+  refuse_option(settings.intermediate != Reuse::cheapest, "--intermediate", file);
+  return onnx::read_model(file);
+}
+
+Assignment parse_assignment(const Model& model, const std::string& text) {
+  // Names and paths may both have an equals sign in them.
+  Assignment longest{"", text};
+  for (const onnx::Port& port : model.inputs) {
+    if (text.starts_with(port.name + '=') && port.name.size() > longest.input.size()) {
+      longest = {port.name, text.substr(port.name.size() + 1)};
+    }
+  }
+  const std::size_t sign = text.find('=');
+  std::error_code ignored;
+  if (longest.input.empty() && sign < text.find('/') &&
+      !std::filesystem::exists(parse_location(text).file, ignored)) {
+    longest.input = onnx::input_named(model, text.substr(0, sign)).name;  // throws, with a hint
+  }
+  return longest;
+}
+
+Shapes chosen_shapes(const Model& model, const std::vector<std::string>& options) {
+  Shapes named;
+  std::optional<Shape> of_others;
+  for (const std::string& option : options) {
+    const auto [input, value] = parse_assignment(model, option);
+    if (input.empty() ? of_others.has_value() : named.contains(input)) {
+      throw Error("--shape", "is given twice for the same input");
+    }
+    (input.empty() ? of_others.emplace() : named[input]) = parse_shape(value);
+  }
+  for (const onnx::Port& port : model.inputs) {
+    if (of_others) named.emplace(port.name, *of_others);
+  }
+  return onnx::assumed_input_shapes(model, named, assumed_extent);
+}
+
+void print_profile(const std::vector<TimedPass>& passes, std::ostream& out) {
+  double total = 0;
+  for (const TimedPass& pass : passes) total += pass.milliseconds;
+  out << "        ms  share  node: pass\n" << std::right;
+  for (const TimedPass& pass : passes) {
+    out << std::setw(10) << format_figure(pass.milliseconds) << std::setw(6)
+        << std::lround(total > 0 ? 100 * pass.milliseconds / total : 0) << "%  "
+        << io::detail::one_line(pass.node + ": " + pass.pass) << '\n';
+  }
+  out << std::setw(10) << format_figure(total) << "         in " << passes.size() << " passes\n";
+}
+
+void print_memory(const Inference& inference, std::ostream& out) {
+  const auto text = [](std::size_t bytes) {
+    return io::detail::format_bytes(static_cast<double>(bytes));
+  };
+  out << "memory    " << text(inference.peak_bytes()) << ": workspace "
+      << text(inference.workspace_bytes()) << ", weights " << text(inference.constant_bytes())
+      << ", inputs and outputs " << text(inference.tensor_bytes()) << '\n';
+}
+
+}  // namespace voxfuse::cli

@@ -1,0 +1,42 @@
+// Trained networks from ONNX files:
+//
+//   const io::OnnxModel model("unet.onnx");
+//   const Network network(exec, model.graph({{"image", like(x)}}));
+//   network.execute({{"image", x}}, {{"logits", y}});
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <memory>
+#include <string>
+#include <vector>
+#include <voxfuse/graph.hpp>
+#include <voxfuse/tensor.hpp>
+
+namespace voxfuse::io {
+
+namespace detail::onnx {
+struct Model;
+}
+
+/// A file's nodes and weights, in host memory. Copies share them.
+class OnnxModel {
+ public:
+  /// Reads the file and its external weights. Throws voxfuse::Error if one is damaged, or with
+  /// every node and attribute that is not supported. Kokkos need not be running.
+  explicit OnnxModel(const std::filesystem::path& file);
+
+  /// In the file's order.
+  [[nodiscard]] std::vector<std::string> input_names() const;
+  [[nodiscard]] std::vector<std::string> output_names() const;
+
+  /// The network for inputs of these shapes, strides and element type. It outlives the model.
+  /// An input that is left out is row-major, and its shape must follow from the file and the
+  /// others.
+  [[nodiscard]] Graph graph(const std::map<std::string, TensorSpec>& inputs = {}) const;
+
+ private:
+  std::shared_ptr<const detail::onnx::Model> model_;
+};
+
+}  // namespace voxfuse::io

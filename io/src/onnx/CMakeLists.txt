@@ -1,0 +1,50 @@
+# The ONNX reader, as more sources of voxfuse_io.
+
+voxfuse_add_host_objects(
+  voxfuse_onnx_model
+  check.cpp
+  constant.cpp
+  external_data.cpp
+  operator.cpp
+  ports.cpp
+  prune.cpp
+  shapes.cpp)
+
+if(NOT voxfuse_has_onnx)
+  target_sources(voxfuse_onnx_model PRIVATE without_onnx.cpp)
+else()
+  # Never built here; it gives the linters and editors the flags for this source.
+  voxfuse_add_host_objects(voxfuse_without_onnx without_onnx.cpp)
+  set_target_properties(voxfuse_without_onnx PROPERTIES EXCLUDE_FROM_ALL ON)
+  target_sources(voxfuse_onnx_model PRIVATE read_model.cpp read_tensor.cpp)
+  target_link_libraries(voxfuse_onnx_model PRIVATE voxfuse::onnx_messages)
+  target_link_libraries(voxfuse_io PRIVATE $<BUILD_INTERFACE:voxfuse::onnx_messages>)
+endif()
+
+add_library(
+  voxfuse_onnx_graph OBJECT
+  algebra.cpp
+  builder.cpp
+  call.cpp
+  movement.cpp
+  operators/activations.cpp
+  operators/arithmetic.cpp
+  operators/constants.cpp
+  operators/norms.cpp
+  operators/reductions.cpp
+  operators/sampling.cpp
+  operators/shapes.cpp
+  operators/windows.cpp
+  spellings.cpp
+  statistics.cpp
+  translate.cpp)
+voxfuse_configure_target(voxfuse_onnx_graph)
+target_include_directories(voxfuse_onnx_graph PRIVATE .. ../../include)
+target_link_libraries(voxfuse_onnx_graph PRIVATE voxfuse::voxfuse)
+# These need Kokkos, which is then parsed once.
+if(NOT DEFINED CMAKE_UNITY_BUILD)
+  set_target_properties(voxfuse_onnx_graph PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+endif()
+
+target_sources(voxfuse_io PRIVATE $<TARGET_OBJECTS:voxfuse_onnx_model>
+                                  $<TARGET_OBJECTS:voxfuse_onnx_graph>)

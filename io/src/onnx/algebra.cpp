@@ -1,0 +1,189 @@
+#include "onnx/algebra.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "onnx/movement.hpp"
+
+namespace voxfuse::io::detail::onnx {
+namespace {
+
+struct Binary {
+  const char* name;
+  Tail& (Tail::*step)(Operand);
+  Formula formula;
+  bool commutes = false;
+};
+
+/// Integers wrap around, as in other runtimes.
+template <class Operation>
+Formula wrapping() {
+  return {[](double left, double right) { return Operation()(left, right); },
+          [](std::int64_t left, std::int64_t right) {
+            return static_cast<std::int64_t>(
+                Operation()(static_cast<std::uint64_t>(left), static_cast<std::uint64_t>(right)));
+          }};
+}
+
+std::int64_t quotient(std::int64_t left, std::int64_t right) {
+  if (right == 0) refuse("it divides an integer by 0");
+  return right == -1 ? static_cast<std::int64_t>(-static_cast<std::uint64_t>(left)) : left / right;
+}
+
+/// One step, on two values of the same rank of which the first is a variable.
+Value stepped(Builder& builder, const Binary& binary, const Value& x, const Value& y) {
+  const Shape shape = broadcast(shape_of(x), shape_of(y));
+  Tail tail;
+  const auto* constant = std::get_if<Constant>(&y);
+  if (constant != nullptr && shape == shape_of(x)) {
+    if (const auto all = constant->uniform())
+      return builder.pointwise(x, (tail.*binary.step)(*all));
+  }
+  if (const AxisList order = pending_order(x); !order.empty()) {
+    const AxisList back = inverse(order);
+    return transpose(
+        builder, stepped(builder, binary, transpose(builder, x, back), transpose(builder, y, back)),
+        order);
+  }
+  Integers classes;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    const int broadcasts = (shape_of(x)[axis] == 1 ? 1 : 0) + (shape_of(y)[axis] == 1 ? 2 : 0);
+    classes.push_back(axis > 0 && shape[axis] == 1 ? classes.back() : broadcasts);
+  }
+  const auto with_few_axes = [&](const Value& value) {
+    const Shape& given = shape_of(value);
+    return reshape(builder, value,
+                   given.size() > most_step_axes ? joined(given, classes) : with_rank(given, 1));
+  };
+  const Graph::Value left = builder.settled(with_few_axes(x));
+  const Value right = with_few_axes(y);
+  (tail.*binary.step)(constant != nullptr ? Operand(builder.tensor(std::get<Constant>(right)))
+                                          : Operand(builder.settled(right)));
+  return reshape(builder, builder.adopt(builder.graph().apply(left, tail)), shape);
+}
+
+Value combine(Builder& builder, const Binary& binary, const Value& left, const Value& right) {
+  const auto* known_left = std::get_if<Constant>(&left);
+  const auto* known_right = std::get_if<Constant>(&right);
+  if (known_left != nullptr && known_right != nullptr) {
+    return fold(builder, *known_left, *known_right, binary.formula);
+  }
+  const Shape shape = broadcast(shape_of(left), shape_of(right));
+  // The step broadcasts by itself, so an Expand before it need not run.
+  const auto operand = [&](const Value& value) {
+    const Value source = unrepeated(builder, value);
+    return reshape(builder, source, with_rank(shape_of(source), shape.size()));
+  };
+  Value x = operand(left);
+  Value y = operand(right);
+  const bool widens = known_right == nullptr && shape_of(x).elements() < shape_of(y).elements();
+  if (binary.commutes && (known_left != nullptr || widens)) std::swap(x, y);
+  Variable result = std::get<Variable>(stepped(builder, binary, builder.variable(x), y));
+  result.whole = holds_wholes(left) && holds_wholes(right);
+  return repeat(builder, builder.noted(result, {binary.name, {x, y}}), shape);
+}
+
+}  // namespace
+
+Value add(Builder& builder, const Value& left, const Value& right) {
+  return combine(builder, {"+", &Tail::add, wrapping<std::plus<>>(), true}, left, right);
+}
+
+Value multiply(Builder& builder, const Value& left, const Value& right) {
+  return combine(builder, {"*", &Tail::multiply, wrapping<std::multiplies<>>(), true}, left, right);
+}
+
+Value subtract(Builder& builder, const Value& left, const Value& right) {
+  if (std::holds_alternative<Constant>(left) && std::holds_alternative<Variable>(right)) {
+    return add(builder, multiply(builder, right, Constant::list({-1}).reshaped({})), left);
+  }
+  return combine(builder, {"-", &Tail::subtract, wrapping<std::minus<>>()}, left, right);
+}
+
+Value divide(Builder& builder, const Value& left, const Value& right) {
+  const bool folds =
+      std::holds_alternative<Constant>(left) && std::holds_alternative<Constant>(right);
+  if (!folds && holds_wholes(left) && holds_wholes(right)) {
+    refuse("the division of integers is supported only for constants");
+  }
+  if (!folds && as_number(left) == 1 && shape_of(left).size() <= shape_of(right).size()) {
+    return activation(builder, right, "reciprocal");
+  }
+  const Formula formula{[](double above, double below) { return above / below; }, quotient};
+  return combine(builder, {"/", &Tail::divide, formula}, left, right);
+}
+
+Value prelu(Builder& builder, const Value& x, const Value& slope) {
+  if (const auto shared = as_number(slope);
+      shared && shape_of(slope).size() <= shape_of(x).size()) {
+    return builder.pointwise(x, Tail{}.leaky_relu(*shared));
+  }
+  const Formula formula{[](double value, double by) { return value < 0 ? value * by : value; }};
+  return combine(builder, {"prelu", &Tail::prelu, formula}, x, slope);
+}
+
+std::optional<double> as_number(const Value& value) {
+  const auto* constant = std::get_if<Constant>(&value);
+  if (constant == nullptr || constant->size() != 1) return std::nullopt;
+  return constant->real(0);
+}
+
+Value activation(Builder& builder, const Value& x, const std::string& name) {
+  static const std::map<std::string, double (*)(double)> formulas{
+      {"abs", [](double value) { return std::abs(value); }},
+      {"erf", [](double value) { return std::erf(value); }},
+      {"exp", [](double value) { return std::exp(value); }},
+      {"log", [](double value) { return std::log(value); }},
+      {"reciprocal", [](double value) { return 1 / value; }},
+      {"relu", [](double value) { return std::max(value, 0.0); }},
+      {"sigmoid", [](double value) { return 1 / (1 + std::exp(-value)); }},
+      {"sqrt", [](double value) { return std::sqrt(value); }},
+      {"tanh", [](double value) { return std::tanh(value); }}};
+  if (const auto* constant = std::get_if<Constant>(&x); constant && formulas.contains(name)) {
+    return fold(builder, *constant, formulas.at(name));
+  }
+  const Value source = unrepeated(builder, x);
+  const Variable result = builder.pointwise(source, Tail{}.activation(name));
+  return repeat(builder, builder.noted(result, {name, {source}}), shape_of(x));
+}
+
+Value clamp(Builder& builder, const Value& x, double low, double high) {
+  if (const auto* constant = std::get_if<Constant>(&x)) {
+    return fold(builder, *constant,
+                [&](double value) { return std::min(std::max(value, low), high); });
+  }
+  const auto bound = [](double side, double open) {
+    return side == open ? std::nullopt : std::optional(side);
+  };
+  if (low == -HUGE_VAL && high == HUGE_VAL) return x;
+  const Tail step = Tail{}.clamp(bound(std::min(low, high), -HUGE_VAL), bound(high, HUGE_VAL));
+  return builder.noted(builder.pointwise(x, step), {"clamp", {x, number(low), number(high)}});
+}
+
+Constant fold(Builder& builder, const Constant& left, const Constant& right,
+              const Formula& formula) {
+  const Kind wider = std::max(left.kind(), right.kind());
+  const Shape shape = broadcast(left.shape(), right.shape());
+  const Shape left_strides = strides_of(with_rank(left.shape(), shape.size()));
+  const Shape right_strides = strides_of(with_rank(right.shape(), shape.size()));
+  Constant result = builder.allocate(formula.kind.value_or(wider), shape);
+  for (std::int64_t i = 0; i < result.size(); ++i) {
+    const std::int64_t in_left = offset_of(i, shape, left_strides);
+    const std::int64_t in_right = offset_of(i, shape, right_strides);
+    if (is_real(wider) || formula.of_wholes == nullptr) {
+      result.set_real(i, formula.of_reals(left.real(in_left), right.real(in_right)));
+    } else {
+      result.set_whole(i, formula.of_wholes(left.whole(in_left), right.whole(in_right)));
+    }
+  }
+  return result;
+}
+
+Constant fold(Builder& builder, const Constant& x, const std::function<double(double)>& formula) {
+  Constant result = builder.allocate(x.kind(), x.shape());
+  for (std::int64_t i = 0; i < result.size(); ++i) result.set_real(i, formula(x.real(i)));
+  return result;
+}
+
+}  // namespace voxfuse::io::detail::onnx

@@ -1,0 +1,97 @@
+// The graph that a model becomes, and the values that stand for the model's tensors meanwhile.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <variant>
+#include <vector>
+#include <voxfuse/graph.hpp>
+
+#include "onnx/constant.hpp"
+
+namespace voxfuse::io::detail::onnx {
+
+/// A tensor that varies with the network's inputs. Reshaping and transposing are put off, because
+/// exporters wrap them around norms and softmaxes, which can run on the tensor as it is stored.
+struct Variable {
+  Graph::Value stored;
+  int serial = 0;      ///< the same for all views of `stored`
+  Shape shape;         ///< in the model
+  AxisList order{};    ///< of a transposition that follows the reshaping; empty if there is none
+  bool whole = false;  ///< the model takes it for integers
+
+  bool operator==(const Variable& other) const {
+    return serial == other.serial && shape == other.shape && order == other.order;
+  }
+};
+
+using Value = std::variant<Constant, Variable>;
+using Values = std::vector<Value>;
+
+/// The most axes that the steps of a Tail take.
+inline constexpr std::size_t most_step_axes = 5;
+
+[[nodiscard]] const Shape& shape_of(const Value& value);
+[[nodiscard]] bool holds_wholes(const Value& value);
+/// The order that undoes a transposition.
+[[nodiscard]] AxisList inverse(const AxisList& order);
+/// The names that a Tail has for these axes.
+[[nodiscard]] Axes named_axes(const AxisList& axes, std::size_t rank);
+
+/// How a variable was computed, for recognising what exporters spell out.
+struct Origin {
+  std::string op;
+  Values operands;
+  AxisList axes{};
+};
+
+class Builder {
+ public:
+  /// `elements` are those of the model's weights and inputs. What is made must be in proportion.
+  explicit Builder(std::int64_t elements);
+
+  [[nodiscard]] Graph& graph() noexcept { return graph_; }
+  /// For the nodes that are added from now on.
+  void set_name(std::string name) { name_ = std::move(name); }
+
+  /// Takes over a node that was just added to the graph.
+  [[nodiscard]] Variable adopt(const Graph::Value& value, bool whole = false);
+  /// In the graph, with the shape that it has in the model.
+  [[nodiscard]] Graph::Value settled(const Value& value);
+  /// A constant becomes a node.
+  [[nodiscard]] Variable variable(const Value& value);
+  [[nodiscard]] Tensor tensor(const Constant& constant);
+
+  /// Steps that treat each element alike, and so need no reshaping.
+  [[nodiscard]] Variable pointwise(const Value& x, const Tail& steps);
+
+  /// Refuses a model that would compute constants without end.
+  void spend(std::int64_t elements);
+  /// Refuses an axis that has grown beyond reason, before a network makes tables of its length.
+  void check_growth(const Shape& before, const Shape& after) const;
+  /// A new constant of zeros.
+  [[nodiscard]] Constant allocate(Kind kind, const Shape& shape);
+  /// Element `i` is element `source_of(i)` of `source`.
+  template <class SourceOf>
+  [[nodiscard]] Constant rearranged(const Constant& source, const Shape& shape,
+                                    const SourceOf& source_of) {
+    Constant result = allocate(source.kind(), shape);
+    for (std::int64_t i = 0; i < result.size(); ++i) result.set_from(i, source, source_of(i));
+    return result;
+  }
+
+  Variable noted(Variable result, Origin origin);
+  /// Null unless the value was noted, in this very shape.
+  [[nodiscard]] const Origin* origin_of(const Value& value) const;
+
+ private:
+  Graph graph_;
+  std::string name_;
+  int serials_ = 0;
+  std::int64_t allowance_;  ///< elements of constants that may still be made
+  std::int64_t longest_axis_;
+  std::map<int, std::pair<Variable, Origin>> origins_;
+};
+
+}  // namespace voxfuse::io::detail::onnx

@@ -1,0 +1,120 @@
+#include "onnx/constant.hpp"
+
+#include <cmath>
+#include <limits>
+
+#include "memory.hpp"
+
+namespace voxfuse::io::detail::onnx {
+namespace {
+
+std::int64_t truncated(double value) {
+  if (std::isnan(value)) return 0;
+  if (std::abs(value) < 0x1p63) return static_cast<std::int64_t>(value);
+  using Limits = std::numeric_limits<std::int64_t>;
+  return value < 0 ? Limits::min() : Limits::max();
+}
+
+}  // namespace
+
+std::optional<Kind> kind_of(std::int64_t data_type) {
+  switch (data_type) {
+    case 1:   // float
+    case 10:  // float16
+    case 16:  // bfloat16
+      return Kind::float32;
+    case 11:
+      return Kind::float64;
+    case 9:
+      return Kind::boolean;
+    default:
+      const bool integer = (data_type >= 2 && data_type <= 7) || data_type == 12 || data_type == 13;
+      return integer ? std::optional(Kind::integer) : std::nullopt;
+  }
+}
+
+Constant::Constant(Kind kind, const Shape& shape)
+    : kind_(kind), shape_(shape), size_(shape.elements()) {
+  constexpr std::int64_t worth_asking = 1 << 20;  // the question reads a file
+  if (size_ > worth_asking) {
+    check_fits_in_memory("a constant", shape, kind == Kind::float32 ? 4 : 8);
+  }
+  const auto count = static_cast<std::size_t>(size_);
+  if (kind == Kind::float32) {
+    values_->emplace<std::vector<float>>(count);
+  } else if (kind == Kind::float64) {
+    values_->emplace<std::vector<double>>(count);
+  } else {
+    values_->emplace<Integers>(count);
+  }
+}
+
+Constant Constant::number(double value) {
+  Constant constant(Kind::float64, {});
+  constant.set_real(0, value);
+  return constant;
+}
+
+Constant Constant::list(const Integers& values) {
+  Constant constant(Kind::integer, {static_cast<std::int64_t>(values.size())});
+  *constant.values_ = values;
+  return constant;
+}
+
+double Constant::real(std::int64_t position) const {
+  return std::visit([&](const auto& values) { return static_cast<double>(values.at(position)); },
+                    *values_);
+}
+
+std::int64_t Constant::whole(std::int64_t position) const {
+  return is_real(kind_) ? truncated(real(position)) : std::get<Integers>(*values_).at(position);
+}
+
+Integers Constant::wholes() const {
+  if (is_real(kind_)) refuse("it has floats where integers are needed");
+  return std::get<Integers>(*values_);
+}
+
+std::optional<double> Constant::uniform() const {
+  if (size_ == 0) return std::nullopt;
+  for (std::int64_t i = 1; i < size_; ++i) {
+    if (real(i) != real(0)) return std::nullopt;
+  }
+  return real(0);
+}
+
+void Constant::set_real(std::int64_t position, double value) {
+  if (kind_ == Kind::float32) {
+    std::get<std::vector<float>>(*values_).at(position) = static_cast<float>(value);
+  } else if (kind_ == Kind::float64) {
+    std::get<std::vector<double>>(*values_).at(position) = value;
+  } else {
+    std::get<Integers>(*values_).at(position) =
+        kind_ == Kind::boolean ? std::int64_t{value != 0} : truncated(value);
+  }
+}
+
+void Constant::set_whole(std::int64_t position, std::int64_t value) {
+  if (kind_ == Kind::integer) {
+    std::get<Integers>(*values_).at(position) = value;
+  } else {
+    set_real(position, static_cast<double>(value));
+  }
+}
+
+void Constant::set_from(std::int64_t position, const Constant& source,
+                        std::int64_t source_position) {
+  if (is_real(source.kind_)) {
+    set_real(position, source.real(source_position));
+  } else {
+    set_whole(position, source.whole(source_position));
+  }
+}
+
+Constant Constant::reshaped(const Shape& shape) const {
+  Constant result = *this;
+  result.shape_ = shape;
+  return result;
+}
+
+}  // namespace voxfuse::io::detail::onnx

@@ -1,0 +1,63 @@
+// A tensor whose values are known on loading: a weight, a shape, or arithmetic on those.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <variant>
+#include <vector>
+
+#include "onnx/shapes.hpp"
+
+namespace voxfuse::io::detail::onnx {
+
+/// ONNX's element types, widened: all integers to 64 bits, and two-byte floats to float32.
+enum class Kind { boolean, integer, float32, float64 };
+
+[[nodiscard]] constexpr bool is_real(Kind kind) { return kind >= Kind::float32; }
+
+/// From a code of `TensorProto.DataType`. Nothing for text, complex numbers and one-byte floats.
+[[nodiscard]] std::optional<Kind> kind_of(std::int64_t data_type);
+
+/// Row-major. Copies share the values, which are set only before the first copy is made.
+class Constant {
+ public:
+  /// Of zeros.
+  Constant(Kind kind, const Shape& shape);
+  [[nodiscard]] static Constant number(double value);
+  [[nodiscard]] static Constant list(const Integers& values);
+
+  [[nodiscard]] Kind kind() const noexcept { return kind_; }
+  [[nodiscard]] const Shape& shape() const noexcept { return shape_; }
+  [[nodiscard]] std::int64_t size() const noexcept { return size_; }
+
+  [[nodiscard]] double real(std::int64_t position) const;
+  /// Rounds towards zero, and saturates.
+  [[nodiscard]] std::int64_t whole(std::int64_t position) const;
+  [[nodiscard]] Integers wholes() const;
+  /// The value of all its elements, if they have the same.
+  [[nodiscard]] std::optional<double> uniform() const;
+  /// Null unless the values are stored as T.
+  template <class T>
+  [[nodiscard]] const T* data() const {
+    const auto* values = std::get_if<std::vector<T>>(values_.get());
+    return values == nullptr ? nullptr : values->data();
+  }
+
+  void set_real(std::int64_t position, double value);
+  void set_whole(std::int64_t position, std::int64_t value);
+  void set_from(std::int64_t position, const Constant& source, std::int64_t source_position);
+
+  /// `shape` has as many elements.
+  [[nodiscard]] Constant reshaped(const Shape& shape) const;
+
+ private:
+  using Values = std::variant<Integers, std::vector<float>, std::vector<double>>;
+
+  Kind kind_;
+  Shape shape_;
+  std::int64_t size_;
+  std::shared_ptr<Values> values_ = std::make_shared<Values>();
+};
+
+}  // namespace voxfuse::io::detail::onnx

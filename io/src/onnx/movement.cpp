@@ -1,0 +1,168 @@
+#include "onnx/movement.hpp"
+
+#include <algorithm>
+
+namespace voxfuse::io::detail::onnx {
+namespace {
+
+Shape with_extent(const Shape& shape, std::size_t axis, std::int64_t extent) {
+  Integers extents = extents_of(shape);
+  extents[axis] = extent;
+  return shape_from(extents);
+}
+
+Constant concat_constants(Builder& builder, const Values& parts, const Shape& shape,
+                          std::size_t axis) {
+  Constant result = builder.allocate(std::get<Constant>(parts.front()).kind(), shape);
+  const std::int64_t row = elements_between(shape, axis, shape.size());
+  std::int64_t first = 0;
+  for (const Value& value : parts) {
+    const auto& part = std::get<Constant>(value);
+    const std::int64_t length = elements_between(part.shape(), axis, shape.size());
+    for (std::int64_t i = 0; i < part.size(); ++i) {
+      result.set_from(i / length * row + first + i % length, part, i);
+    }
+    first += length;
+  }
+  return result;
+}
+
+Constant repeat_constant(Builder& builder, const Constant& x, const Shape& shape) {
+  const Shape strides = strides_of(x.shape());
+  return builder.rearranged(x, shape, [&](std::int64_t position) {
+    std::int64_t offset = 0;
+    for (std::size_t axis = shape.size(); axis-- > 0; position /= shape[axis]) {
+      offset += position % shape[axis] % x.shape()[axis] * strides[axis];
+    }
+    return offset;
+  });
+}
+
+Value repeat_variable(Builder& builder, Value x, const Shape& shape) {
+  if (shape.size() <= most_step_axes) {
+    Pad how{.before = shape, .after = shape, .mode = PaddingMode::circular};
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      how.before[axis] = 0;
+      how.after[axis] -= shape_of(x)[axis];
+    }
+    return builder.adopt(builder.graph().pad(builder.settled(x), how), holds_wholes(x));
+  }
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    const Shape now = shape_of(x);
+    const Shape flat{elements_between(now, 0, axis), now[axis],
+                     elements_between(now, axis + 1, now.size())};
+    x = repeat(builder, reshape(builder, x, flat), with_extent(flat, 1, shape[axis]));
+    x = reshape(builder, x, with_extent(now, axis, shape[axis]));
+  }
+  return x;
+}
+
+}  // namespace
+
+AxisList pending_order(const Value& x) {
+  const auto* variable = std::get_if<Variable>(&x);
+  return variable == nullptr ? AxisList{} : variable->order;
+}
+
+Shape joined(const Shape& shape, const Integers& classes) {
+  Shape result;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (axis == 0 || classes[axis] != classes[axis - 1]) result.push_back(1);
+    result[result.size() - 1] *= shape[axis];
+  }
+  return result;
+}
+
+Value reshape(Builder& builder, const Value& x, const Shape& shape) {
+  if (shape == shape_of(x)) return x;
+  if (shape.elements() != shape_of(x).elements()) {
+    refuse("the shape " + to_string(shape_of(x)) + " cannot become " + to_string(shape));
+  }
+  if (const auto* constant = std::get_if<Constant>(&x)) return constant->reshaped(shape);
+  Variable result = std::get<Variable>(x);
+  if (!result.order.empty()) result = builder.adopt(builder.settled(x), result.whole);
+  result.shape = shape;
+  return result;
+}
+
+Value transpose(Builder& builder, const Value& x, const AxisList& order) {
+  if (std::is_sorted(order.begin(), order.end())) return x;
+  const Shape shape = permuted(shape_of(x), order);
+  if (const auto* constant = std::get_if<Constant>(&x)) {
+    const Shape strides = permuted(strides_of(constant->shape()), order);
+    return builder.rearranged(*constant, shape,
+                              [&](std::int64_t i) { return offset_of(i, shape, strides); });
+  }
+  Variable result = std::get<Variable>(x);
+  AxisList both = order;
+  if (!result.order.empty()) {
+    for (std::size_t& axis : both) axis = result.order[axis];
+  }
+  result.order = std::is_sorted(both.begin(), both.end()) ? AxisList{} : both;
+  result.shape = shape;
+  return result;
+}
+
+Value slice(Builder& builder, const Value& x, std::size_t axis, std::int64_t start,
+            std::int64_t count, std::int64_t step) {
+  if (count <= 1) step = 1;
+  if (count == shape_of(x)[axis] && step == 1) return x;
+  const Shape shape = with_extent(shape_of(x), axis, count);
+  if (const auto* constant = std::get_if<Constant>(&x)) {
+    Shape strides = strides_of(constant->shape());
+    const std::int64_t first = start * strides[axis];
+    strides[axis] *= step;
+    return builder.rearranged(*constant, shape,
+                              [&](std::int64_t i) { return first + offset_of(i, shape, strides); });
+  }
+  if (count == 0) return Constant(Kind::float32, shape);
+  return builder.adopt(
+      builder.graph().slice(builder.settled(x), static_cast<int>(axis), start, count, step),
+      holds_wholes(x));
+}
+
+Value concat(Builder& builder, const Values& parts, std::size_t axis) {
+  Shape shape = with_extent(shape_of(parts.front()), axis, 0);
+  const Shape others = shape;
+  Values filled;
+  for (const Value& part : parts) {
+    const Shape& given = shape_of(part);
+    if (given.size() != shape.size() || with_extent(given, axis, 0) != others) {
+      refuse("the shapes " + to_string(shape_of(parts.front())) + " and " + to_string(given) +
+             " differ in more than axis " + std::to_string(axis));
+    }
+    shape = with_extent(shape, axis, shape[axis] + given[axis]);
+    if (given[axis] > 0) filled.push_back(part);
+  }
+  if (filled.size() <= 1) return filled.empty() ? parts.front() : filled.front();
+  const auto is_constant = [](const Value& part) { return std::holds_alternative<Constant>(part); };
+  if (std::all_of(filled.begin(), filled.end(), is_constant)) {
+    return concat_constants(builder, filled, shape, axis);
+  }
+  std::vector<Graph::Value> nodes;
+  for (const Value& part : filled) nodes.push_back(builder.settled(part));
+  return builder.adopt(builder.graph().concat(nodes, static_cast<int>(axis)),
+                       holds_wholes(filled.front()));
+}
+
+Value repeat(Builder& builder, const Value& x, const Shape& shape) {
+  Value source = reshape(builder, x, with_rank(shape_of(x), shape.size()));
+  const Shape from = shape_of(source);
+  if (from == shape) return source;
+  if (const auto* constant = std::get_if<Constant>(&source)) {
+    return repeat_constant(builder, *constant, shape);
+  }
+  builder.check_growth(from, shape);
+  Value result = repeat_variable(builder, source, shape);
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (from[axis] != 1 && from[axis] != shape[axis]) return result;
+  }
+  return builder.noted(std::get<Variable>(result), {"broadcast", {source}});
+}
+
+Value unrepeated(const Builder& builder, const Value& x) {
+  const Origin* origin = builder.origin_of(x);
+  return origin != nullptr && origin->op == "broadcast" ? origin->operands.front() : x;
+}
+
+}  // namespace voxfuse::io::detail::onnx

@@ -1,0 +1,109 @@
+// Arithmetic of two or more tensors, element by element.
+#include <algorithm>
+#include <cmath>
+
+#include "onnx/algebra.hpp"
+#include "onnx/call.hpp"
+#include "onnx/movement.hpp"
+#include "onnx/operator.hpp"
+#include "onnx/spellings.hpp"
+#include "onnx/statistics.hpp"
+
+namespace voxfuse::io::detail::onnx {
+namespace {
+
+using Operation = Value (*)(Builder&, const Value&, const Value&);
+
+Operator of_two(const char* op, Operation operation) {
+  return {op, "vv", [operation](Call& call) {
+            call.give(respelt(call.builder, operation(call.builder, call.input(0), call.input(1))));
+          }};
+}
+
+Value of_all(Call& call, Operation operation) {
+  const Values terms = call.inputs();
+  Value result = terms.front();
+  for (std::size_t i = 1; i < terms.size(); ++i) result = operation(call.builder, result, terms[i]);
+  return result;
+}
+
+void translate_mean(Call& call) {
+  const auto count = static_cast<double>(call.inputs().size());
+  call.give(divide(call.builder, of_all(call, add), number(count)));
+}
+
+template <bool Greatest>
+Value extreme(Builder& builder, const Value& left, const Value& right) {
+  const auto* known_left = std::get_if<Constant>(&left);
+  const auto* known_right = std::get_if<Constant>(&right);
+  if (known_left != nullptr && known_right != nullptr) {
+    const auto pick = [](auto a, auto b) { return (a < b) == Greatest || b != b ? b : a; };
+    return fold(builder, *known_left, *known_right, {pick, pick});
+  }
+  if (known_left != nullptr) return extreme<Greatest>(builder, right, left);
+  const Shape shape = broadcast(shape_of(left), shape_of(right));
+  if (const std::optional<double> bound = as_number(right)) {
+    return reshape(
+        builder,
+        Greatest ? clamp(builder, left, *bound, HUGE_VAL) : clamp(builder, left, -HUGE_VAL, *bound),
+        shape);
+  }
+  // No step compares two tensors, so they become the two channels of one.
+  const auto channel = [&](const Value& side) {
+    return reshape(builder, repeat(builder, side, shape), {1, 1, shape.elements()});
+  };
+  const Value both = concat(builder, {channel(left), channel(right)}, 1);
+  return reshape(builder, reduce(builder, both, {1}, Greatest ? Reduction::max : Reduction::min),
+                 shape);
+}
+
+Value power(Builder& builder, const Value& x, double exponent) {
+  if (exponent < 0) return activation(builder, power(builder, x, -exponent), "reciprocal");
+  if (exponent == 1) return x;
+  if (exponent == 0.5) return activation(builder, x, "sqrt");
+  if (exponent != std::floor(exponent)) {
+    const Value logarithm = activation(builder, x, "log");
+    return activation(builder, multiply(builder, logarithm, number(exponent)), "exp");
+  }
+  const Value root = power(builder, x, std::floor(exponent / 2));
+  const Value square = multiply(builder, root, root);
+  return std::fmod(exponent, 2) == 0 ? square : multiply(builder, square, x);
+}
+
+void translate_pow(Call& call) {
+  if (const auto* base = std::get_if<Constant>(&call.input(0))) {
+    const Formula formula{.of_reals = [](double x, double y) { return std::pow(x, y); },
+                          .kind = base->kind()};
+    return call.give(fold(call.builder, *base, call.constant(1), formula));
+  }
+  constexpr double largest = 1024;
+  const double exponent = call.scalar(1, 0);
+  if (exponent == 0 || !(std::abs(exponent) <= largest)) {
+    refuse("the exponent " + std::to_string(exponent) + " is not supported");
+  }
+  call.give(reshape(call.builder, power(call.builder, call.input(0), exponent),
+                    broadcast(call.shape(), call.constant(1).shape())));
+}
+
+void translate_neg(Call& call) {
+  call.give(multiply(call.builder, call.input(0), Constant::list({-1}).reshaped({})));
+}
+
+}  // namespace
+
+Operators arithmetic_operators() {
+  return {
+      of_two("Add", add),
+      of_two("Div", divide),
+      of_two("Mul", multiply),
+      of_two("Sub", subtract),
+      {"Max", "v+", [](Call& call) { call.give(of_all(call, extreme<true>)); }},
+      {"Mean", "v+", translate_mean},
+      {"Min", "v+", [](Call& call) { call.give(of_all(call, extreme<false>)); }},
+      {"Neg", "v", translate_neg},
+      {"Pow", "vc", translate_pow},
+      {"Sum", "v+", [](Call& call) { call.give(of_all(call, add)); }},
+  };
+}
+
+}  // namespace voxfuse::io::detail::onnx

@@ -1,0 +1,186 @@
+// Operators that pick elements, pad or interpolate.
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "onnx/call.hpp"
+#include "onnx/movement.hpp"
+#include "onnx/operator.hpp"
+
+namespace voxfuse::io::detail::onnx {
+namespace {
+
+/// Those that an input or an attribute names, or else the first `count`.
+AxisList chosen_axes(const Call& call, std::size_t index, std::size_t count) {
+  Integers axes = call.list("axes", index);
+  if (axes.empty()) {
+    for (std::size_t axis = 0; axis < count; ++axis) axes.push_back(static_cast<int>(axis));
+  }
+  return axes_from(axes, call.shape().size());
+}
+
+void translate_slice(Call& call) {
+  const Integers starts = call.constant(1).wholes();
+  const Integers ends = call.constant(2).wholes();
+  const AxisList axes = chosen_axes(call, 3, starts.size());
+  const Integers steps = call.has_input(4) ? call.constant(4).wholes() : Integers(axes.size(), 1);
+  if (starts.size() != axes.size() || ends.size() != axes.size() || steps.size() != axes.size()) {
+    refuse("its starts, ends, axes and steps differ in length");
+  }
+  Value x = call.input(0);
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const std::int64_t extent = call.shape()[axes[i]];
+    const std::int64_t step = std::clamp(steps[i], -most_elements, most_elements);
+    if (step == 0) refuse("a step is 0");
+    const std::int64_t back = step < 0 ? 1 : 0;
+    const auto place = [&](std::int64_t index, std::int64_t lowest) {
+      return std::min(std::max(index < 0 ? index + extent : index, lowest), extent - back);
+    };
+    const std::int64_t start = place(starts[i], 0);
+    const std::int64_t span = (place(ends[i], -back) - start) * (1 - 2 * back);
+    const std::int64_t count = span > 0 ? (span - 1) / std::abs(step) + 1 : 0;
+    x = slice(call.builder, x, axes[i], start, count, step);
+  }
+  call.give(x);
+}
+
+void translate_split(Call& call) {
+  const std::size_t axis = call.axis(0);
+  const std::int64_t extent = call.shape()[axis];
+  const auto parts = static_cast<std::int64_t>(call.output_count());
+  Integers sizes = call.list("split", 1);
+  if (sizes.empty()) {
+    sizes.assign(call.output_count(), (extent + parts - 1) / parts);
+    if (call.has("num_outputs")) sizes.back() = extent - sizes.front() * (parts - 1);
+  }
+  bool fits = sizes.size() == call.output_count() && call.integer("num_outputs", parts) == parts;
+  std::int64_t start = 0;
+  for (const std::int64_t size : sizes) {
+    fits = fits && size >= 0 && size <= extent - start;
+    if (!fits) break;
+    call.give(slice(call.builder, call.input(0), axis, start, size));
+    start += size;
+  }
+  if (!fits || start != extent) {
+    refuse("an extent of " + std::to_string(extent) + " does not split into " + listed(sizes) +
+           " for " + std::to_string(parts) + " outputs");
+  }
+}
+
+void translate_gather(Call& call) {
+  const std::size_t axis = call.axis(0);
+  const Shape& shape = call.shape();
+  Integers indices = call.constant(1).wholes();
+  for (std::int64_t& index : indices) {
+    if (index < -shape[axis] || index >= shape[axis]) {
+      refuse("there is no index " + std::to_string(index) + " along axis " + std::to_string(axis) +
+             " of " + to_string(shape));
+    }
+    if (index < 0) index += shape[axis];
+  }
+  // One slice for each run of evenly spaced indices.
+  Values runs{slice(call.builder, call.input(0), axis, 0, 0)};
+  for (std::size_t first = 0, end = 1; first < indices.size(); first = end++) {
+    const std::int64_t step = end < indices.size() ? indices[end] - indices[first] : 0;
+    while (step != 0 && end < indices.size() && indices[end] - indices[end - 1] == step) ++end;
+    runs.push_back(slice(call.builder, call.input(0), axis, indices[first],
+                         static_cast<std::int64_t>(end - first), step));
+  }
+  Integers extents(shape.begin(), shape.begin() + axis);
+  extents.insert(extents.end(), call.constant(1).shape().begin(), call.constant(1).shape().end());
+  extents.insert(extents.end(), shape.begin() + axis + 1, shape.end());
+  call.give(reshape(call.builder, concat(call.builder, runs, axis), shape_from(extents)));
+}
+
+void give_grown(Call& call, const Graph::Value& result) {
+  call.builder.check_growth(call.shape(), result.shape());
+  call.give(call.builder.adopt(result, holds_wholes(call.input(0))));
+}
+
+void translate_pad(Call& call) {
+  static const std::map<std::string, PaddingMode> modes{{"constant", PaddingMode::zeros},
+                                                        {"reflect", PaddingMode::reflect},
+                                                        {"edge", PaddingMode::replicate},
+                                                        {"wrap", PaddingMode::circular}};
+  const Integers pads = call.constant(1).wholes();
+  const AxisList axes = chosen_axes(call, 3, call.shape().size());
+  if (pads.size() != 2 * axes.size()) refuse("it needs two pads for each axis");
+  if (pads == Integers(pads.size(), 0)) return call.give(call.input(0));
+  const Shape none = shape_from(Integers(call.shape().size(), 0));
+  Pad how{none, none, modes.at(call.text("mode", "constant")), call.scalar(2, 0)};
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    how.before[axes[i]] = std::clamp(pads[i], -most_elements, most_elements);
+    how.after[axes[i]] = std::clamp(pads[i + axes.size()], -most_elements, most_elements);
+  }
+  Builder& builder = call.builder;
+  give_grown(call, builder.graph().pad(builder.settled(call.input(0)), how));
+}
+
+/// An enumeration's values, in the order of a rule's choices.
+template <class Enum>
+Enum choice(const Call& call, const AttributeRule& rule) {
+  const std::string name = call.text(rule.name, rule.choices.front());
+  return static_cast<Enum>(std::find(rule.choices.begin(), rule.choices.end(), name) -
+                           rule.choices.begin());
+}
+
+AttributeRule resize_modes() { return one_of("mode", {"nearest", "linear"}); }
+
+AttributeRule resize_coordinates() {
+  return one_of("coordinate_transformation_mode",
+                {"half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners",
+                 "asymmetric", "tf_half_pixel_for_nn"});
+}
+
+AttributeRule resize_roundings() {
+  return one_of("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
+}
+
+void translate_resize(Call& call) {
+  const auto is_given = [&](std::size_t index) {
+    return call.has_input(index) && call.constant(index).size() > 0;
+  };
+  if (is_given(2) == is_given(3)) refuse("it needs either scales or sizes");
+  const Constant& target = call.constant(is_given(2) ? 2 : 3);
+  const AxisList axes = chosen_axes(call, any_number, call.shape().size());
+  if (target.shape() != Shape{static_cast<std::int64_t>(axes.size())}) {
+    refuse("it needs a scale or a size for each of " + std::to_string(axes.size()) + " axes");
+  }
+  Resize how{.mode = choice<Resize::Mode>(call, resize_modes()),
+             .coordinates = choice<Resize::Coordinates>(call, resize_coordinates()),
+             .rounding = choice<Resize::Rounding>(call, resize_roundings())};
+  Constant sizes = Constant::list(extents_of(call.shape()));
+  if (is_given(2)) how.scales.assign(call.shape().size(), 1);
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    const auto axis = static_cast<std::int64_t>(axes[i]);
+    sizes.set_from(axis, target, static_cast<std::int64_t>(i));
+    if (!is_given(2)) continue;
+    how.scales[axes[i]] = target.real(static_cast<std::int64_t>(i));
+    // In float32, as the scale is: 10 times 0.7 is then 7, as the exporter meant, and not 6.
+    sizes.set_real(
+        axis, static_cast<float>(how.scales[axes[i]]) * static_cast<float>(call.shape()[axes[i]]));
+  }
+  how.sizes = shape_from(sizes.wholes());
+  Builder& builder = call.builder;
+  give_grown(call, builder.graph().resize(builder.settled(call.input(0)), how));
+}
+
+}  // namespace
+
+Operators sampling_operators() {
+  return {
+      {"Gather", "vc", translate_gather, {"axis"}},
+      {"Pad", "vccc", translate_pad, {one_of("mode", {"constant", "reflect", "edge", "wrap"})}},
+      // Its region and the last three attributes matter only in the modes that are refused.
+      {"Resize",
+       "vscc",
+       translate_resize,
+       {resize_modes(), resize_coordinates(), resize_roundings(), "axes",
+        one_of("antialias", {"0"}), one_of("keep_aspect_ratio_policy", {"stretch"}),
+        "cubic_coeff_a", "exclude_outside", "extrapolation_value"}},
+      {"Slice", "vcccc", translate_slice},
+      {"Split", "vc", translate_split, {"axis", "num_outputs", "split"}, any_number},
+  };
+}
+
+}  // namespace voxfuse::io::detail::onnx

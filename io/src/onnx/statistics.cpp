@@ -1,0 +1,129 @@
+#include "onnx/statistics.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "onnx/algebra.hpp"
+#include "onnx/movement.hpp"
+
+namespace voxfuse::io::detail::onnx {
+namespace {
+
+Shape reduced_shape(Shape shape, const AxisList& axes) {
+  for (const std::size_t axis : axes) shape[axis] = 1;
+  return shape;
+}
+
+double accumulated(Reduction how, double so_far, double value) {
+  if (how == Reduction::max) return std::isnan(value) ? value : std::max(so_far, value);
+  if (how == Reduction::min) return std::isnan(value) ? value : std::min(so_far, value);
+  return how == Reduction::product ? so_far * value : so_far + value;
+}
+
+Constant reduce_constant(Builder& builder, const Constant& x, const AxisList& axes, Reduction how) {
+  const Shape shape = reduced_shape(x.shape(), axes);
+  const Shape strides = strides_of(shape);
+  const double first = how == Reduction::max       ? -HUGE_VAL
+                       : how == Reduction::min     ? HUGE_VAL
+                       : how == Reduction::product ? 1
+                                                   : 0;
+  Constant totals =
+      fold(builder, builder.allocate(Kind::float64, shape), [&](double) { return first; });
+  builder.spend(x.size());
+  for (std::int64_t i = 0; i < x.size(); ++i) {
+    const std::int64_t target = offset_of(i, x.shape(), strides);
+    totals.set_real(target, accumulated(how, totals.real(target), x.real(i)));
+  }
+  Constant result = builder.allocate(x.kind(), shape);
+  for (std::int64_t i = 0; i < result.size(); ++i) {
+    const std::int64_t count = how == Reduction::mean ? x.size() / result.size() : 1;
+    result.set_real(i, totals.real(i) / static_cast<double>(count));
+  }
+  return result;
+}
+
+Tail reducing(Reduction how, const Axes& axes) {
+  switch (how) {
+    case Reduction::sum:
+      return Tail{}.sum(axes, true);
+    case Reduction::mean:
+      return Tail{}.mean(axes, true);
+    case Reduction::max:
+      return Tail{}.max(axes, true);
+    case Reduction::min:
+      return Tail{}.min(axes, true);
+    case Reduction::logsumexp:
+      return Tail{}.logsumexp(axes, true);
+    default:
+      refuse("a product is supported only for constants");
+  }
+}
+
+/// How many groups of channels `shape` has for each sample, if it falls into `runs` of elements
+/// that are such groups. Otherwise 0.
+std::int64_t groups_in(const Shape& shape, std::int64_t runs) {
+  if (shape.size() < 3 || shape.size() > most_step_axes || runs % shape[0] != 0) return 0;
+  return shape[1] % (runs / shape[0]) == 0 ? runs / shape[0] : 0;
+}
+
+}  // namespace
+
+Variable along(Builder& builder, const Value& x, const AxisList& axes,
+               const std::function<Tail(const Axes&)>& steps) {
+  const AxisList order = pending_order(x);
+  const Value stored = transpose(builder, x, inverse(order));
+  const Shape shape = shape_of(stored);
+  Integers named(shape.size());
+  for (const std::size_t axis : axes) named[order.empty() ? axis : order[axis]] = 1;
+  const Shape few = shape.size() > most_step_axes ? joined(shape, named) : shape;
+  Integers named_of_few = named;
+  if (few != shape) {
+    named_of_few.erase(std::unique(named_of_few.begin(), named_of_few.end()), named_of_few.end());
+  }
+  const auto positions = [](const Integers& flags) {
+    AxisList list = axes_between(0, flags.size());
+    std::erase_if(list, [&](std::size_t axis) { return flags[axis] == 0; });
+    return list;
+  };
+  const Variable result =
+      builder.adopt(builder.graph().apply(builder.settled(reshape(builder, stored, few)),
+                                          steps(named_axes(positions(named_of_few), few.size()))));
+  const Shape after = result.shape == few ? shape : reduced_shape(shape, positions(named));
+  return std::get<Variable>(transpose(builder, reshape(builder, result, after), order));
+}
+
+Value reduce(Builder& builder, const Value& x, const AxisList& axes, Reduction how) {
+  if (axes.empty()) return x;
+  if (const auto* constant = std::get_if<Constant>(&x); constant && how != Reduction::logsumexp) {
+    return reduce_constant(builder, *constant, axes, how);
+  }
+  if (holds_wholes(x) && how == Reduction::mean) {
+    refuse("the mean of integers is supported only for constants");
+  }
+  Variable result = along(builder, x, axes, [&](const Axes& over) { return reducing(how, over); });
+  result.whole = holds_wholes(x);
+  if (how != Reduction::mean) return result;
+  AxisList sorted = axes;
+  std::sort(sorted.begin(), sorted.end());
+  return builder.noted(result, {"mean", {x}, sorted});
+}
+
+Value normalize(Builder& builder, const Value& x, const AxisList& axes, double eps) {
+  const Variable given = builder.variable(x);
+  const std::size_t first = given.shape.size() - axes.size();
+  if (given.order.empty() && axes == axes_between(first, given.shape.size())) {
+    const std::int64_t runs = elements_between(given.shape, 0, first);
+    for (const Shape& shape : {given.stored.shape(), given.shape}) {
+      const std::int64_t groups = groups_in(shape, runs);
+      if (groups == 0) continue;
+      const Tail norm = groups == shape[1] ? Tail{}.instance_norm({.eps = eps})
+                                           : Tail{}.group_norm(groups, {.eps = eps});
+      const Graph::Value source = builder.settled(reshape(builder, given, shape));
+      return reshape(builder, builder.adopt(builder.graph().apply(source, norm)), given.shape);
+    }
+  }
+  return along(builder, given, axes,
+               [&](const Axes& over) { return Tail{}.layer_norm(over, {.eps = eps}); });
+}
+
+}  // namespace voxfuse::io::detail::onnx

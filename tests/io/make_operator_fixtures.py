@@ -1,0 +1,275 @@
+#!/usr/bin/env python3
+"""Writes models that hold each ONNX operator in its variants, into fixtures/onnx.
+
+Needs onnx, ONNX Runtime and h5py. The expected values are ONNX Runtime's. An output is named after
+the operator that gives it.
+"""
+
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto, helper, numpy_helper
+from onnx_fixtures import FOLDER, Array, draw, run, write_case
+
+SHAPES = {"x": (2, 4, 3, 4, 5), "plane": (1, 4, 4, 6), "line": (2, 2, 7), "y": (1, 2, 2, 3, 4)}
+
+
+class Model:
+    """An argument is a value's name, an array, a float, or integers."""
+
+    def __init__(self, opset: int) -> None:
+        self.opset = opset
+        self.generator = np.random.default_rng(opset)
+        self.nodes: list[Any] = []
+        self.weights: list[Any] = []
+        self.outputs: list[str] = []
+
+    def draw(self, *shape: int) -> Array:
+        return draw(self.generator, *shape) / 4
+
+    def name_of(self, value: Any) -> str:
+        if isinstance(value, str):
+            return value
+        array = np.array(value)
+        if not isinstance(value, np.ndarray) and array.dtype == np.float64:
+            array = array.astype(np.float32)
+        self.weights.append(numpy_helper.from_array(array, f"w{len(self.weights)}"))
+        return str(self.weights[-1].name)
+
+    def many(self, count: int, op: str, *inputs: Any, **attributes: Any) -> list[str]:
+        names = [f"{op}{len(self.nodes)}" + f"_{i}" * (count > 1) for i in range(count)]
+        self.nodes.append(
+            helper.make_node(op, list(map(self.name_of, inputs)), names, **attributes)
+        )
+        return names
+
+    def node(self, op: str, *inputs: Any, **attributes: Any) -> str:
+        return self.many(1, op, *inputs, **attributes)[0]
+
+    def test(self, op: str, *inputs: Any, **attributes: Any) -> None:
+        self.outputs.append(self.node(op, *inputs, **attributes))
+
+    def with_axes(self, since: int, op: str, x: Any, axes: list[int], **attributes: Any) -> str:
+        """The axes are an attribute before that opset, and an input from it on."""
+        if self.opset < since:
+            return self.node(op, x, axes=axes, **attributes)
+        return self.node(op, x, axes, **attributes)
+
+    def test_constant(self, constant: str) -> None:
+        """Shows the folded values after those of a variable."""
+        flat = self.node("Reshape", self.node("Cast", constant, to=TensorProto.FLOAT), [-1])
+        one = self.node("Slice", self.node("Reshape", "line", [-1]), [0], [1])
+        self.outputs.append(f"of_{constant}")
+        self.nodes.append(helper.make_node("Concat", [one, flat], self.outputs[-1:], axis=0))
+
+    def write(self, name: str) -> None:
+        used = [key for key in SHAPES if any(key in node.input for node in self.nodes)]
+        inputs = {key: draw(self.generator, *SHAPES[key]) for key in used}
+        graph = helper.make_graph(
+            self.nodes,
+            name,
+            [helper.make_tensor_value_info(key, TensorProto.FLOAT, SHAPES[key]) for key in used],
+            [helper.make_empty_tensor_value_info(output) for output in self.outputs],
+            self.weights,
+        )
+        opsets = [helper.make_opsetid("", self.opset)]
+        data = helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
+        (FOLDER / f"{name}.onnx").write_bytes(data)
+        write_case(name, {**inputs, **run(data, inputs)})
+
+
+def pointwise(m: Model) -> None:
+    for op in "Abs Erf Exp HardSwish Mish Neg Relu Sigmoid Softplus Softsign Tanh".split():  # noqa: SIM905
+        m.test(op, "line")
+    positive = m.node("Add", m.node("Abs", "line"), 0.25)
+    for op in ("Log", "Reciprocal", "Sqrt"):
+        m.test(op, positive)
+    for op in ("Celu", "Elu", "HardSigmoid", "LeakyRelu", "Selu", "Swish"):
+        m.test(op, "line")
+        m.test(op, "line", alpha=0.75)
+    for exponent in (2.0, 3.0, 0.5, -0.5, -2.0, 1.7):
+        m.test("Pow", positive, exponent)
+    m.test("Gelu", "line")
+    m.test("Gelu", "line", approximate="tanh")
+    m.test("Clip", "line", "", 1.0)
+    m.test("Clip", "line", 2.0, 1.0)
+    m.test("PRelu", "line", m.draw(2, 1))
+    m.test("Dropout", "line", 0.5)
+    column = m.node("ReduceMax", positive, [2])
+    for op in ("Add", "Sub", "Mul", "Div", "Max", "Min"):
+        m.test(op, "line", column)
+        m.test(op, column, positive)
+        m.test(op, 1.5, positive)
+        m.test(op, m.draw(2, 1, 1, 7), positive)
+    m.test("Sum", "line", column, 2.0)
+    m.test("Mean", "line", column, positive)
+
+
+def windows(m: Model) -> None:
+    m.test("Conv", "x", m.draw(2, 2, 2, 3, 1), m.draw(2), group=2, pads=[0, 1, 2, 1, 0, 0])
+    m.test("Conv", "plane", m.draw(1, 4, 2, 3), dilations=[2, 1], strides=[1, 2])
+    spread = m.draw(2, 1, 3)
+    for auto_pad in ("SAME_UPPER", "SAME_LOWER", "VALID"):
+        m.test("Conv", "line", m.draw(1, 2, 4), auto_pad=auto_pad, strides=[2])
+        m.test("ConvTranspose", "line", spread, auto_pad=auto_pad, strides=[2])
+        for op in ("AveragePool", "MaxPool"):
+            m.test(op, "line", kernel_shape=[4], strides=[2], auto_pad=auto_pad)
+    for extent in (12, 15, 16):
+        m.test("ConvTranspose", "line", spread, strides=[2], output_shape=[extent])
+    m.test("ConvTranspose", "line", spread, m.draw(2), group=2, dilations=[2], pads=[1, 2])
+    m.test("ConvTranspose", "y", m.draw(2, 1, 2, 1, 2), strides=[2, 2, 1], output_padding=[1, 0, 0])
+    for ceil_mode, pads in itertools.product((0, 1), ([1, 1, 1, 1], [0, 1, 1, 0])):
+        window = {"kernel_shape": [3, 3], "strides": [2, 3], "pads": pads, "ceil_mode": ceil_mode}
+        m.test("MaxPool", "plane", **window)
+        m.test("AveragePool", "plane", **window)
+        m.test("AveragePool", "plane", count_include_pad=1, **window)
+    m.test("MaxPool", "y", kernel_shape=[2, 2, 2])
+    rows = m.node("Flatten", "line")
+    m.test("Gemm", rows, m.draw(3, 14), m.draw(3), transB=1)
+    m.test("Gemm", rows, m.draw(2, 3), m.draw(14, 1), transA=1, alpha=0.5, beta=2.0)
+    m.test("MatMul", "line", m.draw(7, 3))
+
+
+def statistics(m: Model) -> None:
+    scale, bias = m.draw(2), m.draw(2)
+    for x in ("line", "y"):
+        m.test("InstanceNormalization", x, scale, bias, epsilon=0.1)
+        m.test("BatchNormalization", x, scale, bias, m.draw(2), abs(m.draw(2)) + 0.5)
+    turned = m.node("Transpose", "y", perm=[0, 2, 3, 4, 1])
+    for op in ("Softmax", "LogSoftmax"):
+        m.test(op, "line")
+        m.test(op, turned, axis=3)
+    for op in ("L1", "L2", "LogSumExp", "Max", "Mean", "Min", "Sum", "SumSquare"):
+        since = 13 if op == "Sum" else 18
+        m.outputs.append(m.with_axes(since, f"Reduce{op}", turned, [1, -1], keepdims=0))
+    m.test("ReduceMean", "x")
+    m.test("ReduceMax", "x", keepdims=0)
+    m.test("GlobalAveragePool", "x")
+    m.test("GlobalMaxPool", "plane")
+    m.test("ArgMax", "y", axis=1)
+    m.test("ArgMin", "line", axis=-1, keepdims=0)
+    m.test("Cast", m.node("ArgMax", "line"), to=TensorProto.FLOAT)
+    if m.opset >= 23:
+        m.test("ArgMax", m.node("Clip", "line", -1.0, 1.0), axis=2, select_last_index=1)
+        m.test("ReduceSum", "line", noop_with_empty_axes=1)
+        m.test("GroupNormalization", "plane", m.draw(4), m.draw(4), num_groups=2)
+        m.test("LayerNormalization", "y", m.draw(3, 4), m.draw(4), axis=3)
+        m.test("LayerNormalization", "line", m.draw(2, 7), axis=1)
+        m.test("RMSNormalization", "line", m.draw(7))
+        statistics = (m.draw(2), abs(m.draw(2)))
+        trained = m.many(3, "BatchNormalization", "y", scale, bias, *statistics, training_mode=1)
+        m.outputs.append(trained[0])
+
+
+def resizes(m: Model) -> None:
+    row = m.node("Slice", "line", [0, 0], [1, 1])
+    for how in (
+        "half_pixel",
+        "half_pixel_symmetric",
+        "pytorch_half_pixel",
+        "align_corners",
+        "asymmetric",
+    ):
+        way = {"coordinate_transformation_mode": how}
+        m.test("Resize", row, "", [1.0, 1.0, 1.8], mode="linear", **way)
+        m.test("Resize", row, "", "", [1, 1, 1], mode="linear", **way)
+        m.test("Resize", row, "", "", [1, 1, 5], **way)
+    for rounding in ("round_prefer_floor", "round_prefer_ceil", "floor", "ceil"):
+        way = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": rounding}
+        m.test("Resize", row, "", [1.0, 1.0, 2.0], **way)
+    m.test("Resize", "y", "", "", [1, 2, 3, 2, 7], mode="linear")
+    m.test("Resize", "plane", "", [0.5, 1.5], axes=[3, 2], mode="linear")
+    m.test("Resize", m.node("Resize", row, "", "", [1, 1, 10]), "", [1.0, 1.0, 0.7])
+
+
+def movement(m: Model) -> None:
+    far = 2**63 - 1
+    m.test("Slice", "x", [1, -1, -100], [far, -far, 2], [1, 4, 0], [2, -2, 1])
+    m.test("Concat", m.node("Slice", "line", [3], [3], [2]), "line", m.draw(2, 2, 1), axis=-1)
+    m.test("Gather", "y", [[3, 1, -1], [0, 0, 2]], axis=4)
+    m.test("Gather", "y", 1, axis=1)
+    for mode in ("constant", "reflect", "edge"):
+        m.test("Pad", "line", [0, 0, 2, 0, 1, 3], mode=mode)
+    m.test("Pad", "line", [1, 0, -2, 0, 0, 1], 1.5)
+    if m.opset < 13:
+        m.outputs += m.many(2, "Split", "line", axis=2, split=[5, 2])
+        m.outputs += m.many(2, "Split", "line")
+    else:
+        m.outputs += m.many(2, "Split", "line", [5, 2], axis=2)
+        m.outputs += m.many(3, "Split", "line", axis=2, num_outputs=3)
+        m.test("Pad", "line", [2, 3], "", [-1], mode="wrap")
+    tall = m.with_axes(13, "Unsqueeze", "line", [-1, 0, 2, 4])
+    m.outputs += [tall, m.with_axes(13, "Squeeze", tall, [0, -1])]
+    m.test("Squeeze", tall)
+    m.test("Expand", tall, [2, 1, 1, 1, 1, 1, 2])
+    m.test("Mul", tall, m.draw(2, 1, 1, 1, 1))
+    m.test("Tile", "line", [1, 2, 2])
+    m.test("Flatten", "y", axis=-2)
+    m.test("Reshape", m.node("Transpose", "y"), [0, -1, 2])
+    m.test("Identity", "line")
+    m.test("DepthToSpace", "plane", blocksize=2)
+    m.test("DepthToSpace", "plane", blocksize=2, mode="CRD")
+    m.test("SpaceToDepth", "plane", blocksize=2)
+
+
+def constants(m: Model) -> None:
+    left, right = [7, -7, 3, -8], [[2], [-3]]
+    reals = [2.5, -1.5, 0.0, 3.25]
+    less, shape = m.node("Less", left, right), m.node("Shape", "line")
+    folded = [shape, less, m.node("Shape", "line", start=-2, end=9), m.node("Size", "line")]
+    for op in "Add Sub Mul Div Mod Max Min Equal Greater GreaterOrEqual LessOrEqual".split():  # noqa: SIM905
+        folded.append(m.node(op, left, right))
+    folded += [m.node(op, reals) for op in ("Ceil", "Cos", "Floor", "Round", "Sign", "Sin", "Neg")]
+    folded += [m.node(op, less, [True, False, True, False]) for op in ("And", "Or", "Xor")]
+    folded += [m.node(f"Reduce{op}", m.draw(2, 3), [0]) for op in ("Mean", "Max", "L2", "Prod")]
+    three = numpy_helper.from_array(np.array([3]))
+    folded += [
+        m.node("Mod", reals, 2.0, fmod=1),
+        m.node("Pow", left, 2),
+        m.node("Where", m.node("Not", less), left, right),
+        m.node("Range", 9, 0, -4),
+        m.node("CastLike", reals, shape),
+        m.node("ConstantOfShape", [2], value=three),
+        m.node("Constant", value_ints=[4, 5]),
+        m.node("Constant", value_float=0.5),
+        m.node("Tile", m.node("Transpose", m.draw(2, 3)), [2, 1]),
+        m.node("Gather", m.draw(2, 3), [2, 0], axis=1),
+    ]
+    for dtype in (np.float16, np.float64, np.int8, np.int32):
+        folded.append(m.node("Identity", np.array([-3, 1e-6, 100.5]).astype(dtype)))
+    for constant in folded:
+        m.test_constant(constant)
+    for extent in (7, 8):
+        branches = {
+            f"{side}_branch": helper.make_graph(
+                [helper.make_node(op, ["line"], [f"{side}{extent}"])],
+                side,
+                [],
+                [helper.make_tensor_value_info(f"{side}{extent}", TensorProto.FLOAT, None)],
+            )
+            for side, op in (("then", "Relu"), ("else", "Neg"))
+        }
+        m.test("If", m.node("Equal", m.node("Gather", shape, 2), extent), **branches)
+
+
+def main() -> None:
+    FOLDER.mkdir(exist_ok=True)
+    families: dict[Callable[[Model], None], tuple[int, ...]] = {
+        pointwise: (24,),
+        windows: (22,),
+        statistics: (11, 23),
+        resizes: (19,),
+        movement: (11, 25),
+        constants: (21,),
+    }
+    for family, opsets in families.items():
+        for opset in opsets:
+            model = Model(opset)
+            family(model)
+            model.write(f"{family.__name__}_{opset}")
+
+
+if __name__ == "__main__":
+    main()

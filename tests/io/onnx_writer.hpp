@@ -1,0 +1,101 @@
+// Small ONNX models, written by the tests.
+#pragma once
+
+#include <onnx/onnx_pb.h>
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "harness.hpp"
+
+namespace voxfuse::test {
+
+namespace proto = ::ONNX_NAMESPACE;
+
+/// Starts with the input "x" of shape (N, 1, D, 2, 2), the output "y" and no node.
+class OnnxWriter {
+ public:
+  explicit OnnxWriter(std::int64_t opset = 17) {
+    model_.add_opset_import()->set_version(opset);
+    input("x");
+    graph().add_output()->set_name("y");
+  }
+
+  proto::GraphProto& graph() { return *model_.mutable_graph(); }
+
+  void input(const std::string& name) {
+    auto& port = *graph().add_input();
+    port.set_name(name);
+    auto& type = *port.mutable_type()->mutable_tensor_type();
+    type.set_elem_type(proto::TensorProto::FLOAT);
+    auto& shape = *type.mutable_shape();
+    shape.add_dim()->set_dim_param("N");
+    shape.add_dim()->set_dim_value(1);
+    shape.add_dim()->set_dim_param("D");
+    shape.add_dim()->set_dim_value(2);
+    shape.add_dim()->set_dim_value(2);
+  }
+
+  /// The node has its output's name.
+  proto::NodeProto& node(const std::string& op, const Strings& inputs, const std::string& output) {
+    auto& node = *graph().add_node();
+    node.set_op_type(op);
+    for (const std::string& name : inputs) node.add_input(name);
+    node.add_output(output);
+    return node;
+  }
+
+  proto::TensorProto& floats(const std::string& name, const Shape& shape,
+                             const std::vector<float>& values) {
+    auto& tensor = *graph().add_initializer();
+    tensor.set_name(name);
+    tensor.set_data_type(proto::TensorProto::FLOAT);
+    for (const std::int64_t extent : shape) tensor.add_dims(extent);
+    for (const float value : values) tensor.add_float_data(value);
+    return tensor;
+  }
+
+  void integers(const std::string& name, const std::vector<std::int64_t>& values) {
+    auto& tensor = floats(name, {static_cast<std::int64_t>(values.size())}, {});
+    tensor.set_data_type(proto::TensorProto::INT64);
+    for (const std::int64_t value : values) tensor.add_int64_data(value);
+  }
+
+  /// One float, in another file.
+  void external(const std::string& name, const std::map<std::string, std::string>& entries) {
+    auto& tensor = floats(name, {1}, {});
+    tensor.set_data_location(proto::TensorProto::EXTERNAL);
+    for (const auto& [key, value] : entries) {
+      auto& entry = *tensor.add_external_data();
+      entry.set_key(key);
+      entry.set_value(value);
+    }
+  }
+
+  /// Returns the file's name.
+  std::string write(const std::string& file) const {
+    write_bytes(file, model_.SerializeAsString());
+    return file;
+  }
+
+ private:
+  proto::ModelProto model_;
+};
+
+inline void set_text(proto::NodeProto& node, const std::string& name, const std::string& text) {
+  auto& attribute = *node.add_attribute();
+  attribute.set_name(name);
+  attribute.set_type(proto::AttributeProto::STRING);
+  attribute.set_s(text);
+}
+
+inline void set_integers(proto::NodeProto& node, const std::string& name,
+                         const std::vector<std::int64_t>& values) {
+  auto& attribute = *node.add_attribute();
+  attribute.set_name(name);
+  attribute.set_type(proto::AttributeProto::INTS);
+  for (const std::int64_t value : values) attribute.add_ints(value);
+}
+
+}  // namespace voxfuse::test
