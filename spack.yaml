@@ -1,7 +1,7 @@
 # Builds this checkout. For a GPU, first run: spack change voxfuse +cuda cuda_arch=90
 spack:
   specs:
-    - voxfuse ^kokkos+openmp ^hdf5~mpi
+    - voxfuse ^hdf5~mpi
   repos:
     voxfuse: $env/packaging/spack_repo/voxfuse
   develop:

@@ -19,3 +19,11 @@ variants=$(grep -oE 'define_from_variant\("[^"]+","[^"]+"' <<<"$recipe" | cut -d
 for variant in $variants; do
   [[ $recipe == *"variant(\"$variant\","* ]] || fail "the recipe has no variant $variant"
 done
+
+# Each GPU back end that the library has kernels for needs a variant. Spack's word for HIP is rocm.
+mapfile -t backends < <(grep -oP 'Kokkos_ENABLE_\K\w+' "$root/backends/CMakeLists.txt" |
+  sed 's/HIP/ROCM/' | tr '[:upper:]' '[:lower:]')
+((${#backends[@]} > 0)) || fail "backends/CMakeLists.txt names no back end"
+command -v python3 >/dev/null || exit 77
+python3 -B "$root/tests/package/spack_recipe.py" "$root/$repository/packages/voxfuse/package.py" \
+  openmp "${backends[@]}"

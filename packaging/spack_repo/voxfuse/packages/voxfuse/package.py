@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
-from spack.package import conflicts, depends_on, license, variant, version, when
+from spack.package import conflicts, depends_on, license, requires, variant, version, when
 from spack_repo.builtin.build_systems.cmake import CMakePackage
 from spack_repo.builtin.build_systems.cuda import CudaPackage
+from spack_repo.builtin.build_systems.rocm import ROCmPackage
 from spack_repo.builtin.packages.kokkos.package import Kokkos
 
 
-class Voxfuse(CMakePackage, CudaPackage):
+class Voxfuse(CMakePackage, CudaPackage, ROCmPackage):
     """Fused 3D convolution and transposed convolution on Kokkos Views."""
 
     git = Path(__file__).resolve().parents[5].as_uri()
@@ -19,6 +20,8 @@ class Voxfuse(CMakePackage, CudaPackage):
 
     variant("io", default=True, description="Build voxfuse::io and the command line")
     variant("onnx", default=True, when="+io", description="Read ONNX models")
+    variant("openmp", default=True, description="Run on the CPU's threads through OpenMP")
+    variant("sycl", default=False, description="Run on SYCL devices, such as Intel GPUs")
     variant("shared", default=True, description="Build shared libraries")
 
     depends_on("cxx", type="build")
@@ -36,8 +39,12 @@ class Voxfuse(CMakePackage, CudaPackage):
     depends_on("onnx@1.12:", when="+onnx")
     depends_on("protobuf", when="+onnx")
 
-    depends_on("kokkos~cuda", when="~cuda")
-    depends_on("kokkos@5+cuda+wrapper", when="+cuda")
+    # voxfuse has the back ends of its Kokkos, so each variant binds it both ways.
+    for backend in ("cuda", "openmp", "rocm", "sycl"):
+        depends_on(f"kokkos+{backend}", when=f"+{backend}")
+        depends_on(f"kokkos~{backend}", when=f"~{backend}")
+
+    depends_on("kokkos@5+wrapper", when="+cuda")
     for arch in CudaPackage.cuda_arch_values:
         if arch in Kokkos.spack_cuda_arch_map:
             depends_on(f"kokkos cuda_arch={arch}", when=f"+cuda cuda_arch={arch}")
@@ -47,14 +54,35 @@ class Voxfuse(CMakePackage, CudaPackage):
                 msg="Kokkos has no such cuda_arch. For Hopper use 90: voxfuse adds sm_90a itself.",
             )
 
+    depends_on("kokkos@5", when="+rocm")
+    for arch in ROCmPackage.amdgpu_targets:
+        if arch in Kokkos.amdgpu_arch_map:
+            depends_on(f"kokkos amdgpu_target={arch}", when=f"+rocm amdgpu_target={arch}")
+        else:
+            conflicts(f"+rocm amdgpu_target={arch}", msg="Kokkos has no such amdgpu_target.")
+
+    depends_on("kokkos@4.6: %oneapi", when="+sycl")
+    requires("%oneapi", when="+sycl", msg="SYCL needs Intel's compiler: add %oneapi.")
+
+    for pair in ("+cuda+rocm", "+cuda+sycl", "+rocm+sycl"):
+        conflicts(pair, msg="Kokkos takes one GPU back end.")
+    conflicts("+openmp ^kokkos+threads", msg="Kokkos takes one threaded back end.")
     conflicts("+cuda cuda_arch=none", msg="Name the GPU's architecture, such as cuda_arch=90.")
     conflicts("%gcc@:11", msg="voxfuse needs GCC 12 or later.")
-    conflicts("^kokkos+rocm", msg="This recipe builds for CPUs and CUDA only.")
     conflicts("^kokkos~shared~pic", when="+shared")
+
+    def kokkos_compiler(self) -> str:
+        """A compiler that takes the flags which Kokkos passes on."""
+        kokkos = self["kokkos"]
+        # Kokkos' recipe turns to hipcc unless its own compiler is one of these two.
+        by_clang = any(kokkos.spec.satisfies(f"%cxx={name}") for name in ("clang", "rocmcc"))
+        if self.spec.satisfies("+rocm") and not by_clang:
+            return str(self.spec["hip"].hipcc)
+        return str(kokkos.kokkos_cxx)
 
     def cmake_args(self) -> "list[str]":
         return [
-            self.define("CMAKE_CXX_COMPILER", self["kokkos"].kokkos_cxx),
+            self.define("CMAKE_CXX_COMPILER", self.kokkos_compiler()),
             self.define_from_variant("BUILD_SHARED_LIBS", "shared"),
             self.define_from_variant("VOXFUSE_ENABLE_IO", "io"),
             self.define("VOXFUSE_ENABLE_ONNX", self.spec.satisfies("+onnx")),
