@@ -31,6 +31,8 @@ class Device {
 
   [[nodiscard]] virtual std::string name() const = 0;
   [[nodiscard]] virtual bool reaches(Reach memory) const = 0;
+  /// Its memory is then the host's, even where Kokkos keeps the two apart, as on SYCL.
+  [[nodiscard]] virtual bool is_cpu() const = 0;
   /// A rough figure for the cost model.
   [[nodiscard]] virtual double bytes_per_second() const = 0;
   [[nodiscard]] virtual double measure_tensor_flops() const = 0;

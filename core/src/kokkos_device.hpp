@@ -32,6 +32,12 @@ double vendor_tensor_flops(const ExecutionSpace& /*exec*/) {
   return 0;
 }
 
+/// And this, if only its instances know whether they run on a CPU.
+template <class ExecutionSpace>
+bool instance_is_cpu(const ExecutionSpace& /*exec*/) {
+  return Machine<ExecutionSpace>::on_host;
+}
+
 template <class M, class T>
 using AnyMapKernel = MapKernel<M, T, true>;
 /// Double and the host gain too little to be compiled twice.
@@ -66,6 +72,7 @@ class KokkosDevice : public Device {
   [[nodiscard]] bool reaches(Reach memory) const override {
     return on_host ? memory.host : memory.device;
   }
+  [[nodiscard]] bool is_cpu() const override { return instance_is_cpu(exec_); }
   [[nodiscard]] double bytes_per_second() const override { return on_host ? 1e10 : 2.5e12; }
   [[nodiscard]] double measure_tensor_flops() const override { return vendor_tensor_flops(exec_); }
   [[nodiscard]] int busy_threads() const override { return on_host ? 1 : 1 << 15; }

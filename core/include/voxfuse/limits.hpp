@@ -5,6 +5,9 @@
 namespace voxfuse {
 namespace detail {
 
+/// True for a SYCL device that is a CPU, too.
+bool is_cpu(const Device& device);
+
 double measure_tensor_flops(const Device& device);
 
 /// Runs the host engines' inner loop on the calling core for about a millisecond. Returns its FLOP.

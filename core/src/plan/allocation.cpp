@@ -27,7 +27,7 @@ std::shared_ptr<std::byte> allocate(const Device& device, const std::string& arg
                  text("needs ", bytes, " bytes, which ", device.name(), " cannot allocate"));
   };
   // A system that overcommits would grant them, and kill the process once a pass writes there.
-  if (device.reaches({.host = true}) && bytes > host_memory_bytes()) throw refusal();
+  if (device.is_cpu() && bytes > host_memory_bytes()) throw refusal();
   try {
     return device.allocate("voxfuse::" + argument, bytes);
   } catch (const std::exception&) {

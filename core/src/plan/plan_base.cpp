@@ -15,6 +15,8 @@ std::vector<std::string> engine_names(const Device& device) {
   return names;
 }
 
+bool is_cpu(const Device& device) { return device.is_cpu(); }
+
 double measure_tensor_flops(const Device& device) { return device.measure_tensor_flops(); }
 
 PlanBase::PlanBase(std::shared_ptr<const Device> device, const Tail& head,

@@ -98,7 +98,7 @@ class PlannedOn final : public Planned {
 
   [[nodiscard]] Comparison compare_repeated(const Repeated& input, const Repeated& expected,
                                             double tolerance) const override {
-    if (runs_on_host(target_)) {
+    if (detail::is_cpu(*detail::make_device(Space()))) {
       const std::size_t elements = element_count(input.shape()) + element_count(expected.shape());
       check_host_has(workspace_bytes() + elements * size_of(to_type(problem_.precision)));
     }
