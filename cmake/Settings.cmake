@@ -31,6 +31,9 @@ function(voxfuse_configure_target target)
     # Its default reorders sums and flushes subnormal numbers. Some targets then allow more fusing.
     target_compile_options(${target} PRIVATE -fp-model=precise -Wno-overriding-option)
   endif()
+  if(Kokkos_ENABLE_SYCL)
+    target_compile_definitions(${target} PRIVATE VOXFUSE_SHORT_PROGRAMS) # see backends/sycl
+  endif()
   if(VOXFUSE_WARNINGS_AS_ERRORS)
     target_compile_options(${target} PRIVATE -Werror)
   endif()

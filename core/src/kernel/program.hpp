@@ -102,8 +102,13 @@ struct Pooling {
   TensorRef target{};
 };
 
-/// Keeps a kernel's arguments under 2 KB. A longer run of steps becomes a further pass.
+/// Keeps a kernel's arguments within what a launch takes. A longer run of steps becomes a further
+/// pass.
+#ifdef VOXFUSE_SHORT_PROGRAMS
+inline constexpr int max_instructions = 8;
+#else
 inline constexpr int max_instructions = 12;
+#endif
 
 struct Program {
   Instruction instructions[max_instructions]{};
