@@ -16,7 +16,7 @@ struct Machine<Kokkos::HIP> : PlainMachine<false> {
   /// HIP counts waves on each of a compute unit's four vector units, not teams.
   static constexpr int occupancy_bound(int teams) {
     constexpr int lanes_of_all_units = 4 * 64;
-    return greater(teams * team_size / lanes_of_all_units, 1);
+    return divide_up(teams * team_size, lanes_of_all_units);
   }
 
   template <class Kernel>
@@ -36,6 +36,8 @@ struct Machine<Kokkos::HIP> : PlainMachine<false> {
     asm volatile("" : "+v"(number));
     return number;
   }
+
+  KOKKOS_FORCEINLINE_FUNCTION static void hold_loads() { __builtin_amdgcn_sched_barrier(0); }
 
   /// An opaque offset, as an opaque pointer would hide that the memory is constant.
   template <class Part>

@@ -44,6 +44,9 @@ struct PlainMachine {
     return part;
   }
 
+  /// Such a back end starts no later load before this point.
+  KOKKOS_FORCEINLINE_FUNCTION static void hold_loads() {}
+
   /// Moves a pointer into a tensor.
   template <class T>
   KOKKOS_FORCEINLINE_FUNCTION static void advance(T*& global, std::int64_t stride) {

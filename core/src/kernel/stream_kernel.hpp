@@ -65,20 +65,23 @@ struct StreamKernel : StreamArguments {
   KOKKOS_FORCEINLINE_FUNCTION void operator()(const Team& team) const {
     // Backwards, as the end of what the last pass wrote is still in the cache.
     const int first = (tiling.teams - 1 - team.league_rank()) * StreamTiling::team_items;
-    for_each_item<M>(team, lesser(tiling.items - first, StreamTiling::team_items), [&](int item) {
-      const Share share = locate(first + item);
-      Values values = {};
-      if (parts > 1) {
-        add_parts(share, values);
-      } else {
-        read<0, slots>(source, share, [&](int lane, int slot, T x) { values[lane][slot] = x; });
-      }
-      VOXFUSE_KEEP_LOOP
-      for (int step = 0; step < program.steps; ++step) {
-        run(program.instructions[step], share, values);
-      }
-      write(program.store, share, values);
-    });
+    for_each_item<M>(team, lesser(tiling.items - first, StreamTiling::team_items),
+                     [&](int item) { M::reread(*this).stream(first + item); });
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION void stream(int number) const {
+    const Share share = locate(number);
+    Values values = {};
+    if (parts > 1) {
+      add_parts(share, values);
+    } else {
+      read<0, slots>(source, share, [&](int lane, int slot, T x) { values[lane][slot] = x; });
+    }
+    VOXFUSE_KEEP_LOOP
+    for (int step = 0; step < program.steps; ++step) {
+      run(program.instructions[step], share, values);
+    }
+    write(program.store, share, values);
   }
 
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Share locate(int number) const {

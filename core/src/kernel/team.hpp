@@ -58,7 +58,7 @@ KOKKOS_FORCEINLINE_FUNCTION T* team_scratch(const Team& team, int bytes) {
 template <class M, class Team, class Body>
 KOKKOS_FORCEINLINE_FUNCTION void for_each_item(const Team& team, int count, const Body& body) {
   VOXFUSE_KEEP_LOOP
-  for (int item = team.team_rank(); item < count; item += M::team_size) body(item);
+  for (int item = M::afresh(team.team_rank()); item < count; item += M::team_size) body(item);
 }
 
 }  // namespace voxfuse::detail

@@ -14,7 +14,7 @@ struct Operands {
   int term_count;
 };
 
-template <int Index>
+template <class M, int Index>
 KOKKOS_FORCEINLINE_FUNCTION void add_products(const Operands& operands, Sums& totals) {
   constexpr Pattern pattern = pattern_at<Index>;
   Sums sums = {};
@@ -29,6 +29,7 @@ KOKKOS_FORCEINLINE_FUNCTION void add_products(const Operands& operands, Sums& to
     inputs = operands.inputs + *++term;
     VOXFUSE_UNROLL
     for (int tap = 0; tap < pattern.taps; ++tap) {
+      if (tap % 3 == 0 && tap > 0) M::hold_loads();
       const Quad<float> quads[] = {quad_at(weights + 4 * tap),
                                    quad_at(weights + operands.to_second_quad + 4 * tap)};
       VOXFUSE_UNROLL
@@ -50,14 +51,14 @@ KOKKOS_FORCEINLINE_FUNCTION void add_products(const Operands& operands, Sums& to
 }
 
 /// Finds the pattern among those from `First` to before `End`.
-template <int First, int End>
+template <class M, int First, int End>
 KOKKOS_FORCEINLINE_FUNCTION void multiply(int pattern, const Operands& operands, Sums& totals) {
   if constexpr (First + 1 == End) {
-    add_products<First>(operands, totals);
+    add_products<M, First>(operands, totals);
   } else {
     constexpr int middle = (First + End) / 2;
-    pattern < middle ? multiply<First, middle>(pattern, operands, totals)
-                     : multiply<middle, End>(pattern, operands, totals);
+    pattern < middle ? multiply<M, First, middle>(pattern, operands, totals)
+                     : multiply<M, middle, End>(pattern, operands, totals);
   }
 }
 

@@ -86,7 +86,7 @@ struct Arguments {
       threads.each(team, tiling, [&](int /*thread*/, const Role& role, Sums& totals) {
         const Index3 strip = tiling.strips.cell(role.strip);
         const Index3 pitch = tiling.strip_pitch;
-        multiply<Patterns::first, Patterns::end>(
+        multiply<M, Patterns::first, Patterns::end>(
             tiling.pattern,
             {.inputs = scratch + (strip.d * pitch.d + strip.h * pitch.h + strip.w * pitch.w +
                                   role.point * tiling.row_pitch),

@@ -42,7 +42,7 @@ struct Threads {
   template <class Team, class Body>
   KOKKOS_FORCEINLINE_FUNCTION void each(const Team& team, const Tiling& tiling, const Body& body) {
     for (int turn = 0; turn < turns; ++turn) {
-      const int thread = team.team_rank() + turn * M::team_size;
+      const int thread = M::afresh(team.team_rank()) + turn * M::team_size;
       const Role role(tiling, thread);
       if (!role.is_idle(tiling)) body(thread, role, totals[turn]);
     }

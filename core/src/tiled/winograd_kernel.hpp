@@ -24,14 +24,15 @@ struct WinogradKernel : Arguments {
       threads.clear();
       VOXFUSE_KEEP_LOOP
       for (int sweep = 0; sweep <= kernel_rows; ++sweep) {
-        add_sweep<Filtered>(team, job, sweep, sweep == 0, scratch, threads);
+        M::reread(*this).template add_sweep<Filtered>(team, job, sweep, sweep == 0, scratch,
+                                                      threads);
         if (sweep == 0 || sweep == kernel_rows) trade(team, scratch, threads);
         if (sweep > 0) continue;
-        if (collect(team, job, scratch, threads)) break;
+        if (M::reread(*this).collect(team, job, scratch, threads)) break;
         threads.clear();
       }
       M::barrier(team);
-      const Slice<float> slice = slice_of(job, 0, scratch);
+      const Slice<float> slice = M::reread(*this).slice_of(job, 0, scratch);
       threads.each(team, tiling, [&](int /*thread*/, const Role& role, const Sums& totals) {
         hand_over(slice, role, totals);
       });
