@@ -21,17 +21,18 @@ prepare_hip() {
 
 configure_for_hip() {
   prepare_hip
-  configure_in_unstable "$hip_build" -DCMAKE_CXX_COMPILER=hipcc -DKokkos_ROOT="${root:?}/.ci/hip" \
-    -DHIP_KOKKOS_HEADERS="$hip_headers" -DHIP_ARCHITECTURES="$(IFS=';' && echo "${hip_architectures[*]}")"
+  configure_in_unstable "$hip_build" -DCMAKE_CXX_COMPILER=hipcc \
+    -DKokkos_ROOT="${root:?}/.ci/headers_only" -DSTAND_IN_DEVICE=HIP \
+    -DSTAND_IN_HEADERS="$hip_headers" \
+    -DSTAND_IN_FLAGS="-fno-gpu-rdc ${hip_architectures[*]/#/--offload-arch=}"
 }
 
 # Compiles the objects whose commands match a pattern, and checks the kernels in them.
 compile_for_hip() {
   local objects
-  mapfile -t objects < <(in_unstable ninja -C "$hip_build" -t commands | grep -E -e "$1" |
-    sed -n 's/.* -o \([^ ]*\.o\) -c .*/\1/p')
+  mapfile -t objects < <(in_unstable ninja -C "$hip_build" -t commands | objects_matching "$1")
   ((${#objects[@]} > 0)) || fail "no command of the HIP build matches $1."
   in_unstable ninja -C "$hip_build" -j "${jobs:?}" -k 0 "${objects[@]}"
-  in_unstable python3 .ci/hip/registers.py "${objects[@]/#/$hip_build/}" \
+  in_unstable python3 .ci/hip_registers.py "${objects[@]/#/$hip_build/}" \
     --architectures "${hip_architectures[@]}"
 }
