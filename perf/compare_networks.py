@@ -6,6 +6,7 @@ Several processes compile at once, and take turns on the device.
 """
 
 import argparse
+import gc
 import itertools
 import multiprocessing
 import os
@@ -60,6 +61,8 @@ def measure_pytorch(
     """The modes have the same element type. Memory includes the weights and the inputs."""
     network, device = NETWORKS[name], arguments.device
     torch.backends.cudnn.benchmark = True
+    torch.compiler.reset()  # an earlier task's tensors must not be freed while memory is measured
+    gc.collect()
     left_over = torch.cuda.memory_allocated()
     arrange = Variant(modes[0], channels_last, compiled=False).arrange
     module = network.module()
