@@ -96,6 +96,7 @@ def pointwise(m: Model) -> None:
     m.test("Clip", "line", "", 1.0)
     m.test("Clip", "line", 2.0, 1.0)
     m.test("PRelu", "line", m.draw(2, 1))
+    m.test("PRelu", "line", [[0.25], [0.25]])
     m.test("Dropout", "line", 0.5)
     column = m.node("ReduceMax", positive, [2])
     for op in ("Add", "Sub", "Mul", "Div", "Max", "Min"):
@@ -141,6 +142,7 @@ def statistics(m: Model) -> None:
     for op in ("Softmax", "LogSoftmax"):
         m.test(op, "line")
         m.test(op, turned, axis=3)
+        m.test(op, m.node("Add", "line", 10000.0))
     for op in ("L1", "L2", "LogSumExp", "Max", "Mean", "Min", "Sum", "SumSquare"):
         since = 13 if op == "Sum" else 18
         m.outputs.append(m.with_axes(since, f"Reduce{op}", turned, [1, -1], keepdims=0))
@@ -196,6 +198,8 @@ def movement(m: Model) -> None:
     if m.opset < 13:
         m.outputs += m.many(2, "Split", "line", axis=2, split=[5, 2])
         m.outputs += m.many(2, "Split", "line")
+        none, way = m.draw(0), {"coordinate_transformation_mode": "tf_half_pixel_for_nn"}
+        m.test("Resize", "line", none, none, [2, 2, 5], nearest_mode="floor", **way)
     else:
         m.outputs += m.many(2, "Split", "line", [5, 2], axis=2)
         m.outputs += m.many(3, "Split", "line", axis=2, num_outputs=3)

@@ -159,7 +159,8 @@ TEST_CASE("a model with changed bytes is planned or refused", "[onnx]") {
     const std::string whole = read_bytes(fixture("onnx/" + name + ".onnx"));
     for (int trial = 0; trial < 60; ++trial) {
       std::string bytes = whole;
-      bytes[generator() % bytes.size()] ^= static_cast<char>(1 << generator() % 8);
+      char& byte = bytes[generator() % bytes.size()];
+      byte = static_cast<char>(byte ^ 1 << generator() % 8);
       write_bytes(scratch / "model.onnx", bytes);
       CAPTURE(name, trial);
       const Outcome outcome = run_voxfuse({"inspect", scratch / "model.onnx"});

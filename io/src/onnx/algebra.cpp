@@ -115,9 +115,9 @@ Value divide(Builder& builder, const Value& left, const Value& right) {
 }
 
 Value prelu(Builder& builder, const Value& x, const Value& slope) {
-  if (const auto shared = as_number(slope);
-      shared && shape_of(slope).size() <= shape_of(x).size()) {
-    return builder.pointwise(x, Tail{}.leaky_relu(*shared));
+  const auto* constant = std::get_if<Constant>(&slope);
+  if (const auto shared = constant != nullptr ? constant->uniform() : std::nullopt) {
+    return builder.pointwise(x, Tail{}.leaky_relu(*shared));  // which more engines fuse
   }
   const Formula formula{[](double value, double by) { return value < 0 ? value * by : value; }};
   return combine(builder, {"prelu", &Tail::prelu, formula}, x, slope);

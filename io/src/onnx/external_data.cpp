@@ -81,7 +81,8 @@ std::string ExternalData::read(const std::map<std::string, std::string>& entries
   std::string content = read_range(file, number_of(entries, "offset", 0), bytes);
   // Tied weights may share their bytes, but a small file must not fill the memory that way.
   constexpr std::uint64_t most_sharing = 16;
-  if ((bytes_read_[file] += bytes) / most_sharing > fs::file_size(file)) {
+  bytes_read_[file] += bytes;
+  if (bytes_read_[file] / most_sharing > fs::file_size(file)) {
     refuse("the tensors in " + file.string() + " overlap");
   }
   return content;

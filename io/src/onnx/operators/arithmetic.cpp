@@ -37,7 +37,7 @@ Value extreme(Builder& builder, const Value& left, const Value& right) {
   const auto* known_left = std::get_if<Constant>(&left);
   const auto* known_right = std::get_if<Constant>(&right);
   if (known_left != nullptr && known_right != nullptr) {
-    const auto pick = [](auto a, auto b) { return (a < b) == Greatest || b != b ? b : a; };
+    const auto pick = [](auto a, auto b) { return (a < b) == Greatest || std::isnan(b) ? b : a; };
     return fold(builder, *known_left, *known_right, {pick, pick});
   }
   if (known_left != nullptr) return extreme<Greatest>(builder, right, left);

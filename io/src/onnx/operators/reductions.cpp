@@ -63,8 +63,12 @@ void translate_softmax(Call& call) {
 }
 
 void translate_log_softmax(Call& call) {
-  const Value total = reduce(call.builder, call.input(0), softmax_axes(call), Reduction::logsumexp);
-  call.give(subtract(call.builder, call.input(0), total));
+  // Without the largest value first, the rounding of a large total would reach the result.
+  Value x = call.input(0);
+  for (const Reduction how : {Reduction::max, Reduction::logsumexp}) {
+    x = subtract(call.builder, x, reduce(call.builder, x, softmax_axes(call), how));
+  }
+  call.give(x);
 }
 
 void give_argmax(Call& call, const Value& x) {
