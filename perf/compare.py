@@ -19,7 +19,7 @@ import report
 import torch_worker
 import voxfuse_bench
 from case_lists import Case, read_cases
-from results import BESIDE, HEADLINE, rows_of
+from results import BESIDE, HEADLINE, PORTABLE, rows_of
 from voxfuse_bench import MODES
 
 
@@ -59,9 +59,9 @@ class Comparison:
             else:
                 yield name, task, future.result()
 
-    def time_voxfuse(self, setting: str, options: list[str]) -> None:
+    def time_voxfuse(self, setting: str, options: list[str], modes: list[str]) -> None:
         options = [*options, "--check", *["--tune"] * self.arguments.tune]
-        for mode in self.arguments.modes:
+        for mode in modes:
             run = voxfuse_bench.bench(self.arguments.voxfuse, self.cases, MODES[mode] + options)
             for name, details in run.items():
                 self.entries[name]["voxfuse"][mode][setting] = details
@@ -102,9 +102,12 @@ class Comparison:
                     raise SystemExit("PyTorch could not start") from None
                 self.results |= description.result()
                 self.note("PyTorch has started")
-                self.time_voxfuse(HEADLINE, ["--runs", "15"])
+                self.time_voxfuse(HEADLINE, ["--runs", "15"], self.arguments.modes)
                 for setting in self.arguments.beside:
-                    self.time_voxfuse(setting, [*BESIDE[setting], "--runs", "5"])
+                    options = [*BESIDE[setting], "--runs", "5"]
+                    self.time_voxfuse(setting, options, self.arguments.modes)
+                for setting in PORTABLE if self.arguments.portable else []:
+                    self.time_voxfuse(setting, [*PORTABLE[setting], "--runs", "5"], ["fp32"])
             for name, _, figures in self.finished(futures):
                 self.entries[name]["pytorch"] = figures
                 self.note(f"{name}: PyTorch in {len(figures)} ways")
@@ -118,6 +121,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--with-tails", action="store_true", help="only the cases that have a tail")
     add("--modes", nargs="+", choices=MODES, default=list(MODES), help="of both programs")
     add("--beside", nargs="*", choices=BESIDE, default=list(BESIDE), help="voxfuse's other times")
+    add("--portable", action="store_true", help="also fp32 without the NVIDIA-only engines")
     add("--check", nargs="+", choices=MODES, default=[], help="also against PyTorch's float64")
     add("--tune", action="store_true", help="let voxfuse time its candidates")
     add("--jobs", type=int, default=8, help="processes that compile and check")
@@ -128,6 +132,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("--jobs must be at least 1")
     if not set(arguments.check) <= set(arguments.modes):
         parser.error("--check names a mode that --modes does not")
+    if arguments.portable and "fp32" not in arguments.modes:
+        parser.error("--portable needs fp32 in --modes")
     if arguments.out and not arguments.out.parent.is_dir():
         parser.error(f"there is no folder {arguments.out.parent}")
     return arguments
@@ -147,6 +153,7 @@ def main() -> int:
         row.is_accurate(mode)
         and row.best(mode, "ms") is not None
         and all(row.ms(mode, setting) is not None for setting in settings)
+        and (not arguments.portable or all(row.ours("fp32", setting) for setting in PORTABLE))
         and (mode not in arguments.check or mode in row.case["checked"])
         for row in rows_of(comparison.results)
         for mode in arguments.modes

@@ -8,7 +8,7 @@ from statistics import geometric_mean
 from typing import Any
 
 import chart
-from results import BESIDE, HEADLINE, Pairing, Row, counted, pairings_of, rows_of
+from results import BESIDE, HEADLINE, PORTABLE, Pairing, Row, counted, pairings_of, rows_of
 from tables import figure, table
 
 
@@ -53,6 +53,23 @@ def cells_of(row: Row, rows: list[Row]) -> dict[str, str]:
     return cells
 
 
+def portable_table(rows: list[Row]) -> str:
+    """Against strict float32, with and without Winograd's method."""
+    strict = Pairing("fp32", "fp32")
+    lines = []
+    for row in rows:
+        cells = {"Case": f"`{row.name}`", "Engine": row.ours("fp32", "portable").get("engine", "")}
+        for setting in PORTABLE:
+            cells[f"{setting}, ms"] = figure(row.ms("fp32", setting))
+            cells[f"{setting} against strict"] = figure(row.speedup(strict, setting))
+        lines.append(cells)
+    mean = dict.fromkeys(lines[0], "") | {"Case": "Geometric mean"}
+    for setting in PORTABLE:
+        speedups = [v for row in counted(rows) if (v := row.speedup(strict, setting))]
+        mean[f"{setting} against strict"] = figure(geometric_mean(speedups) if speedups else None)
+    return table([*lines, mean], text_columns=2)
+
+
 def notes_on(rows: list[Row]) -> list[str]:
     notes = []
     if beside := settings_beside(rows):
@@ -81,6 +98,8 @@ def text(results: dict[str, Any]) -> str:
     if summaries := [summary_of(rows, pairing) for pairing in pairings_of(counted(rows))]:
         parts.append(table(summaries, text_columns=2))
     parts.append(table([cells_of(row, rows) for row in rows], text_columns=2))
+    if any(row.ours("fp32", "portable") for row in rows):
+        parts.append(portable_table(rows))
     return "\n\n".join([*parts, "\n".join(f"- {note}" for note in notes_on(rows))])
 
 

@@ -1,3 +1,14 @@
+# Large kernels are past nvcc's usual limit for inlining them into Kokkos' own. They would then spill
+# registers, and wgmma would run serially. nvcc_wrapper does not pass the flag on, so it goes through
+# the environment.
+function(voxfuse_inline_kernels target)
+  get_property(launcher GLOBAL PROPERTY RULE_LAUNCH_COMPILE)
+  set(flags "NVCC_APPEND_FLAGS=$ENV{NVCC_APPEND_FLAGS} -Xcicc -aggressive-inline")
+  set_property(TARGET ${target}
+               PROPERTY RULE_LAUNCH_COMPILE "\"${CMAKE_COMMAND}\" -E env \"${flags}\" ${launcher}")
+endfunction()
+
+voxfuse_inline_kernels(voxfuse)
 voxfuse_add_kernels(device.cpp)
 
 # The engines follow the architecture that Kokkos was built for.
@@ -25,6 +36,7 @@ endif()
 # wgmma needs sm_90a, and nvcc_wrapper takes one architecture flag. So these files do not link
 # Kokkos but copy the library's settings, less that flag. Nothing reaches the user's targets.
 add_library(voxfuse_wgmma OBJECT peak.cpp wgmma_engine.cpp wgmma_rounded.cpp wgmma_split.cpp)
+voxfuse_inline_kernels(voxfuse_wgmma)
 target_compile_features(voxfuse_wgmma PRIVATE cxx_std_20)
 target_include_directories(voxfuse_wgmma PRIVATE ${PROJECT_SOURCE_DIR}/core/include
                            ${PROJECT_SOURCE_DIR}/core/src ${PROJECT_SOURCE_DIR}/backends)
@@ -36,12 +48,7 @@ target_compile_options(
                         -gencode=arch=compute_90a,code=sm_90a)
 target_sources(voxfuse PRIVATE cells.cpp strips.cpp wgmma_cost.cpp wgmma_jobs.cpp wgmma_scratch.cpp
                                wgmma_tables.cpp wgmma_tiling.cpp $<TARGET_OBJECTS:voxfuse_wgmma>)
+target_sources(voxfuse PRIVATE ${PROJECT_SOURCE_DIR}/core/src/unfused/chunks.cpp)
+voxfuse_add_kernels(wgmma_winograd.cpp)
 set_property(SOURCE device.cpp TARGET_DIRECTORY voxfuse
              APPEND PROPERTY COMPILE_DEFINITIONS VOXFUSE_HAS_WGMMA)
-
-# wgmma runs serially unless a kernel is inlined into Kokkos' own, and these are past nvcc's usual
-# limit for that. nvcc_wrapper does not pass the flag on, so it goes through the environment.
-get_property(launcher GLOBAL PROPERTY RULE_LAUNCH_COMPILE)
-set(nvcc_flags "NVCC_APPEND_FLAGS=$ENV{NVCC_APPEND_FLAGS} -Xcicc -aggressive-inline")
-set_property(TARGET voxfuse_wgmma
-             PROPERTY RULE_LAUNCH_COMPILE "\"${CMAKE_COMMAND}\" -E env \"${nvcc_flags}\" ${launcher}")

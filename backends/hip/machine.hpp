@@ -13,6 +13,8 @@ namespace voxfuse::detail {
 
 template <>
 struct Machine<Kokkos::HIP> : PlainMachine<false> {
+  static constexpr int core_scratch_bytes = 64 << 10;
+
   /// HIP counts waves on each of a compute unit's four vector units, not teams.
   static constexpr int occupancy_bound(int teams) {
     constexpr int lanes_of_all_units = 4 * 64;

@@ -1,6 +1,7 @@
 // An execution space instance behind virtual calls, so that the planner is compiled once.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -23,6 +24,12 @@ struct WindowArguments;
 struct EngineEntry {
   std::string name;
   std::function<Offer(const Problem&)> offer;
+  std::string relies_on{};  ///< an engine whose kernels it launches
+
+  [[nodiscard]] bool is_among(const std::vector<std::string>& left_out) const {
+    return std::ranges::any_of(
+        left_out, [&](const std::string& other) { return other == name || other == relies_on; });
+  }
 };
 
 class Device {

@@ -49,7 +49,7 @@ Model resnet(Precision precision) {
 }
 
 const std::vector<std::string>& loading_engines() {
-  static const std::vector<std::string> names{"simd", "winograd"};
+  static const std::vector<std::string> names{"simd", "winograd", "wgmma_winograd"};
   return names;
 }
 

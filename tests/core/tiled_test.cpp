@@ -3,6 +3,7 @@
 #include <cstddef>
 
 #include "core/harness/check.hpp"
+#include "core/harness/enlarged.hpp"
 #include "core/harness/hard_data.hpp"
 #include "core/harness/samples.hpp"
 #include "core/reference/reference.hpp"
@@ -20,10 +21,13 @@ Tensors whole_numbers(const Problem& problem) {
   return tensors;
 }
 
-/// Of the finite results of `tiled_winograd`.
+/// Of the finite results.
 double exact_share(const Problem& problem, const Tensors& tensors, const Target& target) {
   const Array expected = reference(problem, tensors);
-  const Array result = make_plan(problem, tensors, target)->execute(tensors).output;
+  // Unlike the cheapest plan, this one never splits a sum.
+  const Array result = make_plan(problem, tensors, target, {.intermediate = Reuse::recompute})
+                           ->execute(tensors)
+                           .output;
   double exact = 0;
   double finite = 0;
   for (std::size_t i = 0; i < expected.values.size(); ++i) {
@@ -67,9 +71,9 @@ TEST_CASE("Each filter along h, with a last stage and last rows that are cut sho
 }
 
 TEST_CASE("The tiled filter keeps ordinary data, and hands the rest to direct sums", "[tiled]") {
-  const Problem problem{.input = {1, 4, 1, 6, 8}, .out_channels = 16, .padding = 1};
+  const Problem problem{.input = {1, 8, 1, 6, 8}, .out_channels = 16, .padding = 1};
   for (const Target& target : all_targets()) {
-    if (target.engine != "tiled_winograd") continue;
+    if (!target.engine.ends_with("_winograd")) continue;
     Tensors tensors = whole_numbers(problem);
     CHECK(exact_share(problem, tensors, target) < 0.5);
     // Each of these lies in the first row, which the last rows do not see.
@@ -81,7 +85,7 @@ TEST_CASE("The tiled filter keeps ordinary data, and hands the rest to direct su
 }
 
 TEST_CASE("Rows of zeros stay zero in the filter of a bright row", "[tiled]") {
-  const Problem problem{.input = {1, 4, 3, 15, 20}, .out_channels = 8, .padding = 1, .bias = false};
+  const Problem problem{.input = {1, 8, 3, 15, 20}, .out_channels = 8, .padding = 1, .bias = false};
   Tensors tensors = with_input_times(problem, GENERATE(1.0, 1e-15, 1e-28));
   transform(tensors["input"], [](const Extents& index, double x) { return index[3] > 7 ? 0 : x; });
   for_each_plan(problem, tensors, {}, [&](Planned& plan, const Target& /*target*/) {
@@ -92,6 +96,12 @@ TEST_CASE("Rows of zeros stay zero in the filter of a bright row", "[tiled]") {
     });
     CHECK(background == 0);
   });
+}
+
+TEST_CASE("Bands of rows in several chunks, the last one short", "[.][large]") {
+  // 65 bands of 8.4 MB, in three chunks.
+  check_enlarged({.problem = {.input = {5, 8, 64, 76, 256}, .out_channels = 8, .padding = 1},
+                  .period = {5, 8, 3, 5, 7}});
 }
 
 }  // namespace

@@ -39,6 +39,12 @@ struct Prologue {
   }
 };
 
+/// What a prologue makes of one value.
+KOKKOS_FORCEINLINE_FUNCTION float after_prologue(float x, const Affine<float>& by) {
+  const float y = (x + by.shift) * by.scale + by.offset;
+  return y > 0 ? y : y * by.slope;
+}
+
 struct Loader {
   TensorRef tensor{};
   Index3 extents{};

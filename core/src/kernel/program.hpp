@@ -1,6 +1,7 @@
 // What a pass does with each slice, as plain data that travels in the kernel's arguments.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <type_traits>
 
@@ -122,6 +123,7 @@ struct Program {
   bool needs_tiny_variance = false;  ///< no eps outweighs squares that underflow
   /// Across channels: one value per channel block. Across voxels: one partial per voxel block.
   TensorRef reduced{};
+  std::byte* workspace = nullptr;  ///< the engine's own
 };
 
 }  // namespace voxfuse::detail

@@ -28,7 +28,7 @@ Estimator::Best Estimator::best_for(const Geometry& geometry, bool has_prologue)
   Best best{HUGE_VAL, HUGE_VAL};
   try {
     for (const EngineEntry& entry : device_.engines()) {
-      if (std::ranges::count(options_.without_engines, entry.name) > 0) continue;
+      if (entry.is_among(options_.without_engines)) continue;
       if (const Offer offer = entry.offer(problem); offer.engine) {
         double& least = offer.engine->applies_prologue() ? best.applying : best.other;
         least = std::min(least, offer.engine->seconds());

@@ -65,6 +65,15 @@ void convolve(const Geometry& geometry, int splits, PassBuilder& builder, Loweri
   lowering.save("conv", value, steps_of(recipe.tail));
 }
 
+void reserve_engine_space(Schedule& schedule, Pass& pass) {
+  const auto floats = static_cast<std::int64_t>(
+      divide_up(schedule.chosen.engine->workspace_bytes(), sizeof(float)));
+  if (floats == 0) return;
+  pass.engine_space.buffer = static_cast<int>(schedule.buffers.size());
+  schedule.buffers.push_back(
+      {Buffer::Home::workspace, row_major(ElementType::float32, {floats}), sizeof(float)});
+}
+
 Ending ending_of(const Pass& pass) {
   const auto is_by_channel = [](const PlannedStep& step) {
     const Op op = step.instruction.op;
@@ -137,8 +146,9 @@ Draft make_draft(const Request& request, const EngineEntry& entry, const Demands
   }
   lowering.run(ConstantSource::List::tail, recipe.tail, value);
   if (has_output) builder.write_output(value);
-  for (const Pass& pass : schedule.passes) {
+  for (Pass& pass : schedule.passes) {
     if (!std::holds_alternative<Convolve>(pass.work)) continue;
+    reserve_engine_space(schedule, pass);
     std::string refusal = schedule.chosen.engine->refusal_of(ending_of(pass));
     if (!refusal.empty()) return {.schedule = {}, .refusal = std::move(refusal)};
   }

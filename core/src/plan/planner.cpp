@@ -15,9 +15,9 @@ namespace voxfuse::detail {
 namespace {
 
 /// The engines of all builds, so that one set of options serves every machine.
-constexpr std::array<std::string_view, 10> known_engines{
-    "portable", "stencil", "tiled", "tiled_winograd", "simd",
-    "winograd", "mma",     "thin",  "banded",         "wgmma"};
+constexpr std::array<std::string_view, 11> known_engines{
+    "portable", "stencil", "tiled",  "tiled_winograd", "simd",          "winograd",
+    "mma",      "thin",    "banded", "wgmma",          "wgmma_winograd"};
 
 std::vector<EngineEntry> allowed_engines(const Device& device, const Recipe& recipe,
                                          const PlanOptions& options) {
@@ -37,13 +37,13 @@ std::vector<EngineEntry> allowed_engines(const Device& device, const Recipe& rec
     throw Error("engine",
                 text("is \"", forced, "\"; ", device.name(), " offers ", joined(offered)));
   }
-  if (has(options.without_engines, forced)) {
-    throw Error("engine", text("is \"", forced, "\", which without_engines leaves out"));
-  }
   std::vector<EngineEntry> entries = device.engines();
   std::erase_if(entries, [&](const EngineEntry& entry) {
-    return forced.empty() ? has(options.without_engines, entry.name) : entry.name != forced;
+    return entry.is_among(options.without_engines) || (!forced.empty() && entry.name != forced);
   });
+  if (entries.empty() && !forced.empty()) {
+    throw Error("engine", text("is \"", forced, "\", which without_engines leaves out"));
+  }
   return entries;
 }
 

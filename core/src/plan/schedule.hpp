@@ -114,6 +114,7 @@ struct Pass {
   Across across = Across::nothing;
   Statistic statistic{};
   Use reduced{};
+  Use engine_space{};  ///< see `Engine::workspace_bytes`
 
   [[nodiscard]] std::set<int> reads() const {
     std::set<int> buffers{source.buffer};

@@ -47,7 +47,9 @@ std::vector<Sweep> sweeps_of(Geometry geometry, Method method) {
     std::erase_if(taps, [&](const Tap& tap) { return tap.offset.h != whole.first.h + row; });
     sweeps.push_back(sweep_over(std::move(taps)));
   }
-  sweeps.insert(sweeps.begin(), Sweep(sweeps.front()))->transforms = true;
+  Sweep transformed = method == Method::winograd ? sweeps.front() : Sweep{};
+  transformed.transforms = true;
+  sweeps.insert(sweeps.begin(), std::move(transformed));
   return sweeps;
 }
 
@@ -77,7 +79,7 @@ std::string refusal_of(const Problem& problem, Method method) {
                 columns.stride, " and dilation ", columns.dilation);
   }
   if (geometry.phase_counts().volume() > most_phases) return "there are over 64 phases";
-  return method == Method::winograd ? refusal_of_filter(problem) : "";
+  return method == Method::direct ? "" : refusal_of_filter(problem);
 }
 
 Layer layer_of(const Geometry& geometry, Method method) {

@@ -62,7 +62,7 @@ inline constexpr Pattern pattern_at = patterns[Index];
 
 inline constexpr int pattern_count = static_cast<int>(patterns.size());
 
-/// The patterns of one kernel. With all of them it would be too large for nvcc to inline.
+/// The patterns of one kernel. Wide windows would cost the others registers.
 template <int First, int End>
 struct Family {
   static constexpr int first = First;

@@ -81,7 +81,6 @@ struct Verdicts {
   }
 
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION bool is_sound(int thread, int rows) const {
-    constexpr float strip_ratio = 28;
     constexpr float row_ratio = 90;
     constexpr float least_size = 1e-30F;  // smaller products may have lost bits to underflow
     constexpr float most_size = 1e36F;
@@ -93,7 +92,7 @@ struct Verdicts {
       outputs += *at(row, thread);
       sound = sound && size <= row_ratio * *at(row, thread);
     }
-    return sound && static_cast<float>(rows) * size <= strip_ratio * outputs;
+    return sound && static_cast<float>(rows) * size <= tiling.magnification * outputs;
   }
 };
 

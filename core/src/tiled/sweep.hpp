@@ -9,6 +9,12 @@
 
 namespace voxfuse::detail::tiled {
 
+enum class Staging {
+  rows,
+  points,
+  rows_for_points,  ///< where Winograd's method was not sound
+};
+
 struct Job {
   Index3 box;  ///< the one in work, of the team's stack
   int sample;  ///< of the output, which counts the parts of split sums too
@@ -45,10 +51,10 @@ struct Arguments {
   }
 
   /// Adds a sweep to the totals. A barrier comes before it writes the scratch, but none follows.
-  template <class Patterns, class M, class Team>
+  template <class Patterns, Staging How, class M, class Team>
   KOKKOS_FORCEINLINE_FUNCTION void add_sweep(const Team& team, const Job& job, int index,
-                                             bool transforms, float* scratch,
-                                             Threads<M>& threads) const {
+                                             float* scratch, Threads<M>& threads) const {
+    constexpr bool transforms = How == Staging::points;
     const SweepEntry sweep = tables.sweeps[index];
     if (sweep.taps == 0) return;
     const Stager<M> stager{tiling, input, scratch};
@@ -78,25 +84,26 @@ struct Arguments {
       M::barrier(team);
       stager.copy_weights(team, weights + stride_times(channel, sweep.taps * term_weights),
                           channels * sweep.taps * term_weights);
-      stager.load_tile(team,
-                       stride_times(sample, input.tensor.n) +
-                           stride_times(job.group * tiling.in_channels + channel, input.tensor.c),
-                       channels, transforms);
+      const int first_channel = job.group * tiling.in_channels + channel;
+      if constexpr (How == Staging::rows_for_points) {
+        stager.load_tile_after_prologue(team, sample, first_channel, channels);
+      } else {
+        stager.load_tile(team, sample, first_channel, channels, transforms);
+      }
       M::barrier(team);
       threads.each(team, tiling, [&](int /*thread*/, const Role& role, Sums& totals) {
         const Index3 strip = tiling.strips.cell(role.strip);
         const Index3 pitch = tiling.strip_pitch;
-        multiply<M, Patterns::first, Patterns::end>(
-            tiling.pattern,
-            {.inputs = scratch + (strip.d * pitch.d + strip.h * pitch.h + strip.w * pitch.w +
-                                  role.point * tiling.row_pitch),
-             .weights = scratch + (tiling.places.weights + role.channel(tiling, 0) * tiling.taps +
-                                   (transforms ? role.point * point_weights : 0)),
-             .to_second_quad = point_weights / 2,
-             .term_weights = term_weights,
-             .terms = terms,
-             .term_count = channels * sweep.taps},
-            totals);
+        const Operands operands{
+            .inputs = scratch + (strip.d * pitch.d + strip.h * pitch.h + strip.w * pitch.w +
+                                 role.point * tiling.row_pitch),
+            .weights = scratch + (tiling.places.weights + role.channel(tiling, 0) * tiling.taps +
+                                  (transforms ? role.point * point_weights : 0)),
+            .to_second_quad = point_weights / 2,
+            .term_weights = term_weights,
+            .terms = terms,
+            .term_count = channels * sweep.taps};
+        multiply<M, Patterns::first, Patterns::end>(tiling.pattern, operands, totals);
       });
     }
   }

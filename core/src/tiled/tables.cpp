@@ -1,7 +1,6 @@
 #include "tiled/tables.hpp"
 
 #include <algorithm>
-#include <array>
 
 namespace voxfuse::detail::tiled {
 namespace {
@@ -28,24 +27,6 @@ void append_terms(std::vector<int>& terms, const Sweep& sweep, const Tiling& til
     }
   }
   terms.push_back(0);
-}
-
-using RowFactors = std::array<double, filter_points>;
-
-/// What each of `rows` taps along h adds to a point's weight: their polynomial at the point, over
-/// its distances to the other points.
-RowFactors row_factors(int point, int rows) {
-  RowFactors factors{};
-  if (point == filter_points - 1) {
-    factors[rows - 1] = 1;
-    return factors;
-  }
-  double factor = 1;
-  for (int other = 0; other < filter_points - 1; ++other) {
-    if (other != point) factor /= finite_points[point] - finite_points[other];
-  }
-  for (int row = 0; row < rows; ++row, factor *= finite_points[point]) factors[row] = factor;
-  return factors;
 }
 
 /// Writes one block's weights for one sweep to zeroed memory.
@@ -86,7 +67,35 @@ void write_weights(float* target, const Geometry& geometry, const Tiling& tiling
   }
 }
 
+struct Counts {
+  std::size_t terms = 0;
+  std::int64_t block_weights = 0;
+};
+
+Counts counts_of(const Layer& layer, const Tiling& tiling) {
+  Counts counts;
+  for (const Sweep& sweep : layer.sweeps) {
+    counts.terms += term_entries(sweep, tiling);
+    counts.block_weights += weight_count(sweep, tiling);
+  }
+  return counts;
+}
+
 }  // namespace
+
+RowFactors row_factors(int point, int rows) {
+  RowFactors factors{};
+  if (point == filter_points - 1) {
+    factors[rows - 1] = 1;
+    return factors;
+  }
+  double factor = 1;
+  for (int other = 0; other < filter_points - 1; ++other) {
+    if (other != point) factor /= finite_points[point] - finite_points[other];
+  }
+  for (int row = 0; row < rows; ++row, factor *= finite_points[point]) factors[row] = factor;
+  return factors;
+}
 
 std::vector<std::byte> pack(const Layer& layer, const Tiling& tiling,
                             std::span<const double> weights) {
@@ -114,13 +123,15 @@ std::vector<std::byte> pack(const Layer& layer, const Tiling& tiling,
   return packed;
 }
 
+std::size_t packed_bytes(const Layer& layer, const Tiling& tiling) {
+  const auto [terms, block_weights] = counts_of(layer, tiling);
+  return round_up(layer.sweeps.size() * sizeof(SweepEntry), 16) +
+         round_up(terms * sizeof(int), 16) +
+         sizeof(float) * block_weights * layer.geometry.groups * tiling.blocks_per_group.divisor();
+}
+
 Tables tables_in(const std::byte* packed, const Layer& layer, const Tiling& tiling) {
-  std::size_t terms = 0;
-  std::int64_t block_weights = 0;
-  for (const Sweep& sweep : layer.sweeps) {
-    terms += term_entries(sweep, tiling);
-    block_weights += weight_count(sweep, tiling);
-  }
+  const auto [terms, block_weights] = counts_of(layer, tiling);
   TableCursor cursor(packed);
   return {.sweeps = cursor.take<SweepEntry>(layer.sweeps.size()),
           .terms = cursor.take<int>(terms),

@@ -1,6 +1,7 @@
 // What the tiled kernels read beside the input.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -27,8 +28,16 @@ struct Tables {
   std::int64_t block_weights;
 };
 
+using RowFactors = std::array<double, filter_points>;
+
+/// What each of `rows` taps along h adds to a point's weight: their polynomial at the point, over
+/// its distances to the other points.
+RowFactors row_factors(int point, int rows);
+
 std::vector<std::byte> pack(const Layer& layer, const Tiling& tiling,
                             std::span<const double> weights);
+
+std::size_t packed_bytes(const Layer& layer, const Tiling& tiling);
 
 Tables tables_in(const std::byte* packed, const Layer& layer, const Tiling& tiling);
 

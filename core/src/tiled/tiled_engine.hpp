@@ -75,13 +75,25 @@ class TiledEngine final : public Engine {
   std::string label_;
 };
 
+/// Where all teams of a multiprocessor share as little scratch as one may have, two must fit.
+template <class ExecutionSpace>
+int tiled_scratch(const ExecutionSpace& exec) {
+  using M = Machine<ExecutionSpace>;
+  constexpr int kept_by_kokkos = 2048;
+  if constexpr (requires { M::core_scratch_bytes; }) {
+    return std::min(scratch_limit(exec), M::core_scratch_bytes / 2 - kept_by_kokkos);
+  } else {
+    return scratch_limit(exec);
+  }
+}
+
 template <class ExecutionSpace>
 Offer offer_tiled(const ExecutionSpace& exec, const Problem& problem, tiled::Method method) {
   if (std::string reason = tiled::refusal_of(problem, method); !reason.empty()) {
     return {.refusal = reason};
   }
   tiled::Layer layer = tiled::layer_of(problem.geometry, method);
-  const std::vector<tiled::Tiling> tilings = tiled::tilings_of(problem, layer, scratch_limit(exec));
+  const std::vector<tiled::Tiling> tilings = tiled::tilings_of(problem, layer, tiled_scratch(exec));
   if (tilings.empty()) return {.refusal = "no such tile, with its halo, fits team scratch"};
   const tiled::Tiling best = std::ranges::min(
       tilings, {}, [&](const tiled::Tiling& tiling) { return tiled::seconds_of(layer, tiling); });

@@ -12,9 +12,9 @@ namespace {
 constexpr int strip_sums = strip_channels * strip_voxels;
 
 /// Each stage's sums start from zero. Winograd's method magnifies their rounding errors 4.5 times.
-int longest_chain(Method method) { return method == Method::direct ? 256 : 64; }
+int longest_chain(Method method) { return method == Method::winograd ? 64 : 256; }
 /// Adding up more stages than this would lose too much as well.
-int most_stages(Method method) { return method == Method::direct ? 4096 : 192; }
+int most_stages(Method method) { return method == Method::winograd ? 192 : 4096; }
 
 int slice_floats(int block_channels, int columns) {
   return round_up(block_channels, slice_row_unit(sizeof(float))) * slice_pitch(columns);
@@ -27,7 +27,8 @@ int place_stage(Tiling& tiling, const Layer& layer, int channels) {
   Places& places = tiling.places;
   tiling.stage_channels = channels;
   places.weights = bundles * tiling.bundle_pitch;
-  places.rows = places.weights + terms * tiling.points * tiling.block_channels * tiling.taps;
+  places.rows = places.weights + terms * (layer.method == Method::winograd ? filter_points : 1) *
+                                     tiling.block_channels * tiling.taps;
   places.columns = places.rows + 2 * bundles * bundle_rows;
   places.terms = places.columns + 2 * tiling.tile_columns.divisor();
   return places.terms + terms + 1;
@@ -37,7 +38,7 @@ int place_stage(Tiling& tiling, const Layer& layer, int channels) {
 bool shape_tile(Tiling& tiling, const Layer& layer, Index3 strips, int capacity) {
   const Pattern& pattern = patterns[layer.pattern];
   const Index3 step = tiling.input_step;
-  const bool filters = layer.method == Method::winograd;
+  const bool filters = layer.method != Method::direct;
   const std::int64_t planes = stride_times(strips.d - 1, step.d) + layer.span.d;
   const std::int64_t rows =
       filters ? strips.h * bundle_rows : stride_times(strips.h - 1, step.h) + layer.span.h;
@@ -64,7 +65,7 @@ std::optional<Tiling> with_box(Tiling tiling, const Layer& layer, Index3 strips,
   tiling.strip_count = static_cast<int>(strips.volume());
   tiling.strip_pairs = Divider(divide_up(tiling.strip_count, 2));
   int after_sums = slice_floats(tiling.block_channels, static_cast<int>(box.volume()));
-  if (layer.method == Method::winograd) {
+  if (layer.method != Method::direct) {
     const int threads = tiling.points * tiling.point_threads();
     tiling.places.verdicts = std::max(after_sums, threads * strip_sums);
     after_sums = tiling.places.verdicts + (threads + 2) * verdict_values + 1;
@@ -136,7 +137,7 @@ std::vector<Tiling> tilings_of(const Problem& problem, const Layer& layer, int s
   const Demands& demands = problem.demands;
   const std::optional<Index3> window = window_cells(demands.window, layer.output_step);
   if (!window || (demands.whole_channels && geometry.groups > 1)) return {};
-  const bool filters = layer.method == Method::winograd;
+  const bool filters = layer.method != Method::direct;
   const Pattern& pattern = patterns[layer.pattern];
   Tiling base{.in_channels = geometry.in_channels,
               .out_channels = geometry.out_channels,
@@ -148,10 +149,16 @@ std::vector<Tiling> tilings_of(const Problem& problem, const Layer& layer, int s
               .first_column = layer.first_column,
               .input_step = {geometry.input_step().d, geometry.input_step().h, pattern.advance()}};
   base.gains = gains_for(base.strip_rows);
-  const Index3 strips =
+  // White noise gives 12. Tensor cores round their sums a little worse than threads do.
+  base.magnification = layer.method == Method::collecting ? 20 : 28;
+  Index3 strips =
       cells_of(cells_of(geometry.output(), layer.output_step), {1, base.strip_rows, strip_voxels});
   const Index3 unit{window->d, window->h / std::gcd(window->h, base.strip_rows),
                     window->w / std::gcd(window->w, strip_voxels)};
+  if (layer.method == Method::collecting) {
+    if (unit.h > 1) return {};
+    strips.h = 1;
+  }
   const int capacity = scratch_limit / static_cast<int>(sizeof(float));
 
   std::vector<Tiling> tilings;

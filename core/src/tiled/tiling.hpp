@@ -11,7 +11,11 @@
 
 namespace voxfuse::detail::tiled {
 
-enum class Method { direct, winograd };
+enum class Method {
+  direct,
+  winograd,
+  collecting,  ///< Winograd's, where another engine multiplies the points
+};
 
 /// Two sets of 64 sums leave a Hopper multiprocessor registers for three teams.
 inline constexpr int teams_per_core = 3;
@@ -66,6 +70,7 @@ struct Tiling {
   Divider channel_groups{};  ///< in a block
   Divider strip_pairs{};
   Gains gains{};
+  float magnification = 0;  ///< the most by which a strip's products may outweigh its outputs
 
   int pattern = 0;
   int taps = 0;  ///< along w

@@ -16,28 +16,37 @@ struct WinogradKernel : Arguments {
   template <class Team>
   KOKKOS_FORCEINLINE_FUNCTION void operator()(const Team& team) const {
     auto* const scratch = team_scratch<float>(team, tiling.scratch_bytes);
-    const int kernel_rows = filter_points + 1 - tiling.strip_rows;
     Job job = job_of(team.league_rank());
     VOXFUSE_KEEP_LOOP
     for (const int end = tiling.boxes.stack_end(job.box); job.box.d < end; ++job.box.d) {
       Threads<M> threads;
       threads.clear();
-      VOXFUSE_KEEP_LOOP
-      for (int sweep = 0; sweep <= kernel_rows; ++sweep) {
-        M::reread(*this).template add_sweep<Filtered>(team, job, sweep, sweep == 0, scratch,
-                                                      threads);
-        if (sweep == 0 || sweep == kernel_rows) trade(team, scratch, threads);
-        if (sweep > 0) continue;
-        if (M::reread(*this).collect(team, job, scratch, threads)) break;
-        threads.clear();
-      }
-      M::barrier(team);
-      const Slice<float> slice = M::reread(*this).slice_of(job, 0, scratch);
-      threads.each(team, tiling, [&](int /*thread*/, const Role& role, const Sums& totals) {
-        hand_over(slice, role, totals);
-      });
-      finish<M>(team, program, slice);
+      M::reread(*this).template add_sweep<Filtered, Staging::points>(team, job, 0, scratch,
+                                                                     threads);
+      trade(team, scratch, threads);
+      end_box(team, job, scratch, threads);
     }
+  }
+
+  /// Each thread holds all points of one channel of its strip.
+  template <class Team>
+  KOKKOS_FORCEINLINE_FUNCTION void end_box(const Team& team, const Job& job, float* scratch,
+                                           Threads<M>& threads) const {
+    if (!M::reread(*this).collect(team, job, scratch, threads)) {
+      threads.clear();
+      VOXFUSE_KEEP_LOOP
+      for (int sweep = 1; sweep <= filter_points + 1 - tiling.strip_rows; ++sweep) {
+        M::reread(*this).template add_sweep<Filtered, Staging::rows_for_points>(team, job, sweep,
+                                                                                scratch, threads);
+      }
+      trade(team, scratch, threads);
+      M::barrier(team);
+    }
+    const Slice<float> slice = M::reread(*this).slice_of(job, 0, scratch);
+    threads.each(team, tiling, [&](int /*thread*/, const Role& role, const Sums& totals) {
+      hand_over(slice, role, totals);
+    });
+    finish<M>(team, program, slice);
   }
 
   /// Row r of the thread of point p becomes row p of the thread of point r.

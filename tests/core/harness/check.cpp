@@ -17,6 +17,10 @@ bool is_meant_for(const std::string& engine, const Problem& problem) {
     return is_plain && problem.precision != Precision::float64 && problem.kernel[1] == size &&
            (size == 3 || size == 5 || size == 7) && in_channels(problem) / problem.groups <= 16;
   }
+  if (engine == "wgmma_winograd") {
+    return is_meant_for("tiled_winograd", problem) && in_channels(problem) / problem.groups >= 8 &&
+           problem.input[0] > 0;
+  }
   if (engine.starts_with("tiled")) {
     const std::int64_t stride = std::ranges::max(problem.stride);
     const std::int64_t width = problem.kernel[2];
@@ -92,6 +96,10 @@ std::unique_ptr<Planned> plan_unless_declined(const Problem& problem, const Tens
   try {
     return make_plan(problem, tensors, target, setup);
   } catch (const Error& error) {
+    // This engine is for fp32 alone, and always needs workspace.
+    if (target.engine == "wgmma_winograd" &&
+        (setup.math != Math::fp32 || error.argument() == "workspace"))
+      return nullptr;
     if (error.argument() != "engine" || is_meant_for(target.engine, problem)) {
       FAIL_CHECK("refused: " << error.what());
     }
