@@ -93,8 +93,8 @@ TEST_CASE("an inconsistent model is refused with its cause", "[onnx]") {
     }
     cause = "out of all proportion";
   }
-  SECTION("padding of a billion voxels") {
-    writer.integers("pads", {0, 0, 0, 0, 0, 0, 0, 0, 0, 1'000'000'000});
+  SECTION("padding of millions of voxels") {
+    writer.integers("pads", {0, 0, 0, 0, 0, 0, 0, 0, 0, 4'000'000});
     writer.node("Pad", {"x", "pads"}, "y");
     cause = "out of all proportion";
   }
