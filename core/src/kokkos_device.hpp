@@ -40,9 +40,15 @@ bool instance_is_cpu(const ExecutionSpace& /*exec*/) {
 
 template <class M, class T>
 using AnyMapKernel = MapKernel<M, T, true>;
+template <class M, class T>
+using AnyStreamKernel = StreamKernel<M, T, true>;
 /// Double and the host gain too little to be compiled twice.
 template <class M, class T>
-using CommonMapKernel = MapKernel<M, T, M::on_host || std::is_same_v<T, double>>;
+inline constexpr bool keeps_rare_steps = M::on_host || std::is_same_v<T, double>;
+template <class M, class T>
+using CommonMapKernel = MapKernel<M, T, keeps_rare_steps<M, T>>;
+template <class M, class T>
+using CommonStreamKernel = StreamKernel<M, T, keeps_rare_steps<M, T>>;
 template <class M, class T>
 using MomentsKernel = WindowKernel<M, T, true>;
 template <class M, class T>
@@ -120,8 +126,7 @@ class KokkosDevice : public Device {
   }
 
   void launch(ElementType type, const MapArguments& arguments) const override {
-    const std::span steps(arguments.program.instructions, arguments.program.steps);
-    if (std::ranges::any_of(steps, is_rare, &Instruction::op)) {
+    if (has_rare_steps(arguments.program)) {
       launch_typed<AnyMapKernel>(map_label_, type, arguments.tiling.scratch_bytes, arguments);
     } else {
       launch_typed<CommonMapKernel>(map_label_, type, arguments.tiling.scratch_bytes, arguments);
@@ -134,7 +139,11 @@ class KokkosDevice : public Device {
     launch_typed<ResampleKernel, 8>(resample_label_, type, 0, arguments);
   }
   void launch(ElementType type, const StreamArguments& arguments) const override {
-    launch_typed<StreamKernel, 6>(stream_label_, type, 0, arguments);
+    if (has_rare_steps(arguments.program)) {
+      launch_typed<AnyStreamKernel, 4>(stream_label_, type, 0, arguments);
+    } else {
+      launch_typed<CommonStreamKernel, 6>(stream_label_, type, 0, arguments);
+    }
   }
   void launch(ElementType type, const TransposeArguments& arguments) const override {
     const auto move_as = [&](auto word) {
@@ -157,6 +166,11 @@ class KokkosDevice : public Device {
   using Memory = typename ExecutionSpace::memory_space;
   using M = Machine<ExecutionSpace>;
   static constexpr bool on_host = M::on_host;
+
+  static bool has_rare_steps(const Program& program) {
+    return std::ranges::any_of(std::span(program.instructions, program.steps), is_rare,
+                               &Instruction::op);
+  }
 
   template <class Space>
   static auto bytes_at(const void* data, std::size_t count) {

@@ -75,7 +75,8 @@ double median_milliseconds(const std::function<void()>& start, std::optional<int
       start();
     }));
   }
-  return std::max(median_of(times) - (overlaps ? median_of(flushes) : 0), 0.0);
+  // The shortest flush, as one that was held up would make the pass look faster than it is.
+  return std::max(median_of(times) - (overlaps ? std::ranges::min(flushes) : 0), 0.0);
 }
 
 std::string format_figure(double value) {

@@ -54,6 +54,19 @@ TEST_CASE("Rows shorter than a quad stream too", "[streams]") {
   CHECK(last_kernel(problem, {}) == "voxfuse::stream");
 }
 
+TEST_CASE("A prelu with a slope for each channel streams, as do the rare functions", "[streams]") {
+  Problem problem{
+      .op = Operator::none,
+      .input = {2, GENERATE(6, 8), 3, 5, 7},
+      .precision = GENERATE(Precision::float32, Precision::float64),
+      .tail = {{.op = "subtract", .by = 0.5}, {.op = "prelu", .by = "slope"}, {.op = "softsign"}}};
+  problem.operands["slope"] = {problem.input[1], 1, 1, 1};
+  for (const Layout layout : {Layout::right, Layout::channels_last}) {
+    check(problem, {all_in(layout)});
+    CHECK(last_kernel(problem, all_in(layout)) == "voxfuse::stream");
+  }
+}
+
 TEST_CASE("A softmax over voxels and a norm over a whole sample stream", "[streams]") {
   const Problem problem = small_layer(
       Operator::conv3d,

@@ -42,7 +42,8 @@ struct StreamArguments {
   Program program;
 };
 
-template <class M, class T>
+/// Without the rare instructions it needs fewer registers.
+template <class M, class T, bool WithRare>
 struct StreamKernel : StreamArguments {
   static constexpr int slots = stream_slots(sizeof(T));
   using Values = T[4][slots];
@@ -222,6 +223,15 @@ struct StreamKernel : StreamArguments {
       run_short<M, 1>(instruction, 0, 0, values);
     } else if (op == Op::function) {
       run_function<M>(instruction, values);
+    } else if (WithRare && op == Op::rare_function) {
+      if constexpr (WithRare) run_function<M, RareFunctions>(instruction, values);
+    } else if (WithRare && op == Op::prelu) {
+      T slopes[4];
+      VOXFUSE_UNROLL
+      for (int lane = 0; lane < 4; ++lane) {
+        slopes[lane] = *instruction.operand.at<const T>(share.sample, share.channels[lane]);
+      }
+      update_each(values, [&](T x, int lane) { return x > 0 ? x : x * slopes[lane]; });
     } else {
       const T sign = op == Op::subtract ? -1 : 1;
       const auto combine = [&](int lane, int slot, T by) {

@@ -59,7 +59,11 @@ bool can_stream(const Instruction& instruction, const Rows& rows) {
   if (op == Op::add || op == Op::subtract || op == Op::multiply) {
     return instruction.operand.data != nullptr && rows.match(instruction.operand);
   }
-  return suits_registers(op) || op == Op::function;
+  if (op == Op::prelu) {
+    const TensorRef& slopes = instruction.operand;
+    return slopes.data != nullptr && slopes.storage == Storage::native && !slopes.varies_by_voxel();
+  }
+  return suits_registers(op) || op == Op::function || op == Op::rare_function;
 }
 
 }  // namespace
