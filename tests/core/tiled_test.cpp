@@ -1,6 +1,8 @@
 // The tiled engines' products along w, their filters along h, and the check in Winograd's method.
+#include <algorithm>
 #include <cmath>
 #include <cstddef>
+#include <set>
 
 #include "core/harness/check.hpp"
 #include "core/harness/enlarged.hpp"
@@ -11,6 +13,14 @@
 
 namespace voxfuse::test {
 namespace {
+
+/// Unlike the cheapest plan, this one never splits a sum.
+const Setup whole_sums{.intermediate = Reuse::recompute};
+
+double wave(const Extents& index) {
+  return std::sin(1.5 * static_cast<double>(index[3]) +
+                  static_cast<double>(index[1] * 7 + index[2] * 3 + index[4] * index[4]));
+}
 
 /// With whole numbers the direct method is exact, and Winograd's is not.
 Tensors whole_numbers(const Problem& problem) {
@@ -24,10 +34,8 @@ Tensors whole_numbers(const Problem& problem) {
 /// Of the finite results.
 double exact_share(const Problem& problem, const Tensors& tensors, const Target& target) {
   const Array expected = reference(problem, tensors);
-  // Unlike the cheapest plan, this one never splits a sum.
-  const Array result = make_plan(problem, tensors, target, {.intermediate = Reuse::recompute})
-                           ->execute(tensors)
-                           .output;
+
+  const Array result = make_plan(problem, tensors, target, whole_sums)->execute(tensors).output;
   double exact = 0;
   double finite = 0;
   for (std::size_t i = 0; i < expected.values.size(); ++i) {
@@ -95,6 +103,56 @@ TEST_CASE("Rows of zeros stay zero in the filter of a bright row", "[tiled]") {
       if (index[3] > 8) background += std::abs(result.values[position]);
     });
     CHECK(background == 0);
+  });
+}
+
+TEST_CASE("A loud channel does not hide what a spike does to the quiet ones", "[tiled]") {
+  const Problem problem{.input = {1, 8, 3, 14, 18}, .out_channels = 8, .bias = false};
+  Tensors tensors = with_voxel(problem, {0, 1, 1, 2, 4}, 1e6);
+  transform(tensors["weight"], [](const Extents& index, double x) {
+    return index[0] > 0 ? x : (index[1] == 0 ? 1e12 * x : 0);
+  });
+  const Array expected = reference(problem, tensors);
+  for_each_plan(problem, tensors, whole_sums, [&](Planned& plan, const Target& /*target*/) {
+    const Array result = plan.execute(tensors).output;
+    double worst = 0;
+    for_each_index(result.shape, [&](const Extents& index, std::size_t position) {
+      if (index[1] == 0 || index[3] <= 2) return;
+      worst = std::max(worst, std::abs(result.values[position] - expected.values[position]));
+    });
+    CHECK(worst < 2e-5);
+  });
+}
+
+TEST_CASE("One channel whose kernel suppresses a wave along h, before a norm", "[tiled]") {
+  const Problem problem{.input = {1, 8, 3, 14, 18},
+                        .out_channels = 16,
+                        .bias = false,
+                        .tail = {{.op = "instance_norm"}}};
+  Tensors tensors = draw_tensors(problem);
+  transform(tensors["input"],
+            [](const Extents& index, double x) { return wave(index) + 0.02 * x; });
+  transform(tensors["weight"], [](const Extents& index, double x) {
+    return index[0] > 0 ? x : (index[3] == 1 ? -2 * std::cos(1.5) : 1);
+  });
+  check(problem, tensors, {whole_sums}, {.ill_conditioned = true});
+}
+
+TEST_CASE("A wave along h in over a thousand channels", "[tiled]") {
+  const Problem problem{.input = {1, 1280, 3, 8, 10}, .out_channels = 16, .bias = false};
+  Tensors tensors = draw_tensors(problem);
+  transform(tensors["input"], [](const Extents& index, double /*x*/) { return wave(index); });
+  check(problem, tensors, {whole_sums});
+}
+
+TEST_CASE("A constant stays one where the border cuts a filter short", "[tiled]") {
+  const Problem problem{.input = {1, 8, 3, GENERATE(10, 16), 18}, .out_channels = 8};
+  Tensors tensors = draw_tensors(problem);
+  tensors["input"] = filled(problem.input, 3.25);
+  for_each_plan(problem, tensors, whole_sums, [&](Planned& plan, const Target& target) {
+    if (!target.engine.starts_with("tiled")) return;
+    const Array result = plan.execute(tensors).output;
+    CHECK(std::set(result.values.begin(), result.values.end()).size() == 8);
   });
 }
 

@@ -163,7 +163,10 @@ double estimate_seconds(const Schedule& schedule, const Device& device) {
     return static_cast<double>(bytes) / device.bytes_per_second();
   };
   // Workspace is charged as one more write, so that a slight gain does not take much memory.
-  double seconds = moving(schedule.workspace_bytes);
+  // An engine's own is in its estimate.
+  const std::size_t of_engine =
+      schedule.chosen.engine ? schedule.chosen.engine->workspace_bytes() : 0;
+  double seconds = moving(schedule.workspace_bytes - std::min(of_engine, schedule.workspace_bytes));
   for (const Pass& pass : schedule.passes) {
     // A window pass over values takes them one by one, in double.
     const auto* windows = std::get_if<WindowTiling>(&pass.work);

@@ -47,7 +47,7 @@ inline constexpr std::array patterns{Pattern{.taps = 1},
                                      Pattern{.taps = 2, .stride = 2},
                                      Pattern{.taps = 3, .stride = 2},
                                      Pattern{.taps = 4, .stride = 2},
-                                     Pattern{.taps = 5, .stride = 2},
+
                                      Pattern{.taps = 2, .spread = 2},
                                      Pattern{.taps = 2, .spread = 2, .parity = 1},
                                      Pattern{.taps = 3, .spread = 2},
@@ -71,7 +71,7 @@ struct Family {
 
 using Filtered = Family<0, 4>;
 using Plain = Family<0, 7>;
-using Strided = Family<Plain::end, 12>;
+using Strided = Family<Plain::end, 11>;
 using Spread = Family<Strided::end, pattern_count>;
 
 }  // namespace voxfuse::detail::tiled

@@ -65,8 +65,8 @@ struct Stager {
     for_each_item<M>(team, bundles(channels) * bundle_rows, [&](int item) {
       const auto [channel, plane, row] = tiling.tile_rows.cell(item);
       const int d = input.source_plane(first.d + plane);
-      const int h =
-          source_of(first.h + row - row / bundle_rows * overlap, input.extents.h, input.mode);
+      const int h = source_of(lesser(first.h + row - row / bundle_rows * overlap, tiling.last_row),
+                              input.extents.h, input.mode);
       at<BundleOffsets>(tiling.places.rows)[item / bundle_rows].of_row[item % bundle_rows] =
           (d | h) < 0 || channel >= channels
               ? in_zero_padding

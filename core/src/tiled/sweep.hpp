@@ -36,6 +36,11 @@ struct Arguments {
     return {box, team, group, block};
   }
 
+  /// Counts through all groups.
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION int block_of(const Job& job) const {
+    return job.group * tiling.blocks_per_group.divisor() + job.block;
+  }
+
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Slice<float> slice_of(const Job& job, int phase,
                                                                   float* scratch) const {
     const Index3 box = tiling.boxes.box;
@@ -45,7 +50,7 @@ struct Arguments {
             .sample = job.sample,
             .first_channel = job.group * tiling.out_channels + first_in_group,
             .channels = lesser(tiling.block_channels, tiling.out_channels - first_in_group),
-            .channel_block = job.group * tiling.blocks_per_group.divisor() + job.block,
+            .channel_block = block_of(job),
             .voxel_block = tiling.boxes.voxel_block(job.box, phase),
             .run = tiling.boxes.run(job.box, tiling.phases.cell(phase))};
   }
@@ -66,9 +71,7 @@ struct Arguments {
     const int point_weights = tiling.block_channels * tiling.taps;
     const int term_weights = (transforms ? filter_points : 1) * point_weights;
     const float* const weights =
-        tables.weights + sweep.first_weight +
-        stride_times(job.group * tiling.blocks_per_group.divisor() + job.block,
-                     tables.block_weights);
+        tables.weights + sweep.first_weight + stride_times(block_of(job), tables.block_weights);
     int* const terms = stager.template at<int>(tiling.places.terms);
 
     M::barrier(team);

@@ -1,6 +1,8 @@
 #include "tiled/tables.hpp"
 
 #include <algorithm>
+#include <cmath>
+#include <numeric>
 
 namespace voxfuse::detail::tiled {
 namespace {
@@ -67,13 +69,34 @@ void write_weights(float* target, const Geometry& geometry, const Tiling& tiling
   }
 }
 
+std::vector<float> channel_scales(const Geometry& geometry, const Tiling& tiling,
+                                  std::span<const double> weights) {
+  const int group_channels = tiling.blocks_per_group.divisor() * tiling.block_channels;
+  std::vector<float> scales(stride_times(geometry.groups, group_channels));
+  for (int channel = 0; channel < geometry.groups * geometry.out_channels; ++channel) {
+    const int group = channel / geometry.out_channels;
+    const int out = channel % geometry.out_channels;
+    double squares = 0;
+    for (int in = 0; in < geometry.in_channels; ++in) {
+      const auto kernel =
+          weights.subspan(geometry.weight_index(group, out, in, {}), geometry.kernel().volume());
+      squares = std::inner_product(kernel.begin(), kernel.end(), kernel.begin(), squares);
+    }
+    scales[stride_times(group, group_channels) + out] =
+        static_cast<float>(1 / std::max(std::sqrt(squares), 1e-30));
+  }
+  return scales;
+}
+
 struct Counts {
   std::size_t terms = 0;
+  std::size_t blocks = 0;
   std::int64_t block_weights = 0;
 };
 
 Counts counts_of(const Layer& layer, const Tiling& tiling) {
-  Counts counts;
+  Counts counts{.blocks =
+                    std::size_t{1} * layer.geometry.groups * tiling.blocks_per_group.divisor()};
   for (const Sweep& sweep : layer.sweeps) {
     counts.terms += term_entries(sweep, tiling);
     counts.block_weights += weight_count(sweep, tiling);
@@ -119,22 +142,24 @@ std::vector<std::byte> pack(const Layer& layer, const Tiling& tiling,
   std::vector<std::byte> packed;
   append_table(packed, entries);
   append_table(packed, terms);
+  append_table(packed, channel_scales(layer.geometry, tiling, weights));
   append_table(packed, values);
   return packed;
 }
 
 std::size_t packed_bytes(const Layer& layer, const Tiling& tiling) {
-  const auto [terms, block_weights] = counts_of(layer, tiling);
+  const auto [terms, blocks, block_weights] = counts_of(layer, tiling);
   return round_up(layer.sweeps.size() * sizeof(SweepEntry), 16) +
          round_up(terms * sizeof(int), 16) +
-         sizeof(float) * block_weights * layer.geometry.groups * tiling.blocks_per_group.divisor();
+         sizeof(float) * blocks * (tiling.block_channels + block_weights);
 }
 
 Tables tables_in(const std::byte* packed, const Layer& layer, const Tiling& tiling) {
-  const auto [terms, block_weights] = counts_of(layer, tiling);
+  const auto [terms, blocks, block_weights] = counts_of(layer, tiling);
   TableCursor cursor(packed);
   return {.sweeps = cursor.take<SweepEntry>(layer.sweeps.size()),
           .terms = cursor.take<int>(terms),
+          .channel_scales = cursor.take<float>(blocks * tiling.block_channels),
           .weights = cursor.take<float>(0),
           .block_weights = block_weights};
 }

@@ -22,7 +22,8 @@ struct SweepEntry {
 
 struct Tables {
   const SweepEntry* sweeps;
-  const int* terms;  ///< where each term of a stage begins in the tile
+  const int* terms;             ///< where each term of a stage begins in the tile
+  const float* channel_scales;  ///< one over the norm of each output channel's weights, by blocks
   /// [group][block][sweep][term][point][quad of output channels][tap along w][4]
   const float* weights;
   std::int64_t block_weights;

@@ -21,6 +21,12 @@ struct Role {
         channel_group(tiling.channel_groups.peel(point)),
         strip(2 * tiling.strip_pairs.peel(point) + thread % 2) {}
 
+  KOKKOS_FORCEINLINE_FUNCTION static int thread_of(const Tiling& tiling, int point,
+                                                   int channel_group, int strip) {
+    return point * tiling.point_threads() +
+           2 * (strip / 2 * tiling.channel_groups.divisor() + channel_group) + strip % 2;
+  }
+
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION bool is_idle(const Tiling& tiling) const {
     return point >= tiling.points || strip >= tiling.strip_count;
   }

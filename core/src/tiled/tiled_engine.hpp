@@ -94,7 +94,7 @@ Offer offer_tiled(const ExecutionSpace& exec, const Problem& problem, tiled::Met
   }
   tiled::Layer layer = tiled::layer_of(problem.geometry, method);
   const std::vector<tiled::Tiling> tilings = tiled::tilings_of(problem, layer, tiled_scratch(exec));
-  if (tilings.empty()) return {.refusal = "no such tile, with its halo, fits team scratch"};
+  if (tilings.empty()) return {.refusal = tiled::no_tiling};
   const tiled::Tiling best = std::ranges::min(
       tilings, {}, [&](const tiled::Tiling& tiling) { return tiled::seconds_of(layer, tiling); });
   return {.engine = std::make_unique<TiledEngine<ExecutionSpace>>(exec, std::move(layer), best)};

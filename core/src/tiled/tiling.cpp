@@ -1,6 +1,7 @@
 #include "tiled/tiling.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <optional>
 
@@ -15,6 +16,12 @@ constexpr int strip_sums = strip_channels * strip_voxels;
 int longest_chain(Method method) { return method == Method::winograd ? 64 : 256; }
 /// Adding up more stages than this would lose too much as well.
 int most_stages(Method method) { return method == Method::winograd ? 192 : 4096; }
+
+/// White noise gives 12. Tensor cores, and sums of many stages, round worse and leave less room.
+float magnification_for(Method method, int stages) {
+  if (method == Method::collecting) return 20;
+  return 28 * std::min(std::sqrt(100.0F / static_cast<float>(70 + stages)), 1.0F);
+}
 
 int slice_floats(int block_channels, int columns) {
   return round_up(block_channels, slice_row_unit(sizeof(float))) * slice_pitch(columns);
@@ -79,6 +86,7 @@ std::optional<Tiling> with_box(Tiling tiling, const Layer& layer, Index3 strips,
   while (place_stage(tiling, layer, channels) > capacity) --channels;
   const int stages = divide_up(tiling.in_channels, channels);
   if (stages > most_stages(layer.method)) return std::nullopt;
+  tiling.magnification = magnification_for(layer.method, stages);
   const int stage = place_stage(tiling, layer, divide_up(tiling.in_channels, stages));
   tiling.scratch_bytes = std::max(stage, after_sums) * static_cast<int>(sizeof(float));
 
@@ -149,8 +157,7 @@ std::vector<Tiling> tilings_of(const Problem& problem, const Layer& layer, int s
               .first_column = layer.first_column,
               .input_step = {geometry.input_step().d, geometry.input_step().h, pattern.advance()}};
   base.gains = gains_for(base.strip_rows);
-  // White noise gives 12. Tensor cores round their sums a little worse than threads do.
-  base.magnification = layer.method == Method::collecting ? 20 : 28;
+  if (filters) base.last_row = layer.sweeps.back().first.h + geometry.output().h - 1;
   Index3 strips =
       cells_of(cells_of(geometry.output(), layer.output_step), {1, base.strip_rows, strip_voxels});
   const Index3 unit{window->d, window->h / std::gcd(window->h, base.strip_rows),

@@ -1,6 +1,7 @@
 // How the two tiled engines cut a layer among teams and threads, and lay out their scratch.
 #pragma once
 
+#include <climits>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -22,7 +23,7 @@ inline constexpr int teams_per_core = 3;
 /// Rows of the input that one thread stages at a time. They are the rows of one filter.
 inline constexpr int bundle_rows = filter_points;
 /// What each thread tells of its outputs after Winograd's method.
-inline constexpr int verdict_values = most_filter_outputs + 1;
+inline constexpr int verdict_values = most_filter_outputs + 2;
 
 /// Taps along d and h that run over the same staged tiles: one phase, or for Winograd's method
 /// first the transformed kernel and then each plain row of it.
@@ -75,6 +76,8 @@ struct Tiling {
   int pattern = 0;
   int taps = 0;  ///< along w
   int first_column = 0;
+  /// The last that an output reads. A filter that reaches further repeats it, so as to see no step.
+  int last_row = INT_MAX;
   Index3 input_step{};  ///< for a cell along d and h, and for a strip along w
   int stage_channels = 0;
   int channel_rows = 0;  ///< staged rows of one channel, in all its planes
@@ -104,6 +107,9 @@ Layer layer_of(const Geometry& geometry, Method method);
 
 /// All that meet the problem's demands and fit the scratch.
 std::vector<Tiling> tilings_of(const Problem& problem, const Layer& layer, int scratch_limit);
+
+inline constexpr const char* no_tiling =
+    "no such tile, with its halo, fits team scratch in few enough stages and teams";
 
 /// An estimate for one pass on a GPU of Hopper's size.
 double seconds_of(const Layer& layer, const Tiling& tiling);

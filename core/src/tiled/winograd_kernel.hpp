@@ -82,8 +82,10 @@ struct WinogradKernel : Arguments {
                                            Threads<M>& threads) const {
     const Verdicts verdicts{tiling, scratch + tiling.places.verdicts};
     const Index3 extents = tiling.boxes.run(job.box, {}).extents;
-    threads.each(team, tiling, [&](int thread, const Role& /*role*/, Sums& totals) {
-      verdicts.note_products(thread, totals);
+    threads.each(team, tiling, [&](int thread, const Role& role, Sums& totals) {
+      const float scale = tables.channel_scales[block_of(job) * tiling.block_channels +
+                                                role.channel(tiling, role.point)];
+      const float size = size_of_points(totals, tiling.gains);
       VOXFUSE_UNROLL
       for (int voxel = 0; voxel < strip_voxels; ++voxel) {
         float line[filter_points];
@@ -93,9 +95,12 @@ struct WinogradKernel : Arguments {
         VOXFUSE_UNROLL
         for (int row = 0; row < most_filter_outputs; ++row) totals[row][voxel] = line[row];
       }
-      verdicts.note_outputs(thread, totals);
+      const Index3 strip = tiling.strips.cell(role.strip);
+      const bool is_inside = strip.d < extents.d && strip.w * strip_voxels < extents.w;
+      const int rows = lesser(extents.h - strip.h * tiling.strip_rows, tiling.strip_rows);
+      verdicts.note(thread, size, totals, is_inside ? rows : 0, scale);
     });
-    return verdicts.are_sound<M>(team, extents);
+    return verdicts.are_sound<M>(team);
   }
 
   KOKKOS_FORCEINLINE_FUNCTION void hand_over(const Slice<float>& slice, const Role& role,

@@ -21,6 +21,7 @@ struct SpreadKernel {
   int channels;
   int band_rows;
   int first_row;  ///< of a sample's first band
+  int last_row;   ///< see `tiled::Tiling`
   Divider sample_bands;
   Divider width;
   Divider band_teams;
@@ -37,8 +38,8 @@ struct SpreadKernel {
     std::int64_t rows[tiled::filter_points];
     VOXFUSE_UNROLL
     for (int row = 0; row < tiled::filter_points; ++row) {
-      const int h =
-          source_of(of_input.remainder * band_rows + first_row + row, input.extents.h, input.mode);
+      const int h = source_of(lesser(of_input.remainder * band_rows + first_row + row, last_row),
+                              input.extents.h, input.mode);
       rows[row] = h < 0 ? in_zero_padding : stride_times(h, input.tensor.h);
     }
     const int end = lesser((block + 1) * team_channels, channels);

@@ -37,12 +37,11 @@ class UnfusedEngine final : public Engine {
     constexpr double launches = 8e-6;
     constexpr double per_point = 2.3e-12;
     constexpr double per_collected_box = 1.8e-8;
-    // The planner charges as much for the workspace, which is counted here already.
-    constexpr double per_workspace_byte = 4e-13;
     const auto points = static_cast<double>(chunks_.products_start());
-    return chunks_.count() * (inner_->seconds() + launches + per_point * points) +
-           per_collected_box * tiling_.teams * tiling_.boxes.stack -
-           per_workspace_byte * static_cast<double>(chunks_.bytes());
+    // With so few outputs the inner engine waits for its staging more than it estimates.
+    const double waiting = layer_.geometry.out_channels < 16 ? 1.4 : 1;
+    return chunks_.count() * (waiting * inner_->seconds() + launches + per_point * points) +
+           per_collected_box * tiling_.teams * tiling_.boxes.stack;
   }
 
   [[nodiscard]] bool applies_prologue() const override { return true; }
@@ -69,6 +68,7 @@ class UnfusedEngine final : public Engine {
         .channels = geometry.groups * geometry.in_channels,
         .band_rows = tiling_.strip_rows,
         .first_row = layer_.sweeps[1].first.h,
+        .last_row = tiling_.last_row,
         .sample_bands = chunks_.sample_bands,
         .width = Divider(input.extents.w),
         .band_teams = Divider(divide_up(input.extents.d * input.extents.w, gpu_team_size))};
@@ -119,7 +119,7 @@ Offer offer_unfused(const ExecutionSpace& exec, const std::string& label, const 
   if (problem.may_round) return {.refusal = "with rounded operands it saves less than it moves"};
   const tiled::Layer layer = tiled::layer_of(problem.geometry, tiled::Method::collecting);
   const auto tiling = unfused::collecting_tiling(problem, layer, scratch_limit(exec));
-  if (!tiling) return {.refusal = "no such tile, with its halo, fits team scratch"};
+  if (!tiling) return {.refusal = tiled::no_tiling};
   Offer best{.refusal = "the input is empty, or one band of rows outgrows 256 MB of workspace"};
   for (const bool bands_are_planes : {true, false}) {
     const auto chunks = unfused::chunks_of(problem.geometry, bands_are_planes);

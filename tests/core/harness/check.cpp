@@ -26,7 +26,8 @@ bool is_meant_for(const std::string& engine, const Problem& problem) {
     const std::int64_t width = problem.kernel[2];
     const bool is_common = problem.precision != Precision::float64 && stride <= 2 &&
                            std::ranges::max(problem.dilation) == 1 &&
-                           std::ranges::max(problem.kernel) <= 5 && (width > 1 || stride == 1);
+                           std::ranges::max(problem.kernel) <= 5 &&
+                           (stride == 1 || (width > 1 && width < 5));
     return is_common &&
            (engine == "tiled" || (stride == 1 && problem.kernel[1] >= 3 && width % 2 == 1 &&
                                   in_channels(problem) <= 128 &&
