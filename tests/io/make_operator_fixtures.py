@@ -108,6 +108,77 @@ def pointwise(m: Model) -> None:
     m.test("Mean", "line", column, positive)
 
 
+def logic(m: Model) -> None:
+    def test_mask(op: str, *inputs: Any, **attributes: Any) -> None:
+        m.test("Cast", m.node(op, *inputs, **attributes), to=TensorProto.FLOAT)
+
+    tied = m.node("Clip", "line", -1.0, 1.0)
+    logarithm = m.node("Log", m.node("Clip", "line", "", 1.0))  # NaN, negative or 0
+    inverse = m.node("Reciprocal", m.node("Relu", "line"))  # often infinite
+    column = m.node("ReduceMax", tied, [2])
+    pairs = [(tied, 1.0), (-1.0, tied), (column, tied), ("y", m.draw(2, 1, 1, 1))]
+    pairs += [(logarithm, 0.0), (0.0, logarithm), (logarithm, logarithm), (tied, np.nan)]
+    pairs += [(inverse, inverse), (inverse, np.inf), (m.node("Mul", tied, 1e-30), 0.0)]
+    for op in ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual"):
+        for pair in pairs:
+            test_mask(op, *pair)
+    positive, small = m.node("Greater", "line", 0.0), m.node("Less", m.node("Abs", "line"), 2.0)
+    for op in ("And", "Or", "Xor"):
+        test_mask(op, positive, small)
+        test_mask(op, [[True], [False]], small)
+    test_mask("Not", positive)
+    test_mask("IsNaN", logarithm)
+    labels = m.node("ArgMax", "x", axis=1)
+    test_mask("Equal", labels, 2)
+    for value in (logarithm, labels):
+        test_mask("Cast", value, to=TensorProto.BOOL)
+    m.test("Cast", small, to=TensorProto.UINT8)
+    m.test("Sign", m.node("Add", tied, 1.0))
+    m.test("Sign", "plane")
+    m.test("Where", positive, logarithm, 0.0)
+    m.test("Where", positive, inverse, column)
+    m.test("Where", m.node("Not", positive), m.draw(3, 1, 1, 7), inverse)
+    m.test("Where", small, 2.0, -3.0)
+    m.test("Where", [[True], [False]], "line", column)
+    m.test("Where", m.node("Equal", labels, 2), 7, labels)
+    m.test("Exp", m.node("Where", positive, -np.inf, "line"))
+    convolved = m.node("Conv", "x", m.draw(4, 4, 1, 1, 1))
+    m.test("Where", m.node("Greater", convolved, 0.0), convolved, m.node("Mul", convolved, 0.1))
+    m.test("Max", "line", -np.inf)
+    m.test("Min", m.node("Reshape", "x", [2, 2, 2, 3, 2, 2, 5]), m.draw(2, 1))
+
+
+def assignments(m: Model) -> None:
+    def box(*ranges: range) -> Array:
+        return np.stack(np.meshgrid(*ranges, indexing="ij"), -1)
+
+    inner = box(range(2), range(1, 3), range(2), range(1, 4), range(1, 4))
+    m.test("ScatterND", "x", inner, m.draw(*inner.shape[:-1]))
+    rows = m.node("Relu", m.node("Slice", "line", [1], [2], [1]))
+    m.test("ScatterND", "line", box(range(2), range(-2, -1)), rows)
+    m.test("ScatterND", m.draw(4, 2, 7), [[1], [2]], "line")
+    m.test("ScatterND", "line", [[0], [1]], m.node("Neg", "line"))
+    m.test_constant(m.node("ScatterND", m.draw(2, 3), [[1, 1], [1, 2]], m.draw(2)))
+
+
+def many_axes(m: Model) -> None:
+    """More than the five that a graph's nodes take."""
+    for axis in (0, 1, 3, 5):
+        part = m.node("Unsqueeze", "y", [axis])
+        stack = m.node("Concat", part, m.node("Neg", part), m.node("Relu", part), axis=axis)
+        m.outputs.append(stack)
+        m.test("ArgMax", stack, axis=axis, keepdims=axis % 2)
+    blocks = m.node("Reshape", "plane", [2, 2, 2, 2, 3, 2])
+    for mode in ("constant", "reflect"):
+        m.test("Pad", blocks, [1, 0, 0, 0, -1, 0, 0, 0, 1, 0, 0, 1], 1.5, mode=mode)
+    m.test("MatMul", blocks, m.draw(2, 3))
+    m.test("Mul", blocks, m.draw(2, 1, 2, 1, 3, 1))
+    m.test("Sub", m.node("Reshape", "y", [2, 1, 2, 1, 12, 1]), m.draw(2, 1, 3, 1, 2))
+    for op in ("ReduceMean", "ReduceLogSumExp"):
+        m.test(op, blocks, [1, 3, 5])
+    m.test("ReduceMax", m.node("Transpose", blocks, perm=[0, 2, 4, 1, 3, 5]), [3, 4, 5])
+
+
 def windows(m: Model) -> None:
     m.test("Conv", "x", m.draw(2, 2, 2, 3, 1), m.draw(2), group=2, pads=[0, 1, 2, 1, 0, 0])
     m.test("Conv", "plane", m.draw(1, 4, 2, 3), dilations=[2, 1], strides=[1, 2])
@@ -262,6 +333,9 @@ def main() -> None:
     FOLDER.mkdir(exist_ok=True)
     families: dict[Callable[[Model], None], tuple[int, ...]] = {
         pointwise: (24,),
+        logic: (19,),
+        assignments: (18,),
+        many_axes: (18,),
         windows: (22,),
         statistics: (11, 23),
         resizes: (19,),

@@ -1,10 +1,11 @@
 // Models whose results others computed, through `voxfuse run`.
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "harness.hpp"
+#include "onnx_writer.hpp"
 #include "support/catch.hpp"
 
 namespace voxfuse::test {
@@ -62,8 +63,9 @@ void check_fixtures(const std::string& name, std::size_t count, const Strings& o
 }
 
 TEST_CASE("each ONNX operator agrees with ONNX Runtime", "[onnx]") {
-  for (const char* name : {"constants_21", "movement_11", "movement_25", "pointwise_24",
-                           "resizes_19", "statistics_11", "statistics_23", "windows_22"}) {
+  for (const char* name :
+       {"assignments_18", "constants_21", "logic_19", "many_axes_18", "movement_11", "movement_25",
+        "pointwise_24", "resizes_19", "statistics_11", "statistics_23", "windows_22"}) {
     check_fixtures(name, 1);
     check_fixtures(name, 1, {"--layout", "ghosted", "--type", "float64"});
   }
@@ -107,6 +109,33 @@ TEST_CASE("what an exporter spells out becomes one step", "[onnx]") {
       CHECK_THAT(passes, !contains(part));
     }
   }
+}
+
+TEST_CASE("a spelt-out GELU is known by its constants in the file's own type", "[onnx]") {
+  const Scratch scratch;
+  const auto passes_with = [&](const std::function<void(proto::TensorProto&)>& set_root) {
+    OnnxWriter writer;
+    set_root(writer.floats("root", {}, {}));
+    writer.floats("one", {}, {1});
+    writer.floats("half", {}, {0.5});
+    writer.node("Div", {"x", "root"}, "a");
+    writer.node("Erf", {"a"}, "b");
+    writer.node("Add", {"b", "one"}, "c");
+    writer.node("Mul", {"x", "c"}, "d");
+    writer.node("Mul", {"d", "half"}, "y");
+    return inspected(writer.write(scratch / "model.onnx")).at("description").get<std::string>();
+  };
+  const auto with_bits = [&](int type, int bits) {
+    return passes_with([&](proto::TensorProto& root) {
+      root.set_data_type(type);
+      root.add_int32_data(bits);
+    });
+  };
+  CHECK_THAT(with_bits(proto::TensorProto::FLOAT16, 0x3da8), contains("gelu"));
+  CHECK_THAT(with_bits(proto::TensorProto::BFLOAT16, 0x3fb5), contains("gelu"));
+  CHECK_THAT(with_bits(proto::TensorProto::FLOAT16, 0x3da9), !contains("gelu"));
+  CHECK_THAT(passes_with([](proto::TensorProto& root) { root.add_float_data(1.4140625); }),
+             !contains("gelu"));
 }
 
 TEST_CASE("SYMNet and two networks on a brain scan give their expected results", "[onnx_outside]") {

@@ -98,6 +98,13 @@ TEST_CASE("an inconsistent model is refused with its cause", "[onnx]") {
     writer.node("Pad", {"x", "pads"}, "y");
     cause = "out of all proportion";
   }
+  SECTION("scattered indices that are no slice") {
+    writer.integers("indices", {0, 0, 1, 0, 0, 0});
+    writer.integers("shape", {2, 3});
+    writer.node("Reshape", {"indices", "shape"}, "backwards");
+    writer.node("ScatterND", {"x", "backwards", "x"}, "y");
+    cause = "must fill a box in order";
+  }
   SECTION("a division of shapes by zero") {
     writer.integers("zero", {0});
     writer.node("Div", {"zero", "zero"}, "y");

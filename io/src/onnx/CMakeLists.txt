@@ -26,10 +26,12 @@ add_library(
   algebra.cpp
   builder.cpp
   call.cpp
+  choices.cpp
   movement.cpp
   operators/activations.cpp
   operators/arithmetic.cpp
   operators/constants.cpp
+  operators/logic.cpp
   operators/norms.cpp
   operators/reductions.cpp
   operators/sampling.cpp

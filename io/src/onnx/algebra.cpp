@@ -51,6 +51,9 @@ Value stepped(Builder& builder, const Binary& binary, const Value& x, const Valu
     const int broadcasts = (shape_of(x)[axis] == 1 ? 1 : 0) + (shape_of(y)[axis] == 1 ? 2 : 0);
     classes.push_back(axis > 0 && shape[axis] == 1 ? classes.back() : broadcasts);
   }
+  if (joined(shape, classes).size() > most_step_axes) {  // they broadcast along alternate axes
+    return stepped(builder, binary, repeat(builder, x, shape), repeat(builder, y, shape));
+  }
   const auto with_few_axes = [&](const Value& value) {
     const Shape& given = shape_of(value);
     return reshape(builder, value,

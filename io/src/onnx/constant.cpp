@@ -83,6 +83,15 @@ std::optional<double> Constant::uniform() const {
   return real(0);
 }
 
+bool Constant::stands_for(double value) const {
+  const auto rounded = [&](double exact) {
+    int exponent = 0;
+    const double fraction = std::frexp(exact, &exponent);
+    return std::ldexp(std::nearbyint(std::ldexp(fraction, digits_)), exponent - digits_);
+  };
+  return size_ == 1 && rounded(real(0)) == rounded(value);
+}
+
 void Constant::set_real(std::int64_t position, double value) {
   if (kind_ == Kind::float32) {
     std::get<std::vector<float>>(*values_).at(position) = static_cast<float>(value);

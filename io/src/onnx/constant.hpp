@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <variant>
@@ -37,6 +38,8 @@ class Constant {
   [[nodiscard]] Integers wholes() const;
   /// The value of all its elements, if they have the same.
   [[nodiscard]] std::optional<double> uniform() const;
+  /// Whether its one element is `value`, as nearly as the file's type can hold that.
+  [[nodiscard]] bool stands_for(double value) const;
   /// Null unless the values are stored as T.
   template <class T>
   [[nodiscard]] const T* data() const {
@@ -47,6 +50,8 @@ class Constant {
   void set_real(std::int64_t position, double value);
   void set_whole(std::int64_t position, std::int64_t value);
   void set_from(std::int64_t position, const Constant& source, std::int64_t source_position);
+  /// Notes that the file had the values in a float type of so few significant bits.
+  void set_digits(int digits) noexcept { digits_ = digits; }
 
   /// `shape` has as many elements.
   [[nodiscard]] Constant reshaped(const Shape& shape) const;
@@ -57,6 +62,7 @@ class Constant {
   Kind kind_;
   Shape shape_;
   std::int64_t size_;
+  int digits_ = std::numeric_limits<float>::digits;
   std::shared_ptr<Values> values_ = std::make_shared<Values>();
 };
 

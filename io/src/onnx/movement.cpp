@@ -38,23 +38,13 @@ Constant repeat_constant(Builder& builder, const Constant& x, const Shape& shape
   });
 }
 
-Value repeat_variable(Builder& builder, Value x, const Shape& shape) {
-  if (shape.size() <= most_step_axes) {
-    Pad how{.before = shape, .after = shape, .mode = PaddingMode::circular};
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      how.before[axis] = 0;
-      how.after[axis] -= shape_of(x)[axis];
-    }
-    return builder.adopt(builder.graph().pad(builder.settled(x), how), holds_wholes(x));
-  }
+Value repeat_variable(Builder& builder, const Value& x, const Shape& shape) {
+  Pad how{.before = shape, .after = shape, .mode = PaddingMode::circular};
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    const Shape now = shape_of(x);
-    const Shape flat{elements_between(now, 0, axis), now[axis],
-                     elements_between(now, axis + 1, now.size())};
-    x = repeat(builder, reshape(builder, x, flat), with_extent(flat, 1, shape[axis]));
-    x = reshape(builder, x, with_extent(now, axis, shape[axis]));
+    how.before[axis] = 0;
+    how.after[axis] -= shape_of(x)[axis];
   }
-  return x;
+  return pad(builder, x, how);
 }
 
 }  // namespace
@@ -71,6 +61,22 @@ Shape joined(const Shape& shape, const Integers& classes) {
     result[result.size() - 1] *= shape[axis];
   }
   return result;
+}
+
+FewAxes few_axes_around(const Shape& shape, std::size_t axis) {
+  Integers extents = extents_of(shape);
+  // The smallest neighbours are joined first, because an extent has its limits too.
+  while (extents.size() > most_step_axes) {
+    const auto joint = [&](std::size_t i) { return extents[i] * extents[i + 1]; };
+    std::size_t best = axis < 2 ? axis + 1 : 0;
+    for (std::size_t i = 0; i + 1 < extents.size(); ++i) {
+      if (i != axis && i + 1 != axis && joint(i) < joint(best)) best = i;
+    }
+    extents[best + 1] = joint(best);
+    extents.erase(extents.begin() + static_cast<std::ptrdiff_t>(best));
+    if (best < axis) --axis;
+  }
+  return {shape_from(extents), axis};
 }
 
 Value reshape(Builder& builder, const Value& x, const Shape& shape) {
@@ -140,9 +146,31 @@ Value concat(Builder& builder, const Values& parts, std::size_t axis) {
     return concat_constants(builder, filled, shape, axis);
   }
   std::vector<Graph::Value> nodes;
-  for (const Value& part : filled) nodes.push_back(builder.settled(part));
-  return builder.adopt(builder.graph().concat(nodes, static_cast<int>(axis)),
-                       holds_wholes(filled.front()));
+  const FewAxes few = few_axes_around(shape, axis);
+  for (const Value& part : filled) {
+    const Shape own = with_extent(few.shape, few.axis, shape_of(part)[axis]);
+    nodes.push_back(builder.settled(reshape(builder, part, own)));
+  }
+  const Graph::Value all = builder.graph().concat(nodes, static_cast<int>(few.axis));
+  return reshape(builder, builder.adopt(all, holds_wholes(filled.front())), shape);
+}
+
+Value pad(Builder& builder, const Value& x, const Pad& how) {
+  if (shape_of(x).size() <= most_step_axes) {
+    return builder.adopt(builder.graph().pad(builder.settled(x), how), holds_wholes(x));
+  }
+  Value result = x;
+  for (std::size_t axis = 0; axis < how.before.size(); ++axis) {
+    if (how.before[axis] == 0 && how.after[axis] == 0) continue;
+    const Shape shape = shape_of(result);
+    const FewAxes few = few_axes_around(shape, axis);
+    Pad one{{0, 0, 0, 0, 0}, {0, 0, 0, 0, 0}, how.mode, how.value};
+    one.before[few.axis] = how.before[axis];
+    one.after[few.axis] = how.after[axis];
+    result = pad(builder, reshape(builder, result, few.shape), one);
+    result = reshape(builder, result, with_extent(shape, axis, shape_of(result)[few.axis]));
+  }
+  return result;
 }
 
 Value repeat(Builder& builder, const Value& x, const Shape& shape) {

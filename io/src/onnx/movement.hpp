@@ -14,6 +14,7 @@ namespace voxfuse::io::detail::onnx {
 [[nodiscard]] Value concat(Builder& builder, const Values& parts, std::size_t axis);
 /// Repeats `x` along each axis to fill `shape`, of whose extents its own are factors.
 [[nodiscard]] Value repeat(Builder& builder, const Value& x, const Shape& shape);
+[[nodiscard]] Value pad(Builder& builder, const Value& x, const Pad& how);
 
 /// What `repeat` has broadcast to this value; or else the value itself.
 [[nodiscard]] Value unrepeated(const Builder& builder, const Value& x);
@@ -23,5 +24,13 @@ namespace voxfuse::io::detail::onnx {
 
 /// Joins neighbouring axes that are of the same class, to bring many axes down to a few.
 [[nodiscard]] Shape joined(const Shape& shape, const Integers& classes);
+
+/// A shape with as few axes as a graph's nodes take, in which one axis has been kept whole.
+struct FewAxes {
+  Shape shape;
+  std::size_t axis;
+};
+
+[[nodiscard]] FewAxes few_axes_around(const Shape& shape, std::size_t axis);
 
 }  // namespace voxfuse::io::detail::onnx

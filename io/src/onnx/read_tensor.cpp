@@ -30,6 +30,13 @@ std::size_t width_of(int type) {
   }
 }
 
+Constant zeros_for(int type, Kind kind, const Shape& shape) {
+  Constant constant(kind, shape);
+  if (type == Tensor::FLOAT16) constant.set_digits(11);
+  if (type == Tensor::BFLOAT16) constant.set_digits(8);
+  return constant;
+}
+
 double from_float16(std::uint64_t bits) {
   const auto exponent = static_cast<int>(bits >> 10 & 31);
   const auto fraction = static_cast<double>(bits & 1023);
@@ -67,7 +74,7 @@ Constant from_bytes(std::string_view bytes, int type, Kind kind, const Shape& sh
     refuse("it has " + std::to_string(bytes.size()) + " bytes; its shape " + to_string(shape) +
            " needs " + std::to_string(needed));
   }
-  Constant constant(kind, shape);
+  Constant constant = zeros_for(type, kind, shape);
   for (std::int64_t i = 0; i < constant.size(); ++i) {
     std::uint64_t bits = 0;
     for (std::size_t byte = width; byte-- > 0;) {  // little-endian on any machine
@@ -84,7 +91,7 @@ Constant from_field(const Field& values, int type, Kind kind, const Shape& shape
     refuse("it has " + std::to_string(values.size()) + " values; its shape " + to_string(shape) +
            " needs " + std::to_string(shape.elements()));
   }
-  Constant constant(kind, shape);
+  Constant constant = zeros_for(type, kind, shape);
   for (int i = 0; i < values.size(); ++i) {
     if constexpr (std::is_floating_point_v<typename Field::value_type>) {
       constant.set_real(i, values[i]);

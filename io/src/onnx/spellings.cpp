@@ -67,11 +67,12 @@ struct Bindings {
 /// Leaves the bindings as they were if the value does not match.
 bool matches(const Builder& builder, const Pattern& pattern, const Value& value,
              Bindings& bindings) {
-  const std::optional<double> given = as_number(value);
-  if (pattern.op == "number") {  // the file has it in float32
-    return given && static_cast<float>(*given) == static_cast<float>(pattern.value);
+  if (pattern.op == "number") {
+    const auto* constant = std::get_if<Constant>(&value);
+    return constant != nullptr && constant->stands_for(pattern.value);
   }
   if (pattern.op == "eps") {
+    const std::optional<double> given = as_number(value);
     if (given && *given > 0) bindings.eps = *given;
     return given && *given > 0;
   }

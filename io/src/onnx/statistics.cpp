@@ -76,6 +76,9 @@ Variable along(Builder& builder, const Value& x, const AxisList& axes,
   Integers named(shape.size());
   for (const std::size_t axis : axes) named[order.empty() ? axis : order[axis]] = 1;
   const Shape few = shape.size() > most_step_axes ? joined(shape, named) : shape;
+  if (few.size() > most_step_axes && !order.empty()) {  // the axes may be neighbours once moved
+    return along(builder, builder.adopt(builder.settled(x)), axes, steps);
+  }
   Integers named_of_few = named;
   if (few != shape) {
     named_of_few.erase(std::unique(named_of_few.begin(), named_of_few.end()), named_of_few.end());
@@ -100,12 +103,17 @@ Value reduce(Builder& builder, const Value& x, const AxisList& axes, Reduction h
   if (holds_wholes(x) && how == Reduction::mean) {
     refuse("the mean of integers is supported only for constants");
   }
-  Variable result = along(builder, x, axes, [&](const Axes& over) { return reducing(how, over); });
-  result.whole = holds_wholes(x);
-  if (how != Reduction::mean) return result;
   AxisList sorted = axes;
   std::sort(sorted.begin(), sorted.end());
-  return builder.noted(result, {"mean", {x}, sorted});
+  const bool has_gaps = sorted.back() - sorted.front() >= sorted.size();
+  // With their gaps, three axes may leave more runs than a step has axes.
+  const bool in_turn = shape_of(x).size() > most_step_axes && sorted.size() > 2 && has_gaps;
+  const Value source = in_turn ? reduce(builder, x, {sorted.begin(), sorted.end() - 2}, how) : x;
+  Variable result =
+      along(builder, source, {in_turn ? sorted.end() - 2 : sorted.begin(), sorted.end()},
+            [&](const Axes& over) { return reducing(how, over); });
+  result.whole = holds_wholes(x);
+  return how == Reduction::mean ? builder.noted(result, {"mean", {x}, sorted}) : result;
 }
 
 Value normalize(Builder& builder, const Value& x, const AxisList& axes, double eps) {

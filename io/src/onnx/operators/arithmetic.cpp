@@ -1,13 +1,12 @@
 // Arithmetic of two or more tensors, element by element.
-#include <algorithm>
 #include <cmath>
 
 #include "onnx/algebra.hpp"
 #include "onnx/call.hpp"
+#include "onnx/choices.hpp"
 #include "onnx/movement.hpp"
 #include "onnx/operator.hpp"
 #include "onnx/spellings.hpp"
-#include "onnx/statistics.hpp"
 
 namespace voxfuse::io::detail::onnx {
 namespace {
@@ -30,31 +29,6 @@ Value of_all(Call& call, Operation operation) {
 void translate_mean(Call& call) {
   const auto count = static_cast<double>(call.inputs().size());
   call.give(divide(call.builder, of_all(call, add), number(count)));
-}
-
-template <bool Greatest>
-Value extreme(Builder& builder, const Value& left, const Value& right) {
-  const auto* known_left = std::get_if<Constant>(&left);
-  const auto* known_right = std::get_if<Constant>(&right);
-  if (known_left != nullptr && known_right != nullptr) {
-    const auto pick = [](auto a, auto b) { return (a < b) == Greatest || std::isnan(b) ? b : a; };
-    return fold(builder, *known_left, *known_right, {pick, pick});
-  }
-  if (known_left != nullptr) return extreme<Greatest>(builder, right, left);
-  const Shape shape = broadcast(shape_of(left), shape_of(right));
-  if (const std::optional<double> bound = as_number(right)) {
-    return reshape(
-        builder,
-        Greatest ? clamp(builder, left, *bound, HUGE_VAL) : clamp(builder, left, -HUGE_VAL, *bound),
-        shape);
-  }
-  // No step compares two tensors, so they become the two channels of one.
-  const auto channel = [&](const Value& side) {
-    return reshape(builder, repeat(builder, side, shape), {1, 1, shape.elements()});
-  };
-  const Value both = concat(builder, {channel(left), channel(right)}, 1);
-  return reshape(builder, reduce(builder, both, {1}, Greatest ? Reduction::max : Reduction::min),
-                 shape);
 }
 
 Value power(Builder& builder, const Value& x, double exponent) {
@@ -97,9 +71,9 @@ Operators arithmetic_operators() {
       of_two("Div", divide),
       of_two("Mul", multiply),
       of_two("Sub", subtract),
-      {"Max", "v+", [](Call& call) { call.give(of_all(call, extreme<true>)); }},
+      {"Max", "v+", [](Call& call) { call.give(of_all(call, greatest)); }},
       {"Mean", "v+", translate_mean},
-      {"Min", "v+", [](Call& call) { call.give(of_all(call, extreme<false>)); }},
+      {"Min", "v+", [](Call& call) { call.give(of_all(call, least)); }},
       {"Neg", "v", translate_neg},
       {"Pow", "vc", translate_pow},
       {"Sum", "v+", [](Call& call) { call.give(of_all(call, add)); }},

@@ -1,9 +1,9 @@
 // What exporters do with shapes and constants. None of it is left for the network to run.
 #include <cmath>
-#include <functional>
 
 #include "onnx/algebra.hpp"
 #include "onnx/call.hpp"
+#include "onnx/choices.hpp"
 #include "onnx/movement.hpp"
 #include "onnx/operator.hpp"
 
@@ -58,9 +58,10 @@ Value cast(Builder& builder, const Value& x, Kind kind) {
     for (std::int64_t i = 0; i < result.size(); ++i) result.set_from(i, *constant, i);
     return result;
   }
+  if (kind == Kind::boolean) return is_nonzero(builder, x);
   Variable result = std::get<Variable>(x);
-  if (kind == Kind::boolean || (kind == Kind::integer && !result.whole)) {
-    refuse("a cast to integers or booleans is supported only for constants and indices");
+  if (kind == Kind::integer && !result.whole) {
+    refuse("a cast to integers is supported only for constants, indices and masks");
   }
   result.whole = kind == Kind::integer;
   return result;
@@ -83,17 +84,6 @@ Operator folded(const char* op, double (*formula)(double)) {
           [formula](Call& call) { call.give(fold(call.builder, call.constant(0), formula)); }};
 }
 
-template <class Test>
-Operator comparison(const char* op) {
-  return {op, "cc", [](Call& call) {
-            const Formula formula{
-                [](double a, double b) { return Test()(a, b) ? 1.0 : 0.0; },
-                [](std::int64_t a, std::int64_t b) { return std::int64_t{Test()(a, b)}; },
-                Kind::boolean};
-            call.give(fold(call.builder, call.constant(0), call.constant(1), formula));
-          }};
-}
-
 /// With the sign of the dividend, as in C, or else with that of the divisor, as in Python.
 template <bool AsInC, class T>
 T modulo(T left, T right) {
@@ -112,22 +102,6 @@ void translate_mod(Call& call) {
                               ? Formula{modulo<true, double>, modulo<true, std::int64_t>}
                               : Formula{modulo<false, double>, modulo<false, std::int64_t>};
   call.give(fold(call.builder, call.constant(0), call.constant(1), formula));
-}
-
-void translate_where(Call& call) {
-  const Shape shape =
-      broadcast(call.shape(), broadcast(call.constant(1).shape(), call.constant(2).shape()));
-  const auto whole = [&](std::size_t index) {
-    return std::get<Constant>(repeat(call.builder, call.constant(index), shape));
-  };
-  const Constant condition = whole(0);
-  const Constant yes = whole(1);
-  const Constant no = whole(2);
-  Constant result = call.builder.allocate(yes.kind(), shape);
-  for (std::int64_t i = 0; i < result.size(); ++i) {
-    result.set_from(i, condition.real(i) != 0 ? yes : no, i);
-  }
-  call.give(result);
 }
 
 void translate_if(Call& call) {
@@ -156,21 +130,10 @@ Operators constant_operators() {
       {"Range", "ccc", translate_range, {"stash_type"}},
       {"Shape", "s", translate_shape, {"start", "end"}},
       {"Size", "s", translate_size},
-      {"Where", "ccc", translate_where},
-      comparison<std::logical_and<>>("And"),
-      comparison<std::equal_to<>>("Equal"),
-      comparison<std::greater<>>("Greater"),
-      comparison<std::greater_equal<>>("GreaterOrEqual"),
-      comparison<std::less<>>("Less"),
-      comparison<std::less_equal<>>("LessOrEqual"),
-      comparison<std::logical_or<>>("Or"),
-      comparison<std::not_equal_to<>>("Xor"),
       folded("Ceil", [](double x) { return std::ceil(x); }),
       folded("Cos", [](double x) { return std::cos(x); }),
       folded("Floor", [](double x) { return std::floor(x); }),
-      folded("Not", [](double x) { return x == 0 ? 1.0 : 0.0; }),
       folded("Round", [](double x) { return std::nearbyint(x); }),
-      folded("Sign", [](double x) { return x > 0 || x < 0 ? std::copysign(1.0, x) : x; }),
       folded("Sin", [](double x) { return std::sin(x); }),
   };
 }

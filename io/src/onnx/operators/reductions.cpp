@@ -73,10 +73,14 @@ void translate_log_softmax(Call& call) {
 
 void give_argmax(Call& call, const Value& x) {
   Builder& builder = call.builder;
-  const ArgmaxOptions options{.keepdim = call.integer("keepdims", 1) != 0,
-                              .last = call.integer("select_last_index", 0) != 0};
-  call.give(builder.adopt(
-      builder.graph().argmax(builder.settled(x), static_cast<int>(call.axis(0)), options), true));
+  const std::size_t axis = call.axis(0);
+  const FewAxes few = few_axes_around(call.shape(), axis);
+  const ArgmaxOptions options{.keepdim = true, .last = call.integer("select_last_index", 0) != 0};
+  const Graph::Value found = builder.graph().argmax(builder.settled(reshape(builder, x, few.shape)),
+                                                    static_cast<int>(few.axis), options);
+  Shape kept = call.shape();
+  kept[axis] = 1;
+  give_reduced(call, reshape(builder, builder.adopt(found, /*whole=*/true), kept), {axis});
 }
 
 void translate_argmin(Call& call) {

@@ -141,8 +141,14 @@ void translate_pool(Call& call) {
 
 /// Over the last axis. `weight` is (out, in).
 Value linear(Builder& builder, const Value& x, const Constant& weight) {
+  if (Shape shape = shape_of(x); shape.size() > most_step_axes) {
+    const std::size_t last = shape.size() - 1;
+    const Value rows = reshape(builder, x, few_axes_around(shape, last).shape);
+    shape[last] = weight.shape()[0];
+    return reshape(builder, linear(builder, rows, weight), shape);
+  }
   const AxisList order = pending_order(x);
-  if (order.size() < 3 || order.size() > most_step_axes || order.back() != 1) {
+  if (order.size() < 3 || order.back() != 1) {
     return builder.adopt(builder.graph().linear(builder.settled(x), builder.tensor(weight)));
   }
   // The channels were moved to the end for it, and can stay where they are.

@@ -1,0 +1,70 @@
+// Comparisons, and what is done with their masks.
+#include <cmath>
+
+#include "onnx/algebra.hpp"
+#include "onnx/call.hpp"
+#include "onnx/choices.hpp"
+#include "onnx/operator.hpp"
+
+namespace voxfuse::io::detail::onnx {
+namespace {
+
+using Relation = Value (*)(Builder&, const Value&, const Value&);
+
+Operator relation(const char* op, Relation test) {
+  return {op, "vv",
+          [test](Call& call) { call.give(test(call.builder, call.input(0), call.input(1))); }};
+}
+
+template <Relation Test>
+Value mirrored(Builder& builder, const Value& first, const Value& second) {
+  return Test(builder, second, first);
+}
+
+Value in_either(Builder& builder, const Value& left, const Value& right) {
+  return negated(builder, multiply(builder, negated(builder, left), negated(builder, right)));
+}
+
+Value in_just_one(Builder& builder, const Value& left, const Value& right) {
+  return add(builder, multiply(builder, left, negated(builder, right)),
+             multiply(builder, right, negated(builder, left)));
+}
+
+void translate_where(Call& call) {
+  call.give(choose(call.builder, call.input(0), call.input(1), call.input(2)));
+}
+
+void translate_sign(Call& call) {
+  Builder& builder = call.builder;
+  const Value& x = call.input(0);
+  if (const auto* constant = std::get_if<Constant>(&x)) {
+    return call.give(fold(builder, *constant, [](double value) {
+      return value > 0 || value < 0 ? std::copysign(1.0, value) : value;
+    }));
+  }
+  const Value positive = is_greater(builder, x, number(0));
+  Variable sign = builder.variable(subtract(builder, positive, is_greater(builder, number(0), x)));
+  sign.whole = holds_wholes(x);
+  call.give(sign);
+}
+
+}  // namespace
+
+Operators logic_operators() {
+  return {
+      relation("And", multiply),
+      relation("Equal", is_equal),
+      relation("Greater", is_greater),
+      relation("GreaterOrEqual", is_at_least),
+      relation("Less", mirrored<is_greater>),
+      relation("LessOrEqual", mirrored<is_at_least>),
+      relation("Or", in_either),
+      relation("Xor", in_just_one),
+      {"IsNaN", "v", [](Call& call) { call.give(is_nan(call.builder, call.input(0))); }},
+      {"Not", "v", [](Call& call) { call.give(negated(call.builder, call.input(0))); }},
+      {"Sign", "v", translate_sign},
+      {"Where", "vvv", translate_where},
+  };
+}
+
+}  // namespace voxfuse::io::detail::onnx
