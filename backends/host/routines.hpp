@@ -138,7 +138,8 @@ struct OutputTransform {
   int point_pitch;
   int channel_pitch;
   const int* tile_starts;  ///< the first column of each row of tiles
-  float* energies;         ///< room for `energy_vectors` for each row of tiles
+  const float* loudness;  ///< what levels the squares of each channel of the block with the others'
+  float* energies;        ///< room for `energy_vectors` for each row of tiles
 };
 inline constexpr int energy_vectors = most_outputs * most_outputs + 1;
 

@@ -5,6 +5,7 @@
 //   products  [out channel][point][column]     of one block
 //
 // A block that fails the check of its accuracy is computed again by the direct method.
+#include <algorithm>
 #include <memory>
 #include <utility>
 
@@ -14,6 +15,7 @@
 #include "host/league.hpp"
 #include "host/winograd_weights.hpp"
 #include "text.hpp"
+#include "weight_norms.hpp"
 
 namespace voxfuse::detail::host {
 namespace {
@@ -71,13 +73,22 @@ class WinogradEngine final : public Engine {
     return layout_of(league_.boxes(), tiling_.channels.count());
   }
 
-  /// The direct method's weights, then the transformed ones.
+  /// The direct method's weights, the transformed ones, and each channel's loudness.
   [[nodiscard]] std::vector<std::byte> pack(std::span<const double> weights) const override {
     const std::size_t direct_bytes = direct_.weight_count() * sizeof(float);
     std::vector<std::byte> packed(direct_bytes + sizeof(float) * row_weights() * geometry_.groups *
                                                      geometry_.out_channels);
     direct_.pack(weights, packed.data());
     pack_transformed(geometry_, routines_, tiling_, weights, packed.data() + direct_bytes);
+    const std::vector<double> norms = weight_norms(geometry_, weights);
+    const double largest = std::ranges::max(norms);
+    std::vector<float> loudness;
+    loudness.reserve(norms.size());
+    for (const double norm : norms) {
+      const double ratio = norm > 0 ? std::min(largest / norm, 1e15) : 1;
+      loudness.push_back(static_cast<float>(ratio * ratio));
+    }
+    append_table(packed, loudness);
     return packed;
   }
 
@@ -163,6 +174,8 @@ class WinogradEngine final : public Engine {
     const auto channel_pitch = static_cast<int>(room_.product_channel_pitch());
     auto* const products = scratch.take<float>(std::int64_t{block.channels} * channel_pitch);
     const auto terms = static_cast<int>(term_offsets_.size());
+    const float* const loudness =
+        weights + row_weights() * geometry_.groups * geometry_.out_channels;
     weights += block.first_channel * row_weights();
     for (int point = 0; point < room_.points; ++point) {
       routines_.multiply({.inputs = inputs + point * point_pitch_,
@@ -180,7 +193,7 @@ class WinogradEngine final : public Engine {
     }
     return routines_.transform_output(
         {tiling_.d, tiling_.h, products, room_.product_pitch, channel_pitch, cover.row_starts,
-         scratch.take<float>(room_.energy_floats)},
+         loudness + block.first_channel, scratch.take<float>(room_.energy_floats)},
         block);
   }
 

@@ -17,9 +17,10 @@ namespace {
 /// Unlike the cheapest plan, this one never splits a sum.
 const Setup whole_sums{.intermediate = Reuse::recompute};
 
-double wave(const Extents& index) {
-  return std::sin(1.5 * static_cast<double>(index[3]) +
-                  static_cast<double>(index[1] * 7 + index[2] * 3 + index[4] * index[4]));
+/// Along h, with an irregular phase along the other axes.
+double wave(const Extents& index, double frequency) {
+  const auto at = [&](std::size_t axis) { return static_cast<double>(index[axis]); };
+  return std::sin(frequency * at(3) + at(1) * (0.37 * at(1) + 1.3 * at(2) * at(2) + at(4) * at(4)));
 }
 
 /// With whole numbers the direct method is exact, and Winograd's is not.
@@ -130,18 +131,19 @@ TEST_CASE("One channel whose kernel suppresses a wave along h, before a norm", "
                         .bias = false,
                         .tail = {{.op = "instance_norm"}}};
   Tensors tensors = draw_tensors(problem);
+  const double frequency = GENERATE(0.9, 1.5, 2.4);
   transform(tensors["input"],
-            [](const Extents& index, double x) { return wave(index) + 0.02 * x; });
-  transform(tensors["weight"], [](const Extents& index, double x) {
-    return index[0] > 0 ? x : (index[3] == 1 ? -2 * std::cos(1.5) : 1);
+            [&](const Extents& index, double x) { return wave(index, frequency) + 0.05 * x; });
+  transform(tensors["weight"], [&](const Extents& index, double x) {
+    return index[0] > 0 ? x : (index[3] == 1 ? -2 * std::cos(frequency) : 1);
   });
   check(problem, tensors, {whole_sums}, {.ill_conditioned = true});
 }
 
 TEST_CASE("A wave along h in over a thousand channels", "[tiled]") {
-  const Problem problem{.input = {1, 1280, 3, 8, 10}, .out_channels = 16, .bias = false};
+  const Problem problem{.input = {1, 1280, 4, 14, 18}, .out_channels = 16, .bias = false};
   Tensors tensors = draw_tensors(problem);
-  transform(tensors["input"], [](const Extents& index, double /*x*/) { return wave(index); });
+  transform(tensors["input"], [](const Extents& index, double /*x*/) { return wave(index, 1.7); });
   check(problem, tensors, {whole_sums});
 }
 

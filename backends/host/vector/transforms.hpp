@@ -134,11 +134,19 @@ inline void transform_input(const InputTransform& job) {
   });
 }
 
+/// One channel's sums over a block.
+struct ChannelEnergy {
+  float loudness;
+  Vec energy = 0;
+  Vec squares = 0;
+};
+
 /// One vector of one tile. Adds the squares of its outputs, then its energy, to `energies`.
 template <class D, class H, bool Whole>
 VOXFUSE_INLINE void collect_tile(const float* products, std::ptrdiff_t point_pitch, int width,
                                  Index3 wanted, float* target, std::ptrdiff_t row_pitch,
-                                 std::ptrdiff_t plane_pitch, float* energies) {
+                                 std::ptrdiff_t plane_pitch, float* energies,
+                                 ChannelEnergy& channel) {
   Vec across[D::outputs][H::points];
   Vec energy = 0;
   VOXFUSE_UNROLL_ALL
@@ -159,9 +167,11 @@ VOXFUSE_INLINE void collect_tile(const float* products, std::ptrdiff_t point_pit
   const Vec level = has_pivot(D::points, H::points) ? load(products) : 0;
   const auto add = [&](int index, Vec square) {
     float* const total = energies + index * lanes;
-    store(total, load(total) + (Whole ? square : first_lanes(square, width, 0)));
+    if (!Whole) square = first_lanes(square, width, 0);
+    store(total, load(total) + channel.loudness * square);
+    return square;
   };
-  add(0, energy + level * level);
+  channel.energy += static_cast<float>(wanted.d * wanted.h) * add(0, energy + level * level);
   VOXFUSE_UNROLL_ALL
   for (int d = 0; d < D::outputs; ++d) {
     if (d >= wanted.d) break;
@@ -172,7 +182,7 @@ VOXFUSE_INLINE void collect_tile(const float* products, std::ptrdiff_t point_pit
       if (h >= wanted.h) break;
       if (has_pivot(D::points, H::points)) outputs[h] += level;
       store(target + d * plane_pitch + h * row_pitch, outputs[h]);
-      add(1 + d * H::outputs + h, outputs[h] * outputs[h]);
+      channel.squares += add(1 + d * H::outputs + h, outputs[h] * outputs[h]);
     }
   }
 }
@@ -188,12 +198,15 @@ VOXFUSE_INLINE void for_each_tile_row(int planes, int rows, Index3 extents, cons
   }
 }
 
+/// False if the products of one channel are far larger than its outputs; see `is_sound`.
 template <class D, class H>
-void transform_output_as(const OutputTransform& job, const Block& block) {
+bool transform_output_as(const OutputTransform& job, const Block& block) {
+  constexpr float channel_ratio = 14;
   const int row_pitch = block.row_pitch;
   const int plane_pitch = block.extents.h * row_pitch;
   const int point_pitch = job.point_pitch;
   for (int channel = 0; channel < block.channels; ++channel) {
+    ChannelEnergy sums{job.loudness[channel]};
     for_each_tile_row(D::outputs, H::outputs, block.extents, [&](int tile, Index3 at, Index3 size) {
       const float* products = job.products + (channel * job.channel_pitch + job.tile_starts[tile]);
       float* target =
@@ -202,14 +215,17 @@ void transform_output_as(const OutputTransform& job, const Block& block) {
       int column = 0;
       for (; column + lanes <= size.w; column += lanes) {
         collect_tile<D, H, true>(products + column, point_pitch, lanes, size, target + column,
-                                 row_pitch, plane_pitch, energies);
+                                 row_pitch, plane_pitch, energies, sums);
       }
       if (column < size.w) {
         collect_tile<D, H, false>(products + column, point_pitch, size.w - column, size,
-                                  target + column, row_pitch, plane_pitch, energies);
+                                  target + column, row_pitch, plane_pitch, energies, sums);
       }
     });
+    if (sum_of_lanes(sums.energy) > channel_ratio * channel_ratio * sum_of_lanes(sums.squares))
+      return false;
   }
+  return true;
 }
 
 inline bool has_only_zeros(const OutputTransform& job, const Block& block, int tile) {
@@ -259,10 +275,13 @@ inline bool transform_output(const OutputTransform& job, const Block& block) {
   const int tiles =
       divide_up(block.extents.d, job.d.outputs) * divide_up(block.extents.h, job.h.outputs);
   for (int i = 0; i < tiles * energy_vectors; ++i) store(job.energies + i * lanes, 0);
+  bool has_sound_channels = false;
   with_filter(job.d, [&](auto d) {
-    with_filter(job.h, [&](auto h) { transform_output_as<decltype(d), decltype(h)>(job, block); });
+    with_filter(job.h, [&](auto h) {
+      has_sound_channels = transform_output_as<decltype(d), decltype(h)>(job, block);
+    });
   });
-  return is_sound(job, block);
+  return has_sound_channels && is_sound(job, block);
 }
 
 }  // namespace voxfuse::detail::host::VOXFUSE_ISA

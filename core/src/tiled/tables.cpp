@@ -1,8 +1,8 @@
 #include "tiled/tables.hpp"
 
 #include <algorithm>
-#include <cmath>
-#include <numeric>
+
+#include "weight_norms.hpp"
 
 namespace voxfuse::detail::tiled {
 namespace {
@@ -72,18 +72,12 @@ void write_weights(float* target, const Geometry& geometry, const Tiling& tiling
 std::vector<float> channel_scales(const Geometry& geometry, const Tiling& tiling,
                                   std::span<const double> weights) {
   const int group_channels = tiling.blocks_per_group.divisor() * tiling.block_channels;
-  std::vector<float> scales(stride_times(geometry.groups, group_channels));
-  for (int channel = 0; channel < geometry.groups * geometry.out_channels; ++channel) {
-    const int group = channel / geometry.out_channels;
-    const int out = channel % geometry.out_channels;
-    double squares = 0;
-    for (int in = 0; in < geometry.in_channels; ++in) {
-      const auto kernel =
-          weights.subspan(geometry.weight_index(group, out, in, {}), geometry.kernel().volume());
-      squares = std::inner_product(kernel.begin(), kernel.end(), kernel.begin(), squares);
-    }
-    scales[stride_times(group, group_channels) + out] =
-        static_cast<float>(1 / std::max(std::sqrt(squares), 1e-30));
+  std::vector<float> scales;
+  int channel = 0;
+  for (const double norm : weight_norms(geometry, weights)) {
+    scales.push_back(static_cast<float>(1 / std::max(norm, 1e-30)));
+    if (++channel % geometry.out_channels == 0)
+      scales.resize(round_up(scales.size(), group_channels));
   }
   return scales;
 }
