@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper, numpy_helper, parser
 from onnx_fixtures import FOLDER, Array, draw, run, write_case
 
 SHAPES = {"x": (2, 4, 3, 4, 5), "plane": (1, 4, 4, 6), "line": (2, 2, 7), "y": (1, 2, 2, 3, 4)}
@@ -24,6 +24,7 @@ class Model:
         self.generator = np.random.default_rng(opset)
         self.nodes: list[Any] = []
         self.weights: list[Any] = []
+        self.functions: list[Any] = []
         self.outputs: list[str] = []
 
     def draw(self, *shape: int) -> Array:
@@ -75,7 +76,11 @@ class Model:
             self.weights,
         )
         opsets = [helper.make_opsetid("", self.opset)]
-        data = helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString()
+        opsets += [helper.make_opsetid("local", 1)] if self.functions else []
+        model = helper.make_model(
+            graph, opset_imports=opsets, ir_version=10, functions=self.functions
+        )
+        data = model.SerializeToString()
         (FOLDER / f"{name}.onnx").write_bytes(data)
         write_case(name, {**inputs, **run(data, inputs)})
 
@@ -177,6 +182,32 @@ def many_axes(m: Model) -> None:
     for op in ("ReduceMean", "ReduceLogSumExp"):
         m.test(op, blocks, [1, 3, 5])
     m.test("ReduceMax", m.node("Transpose", blocks, perm=[0, 2, 4, 1, 3, 5]), [3, 4, 5])
+
+
+def functions(m: Model) -> None:
+    """Their inner names are also those of the model's inputs."""
+    header = f'<domain: "local", opset_import: ["": {m.opset}, "local": 1]>'
+    texts = (
+        "Leaky <slope> (a) => (line) { line = LeakyRelu <alpha: float = @slope> (a) }",
+        "Limit (a, low, high) => (b) { b = Clip(a, low, high) }",
+        """Block <steep> (line, by) => (plane, x) {
+            x = local.Leaky <slope: float = @steep> (line)
+            plane = Mul(x, by)
+        }""",
+        """Either (test, a) => (b) {
+            b = If(test) <then_branch = yes () => (float[2,2,7] c) { c = Neg(a) },
+                          else_branch = no () => (float[2,2,7] d) { d = local.Leaky(a) }>
+        }""",
+    )
+    m.functions = [parser.parse_function(header + text) for text in texts]
+    m.test("Leaky", "line", slope=0.5, domain="local")
+    m.test("Leaky", "plane", domain="local")
+    m.test("Limit", "line", -1.0, domain="local")
+    m.test("Limit", "line", "", 1.0, domain="local")
+    first = m.many(2, "Block", "line", 3.0, steep=0.25, domain="local")
+    m.outputs += m.many(2, "Block", *first, steep=-2.0, domain="local")
+    for test in (True, False):
+        m.test("Either", test, "line", domain="local")
 
 
 def windows(m: Model) -> None:
@@ -336,6 +367,7 @@ def main() -> None:
         logic: (19,),
         assignments: (18,),
         many_axes: (18,),
+        functions: (18,),
         windows: (22,),
         statistics: (11, 23),
         resizes: (19,),

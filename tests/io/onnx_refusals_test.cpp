@@ -113,6 +113,41 @@ TEST_CASE("an inconsistent model is refused with its cause", "[onnx]") {
   check_refused(inspect(writer), {"model.onnx", cause});
 }
 
+TEST_CASE("a function that cannot be inlined is refused with its cause", "[onnx]") {
+  OnnxWriter writer;
+  auto& call = writer.node("F0", {"x"}, "y");
+  std::string cause = "must first be inlined";
+  SECTION("overloads") {
+    writer.function("F0", {"Relu"});
+    writer.function("F0", {"Abs"});
+  }
+  SECTION("an attribute's default") {
+    auto& alpha = *writer.function("F0", {"Elu"}).mutable_node(0)->add_attribute();
+    alpha.set_name("alpha");
+    alpha.set_ref_attr_name("scale");
+  }
+  SECTION("an input too many") {
+    writer.function("F0", {"Relu"});
+    call.add_input("x");
+    cause = "more inputs or outputs";
+  }
+  SECTION("an operator within it") {
+    writer.function("F0", {"Einsum"});
+    cause = R"(Einsum: the operator is not supported [node "F0/Einsum"])";
+  }
+  SECTION("recursion") {
+    writer.function("F0", {"F0"});
+    cause = "call themselves";
+  }
+  SECTION("calls that double without end") {
+    for (int i = 0; i < 60; ++i) {
+      writer.function('F' + std::to_string(i), Strings(2, 'F' + std::to_string(i + 1)));
+    }
+    cause = "out of all proportion";
+  }
+  check_refused(inspect(writer), {"model.onnx", cause});
+}
+
 TEST_CASE("external weights come only from the model's folder", "[onnx]") {
   const Scratch scratch;
   std::filesystem::create_directories(scratch / "model/below");
@@ -162,7 +197,8 @@ TEST_CASE("a model with changed bytes is planned or refused", "[onnx]") {
   const Scratch scratch;
   std::mt19937 generator(7);  // NOLINT(bugprone-random-generator-seed): the same on every run
   int refusals = 0;
-  for (const std::string name : {"constants_21", "movement_25", "resizes_19", "windows_22"}) {
+  for (const std::string name : {"constants_21", "movement_25", "resizes_19", "windows_22",
+                                 "assignments_18", "functions_18", "many_axes_18"}) {
     const std::string whole = read_bytes(fixture("onnx/" + name + ".onnx"));
     for (int trial = 0; trial < 60; ++trial) {
       std::string bytes = whole;

@@ -73,6 +73,22 @@ class OnnxWriter {
     }
   }
 
+  /// Applies each of `ops` in turn. It is in ONNX's own domain, as they are.
+  proto::FunctionProto& function(const std::string& name, const Strings& ops) {
+    auto& function = *model_.add_functions();
+    function.set_name(name);
+    function.add_input("a");
+    std::string value = "a";
+    for (const std::string& op : ops) {
+      auto& node = *function.add_node();
+      node.set_op_type(op);
+      node.add_input(value);
+      node.add_output(value += '+');
+    }
+    function.add_output(value);
+    return function;
+  }
+
   /// Returns the file's name.
   std::string write(const std::string& file) const {
     write_bytes(file, model_.SerializeAsString());

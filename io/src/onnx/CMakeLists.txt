@@ -16,7 +16,7 @@ else()
   # Never built here; it gives the linters and editors the flags for this source.
   voxfuse_add_host_objects(voxfuse_without_onnx without_onnx.cpp)
   set_target_properties(voxfuse_without_onnx PROPERTIES EXCLUDE_FROM_ALL ON)
-  target_sources(voxfuse_onnx_model PRIVATE read_model.cpp read_tensor.cpp)
+  target_sources(voxfuse_onnx_model PRIVATE functions.cpp read_model.cpp read_tensor.cpp)
   target_link_libraries(voxfuse_onnx_model PRIVATE voxfuse::onnx_messages)
   target_link_libraries(voxfuse_io PRIVATE $<BUILD_INTERFACE:voxfuse::onnx_messages>)
 endif()

@@ -88,9 +88,11 @@ class Checker {
   bool check_node(const Node& node) {
     const Operator* entry = find_operator(node.op);
     if (entry == nullptr) {
-      problems_.add(node, contains(model_.functions, node.op)
-                              ? "a function must first be inlined, as by onnx.inliner"
-                              : "the operator is not supported");
+      problems_.add(
+          node,
+          contains(model_.functions, node.op)
+              ? "a function with overloads or defaults must first be inlined, as by onnx.inliner"
+              : "the operator is not supported");
       return false;
     }
     for (const auto& [name, attribute] : node.attributes) {

@@ -5,6 +5,7 @@
 #include <voxfuse/error.hpp>
 
 #include "onnx/check.hpp"
+#include "onnx/functions.hpp"
 #include "onnx/model.hpp"
 #include "onnx/read_tensor.hpp"
 
@@ -151,7 +152,8 @@ std::int64_t opset_of(const proto::ModelProto& model) {
 }
 
 Model read_checked(const Path& file) {
-  const proto::ModelProto given = parse(file);
+  proto::ModelProto given = parse(file);
+  inline_functions(given);
   Model model;
   model.file = file.string();
   model.producer = given.producer_name() + ' ' + given.producer_version();
