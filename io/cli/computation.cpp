@@ -69,7 +69,7 @@ PlanOptions options_of(const PlanSettings& settings) {
 /// filled, so that the planner recomputes or refuses where the system would kill the process.
 std::unique_ptr<Plan<Space>> make_plan(const io::Case& layer, const Tensor& x, PlanOptions options,
                                        double promised) {
-  if (backend_is_host()) {
+  if (device_is_cpu()) {
     options.workspace_limit =
         static_cast<std::size_t>(std::clamp(io::detail::memory_left() - promised, 0.0, 0x1p62));
   }

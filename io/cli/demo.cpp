@@ -118,8 +118,8 @@ bool run_sample(const ListedCase& listed, const Path& folder, const Console& con
 ExitStatus demo(const DemoArguments& arguments, const Console& console) {
   const Runtime runtime;
   const Folder folder(arguments.folder);
-  const bool small = arguments.small || backend_is_host();
-  if (backend_is_host()) {
+  const bool small = arguments.small || device_is_cpu();
+  if (device_is_cpu()) {
     console.out << "This build uses no GPU, so the inputs are smaller than the benchmark's.\n";
   } else if (small) {
     console.out << "The inputs are smaller than the benchmark's.\n";

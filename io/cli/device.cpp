@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <limits>
 #include <voxfuse/error.hpp>
+#include <voxfuse/limits.hpp>
 
 #include "elements.hpp"
 #include "memory.hpp"
@@ -44,6 +45,11 @@ std::string backend_name() { return Space::name(); }
 
 bool backend_is_host() { return std::is_same_v<Space, Kokkos::DefaultHostExecutionSpace>; }
 
+bool device_is_cpu() {
+  static const bool is_cpu = voxfuse::detail::is_cpu(*voxfuse::detail::make_device(Space()));
+  return is_cpu;
+}
+
 std::string kokkos_version() {
   return std::to_string(KOKKOS_VERSION / 10000) + '.' + std::to_string(KOKKOS_VERSION / 100 % 100) +
          '.' + std::to_string(KOKKOS_VERSION % 100);
@@ -54,7 +60,7 @@ DeviceArray::DeviceArray(const std::string& name, Precision precision, const Pla
   const Shape& shape = placement.allocated;
   const double needed = io::detail::bytes_of(shape, size_of(precision));
   // The host's allocator may promise memory that is not there, and 2^60 bytes could overflow.
-  if (backend_is_host() || needed > 0x1p60) {
+  if (device_is_cpu() || needed > 0x1p60) {
     io::detail::check_fits_in_memory(name, shape, size_of(precision));
   }
   try {

@@ -30,6 +30,9 @@ class Runtime {
 [[nodiscard]] bool backend_is_host();
 [[nodiscard]] std::string kokkos_version();
 
+/// A SYCL device may be one, and its memory is then the host's. Needs a `Runtime`.
+[[nodiscard]] bool device_is_cpu();
+
 /// Copies share the memory.
 class DeviceArray {
  public:

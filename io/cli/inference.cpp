@@ -71,7 +71,7 @@ void Inference::bind(Arrays inputs) {
   }
   // The host has only promised the workspace so far.
   if (const auto bytes = static_cast<double>(workspace_bytes());
-      backend_is_host() && bytes > io::detail::memory_left()) {
+      device_is_cpu() && bytes > io::detail::memory_left()) {
     throw Error(state.file,
                 "beside its inputs and outputs, " + io::detail::describe_shortage(bytes));
   }

@@ -50,7 +50,7 @@ void check_datasets_fit(const std::string& case_file, const Dataset& input,
   count(input, element_bytes);
   for (const auto& parameter : parameters) count(parameter.second, element_bytes);
   if (expected) count(*expected, sizeof(double));
-  if (backend_is_host() && total > io::detail::memory_left()) {
+  if (device_is_cpu() && total > io::detail::memory_left()) {
     throw Error(case_file, "with all its tensors, " + io::detail::describe_shortage(total));
   }
 }
@@ -110,9 +110,9 @@ ExitStatus run(const RunArguments& arguments, const Console& console) {
   io::detail::check_writable(arguments.output, files_read(file, input, parameters));
   const Precision precision =
       arguments.precision.value_or(input.is_wide_float() ? Precision::float64 : Precision::float32);
+  const Runtime runtime;
   check_datasets_fit(arguments.file, input, parameters, expected, precision);
 
-  const Runtime runtime;
   std::ostringstream warnings;  // held back, so that a refusal is the only message
   // Before the plan, which then sees what memory is left and does not run in vain.
   std::optional<DeviceArray> reference;

@@ -99,7 +99,7 @@ TEST_CASE("a huge dataset is refused before any other is read") {
 }
 
 TEST_CASE("tensors and plans that do not fit in memory are refused with their size") {
-  if (!cli::backend_is_host()) return;  // a device refuses the allocation itself
+  if (!cli::device_is_cpu()) return;  // a GPU refuses the allocation itself
   const std::int64_t edge = edge_for(0.4);
   const Shape large{1, 1, edge, edge, edge};
   check_refused(run_declaring({{"op", "conv3d"}}, {{"input", large}, {"expected", large}}),
