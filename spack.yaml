@@ -1,4 +1,4 @@
-# Builds this checkout. For a GPU, first run: spack change voxfuse +cuda cuda_arch=90
+# Builds this checkout. For a GPU, first run, for example: spack change voxfuse +cuda cuda_arch=90
 spack:
   specs:
     - voxfuse ^hdf5~mpi
