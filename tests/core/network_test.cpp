@@ -147,7 +147,7 @@ TEST_CASE("The loader's norm leaves the padding zero, in every way of staging",
   model.output(model.layer(model.norm(x, 0, {{.op = "prelu", .by = "by_channel"}}), layer));
   for (const bool channels_last : {false, true}) {
     const NetworkRun run =
-        check(model, {{.without_engines = {"portable", "stencil", "winograd"}}, channels_last});
+        check(model, {{.without_engines = {"stencil", "winograd"}}, channels_last});
     CHECK_THAT(run.description, contains("normalise in the loader"));
     check(model, {{.math = Math::fp16}, channels_last});
     check(model, {.channels_last = channels_last});
