@@ -46,7 +46,9 @@ KOKKOS_FORCEINLINE_FUNCTION void add_products(const Operands& operands, Sums& to
   VOXFUSE_UNROLL
   for (int row = 0; row < strip_channels; ++row) {
     VOXFUSE_UNROLL
-    for (int voxel = 0; voxel < strip_voxels; ++voxel) totals[row][voxel] += sums[row][voxel];
+    for (int voxel = 0; voxel < strip_voxels; ++voxel) {
+      totals[row][voxel] = M::afresh(totals[row][voxel] + sums[row][voxel]);
+    }
   }
 }
 
