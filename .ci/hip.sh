@@ -5,8 +5,10 @@ hip_build=${work:?}/hip
 hip_headers=$work/kokkos-hip
 hip_architectures=(gfx90a gfx942)
 hip_packages=(hipcc libamdhip64-dev librocthrust-dev)
+# HIP 6.4 reads a macro that Clang 22 no longer defines.
 # shellcheck disable=SC2034
 clang_hip_flags=(-x hip --offload-device-only --offload-arch=gfx90a -nogpulib --rocm-path=/usr
+  -D__AMDGCN_WAVEFRONT_SIZE=64
   -std=c++20 -DNDEBUG -Wall -Wextra -Icore/include -Icore/src -Ibackends -isystem "$hip_headers")
 
 prepare_hip() {

@@ -24,7 +24,7 @@ struct PlainMachine {
   /// What Kokkos is given to launch.
   template <class Kernel>
   static const Kernel& functor_of(const Kernel& kernel) {
-    return kernel;
+    return kernel;  // NOLINT(bugprone-return-const-ref-from-parameter): launched at once
   }
 
   template <class Team>
@@ -41,7 +41,7 @@ struct PlainMachine {
   /// Likewise for a part of the kernel's arguments, which is then loaded again, not kept.
   template <class Part>
   KOKKOS_FORCEINLINE_FUNCTION static const Part& reread(const Part& part) {
-    return part;
+    return part;  // NOLINT(bugprone-return-const-ref-from-parameter): never a temporary
   }
 
   /// Such a back end starts no later load before this point.
