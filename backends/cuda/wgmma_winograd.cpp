@@ -6,7 +6,6 @@
 namespace voxfuse::detail::cuda {
 
 Offer offer_wgmma_winograd(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem) {
-  if (problem.geometry.in_channels < 8) return {.refusal = "it needs 8 input channels in a group"};
   return offer_unfused(exec, "voxfuse::convolve[wgmma_winograd]", problem,
                        [&](const Problem& points) { return offer_wgmma(exec, gpu, points); });
 }

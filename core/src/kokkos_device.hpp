@@ -70,8 +70,10 @@ class KokkosDevice : public Device {
         engines_.begin(),
         {{"portable", [exec](const Problem& problem) { return offer_portable(exec, problem); }},
          {"stencil", [exec](const Problem& problem) { return offer_stencil(exec, problem); }},
-         {"tiled", tiled_by(tiled::Method::direct)},
-         {"tiled_winograd", tiled_by(tiled::Method::winograd)}});
+         {.name = "tiled", .offer = tiled_by(tiled::Method::direct), .yields_to = "mma"},
+         {.name = "tiled_winograd",
+          .offer = tiled_by(tiled::Method::winograd),
+          .yields_to = "mma"}});
   }
 
   [[nodiscard]] std::string name() const override { return ExecutionSpace::name(); }

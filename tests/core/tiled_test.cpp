@@ -3,6 +3,8 @@
 #include <cmath>
 #include <cstddef>
 #include <set>
+#include <string>
+#include <vector>
 
 #include "core/harness/check.hpp"
 #include "core/harness/enlarged.hpp"
@@ -52,7 +54,7 @@ TEST_CASE("Each pattern of taps along w, at each parity of the padding", "[tiled
   for (const int stride : {1, 2}) {
     for (const int padding : {0, 1}) {
       check({.op = op,
-             .input = {1, 3, 3, 4, 21},
+             .input = {1, 8, 3, 4, 21},
              .out_channels = 9,
              .kernel = {2, 3, taps},
              .stride = {1, stride, stride},
@@ -156,6 +158,23 @@ TEST_CASE("A constant stays one where the border cuts a filter short", "[tiled]"
     const Array result = plan.execute(tensors).output;
     CHECK(std::set(result.values.begin(), result.values.end()).size() == 8);
   });
+}
+
+TEST_CASE("The tiled engines are chosen where no vendor's is left, and not before", "[tiled]") {
+  Problem problem{.input = {0, 64, 64, 64, 64}, .out_channels = 32, .padding = 1};
+  const Tensors tensors = draw_tensors(problem);  // a plan needs no input values
+  problem.input[0] = 2;
+  const auto choice = [&](const std::vector<std::string>& left_out) {
+    return make_plan(problem, tensors, {}, {.without_engines = left_out})->engine();
+  };
+  if (runs_on_host({})) {
+    CHECK_FALSE(choice({}).starts_with("tiled"));
+    return;
+  }
+  CHECK(choice({"mma", "wgmma"}) == "tiled_winograd");
+  CHECK(choice({"mma", "wgmma", "tiled_winograd"}) == "tiled");
+  const bool has_mma = std::ranges::count(all_targets(), "mma", &Target::engine) > 0;
+  CHECK(choice({"wgmma"}) == (has_mma ? "mma" : "tiled_winograd"));
 }
 
 TEST_CASE("Bands of rows in several chunks, the last one short", "[.][large]") {

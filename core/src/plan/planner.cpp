@@ -69,7 +69,20 @@ class Search {
                                                              : SIZE_MAX)) {}
 
   void try_engines(const Approach& approach) {
-    for (const EngineEntry& entry : engines_) try_engine(entry, approach);
+    for (const EngineEntry& entry : engines_) {
+      if (entry.yields_to.empty()) try_engine(entry, approach);
+    }
+    for (const EngineEntry& entry : engines_) {
+      if (entry.yields_to.empty()) continue;
+      const auto is_faster = [&](const Candidate& draft) {
+        return draft.schedule.chosen.name == entry.yields_to;
+      };
+      if (request_.options.tuning == Tuning::estimate && std::ranges::any_of(drafts_, is_faster)) {
+        note(text(entry.name, " yields to ", entry.yields_to));
+      } else {
+        try_engine(entry, approach);
+      }
+    }
   }
 
   [[nodiscard]] bool is_over_limit() const {

@@ -63,6 +63,8 @@ std::string refusal_of_filter(const Problem& problem) {
   if (index_of(pattern_of(geometry)) >= Filtered::end || geometry.output_step().d > 1) {
     return "it takes no phases, and 1, 3, 5 or 7 taps along w with no stride or dilation";
   }
+  // The errors of a shorter sum would be near 4 times those of the direct method, for little gain.
+  if (geometry.in_channels < 8) return "it needs 8 input channels in a group";
   if (problem.precedes_softmax) return "a softmax would magnify its rounding errors";
   return {};
 }

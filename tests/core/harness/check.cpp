@@ -18,8 +18,7 @@ bool is_meant_for(const std::string& engine, const Problem& problem) {
            (size == 3 || size == 5 || size == 7) && in_channels(problem) / problem.groups <= 16;
   }
   if (engine == "wgmma_winograd") {
-    return is_meant_for("tiled_winograd", problem) && in_channels(problem) / problem.groups >= 8 &&
-           problem.input[0] > 0;
+    return is_meant_for("tiled_winograd", problem) && problem.input[0] > 0;
   }
   if (engine.starts_with("tiled")) {
     const std::int64_t stride = std::ranges::max(problem.stride);
@@ -29,9 +28,10 @@ bool is_meant_for(const std::string& engine, const Problem& problem) {
                            std::ranges::max(problem.kernel) <= 5 &&
                            (stride == 1 || (width > 1 && width < 5));
     return is_common &&
-           (engine == "tiled" || (stride == 1 && problem.kernel[1] >= 3 && width % 2 == 1 &&
-                                  in_channels(problem) <= 128 &&
-                                  std::ranges::count(problem.tail, "softmax", &Step::op) == 0));
+           (engine == "tiled" ||
+            (stride == 1 && problem.kernel[1] >= 3 && width % 2 == 1 &&
+             in_channels(problem) / problem.groups >= 8 && in_channels(problem) <= 128 &&
+             std::ranges::count(problem.tail, "softmax", &Step::op) == 0));
   }
   if (engine == "simd") {
     return problem.precision != Precision::float64 && std::ranges::max(problem.stride) <= 8 &&
@@ -57,6 +57,8 @@ bool is_meant_for(const std::string& engine, const Problem& problem) {
     if (span > (stride == 1 ? widest_span : widest_strided_span)) return false;
   }
   if (problem.precision == Precision::float64 || stride > 2) return false;
+  constexpr std::int64_t wgmma_channels = 512;  // the tables of many more outgrow team scratch
+  if (in_channels(problem) / problem.groups > wgmma_channels) return false;
   constexpr std::int64_t wgmma_plane_taps = 16;
   if (engine == "wgmma" && in_channels(problem) / problem.groups < 8 &&
       (problem.kernel[1] * problem.kernel[2] > wgmma_plane_taps || stride > 1)) {
