@@ -170,8 +170,8 @@ class KokkosDevice : public Device {
   static constexpr bool on_host = M::on_host;
 
   static bool has_rare_steps(const Program& program) {
-    return std::ranges::any_of(std::span(program.instructions, program.steps), is_rare,
-                               &Instruction::op);
+    return std::ranges::any_of(std::span(program.instructions, program.steps),
+                               [](const Instruction& step) { return is_rare(step.op); });
   }
 
   template <class Space>
