@@ -39,6 +39,7 @@ void write_weights(float* target, const Geometry& geometry, const Tiling& tiling
   const int channels = std::min(tiling.block_channels, tiling.out_channels - first);
   const int rows = sweep.transforms ? geometry.kernel().h : 1;
   std::vector<RowFactors> factors;
+  factors.reserve(points_of(sweep));
   for (int point = 0; point < points_of(sweep); ++point) {
     factors.push_back(sweep.transforms ? row_factors(point, rows) : RowFactors{1});
   }
