@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "host/weights.hpp"
+#include "winograd_factors.hpp"
 
 namespace voxfuse::detail::host {
 namespace {
@@ -11,22 +12,16 @@ namespace {
 using Row = std::array<double, most_points>;
 using Factors = std::array<Row, most_points>;
 
-/// factors[point][tap]: the taps' polynomial at each point, over the point's distances to the
-/// others.
+/// As [point][tap].
 Factors factors_of(Filtering filter) {
   std::vector<double> finite;
   if (filter.points == 4) finite = {0, 1, -1};
   if (filter.points == 6) finite = {0, inner_point, -inner_point, outer_point, -outer_point};
   const int taps = filter.points - filter.outputs + 1;
   Factors factors{};
-  for (std::size_t point = 0; point < finite.size(); ++point) {
-    double factor = 1;
-    for (std::size_t other = 0; other < finite.size(); ++other) {
-      if (other != point) factor /= finite[point] - finite[other];
-    }
-    for (int tap = 0; tap < taps; ++tap, factor *= finite[point]) factors[point][tap] = factor;
+  for (int point = 0; point < filter.points; ++point) {
+    factors[point] = winograd_factors<Row>(finite, point, taps);
   }
-  factors[filter.points - 1][taps - 1] = 1;
   return factors;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "weight_norms.hpp"
+#include "winograd_factors.hpp"
 
 namespace voxfuse::detail::tiled {
 namespace {
@@ -102,17 +103,7 @@ Counts counts_of(const Layer& layer, const Tiling& tiling) {
 }  // namespace
 
 RowFactors row_factors(int point, int rows) {
-  RowFactors factors{};
-  if (point == filter_points - 1) {
-    factors[rows - 1] = 1;
-    return factors;
-  }
-  double factor = 1;
-  for (int other = 0; other < filter_points - 1; ++other) {
-    if (other != point) factor /= finite_points[point] - finite_points[other];
-  }
-  for (int row = 0; row < rows; ++row, factor *= finite_points[point]) factors[row] = factor;
-  return factors;
+  return winograd_factors<RowFactors>(finite_points, point, rows);
 }
 
 std::vector<std::byte> pack(const Layer& layer, const Tiling& tiling,
