@@ -7,6 +7,8 @@
 #include <vector>
 #include <voxfuse/graph.hpp>
 
+#include "kernel/resample_kernel.hpp"
+#include "kernel/window_kernel.hpp"
 #include "step.hpp"
 
 namespace voxfuse::detail {
@@ -34,11 +36,30 @@ struct Argmax {
   bool last;
 };
 
+/// A resize or a pad as the taps of all five axes, one after another, as a crop leaves it.
+struct Resampling {
+  std::vector<ResampleTap> taps;
+  double fill = 0;
+  std::string label{};
+};
+/// A `Partial` of all voxels for each sample and channel, as a value of shape (1, n, c, 4).
+struct Summary {
+  Reducer reducer;
+};
+/// Joins summaries that are stacked along their first axis. Its value is (n, c, 1) for the outcome
+/// `value`, and else an `Affine` for each, as (n, c, 4).
+struct Merge {
+  Statistic statistic;
+  bool over_samples = false;   ///< n is then 1
+  bool over_channels = false;  ///< and c
+  int group_size = 1;          ///< channels that share a result, of which each gets a copy
+};
+
 struct Node {
   /// A Tensor is a constant. Convolutions and steps are in their form for five axes, and no step
   /// drops an axis. A step's second source, if it has one, is its operand.
   using Work = std::variant<InputPort, OutputPort, Tensor, Convolution, Step, Resize, Pad, Concat,
-                            Stepping, Reshape, Permutation, Argmax>;
+                            Stepping, Reshape, Permutation, Argmax, Resampling, Summary, Merge>;
 
   Work work;
   std::vector<int> sources{};  ///< earlier nodes

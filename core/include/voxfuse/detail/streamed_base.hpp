@@ -1,0 +1,82 @@
+// The part of a streamed network that does not depend on the execution space.
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+#include <voxfuse/box.hpp>
+#include <voxfuse/detail/plan_base.hpp>
+#include <voxfuse/graph.hpp>
+
+namespace voxfuse {
+
+/// `values` is host memory that holds just that box, row-major, in the graph's element type.
+/// All readers are called from one thread and all writers from another, at the same time.
+using BoxReader = std::function<void(const Box& box, void* values)>;
+using BoxWriter = std::function<void(const Box& box, const void* values)>;
+
+struct StreamOptions {
+  /// In bytes. It bounds what is allocated on the device, and on a GPU also on the host.
+  /// If not given, it is the free memory.
+  std::optional<std::size_t> memory{};
+  /// The folder for what is kept between sweeps. If empty, the system's temporary one.
+  std::filesystem::path scratch{};
+  Math math = Math::fp32;
+  std::vector<std::string> without_engines{};
+  /// Is called after each block, on the thread of `execute`, with the share of the work done.
+  std::function<void(double)> progress{};
+};
+
+/// In seconds. The first three are how long each thread was busy.
+struct StreamTimes {
+  double reading = 0;
+  double computing = 0;  ///< with the copies to and from a GPU
+  double writing = 0;
+  double total = 0;
+};
+
+namespace detail {
+
+class Peers;
+class Streamer;
+
+class StreamedBase {
+ public:
+  StreamedBase(const StreamedBase&) = delete;
+  StreamedBase& operator=(const StreamedBase&) = delete;
+
+  /// Takes one reader for each input and one writer for each output, and returns when all is
+  /// written. Each output element is written once. What a reader or a writer throws is rethrown.
+  StreamTimes execute(const std::map<std::string, BoxReader>& inputs,
+                      const std::map<std::string, BoxWriter>& outputs) const;
+
+  /// Those of the graph.
+  [[nodiscard]] const std::vector<Graph::Port>& inputs() const;
+  [[nodiscard]] const std::vector<Graph::Port>& outputs() const;
+  /// The most that `execute` allocates at once, and the most that it keeps in the scratch folder.
+  [[nodiscard]] std::size_t memory_bytes() const;
+  [[nodiscard]] std::size_t scratch_bytes() const;
+  /// The sweeps and their blocks. For people, not parsers.
+  [[nodiscard]] std::string describe() const;
+
+ protected:
+  /// With `peers`, each of them takes a part of the volume.
+  StreamedBase(std::shared_ptr<const Device> device, const Graph& graph,
+               const StreamOptions& options, std::shared_ptr<Peers> peers = {});
+  StreamedBase(StreamedBase&& other) noexcept;
+  StreamedBase& operator=(StreamedBase&& other) noexcept;
+  ~StreamedBase();
+
+ private:
+  [[nodiscard]] const Streamer& streamer() const;
+
+  std::unique_ptr<const Streamer> streamer_;
+};
+
+}  // namespace detail
+}  // namespace voxfuse

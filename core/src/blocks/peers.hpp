@@ -1,0 +1,35 @@
+// The other ranks, as far as the core needs them. It has no MPI; `voxfuse::mpi` implements this.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+namespace voxfuse::detail {
+
+/// All ranks make the same calls in the same order, from one thread.
+class Peers {
+ public:
+  struct Message {
+    int rank;
+    std::span<std::byte> bytes;
+  };
+
+  virtual ~Peers() = default;
+
+  [[nodiscard]] virtual int rank() const = 0;
+  [[nodiscard]] virtual int size() const = 0;
+  /// Whether messages may lie in a GPU's memory.
+  [[nodiscard]] virtual bool takes_device_memory() const = 0;
+
+  /// The bytes of every rank, in order. They are in host memory, and their sizes may differ.
+  virtual std::vector<std::vector<std::byte>> gather(std::span<const std::byte> own) = 0;
+  /// Messages between two ranks are matched in order. None goes from a rank to itself.
+  virtual void start_exchange(std::span<const Message> sends,
+                              std::span<const Message> receives) = 0;
+  /// Lets them advance, without waiting.
+  virtual void poll() = 0;
+  virtual void finish_exchange() = 0;
+};
+
+}  // namespace voxfuse::detail
