@@ -3,6 +3,7 @@ add_library(
   src/boxing.cpp
   src/convolution.cpp
   src/geometry.cpp
+  src/host_memory.cpp
   src/layout.cpp
   src/shape.cpp
   src/step.cpp

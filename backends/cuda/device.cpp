@@ -42,6 +42,15 @@ double vendor_tensor_flops(const Kokkos::Cuda& exec) {
 }
 #endif
 
+template <>
+std::size_t vendor_free_bytes(const Kokkos::Cuda& exec) {
+  std::size_t left = 0;
+  std::size_t total = 0;
+  const bool is_known = cudaSetDevice(exec.cuda_device()) == cudaSuccess &&
+                        cudaMemGetInfo(&left, &total) == cudaSuccess;
+  return is_known ? left : exec.cuda_device_prop().totalGlobalMem;
+}
+
 template std::shared_ptr<const Device> make_device(const Kokkos::Cuda&);
 
 }  // namespace voxfuse::detail

@@ -50,6 +50,11 @@ class Device {
 
   [[nodiscard]] virtual std::shared_ptr<std::byte> allocate(const std::string& label,
                                                             std::size_t bytes) const = 0;
+  /// Host memory that a GPU copies to and from at full speed.
+  [[nodiscard]] virtual std::shared_ptr<std::byte> allocate_pinned(const std::string& label,
+                                                                   std::size_t bytes) const = 0;
+  /// What is left of its own memory. A CPU has none, and so no limit of its own.
+  [[nodiscard]] virtual std::size_t free_bytes() const = 0;
   /// Both copies come after the work enqueued so far, and are done on return.
   virtual void upload(std::byte* target, std::span<const std::byte> source) const = 0;
   virtual void download(std::span<std::byte> target, const Borrowed& source) const = 0;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <cstdint>
 #include <cstring>
 #include <type_traits>
 #include <utility>
@@ -36,6 +37,12 @@ double vendor_tensor_flops(const ExecutionSpace& /*exec*/) {
 template <class ExecutionSpace>
 bool instance_is_cpu(const ExecutionSpace& /*exec*/) {
   return Machine<ExecutionSpace>::on_host;
+}
+
+/// And this, if it has memory of its own.
+template <class ExecutionSpace>
+std::size_t vendor_free_bytes(const ExecutionSpace& /*exec*/) {
+  return SIZE_MAX;
 }
 
 template <class M, class T>
@@ -88,10 +95,13 @@ class KokkosDevice : public Device {
 
   [[nodiscard]] std::shared_ptr<std::byte> allocate(const std::string& label,
                                                     std::size_t bytes) const override {
-    const auto owner = std::make_shared<Kokkos::View<char*, Memory>>(
-        Kokkos::view_alloc(Kokkos::WithoutInitializing, label), bytes);
-    return {owner, reinterpret_cast<std::byte*>(owner->data())};
+    return allocate_in<Memory>(label, bytes);
   }
+  [[nodiscard]] std::shared_ptr<std::byte> allocate_pinned(const std::string& label,
+                                                           std::size_t bytes) const override {
+    return allocate_in<std::conditional_t<on_host, Memory, PinnedSpace>>(label, bytes);
+  }
+  [[nodiscard]] std::size_t free_bytes() const override { return vendor_free_bytes(exec_); }
 
   void upload(std::byte* target, std::span<const std::byte> source) const override {
     Kokkos::deep_copy(exec_, bytes_at<Memory>(target, source.size()),
@@ -168,6 +178,19 @@ class KokkosDevice : public Device {
   using Memory = typename ExecutionSpace::memory_space;
   using M = Machine<ExecutionSpace>;
   static constexpr bool on_host = M::on_host;
+
+#ifdef KOKKOS_HAS_SHARED_HOST_PINNED_SPACE
+  using PinnedSpace = Kokkos::SharedHostPinnedSpace;
+#else
+  using PinnedSpace = Kokkos::HostSpace;
+#endif
+
+  template <class Space>
+  static std::shared_ptr<std::byte> allocate_in(const std::string& label, std::size_t bytes) {
+    const auto owner = std::make_shared<Kokkos::View<char*, Space>>(
+        Kokkos::view_alloc(Kokkos::WithoutInitializing, label), bytes);
+    return {owner, reinterpret_cast<std::byte*>(owner->data())};
+  }
 
   static bool has_rare_steps(const Program& program) {
     return std::ranges::any_of(std::span(program.instructions, program.steps),

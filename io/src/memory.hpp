@@ -1,21 +1,17 @@
-// How much host memory the process may still take. Linux grants more than there is and kills the
-// process when it is used, so a failed allocation cannot be relied on.
+// Refuses what does not fit in the host memory that is left.
 #pragma once
 
 #include <cstddef>
 #include <string>
+#include <voxfuse/detail/host_memory.hpp>
 #include <voxfuse/shape.hpp>
 
 #include "paths.hpp"
 
 namespace voxfuse::io::detail {
 
-/// The least memory limit of a process's control groups and their ancestors; infinite if there is
-/// none. `membership` is as /proc/self/cgroup, and `mount` as /sys/fs/cgroup.
-[[nodiscard]] double control_group_limit(const Path& membership, const Path& mount);
-
-/// The machine's memory, or a job's or container's share, less what this process has filled.
-[[nodiscard]] double memory_left();
+using voxfuse::detail::control_group_limit;
+using voxfuse::detail::memory_left;
 
 /// As a double, which cannot overflow.
 [[nodiscard]] double bytes_of(const Shape& shape, std::size_t element_bytes);

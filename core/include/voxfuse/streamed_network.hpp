@@ -5,6 +5,13 @@
 
 namespace voxfuse {
 
+/// The budget that a `StreamedNetwork` takes by default: most of the free memory, in bytes. On a
+/// GPU it is the lesser of its own and the host's.
+template <class ExecutionSpace>
+[[nodiscard]] std::size_t free_memory(const ExecutionSpace& exec) {
+  return detail::free_memory_of(*detail::make_device(exec));
+}
+
 /// The members that report on it are in `detail::StreamedBase`.
 template <class ExecutionSpace>
 class StreamedNetwork : public detail::StreamedBase {

@@ -11,6 +11,7 @@
 #include <vector>
 #include <voxfuse/box.hpp>
 #include <voxfuse/detail/plan_base.hpp>
+#include <voxfuse/error.hpp>
 #include <voxfuse/graph.hpp>
 
 namespace voxfuse {
@@ -32,6 +33,21 @@ struct StreamOptions {
   std::function<void(double)> progress{};
 };
 
+/// Its `argument()` is "memory".
+class BudgetTooSmall : public Error {
+ public:
+  BudgetTooSmall(std::size_t budget, std::size_t least)
+      : Error("memory", "is " + std::to_string(budget) + " bytes; this network needs at least " +
+                            std::to_string(least)),
+        least_(least) {}
+
+  /// The least budget that would do, in bytes.
+  [[nodiscard]] std::size_t least() const noexcept { return least_; }
+
+ private:
+  std::size_t least_;
+};
+
 /// In seconds. The first three are how long each thread was busy.
 struct StreamTimes {
   double reading = 0;
@@ -44,6 +60,8 @@ namespace detail {
 
 class Peers;
 class Streamer;
+
+[[nodiscard]] std::size_t free_memory_of(const Device& device);
 
 class StreamedBase {
  public:
