@@ -10,6 +10,7 @@ add_library(
   src/tail.cpp
   src/tensor.cpp
   src/version.cpp
+  src/blocks/summaries.cpp
   src/network/arena.cpp
   src/network/chains.cpp
   src/network/cut.cpp

@@ -2,6 +2,8 @@
 // from those of earlier sweeps.
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <vector>
 
 #include "blocks/crop.hpp"
@@ -15,6 +17,8 @@ struct Sweep {
   std::vector<int> targets;
   /// Inputs, constants, and the targets of earlier sweeps. It is what a `Crop` takes.
   std::vector<bool> is_given;
+
+  bool operator==(const Sweep&) const = default;
 };
 
 struct SweepRules {
@@ -29,9 +33,17 @@ struct Sweeps {
   Nodes nodes;  ///< with their statistics split
   std::vector<VolumeAxes> axes;
   std::vector<Sweep> list;
+
+  /// The value whose box says what part of a target is wanted: for a `Summary`, its source.
+  [[nodiscard]] int boxed(int target) const {
+    return nodes[target].is<Summary>() ? nodes[target].sources[0] : target;
+  }
+  /// Of that value along d, h and w, with 1 for an axis that it lacks.
+  [[nodiscard]] std::array<std::int64_t, 3> extents_of(int target) const;
 };
 
-/// The source of a layer with circular padding is always given.
+/// The source of a layer with circular padding is always given. So is a volume from which a node
+/// other than a `Summary` makes a value with no volume axes. Only values of `graph` are stored.
 Sweeps plan_sweeps(const Nodes& graph, const SweepRules& rules);
 
 }  // namespace voxfuse::detail

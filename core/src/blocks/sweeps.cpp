@@ -1,0 +1,256 @@
+#include "blocks/sweeps.hpp"
+
+#include <algorithm>
+#include <map>
+#include <utility>
+
+#include "blocks/statistics.hpp"
+#include "geometry.hpp"
+#include "network/chains.hpp"
+#include "network/lifting.hpp"
+
+namespace voxfuse::detail {
+namespace {
+
+bool pads_circularly(const Node& node) {
+  if (const auto* pad = node.as<Pad>()) return pad->mode == PaddingMode::circular;
+  const auto* layer = std::get_if<Conv3d>(node.as<Convolution>());
+  return layer && layer->padding_mode == PaddingMode::circular;
+}
+
+/// Whether a block of its result needs more voxels than it has.
+bool widens_blocks(const Geometry& geometry) {
+  return std::ranges::any_of(geometry.axes, [&](const AxisGeometry& axis) {
+    const std::int64_t span = std::int64_t{axis.kernel - 1} * axis.dilation + 1;
+    return geometry.transposed ? span > axis.stride : span > 1 || axis.stride > 1;
+  });
+}
+
+class SweepPlanner {
+ public:
+  SweepPlanner(const Nodes& graph, const SweepRules& rules) : rules_(rules) {
+    SplitNodes split = with_statistics_split(graph);
+    plan_.nodes = std::move(split.nodes);
+    plan_.axes = volume_axes_of(nodes());
+    readers_ = readers_in(nodes());
+    facts_.resize(nodes().size());
+    for (const int value : split.values) {
+      if (value >= 0) facts_[value].can_be_stored = !nodes()[value].is<OutputPort>();
+    }
+    for (int index = 0; index < std::ssize(nodes()); ++index) study(index);
+  }
+
+  Sweeps run() && {
+    store_shared_values();
+    cut_at_depth();
+    store_shared_values();
+    return std::move(plan_);
+  }
+
+ private:
+  struct Facts {
+    bool can_be_stored = false;  ///< the caller's graph has it, so it may be rounded to its type
+    bool is_stored = false;
+    double flops = 0;
+    int summaries_before = 0;  ///< on the longest path to it
+    bool is_layer = false;     ///< it counts towards the depth
+    bool ends_layer = false;   ///< it is a layer, or in the tail of one
+    bool takes_pool = false;   ///< and that tail has no pool yet
+  };
+
+  [[nodiscard]] const Nodes& nodes() const { return plan_.nodes; }
+  [[nodiscard]] bool is_needed(int index) const {
+    return !readers_[index].empty() || nodes()[index].is<OutputPort>();
+  }
+  [[nodiscard]] bool has_volume(int index) const { return plan_.axes[index] != no_volume; }
+  [[nodiscard]] double elements(int index) const {
+    return static_cast<double>(nodes()[index].shape.elements());
+  }
+  /// Whether its readers find it in memory or in a file.
+  [[nodiscard]] bool is_held(int index) const {
+    const Node& node = nodes()[index];
+    return node.sources.empty() || node.is<Summary>() || facts_[index].is_stored;
+  }
+  void store(int index) { facts_[index].is_stored = !nodes()[index].sources.empty(); }
+
+  void study(int index) {
+    const Node& node = nodes()[index];
+    if (node.sources.empty() || !is_needed(index)) return;
+    Facts& facts = facts_[index];
+    for (const int source : node.sources) {
+      const int before = facts_[source].summaries_before + (nodes()[source].is<Summary>() ? 1 : 0);
+      facts.summaries_before = std::max(facts.summaries_before, before);
+      // It runs as one block, which should not take the layers before it along.
+      if (has_volume(source) && !has_volume(index) && !node.is<Summary>()) store(source);
+    }
+    const int source = node.sources[0];
+    if (pads_circularly(node)) store(source);
+    const auto* step = node.as<Step>();
+    const auto* convolution = node.as<Convolution>();
+    bool is_pool = false;
+    if (convolution) {
+      const Geometry geometry = make_geometry(*convolution, lifted(nodes()[source].shape));
+      facts.flops = geometry.flops();
+      facts.is_layer = facts.takes_pool = widens_blocks(geometry);
+    } else if (step || node.is<Resize>() || node.is<Argmax>()) {
+      is_pool = voxel_count(node.shape) < voxel_count(nodes()[source].shape) ||
+                (step && step->kernel_size != Triple(1));
+      facts.is_layer = is_pool && !(continues(source, index) && facts_[source].takes_pool);
+    } else {
+      return;
+    }
+    facts.is_layer = facts.is_layer && has_volume(index);
+    facts.ends_layer = facts.is_layer;
+    for (const int before : node.sources) {
+      if (facts.ends_layer || !continues(before, index)) continue;
+      facts.ends_layer = true;
+      facts.takes_pool = facts_[before].takes_pool && !is_pool;
+    }
+  }
+
+  /// Whether storing `next` is as good as storing `value`, which ends a layer.
+  [[nodiscard]] bool continues(int value, int next) const {
+    return facts_[value].ends_layer && readers_[value].size() == 1 &&
+           facts_[value].summaries_before == facts_[next].summaries_before &&
+           elements(next) <= elements(value);
+  }
+
+  void cut_at_depth() {
+    std::vector<int> depths(nodes().size());
+    const auto depth_before = [&](int index) {
+      int depth = 0;
+      for (const int source : nodes()[index].sources) {
+        if (!is_held(source)) depth = std::max(depth, depths[source]);
+      }
+      return depth;
+    };
+    for (int index = 0; index < std::ssize(nodes()); ++index) {
+      if (!is_needed(index)) continue;
+      if (facts_[index].is_layer && depth_before(index) >= rules_.depth) {
+        store_ends_before(index, depths);
+        for (int earlier = 0; earlier < index; ++earlier)
+          depths[earlier] = depth_before(earlier) + (facts_[earlier].is_layer ? 1 : 0);
+      }
+      depths[index] = depth_before(index) + (facts_[index].is_layer ? 1 : 0);
+    }
+  }
+
+  /// Not the layer's own source, if that is a concatenation or a norm of what can be stored.
+  void store_ends_before(int layer, const std::vector<int>& depths) {
+    std::vector<bool> is_reached(nodes().size());
+    for (const int source : nodes()[layer].sources) is_reached[source] = true;
+    for (int index = layer; index-- > 0;) {
+      if (!is_reached[index] || is_held(index) || depths[index] < rules_.depth) continue;
+      if (facts_[index].ends_layer && facts_[index].can_be_stored) {
+        store(index);
+      } else {
+        for (const int source : nodes()[index].sources) is_reached[source] = true;
+      }
+    }
+  }
+
+  /// Each target goes into the first sweep that can have it.
+  void list_sweeps() {
+    std::map<std::pair<int, std::array<std::int64_t, 3>>, std::vector<int>> groups;
+    std::vector<int> rounds(nodes().size());
+    std::vector<bool> is_given(nodes().size());
+    for (int index = 0; index < std::ssize(nodes()); ++index) {
+      const Node& node = nodes()[index];
+      is_given[index] = node.sources.empty();
+      if (is_given[index] || !is_needed(index)) continue;
+      // These two take their source on its way to the store.
+      const bool is_sink = node.is<Summary>() || node.is<OutputPort>();
+      for (const int source : node.sources) {
+        const bool waits = nodes()[source].is<Summary>() || (facts_[source].is_stored && !is_sink);
+        rounds[index] = std::max(rounds[index], rounds[source] + (waits ? 1 : 0));
+      }
+      if (is_sink || facts_[index].is_stored)
+        groups[{rounds[index], plan_.extents_of(index)}].push_back(index);
+    }
+    plan_.list.clear();
+    for (const auto& [key, targets] : groups) {
+      plan_.list.push_back({targets, is_given});
+      for (const int target : targets) is_given[target] = !nodes()[target].is<OutputPort>();
+    }
+  }
+
+  /// For each node, the number of sweeps that compute it.
+  [[nodiscard]] std::vector<int> count_computations() const {
+    std::vector<int> counts(nodes().size());
+    for (const Sweep& sweep : plan_.list) {
+      std::vector<bool> is_reached(nodes().size());
+      for (const int target : sweep.targets) is_reached[target] = true;
+      for (int index = sweep.targets.back(); index >= 0; --index) {
+        if (!is_reached[index] || sweep.is_given[index]) continue;
+        ++counts[index];
+        for (const int source : nodes()[index].sources) is_reached[source] = true;
+      }
+    }
+    return counts;
+  }
+
+  [[nodiscard]] bool is_dear_to_compute(int value) const {
+    double flops = 0;
+    double read = 0;
+    std::vector<bool> is_reached(nodes().size());
+    is_reached[value] = true;
+    for (int index = value; index >= 0; --index) {
+      if (!is_reached[index]) continue;
+      if (is_held(index)) {
+        read += has_volume(index) ? elements(index) : 0;
+        continue;
+      }
+      flops += facts_[index].flops;
+      for (const int source : nodes()[index].sources) is_reached[source] = true;
+    }
+    // Storing it moves twice its size. Without this limit, each sum in a row of residual blocks
+    // would read all the terms before it.
+    constexpr double most_reads = 2.5;
+    return read > most_reads * elements(value) ||
+           (flops > 0 && flops >= rules_.flops_per_byte * elements(value) * element_bytes());
+  }
+
+  [[nodiscard]] double element_bytes() const {
+    const auto input = std::ranges::find_if(nodes(), &Node::is<InputPort>);
+    if (input == nodes().end()) return sizeof(float);
+    return static_cast<double>(size_of(input->as<InputPort>()->port.spec.type));
+  }
+
+  /// Work is shared up to where the sweeps part, or where each block would repeat it.
+  void store_shared_values() {
+    list_sweeps();
+    std::vector<int> counts = count_computations();
+    for (int index = 0; index < std::ssize(nodes()); ++index) {
+      const bool is_shared = std::ranges::any_of(readers_[index], [&](int reader) {
+        return counts[reader] < counts[index] || (has_volume(reader) && !has_volume(index));
+      });
+      if (is_shared && facts_[index].can_be_stored && !is_held(index) &&
+          is_dear_to_compute(index)) {
+        store(index);
+        list_sweeps();
+        counts = count_computations();
+      }
+    }
+  }
+
+  SweepRules rules_;
+  Sweeps plan_;
+  std::vector<std::vector<int>> readers_;
+  std::vector<Facts> facts_;
+};
+
+}  // namespace
+
+std::array<std::int64_t, 3> Sweeps::extents_of(int target) const {
+  const int value = boxed(target);
+  std::array<std::int64_t, 3> extents{};
+  std::ranges::transform(axes[value], extents.begin(),
+                         [&](int axis) { return axis == no_axis ? 1 : nodes[value].shape[axis]; });
+  return extents;
+}
+
+Sweeps plan_sweeps(const Nodes& graph, const SweepRules& rules) {
+  return SweepPlanner(graph, rules).run();
+}
+
+}  // namespace voxfuse::detail
