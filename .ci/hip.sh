@@ -12,11 +12,7 @@ clang_hip_flags=(-x hip --offload-device-only --offload-arch=gfx90a -nogpulib --
   -std=c++20 -DNDEBUG -Wall -Wextra -Icore/include -Icore/src -Ibackends -isystem "$hip_headers")
 
 prepare_hip() {
-  prepare_unstable
-  # Apart from the chroot's own list, as they are large and no other stage needs them.
-  if ! in_unstable dpkg --status "${hip_packages[@]}" &>/dev/null; then
-    install_in_unstable "${hip_packages[@]}"
-  fi
+  ensure_in_unstable "${hip_packages[@]}"
   # Kokkos asks the same of both architectures, so one configuration serves.
   switch_kokkos_headers "$hip_headers" HIP AMD_GPU AMD_GFX90A
 }

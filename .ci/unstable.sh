@@ -59,6 +59,12 @@ prepare_unstable() {
   echo "${unstable_packages[*]}" >"$stamp"
 }
 
+# For large packages that few stages need, which stay out of the chroot's own list.
+ensure_in_unstable() {
+  prepare_unstable
+  in_unstable dpkg --status "$@" &>/dev/null || install_in_unstable "$@"
+}
+
 # switch_kokkos_headers FOLDER BACK_END ARCHITECTURE ...
 #
 # Debian's Kokkos ships the headers of every back end, so a copy with its configuration switched to

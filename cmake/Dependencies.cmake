@@ -30,7 +30,16 @@ else()
   voxfuse_find(Kokkos CONFIG HINTS ENV KOKKOS_ROOT)
 endif()
 
+if(VOXFUSE_ENABLE_MPI AND NOT TARGET MPI::MPI_CXX)
+  set(MPI_CXX_SKIP_MPICXX ON) # the C++ bindings, which MPI 3 removed
+  voxfuse_find(MPI 3 COMPONENTS CXX)
+endif()
+
+set(hdf5_advice "")
 if(VOXFUSE_ENABLE_IO)
+  if(VOXFUSE_ENABLE_MPI)
+    set(HDF5_PREFER_PARALLEL ON)
+  endif()
   # Without this, FindHDF5 fails where the library has another name, as Debian's HDF5 2 does.
   set(HDF5_hdf5_LIBRARY "")
   voxfuse_find(HDF5 1.10 COMPONENTS C)
@@ -39,6 +48,20 @@ if(VOXFUSE_ENABLE_IO)
   endif()
   if(HDF5_FOUND AND HDF5_IS_PARALLEL)
     voxfuse_find(MPI COMPONENTS C)
+  elseif(VOXFUSE_ENABLE_MPI)
+    list(REMOVE_ITEM missing HDF5)
+    list(APPEND missing parallel-HDF5)
+    string(CONCAT hdf5_advice
+           "With VOXFUSE_ENABLE_MPI, voxfuse::io needs an HDF5 that was built with that MPI "
+           "(libhdf5-openmpi-dev, or Spack's hdf5+mpi); HDF5_ROOT names it. ")
+    # Or the next run would find the serial one again.
+    unset(HDF5_C_COMPILER_EXECUTABLE CACHE)
+    unset(HDF5_DIR CACHE)
+    get_property(cached DIRECTORY PROPERTY CACHE_VARIABLES)
+    list(FILTER cached INCLUDE REGEX "^HDF5_C_(LIBRARY|INCLUDE)")
+    foreach(name IN LISTS cached)
+      unset(${name} CACHE)
+    endforeach()
   endif()
   voxfuse_find(nlohmann_json 3.10 CONFIG)
   voxfuse_find(CLI11 2.1 CONFIG)
@@ -66,12 +89,14 @@ if(VOXFUSE_ENABLE_TESTS)
 endif()
 
 if(missing)
+  list(REMOVE_DUPLICATES missing)
   list(JOIN missing "\n" lines)
   file(WRITE ${PROJECT_BINARY_DIR}/missing.txt "${lines}\n")
   list(JOIN missing ", " names)
   message(
     FATAL_ERROR
       "voxfuse did not find: ${names}. Install them, or add their prefixes to CMAKE_PREFIX_PATH. "
+      "${hdf5_advice}"
       "The library alone needs only Kokkos: -DVOXFUSE_ENABLE_IO=OFF -DVOXFUSE_ENABLE_TESTS=OFF. "
       "docs/install.md lists the versions.")
 endif()

@@ -10,6 +10,8 @@ add_library(
   src/tail.cpp
   src/tensor.cpp
   src/version.cpp
+  src/blocks/agreement.cpp
+  src/blocks/ownership.cpp
   src/blocks/summaries.cpp
   src/network/arena.cpp
   src/network/chains.cpp

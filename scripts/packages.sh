@@ -51,6 +51,7 @@ debian_package() {
     Kokkos) newer_or_older libkokkos-dev libtrilinos-kokkos-dev ;;
     Catch2) newer_or_older libcatch2-dev catch2 ;;
     HDF5) echo libhdf5-dev ;;
+    parallel-HDF5) echo libhdf5-mpi-dev ;;
     CLI11) echo libcli11-dev ;;
     nlohmann_json) echo nlohmann-json3-dev ;;
     ONNX) echo libonnx-dev ;;
@@ -65,6 +66,7 @@ spack_spec() {
   case $1 in
     Kokkos) echo kokkos@5+openmp ;;
     HDF5) echo hdf5~mpi ;;
+    parallel-HDF5) echo hdf5+mpi ;;
     g++) echo gcc ;;
     *) tr '[:upper:]_' '[:lower:]-' <<<"$1" ;;
   esac

@@ -13,6 +13,42 @@ endif()
 option(VOXFUSE_ENABLE_LARGE_TESTS "Give ctest the tests labelled large or gpu, slow on a CPU"
        ${has_gpu})
 
+set(VOXFUSE_TEST_LAUNCHER ""
+    CACHE STRING "Starts test programs, with `-n RANKS` added: srun or mpirun, and their flags")
+separate_arguments(launcher UNIX_COMMAND "${VOXFUSE_TEST_LAUNCHER}")
+set(voxfuse_on_one_rank "")
+if(launcher)
+  set(voxfuse_on_one_rank ${launcher} -n 1)
+  set(voxfuse_mpi_launcher ${launcher} -n)
+else()
+  set(voxfuse_mpi_launcher ${MPIEXEC_EXECUTABLE} ${MPIEXEC_PREFLAGS} ${MPIEXEC_NUMPROC_FLAG})
+endif()
+
+if(VOXFUSE_ENABLE_MPI)
+  add_custom_target(mpi_test_programs) # all that the tests labelled `mpi` run
+endif()
+
+# voxfuse_label_mpi_tests(test ... NEEDS target ...)
+#
+# For tests that start ranks, as in `${voxfuse_mpi_launcher} 4 program`.
+function(voxfuse_label_mpi_tests)
+  cmake_parse_arguments(PARSE_ARGV 0 arg "" "" "NEEDS")
+  add_dependencies(mpi_test_programs ${arg_NEEDS})
+  # Open MPI 4 and 5 otherwise refuse root, and more ranks than cores.
+  set(environment
+      OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
+      PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMPI_MCA_mpi_yield_when_idle=1
+      OMP_NUM_THREADS=1 OMP_PROC_BIND=false)
+  set_tests_properties(
+    ${arg_UNPARSED_ARGUMENTS}
+    PROPERTIES LABELS mpi
+               ENVIRONMENT "${environment}"
+               PROCESSORS 4
+               SKIP_RETURN_CODE ${VOXFUSE_SKIP_STATUS}
+               FAIL_REGULAR_EXPRESSION "No tests ran"
+               TIMEOUT 900) # ends a hang
+endfunction()
+
 # voxfuse_add_test(name SOURCES ... [LIBRARIES ...] [LABELS ...] [TAGS ...])
 #
 # Builds the Catch2 program `name` and registers it with ctest: as `name`, or as one `name.TAG` for
@@ -31,12 +67,13 @@ function(voxfuse_add_test name)
     list(JOIN arg_TAGS "]~[" excluded)
     set(untagged ",~[${excluded}]~[.]")
     foreach(tag IN LISTS arg_TAGS)
-      add_test(NAME ${name}.${tag} COMMAND ${name} "[${tag}]${untagged}")
+      add_test(NAME ${name}.${tag}
+               COMMAND ${voxfuse_on_one_rank} $<TARGET_FILE:${name}> "[${tag}]${untagged}")
       list(APPEND entries ${name}.${tag})
       set(untagged "")
     endforeach()
   else()
-    add_test(NAME ${name} COMMAND ${name})
+    add_test(NAME ${name} COMMAND ${voxfuse_on_one_rank} $<TARGET_FILE:${name}>)
     set(entries ${name})
   endif()
   set_tests_properties(
@@ -52,7 +89,8 @@ endfunction()
 # most of the memory.
 function(voxfuse_add_slow_test program tag)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "" "LABELS")
-  add_test(NAME ${program}.${tag} COMMAND ${program} "[${tag}]")
+  add_test(NAME ${program}.${tag}
+           COMMAND ${voxfuse_on_one_rank} $<TARGET_FILE:${program}> "[${tag}]")
   set_tests_properties(
     ${program}.${tag}
     PROPERTIES LABELS "${arg_LABELS}"

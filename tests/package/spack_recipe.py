@@ -48,17 +48,25 @@ for name, known, unknown in (
     check((f"kokkos {known}", f"{name} {known}") in needs, f"{known} does not reach Kokkos")
     check(f"{name} {unknown}" in refused, f"{unknown}, which Kokkos lacks, is not refused")
 
+check(("mpi@3:", "+mpi") in needs, "+mpi does not ask for MPI")
+check(("hdf5+mpi", "+io+mpi") in needs, "+mpi could get a serial HDF5")
 
-def compiler_for(*facts: str) -> Any:
+
+def options_for(*facts: str) -> "dict[str, Any]":
     package = MagicMock()
     package.spec.satisfies = package["kokkos"].spec.satisfies = lambda spec: spec in facts
     package.spec["hip"].hipcc = "hipcc"
     package["kokkos"].kokkos_cxx = "Kokkos' own"
     package.kokkos_compiler = lambda: recipe.kokkos_compiler(package)
     package.define = package.define_from_variant = lambda option, value: (option, value)
-    return dict(recipe.cmake_args(package))["CMAKE_CXX_COMPILER"]
+    return dict(recipe.cmake_args(package))
 
 
+def compiler_for(*facts: str) -> Any:
+    return options_for(*facts)["CMAKE_CXX_COMPILER"]
+
+
+check(options_for().get("VOXFUSE_ENABLE_MPI") == "mpi", "the variant mpi does not reach CMake")
 check(compiler_for("+rocm", "%cxx=gcc") == "hipcc", "+rocm would be compiled by GCC")
 for facts in (("+rocm", "%cxx=rocmcc"), ("+cuda", "%cxx=gcc"), ("+sycl", "%cxx=oneapi")):
     check(compiler_for(*facts) == "Kokkos' own", f"{facts} would not take Kokkos' compiler")

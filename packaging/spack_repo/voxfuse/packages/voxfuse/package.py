@@ -20,6 +20,7 @@ class Voxfuse(CMakePackage, CudaPackage, ROCmPackage):
 
     variant("io", default=True, description="Build voxfuse::io and the command line")
     variant("onnx", default=True, when="+io", description="Read ONNX models")
+    variant("mpi", default=False, description="Build voxfuse::mpi, and run on several ranks")
     variant("openmp", default=True, description="Run on the CPU's threads through OpenMP")
     variant("sycl", default=False, description="Run on SYCL devices, such as Intel GPUs")
     variant("shared", default=True, description="Build shared libraries")
@@ -35,6 +36,9 @@ class Voxfuse(CMakePackage, CudaPackage, ROCmPackage):
         depends_on("mpi", when="^hdf5+mpi")
         depends_on("cli11@2.1:", type="build")
         depends_on("nlohmann-json@3.10:", type="build")
+
+    depends_on("mpi@3:", when="+mpi")
+    depends_on("hdf5+mpi", when="+io+mpi")
 
     depends_on("onnx@1.12:", when="+onnx")
     depends_on("protobuf", when="+onnx")
@@ -85,6 +89,7 @@ class Voxfuse(CMakePackage, CudaPackage, ROCmPackage):
             self.define("CMAKE_CXX_COMPILER", self.kokkos_compiler()),
             self.define_from_variant("BUILD_SHARED_LIBS", "shared"),
             self.define_from_variant("VOXFUSE_ENABLE_IO", "io"),
+            self.define_from_variant("VOXFUSE_ENABLE_MPI", "mpi"),
             self.define("VOXFUSE_ENABLE_ONNX", self.spec.satisfies("+onnx")),
             # CMakePackage then runs ctest after the build.
             self.define("VOXFUSE_ENABLE_TESTS", self.run_tests),

@@ -1,0 +1,46 @@
+// Runs a graph on a volume that is spread over the ranks of a communicator, with the exact result.
+#pragma once
+
+#include <mpi.h>
+
+#include <initializer_list>
+#include <span>
+#include <voxfuse/detail/distributed_base.hpp>
+#include <voxfuse/mpi/detail/make_peers.hpp>
+
+namespace voxfuse::mpi {
+
+/// This rank's block when the graph's volume is split evenly, with the least surface.
+/// It does not communicate.
+[[nodiscard]] Box even_block(MPI_Comm communicator, const Graph& graph);
+
+/// All ranks make, execute and destroy it together. If one of them throws, all do.
+/// The members that report on it are in `detail::DistributedBase`.
+template <class ExecutionSpace>
+class Network : public detail::DistributedBase {
+  static_assert(Kokkos::is_execution_space<ExecutionSpace>::value,
+                "voxfuse: the first argument must be a Kokkos execution space instance.");
+
+ public:
+  /// The graph has the shapes of the whole volume. `block` is this rank's part of the (d, h, w) of
+  /// its largest input, without ghost cells. It may be empty. The communicator is duplicated.
+  Network(const ExecutionSpace& exec, MPI_Comm communicator, const Graph& graph, const Box& block,
+          const NetworkOptions& options = {})
+      : DistributedBase(detail::make_device(exec),
+                        detail::make_peers(communicator, ExecutionSpace::name()), graph, block,
+                        options) {}
+
+  /// Takes this rank's `input_box` and `output_box` of each tensor, and returns when its outputs
+  /// are written. It allocates no device memory. An output may have any layout.
+  void execute(std::span<const NamedInput> inputs, std::span<const NamedOutput> outputs) const {
+    run(inputs, outputs);
+  }
+
+  /// `execute({{"field", x}}, {{"rate", y}})`
+  void execute(std::initializer_list<NamedInput> inputs,
+               std::initializer_list<NamedOutput> outputs) const {
+    run({inputs.begin(), inputs.size()}, {outputs.begin(), outputs.size()});
+  }
+};
+
+}  // namespace voxfuse::mpi
