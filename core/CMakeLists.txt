@@ -11,8 +11,15 @@ add_library(
   src/tensor.cpp
   src/version.cpp
   src/blocks/agreement.cpp
+  src/blocks/block_schedule.cpp
+  src/blocks/crop.cpp
+  src/blocks/node_crop.cpp
   src/blocks/ownership.cpp
+  src/blocks/statistics.cpp
   src/blocks/summaries.cpp
+  src/blocks/sweeps.cpp
+  src/blocks/volume_axes.cpp
+  src/blocks/window_crop.cpp
   src/network/arena.cpp
   src/network/chains.cpp
   src/network/cut.cpp

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "blocks/boxes.hpp"
+#include "blocks/node_crop.hpp"
 #include "network/node.hpp"
 
 namespace voxfuse::detail {
@@ -41,6 +42,7 @@ class Crop {
   std::vector<Part> wanted_;
   std::vector<Part> reads_;
   std::vector<Part> computed_;
+  std::vector<NodeCrop> crops_;  ///< of the computed parts
 };
 
 }  // namespace voxfuse::detail

@@ -30,6 +30,7 @@ std::vector<Life> lives_in(Cut& cut) {
     const Stage& stage = cut.stages[index];
     touch(stage.target.store);
     touch(stage.scratch);
+    if (const auto* fused = std::get_if<Fused>(&stage.work)) touch(fused->summary_target.store);
     for (const Place* read : reads_of(stage)) touch(read->store);
   }
   std::erase_if(lives, [](const Life& life) { return !life.store || life.store->bytes == 0; });

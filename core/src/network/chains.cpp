@@ -142,7 +142,20 @@ class Fuser {
     }
     chain.links.resize(length);
     for (const Chain::Link& link : chain.links) is_taken_[link.node] = true;
+    chain.summary = summary_of(chain.links.back().node);
     fusion_.chains[chain.links.back().node] = chain;
+  }
+
+  /// A pass takes one statistic, and engines store a value only beside its moments.
+  [[nodiscard]] int summary_of(int value) const {
+    const std::vector<int>& readers = fusion_.readers[value];
+    int found = -1;
+    for (const int reader : readers) {
+      if (is_norm_over_voxels(nodes_[reader])) return -1;
+      const auto* summary = nodes_[reader].as<Summary>();
+      if (summary && (readers.size() == 1 || summary->reducer == Reducer::moments)) found = reader;
+    }
+    return found;
   }
 
   const Nodes& nodes_;

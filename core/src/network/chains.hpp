@@ -26,6 +26,7 @@ struct Chain {
   };
 
   std::vector<Link> links;
+  int summary = -1;  ///< a node that it runs too, on its last value
 };
 
 struct Fusion {

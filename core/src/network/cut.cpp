@@ -5,8 +5,10 @@
 #include <map>
 #include <utility>
 
+#include "blocks/boxes.hpp"
 #include "network/homes.hpp"
 #include "network/lifting.hpp"
+#include "network/taps.hpp"
 #include "text.hpp"
 
 namespace voxfuse::detail {
@@ -75,6 +77,11 @@ class Cutter {
     return places_[index] = homes_[index] ? homes_[index] : add_inner(cut_, rules_, nodes_[index]);
   }
 
+  /// Kernels see the last axis of such a value as one element.
+  Place dense_target_of(int index) {
+    return places_[index] = add_inner(cut_, rules_.arithmetic, nodes_[index].shape, false);
+  }
+
   TablePlace new_table(const Shape& shape) {
     const TablePlace table{cut_.table_entries, {shape[c_axis]}};
     cut_.table_entries += shape[n_axis] * shape[c_axis];
@@ -117,10 +124,18 @@ class Cutter {
       for (std::size_t part = 0; part < node.sources.size(); ++part) {
         copy(index, places_[node.sources[part]], part_of(nodes_, node, part, target_of(index)));
       }
-    } else if (const auto* resize = node.as<Resize>()) {
-      add_stage(index, *resize, places_[node.sources[0]], target_of(index));
-    } else if (const auto* pad = node.as<Pad>()) {
-      add_stage(index, *pad, places_[node.sources[0]], target_of(index));
+    } else if (node.is<Resize>() || node.is<Pad>()) {
+      add_stage(index, resampling_of(node, nodes_[node.sources[0]].shape, all_of(node.shape)),
+                places_[node.sources[0]], target_of(index));
+    } else if (const auto* resampling = node.as<Resampling>()) {
+      add_stage(index, *resampling, places_[node.sources[0]], target_of(index));
+    } else if (node.is<Summary>()) {
+      if (places_[index]) return;  // a chain has taken it on its way
+      Fused fused;
+      end_with_summary(fused, index);
+      add_stage(index, std::move(fused), places_[node.sources[0]], {});
+    } else if (const auto* merge = node.as<Merge>()) {
+      add_stage(index, *merge, places_[node.sources[0]], dense_target_of(index));
     } else if (const auto* argmax = node.as<Argmax>()) {
       add_stage(index, Pick{*argmax}, places_[node.sources[0]], target_of(index));
     } else if (!node.is<Step>() && !node.is<Convolution>()) {
@@ -196,9 +211,11 @@ class Cutter {
       fused.hides_target = fusion_.readers[last].size() == 1;
       norms_of_.erase(reader);
     }
+    if (chain.summary >= 0) end_with_summary(fused, chain.summary);
+    const bool is_stored = chain.summary < 0 || fusion_.readers[last].size() > 1;
     const Place source = places_[first.source];
     add_stage(starts_with_table ? norm->second.nodes.front() : first.node, std::move(fused), source,
-              target_of(last));
+              is_stored ? target_of(last) : Place{});
   }
 
   Step step_of(const Chain& chain, const Chain::Link& link, Fused& fused) const {
@@ -215,6 +232,11 @@ class Cutter {
       fused.operands.push_back({name, place});
     }
     return step;
+  }
+
+  void end_with_summary(Fused& fused, int summary) {
+    fused.summary = std::get<Summary>(nodes_[summary].work);
+    fused.summary_target = dense_target_of(summary);
   }
 
   void end_with_statistics(Fused& fused, int last) const {

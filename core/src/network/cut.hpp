@@ -21,7 +21,7 @@ struct Store {
   std::size_t bytes = 0;
   std::size_t port = 0;          ///< the position among the inputs or outputs
   Tensor values{};               ///< of a constant, to be stored row-major in the arithmetic's type
-  std::size_t offset = 0;        ///< in the constants or the workspace
+  std::size_t offset = 0;        ///< in the workspace
   std::optional<int> lies_in{};  ///< the store whose memory it takes over
 };
 
@@ -45,8 +45,10 @@ struct Fused {
   /// If there is one, the tail ends in a norm that only fills it, with the parameters of these
   /// steps.
   std::optional<TablePlace> statistics{};
-  std::vector<Step> after_norm{};  ///< the norm comes first
-  bool hides_target = false;       ///< see `Links`
+  std::vector<Step> after_norm{};    ///< the norm comes first
+  bool hides_target = false;         ///< see `Links`
+  std::optional<Summary> summary{};  ///< of the tail's result
+  Place summary_target{};
 };
 
 /// A copy, or argmax along one axis.
@@ -56,7 +58,7 @@ struct Pick {
 
 struct Stage {
   std::string name;
-  std::variant<Fused, Resize, Pad, Pick> work;
+  std::variant<Fused, Resampling, Pick, Merge> work;
   Place source;
   Place target{};    ///< none if it only takes statistics
   int scratch = -1;  ///< the store for what its own passes hand to each other

@@ -28,13 +28,6 @@ void check_one_per_axis(const char* argument, std::size_t count, const Shape& sh
   }
 }
 
-int add_slice(Nodes& nodes, int source, const Stepping& stepping, std::int64_t count) {
-  Shape shape = nodes[source].shape;
-  if (count == shape[stepping.axis] && stepping.step == 1) return source;
-  shape[stepping.axis] = count;
-  return add_node(nodes, stepping, {source}, shape);
-}
-
 Shape resized_shape(const Shape& input, const Resize& how) {
   if (!how.sizes.empty() || how.scales.empty())
     check_one_per_axis("sizes", how.sizes.size(), input);
@@ -64,6 +57,13 @@ Shape resized_shape(const Shape& input, const Resize& how) {
 }
 
 }  // namespace
+
+int add_slice(Nodes& nodes, int source, const Stepping& stepping, std::int64_t count) {
+  Shape shape = nodes[source].shape;
+  if (count == shape[stepping.axis] && stepping.step == 1) return source;
+  shape[stepping.axis] = count;
+  return add_node(nodes, stepping, {source}, shape);
+}
 
 int add_reshape(Nodes& nodes, int source, const Shape& shape) {
   if (nodes[source].is<Reshape>()) source = nodes[source].sources[0];

@@ -39,7 +39,9 @@ std::vector<Place> choose_homes(const Nodes& nodes, const Fusion& fusion, const 
   std::vector<Place> homes(nodes.size());
   // No pass can be planned to read an output, as its strides are not known.
   const auto offer = [&](int value, const Place& place) {
-    if (!homes[value] && (!place.in_output || fusion.readers[value].size() == 1))
+    const auto chain = fusion.chains.find(value);
+    const std::size_t fused = chain != fusion.chains.end() && chain->second.summary >= 0 ? 1 : 0;
+    if (!homes[value] && (!place.in_output || fusion.readers[value].size() == 1 + fused))
       homes[value] = place;
   };
   std::size_t port = rules.outputs.size();

@@ -60,9 +60,18 @@ inline std::int64_t voxel_count(const Shape& shape) {
 }
 
 struct TensorAccess {
-  static Tensor lifted(Tensor tensor, std::size_t rank) {
-    tensor.borrowed_.spec = detail::lifted(tensor.spec(), rank);
+  static Tensor lifted(const Tensor& tensor, std::size_t rank) {
+    return seen_as(tensor, detail::lifted(tensor.spec(), rank));
+  }
+
+  static Tensor seen_as(Tensor tensor, const TensorSpec& spec) {
+    tensor.borrowed_.spec = spec;
     return tensor;
+  }
+
+  static Tensor lowered(const Tensor& tensor, std::size_t rank) {
+    const auto& [type, shape, strides] = tensor.spec();
+    return seen_as(tensor, {type, detail::lowered(shape, rank), detail::lowered(strides, rank)});
   }
 
   static Tensor owning(Tensor unmanaged, std::shared_ptr<const void> owner) {

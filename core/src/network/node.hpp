@@ -49,7 +49,7 @@ struct Summary {
 /// Joins summaries that are stacked along their first axis. Its value is (n, c, 1) for the outcome
 /// `value`, and else an `Affine` for each, as (n, c, 4).
 struct Merge {
-  Statistic statistic;
+  Statistic statistic{};
   bool over_samples = false;   ///< n is then 1
   bool over_channels = false;  ///< and c
   int group_size = 1;          ///< channels that share a result, of which each gets a copy
@@ -82,7 +82,8 @@ using Nodes = std::vector<Node>;
 
 /// Checks the shape, and returns the node's index.
 int add_node(Nodes& nodes, Node::Work work, std::vector<int> sources, const Shape& shape);
-/// These two add nothing if they would change nothing.
+/// These three add nothing if they would change nothing.
+int add_slice(Nodes& nodes, int source, const Stepping& stepping, std::int64_t count);
 int add_reshape(Nodes& nodes, int source, const Shape& shape);
 int add_transpose(Nodes& nodes, int source, const std::vector<int>& order);
 

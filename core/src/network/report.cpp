@@ -12,9 +12,8 @@ std::string bytes_text(const Place& place) {
 
 std::string move_text(const Stage& stage) {
   if (const auto* pick = std::get_if<Pick>(&stage.work)) return pick->search ? "argmax" : "copy";
-  const auto* resize = std::get_if<Resize>(&stage.work);
-  if (!resize) return "pad";
-  return resize->mode == Resize::Mode::linear ? "linear resize" : "nearest resize";
+  const auto* resampling = std::get_if<Resampling>(&stage.work);
+  return resampling ? resampling->label : "merge summaries";
 }
 
 std::string ports_text(const char* kind, const std::vector<Graph::Port>& ports) {

@@ -38,7 +38,9 @@ Runner::Runner(std::shared_ptr<const Device> device, NetworkSchedule network,
     : device_(std::move(device)),
       network_(std::move(network)),
       workspace_(workspace_for(*device_, network_.cut.workspace_bytes, options.workspace)),
-      tables_(*device_, network_) {
+      tables_(*device_, network_),
+      inputs_(network_.inputs.size()),
+      outputs_(network_.outputs.size()) {
   Cut& cut = network_.cut;
   if (options.workspace) {
     const ElementType type = network_.inputs.front().spec.type;
@@ -56,8 +58,10 @@ Runner::Runner(std::shared_ptr<const Device> device, NetworkSchedule network,
                                           recipe_of(stage), scratch);
     operands_.reserve(fused->operands.size());
     // The caller's weights are copied, and must not be kept alive.
-    *fused = {
-        .prologue = fused->prologue, .operands = fused->operands, .statistics = fused->statistics};
+    *fused = {.prologue = fused->prologue,
+              .operands = fused->operands,
+              .statistics = fused->statistics,
+              .summary_target = fused->summary_target};
   }
   network_.schedules.clear();
   for (Store& store : cut.stores) store.values = {};
@@ -74,31 +78,49 @@ std::size_t Runner::constant_bytes() const {
 
 void Runner::enqueue(const Ports& ports, const StageLaunched& launched) const {
   check_ports(*device_, network_, lent_workspace_, ports);
+  for (std::size_t port = 0; port < inputs_.size(); ++port)
+    inputs_[port] = {borrow(*find_named(ports.inputs, network_.inputs[port].name))};
+  for (std::size_t port = 0; port < outputs_.size(); ++port) {
+    const NamedOutput& output = *find_named(ports.outputs, network_.outputs[port].name);
+    outputs_[port] = {borrow(output), holds_integers(output)};
+  }
+  run_stages(launched);
+}
+
+void Runner::run(std::span<const Borrowed> inputs, std::span<const Borrowed> outputs) const {
+  for (std::size_t port = 0; port < inputs_.size(); ++port) inputs_[port] = {inputs[port]};
+  for (std::size_t port = 0; port < outputs_.size(); ++port) outputs_[port] = {outputs[port]};
+  run_stages({});
+}
+
+void Runner::run_stages(const StageLaunched& launched) const {
   for (std::size_t index = 0; index < executors_.size(); ++index) {
-    const Stage& stage = network_.cut.stages[index];
-    if (executors_[index]) {
-      run_plan(index, ports, launched);
-      continue;
-    }
-    std::holds_alternative<Pick>(stage.work) ? pick(stage, ports) : resample(index, ports);
-    if (launched) launched(index, 0);
+    const auto run_work = [&]<class Work>(const Work& work) {
+      if constexpr (std::is_same_v<Work, Fused>) {
+        run_plan(index, launched);
+      } else {
+        run_move(work, index);
+        if (launched) launched(index, 0);
+      }
+    };
+    std::visit(run_work, network_.cut.stages[index].work);
   }
 }
 
-Borrowed Runner::locate(const Place& place, const Ports& ports) const {
+Borrowed Runner::locate(const Place& place) const {
   if (!place) return {};
   const Store& store = network_.cut.stores[place.store];
   Place found = place;
   const void* start = nullptr;
   if (store.home == Store::Home::input) {
-    start = borrow(*find_named(ports.inputs, network_.inputs[store.port].name)).data;
+    start = inputs_[store.port].tensor.data;
   } else if (store.home == Store::Home::output) {
-    const Borrowed& output = borrow(*find_named(ports.outputs, network_.outputs[store.port].name));
+    const Borrowed& output = outputs_[store.port].tensor;
     start = output.data;
     found = resolved(place, output.spec.strides);
     found.spec.type = output.spec.type;
   } else {
-    start = store.home == Store::Home::constant ? tables_.at(store.offset)
+    start = store.home == Store::Home::constant ? tables_.of_store(place.store)
                                                 : workspace_.get() + store.offset;
   }
   const auto element_bytes = static_cast<std::int64_t>(size_of(found.spec.type));
@@ -106,29 +128,32 @@ Borrowed Runner::locate(const Place& place, const Ports& ports) const {
           .data = static_cast<const std::byte*>(start) + found.offset * element_bytes};
 }
 
-void Runner::run_plan(std::size_t index, const Ports& ports, const StageLaunched& launched) const {
+void Runner::run_plan(std::size_t index, const StageLaunched& launched) const {
   const Stage& stage = network_.cut.stages[index];
   const auto& fused = std::get<Fused>(stage.work);
   operands_.clear();
   for (const Fused::Operand& operand : fused.operands)
-    operands_.emplace_back(operand.name, locate(operand.place, ports));
+    operands_.emplace_back(operand.name, locate(operand.place));
   Launched each;
   if (launched) each = [&](std::size_t launch) { launched(index, launch); };
-  executors_[index]->run(
-      {with_five_axes(locate(stage.source, ports)), with_five_axes(locate(stage.target, ports)),
-       operands_, tables_.linked(fused, index)},
-      each);
+  LinkedTables tables = tables_.linked(fused, index);
+  if (fused.summary_target)
+    tables.statistics =
+        static_cast<std::byte*>(const_cast<void*>(locate(fused.summary_target).data));
+  executors_[index]->run({with_five_axes(locate(stage.source)),
+                          with_five_axes(locate(stage.target)), operands_, tables},
+                         each);
 }
 
-void Runner::resample(std::size_t index, const Ports& ports) const {
+void Runner::run_move(const Resampling& resampling, std::size_t index) const {
   const Stage& stage = network_.cut.stages[index];
-  const Borrowed target = with_five_axes(locate(stage.target, ports));
-  const auto* pad = std::get_if<Pad>(&stage.work);
+  const Borrowed target = with_five_axes(locate(stage.target));
+
   ResampleArguments arguments{tile_resample(target.spec),
-                              reference_to(locate(stage.source, ports)),
+                              reference_to(locate(stage.source)),
                               reference_to(target),
                               {},
-                              Number(pad ? pad->value : 0)};
+                              Number(resampling.fill)};
   const auto* taps = reinterpret_cast<const ResampleTap*>(tables_.of_stage(index));
   for (int axis = 0; axis < axis_count; ++axis) {
     arguments.taps[axis] = taps;
@@ -137,13 +162,24 @@ void Runner::resample(std::size_t index, const Ports& ports) const {
   device_->launch(network_.arithmetic, arguments);
 }
 
-void Runner::pick(const Stage& stage, const Ports& ports) const {
-  const Borrowed source = locate(stage.source, ports);
-  const Borrowed target = locate(stage.target, ports);
+void Runner::run_move(const Merge& merge, std::size_t index) const {
+  const Stage& stage = network_.cut.stages[index];
+  const Shape& parts = stage.source.spec.shape;
+  // Both are dense, and their strides count whole partials and results.
+  const TensorRef source{
+      const_cast<void*>(locate(stage.source).data), parts[2], 1, 0, 0, parts[1] * parts[2]};
+  const TensorRef target{const_cast<void*>(locate(stage.target).data),
+                         stage.target.spec.shape[c_axis], 1};
+  device_->launch(network_.arithmetic, WindowArguments{tile_merge(merge, parts), merge.statistic,
+                                                       source, target, nullptr});
+}
+
+void Runner::run_move(const Pick& pick, std::size_t index) const {
+  const Stage& stage = network_.cut.stages[index];
+  const Borrowed source = locate(stage.source);
+  const Borrowed target = locate(stage.target);
   const Store& store = network_.cut.stores[stage.target.store];
-  const bool to_integers =
-      store.home == Store::Home::output &&
-      holds_integers(*find_named(ports.outputs, network_.outputs[store.port].name));
+  const bool to_integers = store.home == Store::Home::output && outputs_[store.port].holds_integers;
   PickArguments arguments{
       .tiling = tile_pick(source.spec.strides, target.spec, device_->reaches({.host = true})),
       .source = source.data,
@@ -152,7 +188,7 @@ void Runner::pick(const Stage& stage, const Ports& ports) const {
       .target_storage = storage_of(target.spec.type),
       .integer_bytes = to_integers ? static_cast<int>(size_of(target.spec.type)) : 0,
       .search = {}};
-  if (const std::optional<Argmax>& search = std::get<Pick>(stage.work).search) {
+  if (const std::optional<Argmax>& search = pick.search) {
     arguments.search = {static_cast<int>(source.spec.shape[search->axis]),
                         source.spec.strides[search->axis], search->last};
   }

@@ -34,12 +34,21 @@ class Runner {
   [[nodiscard]] std::size_t constant_bytes() const;
 
   void enqueue(const Ports& ports, const StageLaunched& launched) const;
+  /// In the order of the ports, and unchecked. Inputs have the strides that were planned.
+  void run(std::span<const Borrowed> inputs, std::span<const Borrowed> outputs) const;
 
  private:
-  [[nodiscard]] Borrowed locate(const Place& place, const Ports& ports) const;
-  void run_plan(std::size_t index, const Ports& ports, const StageLaunched& launched) const;
-  void resample(std::size_t index, const Ports& ports) const;
-  void pick(const Stage& stage, const Ports& ports) const;
+  struct Bound {
+    Borrowed tensor{};
+    bool holds_integers = false;
+  };
+
+  void run_stages(const StageLaunched& launched) const;
+  [[nodiscard]] Borrowed locate(const Place& place) const;
+  void run_plan(std::size_t index, const StageLaunched& launched) const;
+  void run_move(const Resampling& resampling, std::size_t index) const;
+  void run_move(const Pick& pick, std::size_t index) const;
+  void run_move(const Merge& merge, std::size_t index) const;
 
   std::shared_ptr<const Device> device_;
   NetworkSchedule network_;
@@ -48,6 +57,8 @@ class Runner {
   Borrowed lent_workspace_;
   NetworkTables tables_;
   std::vector<std::unique_ptr<const Executor>> executors_;
+  mutable std::vector<Bound> inputs_;  ///< of the call in progress
+  mutable std::vector<Bound> outputs_;
   mutable std::vector<NamedInput> operands_;  ///< room for those of any stage
 };
 

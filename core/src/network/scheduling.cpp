@@ -8,6 +8,7 @@
 #include <voxfuse/error.hpp>
 
 #include "layout.hpp"
+#include "network/chains.hpp"
 #include "network/lifting.hpp"
 #include "network/siblings.hpp"
 #include "network/taps.hpp"
@@ -39,6 +40,20 @@ void check_indices_are_exact(const Nodes& nodes, ElementType type) {
                   text("has the argmax \"", name_of(nodes, index), "\" over ", extent, " values; ",
                        to_string(type), " can count only ", std::int64_t{1} << digits));
     }
+  }
+}
+
+void check_taps_fit(const Nodes& nodes) {
+  constexpr std::int64_t most_taps = 1 << 24;  // each is listed on the host
+  const std::vector<std::vector<int>> readers = readers_in(nodes);
+  for (int index = 0; index < std::ssize(nodes); ++index) {
+    const Node& node = nodes[index];
+    if (readers[index].empty() || !(node.is<Resize>() || node.is<Pad>())) continue;
+    if (std::ranges::max(node.shape) <= most_taps) continue;
+    at_node(name_of(nodes, index), [&] {
+      throw Error("graph", text("resizes or pads to ", node.shape, "; each extent must be at most ",
+                                most_taps));
+    });
   }
 }
 
@@ -76,16 +91,9 @@ void schedule_stage(const std::shared_ptr<const Device>& device, const NetworkOp
   const TensorSpec& target = stage.target.spec;
   if (!std::holds_alternative<Fused>(stage.work)) {
     // Tiling throws if the pass is too large to be launched.
-    if (std::holds_alternative<Pick>(stage.work)) {
+    if (std::holds_alternative<Pick>(stage.work))
       tile_pick(stage.source.spec.strides, target, false);
-    } else {
-      constexpr std::int64_t most_taps = 1 << 24;  // each is listed on the host
-      if (std::ranges::max(target.shape) > most_taps) {
-        throw Error("graph", text("resizes or pads to ", target.shape,
-                                  "; each extent must be at most ", most_taps));
-      }
-      tile_resample(lifted(target));
-    }
+    if (std::holds_alternative<Resampling>(stage.work)) tile_resample(lifted(target));
     return;
   }
   const PlanOptions plan{.output = stage.target ? std::optional(lifted(target)) : std::nullopt,
@@ -131,18 +139,28 @@ Recipe recipe_of(const Stage& stage) {
   Links links{.hides_output = fused.hides_target, .has_output = static_cast<bool>(stage.target)};
   if (fused.prologue) links.prologue = fused.prologue->rows;
   if (fused.statistics) links.statistics = fused.statistics->rows;
+  if (fused.summary) {
+    links.summary = fused.summary->reducer;
+    links.statistics = Links::Table{fused.summary_target.spec.shape[2]};
+  }
   return {no_head, fused.convolution ? &*fused.convolution : nullptr, fused.tail, links};
 }
 
 NetworkSchedule schedule_network(const std::shared_ptr<const Device>& device, const Graph& graph,
                                  const NetworkOptions& options) {
-  const Nodes& nodes = nodes_of(graph);
   const std::vector<Graph::Port> inputs = graph.inputs();
   if (inputs.empty()) throw Error("graph", "has no input");
-  const ElementType type = inputs.front().spec.type;
-  NetworkSchedule network{inputs, graph.outputs(),
+  return schedule_nodes(device, nodes_of(graph), inputs, graph.outputs(), inputs.front().spec.type,
+                        options);
+}
+
+NetworkSchedule schedule_nodes(const std::shared_ptr<const Device>& device, const Nodes& nodes,
+                               std::vector<Graph::Port> inputs, std::vector<Graph::Port> outputs,
+                               ElementType type, const NetworkOptions& options) {
+  NetworkSchedule network{std::move(inputs), std::move(outputs),
                           type == ElementType::float64 ? type : ElementType::float32, type};
   if (network.outputs.empty()) throw Error("graph", "has no output");
+  check_taps_fit(nodes);
   check_indices_are_exact(nodes, type);
   if (type == ElementType::float32 && options.math == Math::fp16)
     network.inner = ElementType::float16;

@@ -26,6 +26,14 @@ struct NetworkSchedule {
 NetworkSchedule schedule_network(const std::shared_ptr<const Device>& device, const Graph& graph,
                                  const NetworkOptions& options);
 
+/// The same for nodes that have these ports. `type` is that of the graph's values.
+NetworkSchedule schedule_nodes(const std::shared_ptr<const Device>& device, const Nodes& nodes,
+                               std::vector<Graph::Port> inputs, std::vector<Graph::Port> outputs,
+                               ElementType type, const NetworkOptions& options);
+
+/// What a `Runner` will allocate beside its workspace. It takes as long as packing the weights.
+std::size_t constant_bytes_of(const Device& device, const NetworkSchedule& network);
+
 /// Sets `Store::lies_in`.
 void overwrite_last_reads(NetworkSchedule& network);
 

@@ -1,6 +1,7 @@
 #include "network/tables.hpp"
 
-#include "network/taps.hpp"
+#include <utility>
+
 #include "plan/constants.hpp"
 
 namespace voxfuse::detail {
@@ -60,38 +61,58 @@ Entries entries_after_norm(const Device& device, const std::vector<Step>& steps,
   return entries;
 }
 
-}  // namespace
+struct PackedTables {
+  std::vector<std::byte> bytes;
+  std::vector<std::size_t> stage_offsets;
+  std::vector<std::size_t> store_offsets;
+};
 
-NetworkTables::NetworkTables(const Device& device, NetworkSchedule& network)
-    : entry_bytes_(Entries::fields * size_of(network.arithmetic)) {
-  Cut& cut = network.cut;
-  std::vector<std::byte> packed;
+PackedTables pack_tables(const Device& device, const NetworkSchedule& network) {
+  const Cut& cut = network.cut;
+  PackedTables tables;
+  std::vector<std::byte>& packed = tables.bytes;
   if (cut.table_entries > 0) {
     append_values(packed, Entries(cut.table_entries + affine_padding).numbers(),
                   network.arithmetic);
   }
   for (const Stage& stage : cut.stages) {
-    offsets_.push_back(packed.size());
-    const Shape& source = stage.source.spec.shape;
-    const Shape& target = stage.target.spec.shape;
-    if (const auto* resize = std::get_if<Resize>(&stage.work))
-      append_table(packed, taps_of(*resize, source, target));
-    if (const auto* pad = std::get_if<Pad>(&stage.work))
-      append_table(packed, taps_of(*pad, source, target));
+    tables.stage_offsets.push_back(packed.size());
+    if (const auto* resampling = std::get_if<Resampling>(&stage.work))
+      append_table(packed, resampling->taps);
     const auto* fused = std::get_if<Fused>(&stage.work);
     if (!fused || !fused->statistics) continue;
-    const std::int64_t channels = (stage.target ? target : source)[c_axis];
+    const std::int64_t channels = (stage.target ? stage.target : stage.source).spec.shape[c_axis];
     append_values(packed, entries_after_norm(device, fused->after_norm, channels).numbers(),
                   network.arithmetic);
   }
-  for (Store& store : cut.stores) {
-    if (store.home != Store::Home::constant) continue;
-    store.offset = packed.size();
-    append_values(packed, values_of(device, store.values), network.arithmetic);
+  for (const Store& store : cut.stores) {
+    tables.store_offsets.push_back(packed.size());
+    if (store.home == Store::Home::constant)
+      append_values(packed, values_of(device, store.values), network.arithmetic);
   }
-  bytes_ = packed.size();
+  return tables;
+}
+
+}  // namespace
+
+std::size_t constant_bytes_of(const Device& device, const NetworkSchedule& network) {
+  std::size_t bytes = pack_tables(device, network).bytes.size();
+  for (std::size_t index = 0; index < network.cut.stages.size(); ++index) {
+    const Stage& stage = network.cut.stages[index];
+    if (std::holds_alternative<Fused>(stage.work))
+      bytes += constant_bytes_of(network.schedules[index], recipe_of(stage));
+  }
+  return bytes;
+}
+
+NetworkTables::NetworkTables(const Device& device, const NetworkSchedule& network)
+    : entry_bytes_(Entries::fields * size_of(network.arithmetic)) {
+  PackedTables tables = pack_tables(device, network);
+  stage_offsets_ = std::move(tables.stage_offsets);
+  store_offsets_ = std::move(tables.store_offsets);
+  bytes_ = tables.bytes.size();
   memory_ = allocate(device, "tables", bytes_);
-  if (memory_) device.upload(memory_.get(), packed);
+  if (memory_) device.upload(memory_.get(), tables.bytes);
 }
 
 LinkedTables NetworkTables::linked(const Fused& fused, std::size_t stage) const {

@@ -12,18 +12,24 @@ namespace voxfuse::detail {
 
 class NetworkTables {
  public:
-  /// Sets the offsets of the cut's constant stores.
-  NetworkTables(const Device& device, NetworkSchedule& network);
+  NetworkTables(const Device& device, const NetworkSchedule& network);
 
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
-  [[nodiscard]] std::byte* at(std::size_t offset) const { return memory_.get() + offset; }
+  [[nodiscard]] const std::byte* of_store(std::size_t store) const {
+    return at(store_offsets_[store]);
+  }
   /// The taps of a resize or a pad, or what follows a norm.
-  [[nodiscard]] const std::byte* of_stage(std::size_t stage) const { return at(offsets_[stage]); }
+  [[nodiscard]] const std::byte* of_stage(std::size_t stage) const {
+    return at(stage_offsets_[stage]);
+  }
   [[nodiscard]] LinkedTables linked(const Fused& fused, std::size_t stage) const;
 
  private:
+  [[nodiscard]] std::byte* at(std::size_t offset) const { return memory_.get() + offset; }
+
   std::size_t entry_bytes_;
-  std::vector<std::size_t> offsets_;
+  std::vector<std::size_t> stage_offsets_;
+  std::vector<std::size_t> store_offsets_;
   std::size_t bytes_ = 0;
   std::shared_ptr<std::byte> memory_;
 };

@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "network/lifting.hpp"
+#include "plan/pass_builder.hpp"
 
 namespace voxfuse::detail {
 namespace {
@@ -53,22 +54,21 @@ std::int64_t padded_source(std::int64_t position, std::int64_t extent, PaddingMo
 
 /// `tap_of(position of the axis, position along it)`.
 template <class TapOf>
-std::vector<ResampleTap> all_taps(const Shape& target, const TapOf& tap_of) {
-  const std::vector<int> axes = axes_of_rank(target.size());
+std::vector<ResampleTap> all_taps(const Box& box, const TapOf& tap_of) {
+  const std::vector<int> axes = axes_of_rank(box.extents.size());
   std::vector<ResampleTap> taps;
   for (int axis = 0; axis < axis_count; ++axis) {
     const auto own = static_cast<std::size_t>(std::ranges::find(axes, axis) - axes.begin());
-    for (std::int64_t position = 0; position < lifted(target)[axis]; ++position) {
-      taps.push_back(own == axes.size() ? tap_at(0) : tap_of(own, position));
+    for (std::int64_t position = 0; position < lifted(box.extents)[axis]; ++position) {
+      taps.push_back(own == axes.size() ? tap_at(0) : tap_of(own, box.start[own] + position));
     }
   }
   return taps;
 }
 
-}  // namespace
-
-std::vector<ResampleTap> taps_of(const Resize& how, const Shape& source, const Shape& target) {
-  return all_taps(target, [&](std::size_t axis, std::int64_t position) {
+std::vector<ResampleTap> taps_of(const Resize& how, const Shape& source, const Shape& target,
+                                 const Box& box) {
+  return all_taps(box, [&](std::size_t axis, std::int64_t position) {
     const auto from = static_cast<double>(source[axis]);
     const auto to = static_cast<double>(target[axis]);
     const Scaling by =
@@ -82,10 +82,26 @@ std::vector<ResampleTap> taps_of(const Resize& how, const Shape& source, const S
   });
 }
 
-std::vector<ResampleTap> taps_of(const Pad& how, const Shape& source, const Shape& target) {
-  return all_taps(target, [&](std::size_t axis, std::int64_t position) {
+std::vector<ResampleTap> taps_of(const Pad& how, const Shape& source, const Box& box) {
+  return all_taps(box, [&](std::size_t axis, std::int64_t position) {
     return tap_at(padded_source(position - how.before[axis], source[axis], how.mode));
   });
+}
+
+}  // namespace
+
+Resampling resampling_of(const Node& node, const Shape& source, const Box& box) {
+  if (const auto* pad = node.as<Pad>()) return {taps_of(*pad, source, box), pad->value, "pad"};
+  const auto& resize = std::get<Resize>(node.work);
+  return {taps_of(resize, source, node.shape, box), 0,
+          resize.mode == Resize::Mode::linear ? "linear resize" : "nearest resize"};
+}
+
+WindowTiling tile_merge(const Merge& merge, const Shape& source) {
+  const Span span{
+      {merge.over_samples, merge.over_channels, true, true, true}, c_axis, merge.group_size};
+  const auto extent = [&](std::size_t axis) { return static_cast<int>(source[axis]); };
+  return tile_windows(window_of(span, {extent(1), extent(2), 1, 1, extent(0)}), true);
 }
 
 ResampleTiling tile_resample(const TensorSpec& target) {

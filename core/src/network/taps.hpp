@@ -2,6 +2,7 @@
 #pragma once
 
 #include <vector>
+#include <voxfuse/box.hpp>
 
 #include "kernel/pick_kernel.hpp"
 #include "kernel/resample_kernel.hpp"
@@ -9,12 +10,13 @@
 
 namespace voxfuse::detail {
 
-/// Those of all five axes, one after another.
-std::vector<ResampleTap> taps_of(const Resize& how, const Shape& source, const Shape& target);
-std::vector<ResampleTap> taps_of(const Pad& how, const Shape& source, const Shape& target);
+/// Of a box of the value of a `Resize` or a `Pad`.
+Resampling resampling_of(const Node& node, const Shape& source, const Box& box);
 
-/// For a target of five axes. Neither of these allocates.
+/// For a target of five axes. None of these allocates.
 ResampleTiling tile_resample(const TensorSpec& target);
+/// For summaries of this shape.
+WindowTiling tile_merge(const Merge& merge, const Shape& source);
 /// A thread takes a run of elements `in_runs`, as on a CPU, and otherwise one.
 PickTiling tile_pick(const Shape& source_strides, const TensorSpec& target, bool in_runs);
 

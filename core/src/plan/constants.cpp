@@ -80,6 +80,13 @@ std::vector<double> values_of(const Device& device, const Tensor& tensor) {
   });
 }
 
+std::size_t constant_bytes_of(const Schedule& schedule, const Recipe& recipe) {
+  const std::size_t operands = schedule.constant_bytes + table_bytes(schedule);
+  if (!recipe.convolution) return operands;
+  const auto weights = static_cast<std::size_t>(weight_of(*recipe.convolution).shape().elements());
+  return operands + schedule.chosen.engine->pack(std::vector<double>(weights, 1)).size();
+}
+
 Constants::Constants(const Device& device, const Schedule& schedule, const Recipe& recipe)
     : device_(device),
       schedule_(schedule),

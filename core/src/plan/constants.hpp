@@ -16,6 +16,9 @@ namespace voxfuse::detail {
 /// In row-major order, from the host or the device.
 std::vector<double> values_of(const Device& device, const Tensor& tensor);
 
+/// What `Constants` will allocate. It takes as long as packing the weights.
+std::size_t constant_bytes_of(const Schedule& schedule, const Recipe& recipe);
+
 class Constants {
  public:
   /// Keeps references to the device and the schedule, and nothing of the recipe's tensors.

@@ -145,6 +145,10 @@ Draft make_draft(const Request& request, const EngineEntry& entry, const Demands
     builder.apply_prologue(value, *prologue);
   }
   lowering.run(ConstantSource::List::tail, recipe.tail, value);
+  if (links && links->summary) {
+    builder.leave_statistics(value, {*links->summary, Outcome::partial},
+                             span_over({d_axis, h_axis, w_axis}), *links);
+  }
   if (has_output) builder.write_output(value);
   for (Pass& pass : schedule.passes) {
     if (!std::holds_alternative<Convolve>(pass.work)) continue;

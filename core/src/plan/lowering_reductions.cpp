@@ -153,7 +153,8 @@ void Lowering::normalise(Value& value, const Span& span, const std::vector<int>&
               parameter_axes);
   } else {
     const Statistic statistic{Reducer::moments, Outcome::normalising, 1, step.norm.eps};
-    if (schedule_.links && schedule_.links->statistics && position_ + 1 == steps_.size()) {
+    if (schedule_.links && schedule_.links->statistics && !schedule_.links->summary &&
+        position_ + 1 == steps_.size()) {
       return builder_.leave_statistics(value, statistic, span, *schedule_.links);
     }
     builder_.standardise(value, statistic, span);

@@ -51,6 +51,8 @@ inline Span span_over(const std::vector<int>& axes) {
   return span;
 }
 
+PerAxis<WindowAxis> window_of(const Span& span, const PerAxis<int>& extents);
+
 /// What a sum over these axes is multiplied by to give the mean.
 inline double mean_scale(const Value& value, const std::vector<int>& axes) {
   double count = 1;
@@ -96,7 +98,7 @@ class PassBuilder {
   Value reduce(Value value, Reducer reducer, const Span& span, double scale = 1);
   /// Softmax, a norm without its parameters, or subtracting the mean.
   void standardise(Value& value, const Statistic& statistic, const Span& span);
-  /// Stores the value, and fills the table of `Links::statistics` in the same pass if it can.
+  /// Fills the table of `Links::statistics`, in the pass that stores the value if it can.
   void leave_statistics(Value& value, const Statistic& statistic, const Span& span,
                         const Links& links);
 

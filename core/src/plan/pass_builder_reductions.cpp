@@ -13,17 +13,6 @@ namespace {
 /// Of a `Partial` and of an `Affine`.
 constexpr int summary_values = 4;
 
-PerAxis<WindowAxis> window_of(const Span& span, const PerAxis<int>& extents) {
-  PerAxis<WindowAxis> window;
-  for (int axis = 0; axis < axis_count; ++axis) {
-    const int extent = extents[axis];
-    const int group = axis == span.group_axis ? span.group_size : 1;
-    window[axis] = span.over[axis] ? WindowAxis{extent, 1, extent, 1, 0, 1}
-                                   : WindowAxis{extent, extent / group, group, group, 0, group};
-  }
-  return window;
-}
-
 PlannedStep line_step(const Statistic& statistic, bool along_row, bool joins_rows = false) {
   const char* line = along_row ? " along rows" : " along channels";
   if (joins_rows) line = " along all voxels";
@@ -39,6 +28,17 @@ PlannedStep line_step(const Statistic& statistic, bool along_row, bool joins_row
 }
 
 }  // namespace
+
+PerAxis<WindowAxis> window_of(const Span& span, const PerAxis<int>& extents) {
+  PerAxis<WindowAxis> window;
+  for (int axis = 0; axis < axis_count; ++axis) {
+    const int extent = extents[axis];
+    const int group = axis == span.group_axis ? span.group_size : 1;
+    window[axis] = span.over[axis] ? WindowAxis{extent, 1, extent, 1, 0, 1}
+                                   : WindowAxis{extent, extent / group, group, group, 0, group};
+  }
+  return window;
+}
 
 std::vector<int> Span::axes_in(const PerAxis<int>& extents) const {
   std::vector<int> axes;
@@ -144,7 +144,7 @@ void PassBuilder::leave_statistics(Value& value, const Statistic& statistic, con
   buffer.home = Buffer::Home::statistics;
   // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it is why this is called
   buffer.spec.strides[n_axis] = links.statistics->pitch;
-  if (value.in_memory()) return;
+  if (value.in_memory() || !links.has_output) return;
   value = stored_temporary(value, schedule_.output_type, policy_.channels_last);
   schedule_.passes[first].store = value.source;
 }

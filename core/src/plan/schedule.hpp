@@ -41,9 +41,11 @@ struct Links {
   std::optional<Table> prologue{};  ///< to be applied to the input first
   /// The tail ends in a norm that only fills this table. The output is the value before the norm.
   std::optional<Table> statistics{};
+  /// Or the table gets a `Partial` of the tail's result for each sample and channel.
+  std::optional<Reducer> summary{};
   /// Only the table's readers see the output, so it may lack shifts that the norm cancels.
   bool hides_output = false;
-  bool has_output = true;  ///< or it only takes the statistics of its input
+  bool has_output = true;  ///< or it only takes statistics
 };
 
 struct Buffer {
