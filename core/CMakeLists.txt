@@ -59,6 +59,20 @@ add_library(
   src/plan/tuning.cpp
   src/portable/tiling.cpp
   src/stencil/tiling.cpp
+  src/streaming/block_memory.cpp
+  src/streaming/block_sizes.cpp
+  src/streaming/blocking.cpp
+  src/streaming/given_values.cpp
+  src/streaming/margins.cpp
+  src/streaming/pieces.cpp
+  src/streaming/pipeline.cpp
+  src/streaming/scratch_file.cpp
+  src/streaming/stored_value.cpp
+  src/streaming/streamed_base.cpp
+  src/streaming/streamer.cpp
+  src/streaming/sweep_part.cpp
+  src/streaming/sweep_plan.cpp
+  src/streaming/worker.cpp
   src/tiled/cost.cpp
   src/tiled/layer.cpp
   src/tiled/tables.cpp
@@ -69,7 +83,9 @@ target_include_directories(
   voxfuse
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/backends)
-target_link_libraries(voxfuse PUBLIC Kokkos::kokkos)
+# The flag, not the target, so that a user's project need not find it again.
+find_package(Threads REQUIRED)
+target_link_libraries(voxfuse PUBLIC Kokkos::kokkos PRIVATE ${CMAKE_THREAD_LIBS_INIT})
 set_source_files_properties(src/version.cpp PROPERTIES COMPILE_DEFINITIONS
                                                        VOXFUSE_VERSION="${PROJECT_VERSION}")
 

@@ -12,12 +12,6 @@
 namespace voxfuse::detail {
 namespace {
 
-bool pads_circularly(const Node& node) {
-  if (const auto* pad = node.as<Pad>()) return pad->mode == PaddingMode::circular;
-  const auto* layer = std::get_if<Conv3d>(node.as<Convolution>());
-  return layer && layer->padding_mode == PaddingMode::circular;
-}
-
 /// Whether a block of its result needs more voxels than it has.
 bool widens_blocks(const Geometry& geometry) {
   return std::ranges::any_of(geometry.axes, [&](const AxisGeometry& axis) {
@@ -240,6 +234,12 @@ class SweepPlanner {
 };
 
 }  // namespace
+
+bool pads_circularly(const Node& node) {
+  if (const auto* pad = node.as<Pad>()) return pad->mode == PaddingMode::circular;
+  const auto* layer = std::get_if<Conv3d>(node.as<Convolution>());
+  return layer && layer->padding_mode == PaddingMode::circular;
+}
 
 std::array<std::int64_t, 3> Sweeps::extents_of(int target) const {
   const int value = boxed(target);

@@ -1,0 +1,212 @@
+// Starts with one block, and shortens it again and again along the axis where that adds the least
+// work for the memory that it saves. Short rows are slow to read and write, so w is cut last.
+#include "streaming/block_sizes.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <optional>
+
+#include "plan/planner.hpp"
+#include "streaming/pieces.hpp"
+
+namespace voxfuse::detail {
+namespace {
+
+/// Rough figures. They only have to rank the choices.
+struct StreamRates {
+  static constexpr double file_bytes = 2e9;     ///< each second, like the other rates
+  static constexpr double fresh_bytes = 1.5e9;  ///< to fault in or pin
+  static constexpr double run_seconds = 1.5e-6;
+  static constexpr double block_seconds = 1e-4;
+  static constexpr double packed_weights = 3e7;
+  /// Of what the two less busy threads do, as they compete for cores and memory.
+  static constexpr double unhidden_share = 0.25;
+
+  double flops;
+  double copied_bytes;
+  double layer_seconds;
+  double planning_seconds;  ///< of a layer
+};
+
+StreamRates stream_rates_of(const Device& device) {
+  return device.is_cpu() ? StreamRates{1.5e11, HUGE_VAL, 5e-6, 2e-3}
+                         : StreamRates{5e13, 2e10, 3e-5, 1e-2};
+}
+
+/// Blocks stop shrinking at this edge of the finest value, or where there are about so many.
+constexpr double least_block_edge = 4;
+constexpr double most_blocks = 1 << 20;
+/// Edges that are multiples of these waste no part of an engine's tiles.
+constexpr Edges tile_edges{8, 8, 32};
+
+class BlockShrinker {
+ public:
+  explicit BlockShrinker(const SweepPart& part)
+      : part_(part), nodes_(part.sweeps->nodes), rates_(stream_rates_of(*part.setting->device)) {
+    const Edges least = least_edges();
+    for (std::size_t axis = 0; axis < ladders_.size(); ++axis)
+      ladders_[axis] = ladder(axis, least[axis]);
+  }
+
+  [[nodiscard]] std::vector<BlockSize> sizes() const {
+    std::vector<BlockSize> sizes;
+    for (std::optional<Trial> trial = try_rungs({}); trial; trial = next_after(*trial))
+      sizes.push_back(trial->size);
+    return sizes;
+  }
+
+ private:
+  using Rungs = std::array<std::size_t, 3>;
+
+  struct Trial {
+    Rungs rungs;
+    BlockSize size;
+    double work;  ///< the seconds of all three threads
+    double bytes;
+  };
+
+  [[nodiscard]] Edges least_edges() const {
+    const Edges extents = part_.sweeps->extents_of(part_.sweep->targets.front());
+    Edges finest = extents;
+    const Crop whole = part_.crop(part_.region);
+    for (const Part& read : whole.reads()) {
+      if (nodes_[read.node].is<Summary>()) continue;
+      std::ranges::transform(finest, part_.sweeps->extents_of(read.node), finest.begin(),
+                             [](std::int64_t a, std::int64_t b) { return std::max(a, b); });
+    }
+    const auto axes = std::ranges::count_if(extents, [](auto extent) { return extent > 1; });
+    const double by_count = std::pow(voxels_in(part_.region) / most_blocks,
+                                     1 / std::max(static_cast<double>(axes), 1.0));
+    Edges least{};
+    for (std::size_t axis = 0; axis < least.size(); ++axis) {
+      const double scale = static_cast<double>(extents[axis]) / static_cast<double>(finest[axis]);
+      least[axis] = std::llround(std::ceil(std::max(least_block_edge * scale, by_count)));
+    }
+    return least;
+  }
+
+  /// Falling edges, each of which cuts the axis into nearly equal slabs.
+  [[nodiscard]] std::vector<std::int64_t> ladder(std::size_t axis, std::int64_t least) const {
+    std::vector<std::int64_t> edges{part_.region[axis].size()};
+    for (std::int64_t count = 2; edges.back() > least; count += (count + 2) / 3) {
+      std::int64_t edge = std::max(divide_up(edges.front(), count), least);
+      const auto quarter = std::bit_floor(static_cast<std::uint64_t>(edge / 4));
+      const std::int64_t unit =
+          std::clamp<std::int64_t>(static_cast<std::int64_t>(quarter), 2, tile_edges[axis]);
+      const bool is_last = edge == least;
+      if (edge > 1) edge = round_up(edge, unit);
+      if (edge < edges.back()) edges.push_back(edge);
+      if (is_last) break;
+    }
+    return edges;
+  }
+
+  [[nodiscard]] std::optional<Trial> next_after(const Trial& last) const {
+    std::optional<Trial> best;
+    double least_price = 0;
+    for (std::size_t axis = 0; axis < ladders_.size(); ++axis) {
+      Rungs rungs = last.rungs;
+      if (++rungs[axis] == ladders_[axis].size()) continue;
+      const Trial trial = try_rungs(rungs);
+      // A step that saves nothing comes last, but may lead to some that do.
+      const double saving = std::max(std::log(last.bytes / trial.bytes), 1e-3);
+      const double price = (trial.work - last.work) / saving;
+      if (best && price >= least_price) continue;
+      best = trial;
+      least_price = price;
+    }
+    return best;
+  }
+
+  [[nodiscard]] double seconds_to_move(const std::vector<Part>& parts, std::size_t bytes) const {
+    double runs = 0;
+    for (const Part& part : parts) {
+      const Node& node = nodes_[part.node];
+      if (node.is<Summary>()) continue;
+      runs += static_cast<double>(part.box.extents.elements()) /
+              static_cast<double>(run_length(node.shape, part.box.extents));
+    }
+    return runs * StreamRates::run_seconds + static_cast<double>(bytes) / StreamRates::file_bytes;
+  }
+
+  /// The block in the middle stands for all.
+  [[nodiscard]] Trial try_rungs(const Rungs& rungs) const {
+    const Edges edges{ladders_[0][rungs[0]], ladders_[1][rungs[1]], ladders_[2][rungs[2]]};
+    const Edges counts = part_.counts(edges);
+    Region block;
+    double classes = 1;
+    double tiling = 1;  // tiles that stick out, and their halos
+    for (std::size_t axis = 0; axis < block.size(); ++axis) {
+      block[axis] = part_.slab(axis, edges[axis], (counts[axis] - 1) / 2);
+      classes *= static_cast<double>(std::min<std::int64_t>(counts[axis], 3));
+      if (part_.region[axis].size() > 1)
+        tiling *= 1 + static_cast<double>(tile_edges[axis]) / 8 / static_cast<double>(edges[axis]);
+    }
+    const Crop crop = part_.crop(block);
+    Footprint guess = part_.footprint(crop, edges);
+    const auto moved = static_cast<double>(guess.reads + guess.writes);
+    const double layers = add_layers(crop, guess);
+
+    const double reading = seconds_to_move(crop.reads(), guess.reads);
+    const double writing = seconds_to_move(crop.wanted(), guess.writes);
+    const double touched = moved + layers * static_cast<double>(guess.workspace);
+    const double computing = crop.flops() * tiling / rates_.flops + moved / rates_.copied_bytes +
+                             touched / part_.setting->device->bytes_per_second() +
+                             layers * rates_.layer_seconds + StreamRates::block_seconds;
+    const double longest = std::max({reading, computing, writing});
+    const double others = reading + computing + writing - longest;
+    const double blocks = voxels_in(part_.region) / voxels_in(block);
+    const auto bytes = static_cast<double>(guess.staging() + guess.workspace);
+    const double planning =
+        (layers + 1) * rates_.planning_seconds +
+        static_cast<double>(guess.constants) / sizeof(float) / StreamRates::packed_weights;
+    // Nothing overlaps the first block's reading and the last one's writing.
+    const double seconds = blocks * longest +
+                           (1 + (blocks - 1) * StreamRates::unhidden_share) * others +
+                           classes * planning + bytes / StreamRates::fresh_bytes;
+    return {rungs, {edges, guess, seconds}, blocks * (longest + others), bytes};
+  }
+
+  /// Guesses the constants and the workspace, and returns the number of convolutions.
+  double add_layers(const Crop& crop, Footprint& guess) const {
+    double layers = 0;
+    for (const Part& part : crop.computed()) {
+      const auto* convolution = nodes_[part.node].as<Convolution>();
+      if (!convolution) continue;
+      ++layers;
+      guess.constants +=
+          static_cast<std::size_t>(weight_of(*convolution).shape().elements()) * sizeof(float);
+      const auto source =
+          std::ranges::find(crop.computed(), nodes_[part.node].sources[0], &Part::node);
+      if (source != crop.computed().end())
+        guess.workspace = std::max(guess.workspace, part_.buffers({*source}).bytes);
+    }
+    return layers;
+  }
+
+  const SweepPart& part_;
+  const Nodes& nodes_;
+  StreamRates rates_;
+  std::array<std::vector<std::int64_t>, 3> ladders_;
+};
+
+}  // namespace
+
+std::vector<BlockSize> block_sizes_for(const SweepPart& part) {
+  return BlockShrinker(part).sizes();
+}
+
+std::vector<SweepRules> sweep_rules_for(const Device& device) {
+  // A CPU does about the first number of flops while a byte is written and read back. A GPU does
+  // many more, but each layer that it computes again must also be planned again.
+  std::vector<double> prices{150};
+  if (!device.is_cpu()) prices.push_back(5000);
+  std::vector<SweepRules> rules;
+  for (const double flops_per_byte : prices) {
+    for (const int depth : {1, 2, 4, 8, 64}) rules.push_back({depth, flops_per_byte});
+  }
+  return rules;
+}
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,96 @@
+#include "streaming/sweep_part.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "blocks/block_schedule.hpp"
+
+namespace voxfuse::detail {
+namespace {
+
+constexpr std::size_t buffer_alignment = 256;
+/// Far above any budget, and low enough that sums of such sizes do not overflow.
+constexpr std::size_t most_buffer_bytes = std::size_t{1} << 60U;
+
+}  // namespace
+
+Allocations allocations_for(const StreamSetting& setting, const Footprint& footprint) {
+  if (setting.shares_memory()) {
+    return {0, footprint.staging() + footprint.workspace, footprint.constants};
+  }
+  return {footprint.staging(), footprint.reads + footprint.writes + footprint.workspace,
+          footprint.constants};
+}
+
+std::size_t budget_for(const StreamSetting& setting, const Allocations& allocations,
+                       std::size_t kept) {
+  const std::size_t on_host = allocations.pinned + kept;
+  const std::size_t on_device = allocations.on_device + allocations.constants;
+  return setting.device->is_cpu() ? on_host + on_device : std::max(on_host, on_device);
+}
+
+ElementType held_type(const StreamSetting& setting, const Sweeps& sweeps, int value) {
+  const Node& node = sweeps.nodes[value];
+  if (node.is<InputPort>() || node.is<OutputPort>()) return setting.type;
+  return node.is<Tensor>() || sweeps.axes[value] == no_volume ? setting.arithmetic() : setting.type;
+}
+
+Edges SweepPart::counts(const Edges& edges) const {
+  Edges counts{};
+  for (std::size_t axis = 0; axis < counts.size(); ++axis)
+    counts[axis] = divide_up(region[axis].size(), edges[axis]);
+  return counts;
+}
+
+Range SweepPart::slab(std::size_t axis, std::int64_t edge, std::int64_t index) const {
+  const std::int64_t begin = region[axis].begin + index * edge;
+  return {begin, std::min(begin + edge, region[axis].end)};
+}
+
+Crop SweepPart::crop(const Region& block) const {
+  std::vector<Part> wanted;
+  wanted.reserve(sweep->targets.size());
+  for (const int target : sweep->targets) {
+    const int value = sweeps->boxed(target);
+    Box box = all_of(sweeps->nodes[value].shape);
+    for (std::size_t axis = 0; axis < block.size(); ++axis) {
+      const int position = sweeps->axes[value][axis];
+      if (position != no_axis) set_range(box, position, block[axis]);
+    }
+    wanted.push_back({target, box});
+  }
+  return {sweeps->nodes, sweep->is_given, std::move(wanted)};
+}
+
+PartBuffers SweepPart::buffers(const std::vector<Part>& parts) const {
+  PartBuffers buffers;
+  for (const Part& part : parts) {
+    const Node& node = sweeps->nodes[part.node];
+    const ElementType type = held_type(*setting, *sweeps, part.node);
+    const Shape& shape = node.is<Summary>() ? node.shape : part.box.extents;
+    const std::size_t bytes =
+        round_up(static_cast<std::size_t>(shape.elements()) * size_of(type), buffer_alignment);
+    buffers.specs.push_back(row_major(type, shape));
+    buffers.offsets.push_back(buffers.bytes);
+    buffers.bytes = std::min(buffers.bytes + bytes, most_buffer_bytes);
+    buffers.largest = std::min(std::max(buffers.largest, bytes), most_buffer_bytes);
+  }
+  return buffers;
+}
+
+Footprint SweepPart::footprint(const Crop& crop, const Edges& edges) const {
+  const PartBuffers reads = buffers(crop.reads());
+  const bool wraps = std::ranges::any_of(
+      crop.computed(), [&](const Part& part) { return pads_circularly(sweeps->nodes[part.node]); });
+  return {.reads = reads.bytes,
+          .writes = buffers(crop.wanted()).bytes,
+          .wrapping = wraps ? reads.largest : 0,
+          .slots = counts(edges) == Edges{1, 1, 1} ? 1U : 2U};
+}
+
+NetworkSchedule SweepPart::schedule(const Crop& crop) const {
+  return schedule_block(setting->device, crop, setting->type, buffers(crop.reads()).specs,
+                        buffers(crop.wanted()).specs, setting->options);
+}
+
+}  // namespace voxfuse::detail
