@@ -8,17 +8,6 @@
 namespace voxfuse::test {
 namespace {
 
-/// Each node that computes may be off by the contract's bound, independently of the others.
-double bound_for(const Model& model, Math math) {
-  const auto computes = [](const Model::Node& node) {
-    return node.kind == Model::Kind::layer || node.kind == Model::Kind::linear ||
-           node.move.mode == "linear";
-  };
-  const double each =
-      std::max(contract_bound(model.precision()), math == Math::fp32 ? 0 : error_bound(math));
-  return each * std::sqrt(static_cast<double>(std::ranges::count_if(model.nodes(), computes)));
-}
-
 void check_labels(const Events& events) {
   for (const auto* labels : {&events.kernels, &events.allocations}) {
     for (const std::string& label : *labels) {
@@ -51,6 +40,16 @@ NetworkRun check_on(const Model& model, const NetworkSetup& setup, bool on_host)
 }
 
 }  // namespace
+
+double bound_for(const Model& model, Math math) {
+  const auto computes = [](const Model::Node& node) {
+    return node.kind == Model::Kind::layer || node.kind == Model::Kind::linear ||
+           node.move.mode == "linear";
+  };
+  const double each =
+      std::max(contract_bound(model.precision()), math == Math::fp32 ? 0 : error_bound(math));
+  return each * std::sqrt(static_cast<double>(std::ranges::count_if(model.nodes(), computes)));
+}
 
 NetworkRun check(const Model& model, const NetworkSetup& setup) {
   if (!runs_on_host({})) check_on(model, setup, false);
