@@ -17,8 +17,16 @@ target_include_directories(voxfuse_test_reference PUBLIC ${PROJECT_SOURCE_DIR}/t
 
 # The only files here that include Kokkos, which is slow to compile and to lint.
 add_library(
-  voxfuse_test_views OBJECT harness/networked.cpp harness/planned.cpp float16_test.cpp
-                            functor_test.cpp graph_test.cpp sizes_test.cpp views_test.cpp)
+  voxfuse_test_views OBJECT
+  harness/networked.cpp
+  harness/planned.cpp
+  harness/streamed.cpp
+  float16_test.cpp
+  functor_test.cpp
+  graph_test.cpp
+  sizes_test.cpp
+  streamed_graph_test.cpp
+  views_test.cpp)
 voxfuse_configure_target(voxfuse_test_views)
 target_link_libraries(voxfuse_test_views PRIVATE voxfuse::voxfuse voxfuse_test_main)
 
@@ -72,6 +80,7 @@ voxfuse_add_test(
           splits_test.cpp
           steps_test.cpp
           storage_test.cpp
+          streamed_test.cpp
           streams_test.cpp
           tails_test.cpp
           tiled_test.cpp
@@ -82,7 +91,7 @@ voxfuse_add_test(
   LABELS core
   TAGS reference geometry tiles layouts steps tails numbers nonfinite random plan views errors
        tools tuned pools lines reductions folds modes storage streams splits sizes sanitize host
-       marching tiled network nodes graph ${kernelbench_tag})
+       marching tiled network nodes graph stream ${kernelbench_tag})
 voxfuse_compile_for_host(core_tests)
 
 if(VOXFUSE_ENABLE_LARGE_TESTS)

@@ -34,9 +34,13 @@ StreamRates stream_rates_of(const Device& device) {
                          : StreamRates{5e13, 2e10, 3e-5, 1e-2};
 }
 
-/// Blocks stop shrinking at this edge of the finest value, or where there are about so many.
+/// Blocks stop shrinking at this edge of the finest value that they read.
 constexpr double least_block_edge = 4;
-constexpr double most_blocks = 1 << 20;
+/// Or at up to this one, so that a large volume is not ground into more blocks than that.
+constexpr double least_edge_of_many = 16;
+constexpr double many_blocks = 1 << 20;
+/// Along one axis. Each is cropped while planning.
+constexpr double most_slabs = 1 << 14;
 /// Edges that are multiples of these waste no part of an engine's tiles.
 constexpr Edges tile_edges{8, 8, 32};
 
@@ -76,12 +80,15 @@ class BlockShrinker {
                              [](std::int64_t a, std::int64_t b) { return std::max(a, b); });
     }
     const auto axes = std::ranges::count_if(extents, [](auto extent) { return extent > 1; });
-    const double by_count = std::pow(voxels_in(part_.region) / most_blocks,
+    const double by_count = std::pow(voxels_in(part_.region) / many_blocks,
                                      1 / std::max(static_cast<double>(axes), 1.0));
     Edges least{};
     for (std::size_t axis = 0; axis < least.size(); ++axis) {
       const double scale = static_cast<double>(extents[axis]) / static_cast<double>(finest[axis]);
-      least[axis] = std::llround(std::ceil(std::max(least_block_edge * scale, by_count)));
+      const double edge =
+          std::max({least_block_edge * scale, std::min(by_count, least_edge_of_many * scale),
+                    static_cast<double>(part_.region[axis].size()) / most_slabs});
+      least[axis] = std::llround(std::ceil(edge));
     }
     return least;
   }
