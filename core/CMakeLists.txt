@@ -28,6 +28,7 @@ add_library(
   src/network/graph_layers.cpp
   src/network/graph_moves.cpp
   src/network/homes.cpp
+  src/network/lean.cpp
   src/network/network_base.cpp
   src/network/overwriting.cpp
   src/network/place.cpp
@@ -36,6 +37,7 @@ add_library(
   src/network/runner.cpp
   src/network/scheduling.cpp
   src/network/siblings.cpp
+  src/network/slabs.cpp
   src/network/tables.cpp
   src/network/taps.cpp
   src/plan/allocation.cpp

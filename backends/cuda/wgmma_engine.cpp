@@ -27,6 +27,7 @@ class WgmmaEngine final : public Engine {
     if (ending.windows && ending.across != Across::nothing) return 1.6 * tiling_.seconds;
     return ending.stores || ending.windows ? tiling_.seconds : tiling_.reducing_seconds;
   }
+  [[nodiscard]] bool applies_prologue() const override { return tiling_.applies_prologue; }
   [[nodiscard]] int splits() const override { return tiling_.splits; }
 
   [[nodiscard]] SliceLayout slices() const override {

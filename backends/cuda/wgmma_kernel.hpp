@@ -124,7 +124,7 @@ struct WgmmaKernel : WgmmaArguments {
     const StageEntry stage = work.stage(block);
     if (!scale.splits() || stage.steps == 0) {
       clear(sums);
-      multiply_whole(sums, *this, work, block, 0, stage);
+      multiply_whole<shape.applies_prologue()>(sums, *this, work, block, 0, stage);
       RowTerms terms = row_terms(*this, work, block);
       for (float& row : terms.scales) row = 1;
       return terms;
@@ -189,7 +189,7 @@ struct WgmmaKernel : WgmmaArguments {
                       [&](float x, int half) { return x * ((half == 0 ? by.x : by.y) * before); });
     }
     if (!scale.splits()) {
-      multiply_whole(totals, *this, work, 0, index, stage);
+      multiply_whole<shape.applies_prologue()>(totals, *this, work, 0, index, stage);
     } else if (stage.steps > 0) {
       chain.template multiply<true>(totals, tile_of(work), 0);
     }
@@ -219,9 +219,9 @@ struct WgmmaKernel : WgmmaArguments {
 #pragma unroll 1
     for (int done = 0; done < stage.steps; done += stage.chain) {
       Sums sums = {};
-      multiply_whole(sums, *this, work, 0, index,
-                     {stage.first_step + done, stage.first_word + done,
-                      lesser<int>(stage.chain, stage.steps - done)});
+      multiply_whole<shape.applies_prologue()>(sums, *this, work, 0, index,
+                                               {stage.first_step + done, stage.first_word + done,
+                                                lesser<int>(stage.chain, stage.steps - done)});
 #pragma unroll
       for (int i = 0; i < shape.columns / 2; ++i) totals[i % 2][i / 2] += sums[i % 2][i / 2];
     }

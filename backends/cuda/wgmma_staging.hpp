@@ -74,7 +74,11 @@ class StagedValues {
   /// Starts the loads.
   __device__ __forceinline__ StagedValues(const WgmmaArguments& arguments, const TeamWork& work,
                                           int stage)
-      : arguments_(arguments), tiling_(arguments.tiling), work_(work), thread_(work.thread) {
+      : arguments_(arguments),
+        tiling_(arguments.tiling),
+        work_(work),
+        thread_(work.thread),
+        stage_(stage) {
     const SlotSource* const slots =
         work.at<SlotSource>(tiling_.sources_start) + stage * tiling_.stage_lines;
     if (storage() == Storage::native) {
@@ -93,13 +97,18 @@ class StagedValues {
   /// Calls `meanwhile` once the `First` items have freed their registers.
   template <int First, class Find, class Meanwhile>
   __device__ __forceinline__ TileScale write(const Find& find, const Meanwhile& meanwhile) {
+    const bool has_prologue =
+        shape.applies_prologue() && arguments_.input.prologue.table != nullptr;
     const bool is_raw = shape.rounds && storage() == Storage::float16;
     Magnitudes own;
     if (is_raw) {
+      pair_halves();
+      if (has_prologue) apply_prologue();
       own = raw_magnitudes();
     } else {
       if (!shape.rounds && storage() == Storage::float16) widen<Float16>();
       if (storage() == Storage::bfloat16) widen<BFloat16>();
+      if (!shape.rounds && has_prologue) apply_prologue();
       own = magnitudes();
     }
     const TileScale scale = find(own);
@@ -202,6 +211,60 @@ class StagedValues {
     }
   }
 
+  /// Zero padding reads a table of zeros, and so stays zero. A branch after each item keeps the
+  /// compiler from loading the entries of many at once, for which there are no registers.
+  __device__ __forceinline__ void apply_prologue() {
+    thread_ = work_.renewed().thread;
+    const Affine<float>* const row = prologue_row(arguments_, work_);
+    const Affine<float>* entries = entries_of(0, row);
+#pragma unroll
+    for (int item = 0; item < shape.items; ++item) {
+      const int batch_start = item / shape.batch * shape.batch * gpu_team_size;
+      if (batch_start + work_.at<volatile WorkPlace>(0)->zero >= tiling_.tile_items) break;
+      const Affine<float>* const next = entries_of(item + 1, row);
+      apply_entries(bits_[item], entries);
+      entries = next;
+    }
+    if constexpr (shape.rounds) {
+      // This tells the compiler that the words which pairs leave unused were free meanwhile.
+#pragma unroll
+      for (Bits& bits : bits_) {
+#pragma unroll
+        for (int i = line_slots / 2; i < line_slots; ++i) bits[i] = 0;
+      }
+    }
+  }
+
+  /// A kernel that rounds has its values as pairs of halves.
+  __device__ __forceinline__ static void apply_entries(Bits& bits, const Affine<float>* entries) {
+#pragma unroll
+    for (int i = 0; i < line_slots; i += 2) {
+      float first = __uint_as_float(bits[i]);
+      float second = __uint_as_float(bits[i + 1]);
+      if (shape.rounds) widen_pair<M, Float16>(bits[i / 2], first, second);
+      first = after_prologue(first, read_cached(entries + i));
+      second = after_prologue(second, read_cached(entries + i + 1));
+      if (shape.rounds) {
+        bits[i / 2] = narrow_pair<M, Float16>(first, second);
+      } else {
+        bits[i] = __float_as_uint(first);
+        bits[i + 1] = __float_as_uint(second);
+      }
+    }
+  }
+
+  [[nodiscard]] __device__ __forceinline__ const Affine<float>* entries_of(
+      int item, const Affine<float>* row) const {
+    const auto [high, low] = arguments_.item_divider(index_of(item));
+    const int line = stage_ * tiling_.stage_lines + (arguments_.loads_packets ? low : high);
+    const SlotSource slot = read_whole(work_.at<SlotSource>(tiling_.sources_start)[line]);
+    const int offset = work_.at<const int>(slot.offsets)[arguments_.loads_packets ? high : low];
+    const int channel = work_.at<SlotEntry>(tiling_.slots_start)[line].channel;
+    return (offset | slot.stride) >= 0
+               ? row + channel
+               : reinterpret_cast<const Affine<float>*>(arguments_.tables.zeros);
+  }
+
   /// Where all eight values of an item go into the same outputs, its small ones do not count
   /// beside its largest. Unless each is checked, a stray tiny value does not slow the tile down.
   [[nodiscard]] __device__ __forceinline__ Magnitudes magnitudes() const {
@@ -221,8 +284,7 @@ class StagedValues {
     return magnitudes;
   }
 
-  /// Halves need no scale, so they only have to be finite. Leaves them in pairs.
-  __device__ __forceinline__ Magnitudes raw_magnitudes() {
+  __device__ __forceinline__ void pair_halves() {
     if (!arguments_.loads_packets) {
       for_each_item([&](int item) {
         Bits& bits = bits_[item];
@@ -230,6 +292,10 @@ class StagedValues {
         for (int i = 0; i < 4; ++i) bits[i] = __byte_perm(bits[2 * i], bits[2 * i + 1], 0x5410);
       });
     }
+  }
+
+  /// Halves need no scale, so they only have to be finite.
+  [[nodiscard]] __device__ __forceinline__ Magnitudes raw_magnitudes() const {
     __half2 zeros{};
     for_each_item([&](int item) {
 #pragma unroll
@@ -283,6 +349,7 @@ class StagedValues {
   const WgmmaTiling& tiling_;
   const TeamWork& work_;
   int thread_;
+  int stage_;
   Bits bits_[shape.items] = {};
 };
 

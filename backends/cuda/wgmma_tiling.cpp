@@ -157,6 +157,14 @@ class WgmmaSearch {
     return true;
   }
 
+  [[nodiscard]] double prologue_pass_seconds() const {
+    constexpr double values_per_second = 3e11;  // in four bytes each, read and written
+    return launch_seconds + 1.0 * geometry_.samples * geometry_.groups * geometry_.in_channels *
+                                static_cast<double>(geometry_.input().volume()) /
+                                (problem_.input.storage == Storage::native ? values_per_second
+                                                                           : 2 * values_per_second);
+  }
+
   void try_strips(const Cells& cells, Tiling tiling, const JobPlan& plan) {
     if (!list_sources(cells, tiling)) return;
     const Strips& strips = tiling.strips;
@@ -174,6 +182,9 @@ class WgmmaSearch {
     constexpr double cached_values = 2e6;
     tiling.stacks_first = 1.0 * input.h * input.w * geometry_.in_channels > cached_values;
     tiling.lines_first = problem_.input.c == 1 && !rows.narrow;
+    tiling.applies_prologue = problem_.has_prologue && !rows.narrow &&
+                              wgmma_shapes[tiling.shape].applies_prologue() &&
+                              (!problem_.may_round || problem_.input.storage == Storage::float16);
     // With this remainder, the stores of four lines at two positions meet no bank twice.
     const int positions = wgmma_shapes[tiling.shape].columns + strips.halo;
     tiling.positions = Divider(tiling.lines_first ? round_up(positions - 2, 8) + 2 : positions);
@@ -208,7 +219,9 @@ class WgmmaSearch {
       if (!fit_scratch(tiling, std::min(plan.most_terms, tiling.job_lines * plan.most_line_terms),
                        gpu_.scratch_bytes))
         continue;
-      const double seconds = pass_seconds(tiling, plan.mean, problem_.demands, gpu_);
+      const double seconds =
+          pass_seconds(tiling, plan.mean, problem_.demands, gpu_) +
+          (problem_.has_prologue && !tiling.applies_prologue ? prologue_pass_seconds() : 0);
       if (best_ && seconds >= best_seconds_) continue;
       best_seconds_ = seconds;
       const EngineSeconds estimate = engine_seconds(tiling, plan.mean, problem_.demands, gpu_);

@@ -21,6 +21,11 @@ struct WgmmaShape {
   int prefetched;  ///< fragments of weights that load while as many are multiplied
   int teams;       ///< on a multiprocessor
 
+  /// It takes 32 registers, which four teams do not leave. A kernel that rounds has them only if
+  /// its input is in halves.
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION constexpr bool applies_prologue() const {
+    return !one_stage;
+  }
   /// One quad more than the columns, as `detail::slice_pitch`.
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION constexpr int slice_pitch(int pair) const {
     return pair * columns + 4;
@@ -76,6 +81,7 @@ struct WgmmaTiling {
   int tile_items = 0;
   int stages = 0;            ///< at most
   bool lines_first = false;  ///< neighbouring threads load neighbouring lines: channels-last
+  bool applies_prologue = false;
 
   int job_steps = 0;  ///< at most
 

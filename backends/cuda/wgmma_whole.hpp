@@ -25,7 +25,7 @@ __device__ __forceinline__ float whole_weight(const Fragment* step, const TeamWo
 }
 
 /// Adds the products of some steps in float32, with the input read from memory.
-template <int Count>
+template <bool AppliesPrologue, int Count>
 __device__ __forceinline__ void multiply_whole(float (&sums)[2][Count],
                                                const WgmmaArguments& arguments,
                                                const TeamWork& work, int block, int stage,
@@ -59,6 +59,11 @@ __device__ __forceinline__ void multiply_whole(float (&sums)[2][Count],
     const int bytes = is_narrow ? source.stride : (is_native ? 4 : 2);
     const char* const first =
         moved(source.first, source.stride, is_narrow ? 0 : slot % line_slots * bytes);
+    Affine<float> prologue{0, 1, 0, 1};
+    if (AppliesPrologue && arguments.input.prologue.table && source.stride >= 0) {
+      const int channel = work.at<SlotEntry>(tiling.slots_start)[line].channel + slot % line_slots;
+      prologue = read_cached(prologue_row(arguments, work) + channel);
+    }
     for_each_sum<4 * Count>(tiling, [&](int i) {
       const int offset = offsets[i / 2 * 8 + i % 2];
       const bool exists = (offset | source.stride) >= 0;
@@ -66,9 +71,10 @@ __device__ __forceinline__ void multiply_whole(float (&sums)[2][Count],
       std::uint32_t bits = 0;
       load_if(exists && is_native, static_cast<const std::uint32_t*>(address), bits);
       load_if(exists && !is_native, static_cast<const std::uint16_t*>(address), bits);
-      const float x = tensor.storage == Storage::float16
-                          ? M::widen(same_bits<Float16>(static_cast<std::uint16_t>(bits)))
-                          : __uint_as_float(bits << (is_native ? 0 : 16));
+      const float stored = tensor.storage == Storage::float16
+                               ? M::widen(same_bits<Float16>(static_cast<std::uint16_t>(bits)))
+                               : __uint_as_float(bits << (is_native ? 0 : 16));
+      const float x = AppliesPrologue && exists ? after_prologue(stored, prologue) : stored;
       sums[0][i] += by[0] * (is_tap[0] ? x : 0);
       sums[1][i] += by[1] * (is_tap[1] ? x : 0);
     });

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <cstring>
 #include <memory>
 #include <optional>
@@ -17,16 +18,20 @@
 
 namespace voxfuse::detail {
 
+/// What estimates charge for each pass, however short.
+inline constexpr double launch_seconds = 3e-6;
+
 struct Problem {
   Geometry geometry;
   ElementType type;
   Demands demands{};
-  bool may_round = false;         ///< the operands, to 11 bits
-  bool may_split = false;         ///< see `Engine::splits`
-  bool precedes_softmax = false;  ///< which turns absolute errors into relative ones
-  bool is_magnified = false;      ///< Winograd's method will magnify the rounding errors
-  TensorRef input{};              ///< its strides and storage, without its address
-  bool has_prologue = false;      ///< see `Engine::applies_prologue`
+  bool may_round = false;              ///< the operands, to 11 bits
+  bool may_split = false;              ///< see `Engine::splits`
+  bool precedes_softmax = false;       ///< which turns absolute errors into relative ones
+  bool is_magnified = false;           ///< Winograd's method will magnify the rounding errors
+  TensorRef input{};                   ///< its strides and storage, without its address
+  bool has_prologue = false;           ///< see `Engine::applies_prologue`
+  std::size_t engine_room = SIZE_MAX;  ///< the most for `Engine::workspace_bytes`
 };
 
 /// What a pass does with the convolution's values, as far as the planner knows.

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <compare>
 #include <cstdint>
 #include <vector>
 #include <voxfuse/convolution.hpp>
@@ -17,6 +18,8 @@ struct AxisGeometry {
   int stride = 1;
   int padding = 0;  ///< before the data
   int dilation = 1;
+
+  auto operator<=>(const AxisGeometry&) const = default;
 };
 
 struct Geometry {
@@ -28,6 +31,8 @@ struct Geometry {
   int out_channels = 0;  ///< of one group
   std::array<AxisGeometry, 3> axes{};
   PaddingMode padding_mode = PaddingMode::zeros;
+
+  auto operator<=>(const Geometry&) const = default;
 
   /// One field of all three axes: `along(&AxisGeometry::kernel)`.
   [[nodiscard]] Index3 along(int AxisGeometry::*field) const {

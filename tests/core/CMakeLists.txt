@@ -63,6 +63,7 @@ voxfuse_add_test(
           host_test.cpp
           large_test.cpp
           layouts_test.cpp
+          lean_test.cpp
           lines_test.cpp
           marching_test.cpp
           means_test.cpp

@@ -1,5 +1,6 @@
 // Whole networks: their results, what is fused, and the memory that they take.
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <string>
 
@@ -49,7 +50,7 @@ Model resnet(Precision precision) {
 }
 
 const std::vector<std::string>& loading_engines() {
-  static const std::vector<std::string> names{"simd", "winograd", "wgmma_winograd"};
+  static const std::vector<std::string> names{"simd", "winograd", "wgmma"};
   return names;
 }
 
@@ -154,6 +155,37 @@ TEST_CASE("The loader's norm leaves the padding zero, in every way of staging",
   }
 }
 
+TEST_CASE("Long sums apply the norm as they load, whether or not a tile can be split",
+          "[network][loader]") {
+  const Problem layer = GENERATE(
+      Problem{.out_channels = 32, .padding = 1},
+      Problem{.out_channels = 40, .stride = 2, .padding = 2, .padding_mode = "replicate"},
+      Problem{.out_channels = 32, .padding = 1, .groups = 2},
+      Problem{.op = Operator::conv_transpose3d, .out_channels = 8, .kernel = 4, .stride = 2});
+  const bool has_nan = GENERATE(false, true);
+  Model model;
+  const int x = conv(model, model.input({2, 2, 4, 9, 21}), 84);
+  int loaded = model.norm(x, 0, {{.op = "prelu", .by = "by_channel"}});
+  // A part with no norm, as one would spread its NaN over the whole channel.
+  Array other = model.nodes()[conv(model, x, 4)].value;
+  if (has_nan) other.values[other.values.size() / 3] = NAN;
+  loaded = model.move({loaded, model.input(other)}, {.op = "concat", .axis = 1});
+  model.output(model.layer(loaded, layer));
+  int in_wgmma = 0;
+  bool has_wgmma = false;
+  for (const bool channels_last : {false, true}) {
+    for (const Math math : {Math::fp32, Math::fp16}) {
+      const NetworkSetup setup{{.math = math, .without_engines = {"mma", "wgmma_winograd"}},
+                               channels_last};
+      check(model, setup);
+      const std::string description = run_model(model, setup, false).description;
+      has_wgmma = has_wgmma || count_of(description, "engine wgmma") > 0;
+      in_wgmma += count_of(description, "normalise in the loader");
+    }
+  }
+  CHECK((!has_wgmma || in_wgmma > 0));
+}
+
 TEST_CASE("Networks in every layout, with a lent workspace", "[network]") {
   for (const Model& model : {unet(Precision::float32), resnet(Precision::float32)}) {
     for (const Layout layout :
@@ -215,6 +247,7 @@ TEST_CASE("Random networks", "[network]") {
                        seed % 3 == 0,
                        seed % 2 == 0};
     if (seed % 7 == 0) setup.common.without_engines = loading_engines();
+    if (seed % 4 == 1) setup.slab_bytes = 256;
     check(random_model(seed, seed % 11 == 0 ? Precision::float64 : Precision::float32), setup);
   }
 }

@@ -19,6 +19,7 @@ NetworkSchedule schedule_block(const std::shared_ptr<const Device>& device, cons
   }
   NetworkOptions of_block = options;
   of_block.outputs.clear();
+  of_block.slab_bytes = SIZE_MAX;  // a block is small enough already
 
   std::vector<Graph::Port> outputs;
   for (const int result : crop.add_to(nodes, values)) {

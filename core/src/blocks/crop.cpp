@@ -16,16 +16,19 @@ struct HeldPart {
   Box box;
 };
 
-int add_part(Nodes& nodes, const HeldPart& held, const Box& box) {
-  int node = held.node;
-  for (std::size_t axis = 0; axis < box.start.size(); ++axis) {
-    node = add_slice(nodes, node, {axis, box.start[axis] - held.box.start[axis], 1},
-                     box.extents[axis]);
-  }
-  return node;
+int add_part(Nodes& nodes, const HeldPart& held, Box box) {
+  for (std::size_t axis = 0; axis < box.start.size(); ++axis)
+    box.start[axis] -= held.box.start[axis];
+  return add_box(nodes, held.node, box);
 }
 
 }  // namespace
+
+int add_box(Nodes& nodes, int value, const Box& box) {
+  for (std::size_t axis = 0; axis < box.start.size(); ++axis)
+    value = add_slice(nodes, value, {axis, box.start[axis], 1}, box.extents[axis]);
+  return value;
+}
 
 Crop::Crop(const Nodes& nodes, const std::vector<bool>& is_given, std::vector<Part> wanted)
     : nodes_(&nodes), wanted_(std::move(wanted)) {

@@ -16,6 +16,9 @@ struct Part {
   Box box;
 };
 
+/// Adds the slices that give this box of a value.
+int add_box(Nodes& nodes, int value, const Box& box);
+
 /// Any node can be cropped. Along an axis that it cannot be cut on, it needs all of its source.
 class Crop {
  public:

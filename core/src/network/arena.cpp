@@ -39,6 +39,15 @@ std::vector<Life> lives_in(Cut& cut) {
 
 }  // namespace
 
+std::vector<std::size_t> live_bytes(Cut& cut) {
+  std::vector<std::size_t> bytes(cut.stages.size());
+  for (const Life& life : lives_in(cut)) {
+    for (std::size_t stage = life.first_stage; stage <= life.last_stage; ++stage)
+      bytes[stage] = std::min(bytes[stage] + life.store->bytes, most_workspace_bytes);
+  }
+  return bytes;
+}
+
 void place_stores(Cut& cut) {
   std::vector<Life> lives = lives_in(cut);
   std::ranges::sort(lives, [](const Life& a, const Life& b) {

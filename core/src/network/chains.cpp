@@ -31,7 +31,7 @@ bool is_rectifier(const Step& step) {
 
 class Fuser {
  public:
-  Fuser(const Nodes& nodes, const std::function<bool(int)>& applies_prologue)
+  Fuser(const Nodes& nodes, const AppliesPrologue& applies_prologue)
       : nodes_(nodes), applies_prologue_(applies_prologue), is_taken_(nodes.size()) {}
 
   Fusion run() && {
@@ -63,9 +63,9 @@ class Fuser {
       is_affine = step->kind <= StepKind::divide;
       if (is_affine || is_rectifier(*step)) table.nodes.push_back(readers.front());
     }
-    table.is_lazy = can_be_lazy(table.nodes.back());
-    // A chain could not go on from a shared value, and would read it once more for the statistics.
     const int source = nodes_[norm].sources[0];
+    table.is_lazy = can_be_lazy(table.nodes.back(), fusion_.readers[source].size() > 1);
+    // A chain could not go on from a shared value, and would read it once more for the statistics.
     const bool is_shared = fusion_.readers[source].size() > 1 &&
                            (nodes_[source].is<Step>() || nodes_[source].is<Convolution>());
     if (!table.is_lazy && !is_shared) return;
@@ -73,18 +73,16 @@ class Fuser {
     fusion_.norms[table.nodes.back()] = std::move(table);
   }
 
-  [[nodiscard]] bool loads_with_table(int reader) const {
-    return nodes_[reader].is<Convolution>() && applies_prologue_(reader);
-  }
-
   /// If a convolution gains from it, and no reader needs the value stored.
-  [[nodiscard]] bool can_be_lazy(int value) const {
+  [[nodiscard]] bool can_be_lazy(int value, bool saves_copy) const {
     int concats = 0;
     bool reaches_loader = false;
     for (const int reader : fusion_.readers[value]) {
       const Node& node = nodes_[reader];
       if (node.is<Step>() && node.sources.size() == 1 && !is_norm_over_voxels(node)) continue;
-      const auto loads = [&](int index) { return loads_with_table(index); };
+      const auto loads = [&](int index) {
+        return nodes_[index].is<Convolution>() && applies_prologue_(index, saves_copy);
+      };
       // The table lies within that of the concatenation, so there can be only one.
       const auto* concat = node.as<Concat>();
       const bool takes_table = concat ? concat->axis == c_axis && ++concats == 1 &&
@@ -123,6 +121,13 @@ class Fuser {
     return Chain::Link{index, node.sources[0], node.sources[1]};
   }
 
+  /// Of two convolutions that a step joins, the later runs it. The earlier one's source is then
+  /// free sooner.
+  [[nodiscard]] bool is_left_to_operand(const Chain::Link& link) const {
+    return link.operand > link.source && nodes_[link.operand].is<Convolution>() &&
+           fusion_.readers[link.operand].size() == 1 && step_on(link.operand, link.node);
+  }
+
   /// Follows first readers as far as they are steps, and keeps the longest start of that path
   /// whose inner values have no reader outside it.
   void grow_chain(const Chain::Link& first) {
@@ -135,7 +140,7 @@ class Fuser {
     while (chain.links.size() < longest_chain) {
       const int value = chain.links.back().node;
       const auto next = step_on(value, fusion_.readers[value].front());
-      if (!next) break;
+      if (!next || is_left_to_operand(*next)) break;
       open_reads += fusion_.readers[value].size() - (is_inner(next->operand) ? 2 : 1);
       chain.links.push_back(*next);
       if (open_reads == 0) length = chain.links.size();
@@ -159,7 +164,7 @@ class Fuser {
   }
 
   const Nodes& nodes_;
-  const std::function<bool(int)>& applies_prologue_;
+  const AppliesPrologue& applies_prologue_;
   Fusion fusion_;
   std::vector<bool> is_taken_;
 };
@@ -176,7 +181,7 @@ std::vector<std::vector<int>> readers_in(const Nodes& nodes) {
   return readers;
 }
 
-Fusion fuse(const Nodes& nodes, const std::function<bool(int)>& applies_prologue) {
+Fusion fuse(const Nodes& nodes, const AppliesPrologue& applies_prologue) {
   return Fuser(nodes, applies_prologue).run();
 }
 

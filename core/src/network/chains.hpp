@@ -40,7 +40,10 @@ struct Fusion {
 /// For each value, the nodes that read it and that an output needs, in order, once for each read.
 std::vector<std::vector<int>> readers_in(const Nodes& nodes);
 
-/// `applies_prologue` tells whether a convolution, given by its index, is the faster for it.
-Fusion fuse(const Nodes& nodes, const std::function<bool(int)>& applies_prologue);
+/// Whether a convolution, given by its index, should apply a norm as it loads. The flag says that a
+/// pass of the norm's own could not work in place.
+using AppliesPrologue = std::function<bool(int, bool)>;
+
+Fusion fuse(const Nodes& nodes, const AppliesPrologue& applies_prologue);
 
 }  // namespace voxfuse::detail

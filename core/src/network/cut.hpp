@@ -3,12 +3,14 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
+
 #include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
 
+#include "network/chains.hpp"
 #include "network/place.hpp"
 #include "plan/schedule.hpp"
 
@@ -49,6 +51,7 @@ struct Fused {
   bool hides_target = false;         ///< see `Links`
   std::optional<Summary> summary{};  ///< of the tail's result
   Place summary_target{};
+  std::size_t engine_room = SIZE_MAX;  ///< see `Links`
 };
 
 /// A copy, or argmax along one axis.
@@ -83,11 +86,17 @@ struct CutRules {
   ElementType arithmetic;
   ElementType inner;  ///< how inner tensors are stored
   bool channels_last;
-  std::vector<Graph::Port> outputs;           ///< with their likely layouts
-  std::function<bool(int)> applies_prologue;  ///< see `fuse`
+  std::vector<Graph::Port> outputs;  ///< with their likely layouts
+  AppliesPrologue applies_prologue;
 };
 
 Cut cut_graph(const Nodes& nodes, const CutRules& rules);
+
+/// Sets `Store::lies_in`. Without the stages' schedules, it assumes that they will allow it.
+void overwrite_last_reads(Cut& cut, std::span<const Schedule> schedules);
+
+/// For each stage, the bytes of the stores in the workspace that are alive.
+std::vector<std::size_t> live_bytes(Cut& cut);
 
 /// Gives each store in the workspace its offset. Those that are never alive together share memory.
 void place_stores(Cut& cut);

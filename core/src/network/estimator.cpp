@@ -17,7 +17,10 @@ Shape input_shape_of(const Geometry& geometry) {
 
 }  // namespace
 
-Estimator::Best Estimator::best_for(const Geometry& geometry, bool has_prologue) const {
+double Estimator::least_seconds(const Geometry& geometry, bool has_prologue) const {
+  const auto [known, is_new] = known_.emplace(std::pair(geometry, has_prologue), HUGE_VAL);
+  double& least = known->second;
+  if (!is_new) return least;
   const TensorSpec input = inner_spec(inner_, input_shape_of(geometry), channels_last_);
   const Problem problem{.geometry = geometry,
                         .type = arithmetic_,
@@ -25,34 +28,34 @@ Estimator::Best Estimator::best_for(const Geometry& geometry, bool has_prologue)
                         .may_split = true,
                         .input = strided({0, {0, 1, 2, 3, 4}}, input.type, input.strides),
                         .has_prologue = has_prologue};
-  Best best{HUGE_VAL, HUGE_VAL};
   try {
+    std::map<std::string, Offer> offers;
     for (const EngineEntry& entry : device_.engines()) {
-      if (entry.is_among(options_.without_engines)) continue;
-      if (const Offer offer = entry.offer(problem); offer.engine) {
-        double& least = offer.engine->applies_prologue() ? best.applying : best.other;
-        least = std::min(least, offer.engine->seconds());
-      }
+      if (!entry.is_among(options_.without_engines)) offers[entry.name] = entry.offer(problem);
+    }
+    for (const EngineEntry& entry : device_.engines()) {
+      const Engine* const engine = offers[entry.name].engine.get();
+      if (engine && !offers[entry.yields_to].engine &&
+          (!has_prologue || engine->applies_prologue()))
+        least = std::min(least, engine->seconds());
     }
   } catch (const TooManyTeams&) {
-    return {HUGE_VAL, HUGE_VAL};  // planning its stage will say so, and name the node
+    return HUGE_VAL;  // planning its stage will say so, and name the node
   }
-  return best;
+  return least;
 }
 
-double Estimator::seconds(const Geometry& geometry) const {
-  const Best best = best_for(geometry, false);
-  return std::min(best.applying, best.other);
-}
+double Estimator::seconds(const Geometry& geometry) const { return least_seconds(geometry, false); }
 
 double Estimator::pass_seconds(const Shape& shape) const {
   return 2 * static_cast<double>(shape.elements()) * static_cast<double>(size_of(inner_)) /
          device_.bytes_per_second();
 }
 
-bool Estimator::prologue_pays(const Geometry& geometry) const {
-  const Best best = best_for(geometry, true);
-  return best.applying < best.other + pass_seconds(input_shape_of(geometry));
+bool Estimator::prologue_pays(const Geometry& geometry, bool is_large, bool saves_copy) const {
+  const double allowance = is_large && saves_copy ? 1.3 : 1;
+  return least_seconds(geometry, true) <
+         allowance * (seconds(geometry) + launch_seconds + pass_seconds(input_shape_of(geometry)));
 }
 
 }  // namespace voxfuse::detail

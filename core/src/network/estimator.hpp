@@ -1,6 +1,8 @@
 // What the engines expect a layer to take between two inner tensors, before any stage is planned.
 #pragma once
 
+#include <map>
+#include <utility>
 #include <voxfuse/detail/network_base.hpp>
 
 #include "device.hpp"
@@ -21,22 +23,20 @@ class Estimator {
   [[nodiscard]] double seconds(const Geometry& geometry) const;
   /// Of a pass that reads and writes a tensor of this shape.
   [[nodiscard]] double pass_seconds(const Shape& shape) const;
-  /// Whether the best engine that applies a prologue beats the others after such a pass.
-  [[nodiscard]] bool prologue_pays(const Geometry& geometry) const;
+  /// Whether the best engine that applies a prologue beats the best after such a pass. It may be a
+  /// little slower where it `saves_copy` of a large input.
+  [[nodiscard]] bool prologue_pays(const Geometry& geometry, bool is_large, bool saves_copy) const;
 
  private:
-  struct Best {
-    double applying;
-    double other;
-  };
-
-  [[nodiscard]] Best best_for(const Geometry& geometry, bool has_prologue) const;
+  /// With a prologue, among the engines that apply it.
+  [[nodiscard]] double least_seconds(const Geometry& geometry, bool has_prologue) const;
 
   const Device& device_;
   const NetworkOptions& options_;
   ElementType arithmetic_;
   ElementType inner_;
   bool channels_last_;
+  mutable std::map<std::pair<Geometry, bool>, double> known_;
 };
 
 }  // namespace voxfuse::detail

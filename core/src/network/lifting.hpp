@@ -69,6 +69,15 @@ struct TensorAccess {
     return tensor;
   }
 
+  static Tensor sliced(Tensor tensor, std::size_t axis, std::int64_t start, std::int64_t count) {
+    Borrowed& seen = tensor.borrowed_;
+    seen.spec.shape[axis] = count;
+    seen.data =
+        static_cast<const std::byte*>(seen.data) +
+        start * seen.spec.strides[axis] * static_cast<std::int64_t>(size_of(seen.spec.type));
+    return tensor;
+  }
+
   static Tensor lowered(const Tensor& tensor, std::size_t rank) {
     const auto& [type, shape, strides] = tensor.spec();
     return seen_as(tensor, {type, detail::lowered(shape, rank), detail::lowered(strides, rank)});

@@ -2,7 +2,7 @@
 // Every pass reads an element of its source or of an operand before it stores that element.
 #include <algorithm>
 
-#include "network/scheduling.hpp"
+#include "network/cut.hpp"
 
 namespace voxfuse::detail {
 namespace {
@@ -25,7 +25,7 @@ bool reads_before_writing(const Schedule& schedule, const Test& is_overwritten) 
                       [&](const Pass& pass) { return std::ranges::any_of(pass.reads(), is_lost); });
 }
 
-bool can_overwrite(const Cut& cut, const Stage& stage, const Schedule& schedule,
+bool can_overwrite(const Cut& cut, const Stage& stage, const Schedule* schedule,
                    const Place& read) {
   const Store& store = cut.stores[read.store];
   Place wanted = stage.target;
@@ -37,8 +37,10 @@ bool can_overwrite(const Cut& cut, const Stage& stage, const Schedule& schedule,
       })) {
     return false;
   }
-  const std::vector<Fused::Operand>& operands = std::get<Fused>(stage.work).operands;
-  return reads_before_writing(schedule, [&](const Buffer& buffer) {
+  const auto& fused = std::get<Fused>(stage.work);
+  if (!schedule) return !fused.convolution || stage.source.store != read.store;
+  const std::vector<Fused::Operand>& operands = fused.operands;
+  return reads_before_writing(*schedule, [&](const Buffer& buffer) {
     if (buffer.home == Buffer::Home::input) return stage.source.store == read.store;
     return buffer.home == Buffer::Home::operand &&
            std::ranges::find(operands, buffer.name, &Fused::Operand::name)->place.store ==
@@ -48,8 +50,8 @@ bool can_overwrite(const Cut& cut, const Stage& stage, const Schedule& schedule,
 
 }  // namespace
 
-void overwrite_last_reads(NetworkSchedule& network) {
-  Cut& cut = network.cut;
+void overwrite_last_reads(Cut& cut, std::span<const Schedule> schedules) {
+  for (Store& store : cut.stores) store.lies_in.reset();
   std::vector<std::size_t> last_read(cut.stores.size());
   std::vector<int> writers(cut.stores.size());
   for (std::size_t index = 0; index < cut.stages.size(); ++index) {
@@ -65,7 +67,8 @@ void overwrite_last_reads(NetworkSchedule& network) {
     Store& target = cut.stores[stage.target.store];
     for (const Place* read : reads_of(stage)) {
       if (target.home != Store::Home::workspace || last_read[read->store] != index ||
-          writers[read->store] > 1 || !can_overwrite(cut, stage, network.schedules[index], *read)) {
+          writers[read->store] > 1 ||
+          !can_overwrite(cut, stage, schedules.empty() ? nullptr : &schedules[index], *read)) {
         continue;
       }
       target.lies_in = cut.stores[read->store].lies_in.value_or(read->store);

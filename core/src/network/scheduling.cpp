@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
+
 #include <numeric>
 #include <utility>
 #include <voxfuse/error.hpp>
 
 #include "layout.hpp"
 #include "network/chains.hpp"
+#include "network/lean.hpp"
 #include "network/lifting.hpp"
 #include "network/siblings.hpp"
 #include "network/taps.hpp"
@@ -106,27 +107,49 @@ void schedule_stage(const std::shared_ptr<const Device>& device, const NetworkOp
   network.seconds += estimate_seconds(schedule, *device);
 }
 
+/// Lets each engine's own workspace take what is unused at its stage, or a little more.
+void share_out_room(Cut& cut, std::size_t slab_bytes) {
+  overwrite_last_reads(cut, {});
+  const std::vector<std::size_t> live = live_bytes(cut);
+  const std::size_t peak = live.empty() ? 0 : std::ranges::max(live);
+  if (peak <= slab_bytes) return;
+  for (std::size_t index = 0; index < live.size(); ++index) {
+    if (auto* fused = std::get_if<Fused>(&cut.stages[index].work))
+      fused->engine_room = peak - live[index];
+  }
+}
+
 NetworkSchedule in_layout(const std::shared_ptr<const Device>& device, const Nodes& given,
                           const NetworkOptions& options, NetworkSchedule network,
                           bool channels_last) {
   const Estimator estimator(*device, options, network.arithmetic, network.inner, channels_last);
-  const Nodes nodes = with_siblings_joined(given, *device, estimator);
-  std::map<int, bool> known;
-  const auto applies_prologue = [&](int index) {
-    const Node& node = nodes[index];
-    if (!known.contains(index)) {
-      known[index] = estimator.prologue_pays(
-          make_geometry(std::get<Convolution>(node.work), lifted(nodes[node.sources[0]].shape)));
-    }
-    return known[index];
+  const auto large = static_cast<std::int64_t>(
+      std::max<std::size_t>(options.slab_bytes / size_of(network.arithmetic), 1));
+  const auto cut_of = [&](const Nodes& nodes) {
+    const auto applies_prologue = [&](int index, bool saves_copy) {
+      const Node& node = nodes[index];
+      const Shape& source = nodes[node.sources[0]].shape;
+      return estimator.prologue_pays(
+          make_geometry(std::get<Convolution>(node.work), lifted(source)),
+          source.elements() > large, saves_copy);
+    };
+    return cut_graph(nodes, {network.arithmetic, network.inner, channels_last,
+                             likely_outputs(network, options), applies_prologue});
+  };
+  const auto peak_of = [&](const Nodes& nodes) {
+    Cut cut = cut_of(nodes);
+    overwrite_last_reads(cut, {});
+    place_stores(cut);
+    return cut.workspace_bytes;
   };
   network.channels_last = channels_last;
-  network.cut = cut_graph(nodes, {network.arithmetic, network.inner, channels_last,
-                                  likely_outputs(network, options), applies_prologue});
+  network.cut =
+      cut_of(with_less_memory(with_siblings_joined(given, *device, estimator), large, peak_of));
+  share_out_room(network.cut, options.slab_bytes);
   for (Stage& stage : network.cut.stages) {
     at_node(stage.name, [&] { schedule_stage(device, options, stage, network); });
   }
-  overwrite_last_reads(network);
+  overwrite_last_reads(network.cut, network.schedules);
   place_stores(network.cut);
   return network;
 }
@@ -136,7 +159,9 @@ NetworkSchedule in_layout(const std::shared_ptr<const Device>& device, const Nod
 Recipe recipe_of(const Stage& stage) {
   static const Tail no_head;
   const auto& fused = std::get<Fused>(stage.work);
-  Links links{.hides_output = fused.hides_target, .has_output = static_cast<bool>(stage.target)};
+  Links links{.hides_output = fused.hides_target,
+              .has_output = static_cast<bool>(stage.target),
+              .engine_room = fused.engine_room};
   if (fused.prologue) links.prologue = fused.prologue->rows;
   if (fused.statistics) links.statistics = fused.statistics->rows;
   if (fused.summary) {

@@ -34,9 +34,6 @@ NetworkSchedule schedule_nodes(const std::shared_ptr<const Device>& device, cons
 /// What a `Runner` will allocate beside its workspace. It takes as long as packing the weights.
 std::size_t constant_bytes_of(const Device& device, const NetworkSchedule& network);
 
-/// Sets `Store::lies_in`.
-void overwrite_last_reads(NetworkSchedule& network);
-
 /// It borrows from the stage.
 Recipe recipe_of(const Stage& stage);
 

@@ -7,6 +7,7 @@
 
 #include "network/chains.hpp"
 #include "network/lifting.hpp"
+#include "network/rewriting.hpp"
 #include "plan/constants.hpp"
 #include "text.hpp"
 
@@ -101,28 +102,24 @@ Nodes with_siblings_joined(const Nodes& nodes, const Device& device, const Estim
     }
   }
 
-  Nodes result;
-  std::vector<int> moved_to(nodes.size(), -1);
-  const auto append = [&](Node node) {
-    result.push_back(std::move(node));
-    return static_cast<int>(result.size() - 1);
-  };
+  Rewritten result(nodes);
   for (int index = 0; index < std::ssize(nodes); ++index) {
-    if (moved_to[index] >= 0) continue;
+    if (result.moved_to[index] >= 0) continue;
     const auto group = groups.find(index);
-    Node node = group == groups.end() ? nodes[index] : joined_node(nodes, group->second, device);
-    if (node.name.empty()) node.name = name_of(nodes, index);
-    for (int& source : node.sources) source = moved_to[source];
-    const int whole = moved_to[index] = append(std::move(node));
-    if (group == groups.end()) continue;
+    if (group == groups.end()) {
+      result.copy(index);
+      continue;
+    }
+    const auto whole = static_cast<int>(result.nodes.size());
+    Node& node = result.nodes.emplace_back(joined_node(nodes, group->second, device));
+    node.sources = {result.moved_to[node.sources[0]]};
     std::int64_t start = 0;
     for (const int part : group->second) {
-      moved_to[part] =
-          append({Stepping{c_axis, start, 1}, {whole}, nodes[part].shape, name_of(nodes, part)});
+      result.moved_to[part] = result.add(part, Stepping{c_axis, start, 1}, {whole});
       start += nodes[part].shape[c_axis];
     }
   }
-  return result;
+  return std::move(result.nodes);
 }
 
 }  // namespace voxfuse::detail

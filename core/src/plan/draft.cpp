@@ -33,6 +33,12 @@ bool has_softmax(const Tail& tail) {
   return std::ranges::count(steps_of(tail), StepKind::softmax, &Step::kind) > 0;
 }
 
+/// Of a limit on the workspace, a part is left for partial results.
+std::size_t engine_room(const Request& request) {
+  const std::optional<Links>& links = request.recipe.links;
+  return links ? links->engine_room : workspace_limit_of(request.options) / 8 * 7;
+}
+
 Value input_value(Schedule& schedule, PassBuilder& builder, bool may_transpose) {
   TensorSpec spec = schedule.input;
   const std::vector<int> axes = all_axes(spec.shape);
@@ -128,7 +134,8 @@ Draft make_draft(const Request& request, const EngineEntry& entry, const Demands
                           .may_split = approach.may_split,
                           .precedes_softmax = has_softmax(recipe.tail),
                           .input = strided(value.source, source.type, source.strides),
-                          .has_prologue = has_prologue});
+                          .has_prologue = has_prologue,
+                          .engine_room = engine_room(request)});
     };
     Offer offer = ask(prologue != nullptr);
     value.with_prologue = prologue && offer.engine && offer.engine->applies_prologue();
@@ -162,7 +169,6 @@ Draft make_draft(const Request& request, const EngineEntry& entry, const Demands
 }
 
 double estimate_seconds(const Schedule& schedule, const Device& device) {
-  constexpr double launch_seconds = 3e-6;
   const auto moving = [&](std::size_t bytes) {
     return static_cast<double>(bytes) / device.bytes_per_second();
   };

@@ -28,6 +28,11 @@ struct Draft {
   std::string refusal{};  ///< the engine's, if it declines
 };
 
+inline std::size_t workspace_limit_of(const PlanOptions& options) {
+  return std::min(options.workspace_limit,
+                  options.workspace ? options.workspace->bytes() : SIZE_MAX);
+}
+
 Draft make_draft(const Request& request, const EngineEntry& entry, const Demands& demands,
                  const Approach& approach);
 

@@ -5,7 +5,7 @@
 namespace voxfuse::detail {
 namespace {
 
-constexpr std::size_t buffer_alignment = 256;
+constexpr std::size_t placed_alignment = 256;
 
 struct Placed {
   std::size_t begin;
@@ -18,7 +18,7 @@ std::size_t first_gap(const std::vector<Placed>& alive, std::size_t bytes) {
   std::size_t offset = 0;
   for (const Placed& other : alive) {
     if (offset + bytes <= other.begin) break;
-    offset = round_up(other.end, buffer_alignment);
+    offset = round_up(other.end, placed_alignment);
   }
   return offset;
 }
@@ -41,7 +41,7 @@ void place_buffers(Schedule& schedule) {
   for (Buffer& buffer : schedule.buffers) {
     if (buffer.home != Buffer::Home::constant) continue;
     buffer.offset = schedule.constant_bytes;
-    schedule.constant_bytes += round_up(buffer.bytes(), buffer_alignment);
+    schedule.constant_bytes += round_up(buffer.bytes(), placed_alignment);
   }
 
   std::vector<std::size_t> last_pass(schedule.buffers.size());
@@ -70,7 +70,7 @@ void place_buffers(Schedule& schedule) {
   for (std::optional<Transposed>* copy :
        {&schedule.transposed_input, &schedule.transposed_output}) {
     if (!*copy) continue;
-    (*copy)->offset = round_up(schedule.workspace_bytes, buffer_alignment);
+    (*copy)->offset = round_up(schedule.workspace_bytes, placed_alignment);
     schedule.workspace_bytes = (*copy)->offset + (*copy)->bytes();
   }
 }

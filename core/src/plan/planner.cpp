@@ -64,9 +64,7 @@ class Search {
   explicit Search(const Request& request)
       : request_(request),
         engines_(allowed_engines(request.device, request.recipe, request.options)),
-        limit_(std::min(request.options.workspace_limit, request.options.workspace
-                                                             ? request.options.workspace->bytes()
-                                                             : SIZE_MAX)) {}
+        limit_(workspace_limit_of(request.options)) {}
 
   void try_engines(const Approach& approach) {
     for (const EngineEntry& entry : engines_) {

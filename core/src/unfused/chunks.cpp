@@ -40,7 +40,8 @@ TensorRef Chunks::inner(const TensorRef& tensor) const {
   return seen;
 }
 
-std::optional<Chunks> chunks_of(const Geometry& geometry, bool bands_are_planes) {
+std::optional<Chunks> chunks_of(const Geometry& geometry, bool bands_are_planes, std::size_t room) {
+  const double most_bytes = std::min<double>(most_workspace_bytes, static_cast<double>(room));
   const Index3 input = geometry.input();
   const Index3 output = geometry.output();
   const int in_channels = geometry.groups * geometry.in_channels;
@@ -51,9 +52,8 @@ std::optional<Chunks> chunks_of(const Geometry& geometry, bool bands_are_planes)
                              out_channels * (1.0 * output.d * product_pitch + 8));
   const int sample_bands = divide_up(output.h, tiled::filter_points + 1 - geometry.kernel().h);
   const std::int64_t bands = stride_times(geometry.samples, sample_bands);
-  if (band_bytes > most_workspace_bytes || bands == 0 || bands > max_extent) return std::nullopt;
-  const int size =
-      even_chunk(static_cast<int>(bands), static_cast<int>(most_workspace_bytes / band_bytes));
+  if (band_bytes > most_bytes || bands == 0 || bands > max_extent) return std::nullopt;
+  const int size = even_chunk(static_cast<int>(bands), static_cast<int>(most_bytes / band_bytes));
   return Chunks{
       .bands = static_cast<int>(bands),
       .chunk_bands = size,

@@ -38,7 +38,7 @@ struct Chunks {
 };
 
 /// Nothing if one band outgrows the workspace.
-std::optional<Chunks> chunks_of(const Geometry& geometry, bool bands_are_planes);
+std::optional<Chunks> chunks_of(const Geometry& geometry, bool bands_are_planes, std::size_t room);
 
 Geometry inner_geometry(const Geometry& geometry, const Chunks& chunks);
 

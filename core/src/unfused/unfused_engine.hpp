@@ -120,9 +120,9 @@ Offer offer_unfused(const ExecutionSpace& exec, const std::string& label, const 
   const tiled::Layer layer = tiled::layer_of(problem.geometry, tiled::Method::collecting);
   const auto tiling = unfused::collecting_tiling(problem, layer, scratch_limit(exec));
   if (!tiling) return {.refusal = tiled::no_tiling};
-  Offer best{.refusal = "the input is empty, or one band of rows outgrows 256 MB of workspace"};
+  Offer best{.refusal = "the input is empty, or one band of rows outgrows its workspace"};
   for (const bool bands_are_planes : {true, false}) {
-    const auto chunks = unfused::chunks_of(problem.geometry, bands_are_planes);
+    const auto chunks = unfused::chunks_of(problem.geometry, bands_are_planes, problem.engine_room);
     if (!chunks) break;
     Offer offer =
         offer_inner(Problem{.geometry = unfused::inner_geometry(problem.geometry, *chunks),

@@ -24,6 +24,7 @@ NetworkRun run_on(const StagedModel& staged, const NetworkSetup& setup) {
                          .channels_last = setup.channels_last,
                          .tuning = setup.common.measures ? Tuning::measure : Tuning::estimate,
                          .without_engines = setup.common.without_engines};
+  options.slab_bytes = setup.slab_bytes.value_or(options.slab_bytes);
   for (std::size_t port = 0; setup.common.output_planned && port < staged.outputs.size(); ++port) {
     options.outputs[staged.graph.outputs()[port].name] = staged.outputs[port].tensor().spec();
   }

@@ -15,6 +15,7 @@ struct NetworkSetup {
   Setup common{};
   std::optional<bool> channels_last{};
   bool lends_workspace = false;  ///< of just the bytes needed, and full of NaN
+  std::optional<std::size_t> slab_bytes{};
 };
 
 struct NetworkRun {

@@ -29,6 +29,9 @@ struct NetworkOptions {
   Tuning tuning = Tuning::estimate;
   /// Engines to leave out. They need not be part of this build.
   std::vector<std::string> without_engines{};
+  /// With larger inner tensors, counted in float or double, the network saves memory where that
+  /// takes little time, as by running layers in slabs of this size. `SIZE_MAX` prefers speed.
+  std::size_t slab_bytes = std::size_t{128} << 20U;
 };
 
 /// Where one `execute` writes an output: `{"labels", view}`. It borrows both.

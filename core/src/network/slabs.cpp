@@ -1,0 +1,138 @@
+// Computes a run of layers slab by slab. The values that outlast it are concatenations along d.
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "blocks/crop.hpp"
+#include "network/chains.hpp"
+#include "network/lean.hpp"
+#include "network/lifting.hpp"
+#include "network/rewriting.hpp"
+
+namespace voxfuse::detail {
+namespace {
+
+/// Whether the node can go on with a run over voxels like those of `first`.
+bool continues_run(const Node& node, const Node& first) {
+  if (node.shape.size() != axis_count) return false;
+  for (int axis = d_axis; axis < axis_count; ++axis) {
+    if (node.shape[axis] != first.shape[axis]) return false;
+  }
+  const auto* step = node.as<Step>();
+  return !step || !spanned_axes(*step, axis_count)[d_axis];
+}
+
+/// The nodes from `begin` up to `end`, less the inputs and constants among them.
+class SlabbedRun {
+ public:
+  SlabbedRun(const Nodes& nodes, int begin, int end)
+      : nodes_(nodes), is_given_(nodes.size(), true) {
+    const std::vector<std::vector<int>> readers = readers_in(nodes);
+    const auto outlasts = [&](int reader) {
+      return reader >= end || nodes[reader].is<OutputPort>();
+    };
+    for (int index = begin; index < end; ++index) {
+      if (nodes[index].sources.empty() || nodes[index].is<OutputPort>()) continue;
+      is_given_[index] = false;
+      last_ = index;
+      if (std::ranges::any_of(readers[index], outlasts)) {
+        kept_.push_back(index);
+      } else {
+        largest_inner_ = std::max(largest_inner_, nodes[index].shape.elements());
+      }
+    }
+  }
+
+  [[nodiscard]] std::optional<Nodes> rewritten(std::int64_t large) const {
+    constexpr std::int64_t thinnest = 8;  // planes, for the halos to be a small part
+    constexpr double most_work = 1.25;    // times that of the whole
+    const std::int64_t depth = nodes_[last_].shape[d_axis];
+    // A multiple of four keeps strides and the engines' stacks of planes alike in all slabs.
+    const std::int64_t planes =
+        std::max(round_up(divide_up(depth, divide_up(largest_inner_, large)), 4), thinnest);
+    if (planes >= depth) return std::nullopt;
+    std::vector<Crop> slabs;
+    double flops = 0;
+    for (std::int64_t first = 0; first < depth; first += planes) {
+      const Crop& slab = slabs.emplace_back(crop({first, std::min(first + planes, depth)}));
+      flops += slab.flops();
+      const auto wraps = [&](const Part& read) {
+        return overlap(read.box, all_of(nodes_[read.node].shape)) != read.box;
+      };
+      if (std::ranges::any_of(slab.reads(), wraps)) return std::nullopt;
+    }
+    if (flops > most_work * crop({0, depth}).flops()) return std::nullopt;
+    return assembled(slabs);
+  }
+
+  [[nodiscard]] std::int64_t largest_inner() const { return largest_inner_; }
+
+ private:
+  [[nodiscard]] Crop crop(const Range& planes) const {
+    std::vector<Part> wanted;
+    for (const int value : kept_) {
+      wanted.push_back({value, all_of(nodes_[value].shape)});
+      set_range(wanted.back().box, d_axis, planes);
+    }
+    return {nodes_, is_given_, std::move(wanted)};
+  }
+
+  void add_slabs(Rewritten& result, const std::vector<Crop>& slabs) const {
+    std::vector<std::vector<int>> parts(kept_.size());
+    for (const Crop& slab : slabs) {
+      std::vector<int> reads;
+      for (const auto& [node, box] : slab.reads())
+        reads.push_back(add_box(result.nodes, result.moved_to[node], box));
+      const std::vector<int> values = slab.add_to(result.nodes, reads);
+      for (std::size_t i = 0; i < values.size(); ++i) parts[i].push_back(values[i]);
+    }
+    for (std::size_t i = 0; i < kept_.size(); ++i)
+      result.moved_to[kept_[i]] = result.add(kept_[i], Concat{d_axis}, parts[i]);
+  }
+
+  [[nodiscard]] Nodes assembled(const std::vector<Crop>& slabs) const {
+    Rewritten result(nodes_);
+    std::vector<int> outputs;  // which keep their order
+    for (int index = 0; index < std::ssize(nodes_); ++index) {
+      if (nodes_[index].is<OutputPort>()) {
+        outputs.push_back(index);
+      } else if (is_given_[index]) {
+        result.copy(index);
+      }
+      if (index == last_) add_slabs(result, slabs);
+      if (index < last_) continue;
+      for (const int output : std::exchange(outputs, {})) result.copy(output);
+    }
+    return std::move(result.nodes);
+  }
+
+  const Nodes& nodes_;
+  std::vector<bool> is_given_;
+  std::vector<int> kept_;
+  int last_ = 0;
+  std::int64_t largest_inner_ = 0;
+};
+
+}  // namespace
+
+std::vector<Nodes> with_a_run_in_slabs(const Nodes& nodes, std::int64_t large) {
+  std::vector<Nodes> results;
+  for (int begin = 0; begin < std::ssize(nodes); ++begin) {
+    // Steps stay with the layer or the norm before them.
+    const Node& first = nodes[begin];
+    if (first.sources.empty() || first.is<Step>() || !continues_run(first, first)) continue;
+    int end = begin + 1;
+    while (end < std::ssize(nodes) && (nodes[end].sources.empty() || nodes[end].is<OutputPort>() ||
+                                       continues_run(nodes[end], first))) {
+      ++end;
+    }
+    const SlabbedRun run(nodes, begin, end);
+    if (run.largest_inner() > large) {
+      if (std::optional<Nodes> result = run.rewritten(large)) results.push_back(std::move(*result));
+    }
+    begin = end - 1;
+  }
+  return results;
+}
+
+}  // namespace voxfuse::detail
