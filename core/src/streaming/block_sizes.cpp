@@ -22,6 +22,8 @@ struct StreamRates {
   static constexpr double packed_weights = 3e7;
   /// Of what the two less busy threads do, as they compete for cores and memory.
   static constexpr double unhidden_share = 0.25;
+  /// Buffers this large count as doubling the time, since they crowd out the system's file cache.
+  static constexpr double crowding_bytes = 2e10;
 
   double flops;
   double copied_bytes;
@@ -172,7 +174,10 @@ class BlockShrinker {
     const double seconds = blocks * longest +
                            (1 + (blocks - 1) * StreamRates::unhidden_share) * others +
                            classes * planning + bytes / StreamRates::fresh_bytes;
-    return {rungs, {edges, guess, seconds}, blocks * (longest + others), bytes};
+    return {rungs,
+            {edges, guess, seconds * (1 + bytes / StreamRates::crowding_bytes)},
+            blocks * (longest + others),
+            bytes};
   }
 
   /// Guesses the constants and the workspace, and returns the number of convolutions.

@@ -43,8 +43,8 @@ std::optional<Blocking> Blocking::within(const SweepPart& part, const BlockSize&
   for (std::size_t block_class = 0; block_class < blocking.classes(); ++block_class) {
     const Crop crop = part.crop(blocking.block(block_class, 0));
     const Footprint buffers = part.footprint(crop, size.edges);
-    for (const auto field :
-         {&Footprint::reads, &Footprint::writes, &Footprint::wrapping, &Footprint::slots}) {
+    for (const auto field : {&Footprint::reads, &Footprint::writes, &Footprint::wrapping,
+                             &Footprint::widened, &Footprint::slots}) {
       most.*field = std::max(most.*field, buffers.*field);
     }
     if (!fits(most)) return std::nullopt;

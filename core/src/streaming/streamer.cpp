@@ -116,7 +116,7 @@ void Streamer::share_allocations() {
     const Allocations& own = allocations_.emplace_back(
         blocking ? allocations_for(setting_, blocking->footprint()) : Allocations{});
     most = {std::max(most.pinned, own.pinned), std::max(most.on_device, own.on_device),
-            std::max(most.constants, own.constants)};
+            std::max(most.constants, own.constants), std::max(most.packing, own.packing)};
   }
   if (budget_for(setting_, most, plan_->kept_bytes()) <= budget_)
     std::ranges::fill(allocations_, most);

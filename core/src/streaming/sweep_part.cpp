@@ -15,16 +15,17 @@ constexpr std::size_t most_buffer_bytes = std::size_t{1} << 60U;
 }  // namespace
 
 Allocations allocations_for(const StreamSetting& setting, const Footprint& footprint) {
+  const std::size_t packing = footprint.widened + footprint.constants;
   if (setting.shares_memory()) {
-    return {0, footprint.staging() + footprint.workspace, footprint.constants};
+    return {0, footprint.staging() + footprint.workspace, footprint.constants, packing};
   }
   return {footprint.staging(), footprint.reads + footprint.writes + footprint.workspace,
-          footprint.constants};
+          footprint.constants, packing};
 }
 
 std::size_t budget_for(const StreamSetting& setting, const Allocations& allocations,
                        std::size_t kept) {
-  const std::size_t on_host = allocations.pinned + kept;
+  const std::size_t on_host = allocations.pinned + allocations.packing + kept;
   const std::size_t on_device = allocations.on_device + allocations.constants;
   return setting.device->is_cpu() ? on_host + on_device : std::max(on_host, on_device);
 }
@@ -80,12 +81,18 @@ PartBuffers SweepPart::buffers(const std::vector<Part>& parts) const {
 
 Footprint SweepPart::footprint(const Crop& crop, const Edges& edges) const {
   const PartBuffers reads = buffers(crop.reads());
-  const bool wraps = std::ranges::any_of(
-      crop.computed(), [&](const Part& part) { return pads_circularly(sweeps->nodes[part.node]); });
-  return {.reads = reads.bytes,
-          .writes = buffers(crop.wanted()).bytes,
-          .wrapping = wraps ? reads.largest : 0,
-          .slots = counts(edges) == Edges{1, 1, 1} ? 1U : 2U};
+  Footprint footprint{.reads = reads.bytes,
+                      .writes = buffers(crop.wanted()).bytes,
+                      .slots = counts(edges) == Edges{1, 1, 1} ? 1U : 2U};
+  for (const Part& part : crop.computed()) {
+    const Node& node = sweeps->nodes[part.node];
+    if (pads_circularly(node)) footprint.wrapping = reads.largest;
+    if (const auto* convolution = node.as<Convolution>()) {
+      const auto weights = static_cast<std::size_t>(weight_of(*convolution).shape().elements());
+      footprint.widened = std::max(footprint.widened, weights * sizeof(double));
+    }
+  }
+  return footprint;
 }
 
 NetworkSchedule SweepPart::schedule(const Crop& crop) const {

@@ -49,7 +49,8 @@ struct Footprint {
   std::size_t wrapping = 0;  ///< where the pieces of a box that passes an end are read to
   std::size_t workspace = 0;
   std::size_t constants = 0;
-  std::size_t slots = 1;  ///< blocks for which the host has room
+  std::size_t widened = 0;  ///< the largest weight, in double on the host while it is packed
+  std::size_t slots = 1;    ///< blocks for which the host has room
 
   [[nodiscard]] std::size_t staging() const { return slots * (reads + writes) + wrapping; }
 };
@@ -59,6 +60,7 @@ struct Allocations {
   std::size_t pinned = 0;
   std::size_t on_device = 0;
   std::size_t constants = 0;
+  std::size_t packing = 0;  ///< on the host, while the constants are made
 
   bool operator==(const Allocations&) const = default;
 };
