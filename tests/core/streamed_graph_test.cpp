@@ -1,7 +1,11 @@
 // Streamed networks as a user writes them: their threads, their scratch folder and their errors.
+#include <sys/resource.h>
+
 #include <Kokkos_Core.hpp>
 #include <algorithm>
 #include <atomic>
+#include <cmath>
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <set>
@@ -102,7 +106,7 @@ TEST_CASE("Readers and writers have a thread each, and scratch files have no nam
 
 TEST_CASE("What a reader, a writer or a progress report throws ends the run", "[stream]") {
   const std::string culprit = GENERATE("reader", "writer", "progress");
-  const int failing_call = GENERATE(1, 5, 27);
+  int failing_call = 0;
   std::atomic<int> calls = 0;
   const auto call = [&](const std::string& caller) {
     if (caller == culprit && ++calls == failing_call) throw std::range_error(caller);
@@ -119,9 +123,35 @@ TEST_CASE("What a reader, a writer or a progress report throws ends the run", "[
                     {{"y", [&](const Box&, const void*) { call("writer"); }}});
   };
   INFO(network.describe());
-  CHECK_THROWS_AS(execute(), std::range_error);
-  CHECK(calls == failing_call);
+  execute();
+  const int all = calls;
+  REQUIRE(all >= 4);
+  for (const int number : {1, all / 2, all}) {
+    calls = 0;
+    failing_call = number;
+    CHECK_THROWS_AS(execute(), std::range_error);
+    CHECK(calls == failing_call);
+  }
   CHECK_NOTHROW(execute());
+}
+
+TEST_CASE("A scratch file that cannot grow ends the run", "[stream]") {
+  const Graph graph = two_box_filters(12);
+  const StreamedNetwork network(Space(), graph, {.memory = least_for(graph)});
+  rlimit before{};
+  REQUIRE(getrlimit(RLIMIT_FSIZE, &before) == 0);
+  const rlimit tight{network.scratch_bytes() / 2, before.rlim_max};
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  setrlimit(RLIMIT_FSIZE, &tight);
+  std::string message;
+  try {
+    network.execute({{"x", read_ones}}, {{"y", write_nowhere}});
+  } catch (const Error& error) {
+    message = error.what();
+  }
+  setrlimit(RLIMIT_FSIZE, &before);
+  std::signal(SIGXFSZ, handler);
+  CHECK_THAT(message, contains("scratch: cannot write a file in"));
 }
 
 TEST_CASE("A streamed network refuses bad arguments before it reads", "[stream]") {

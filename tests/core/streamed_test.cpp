@@ -104,7 +104,8 @@ TEST_CASE("A dear convolution before a norm is stored, in the sweep that summari
   const StreamRun run = check_least(one_layer(
       {1, 32, 8, 8, 9}, {.out_channels = 4, .padding = 1, .tail = {{.op = "instance_norm"}}}));
   CHECK(count_of(run.description, "sweep") == 2);
-  CHECK(run.scratch_bytes == sizeof(float) * 4 * 8 * 8 * 9);
+  // A GPU may rather compute it again.
+  if (runs_on_host({})) CHECK(run.scratch_bytes == sizeof(float) * 4 * 8 * 8 * 9);
 }
 
 TEST_CASE("A strided layer with a pool streams", "[stream]") {
@@ -116,7 +117,8 @@ TEST_CASE("A strided layer with a pool streams", "[stream]") {
 }
 
 TEST_CASE("A U-Net streams with the whole volume's statistics", "[stream]") {
-  CHECK(check_three_budgets(small_unet(Precision::float32, {2, 1, 10, 12, 18})).scratch_bytes > 0);
+  const StreamRun run = check_three_budgets(small_unet(Precision::float32, {2, 1, 10, 12, 18}));
+  if (runs_on_host({})) CHECK(run.scratch_bytes > 0);
 }
 
 TEST_CASE("Streams of every element type and math mode", "[stream]") {

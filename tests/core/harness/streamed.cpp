@@ -91,9 +91,8 @@ BoxReader reader_of(const Array& array, Precision precision) {
   };
 }
 
-BoxWriter writer_of(Array& array, Array& times_written, std::size_t& calls, Precision precision) {
+BoxWriter writer_of(Array& array, Array& times_written, Precision precision) {
   return [&, precision](const Box& box, const void* values) {
-    ++calls;
     for_each_in(box, array.shape, precision, values,
                 [&]<class T>(const T& element, std::size_t at) {
                   array.values[at] = static_cast<Widened<T>>(element);
@@ -128,7 +127,7 @@ StreamRun stream_model(const Model& model, const Setup& setup, std::size_t budge
   std::map<std::string, BoxWriter> writers;
   for (std::size_t port = 0; port < run.outputs.size(); ++port) {
     writers[network.outputs()[port].name] =
-        writer_of(run.outputs[port], times_written[port], run.writes, model.precision());
+        writer_of(run.outputs[port], times_written[port], model.precision());
   }
   network.execute(readers, writers);
 

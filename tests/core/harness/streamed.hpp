@@ -13,7 +13,6 @@ namespace voxfuse::test {
 struct StreamRun {
   std::vector<Array> outputs{};
   std::size_t miswritten = 0;  ///< output elements that were not written just once
-  std::size_t writes = 0;      ///< calls of the writers
   std::size_t peak_bytes = 0;  ///< of what Kokkos saw allocated, on the device or on the host
   std::size_t memory_bytes = 0;
   std::size_t scratch_bytes = 0;
