@@ -14,7 +14,14 @@ add_library(
   src/blocks/block_schedule.cpp
   src/blocks/crop.cpp
   src/blocks/node_crop.cpp
+  src/blocks/distributed_base.cpp
   src/blocks/ownership.cpp
+  src/blocks/rank_memory.cpp
+  src/blocks/rank_plan.cpp
+  src/blocks/rank_runner.cpp
+  src/blocks/rank_schedule.cpp
+  src/blocks/rank_sweeps.cpp
+  src/blocks/shell.cpp
   src/blocks/statistics.cpp
   src/blocks/summaries.cpp
   src/blocks/sweeps.cpp

@@ -4,8 +4,10 @@
 #include <cstring>
 #include <exception>
 #include <span>
+#include <string>
 #include <type_traits>
 #include <vector>
+#include <voxfuse/graph.hpp>
 
 #include "blocks/peers.hpp"
 
@@ -26,6 +28,11 @@ void on_all_ranks(Peers& peers, const Body& body) {
   }
   agree(peers, failure);
 }
+
+/// Throws on all ranks, about `argument`, unless all give the same text.
+void check_same(Peers& peers, const char* argument, const std::string& own);
+/// Likewise for the ports, the nodes and their shapes. The weights' values are not compared.
+void check_same_graph(Peers& peers, const Graph& graph, Math math);
 
 /// The list of every rank, in order.
 template <class Item>

@@ -1,6 +1,3 @@
-#include <algorithm>
-#include <cmath>
-
 #include "core/harness/difference.hpp"
 #include "core/harness/networked.hpp"
 #include "support/catch.hpp"
@@ -40,16 +37,6 @@ NetworkRun check_on(const Model& model, const NetworkSetup& setup, bool on_host)
 }
 
 }  // namespace
-
-double bound_for(const Model& model, Math math) {
-  const auto computes = [](const Model::Node& node) {
-    return node.kind == Model::Kind::layer || node.kind == Model::Kind::linear ||
-           node.move.mode == "linear";
-  };
-  const double each =
-      std::max(contract_bound(model.precision()), math == Math::fp32 ? 0 : error_bound(math));
-  return each * std::sqrt(static_cast<double>(std::ranges::count_if(model.nodes(), computes)));
-}
 
 NetworkRun check(const Model& model, const NetworkSetup& setup) {
   if (!runs_on_host({})) check_on(model, setup, false);

@@ -66,6 +66,16 @@ class WrongElements {
 
 }  // namespace
 
+double bound_for(const Model& model, Math math) {
+  const auto computes = [](const Model::Node& node) {
+    return node.kind == Model::Kind::layer || node.kind == Model::Kind::linear ||
+           node.move.mode == "linear";
+  };
+  const double each =
+      std::max(contract_bound(model.precision()), math == Math::fp32 ? 0 : error_bound(math));
+  return each * std::sqrt(static_cast<double>(std::ranges::count_if(model.nodes(), computes)));
+}
+
 double relative_error(const Array& actual, const Array& expected, const Part& part) {
   const double scale = largest_finite(expected, part);  // keeps the squares in range
   if (scale == 0) return 0;

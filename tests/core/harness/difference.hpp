@@ -3,8 +3,9 @@
 
 #include <functional>
 #include <string>
+#include <voxfuse/math.hpp>
 
-#include "core/reference/problem.hpp"
+#include "core/reference/model.hpp"
 
 namespace voxfuse::test {
 
@@ -13,6 +14,9 @@ namespace voxfuse::test {
   if (precision == Precision::bfloat16) return 4e-3;
   return precision == Precision::float32 ? 2e-6 : 1e-13;
 }
+
+/// Each node that computes may be off by the contract's bound, independently of the others.
+[[nodiscard]] double bound_for(const Model& model, Math math);
 
 /// Some elements of a result, chosen by their index.
 using Part = std::function<bool(const Extents&)>;

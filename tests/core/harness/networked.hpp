@@ -32,9 +32,6 @@ struct NetworkRun {
 /// Executes once, and profiles once. The weights are overwritten with NaN before that.
 [[nodiscard]] NetworkRun run_model(const Model& model, const NetworkSetup& setup, bool on_host);
 
-/// Each node that computes may be off by the contract's bound, independently of the others.
-[[nodiscard]] double bound_for(const Model& model, Math math);
-
 /// Checks the outputs, the memory around them, the labels, and that `execute` neither allocates
 /// nor fences, on the default execution space and on the host's. Returns the run on the host.
 NetworkRun check(const Model& model, const NetworkSetup& setup = {});

@@ -53,7 +53,7 @@ class DistributedBase {
   [[nodiscard]] std::string describe() const;
 
  protected:
-  DistributedBase(std::shared_ptr<const Device> device, std::shared_ptr<Peers> peers,
+  DistributedBase(std::shared_ptr<const Device> device, const std::shared_ptr<Peers>& peers,
                   const Graph& graph, const Box& block, const mpi::NetworkOptions& options);
   DistributedBase(DistributedBase&& other) noexcept;
   DistributedBase& operator=(DistributedBase&& other) noexcept;
