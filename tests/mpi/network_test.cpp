@@ -49,21 +49,15 @@ TEST_CASE("Ranks may have no voxels") {
 TEST_CASE("The interior and its shell make up a large block") {
   Model model;
   const Problem layer{.out_channels = 1, .padding = 1, .padding_mode = "circular"};
-  const int normalised = model.norm(model.layer(model.input({1, 1, 42, 40, 104}), layer), 0);
+  const int normalised = model.norm(model.layer(model.input({1, 1, 42, 40, 144}), layer), 0);
   model.output(model.layer(normalised, layer));
   model.output(model.steps(normalised, {{.op = "max", .over = "dhw"}}));
-  const auto block =
-      ranks_in() == 4
-          ? std::optional(Box{{rank_in() / 2 * 21, rank_in() % 2 * 20, 0}, {21, 20, 104}})
-          : std::optional(slab(model, 0, {0, 14, 28}));
-  const std::string description = check(model, {block}).description;
+  const Box quarter{{0, rank_in() / 2 * 20, rank_in() % 2 * 72}, {42, 20, 72}};
+  const RankRun run = check(model, {ranks_in() == 4 ? quarter : slab(model, 0, {0, 14, 28})});
   if (ranks_in() == 1) {
-    CHECK_THAT(description, !contains("shell"));
-  } else if (ranks_in() == 4) {
-    // The input wraps around along w into a shell, and the stored value into its margins.
-    CHECK_THAT(description, contains("a shell of 6") && contains("a shell of 4"));
+    CHECK_THAT(run.description, !contains("shell"));
   } else {
-    CHECK_THAT(description, contains("a shell of 2"));
+    CHECK_THAT(run.description, contains(ranks_in() == 4 ? "a shell of 4" : "a shell of 2"));
   }
 }
 

@@ -73,15 +73,12 @@ class ShellCutter {
     });
   }
 
-  /// A stored value wraps around into its own margins. An input has none, and would be copied.
   [[nodiscard]] bool stays_inside(const Box& box, std::size_t along, bool at_end) const {
     const Crop crop = crop_of(box);
     return std::ranges::all_of(crop.reads(), [&](const Part& read) {
       const int axis = sweeps_.axes[read.node][along];
       if (axis == no_axis) return true;
-      const Node& node = sweeps_.nodes[read.node];
       const Range own = range_of(ownership_.box(read.node, rank_), axis);
-      if (own.size() == node.shape[axis] && !node.is<InputPort>()) return true;
       const Range range = range_of(read.box, axis);
       return at_end ? range.end <= own.end : range.begin >= own.begin;
     });

@@ -67,7 +67,7 @@ std::vector<Graph::Port> likely_outputs(const NetworkSchedule& network,
     if (rank != first_input.shape.size() || rank > axis_count) continue;
     std::vector<int> axes(rank);
     std::iota(axes.begin(), axes.end(), axis_count - static_cast<int>(rank));
-    output.spec = laid_out_like(first_input, output.spec.shape, axes);
+    output.spec.strides = laid_out_like(first_input, output.spec.shape, axes).strides;
   }
   for (const auto& [name, spec] : options.outputs) {
     const auto output = std::ranges::find(outputs, name, &Graph::Port::name);
