@@ -56,12 +56,11 @@ Streamer::Streamer(std::shared_ptr<const Device> device, const Graph& graph,
       setting_{std::move(device),
                inputs_.empty() ? ElementType::float32 : inputs_.front().spec.type,
                {.math = options.math, .without_engines = options.without_engines}} {
+  if (ranks_.count() > 1) check_same_graph(ranks_.peers(), graph, options.math);
   SweepPlans plans;
   ranks_.together([&] { plans = plans_of(graph); });
   const std::size_t by_default = default_budget(*setting_.device, ranks_);
   budget_ = ranks_.least(options.memory.value_or(by_default));
-  if (ranks_.least(plans.size()) != ranks_.most(plans.size()))
-    throw Error("graph", "differs between the ranks; all must give the same");
   choose_among(std::move(plans));
   share_allocations();
   list_holdings();
