@@ -27,3 +27,7 @@ grep -q 'norm_max.*%.*%.*%' "$scratch/table" || fail "layouts.py gave no share f
 "$python" scaling.py "$small" --voxfuse "$program" --only norm_max,nnunet_stem >"$scratch/table"
 [ "$(grep -cE '\| (9|10)\.[0-9]+ \| [^|]+ \|$' "$scratch/table")" -eq 2 ] ||
   fail "scaling.py did not give both cases ten times the work"
+
+# Each half of 8 x 8 x 8 voxels sends one plane of 64 channels.
+"$python" halo_model.py --extent 8 --gpus 2 | grep -q 'nnunet_decoder.*| 2 | 0.0164 |' ||
+  fail "halo_model.py gave another halo"

@@ -15,6 +15,7 @@ function(voxfuse_add_package_test name script)
 endfunction()
 
 voxfuse_add_package_test(spack_recipe spack_recipe.sh)
+voxfuse_add_package_test(slurm_script slurm_script.sh)
 voxfuse_add_package_test(gpu_notice gpu_notice.sh)
 
 # The rest need a compiler, and two of them compile the library again.
@@ -35,6 +36,13 @@ export CXX='${CMAKE_CXX_COMPILER}' CMAKE_GENERATOR='${CMAKE_GENERATOR}'
 export CMAKE_CXX_COMPILER_LAUNCHER='${CMAKE_CXX_COMPILER_LAUNCHER}'
 ")
 
+if(VOXFUSE_ENABLE_MPI AND VOXFUSE_ENABLE_INSTALL)
+  voxfuse_add_package_test(mpi mpi.sh ${toolchain} ${voxfuse_mpi_launcher})
+  voxfuse_label_mpi_tests(package.mpi NEEDS voxfuse_mpi)
+  if(VOXFUSE_ENABLE_IO)
+    add_dependencies(mpi_test_programs voxfuse_cli) # it is installed too
+  endif()
+endif()
 voxfuse_add_package_test(add_subdirectory embedded.sh ${toolchain} add_subdirectory)
 voxfuse_add_package_test(fetch_content embedded.sh ${toolchain} fetch_content)
 if(VOXFUSE_ENABLE_IO)
