@@ -11,6 +11,9 @@ endfunction()
 
 voxfuse_add_host_objects(
   voxfuse_io_formats
+  src/boxes/box_input.cpp
+  src/boxes/box_output.cpp
+  src/boxes/pieces.cpp
   src/cases/case_file.cpp
   src/cases/case_list.cpp
   src/cases/case_spec.cpp
@@ -20,17 +23,20 @@ voxfuse_add_host_objects(
   src/hdf5/dataset.cpp
   src/hdf5/handle.cpp
   src/hdf5/input_file.cpp
+  src/hdf5/layout.cpp
   src/hdf5/output_file.cpp
   src/hdf5/packing.cpp
   src/hdf5/reading.cpp
   src/hdf5/sources.cpp
   src/memory.cpp
+  src/owner_mark.cpp
   src/paths.cpp
   src/pending_file.cpp
   src/spelling.cpp
   src/text.cpp)
 
-add_library(voxfuse_io src/cases/make_case.cpp src/views.cpp $<TARGET_OBJECTS:voxfuse_io_formats>)
+add_library(voxfuse_io src/boxes/encoding.cpp src/cases/case_graph.cpp src/cases/make_case.cpp
+                       src/stream.cpp src/views.cpp $<TARGET_OBJECTS:voxfuse_io_formats>)
 add_library(voxfuse::io ALIAS voxfuse_io)
 voxfuse_configure_target(voxfuse_io)
 target_include_directories(
@@ -52,14 +58,21 @@ voxfuse_add_host_objects(
   cli/files.cpp
   cli/inspect.cpp
   cli/inspect_model.cpp
+  cli/large/comparison.cpp
+  cli/large/progress.cpp
+  cli/large/run_task.cpp
+  cli/large/shared_output.cpp
+  cli/large/sizes.cpp
   cli/location.cpp
   cli/measure.cpp
   cli/models.cpp
   cli/program.cpp
+  cli/ranks.cpp
   cli/roofline.cpp
   cli/run.cpp
   cli/run_model.cpp
   cli/storage.cpp)
+target_include_directories(voxfuse_command_objects PRIVATE cli)
 target_link_libraries(voxfuse_command_objects PRIVATE CLI11::CLI11)
 
 # The program without main(), so that tests can run it many times in one process.
@@ -70,11 +83,21 @@ add_library(
   cli/device.cpp
   cli/draw.cpp
   cli/inference.cpp
+  cli/large/streamed.cpp
+  cli/large/task.cpp
   cli/limits.cpp
   $<TARGET_OBJECTS:voxfuse_command_objects>)
 voxfuse_configure_target(voxfuse_commands)
 target_include_directories(voxfuse_commands PUBLIC cli src)
 target_link_libraries(voxfuse_commands PUBLIC voxfuse::io HDF5::HDF5 nlohmann_json::nlohmann_json)
+
+if(VOXFUSE_ENABLE_MPI)
+  target_sources(voxfuse_command_objects PRIVATE cli/mpi/collective_file.cpp cli/mpi/world.cpp)
+  target_sources(voxfuse_commands PRIVATE cli/mpi/networks.cpp)
+  target_link_libraries(voxfuse_commands PUBLIC voxfuse::mpi)
+else()
+  target_sources(voxfuse_commands PRIVATE cli/without_mpi.cpp)
+endif()
 
 add_executable(voxfuse_cli cli/main.cpp)
 voxfuse_configure_target(voxfuse_cli)

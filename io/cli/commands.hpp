@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <iosfwd>
 #include <optional>
 #include <string>
@@ -16,9 +17,11 @@ enum class ExitStatus { done = 0, differs = 1, refused = 2 };
 struct Console {
   std::ostream& out;
   std::ostream& err;
+  bool err_is_terminal = false;
 };
 
 /// The whole program, given its arguments without its name. A failure is one line on `err`.
+/// Of several ranks, only the first prints.
 [[nodiscard]] int run_program(const std::vector<std::string>& arguments, const Console& console);
 
 struct RunArguments {
@@ -26,6 +29,8 @@ struct RunArguments {
   std::string output;
   std::vector<std::string> inputs;
   std::optional<Precision> precision;
+  std::optional<std::size_t> memory;
+  std::optional<std::string> scratch;
   bool profile = false;
   PlanSettings plan;
 };

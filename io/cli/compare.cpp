@@ -45,11 +45,6 @@ struct SumOfSquares {
   }
 };
 
-struct Norms {
-  double largest = 0;
-  double euclidean = 0;
-};
-
 /// Squares are taken in units of the largest value, so that they neither overflow nor vanish.
 Norms norms_of(const Elements& elements, const Magnitudes& magnitudes) {
   double largest = 0;
@@ -65,13 +60,16 @@ Norms norms_of(const Elements& elements, const Magnitudes& magnitudes) {
 
 }  // namespace
 
+Difference difference_of(const Norms& error, const Norms& size, std::int64_t count) {
+  if (size.largest > 0) return {error.euclidean / size.euclidean, error.largest / size.largest};
+  return {count == 0 ? 0 : error.euclidean / std::sqrt(static_cast<double>(count)), error.largest};
+}
+
 Difference compare(const DeviceArray& values, const DeviceArray& reference) {
   const Elements elements = elements_of(reference);
   const Norms size = norms_of(elements, {AsDouble(values), AsDouble(reference), false});
   const Norms error = norms_of(elements, {AsDouble(values), AsDouble(reference), true});
-  if (size.largest > 0) return {error.euclidean / size.euclidean, error.largest / size.largest};
-  const auto count = static_cast<double>(reference.shape().elements());
-  return {count == 0 ? 0 : error.euclidean / std::sqrt(count), error.largest};
+  return difference_of(error, size, reference.shape().elements());
 }
 
 }  // namespace voxfuse::cli

@@ -11,6 +11,14 @@ struct Difference {
   double max = 0;  ///< largest difference, over the reference's largest magnitude (1 if that is 0)
 };
 
+struct Norms {
+  double largest = 0;
+  double euclidean = 0;
+};
+
+/// From the norms of the differences, and those of the reference's finite values.
+[[nodiscard]] Difference difference_of(const Norms& error, const Norms& size, std::int64_t count);
+
 /// `reference` is float64 and has as many elements as `values`.
 [[nodiscard]] Difference compare(const DeviceArray& values, const DeviceArray& reference);
 

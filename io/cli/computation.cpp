@@ -70,15 +70,16 @@ PlanOptions options_of(const PlanSettings& settings) {
 std::unique_ptr<Plan<Space>> make_plan(const io::Case& layer, const Tensor& x, PlanOptions options,
                                        double promised) {
   if (device_is_cpu()) {
-    options.workspace_limit =
-        static_cast<std::size_t>(std::clamp(io::detail::memory_left() - promised, 0.0, 0x1p62));
+    options.workspace_limit = static_cast<std::size_t>(
+        std::clamp(io::detail::free_host_memory() - promised, 0.0, 0x1p62));
   }
   try {
     return std::make_unique<Plan<Space>>(Space(), layer.head, layer.convolution, layer.tail,
                                          like(x), options);
   } catch (const Error& error) {
     if (error.argument() != "workspace") throw;
-    throw Error("memory", std::string("too little is left beside the tensors; ") + error.what());
+    throw io::detail::Shortage(
+        "memory", std::string("too little is left beside the tensors; ") + error.what());
   }
 }
 

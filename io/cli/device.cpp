@@ -69,9 +69,9 @@ DeviceArray::DeviceArray(const std::string& name, Precision precision, const Pla
         static_cast<std::size_t>(shape.elements()) * size_of(precision));
     memory_ = {memory, memory->data()};
   } catch (const std::exception&) {
-    throw Error(name, "has shape " + to_string(shape) + " and needs " +
-                          io::detail::format_bytes(needed) + ", which " + backend_name() +
-                          " could not allocate");
+    throw io::detail::Shortage(name, "has shape " + to_string(shape) + " and needs " +
+                                         io::detail::format_bytes(needed) + ", which " +
+                                         backend_name() + " could not allocate");
   }
 }
 

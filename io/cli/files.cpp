@@ -15,6 +15,13 @@ io::detail::FloatRange range_of(Precision precision) {
 
 }  // namespace
 
+void warn_of_missing(const io::detail::Dataset& dataset, std::int64_t missing,
+                     std::ostream& warnings) {
+  if (missing == 0) return;
+  warnings << "voxfuse: warning: " << dataset.name() << ": fill values are read as NaN (" << missing
+           << " of " << dataset.shape().elements() << ")\n";
+}
+
 DeviceArray load(const io::detail::Dataset& dataset, const Shape& shape, Precision precision,
                  std::ostream& warnings) {
   const bool wide = precision == Precision::float64;
@@ -24,10 +31,7 @@ DeviceArray load(const io::detail::Dataset& dataset, const Shape& shape, Precisi
     missing = wide ? dataset.read(static_cast<double*>(values))
                    : dataset.read(static_cast<float*>(values), range_of(precision));
   });
-  if (missing > 0) {
-    warnings << "voxfuse: warning: " << dataset.name() << ": fill values are read as NaN ("
-             << missing << " of " << shape.elements() << ")\n";
-  }
+  warn_of_missing(dataset, missing, warnings);
   return convert(array, precision);
 }
 

@@ -13,6 +13,10 @@
 
 namespace voxfuse::cli {
 
+/// Writes a line unless there are none.
+void warn_of_missing(const io::detail::Dataset& dataset, std::int64_t missing,
+                     std::ostream& warnings);
+
 /// Reads a dataset as `shape`, which has as many elements. Missing values get a line in `warnings`.
 [[nodiscard]] DeviceArray load(const io::detail::Dataset& dataset, const Shape& shape,
                                Precision precision, std::ostream& warnings);

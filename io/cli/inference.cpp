@@ -53,7 +53,12 @@ Inference::Inference(const Model& model, const Shapes& inputs, Precision precisi
     state_->outputs.push_back({port.name, port.spec.shape, port.holds_indices});
     options.outputs[port.name] = add_tensor(port.spec.shape);
   }
-  state_->network = std::make_unique<Network<Space>>(Space(), graph, options);
+  try {
+    state_->network = std::make_unique<Network<Space>>(Space(), graph, options);
+  } catch (const Error& error) {
+    if (error.argument() != "workspace") throw;
+    throw io::detail::Shortage(model.file, error.what());
+  }
 }
 
 void Inference::bind(Arrays inputs) {
@@ -71,9 +76,9 @@ void Inference::bind(Arrays inputs) {
   }
   // The host has only promised the workspace so far.
   if (const auto bytes = static_cast<double>(workspace_bytes());
-      device_is_cpu() && bytes > io::detail::memory_left()) {
-    throw Error(state.file,
-                "beside its inputs and outputs, " + io::detail::describe_shortage(bytes));
+      device_is_cpu() && bytes > io::detail::free_host_memory()) {
+    throw io::detail::Shortage(
+        state.file, "beside its inputs and outputs, " + io::detail::describe_shortage(bytes));
   }
 }
 

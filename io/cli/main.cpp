@@ -1,4 +1,5 @@
 #include <hdf5.h>
+#include <unistd.h>
 
 #include <csignal>
 #include <iostream>
@@ -6,14 +7,19 @@
 #include "commands.hpp"
 #include "hdf5/reading.hpp"
 #include "pending_file.hpp"
+#include "ranks.hpp"
 
 int main(int argc, char** argv) {
   // After a failed write, HDF5's clean-up at exit can crash on the file that it could not close.
   H5dont_atexit();
+  voxfuse::cli::ranks::join();  // before the handlers, as MPI sets its own
   // Past a limit on file size, let the write fail so that it is reported and the file removed.
   std::signal(SIGXFSZ, SIG_IGN);
   voxfuse::io::detail::remove_pending_file_on_signals();
   voxfuse::io::detail::exit_if_reading_breaks("voxfuse",
                                               static_cast<int>(voxfuse::cli::ExitStatus::refused));
-  return voxfuse::cli::run_program({argv + 1, argv + argc}, {std::cout, std::cerr});
+  const int status = voxfuse::cli::run_program({argv + 1, argv + argc},
+                                               {std::cout, std::cerr, isatty(STDERR_FILENO) != 0});
+  voxfuse::cli::ranks::leave();
+  return status;
 }

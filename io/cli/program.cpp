@@ -1,12 +1,14 @@
 // The grammar of the command line, and the one place where a failure becomes a message.
 #include <CLI/CLI.hpp>
 #include <cmath>
-#include <new>
 #include <ostream>
+#include <sstream>
 #include <voxfuse/error.hpp>
 #include <voxfuse/version.hpp>
 
 #include "commands.hpp"
+#include "large/sizes.hpp"
+#include "ranks.hpp"
 #include "spelling.hpp"
 #include "text.hpp"
 
@@ -126,6 +128,16 @@ CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
       ->required();
   add_repeated(*command, "--input", arguments.inputs, "A model's input, or in place of /input")
       ->type_name("[NAME=]FILE:/path");
+  const auto set_memory = [&arguments](const std::string& size) {
+    arguments.memory = parse_size("--memory", size);
+  };
+  command
+      ->add_option_function<std::string>(
+          "--memory", set_memory, "Run in blocks within this, as 512M (default: what is free)")
+      ->type_name("SIZE");
+  add_optional(*command, "--scratch", arguments.scratch,
+               "For what blocks keep between sweeps (default: the output's)")
+      ->type_name("FOLDER");
   command->add_flag("--profile", arguments.profile, "Print the time of each pass of a model");
   add_type(*command, arguments.precision,
            "Input and output (default: float32, unless the input is float64)");
@@ -213,6 +225,7 @@ ExitStatus parse_and_run(const std::vector<std::string>& arguments, const Consol
   }
 
   if (run_command->parsed()) return run(run_arguments, console);
+  if (!ranks::is_first()) return ExitStatus::done;  // only `run` shares its work
   if (bench_command->parsed()) return bench(bench_arguments, console);
   if (inspect_command->parsed()) return inspect(inspect_arguments, console);
   if (demo_command->parsed()) return demo(demo_arguments, console);
@@ -223,18 +236,19 @@ ExitStatus parse_and_run(const std::vector<std::string>& arguments, const Consol
 }  // namespace
 
 int run_program(const std::vector<std::string>& arguments, const Console& console) {
-  std::string message;
+  std::ostringstream unread;
+  const Console shown = ranks::is_first() ? console : Console{unread, unread};
   try {
-    const ExitStatus status = parse_and_run(arguments, console);
-    if (console.out.flush()) return static_cast<int>(status);
-    message = "standard output: cannot be written";
-  } catch (const std::bad_alloc&) {
-    message = "out of memory";
-  } catch (const std::exception& error) {
-    message = error.what();
+    ExitStatus status = ExitStatus::done;
+    ranks::together([&] {
+      status = parse_and_run(arguments, shown);
+      if (!shown.out.flush()) throw Error("standard output", "cannot be written");
+    });
+    return static_cast<int>(ranks::largest(static_cast<double>(status)));
+  } catch (const ranks::Failure& failure) {
+    shown.err << "voxfuse: " + io::detail::one_line(failure.what()) + '\n';
+    return static_cast<int>(ExitStatus::refused);
   }
-  console.err << "voxfuse: " << io::detail::one_line(message) << '\n';
-  return static_cast<int>(ExitStatus::refused);
 }
 
 }  // namespace voxfuse::cli

@@ -6,10 +6,12 @@
 #include "cases/case_file.hpp"
 #include "commands.hpp"
 #include "files.hpp"
+#include "large/run_task.hpp"
 #include "location.hpp"
 #include "measure.hpp"
 #include "memory.hpp"
 #include "models.hpp"
+#include "ranks.hpp"
 
 namespace voxfuse::cli {
 namespace {
@@ -50,8 +52,9 @@ void check_datasets_fit(const std::string& case_file, const Dataset& input,
   count(input, element_bytes);
   for (const auto& parameter : parameters) count(parameter.second, element_bytes);
   if (expected) count(*expected, sizeof(double));
-  if (device_is_cpu() && total > io::detail::memory_left()) {
-    throw Error(case_file, "with all its tensors, " + io::detail::describe_shortage(total));
+  if (device_is_cpu() && total > io::detail::free_host_memory()) {
+    throw io::detail::Shortage(case_file,
+                               "with all its tensors, " + io::detail::describe_shortage(total));
   }
 }
 
@@ -74,26 +77,19 @@ double allowed_error(const Dataset& expected, Precision precision, Math math) {
                             expected.is_wide_float() ? 0 : error_bound(Math::fp32)));
 }
 
-/// Prints the comparison. Returns what is wrong with the result, or nothing.
-std::string judge(const DeviceArray& result, const DeviceArray& expected, const Shape& shape,
-                  double most, std::ostream& out) {
-  if (result.shape() != shape) {
-    return "has shape " + to_string(shape) + "; the result has " + to_string(result.shape());
-  }
-  const Difference error = compare(result, expected);
-  const std::string bound = format_error(most);
-  out << "error     RMS " << format_error(error.rms) << ", max " << format_error(error.max)
-      << " against /expected (the max may be " << bound << ")\n";
-  if (error.max <= most) return {};
-  return "differs from the result by " + format_error(error.max) +
-         " of its largest value; the bound is " + bound;
-}
+struct OpenCase {
+  io::detail::CaseSpec spec;
+  Datasets parameters;
+  Dataset input;
+  Shape input_shape;
+  std::optional<Dataset> expected;
+  io::detail::Names unused;
+  Precision precision;
+};
 
-}  // namespace
-
-ExitStatus run(const RunArguments& arguments, const Console& console) {
-  if (is_model(arguments.file)) return run_model(arguments, console);
+OpenCase open_case(const RunArguments& arguments) {
   refuse_option(arguments.profile, "--profile", arguments.file);
+  check_block_options(arguments);
   if (arguments.inputs.size() > 1) throw Error("--input", "is given twice; a case has one input");
   const bool replaced = !arguments.inputs.empty();
   const InputFile file(arguments.file);
@@ -110,35 +106,96 @@ ExitStatus run(const RunArguments& arguments, const Console& console) {
   io::detail::check_writable(arguments.output, files_read(file, input, parameters));
   const Precision precision =
       arguments.precision.value_or(input.is_wide_float() ? Precision::float64 : Precision::float32);
-  const Runtime runtime;
-  check_datasets_fit(arguments.file, input, parameters, expected, precision);
+  return {spec, parameters, input, input_shape, expected, unused, precision};
+}
 
-  std::ostringstream warnings;  // held back, so that a refusal is the only message
+struct Result {
+  Shape shape{};
+  std::optional<Difference> error{};  ///< nothing unless /expected has that shape
+  std::ostringstream summary{};
+  std::ostringstream warnings{};  ///< held back, so that a refusal is the only message
+};
+
+Result run_whole(OpenCase& layer, const RunArguments& arguments, const Console& console) {
+  std::optional<Dataset>& expected = layer.expected;
+  check_datasets_fit(arguments.file, layer.input, layer.parameters, expected, layer.precision);
+  Result result;
   // Before the plan, which then sees what memory is left and does not run in vain.
   std::optional<DeviceArray> reference;
-  if (expected) reference = load(*expected, expected->shape(), Precision::float64, warnings);
-  Computation computation(spec, load_case(input, input_shape, parameters, precision, warnings),
-                          arguments.plan);
+  if (expected) reference = load(*expected, expected->shape(), Precision::float64, result.warnings);
+  Computation computation(
+      layer.spec,
+      load_case(layer.input, layer.input_shape, layer.parameters, layer.precision, result.warnings),
+      arguments.plan);
   if (arguments.plan.describe) console.out << computation.describe() << std::flush;
   const double milliseconds = computation.run();
 
-  std::ostringstream comparison;
-  std::string fault;
+  result.shape = computation.output().shape();
   if (expected && reference) {
-    expected->restore_rank(computation.output().shape().size());
-    fault = judge(computation.output(), *reference, expected->shape(),
-                  allowed_error(*expected, precision, arguments.plan.math), comparison);
+    expected->restore_rank(result.shape.size());
+    if (expected->shape() == result.shape) result.error = compare(computation.output(), *reference);
   }
-  write_result(arguments.output, computation, arguments.file, input.name());
+  write_result(arguments.output, computation, arguments.file, layer.input.name());
+  result.summary << "back end  " << backend_name() << ", engine " << computation.engine() << '\n'
+                 << "time      " << format_figure(milliseconds) << " ms (one cold run)\n";
+  return result;
+}
 
-  console.err << warnings.str();
-  console.out << "output    " << arguments.output << ":/output " << computation.output().shape()
-              << ' ' << to_string(precision) << '\n'
-              << "back end  " << backend_name() << ", engine " << computation.engine() << '\n'
-              << "time      " << format_figure(milliseconds) << " ms (one cold run)\n"
-              << comparison.str();
-  if (!unused.empty()) {
-    console.out << "not used  " << io::detail::one_line(io::detail::join(unused)) << '\n';
+Result run_in_blocks(OpenCase& layer, const RunArguments& arguments, const Console& console) {
+  Result result;
+  Task task = case_task(layer.spec, layer.input, layer.input_shape, layer.parameters,
+                        layer.precision, result.warnings);
+  task.attributes = {
+      {"case", arguments.file}, {"input", layer.input.name()}, {"backend", backend_name()}};
+  result.shape = task.outputs.front().stored_shape;
+  if (layer.expected) {
+    layer.expected->restore_rank(result.shape.size());
+    expect(task, *layer.expected);
+  }
+  result.error = run_task(task, arguments, console, result.summary, result.warnings);
+  return result;
+}
+
+/// Prints the comparison. Returns what is wrong with the result, or nothing.
+std::string judge(const Result& result, const Shape& shape, double most, std::ostream& out) {
+  if (!result.error) {
+    return "has shape " + to_string(shape) + "; the result has " + to_string(result.shape);
+  }
+  const Difference& error = *result.error;
+  const std::string bound = format_error(most);
+  out << "error     RMS " << format_error(error.rms) << ", max " << format_error(error.max)
+      << " against /expected (the max may be " << bound << ")\n";
+  if (error.max <= most) return {};
+  return "differs from the result by " + format_error(error.max) +
+         " of its largest value; the bound is " + bound;
+}
+
+}  // namespace
+
+ExitStatus run(const RunArguments& arguments, const Console& console) {
+  if (is_model(arguments.file)) return run_model(arguments, console);
+  OpenCase layer = ranks::first_then_others([&] { return open_case(arguments); });
+  const Runtime runtime;
+  Result result;
+  const auto whole = [&] { result = run_whole(layer, arguments, console); };
+  if (io::detail::bytes_of(layer.input_shape, 1) == 0) {  // which has no blocks
+    if (!ranks::is_first()) return ExitStatus::done;
+    whole();
+  } else if (!runs_whole(arguments, whole)) {
+    result = run_in_blocks(layer, arguments, console);
+  }
+
+  console.err << result.warnings.str();
+  console.out << "output    " << arguments.output << ":/output " << result.shape << ' '
+              << to_string(layer.precision) << '\n'
+              << result.summary.str();
+  const std::optional<Dataset>& expected = layer.expected;
+  const std::string fault =
+      expected ? judge(result, expected->shape(),
+                       allowed_error(*expected, layer.precision, arguments.plan.math), console.out)
+               : "";
+  if (!layer.unused.empty()) {
+    console.out << "not used  " << io::detail::one_line(io::detail::join(layer.unused)) << '\n';
   }
   if (!expected || fault.empty()) return ExitStatus::done;
   console.err << "voxfuse: " << expected->name() << ": " << fault << '\n';

@@ -3,9 +3,12 @@
 #include <voxfuse/error.hpp>
 
 #include "files.hpp"
+#include "large/run_task.hpp"
 #include "location.hpp"
 #include "measure.hpp"
+#include "memory.hpp"
 #include "models.hpp"
+#include "ranks.hpp"
 
 namespace voxfuse::cli {
 namespace {
@@ -61,64 +64,105 @@ Shape shape_for(const onnx::Port& port, Dataset& dataset) {
                                             : dataset.shape();
 }
 
-void write_outputs(const RunArguments& arguments, const Datasets& inputs,
-                   const Inference& inference) {
-  io::detail::OutputFile file(arguments.output);
-  std::string sources;
-  for (const auto& [name, dataset] : inputs) {
-    sources += (sources.empty() ? "" : " ") + name + '=' + dataset.name();
-  }
-  file.set_text("model", arguments.file);
-  file.set_text("input", sources);
-  file.set_text("backend", backend_name());
-  for (const NetworkOutput& output : inference.outputs()) {
-    (output.holds_indices ? store_indices : store)(file, output.name,
-                                                   inference.result(output.name));
-  }
-  file.commit();
-}
+struct OpenModel {
+  Model model;
+  Datasets inputs;
+  Shapes shapes;
+  Precision precision;
+  std::map<std::string, std::string> attributes;  ///< of the output file
+};
 
-}  // namespace
-
-ExitStatus run_model(const RunArguments& arguments, const Console& console) {
-  const Model model = open_model(arguments.file, arguments.plan);
+OpenModel open_all(const RunArguments& arguments) {
+  check_block_options(arguments);
+  Model model = open_model(arguments.file, arguments.plan);
   Datasets datasets = open_inputs(model, arguments.inputs);
   io::detail::Paths files_read = model.sources;
   Shapes shapes;
+  std::string sources;
   bool all_wide = true;
   for (auto& [name, dataset] : datasets) {
     const onnx::Port& port = onnx::input_named(model, name);
     shapes[name] = shape_for(port, dataset);
     files_read.insert(files_read.end(), dataset.sources().begin(), dataset.sources().end());
+    sources += (sources.empty() ? "" : " ") + name + '=' + dataset.name();
     all_wide = all_wide && port.kind == onnx::Kind::float64;
   }
   shapes = onnx::input_shapes(model, shapes);
   io::detail::check_writable(arguments.output, files_read);
-  const Precision precision =
-      arguments.precision.value_or(all_wide ? Precision::float64 : Precision::float32);
+  io::detail::check_dataset_names(arguments.output, model.body.outputs);
+  return {std::move(model),
+          std::move(datasets),
+          shapes,
+          arguments.precision.value_or(all_wide ? Precision::float64 : Precision::float32),
+          {{"model", arguments.file}, {"input", sources}, {"backend", backend_name()}}};
+}
 
-  const Runtime runtime;
+void print_output(const std::string& file, const NetworkOutput& output, Precision precision,
+                  std::ostream& out) {
+  out << "output    " << file << ':'
+      << io::detail::one_line(io::detail::with_leading_slash(output.name)) << ' ' << output.shape
+      << ' ' << (output.holds_indices ? "int64" : to_string(precision)) << '\n';
+}
+
+void run_whole(const OpenModel& open, const RunArguments& arguments, const Console& console) {
+  Inference inference(open.model, open.shapes, open.precision, arguments.plan);
+  // Before any input is read in vain. The weights are in memory by now.
+  if (const auto bytes =
+          static_cast<double>(inference.workspace_bytes() + inference.tensor_bytes());
+      device_is_cpu() && bytes > io::detail::free_host_memory()) {
+    throw io::detail::Shortage(arguments.file,
+                               "with all its tensors, " + io::detail::describe_shortage(bytes));
+  }
   std::ostringstream warnings;  // held back, so that a refusal is the only message
   Arrays inputs;
-  for (const auto& [name, dataset] : datasets) {
-    inputs.emplace(name, load(dataset, shapes.at(name), precision, warnings));
+  for (const auto& [name, dataset] : open.inputs) {
+    inputs.emplace(name, load(dataset, open.shapes.at(name), open.precision, warnings));
   }
-  Inference inference(model, shapes, precision, arguments.plan);
   inference.bind(std::move(inputs));
   if (arguments.plan.describe) console.out << inference.describe() << std::flush;
   const double milliseconds = milliseconds_of([&] { inference.start(); });
-  write_outputs(arguments, datasets, inference);
+
+  io::detail::OutputFile file(arguments.output);
+  for (const auto& [attribute, text] : open.attributes) file.set_text(attribute, text);
+  for (const NetworkOutput& output : inference.outputs()) {
+    (output.holds_indices ? store_indices : store)(file, output.name,
+                                                   inference.result(output.name));
+  }
+  file.commit();
 
   console.err << warnings.str();
   for (const NetworkOutput& output : inference.outputs()) {
-    console.out << "output    " << arguments.output << ':'
-                << io::detail::one_line(io::detail::with_leading_slash(output.name)) << ' '
-                << output.shape << ' ' << (output.holds_indices ? "int64" : to_string(precision))
-                << '\n';
+    print_output(arguments.output, output, open.precision, console.out);
   }
   console.out << "back end  " << backend_name() << '\n'
               << "time      " << format_figure(milliseconds) << " ms (one cold run)\n";
   if (arguments.profile) print_profile(inference.profile(1), console.out);
+}
+
+void run_in_blocks(const OpenModel& open, const RunArguments& arguments, const Console& console) {
+  Task task = model_task(open.model, open.inputs, open.shapes, open.precision);
+  task.attributes = open.attributes;
+  std::ostringstream summary;
+  std::ostringstream warnings;
+  run_task(task, arguments, console, summary, warnings);
+
+  console.err << warnings.str();
+  for (const io::detail::OutputDataset& output : task.outputs) {
+    print_output(arguments.output,
+                 {output.name, output.shape, output.type == io::detail::StoredType::int64},
+                 open.precision, console.out);
+  }
+  console.out << summary.str();
+}
+
+}  // namespace
+
+ExitStatus run_model(const RunArguments& arguments, const Console& console) {
+  const OpenModel open = ranks::first_then_others([&] { return open_all(arguments); });
+  const Runtime runtime;
+  if (!runs_whole(arguments, [&] { run_whole(open, arguments, console); })) {
+    run_in_blocks(open, arguments, console);
+  }
   return ExitStatus::done;
 }
 

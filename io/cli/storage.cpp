@@ -60,14 +60,7 @@ std::string input_axes(const Shape& input) { return input.size() == 4 ? "cdhw" :
 
 std::string output_axes(const io::detail::CaseSpec& spec, const Shape& input) {
   std::string axes = input_axes(input);
-  for (const io::detail::Fields& step : spec.tail) {
-    const bool reduces =
-        io::detail::contains({"sum", "mean", "max", "min", "logsumexp"}, step.text("op"));
-    if (!reduces || (step.has("keepdim") && step.flag("keepdim"))) continue;
-    for (const std::string& name : step.choices("over", io::detail::axis_names())) {
-      std::erase(axes, name.front());
-    }
-  }
+  for (const io::detail::Fields& step : spec.tail) io::detail::drop_axes(step, axes);
   return axes;
 }
 

@@ -1,7 +1,5 @@
 #include "memory.hpp"
 
-#include <voxfuse/error.hpp>
-
 #include "text.hpp"
 
 namespace voxfuse::io::detail {
@@ -14,13 +12,13 @@ double bytes_of(const Shape& shape, std::size_t element_bytes) {
 
 void check_fits_in_memory(const std::string& what, const Shape& shape, std::size_t element_bytes) {
   const double bytes = bytes_of(shape, element_bytes);
-  if (bytes > memory_left()) {
-    throw Error(what, "has shape " + to_string(shape) + " and " + describe_shortage(bytes));
+  if (bytes > free_host_memory()) {
+    throw Shortage(what, "has shape " + to_string(shape) + " and " + describe_shortage(bytes));
   }
 }
 
 std::string describe_shortage(double bytes) {
-  return "needs " + format_bytes(bytes) + "; " + format_bytes(memory_left()) +
+  return "needs " + format_bytes(bytes) + "; " + format_bytes(free_host_memory()) +
          " of memory are left";
 }
 

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <string>
 #include <voxfuse/detail/host_memory.hpp>
+#include <voxfuse/error.hpp>
 #include <voxfuse/shape.hpp>
 
 #include "paths.hpp"
@@ -11,7 +12,13 @@
 namespace voxfuse::io::detail {
 
 using voxfuse::detail::control_group_limit;
-using voxfuse::detail::memory_left;
+using voxfuse::detail::free_host_memory;
+
+/// Something does not fit in memory as a whole.
+class Shortage : public Error {
+ public:
+  using Error::Error;
+};
 
 /// As a double, which cannot overflow.
 [[nodiscard]] double bytes_of(const Shape& shape, std::size_t element_bytes);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cmath>
+#include <cstddef>
 #include <limits>
 
 namespace voxfuse::io::detail {
@@ -9,6 +10,14 @@ namespace voxfuse::io::detail {
 /// Past 2^53 a double no longer tells whole numbers apart.
 [[nodiscard]] inline bool is_whole(double number) {
   return number == std::floor(number) && std::abs(number) < 0x1p53;
+}
+
+/// The element types of output files.
+enum class StoredType { float16, float32, float64, int64 };
+
+[[nodiscard]] constexpr std::size_t size_of(StoredType type) {
+  if (type == StoredType::float16) return 2;
+  return type == StoredType::float32 ? 4 : 8;
 }
 
 /// A floating-point type that values are about to be rounded to.

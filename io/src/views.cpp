@@ -131,7 +131,7 @@ Shape shape_to_allocate(const Path& file, const std::string& dataset, const Shap
                                      " on axis " + std::to_string(axis));
     }
   }
-  check_fits_in_memory(source.name(), shape, size_of(type));
+  check_fits_in_memory(source.name(), shape, voxfuse::size_of(type));
   return shape;
 }
 
@@ -156,6 +156,9 @@ void read_into(const std::filesystem::path& file, const std::string& dataset, co
 
 void write(const std::filesystem::path& file, const std::vector<NamedTensor>& datasets) {
   Kokkos::fence();
+  detail::Names names;
+  for (const NamedTensor& named : datasets) names.push_back(named.dataset);
+  detail::check_dataset_names(file, names);
   detail::OutputFile output(file);
   for (const NamedTensor& named : datasets) {
     detail::check_usable(named.values,

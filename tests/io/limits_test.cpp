@@ -13,8 +13,8 @@ namespace voxfuse::test {
 namespace {
 
 namespace fs = std::filesystem;
+using io::detail::free_host_memory;
 using io::detail::Handle;
-using io::detail::memory_left;
 using io::detail::parse_json;
 using nlohmann::json;
 
@@ -85,31 +85,38 @@ Outcome run_declaring(const json& attributes, const std::map<std::string, Shape>
 }
 
 /// The edge of a cube of float32 that takes this share of the memory.
-std::int64_t edge_for(double share) { return std::llround(std::cbrt(share * memory_left() / 4)); }
+std::int64_t edge_for(double share) {
+  return std::llround(std::cbrt(share * free_host_memory() / 4));
+}
 
 TEST_CASE("a huge dataset is refused before any other is read") {
   const Shape huge{1, 1, 100'000, 100'000, 100'000};
   // A stride of 0 would be refused by the plan, once the tensors are loaded.
   const json attributes{{"op", "conv3d"}, {"stride", 0}, {"tail", R"({"op": "add", "by": "x"})"}};
   for (const std::string name : {"input", "weight", "bias", "x", "expected"}) {
-    check_refused(run_declaring(attributes, {{name, huge}, {"x", {1}}}),
+    check_refused(run_declaring(attributes, {{name, huge}, {"x", {1}}}, {"--tune"}),
                   {"case.h5:/" + name + ": has shape (1, 1, 100000, 100000, 100000) and needs",
-                   " PB; ", "of memory are left"});
+                   " PB; ", "of memory are left; without --tune it can run in blocks"});
   }
+  check_refused(run_declaring(attributes, {{"weight", huge}, {"x", {1}}}),
+                {"case.h5:/weight: has"});
+  check_refused(run_declaring({{"op", "conv3d"}}, {{"input", huge}}),
+                {"out.h5: needs 4 PB but the disk has"});
 }
 
-TEST_CASE("tensors and plans that do not fit in memory are refused with their size") {
+TEST_CASE("what fits neither in memory nor, for its options, in blocks is refused with its size") {
   if (!cli::device_is_cpu()) return;  // a GPU refuses the allocation itself
   const std::int64_t edge = edge_for(0.4);
   const Shape large{1, 1, edge, edge, edge};
-  check_refused(run_declaring({{"op", "conv3d"}}, {{"input", large}, {"expected", large}}),
-                {"case.h5: with all its tensors, needs", "of memory are left"});
+  check_refused(
+      run_declaring({{"op", "conv3d"}}, {{"input", large}, {"expected", large}}, {"--tune"}),
+      {"case.h5: with all its tensors, needs", "of memory are left"});
 
   const Shape weight{16, 1, 1, 1, 1};
   const auto padding_for = [&](double share) { return edge_for(share / 16) / 2; };
-  check_refused(
-      run_declaring({{"op", "conv3d"}, {"padding", padding_for(2)}}, {{"weight", weight}}),
-      {"output: has shape (1, 16, ", "of memory are left"});
+  check_refused(run_declaring({{"op", "conv3d"}, {"padding", padding_for(2)}}, {{"weight", weight}},
+                              {"--tune"}),
+                {"output: has shape (1, 16, ", "of memory are left"});
 
   // Neither the stored result nor the pool's output is too large by itself.
   const json stored{

@@ -125,8 +125,8 @@ TEST_CASE("a kill leaves the earlier file, and only SIGKILL leaves the partial o
   }
   write_until(SIGKILL, scratch / "out.h5");
   CHECK(read_bytes(scratch / "out.h5") == "earlier");
-  REQUIRE(scratch.names().size() == 2);
-  CHECK(scratch.names().front().ends_with(".partial"));
+  REQUIRE(scratch.names().size() == 3);
+  CHECK(scratch.names()[1].ends_with(".partial"));
 }
 
 }  // namespace

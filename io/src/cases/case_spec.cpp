@@ -4,6 +4,12 @@ namespace voxfuse::io::detail {
 
 Names axis_names() { return {"n", "c", "d", "h", "w"}; }
 
+void drop_axes(const Fields& step, std::string& axes) {
+  const bool reduces = contains({"sum", "mean", "max", "min", "logsumexp"}, step.text("op"));
+  if (!reduces || (step.has("keepdim") && step.flag("keepdim"))) return;
+  for (const std::string& name : step.choices("over", axis_names())) std::erase(axes, name.front());
+}
+
 Names case_spec_keys() {
   return {"op",       "stride", "padding",      "padding_end", "output_padding",
           "dilation", "groups", "padding_mode", "head",        "tail"};

@@ -36,6 +36,9 @@ struct CaseSpec {
 /// What a step's `over` may list, in the order of `voxfuse::Axis`.
 [[nodiscard]] Names axis_names();
 
+/// Takes from `axes`, which are letters of "ncdhw", those that the step's reduction drops.
+void drop_axes(const Fields& step, std::string& axes);
+
 /// The keys that `parse_case_spec` reads.
 [[nodiscard]] Names case_spec_keys();
 

@@ -18,6 +18,8 @@ struct StepReader {
   const Fields& step;
   const Names& saved;
   const TensorSource& source;
+  const Variables& variables;
+  const std::string& axes_before;
 
   [[nodiscard]] std::optional<double> optional_number(const std::string& key) const {
     return step.has(key) ? std::optional(step.number(key)) : std::nullopt;
@@ -29,11 +31,18 @@ struct StepReader {
     return source({step, key, name});
   }
 
+  [[nodiscard]] std::optional<Operand> variable(const std::string& key) const {
+    if (!variables || !step.has(key)) return {};
+    return variables({step, key, step.text(key)}, axes_before);
+  }
+
   [[nodiscard]] Operand operand() const {
     if (!step.has("by")) step.refuse_value("by", "a number or a name");
     if (!step.has_text("by")) return step.number("by");
     const std::string name = step.text("by");
-    return contains(saved, name) ? Operand(Saved{name}) : Operand(tensor("by"));
+    if (contains(saved, name)) return Saved{name};
+    const std::optional<Operand> varying = variable("by");
+    return varying ? *varying : Operand(tensor("by"));
   }
 
   [[nodiscard]] Axes over() const {
@@ -95,6 +104,22 @@ void append_batch_norm(Tail& tail, const StepReader& in) {
   }
 }
 
+/// A norm's own weight and bias are constants, so others become steps after it.
+void append_layer_norm(Tail& tail, const StepReader& in) {
+  const std::optional<Operand> weight = in.variable("weight");
+  const std::optional<Operand> bias = in.variable("bias");
+  if (weight && !bias && in.step.has("bias")) {
+    in.step.refuse_value("bias", "a tensor of the weight's shape");
+  }
+  NormOptions options;
+  if (!weight && in.step.has("weight")) options.weight = in.tensor("weight");
+  if (!bias && in.step.has("bias")) options.bias = in.tensor("bias");
+  options.eps = in.optional_number("eps").value_or(options.eps);
+  tail.layer_norm(in.over(), options);
+  if (weight) tail.multiply(*weight);
+  if (bias) tail.add(*bias);
+}
+
 std::vector<StepKind> make_step_kinds() {
   using In = const StepReader&;
   std::vector<StepKind> kinds{
@@ -121,9 +146,7 @@ std::vector<StepKind> make_step_kinds() {
       {"group_norm",
        {"num_groups", "eps", "weight", "bias"},
        [](Tail& tail, In in) { tail.group_norm(in.step.integer("num_groups"), in.norm()); }},
-      {"layer_norm",
-       {"over", "eps", "weight", "bias"},
-       [](Tail& tail, In in) { tail.layer_norm(in.over(), in.norm()); }},
+      {"layer_norm", {"over", "eps", "weight", "bias"}, append_layer_norm},
       {"batch_norm",
        {"training", "running_mean", "running_var", "eps", "weight", "bias"},
        append_batch_norm},
@@ -147,15 +170,18 @@ const StepKind& kind_of(const Fields& step) {
   return kinds[std::find(ops.begin(), ops.end(), step.choice("op", ops)) - ops.begin()];
 }
 
-Tail make_tail(const std::vector<Fields>& steps, const TensorSource& source) {
+Tail make_tail(const std::vector<Fields>& steps, const TensorSource& source,
+               const Variables& variables = {}) {
   Tail tail;
+  std::string axes = "ncdhw";
   Names saved{"conv"};
   for (const Fields& step : steps) {
     const StepKind& kind = kind_of(step);
     Names keys = kind.keys;
     keys.insert(keys.end(), {"op", "save"});
     step.allow_only(keys);
-    kind.append(tail, {step, saved, source});
+    kind.append(tail, {step, saved, source, variables, axes});
+    drop_axes(step, axes);
     if (step.has("save")) {
       saved.push_back(step.text("save"));
       tail.save(saved.back());
@@ -204,12 +230,16 @@ std::vector<OperandUse> operands_of(const std::vector<Fields>& steps) {
   return uses;
 }
 
-Case make_case(const CaseSpec& spec, const std::map<std::string, Tensor>& tensors) {
-  const TensorSource source = [&](const OperandUse& use) { return tensors.at(use.name); };
+Case make_case(const CaseSpec& spec, const std::map<std::string, Tensor>& tensors,
+               const Variables& variables) {
+  const TensorSource source = [&](const OperandUse& use) {
+    if (!tensors.contains(use.name)) use.step.refuse_value(use.key, "a constant tensor");
+    return tensors.at(use.name);
+  };
   const Tensor bias = tensors.contains("bias") ? tensors.at("bias") : Tensor();
-  return {.head = make_tail(spec.head, source),
+  return {.head = make_tail(spec.head, source, variables),
           .convolution = make_convolution(spec, tensors.at("weight"), bias),
-          .tail = make_tail(spec.tail, source)};
+          .tail = make_tail(spec.tail, source, variables)};
 }
 
 }  // namespace voxfuse::io::detail

@@ -6,6 +6,7 @@
 #include <limits>
 #include <sstream>
 
+#include "boxes/pieces.hpp"
 #include "hdf5/attributes.hpp"
 #include "hdf5/reading.hpp"
 #include "hdf5/sources.hpp"
@@ -72,6 +73,23 @@ bool is_netcdf_dimension(hid_t dataset, const std::string& name) {
          attributes.text("NAME").starts_with("This is a netCDF dimension but not");
 }
 
+Handle select_box(hid_t dataset, const Box& box) {
+  Handle space(H5Dget_space(dataset));
+  if (box.start.empty()) return space;
+  const std::vector<hsize_t> start(box.start.begin(), box.start.end());
+  const std::vector<hsize_t> count(box.extents.begin(), box.extents.end());
+  const herr_t status =
+      H5Sselect_hyperslab(space.id(), H5S_SELECT_SET, start.data(), nullptr, count.data(), nullptr);
+  return status < 0 ? Handle() : std::move(space);
+}
+
+Handle memory_space(const Shape& shape) {
+  const std::vector<hsize_t> extents(shape.begin(), shape.end());
+  return Handle(shape.empty()
+                    ? H5Screate(H5S_SCALAR)
+                    : H5Screate_simple(static_cast<int>(shape.size()), extents.data(), nullptr));
+}
+
 Dataset::Dataset(Handle handle, std::string name, Paths sources)
     : handle_(std::move(handle)), name_(std::move(name)), sources_(std::move(sources)) {
   const Reading reading(name_);
@@ -85,7 +103,7 @@ Dataset::Dataset(Handle handle, std::string name, Paths sources)
   refuse_stand_ins(handle_.id(), name_);
   add_storage_files(handle_.id(), name_,
                     sources_);  // first, as a virtual dataset's shape needs them
-  shape_ = shape_of(handle_.id(), name_);
+  shape_ = stored_shape_ = shape_of(handle_.id(), name_);
   is_matlab_array_ = Attributes(handle_.id(), name_).has("MATLAB_class");
   packing_ = read_packing(handle_.id(), name_);
 }
@@ -103,10 +121,16 @@ void Dataset::restore_rank(std::size_t rank) {
   for (const std::int64_t extent : extents) shape_.push_back(extent);
 }
 
-void Dataset::read_as(hid_t memory_type, void* values) const {
-  if (shape_.elements() == 0) return;
+void Dataset::read_as(const Box& box, hid_t memory_type, void* values) const {
+  if (box.extents.elements() == 0) return;
   const Reading reading(name_);
-  if (H5Dread(handle_.id(), memory_type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0) return;
+  const bool is_whole = box.extents == stored_shape_;
+  const Handle source = is_whole ? Handle() : select_box(handle_.id(), box);
+  const Handle target = is_whole ? Handle() : memory_space(box.extents);
+  if (H5Dread(handle_.id(), memory_type, is_whole ? H5S_ALL : target.id(),
+              is_whole ? H5S_ALL : source.id(), H5P_DEFAULT, values) >= 0) {
+    return;
+  }
   const std::string cause = last_hdf5_error();
   if (const std::string filter = missing_filter(handle_.id()); !filter.empty()) {
     throw Error(name_, "needs the HDF5 filter " + filter +
@@ -127,29 +151,31 @@ void Dataset::check_range(long double value, const FloatRange& range) const {
   throw Error(name_, problem.str());
 }
 
-void Dataset::read_stored(double* values) const {
-  read_as(native_type<double>(), values);
+void Dataset::read_stored(const Box& box, double* values) const {
+  read_as(box, native_type<double>(), values);
   const auto is_infinite = [](double value) { return std::isinf(value); };
   if (element_bytes_ <= sizeof(double) ||
-      std::none_of(values, values + shape_.elements(), is_infinite)) {
+      std::none_of(values, values + box.extents.elements(), is_infinite)) {
     return;
   }
-  check_fits_in_memory(name_, shape_, sizeof(long double));
-  std::vector<long double> exact(static_cast<std::size_t>(shape_.elements()));
-  read_as(H5T_NATIVE_LDOUBLE, exact.data());
+  check_fits_in_memory(name_, box.extents, sizeof(long double));
+  std::vector<long double> exact(static_cast<std::size_t>(box.extents.elements()));
+  read_as(box, H5T_NATIVE_LDOUBLE, exact.data());
   for (const long double value : exact) check_range(value, float64_range);
 }
 
-std::vector<double> Dataset::read_stored() const {
-  check_fits_in_memory(name_, shape_, sizeof(double));
-  std::vector<double> values(static_cast<std::size_t>(shape_.elements()));
-  read_stored(values.data());
+std::vector<double> Dataset::read_stored(const Box& box) const {
+  check_fits_in_memory(name_, box.extents, sizeof(double));
+  std::vector<double> values(static_cast<std::size_t>(box.extents.elements()));
+  read_stored(box, values.data());
   return values;
 }
 
+std::vector<double> Dataset::read_stored() const { return read_stored(whole_box(stored_shape_)); }
+
 template <class Stored, class T>
-std::int64_t Dataset::decode(const Stored* stored, T* values, const FloatRange& range) const {
-  const std::int64_t count = shape_.elements();
+std::int64_t Dataset::decode(const Stored* stored, std::int64_t count, T* values,
+                             const FloatRange& range) const {
   std::int64_t missing = 0;
   for (std::int64_t i = 0; i < count; ++i) {
     const double value = packing_.decode(stored[i]);
@@ -160,21 +186,28 @@ std::int64_t Dataset::decode(const Stored* stored, T* values, const FloatRange& 
   return missing;
 }
 
-std::int64_t Dataset::read(double* values) const {
-  read_stored(values);
-  return packing_.applies() ? decode(values, values, float64_range) : 0;
+std::int64_t Dataset::read(const Box& box, double* values) const {
+  read_stored(box, values);
+  return packing_.applies() ? decode(values, box.extents.elements(), values, float64_range) : 0;
 }
 
-std::int64_t Dataset::read(float* values, const FloatRange& range) const {
+std::int64_t Dataset::read(const Box& box, float* values, const FloatRange& range) const {
+  const std::int64_t count = box.extents.elements();
   // Fill values are compared, and packing undone, before any rounding.
   const bool is_exact = element_bytes_ <= (is_float_ ? sizeof(float) : sizeof(std::int16_t));
   if (is_wide_float() || (packing_.applies() && !is_exact)) {
-    std::fill_n(values, shape_.elements(), 0.0F);  // memory counts as taken once it is filled
-    return decode(read_stored().data(), values, range);
+    std::fill_n(values, count, 0.0F);  // memory counts as taken once it is filled
+    return decode(read_stored(box).data(), count, values, range);
   }
-  read_as(native_type<float>(), values);
+  read_as(box, native_type<float>(), values);
   const bool is_plain = !packing_.applies() && range.largest == float32_range.largest;
-  return is_plain ? 0 : decode(values, values, range);
+  return is_plain ? 0 : decode(values, count, values, range);
+}
+
+std::int64_t Dataset::read(double* values) const { return read(whole_box(stored_shape_), values); }
+
+std::int64_t Dataset::read(float* values, const FloatRange& range) const {
+  return read(whole_box(stored_shape_), values, range);
 }
 
 }  // namespace voxfuse::io::detail

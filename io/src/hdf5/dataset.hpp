@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <vector>
-#include <voxfuse/shape.hpp>
+#include <voxfuse/box.hpp>
 
 #include "hdf5/handle.hpp"
 #include "hdf5/packing.hpp"
@@ -15,6 +15,11 @@ namespace voxfuse::io::detail {
 /// Whether it stands for a netCDF dimension, which has a length but no values.
 [[nodiscard]] bool is_netcdf_dimension(hid_t dataset, const std::string& name);
 
+/// The selection of a box, in a copy of the dataset's space. Empty if HDF5 fails.
+[[nodiscard]] Handle select_box(hid_t dataset, const Box& box);
+/// The space of row-major memory. Empty if HDF5 fails.
+[[nodiscard]] Handle memory_space(const Shape& shape);
+
 /// A dataset of numbers. Anything else is refused when it is opened.
 class Dataset {
  public:
@@ -23,6 +28,10 @@ class Dataset {
 
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] const Shape& shape() const noexcept { return shape_; }
+  /// Before `restore_rank`.
+  [[nodiscard]] const Shape& stored_shape() const noexcept { return stored_shape_; }
+  [[nodiscard]] hid_t id() const noexcept { return handle_.id(); }
+  [[nodiscard]] std::size_t element_bytes() const noexcept { return element_bytes_; }
   /// As stored, such as "int16".
   [[nodiscard]] const std::string& type() const noexcept { return type_; }
   /// Whether it is stored as floats of more than 32 bits.
@@ -41,18 +50,24 @@ class Dataset {
   /// Throws at a finite value that would be infinite in the type that it is meant for.
   std::int64_t read(float* values, const FloatRange& range = float32_range) const;
   std::int64_t read(double* values) const;
+  /// Likewise for a box of the stored shape.
+  std::int64_t read(const Box& box, float* values, const FloatRange& range) const;
+  std::int64_t read(const Box& box, double* values) const;
   /// The values before decoding.
   [[nodiscard]] std::vector<double> read_stored() const;
 
  private:
-  void read_as(hid_t memory_type, void* values) const;
-  void read_stored(double* values) const;
+  void read_as(const Box& box, hid_t memory_type, void* values) const;
+  void read_stored(const Box& box, double* values) const;
+  [[nodiscard]] std::vector<double> read_stored(const Box& box) const;
   void check_range(long double value, const FloatRange& range) const;
   template <class Stored, class T>
-  std::int64_t decode(const Stored* stored, T* values, const FloatRange& range) const;
+  std::int64_t decode(const Stored* stored, std::int64_t count, T* values,
+                      const FloatRange& range) const;
 
   Handle handle_;
   std::string name_;
+  Shape stored_shape_;
   Shape shape_;
   std::string type_;
   std::size_t element_bytes_ = 0;

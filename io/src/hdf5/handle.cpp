@@ -27,6 +27,19 @@ std::string last_hdf5_error() {
   return cause.empty() ? "HDF5 gives no cause" : one_line(cause);
 }
 
+Handle make_type(StoredType type) {
+  if (type == StoredType::int64) return Handle(H5Tcopy(H5T_NATIVE_INT64));
+  if (type == StoredType::float64) return Handle(H5Tcopy(H5T_NATIVE_DOUBLE));
+  Handle made(H5Tcopy(H5T_NATIVE_FLOAT));
+  if (type == StoredType::float32) return made;
+  // HDF5 names this type only from 1.14.4 on. It is built here as h5py builds it.
+  const hid_t id = made.id();
+  const bool failed =
+      H5Tset_fields(id, /*spos=*/15, /*epos=*/10, /*esize=*/5, /*mpos=*/0, /*msize=*/10) < 0 ||
+      H5Tset_size(id, 2) < 0 || H5Tset_ebias(id, 15) < 0;
+  return failed ? Handle() : std::move(made);
+}
+
 bool holds_numbers(hid_t type) {
   const H5T_class_t kind = H5Tget_class(type);
   if (kind != H5T_ENUM) return kind == H5T_INTEGER || kind == H5T_FLOAT;

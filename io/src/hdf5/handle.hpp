@@ -8,6 +8,8 @@
 #include <utility>
 #include <voxfuse/error.hpp>
 
+#include "numbers.hpp"
+
 namespace voxfuse::io::detail {
 
 /// While one lives, HDF5 prints no error stacks. The program's own handler comes back afterwards.
@@ -26,12 +28,16 @@ class QuietHdf5 {
   void* handler_data_ = nullptr;
 };
 
-/// Owns an identifier of any kind. A negative one, from a failed call, is empty.
+/// Owns an identifier of any kind, which copies share. A negative one, from a failed call, is
+/// empty.
 class Handle {
  public:
   explicit Handle(hid_t id = H5I_INVALID_HID) noexcept : id_(id) {}
   Handle(Handle&& other) noexcept : id_(other.release()) {}
-  Handle& operator=(Handle&& other) noexcept {
+  Handle(const Handle& other) noexcept : id_(other.id_) {
+    if (id_ >= 0) H5Iinc_ref(id_);
+  }
+  Handle& operator=(Handle other) noexcept {
     std::swap(id_, other.id_);
     return *this;
   }
@@ -66,6 +72,9 @@ template <class T>
   static_assert(std::is_same_v<T, float> || std::is_same_v<T, double>);
   return std::is_same_v<T, float> ? H5T_NATIVE_FLOAT : H5T_NATIVE_DOUBLE;
 }
+
+/// In this machine's byte order. Empty if HDF5 fails.
+[[nodiscard]] Handle make_type(StoredType type);
 
 /// Integers, floats, and the enum that h5py stores booleans as.
 [[nodiscard]] bool holds_numbers(hid_t type);

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "hdf5/layout.hpp"
 #include "hdf5/reading.hpp"
 #include "hdf5/sources.hpp"
 #include "spelling.hpp"
@@ -90,6 +91,8 @@ Dataset InputFile::dataset(const std::string& path) const {
   const H5I_type_t kind = H5Iget_type(object.id());
   if (kind == H5I_GROUP) throw Error(what, "is a group, not a dataset; " + listing());
   if (kind != H5I_DATASET) throw Error(what, "is a named type, not a dataset; " + listing());
+  object = with_suitable_cache(std::move(object), root_.id(), absolute);
+  if (!object) throw Error(what, why_not_opened(absolute));
   Paths sources{name_};
   add_linking_files(root_.id(), absolute, sources);
   return {std::move(object), what, std::move(sources)};

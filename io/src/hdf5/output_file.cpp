@@ -1,10 +1,12 @@
 #include "hdf5/output_file.hpp"
 
+#include <algorithm>
 #include <array>
 #include <vector>
 #include <voxfuse/version.hpp>
 
 #include "hdf5/input_file.hpp"
+#include "memory.hpp"
 
 namespace voxfuse::io::detail {
 namespace {
@@ -14,14 +16,36 @@ constexpr const char* unwritable = "cannot be written";
 constexpr double record_bytes = 65536;
 
 Handle make_space(const Shape& shape, const std::string& what) {
-  const std::vector<hsize_t> extents(shape.begin(), shape.end());
-  const hid_t space =
-      shape.empty() ? H5Screate(H5S_SCALAR)
-                    : H5Screate_simple(static_cast<int>(shape.size()), extents.data(), nullptr);
-  return Handle(checked(space, what, unwritable));
+  return Handle(checked(memory_space(shape).release(), what, unwritable));
+}
+
+/// As HDF5 reads a path: "a//b/" is "/a/b/".
+std::string in_full(const std::string& name) {
+  std::string full = "/";
+  for (const Path& part : Path(name).relative_path()) {
+    if (!part.empty() && part != ".") full += part.string() + '/';
+  }
+  return full;
 }
 
 }  // namespace
+
+void check_dataset_names(const Path& file, const Names& names) {
+  std::vector<std::pair<std::string, std::string>> sorted;
+  for (const std::string& name : names) sorted.emplace_back(in_full(name), name);
+  std::ranges::sort(sorted);
+  for (std::size_t i = 0; i < sorted.size(); ++i) {
+    const auto& [full, name] = sorted[i];
+    if (full == "/") {
+      throw Error(file.string(), "cannot hold a dataset " + in_quotes(name) + ", its root's name");
+    }
+    if (i + 1 == sorted.size() || !sorted[i + 1].first.starts_with(full)) continue;
+    throw Error(file.string(),
+                "cannot hold both " + in_quotes(name) + " and " + in_quotes(sorted[i + 1].second) +
+                    (sorted[i + 1].first == full ? ": they name one dataset"
+                                                 : ": the first would be a dataset and a group"));
+  }
+}
 
 OutputFile::OutputFile(const Path& file) : name_(file.string()), pending_(file) {
   const QuietHdf5 quiet;
@@ -34,50 +58,62 @@ OutputFile::OutputFile(const Path& file) : name_(file.string()), pending_(file) 
 }
 
 void OutputFile::write(const std::string& path, const Shape& shape, const float* values) {
-  write_as(native_type<float>(), path, shape, values);
+  write_as(StoredType::float32, path, shape, values);
 }
 
 void OutputFile::write(const std::string& path, const Shape& shape, const double* values) {
-  write_as(native_type<double>(), path, shape, values);
+  write_as(StoredType::float64, path, shape, values);
 }
 
 void OutputFile::write(const std::string& path, const Shape& shape, const std::int64_t* values) {
-  write_as(H5T_NATIVE_INT64, path, shape, values);
+  write_as(StoredType::int64, path, shape, values);
 }
 
 void OutputFile::write_float16(const std::string& path, const Shape& shape, const void* values) {
-  // HDF5 names this type only from 1.14.4 on. It is built here as h5py builds it.
-  const QuietHdf5 quiet;
-  const Handle type(checked(H5Tcopy(H5T_NATIVE_FLOAT), name_, unwritable));
-  checked(H5Tset_fields(type.id(), /*spos=*/15, /*epos=*/10, /*esize=*/5, /*mpos=*/0, /*msize=*/10),
-          name_, unwritable);
-  checked(H5Tset_size(type.id(), 2), name_, unwritable);
-  checked(H5Tset_ebias(type.id(), 15), name_, unwritable);
-  write_as(type.id(), path, shape, values);
+  write_as(StoredType::float16, path, shape, values);
 }
 
-void OutputFile::write_as(hid_t type, const std::string& path, const Shape& shape,
-                          const void* values) {
-  const QuietHdf5 quiet;
+void OutputFile::check_room(double bytes) const { pending_.check_room(record_bytes + bytes); }
+
+Handle OutputFile::create(const std::string& path, const Shape& shape, StoredType type) {
   const std::string absolute = with_leading_slash(path);
   const std::string what = name_ + ":" + absolute;
-  // HDF5 cannot close a file cleanly once a write has failed, so ask first.
-  pending_.check_room(record_bytes + static_cast<double>(shape.elements()) *
-                                         static_cast<double>(H5Tget_size(type)));
-
   const Handle space = make_space(shape, what);
   const Handle links(checked(H5Pcreate(H5P_LINK_CREATE), what, unwritable));
   checked(H5Pset_create_intermediate_group(links.id(), 1), what, unwritable);
-  // Without time stamps, the same result gives the same bytes.
   const Handle creation(checked(H5Pcreate(H5P_DATASET_CREATE), what, unwritable));
+  // Without time stamps, the same result gives the same bytes.
   checked(H5Pset_obj_track_times(creation.id(), false), what, unwritable);
-  Handle dataset(checked(H5Dcreate2(file_.id(), absolute.c_str(), type, space.id(), links.id(),
-                                    creation.id(), H5P_DEFAULT),
-                         what, unwritable));
+  checked(H5Pset_alloc_time(creation.id(), H5D_ALLOC_TIME_EARLY), what, unwritable);
+  checked(H5Pset_fill_time(creation.id(), H5D_FILL_TIME_NEVER), what, unwritable);
+  const Handle element = make_type(type);
+  return Handle(checked(H5Dcreate2(file_.id(), absolute.c_str(), element.id(), space.id(),
+                                   links.id(), creation.id(), H5P_DEFAULT),
+                        what, unwritable));
+}
+
+void OutputFile::write_as(StoredType type, const std::string& path, const Shape& shape,
+                          const void* values) {
+  const QuietHdf5 quiet;
+  const std::string what = name_ + ":" + with_leading_slash(path);
+  // HDF5 cannot close a file cleanly once a write has failed, so ask first.
+  check_room(bytes_of(shape, size_of(type)));
+  Handle dataset = create(path, shape, type);
   if (shape.elements() != 0) {
-    checked(H5Dwrite(dataset.id(), type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values), what, unwritable);
+    const Handle in_memory = make_type(type);
+    checked(H5Dwrite(dataset.id(), in_memory.id(), H5S_ALL, H5S_ALL, H5P_DEFAULT, values), what,
+            unwritable);
   }
   checked(H5Dclose(dataset.release()), what, unwritable);  // a small dataset is written only now
+}
+
+std::int64_t OutputFile::reserve(const std::string& path, const Shape& shape, StoredType type) {
+  const QuietHdf5 quiet;
+  const haddr_t offset = H5Dget_offset(create(path, shape, type).id());
+  if (offset == HADDR_UNDEF && shape.elements() != 0) {
+    throw Error(name_, unwritable + (": HDF5 gives no place for " + with_leading_slash(path)));
+  }
+  return static_cast<std::int64_t>(offset);
 }
 
 void OutputFile::set_text(const std::string& attribute, const std::string& text) {
@@ -108,9 +144,13 @@ void OutputFile::set_attribute(const std::string& attribute, hid_t type, const S
   checked(H5Awrite(created.id(), type, values), name_, unwritable);
 }
 
-void OutputFile::commit() {
+void OutputFile::close() {
   const QuietHdf5 quiet;
-  checked(H5Fclose(file_.release()), name_, unwritable);
+  if (file_) checked(H5Fclose(file_.release()), name_, unwritable);
+}
+
+void OutputFile::commit() {
+  close();
   pending_.commit();
 }
 

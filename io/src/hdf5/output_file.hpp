@@ -6,6 +6,7 @@
 
 #include "hdf5/handle.hpp"
 #include "pending_file.hpp"
+#include "text.hpp"
 
 namespace voxfuse::io::detail {
 
@@ -14,6 +15,9 @@ namespace voxfuse::io::detail {
 inline constexpr const char* format_attribute = "voxfuse_format";
 inline constexpr std::int64_t format_version = 1;
 inline constexpr const char* producer_attribute = "producer";
+
+/// Throws unless one file can hold datasets of all these names.
+void check_dataset_names(const Path& file, const Names& names);
 
 /// A new HDF5 file. Nothing appears under its name before `commit`.
 class OutputFile {
@@ -27,14 +31,24 @@ class OutputFile {
   /// From IEEE binary16 values.
   void write_float16(const std::string& path, const Shape& shape, const void* values);
 
+  /// Makes a contiguous dataset without writing it, and returns where its values belong in the
+  /// file.
+  [[nodiscard]] std::int64_t reserve(const std::string& path, const Shape& shape, StoredType type);
+  /// Throws unless there is room for so many more bytes of values.
+  void check_room(double bytes) const;
+
   void set_text(const std::string& attribute, const std::string& text);
   void set_integer(const std::string& attribute, std::int64_t value);
   void set_triple(const std::string& attribute, const Triple& triple);
 
+  [[nodiscard]] const PendingFile& pending() const noexcept { return pending_; }
+  /// Ends HDF5's part. `commit` does so too.
+  void close();
   void commit();
 
  private:
-  void write_as(hid_t type, const std::string& path, const Shape& shape, const void* values);
+  [[nodiscard]] Handle create(const std::string& path, const Shape& shape, StoredType type);
+  void write_as(StoredType type, const std::string& path, const Shape& shape, const void* values);
   void set_attribute(const std::string& attribute, hid_t type, const Shape& shape,
                      const void* values);
 

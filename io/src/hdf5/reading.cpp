@@ -18,13 +18,15 @@ using SignalAction = struct sigaction;
 constexpr int brief_seconds = 3;
 
 std::atomic<const char*> being_read = nullptr;
+thread_local bool reads_here = false;
 const char* program_name = nullptr;  // null unless the handlers are installed
 int exit_status = 0;
 std::array<SignalAction, NSIG> earlier_actions{};
 
 void on_signal(int signal) {
   const char* what = being_read.load();
-  if (what == nullptr) {
+  // Another thread may compute meanwhile. Only the alarm can come to any thread.
+  if (what == nullptr || (!reads_here && signal != SIGVTALRM)) {
     sigaction(signal, &earlier_actions[signal], nullptr);
     std::raise(signal);
     return;
@@ -49,12 +51,14 @@ Reading::Reading(const std::string& what, Length length)
     : what_(one_line(what)),
       outer_(being_read.exchange(what_.c_str())),
       is_timed_(length == Length::brief && program_name != nullptr) {
+  reads_here = true;
   if (is_timed_) set_alarm(brief_seconds);
 }
 
 Reading::~Reading() {
   if (is_timed_) set_alarm(0);
   being_read = outer_;
+  reads_here = outer_ != nullptr;
 }
 
 void exit_if_reading_breaks(const char* program, int status) {

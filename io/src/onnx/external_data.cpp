@@ -35,7 +35,7 @@ std::string read_range(const Path& file, std::uint64_t offset, std::uint64_t byt
     refuse(file.string() + " is cut short: it has " + std::to_string(size) + " bytes, and " +
            std::to_string(bytes) + " are needed from byte " + std::to_string(offset));
   }
-  if (static_cast<double>(bytes) > memory_left()) {
+  if (static_cast<double>(bytes) > free_host_memory()) {
     refuse("it " + describe_shortage(static_cast<double>(bytes)));
   }
   std::string content(bytes, '\0');

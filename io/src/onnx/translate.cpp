@@ -35,13 +35,22 @@ class Translator {
     const Values outputs = run(model_.body);
     problems_.refuse_any();
     builder_.set_name("");
-    for (std::size_t i = 0; i < outputs.size(); ++i) {
-      builder_.graph().output(model_.body.outputs[i], builder_.settled(outputs[i]));
-    }
+    for (std::size_t i = 0; i < outputs.size(); ++i) add_output(model_.body.outputs[i], outputs[i]);
     return std::move(builder_.graph());
   }
 
  private:
+  /// A graph takes whatever comes straight from an ArgMax for indices, even if it was cast.
+  void add_output(const std::string& name, const Value& value) {
+    Graph::Value result = builder_.settled(value);
+    Graph trial = builder_.graph();
+    trial.output(name, result);
+    if (trial.outputs().back().holds_indices && !holds_wholes(value)) {
+      result = builder_.settled(builder_.pointwise(value, Tail{}.multiply(1)));
+    }
+    builder_.graph().output(name, result);
+  }
+
   /// Gives no outputs if a node before one has failed.
   Values run(const Body& body) {
     for (const auto& [name, tensor] : body.initializers) {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <voxfuse/convolution.hpp>
+#include <voxfuse/graph.hpp>
 #include <voxfuse/tail.hpp>
 
 namespace voxfuse::io {
@@ -16,5 +17,9 @@ struct Case {
 
 /// Read "/input" and "/expected" with `read`, into the Views of your choice.
 [[nodiscard]] Case read_case(const std::filesystem::path& file);
+
+/// The layer as a graph from "input" to "output", as for `stream`. The input is row-major, and
+/// gets the axes n and c if it lacks them.
+[[nodiscard]] Graph graph_of(const Case& layer, const TensorSpec& input);
 
 }  // namespace voxfuse::io

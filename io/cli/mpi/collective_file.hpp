@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+
+#include "large/shared_output.hpp"
+
+namespace voxfuse::cli {
+
+/// An output that all ranks have open in parallel HDF5. They make every call together.
+class CollectiveFile {
+ public:
+  CollectiveFile(const SharedOutput& output, const io::detail::Encoding& encoding);
+
+  /// The ranks' boxes do not overlap, and may be empty. `values` holds just this rank's.
+  void write(const io::detail::OutputDataset& dataset, const Box& box, const void* values) const;
+  void close();
+
+ private:
+  std::string name_;
+  io::detail::Encoding encoding_;
+  io::detail::Handle file_;
+};
+
+}  // namespace voxfuse::cli

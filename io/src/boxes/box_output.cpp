@@ -1,0 +1,137 @@
+#include "boxes/box_output.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cmath>
+#include <cstring>
+#include <string_view>
+
+#include "hdf5/input_file.hpp"
+#include "memory.hpp"
+
+namespace voxfuse::io::detail {
+namespace {
+
+constexpr std::string_view signature = "\211HDF\r\n\032\n";
+
+[[noreturn]] void refuse_write(const std::string& name) {
+  throw Error(name, "cannot be written: " + last_system_error());
+}
+
+void write_at(int descriptor, std::int64_t offset, const void* values, std::size_t bytes,
+              const std::string& name) {
+  for (const auto* at = static_cast<const char*>(values); bytes > 0;) {
+    const ssize_t written = pwrite(descriptor, at, bytes, offset);
+    if (written < 0 && errno == EINTR) continue;
+    if (written <= 0) refuse_write(name);
+    at += written;
+    offset += written;
+    bytes -= static_cast<std::size_t>(written);
+  }
+}
+
+/// So that the disk works beside the device, and not only after it.
+void start_writing_back([[maybe_unused]] int descriptor, [[maybe_unused]] std::int64_t offset,
+                        std::size_t bytes) {
+  constexpr std::size_t worthwhile = std::size_t{256} << 10U;  // shorter runs are better merged
+  if (bytes < worthwhile) return;
+#ifdef SYNC_FILE_RANGE_WRITE
+  sync_file_range(descriptor, offset, static_cast<off_t>(bytes), SYNC_FILE_RANGE_WRITE);
+#endif
+}
+
+template <class T>
+void convert(const char* values, std::int64_t count, const Encoding& encoding, std::byte* target) {
+  std::array<double, 1024> wide{};
+  for (std::int64_t first = 0; first < count; first += std::ssize(wide)) {
+    const std::int64_t length = std::min(std::ssize(wide), count - first);
+    encoding.to_doubles(values + first * encoding.bytes, length, wide.data());
+    for (std::int64_t i = 0; i < length; ++i) {
+      const auto value = static_cast<T>(wide[i]);
+      std::memcpy(target + (first + i) * sizeof(T), &value, sizeof(T));
+    }
+  }
+}
+
+}  // namespace
+
+double stored_bytes(const OutputDatasets& datasets) {
+  double bytes = 0;
+  for (const OutputDataset& dataset : datasets) {
+    bytes += bytes_of(dataset.shape, size_of(dataset.type));
+  }
+  return bytes;
+}
+
+ReservedFile::ReservedFile(const Path& file, OutputDatasets& datasets,
+                           const std::map<std::string, std::string>& texts)
+    : name_(file.string()), file_(file) {
+  Names names;
+  for (const OutputDataset& dataset : datasets) names.push_back(dataset.name);
+  check_dataset_names(file, names);
+  for (const auto& [attribute, text] : texts) file_.set_text(attribute, text);
+  file_.check_room(stored_bytes(datasets));
+  for (OutputDataset& dataset : datasets) {
+    dataset.offset = file_.reserve(dataset.name, dataset.stored_shape, dataset.type);
+  }
+  file_.close();
+  set_signed(false);
+}
+
+void ReservedFile::set_signed(bool is_signed) const {
+  constexpr std::string_view other = "partial\n";
+  static_assert(other.size() == signature.size());
+  write_at(pending().descriptor(), 0, (is_signed ? signature : other).data(), other.size(), name_);
+  fsync(pending().descriptor());  // for other nodes to see
+}
+
+void ReservedFile::commit() {
+  set_signed(true);
+  file_.commit();
+}
+
+const void* as_stored(const void* values, std::int64_t count, const Encoding& encoding,
+                      StoredType type, std::vector<std::byte>& buffer) {
+  if (encoding.is_stored_as(type)) return values;
+  buffer.resize(static_cast<std::size_t>(count) * size_of(type));
+  (type == StoredType::int64
+       ? convert<std::int64_t>
+       : convert<float>)(static_cast<const char*>(values), count, encoding, buffer.data());
+  return buffer.data();
+}
+
+BoxOutput::BoxOutput(const Path& reserved, std::string name, const Encoding& encoding)
+    : name_(std::move(name)),
+      encoding_(encoding),
+      descriptor_(open(reserved.c_str(), O_WRONLY | O_CLOEXEC)) {
+  if (descriptor_ < 0) refuse_write(name_);
+}
+
+BoxOutput::~BoxOutput() { close(descriptor_); }
+
+void BoxOutput::write(const OutputDataset& dataset, const Box& box, const void* values) const {
+  check_box(name_ + ':' + with_leading_slash(dataset.name), box, dataset.shape);
+  const auto element = static_cast<std::int64_t>(size_of(dataset.type));
+  std::vector<std::byte> buffer;
+  for_each_run(whole_box(dataset.shape), box, [&](const Run& run) {
+    for (std::int64_t done = 0; done < run.count; done += piece_elements) {
+      const std::int64_t count = std::min(piece_elements, run.count - done);
+      const char* from = static_cast<const char*>(values) + (run.in_part + done) * encoding_.bytes;
+      const std::int64_t offset = dataset.offset + (run.in_whole + done) * element;
+      const auto bytes = static_cast<std::size_t>(count * element);
+      write_at(descriptor_, offset, as_stored(from, count, encoding_, dataset.type, buffer), bytes,
+               name_);
+      start_writing_back(descriptor_, offset, bytes);
+    }
+  });
+}
+
+void BoxOutput::flush() const {
+  if (fsync(descriptor_) != 0 && errno != EINVAL) refuse_write(name_);
+}
+
+}  // namespace voxfuse::io::detail
