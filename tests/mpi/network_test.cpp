@@ -61,6 +61,16 @@ TEST_CASE("The interior and its shell make up a large block") {
   }
 }
 
+TEST_CASE("A strided layer with a pool has an interior too") {
+  const Model model = model_of({.input = {1, 1, 67, 6, 9},
+                                .stride = 2,
+                                .padding = 1,
+                                .tail = {{.op = "max_pool3d", .kernel_size = 2}}});
+  const RankRun run = check(model, {slab(model, 0, {0, 17, 32, 50})});
+  // The windows of the first rank end at plane 20.
+  if (ranks_in() > 1 && rank_in() == 0) CHECK_THAT(run.description, contains("a shell of 1"));
+}
+
 TEST_CASE("Only the halos are sent") {
   const Model model = two_layers({1, 2, 12, 5, 6}, 3, "zeros");
   const int neighbours = (rank_in() > 0 ? 1 : 0) + (rank_in() + 1 < ranks_in() ? 1 : 0);

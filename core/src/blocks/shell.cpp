@@ -84,10 +84,25 @@ class ShellCutter {
     });
   }
 
+  /// Tiles are flat along d, so there the thickness counts the source's planes. After a stride or a
+  /// pool, the shell of an input would otherwise be a thick copy.
+  [[nodiscard]] std::int64_t shell_step(std::size_t along) const {
+    if (along != 0) return least_shell_thickness[along];
+    const std::int64_t planes = sweeps_.extents_of(parts_.front().node)[0];
+    std::int64_t shrinkage = 1;
+    const Crop whole(sweeps_.nodes, sweep_.is_given, parts_);
+    for (const Part& read : whole.reads()) {
+      const int axis = sweeps_.axes[read.node][0];
+      if (axis != no_axis)
+        shrinkage = std::max(shrinkage, sweeps_.nodes[read.node].shape[axis] / planes);
+    }
+    return divide_up(least_shell_thickness[0], shrinkage);
+  }
+
   [[nodiscard]] std::optional<Box> interior_of(const Box& block) const {
     Box box = block;
     for (std::size_t along = 0; along < 3; ++along) {
-      const std::int64_t step = least_shell_thickness[along];
+      const std::int64_t step = shell_step(along);
       for (const bool at_end : {false, true}) {
         while (!stays_inside(box, along, at_end)) {
           box.start[along] += at_end ? 0 : step;
