@@ -35,7 +35,8 @@ endif()
 
 # wgmma needs sm_90a, and nvcc_wrapper takes one architecture flag. So these files do not link
 # Kokkos but copy the library's settings, less that flag. Nothing reaches the user's targets.
-add_library(voxfuse_wgmma OBJECT peak.cpp wgmma_engine.cpp wgmma_rounded.cpp wgmma_split.cpp)
+add_library(voxfuse_wgmma OBJECT peak.cpp wgmma_engine.cpp wgmma_rounded.cpp wgmma_split.cpp
+                                 wgmma_with_prologue.cpp)
 voxfuse_inline_kernels(voxfuse_wgmma)
 target_compile_features(voxfuse_wgmma PRIVATE cxx_std_20)
 target_include_directories(voxfuse_wgmma PRIVATE ${PROJECT_SOURCE_DIR}/core/include

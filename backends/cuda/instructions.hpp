@@ -3,7 +3,6 @@
 
 #include <cstdint>
 #include <cstring>
-#include <voxfuse/float16.hpp>
 
 #include "kernel/machine.hpp"
 
@@ -84,13 +83,6 @@ __device__ __forceinline__ Entry read_whole(const Entry& source) {
   Entry entry;
   memcpy(static_cast<void*>(&entry), &words, sizeof(entry));
   return entry;
-}
-
-/// The same from global memory that the kernel does not write.
-template <class Entry>
-__device__ __forceinline__ Entry read_cached(const Entry* source) {
-  const uint4 words = __ldg(reinterpret_cast<const uint4*>(source));
-  return same_bits<Entry>(words);
 }
 
 __device__ __forceinline__ void copy_async(uint4* scratch, const uint4* global) {

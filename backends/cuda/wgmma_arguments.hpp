@@ -103,16 +103,12 @@ struct TeamWork {
   }
 };
 
-/// The entries for the team's sample and group.
-__device__ __forceinline__ const Affine<float>* prologue_row(const WgmmaArguments& arguments,
-                                                             const TeamWork& work) {
-  return arguments.input.prologue.at(work.place().sample,
-                                     work.place().group * arguments.tiling.in_channels);
-}
-
 /// Compiled in wgmma_split.cpp and wgmma_rounded.cpp, side by side.
 template <int Shape>
 void launch_wgmma(const std::string& label, const Kokkos::Cuda& exec,
                   const WgmmaArguments& arguments);
+/// For a tiling that `applies_prologue`.
+void launch_wgmma_with_prologue(const std::string& label, const Kokkos::Cuda& exec,
+                                const WgmmaArguments& arguments);
 
 }  // namespace voxfuse::detail::cuda

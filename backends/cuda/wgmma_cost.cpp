@@ -37,7 +37,7 @@ double instructions(const WgmmaTiling& tiling, const TeamCounts& team, const Dem
   const WgmmaShape& shape = wgmma_shapes[tiling.shape];
   const bool has_lines = demands.whole_rows || demands.whole_channels;
   const bool is_sliced = has_lines || demands.pools();
-  const double per_item = (tiling.rows.narrow ? 108 : 63) + (tiling.applies_prologue ? 55 : 0);
+  const double per_item = (tiling.rows.narrow ? 108 : 63) + (tiling.applies_prologue ? 90 : 0);
   const double per_eight_columns = (is_sliced ? 99 : 53) + (has_lines ? 250 : 0);
   return 210 + 41 * team.stages + per_item * team.items + (shape.rounds ? 15 : 45) * team.steps +
          team.blocks * (50 + per_eight_columns * shape.columns / 8) +

@@ -54,6 +54,7 @@ class WgmmaEngine final : public Engine {
     if (arguments.end == End::direct) arguments.program.register_steps = program.steps;
     arguments.item_divider =
         ShortDivider(arguments.loads_packets ? tiling_.stage_lines : tiling_.positions.divisor());
+    if (input.prologue.table) return launch_wgmma_with_prologue(label_, exec_, arguments);
     constexpr std::array launchers{launch_wgmma<0>, launch_wgmma<1>, launch_wgmma<2>,
                                    launch_wgmma<3>, launch_wgmma<4>};
     static_assert(launchers.size() == std::size(wgmma_shapes));

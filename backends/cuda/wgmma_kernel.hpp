@@ -19,11 +19,12 @@
 
 namespace voxfuse::detail::cuda {
 
-/// Each end has its own kernel, so that it costs the others no registers.
-template <int Shape, int Pair, End Ends>
+/// Each end has its own kernel, as has the prologue, so that it costs the others no registers.
+template <int Shape, int Pair, End Ends, bool HasPrologue>
 struct WgmmaKernel : WgmmaArguments {
   static constexpr WgmmaShape shape = wgmma_shapes[Shape];
   using Sums = WarpgroupSums<shape.columns>;
+  using Staged = StagedValues<Shape, HasPrologue>;
   using Leading = ProductChain<Shape, false>;
   using FirstChain = ProductChain<Shape, !shape.rounds>;
 
@@ -35,6 +36,7 @@ struct WgmmaKernel : WgmmaArguments {
     copy_header(*this, work, first.job);
     if (work.lane() == 0) work.place() = first;
     __syncwarp();
+    if constexpr (HasPrologue) copy_prologue(*this, work);
     locate_positions(*this, work);
     if constexpr (Ends != End::sliced) locate_columns<shape.columns, Pair>(*this, work);
 #pragma unroll 1
@@ -108,7 +110,7 @@ struct WgmmaKernel : WgmmaArguments {
       const TeamWork work = outer.renewed();
       // Slices that lie on the tile spoil it.
       if (block == 0 || (Ends == End::sliced && tiling.slice_start == tiling.tile_start)) {
-        scale = StagedValues<Shape>(*this, work, 0).write([&](Magnitudes own) {
+        scale = Staged(*this, work, 0).write([&](Magnitudes own) {
           return team_scale(team, own, work.by_warp(), allowed(work));
         });
         M::barrier(team);
@@ -124,7 +126,7 @@ struct WgmmaKernel : WgmmaArguments {
     const StageEntry stage = work.stage(block);
     if (!scale.splits() || stage.steps == 0) {
       clear(sums);
-      multiply_whole<shape.applies_prologue()>(sums, *this, work, block, 0, stage);
+      multiply_whole<HasPrologue>(sums, *this, work, block, 0, stage);
       RowTerms terms = row_terms(*this, work, block);
       for (float& row : terms.scales) row = 1;
       return terms;
@@ -176,7 +178,7 @@ struct WgmmaKernel : WgmmaArguments {
                                               int index, RunningScale& running) const {
     const float before = running.inverse();
     // The barrier in here also tells that every warp is done with the last tile.
-    const TileScale scale = StagedValues<Shape>(*this, work, index).write([&](Magnitudes own) {
+    const TileScale scale = Staged(*this, work, index).write([&](Magnitudes own) {
       return running.next(team_exponents(team, own, work.by_warp()), allowed(work));
     });
     const StageEntry stage = work.stage(index);
@@ -189,7 +191,7 @@ struct WgmmaKernel : WgmmaArguments {
                       [&](float x, int half) { return x * ((half == 0 ? by.x : by.y) * before); });
     }
     if (!scale.splits()) {
-      multiply_whole<shape.applies_prologue()>(totals, *this, work, 0, index, stage);
+      multiply_whole<HasPrologue>(totals, *this, work, 0, index, stage);
     } else if (stage.steps > 0) {
       chain.template multiply<true>(totals, tile_of(work), 0);
     }
@@ -201,7 +203,7 @@ struct WgmmaKernel : WgmmaArguments {
     const float2 scales = row_scales(*this, work, 0);
     StageEntry stage;
     ShortChains<Shape> chains;
-    const TileScale scale = StagedValues<Shape>(*this, work, index)
+    const TileScale scale = Staged(*this, work, index)
                                 .template write<shape.batch>(
                                     [&](Magnitudes own) {
                                       return team_scale(team, own, work.by_warp(), allowed(work));
@@ -219,9 +221,9 @@ struct WgmmaKernel : WgmmaArguments {
 #pragma unroll 1
     for (int done = 0; done < stage.steps; done += stage.chain) {
       Sums sums = {};
-      multiply_whole<shape.applies_prologue()>(sums, *this, work, 0, index,
-                                               {stage.first_step + done, stage.first_word + done,
-                                                lesser<int>(stage.chain, stage.steps - done)});
+      multiply_whole<HasPrologue>(sums, *this, work, 0, index,
+                                  {stage.first_step + done, stage.first_word + done,
+                                   lesser<int>(stage.chain, stage.steps - done)});
 #pragma unroll
       for (int i = 0; i < shape.columns / 2; ++i) totals[i % 2][i / 2] += sums[i % 2][i / 2];
     }
@@ -268,25 +270,30 @@ struct WgmmaKernel : WgmmaArguments {
   }
 };
 
+template <int Shape, int Pair, bool HasPrologue>
+void launch_to_end(const std::string& label, const Kokkos::Cuda& exec,
+                   const WgmmaArguments& arguments) {
+  const WgmmaTiling& tiling = arguments.tiling;
+  constexpr int teams = wgmma_shapes[Shape].teams;
+  if (arguments.end == End::direct) {
+    launch_teams<teams>(label, exec, tiling.teams, tiling.direct_bytes,
+                        WgmmaKernel<Shape, Pair, End::direct, HasPrologue>{arguments});
+  } else if (arguments.end == End::stepped) {
+    // The sums stay alive beside the steps, which needs more registers than four teams leave.
+    launch_teams<lesser(teams, 3)>(label, exec, tiling.teams, tiling.direct_bytes,
+                                   WgmmaKernel<Shape, Pair, End::stepped, HasPrologue>{arguments});
+  } else {
+    launch_teams<teams>(label, exec, tiling.teams, tiling.sliced_bytes,
+                        WgmmaKernel<Shape, Pair, End::sliced, HasPrologue>{arguments});
+  }
+}
+
 template <int Shape>
 void launch_wgmma(const std::string& label, const Kokkos::Cuda& exec,
                   const WgmmaArguments& arguments) {
-  const WgmmaTiling& tiling = arguments.tiling;
-  constexpr int teams = wgmma_shapes[Shape].teams;
-  const auto launch = [&]<int Pair>() {
-    if (arguments.end == End::direct) {
-      launch_teams<teams>(label, exec, tiling.teams, tiling.direct_bytes,
-                          WgmmaKernel<Shape, Pair, End::direct>{arguments});
-    } else if (arguments.end == End::stepped) {
-      // The sums stay alive beside the steps, which needs more registers than four teams leave.
-      launch_teams<lesser(teams, 3)>(label, exec, tiling.teams, tiling.direct_bytes,
-                                     WgmmaKernel<Shape, Pair, End::stepped>{arguments});
-    } else {
-      launch_teams<teams>(label, exec, tiling.teams, tiling.sliced_bytes,
-                          WgmmaKernel<Shape, Pair, End::sliced>{arguments});
-    }
-  };
-  tiling.rows.pair == 1 ? launch.template operator()<1>() : launch.template operator()<2>();
+  if (arguments.tiling.rows.pair == 1)
+    return launch_to_end<Shape, 1, false>(label, exec, arguments);
+  launch_to_end<Shape, 2, false>(label, exec, arguments);
 }
 
 }  // namespace voxfuse::detail::cuda

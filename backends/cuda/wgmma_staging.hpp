@@ -7,6 +7,7 @@
 #include "cuda/split_tile.hpp"
 #include "cuda/wgmma_arguments.hpp"
 #include "cuda/wgmma_instructions.hpp"
+#include "cuda/wgmma_prologue.hpp"
 #include "kernel/storage.hpp"
 
 namespace voxfuse::detail::cuda {
@@ -68,7 +69,7 @@ __device__ __forceinline__ void locate_slots(const WgmmaArguments& arguments,
 }
 
 /// One thread's share of a stage. It waits in registers while the team finds the tile's scale.
-template <int Shape>
+template <int Shape, bool HasPrologue>
 class StagedValues {
  public:
   /// Starts the loads.
@@ -97,18 +98,16 @@ class StagedValues {
   /// Calls `meanwhile` once the `First` items have freed their registers.
   template <int First, class Find, class Meanwhile>
   __device__ __forceinline__ TileScale write(const Find& find, const Meanwhile& meanwhile) {
-    const bool has_prologue =
-        shape.applies_prologue() && arguments_.input.prologue.table != nullptr;
     const bool is_raw = shape.rounds && storage() == Storage::float16;
     Magnitudes own;
     if (is_raw) {
       pair_halves();
-      if (has_prologue) apply_prologue();
+      if constexpr (HasPrologue) apply_prologue();
       own = raw_magnitudes();
     } else {
       if (!shape.rounds && storage() == Storage::float16) widen<Float16>();
       if (storage() == Storage::bfloat16) widen<BFloat16>();
-      if (!shape.rounds && has_prologue) apply_prologue();
+      if constexpr (HasPrologue && !shape.rounds) apply_prologue();
       own = magnitudes();
     }
     const TileScale scale = find(own);
@@ -125,7 +124,7 @@ class StagedValues {
   using Bits = std::uint32_t[line_slots];
 
   [[nodiscard]] __device__ __forceinline__ Storage storage() const {
-    return arguments_.input.tensor.storage;
+    return HasPrologue && shape.rounds ? Storage::float16 : arguments_.input.tensor.storage;
   }
 
   [[nodiscard]] __device__ __forceinline__ float value(int item, int slot) const {
@@ -211,58 +210,27 @@ class StagedValues {
     }
   }
 
-  /// Zero padding reads a table of zeros, and so stays zero. A branch after each item keeps the
-  /// compiler from loading the entries of many at once, for which there are no registers.
+  /// A branch after each item keeps the compiler from loading the entries of many at once, for
+  /// which there are no registers.
   __device__ __forceinline__ void apply_prologue() {
     thread_ = work_.renewed().thread;
-    const Affine<float>* const row = prologue_row(arguments_, work_);
-    const Affine<float>* entries = entries_of(0, row);
+    int entries = entries_of(0);
 #pragma unroll
     for (int item = 0; item < shape.items; ++item) {
       const int batch_start = item / shape.batch * shape.batch * gpu_team_size;
       if (batch_start + work_.at<volatile WorkPlace>(0)->zero >= tiling_.tile_items) break;
-      const Affine<float>* const next = entries_of(item + 1, row);
-      apply_entries(bits_[item], entries);
+      const int next = entries_of(item + 1);
+      apply_entries<shape.rounds>(bits_[item], work_.at<const Affine<float>>(entries));
       entries = next;
     }
-    if constexpr (shape.rounds) {
-      // This tells the compiler that the words which pairs leave unused were free meanwhile.
-#pragma unroll
-      for (Bits& bits : bits_) {
-#pragma unroll
-        for (int i = line_slots / 2; i < line_slots; ++i) bits[i] = 0;
-      }
-    }
   }
 
-  /// A kernel that rounds has its values as pairs of halves.
-  __device__ __forceinline__ static void apply_entries(Bits& bits, const Affine<float>* entries) {
-#pragma unroll
-    for (int i = 0; i < line_slots; i += 2) {
-      float first = __uint_as_float(bits[i]);
-      float second = __uint_as_float(bits[i + 1]);
-      if (shape.rounds) widen_pair<M, Float16>(bits[i / 2], first, second);
-      first = after_prologue(first, read_cached(entries + i));
-      second = after_prologue(second, read_cached(entries + i + 1));
-      if (shape.rounds) {
-        bits[i / 2] = narrow_pair<M, Float16>(first, second);
-      } else {
-        bits[i] = __float_as_uint(first);
-        bits[i + 1] = __float_as_uint(second);
-      }
-    }
-  }
-
-  [[nodiscard]] __device__ __forceinline__ const Affine<float>* entries_of(
-      int item, const Affine<float>* row) const {
+  [[nodiscard]] __device__ __forceinline__ int entries_of(int item) const {
     const auto [high, low] = arguments_.item_divider(index_of(item));
     const int line = stage_ * tiling_.stage_lines + (arguments_.loads_packets ? low : high);
-    const SlotSource slot = read_whole(work_.at<SlotSource>(tiling_.sources_start)[line]);
+    const SlotSource& slot = work_.at<SlotSource>(tiling_.sources_start)[line];
     const int offset = work_.at<const int>(slot.offsets)[arguments_.loads_packets ? high : low];
-    const int channel = work_.at<SlotEntry>(tiling_.slots_start)[line].channel;
-    return (offset | slot.stride) >= 0
-               ? row + channel
-               : reinterpret_cast<const Affine<float>*>(arguments_.tables.zeros);
+    return entries_start(tiling_, work_, line, (offset | slot.stride) >= 0);
   }
 
   /// Where all eight values of an item go into the same outputs, its small ones do not count

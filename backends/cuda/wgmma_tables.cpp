@@ -217,14 +217,14 @@ void WgmmaPacker::write_fragments(const StepFloats& floats, const BlockRows& row
 
 /// They start on a cache line.
 std::size_t WgmmaPacker::weights_start() const {
-  return round_up(line_slots * sizeof(uint4) + jobs_.size() * tiling_.header_bytes +
+  return round_up(sizeof(uint4) + jobs_.size() * tiling_.header_bytes +
                       SplitWeights::scale_count(geometry_) * sizeof(float),
                   128);
 }
 
 std::vector<std::byte> WgmmaPacker::pack(std::span<const double> weights) const {
   const SplitWeights split(geometry_, weights);
-  std::vector<std::byte> packed(line_slots * sizeof(uint4));
+  std::vector<std::byte> packed(sizeof(uint4));
   for (const Job& job : jobs_) {
     JobEntry entry = job.entry;
     entry.allowed = split.input_exponents();
@@ -262,7 +262,7 @@ std::vector<std::byte> WgmmaPacker::pack(std::span<const double> weights) const 
 WgmmaTables WgmmaPacker::tables_at(const std::byte* packed) const {
   TableCursor cursor(packed);
   WgmmaTables tables{};
-  tables.zeros = cursor.take<uint4>(line_slots);
+  tables.zeros = cursor.take<uint4>(1);
   tables.headers = cursor.take<uint4>(jobs_.size() * tiling_.header_bytes / sizeof(uint4));
   tables.inverse_scales = cursor.take<float>(0);
   tables.fragments = reinterpret_cast<const Fragment*>(packed + weights_start());

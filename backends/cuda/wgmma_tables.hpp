@@ -69,7 +69,7 @@ struct WgmmaTables {
   /// must not meet NaN.
   static constexpr std::uint32_t absent = 0x8000;
 
-  const uint4* zeros;         ///< [slot]
+  const uint4* zeros;
   const uint4* headers;       ///< [job]
   const Fragment* fragments;  ///< [group][step][hi, lo][thread]
   const float* inverse_scales;

@@ -182,8 +182,9 @@ class WgmmaSearch {
     constexpr double cached_values = 2e6;
     tiling.stacks_first = 1.0 * input.h * input.w * geometry_.in_channels > cached_values;
     tiling.lines_first = problem_.input.c == 1 && !rows.narrow;
-    tiling.applies_prologue = problem_.has_prologue && !rows.narrow &&
-                              wgmma_shapes[tiling.shape].applies_prologue() &&
+    // It takes 32 registers. Four teams do not leave them, nor does rounding unless from halves.
+    tiling.applies_prologue = problem_.has_prologue && !wgmma_shapes[tiling.shape].one_stage &&
+                              rows.pair == 1 &&
                               (!problem_.may_round || problem_.input.storage == Storage::float16);
     // With this remainder, the stores of four lines at two positions meet no bank twice.
     const int positions = wgmma_shapes[tiling.shape].columns + strips.halo;

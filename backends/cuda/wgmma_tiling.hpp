@@ -21,11 +21,6 @@ struct WgmmaShape {
   int prefetched;  ///< fragments of weights that load while as many are multiplied
   int teams;       ///< on a multiprocessor
 
-  /// It takes 32 registers, which four teams do not leave. A kernel that rounds has them only if
-  /// its input is in halves.
-  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION constexpr bool applies_prologue() const {
-    return !one_stage;
-  }
   /// One quad more than the columns, as `detail::slice_pitch`.
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION constexpr int slice_pitch(int pair) const {
     return pair * columns + 4;
@@ -86,8 +81,8 @@ struct WgmmaTiling {
   int job_steps = 0;  ///< at most
 
   // Scratch, in bytes: the warps' places and magnitudes, a job's header (see wgmma_tables.hpp),
-  // where slots and positions lie, and the tile. Then come the pieces and where columns lie, or
-  // the slices, which may also lie on the tile.
+  // where slots and positions lie, any prologue, and the tile. Then come the pieces and where
+  // columns lie, or the slices, which may also lie on the tile.
   static constexpr int places_bytes = 192;
   static constexpr int header_start = places_bytes + 32;
   int header_bytes = 0;
@@ -96,6 +91,7 @@ struct WgmmaTiling {
   int terms_start = 0;
   int sources_start = 0;
   int positions_start = 0;
+  int prologue_start = 0;
   int tile_start = 0;
   int tile_end = 0;
   int columns_start = 0;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "cuda/wgmma_prologue.hpp"
 #include "cuda/wgmma_steps.hpp"
 #include "kernel/storage.hpp"
 
@@ -25,7 +26,7 @@ __device__ __forceinline__ float whole_weight(const Fragment* step, const TeamWo
 }
 
 /// Adds the products of some steps in float32, with the input read from memory.
-template <bool AppliesPrologue, int Count>
+template <bool HasPrologue, int Count>
 __device__ __forceinline__ void multiply_whole(float (&sums)[2][Count],
                                                const WgmmaArguments& arguments,
                                                const TeamWork& work, int block, int stage,
@@ -60,9 +61,9 @@ __device__ __forceinline__ void multiply_whole(float (&sums)[2][Count],
     const char* const first =
         moved(source.first, source.stride, is_narrow ? 0 : slot % line_slots * bytes);
     Affine<float> prologue{0, 1, 0, 1};
-    if (AppliesPrologue && arguments.input.prologue.table && source.stride >= 0) {
-      const int channel = work.at<SlotEntry>(tiling.slots_start)[line].channel + slot % line_slots;
-      prologue = read_cached(prologue_row(arguments, work) + channel);
+    if constexpr (HasPrologue) {
+      const int start = entries_start(tiling, work, line, source.stride >= 0);
+      prologue = work.at<Affine<float>>(start)[slot % line_slots];
     }
     for_each_sum<4 * Count>(tiling, [&](int i) {
       const int offset = offsets[i / 2 * 8 + i % 2];
@@ -74,7 +75,7 @@ __device__ __forceinline__ void multiply_whole(float (&sums)[2][Count],
       const float stored = tensor.storage == Storage::float16
                                ? M::widen(same_bits<Float16>(static_cast<std::uint16_t>(bits)))
                                : __uint_as_float(bits << (is_native ? 0 : 16));
-      const float x = AppliesPrologue && exists ? after_prologue(stored, prologue) : stored;
+      const float x = HasPrologue && exists ? after_prologue(stored, prologue) : stored;
       sums[0][i] += by[0] * (is_tap[0] ? x : 0);
       sums[1][i] += by[1] * (is_tap[1] ? x : 0);
     });

@@ -31,6 +31,7 @@ struct Problem {
   bool is_magnified = false;           ///< Winograd's method will magnify the rounding errors
   TensorRef input{};                   ///< its strides and storage, without its address
   bool has_prologue = false;           ///< see `Engine::applies_prologue`
+  bool spares_memory = false;          ///< packed weights should not grow past the tensors
   std::size_t engine_room = SIZE_MAX;  ///< the most for `Engine::workspace_bytes`
 };
 

@@ -161,7 +161,8 @@ TEST_CASE("Long sums apply the norm as they load, whether or not a tile can be s
       Problem{.out_channels = 32, .padding = 1},
       Problem{.out_channels = 40, .stride = 2, .padding = 2, .padding_mode = "replicate"},
       Problem{.out_channels = 32, .padding = 1, .groups = 2},
-      Problem{.op = Operator::conv_transpose3d, .out_channels = 8, .kernel = 4, .stride = 2});
+      Problem{
+          .op = Operator::conv_transpose3d, .out_channels = 8, .kernel = 4, .stride = {2, 2, 1}});
   const bool has_nan = GENERATE(false, true);
   Model model;
   const int x = conv(model, model.input({2, 2, 4, 9, 21}), 84);

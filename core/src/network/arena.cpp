@@ -37,42 +37,64 @@ std::vector<Life> lives_in(Cut& cut) {
   return lives;
 }
 
-}  // namespace
-
-std::vector<std::size_t> live_bytes(Cut& cut) {
-  std::vector<std::size_t> bytes(cut.stages.size());
-  for (const Life& life : lives_in(cut)) {
-    for (std::size_t stage = life.first_stage; stage <= life.last_stage; ++stage)
-      bytes[stage] = std::min(bytes[stage] + life.store->bytes, most_workspace_bytes);
-  }
-  return bytes;
-}
-
-void place_stores(Cut& cut) {
-  std::vector<Life> lives = lives_in(cut);
-  std::ranges::sort(lives, [](const Life& a, const Life& b) {
-    return a.store->bytes != b.store->bytes ? a.store->bytes > b.store->bytes : a.store < b.store;
-  });
+/// In this order. Returns the bytes that they take.
+std::size_t place_in_order(const std::vector<Life>& lives) {
+  std::size_t bytes = 0;
   std::vector<Life> placed;  // by rising offset
   for (const Life& life : lives) {
     Store& store = *life.store;
+    store.offset = 0;
     for (const Life& other : placed) {
       if (other.last_stage < life.first_stage || other.first_stage > life.last_stage) continue;
       if (store.offset + store.bytes <= other.store->offset) break;
       store.offset = std::max(store.offset,
                               round_up(other.store->offset + other.store->bytes, store_alignment));
     }
-    cut.workspace_bytes = std::max(cut.workspace_bytes, store.offset + store.bytes);
-    if (cut.workspace_bytes > most_workspace_bytes) {
-      throw Error("workspace",
-                  text("needs over ", cut.workspace_bytes, " bytes, more than can be addressed"));
+    bytes = std::max(bytes, store.offset + store.bytes);
+    if (bytes > most_workspace_bytes) {
+      throw Error("workspace", text("needs over ", bytes, " bytes, more than can be addressed"));
     }
     const auto offset_of = [](const Life& other) { return other.store->offset; };
     placed.insert(std::ranges::upper_bound(placed, store.offset, {}, offset_of), life);
   }
+  return bytes;
+}
+
+}  // namespace
+
+void place_stores(Cut& cut) {
+  std::vector<Life> lives = lives_in(cut);
+  std::ranges::sort(lives, [](const Life& a, const Life& b) {
+    return a.store->bytes != b.store->bytes ? a.store->bytes > b.store->bytes : a.store < b.store;
+  });
+  // What lives for one stage may have been sized for the gaps that the others leave.
+  std::vector<Life> brief_last = lives;
+  std::ranges::stable_partition(
+      brief_last, [](const Life& life) { return life.first_stage < life.last_stage; });
+  const std::size_t with_brief_last = place_in_order(brief_last);
+  cut.workspace_bytes = place_in_order(lives);
+  if (with_brief_last < cut.workspace_bytes) cut.workspace_bytes = place_in_order(brief_last);
   for (Store& store : cut.stores) {
     if (store.lies_in) store.offset = cut.stores[*store.lies_in].offset;
   }
+}
+
+std::vector<std::size_t> largest_gaps(Cut& cut) {
+  std::vector<Life> lives = lives_in(cut);
+  std::ranges::sort(lives, {}, [](const Life& life) { return life.store->offset; });
+  std::vector<std::size_t> gaps(cut.stages.size());
+  std::vector<std::size_t> ends(cut.stages.size());
+  const auto pass_gap = [&](std::size_t stage, std::size_t until) {
+    if (until > ends[stage]) gaps[stage] = std::max(gaps[stage], until - ends[stage]);
+  };
+  for (const Life& life : lives) {
+    for (std::size_t stage = life.first_stage; stage <= life.last_stage; ++stage) {
+      pass_gap(stage, life.store->offset);
+      ends[stage] = life.store->offset + life.store->bytes;
+    }
+  }
+  for (std::size_t stage = 0; stage < gaps.size(); ++stage) pass_gap(stage, cut.workspace_bytes);
+  return gaps;
 }
 
 }  // namespace voxfuse::detail

@@ -51,7 +51,7 @@ struct Fused {
   bool hides_target = false;         ///< see `Links`
   std::optional<Summary> summary{};  ///< of the tail's result
   Place summary_target{};
-  std::size_t engine_room = SIZE_MAX;  ///< see `Links`
+  std::optional<std::size_t> engine_room{};  ///< see `Links`
 };
 
 /// A copy, or argmax along one axis.
@@ -95,10 +95,10 @@ Cut cut_graph(const Nodes& nodes, const CutRules& rules);
 /// Sets `Store::lies_in`. Without the stages' schedules, it assumes that they will allow it.
 void overwrite_last_reads(Cut& cut, std::span<const Schedule> schedules);
 
-/// For each stage, the bytes of the stores in the workspace that are alive.
-std::vector<std::size_t> live_bytes(Cut& cut);
-
 /// Gives each store in the workspace its offset. Those that are never alive together share memory.
 void place_stores(Cut& cut);
+
+/// After that, for each stage, the most bytes of the workspace that lie unused side by side.
+std::vector<std::size_t> largest_gaps(Cut& cut);
 
 }  // namespace voxfuse::detail

@@ -107,15 +107,19 @@ void schedule_stage(const std::shared_ptr<const Device>& device, const NetworkOp
   network.seconds += estimate_seconds(schedule, *device);
 }
 
-/// Lets each engine's own workspace take what is unused at its stage, or a little more.
-void share_out_room(Cut& cut, std::size_t slab_bytes) {
+/// As far as can be told before the stages are planned.
+std::size_t likely_workspace(Cut& cut) {
   overwrite_last_reads(cut, {});
-  const std::vector<std::size_t> live = live_bytes(cut);
-  const std::size_t peak = live.empty() ? 0 : std::ranges::max(live);
-  if (peak <= slab_bytes) return;
-  for (std::size_t index = 0; index < live.size(); ++index) {
-    if (auto* fused = std::get_if<Fused>(&cut.stages[index].work))
-      fused->engine_room = peak - live[index];
+  place_stores(cut);
+  return cut.workspace_bytes;
+}
+
+/// In a large network, an engine's own workspace may take only what is unused at its stage.
+void share_out_room(Cut& cut, std::size_t slab_bytes) {
+  if (likely_workspace(cut) <= slab_bytes) return;
+  const std::vector<std::size_t> gaps = largest_gaps(cut);
+  for (std::size_t index = 0; index < gaps.size(); ++index) {
+    if (auto* fused = std::get_if<Fused>(&cut.stages[index].work)) fused->engine_room = gaps[index];
   }
 }
 
@@ -138,9 +142,7 @@ NetworkSchedule in_layout(const std::shared_ptr<const Device>& device, const Nod
   };
   const auto peak_of = [&](const Nodes& nodes) {
     Cut cut = cut_of(nodes);
-    overwrite_last_reads(cut, {});
-    place_stores(cut);
-    return cut.workspace_bytes;
+    return likely_workspace(cut);
   };
   network.channels_last = channels_last;
   network.cut =

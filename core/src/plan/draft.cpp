@@ -36,7 +36,8 @@ bool has_softmax(const Tail& tail) {
 /// Of a limit on the workspace, a part is left for partial results.
 std::size_t engine_room(const Request& request) {
   const std::optional<Links>& links = request.recipe.links;
-  return links ? links->engine_room : workspace_limit_of(request.options) / 8 * 7;
+  return (links ? links->engine_room.value_or(SIZE_MAX) : workspace_limit_of(request.options)) / 8 *
+         7;
 }
 
 Value input_value(Schedule& schedule, PassBuilder& builder, bool may_transpose) {
@@ -135,6 +136,7 @@ Draft make_draft(const Request& request, const EngineEntry& entry, const Demands
                           .precedes_softmax = has_softmax(recipe.tail),
                           .input = strided(value.source, source.type, source.strides),
                           .has_prologue = has_prologue,
+                          .spares_memory = links && links->engine_room,
                           .engine_room = engine_room(request)});
     };
     Offer offer = ask(prologue != nullptr);

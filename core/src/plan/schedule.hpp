@@ -45,8 +45,8 @@ struct Links {
   std::optional<Reducer> summary{};
   /// Only the table's readers see the output, so it may lack shifts that the norm cancels.
   bool hides_output = false;
-  bool has_output = true;              ///< or it only takes statistics
-  std::size_t engine_room = SIZE_MAX;  ///< see `Problem`
+  bool has_output = true;                    ///< or it only takes statistics
+  std::optional<std::size_t> engine_room{};  ///< in a network that spares memory; see `Problem`
 };
 
 struct Buffer {
