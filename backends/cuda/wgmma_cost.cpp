@@ -105,7 +105,8 @@ EngineSeconds engine_seconds(const WgmmaTiling& tiling, const JobWork& work, con
   // Reading its table waits for scratch, which the products use too. On the scale of the planner's
   // estimate for a pass, a value that is staged three times costs more here.
   const double per_value = wgmma_shapes[tiling.shape].rounds ? 0.45e-12 : 1e-12;
-  const double values = count(tiling, work, false).stages * tiling.tile_items * line_slots * tiling.teams;
+  const double values =
+      count(tiling, work, false).stages * tiling.tile_items * line_slots * tiling.teams;
   const double prologue = tiling.applies_prologue ? per_value * values : 0;
   return {.usual = without_tail * seconds + prologue, .reducing = 1.1 * seconds + prologue};
 }
