@@ -91,7 +91,6 @@ RankRun run_distributed(const Model& model, const RankSetup& setup) {
   staged.overwrite_constants();
   RankRun run{.outputs = blank_outputs(model),
               .halo_bytes = network.halo_bytes(),
-              .memory_bytes = network.memory_bytes(),
               .description = network.describe()};
 
   std::vector<Staged> inputs;

@@ -36,7 +36,6 @@ struct RankRun {
   Events events{};  ///< of the first `execute`
   bool repeats_exactly = true;
   std::size_t halo_bytes = 0;
-  std::size_t memory_bytes = 0;
   std::string description{};
 };
 

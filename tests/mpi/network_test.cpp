@@ -78,17 +78,6 @@ TEST_CASE("Only the halos are sent") {
   CHECK(check(model, {slab(model, 0, {0, 3, 6, 9})}).halo_bytes == 2 * neighbours * plane_bytes);
 }
 
-TEST_CASE("A chain of layers reuses its buffers") {
-  const auto memory_of = [](int layers) {
-    Model model;
-    int value = model.input({1, 1, 24, 24, 24});
-    for (int layer = 0; layer < layers; ++layer) value = model.layer(value, {.padding = 1});
-    model.output(value);
-    return check(model).memory_bytes;
-  };
-  CHECK(memory_of(8) < memory_of(3) * 3 / 2);
-}
-
 TEST_CASE("Views may have any strides") {
   const Model& model = usual_models().back();
   const Model periodic = two_layers({2, 2, 6, 7, 8}, 3, "circular");

@@ -1,4 +1,4 @@
-// What needs Views of its own: errors, empty ranks and integer outputs.
+// What needs Views of its own: errors, empty ranks, memory and integer outputs.
 #include <cstdlib>
 #include <stdexcept>
 #include <voxfuse/mpi/network.hpp>
@@ -134,6 +134,24 @@ TEST_CASE("A rank with no voxels may leave its tensors out, but not pass full on
   if (ranks_in() > 1)
     CHECK_THROWS_WITH(network.execute({{"x", x}}, {{"y", y}}), contains("part of it is empty"));
   CHECK_NOTHROW(rank_in() == 0 ? network.execute({{"x", x}}, {{"y", y}}) : network.execute({}, {}));
+}
+
+TEST_CASE("A chain of layers keeps two of its values at a time, and no copy of its input") {
+  const Shape shape{1, 8, 96 * ranks_in(), 96, 96};
+  const Conv3d layer{.weight = Field("weight", 8, 8, 3, 3, 3), .padding = 1};
+  const auto blocks_kept = [&](int layers) {
+    Graph graph;
+    Graph::Value value = graph.input("x", row_major(ElementType::float32, shape));
+    for (int count = 0; count < layers; ++count) value = graph.convolve(value, layer);
+    graph.output("y", value);
+    // Winograd's engine on a GPU has a workspace that can outweigh a block.
+    const mpi::Network network(Space(), MPI_COMM_WORLD, graph,
+                               mpi::even_block(MPI_COMM_WORLD, graph),
+                               {.without_engines = {"wgmma_winograd"}});
+    return network.memory_bytes() / (sizeof(float) * shape.elements() / ranks_in());
+  };
+  CHECK(blocks_kept(1) == 0);
+  CHECK(blocks_kept(8) == 2);
 }
 
 TEST_CASE("Labels go into a View of integers") {
