@@ -192,6 +192,16 @@ CLI::App* add_demo(CLI::App& app, DemoArguments& arguments) {
   return command;
 }
 
+/// Ranks that were meant to run a file each would otherwise mix them into one result.
+void check_same_on_all_ranks(const std::vector<std::string>& arguments) {
+  std::string line;
+  for (const std::string& argument : arguments) line += argument + '\0';
+  const auto digest = std::to_string(std::hash<std::string>()(line));
+  if (ranks::gather(digest).front() == digest) return;
+  throw Error("arguments",
+              "differ from the first rank's; to run each rank apart, set VOXFUSE_NO_MPI=1");
+}
+
 ExitStatus parse_and_run(const std::vector<std::string>& arguments, const Console& console) {
   CLI::App app("Fused 3D convolution, from HDF5 to HDF5", "voxfuse");
   app.set_version_flag("--version", "voxfuse " + std::string(version()) + " (Kokkos " +
@@ -240,6 +250,7 @@ int run_program(const std::vector<std::string>& arguments, const Console& consol
   const Console shown = ranks::is_first() ? console : Console{unread, unread};
   try {
     ExitStatus status = ExitStatus::done;
+    ranks::together([&] { check_same_on_all_ranks(arguments); });
     ranks::together([&] {
       status = parse_and_run(arguments, shown);
       if (!shown.out.flush()) throw Error("standard output", "cannot be written");

@@ -63,7 +63,6 @@ OwnerMark::OwnerMark(const Path& target, const std::string& what) {
   if (flock(descriptor_, LOCK_EX | LOCK_NB) != 0) return;
   const std::string text = host_line() + target_line(target).substr(1);
   [[maybe_unused]] const ssize_t written = write(descriptor_, text.data(), text.size());
-  fsync(descriptor_);  // for other nodes to see
 }
 
 OwnerMark::~OwnerMark() {

@@ -6,40 +6,60 @@ foreach(file IN LISTS fixture_files ITEMS full_disk_test.sh perf_test.sh process
 endforeach()
 
 # These do not include Kokkos.
+voxfuse_add_host_objects(voxfuse_io_test_harness harness.cpp large_harness.cpp)
 voxfuse_add_host_objects(
   voxfuse_io_test_objects
   bad_input_test.cpp
   bench_test.cpp
   cases_test.cpp
   datasets_test.cpp
-  harness.cpp
   inspect_test.cpp
+  large_process_test.cpp
+  large_run_test.cpp
   limits_test.cpp
   mutation_test.cpp
   output_test.cpp
   run_test.cpp
   sources_test.cpp
   storage_test.cpp)
-target_include_directories(voxfuse_io_test_objects PRIVATE ${PROJECT_SOURCE_DIR}/io/cli)
-target_link_libraries(voxfuse_io_test_objects PRIVATE voxfuse_test_main)
+target_include_directories(voxfuse_io_test_harness PUBLIC ${PROJECT_SOURCE_DIR}/io/cli)
+target_link_libraries(voxfuse_io_test_harness PRIVATE voxfuse_test_main)
+target_link_libraries(voxfuse_io_test_objects PRIVATE voxfuse_io_test_harness voxfuse_test_main)
 # Not a -D flag, whose quotes nvcc_wrapper mangles.
 file(CONFIGURE OUTPUT fixtures_folder.hpp CONTENT "#define VOXFUSE_FIXTURES \"@fixtures@\"\n" @ONLY)
-target_include_directories(voxfuse_io_test_objects PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+target_include_directories(voxfuse_io_test_harness PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 
 set(onnx_tags "")
 if(voxfuse_has_onnx)
   target_sources(voxfuse_io_test_objects PRIVATE onnx_commands_test.cpp onnx_networks_test.cpp
                                                  onnx_refusals_test.cpp)
   target_link_libraries(voxfuse_io_test_objects PRIVATE voxfuse::onnx_messages)
+  target_compile_definitions(voxfuse_io_test_harness PRIVATE VOXFUSE_READS_MODELS)
   set(onnx_tags onnx onnx_outside)
 endif()
 
 voxfuse_add_test(
   io_test
-  SOURCES views_test.cpp $<TARGET_OBJECTS:voxfuse_io_test_objects>
+  SOURCES stream_test.cpp views_test.cpp $<TARGET_OBJECTS:voxfuse_io_test_objects>
+          $<TARGET_OBJECTS:voxfuse_io_test_harness>
   LIBRARIES voxfuse_commands
   LABELS io
-  TAGS files demo outside ${onnx_tags})
+  TAGS files blocks demo outside resident ${onnx_tags})
+add_dependencies(io_test voxfuse_cli) # which some tests start
+
+if(VOXFUSE_ENABLE_MPI)
+  # It starts the launcher itself, so it is not started by one.
+  voxfuse_add_host_objects(voxfuse_ranks_test_objects ranks_test.cpp)
+  target_link_libraries(voxfuse_ranks_test_objects PRIVATE voxfuse_test_main)
+  add_executable(ranks_test $<TARGET_OBJECTS:voxfuse_ranks_test_objects>
+                            $<TARGET_OBJECTS:voxfuse_io_test_harness>)
+  voxfuse_configure_target(ranks_test)
+  target_link_libraries(ranks_test PRIVATE voxfuse_test_main voxfuse_commands)
+  set_target_properties(ranks_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  list(JOIN voxfuse_mpi_launcher " " launcher)
+  add_test(NAME io_test.ranks COMMAND env "VOXFUSE_LAUNCHER=${launcher}" $<TARGET_FILE:ranks_test>)
+  voxfuse_label_mpi_tests(io_test.ranks NEEDS ranks_test voxfuse_cli)
+endif()
 
 if(voxfuse_has_onnx)
   target_link_libraries(io_test PRIVATE voxfuse::onnx_messages)

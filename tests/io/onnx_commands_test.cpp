@@ -51,6 +51,36 @@ TEST_CASE_METHOD(TwoInputs, "run takes a model's inputs by name", "[onnx]") {
   }
 }
 
+TEST_CASE_METHOD(TwoInputs, "a model's outputs are written in blocks too", "[onnx]") {
+  const Strings arguments{"run",      model, "--input", data, "-o", scratch / "out.h5",
+                          "--memory", "64M"};
+  const Outcome outcome = run_voxfuse(arguments);
+  CHECK_THAT(outcome.out, contains(":/head/labels (1, 1, 3, 2, 2) int64"));
+  CHECK(read_stored(scratch / "out.h5", "/y").values == std::vector<double>(12, 4));
+  CHECK(read_stored(scratch / "out.h5", "/head/labels").element_bytes == 8);
+}
+
+TEST_CASE_METHOD(TwoInputs, "outputs that one file cannot hold are refused", "[onnx]") {
+  OnnxWriter writer;
+  writer.node("Relu", {"x"}, "y");
+  writer.node("Abs", {"x"}, "y/z");
+  writer.graph().add_output()->set_name("y/z");
+  writer.write(model);
+  check_refused(run({data + ":/x"}), {R"(out.h5: cannot hold both "y" and "y/z")"});
+}
+
+TEST_CASE_METHOD(TwoInputs, "indices that are cast to float are written as floats", "[onnx]") {
+  OnnxWriter writer;
+  writer.node("ArgMax", {"x"}, "indices");
+  auto& to = *writer.node("Cast", {"indices"}, "y").add_attribute();
+  to.set_name("to");
+  to.set_type(proto::AttributeProto::INT);
+  to.set_i(proto::TensorProto::FLOAT);
+  writer.write(model);
+  REQUIRE(run({data + ":/x"}).status == 0);
+  CHECK(read_stored(scratch / "out.h5", "/y").element_bytes == 4);
+}
+
 TEST_CASE_METHOD(TwoInputs, "run names the input that is wrong", "[onnx]") {
   const std::string x = "x=" + data;
   check_refused(run({x}), {"--input", "missing for \"z\" (N, 1, D, 2, 2)"});

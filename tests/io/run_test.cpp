@@ -114,7 +114,7 @@ TEST_CASE("--input replaces the case's input") {
 
   check_refused(run_on(odd_name + ":/volume"), {"no such dataset", "/scan/volume"});
   check_refused(run_on(odd_name + ":/special"), {"input: ", "has shape (3"});
-  check_refused(run_on(odd_name + ":/huge"), {"/huge", "needs 4.61 EB"});
+  check_refused(run_on(odd_name + ":/huge"), {"input: has shape (1, 1, 1048576, ", "addressed"});
   check_refused(run_on(""), {"empty"});
   CHECK(!fs::exists(scratch / "out.h5"));
 

@@ -180,7 +180,9 @@ TEST_CASE("a write that fails leaves the earlier file as it was") {
   write_bytes(scratch / "out.h5", "earlier");
   const View<float*> view("view", 4);
   CHECK_THROWS_WITH(io::write(scratch / "out.h5", {{"x", view}, {"/x", view}}),
-                    contains("out.h5:/x"));
+                    contains(R"(out.h5: cannot hold both "/x" and "x")"));
+  CHECK_THROWS_WITH(io::write(scratch / "out.h5", {{"x", view}, {"y", Tensor()}}),
+                    contains("out.h5:/y"));
   CHECK(read_bytes(scratch / "out.h5") == "earlier");
   CHECK(scratch.names() == Strings{"out.h5"});
 }

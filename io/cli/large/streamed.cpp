@@ -107,7 +107,7 @@ Figures run_streamed(const Task& task, const RunArguments& arguments, const Cons
   options.math = arguments.plan.math;
   options.without_engines = arguments.plan.without_engines;
   options.progress = [&](double share) {
-    ++figures.blocks;
+    if (share < 1) ++figures.blocks;  // the last call comes after the writing
     progress.update(share, seconds_since(start));
   };
   ranks::agree();

@@ -14,6 +14,10 @@ namespace {
 /// HDF5 takes some kilobytes for each chunk that one read touches.
 constexpr std::int64_t most_chunks = 512;
 
+/// A virtual dataset of more files is read from about so many at a time.
+constexpr std::int64_t most_sources = 32;
+constexpr double bytes_per_source = 0.6e6;
+
 /// Few builds of HDF5 are thread-safe.
 std::mutex hdf5_mutex;
 
@@ -81,15 +85,24 @@ bool BoxInput::is_plain() const {
          !dataset_.packing().applies();
 }
 
+bool BoxInput::has_many_sources() const {
+  return layout_.is_virtual && std::ssize(dataset_.sources()) > most_sources;
+}
+
 Box BoxInput::stored_box(const Box& box) const {
   return with_axes_of(dataset_.stored_shape(), box, shape_);
 }
 
 /// A filtered chunk can only be read whole, so no piece ends within one.
 std::vector<Box> BoxInput::pieces(const Box& stored) const {
+  const std::size_t rank = stored.start.size();
+  if (has_many_sources() && rank > 2) {  // commonly a file for each plane
+    const std::int64_t plane = stored.extents[rank - 2] * stored.extents[rank - 1];
+    return pieces_of(stored, filled_shape(rank, 1), std::min(piece_elements, most_sources * plane));
+  }
   const std::int64_t chunk = layout_.chunk.elements();
   if (layout_.chunk.empty() || (chunk > piece_elements && !layout_.is_filtered)) {
-    return pieces_of(stored, filled_shape(stored.start.size(), 1), piece_elements);
+    return pieces_of(stored, filled_shape(rank, 1), piece_elements);
   }
   return pieces_of(stored, layout_.chunk, std::min(most_chunks, piece_elements / chunk));
 }
@@ -99,6 +112,7 @@ double BoxInput::working_bytes() const {
   constexpr double per_value = 2 * sizeof(double);  // as stored and as decoded
   const auto all = static_cast<double>(shape_.elements());
   const double piece = per_value * std::min<double>(all, piece_elements);
+  if (layout_.is_virtual) return piece + most_sources * bytes_per_source;
   if (!layout_.is_filtered) return piece;
   // A filter holds a chunk packed and unpacked, and doubles its buffer as that fills.
   const auto chunk = static_cast<double>(layout_.chunk.elements());
@@ -111,6 +125,7 @@ template <class T>
 std::int64_t BoxInput::read_piece(const Box& piece, std::vector<T>& values) const {
   values.resize(static_cast<std::size_t>(piece.extents.elements()));
   const std::scoped_lock lock(hdf5_mutex);
+  if (has_many_sources()) dataset_.close_sources();
   if constexpr (std::is_same_v<T, float>) {
     return dataset_.read(piece, values.data(), encoding_.range);
   } else {

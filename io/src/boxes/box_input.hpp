@@ -33,6 +33,7 @@ class BoxInput {
 
  private:
   [[nodiscard]] bool is_plain() const;
+  [[nodiscard]] bool has_many_sources() const;
   [[nodiscard]] Box stored_box(const Box& box) const;
   [[nodiscard]] std::vector<Box> pieces(const Box& stored) const;
   template <class T>

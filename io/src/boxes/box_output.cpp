@@ -18,6 +18,9 @@ namespace {
 
 constexpr std::string_view signature = "\211HDF\r\n\032\n";
 
+/// Shorter runs are left for their neighbours to join, before the disk gets them.
+constexpr std::int64_t least_bytes_to_write_back = 32768;
+
 [[noreturn]] void refuse_write(const std::string& name) {
   throw Error(name, "cannot be written: " + last_system_error());
 }
@@ -35,12 +38,10 @@ void write_at(int descriptor, std::int64_t offset, const void* values, std::size
 }
 
 /// So that the disk works beside the device, and not only after it.
-void start_writing_back([[maybe_unused]] int descriptor, [[maybe_unused]] std::int64_t offset,
-                        std::size_t bytes) {
-  constexpr std::size_t worthwhile = std::size_t{256} << 10U;  // shorter runs are better merged
-  if (bytes < worthwhile) return;
+void start_writing_back([[maybe_unused]] int descriptor, [[maybe_unused]] std::int64_t begin,
+                        [[maybe_unused]] std::int64_t end) {
 #ifdef SYNC_FILE_RANGE_WRITE
-  sync_file_range(descriptor, offset, static_cast<off_t>(bytes), SYNC_FILE_RANGE_WRITE);
+  sync_file_range(descriptor, begin, end - begin, SYNC_FILE_RANGE_WRITE);
 #endif
 }
 
@@ -117,7 +118,11 @@ void BoxOutput::write(const OutputDataset& dataset, const Box& box, const void* 
   check_box(name_ + ':' + with_leading_slash(dataset.name), box, dataset.shape);
   const auto element = static_cast<std::int64_t>(size_of(dataset.type));
   std::vector<std::byte> buffer;
+  Run first{};
+  Run last{};
   for_each_run(whole_box(dataset.shape), box, [&](const Run& run) {
+    if (run.in_part == 0) first = run;
+    last = run;
     for (std::int64_t done = 0; done < run.count; done += piece_elements) {
       const std::int64_t count = std::min(piece_elements, run.count - done);
       const char* from = static_cast<const char*>(values) + (run.in_part + done) * encoding_.bytes;
@@ -125,9 +130,11 @@ void BoxOutput::write(const OutputDataset& dataset, const Box& box, const void* 
       const auto bytes = static_cast<std::size_t>(count * element);
       write_at(descriptor_, offset, as_stored(from, count, encoding_, dataset.type, buffer), bytes,
                name_);
-      start_writing_back(descriptor_, offset, bytes);
     }
   });
+  if (first.count * element < least_bytes_to_write_back) return;
+  start_writing_back(descriptor_, dataset.offset + first.in_whole * element,
+                     dataset.offset + (last.in_whole + last.count) * element);
 }
 
 void BoxOutput::flush() const {

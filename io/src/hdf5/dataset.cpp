@@ -8,6 +8,7 @@
 
 #include "boxes/pieces.hpp"
 #include "hdf5/attributes.hpp"
+#include "hdf5/layout.hpp"
 #include "hdf5/reading.hpp"
 #include "hdf5/sources.hpp"
 #include "memory.hpp"
@@ -90,22 +91,26 @@ Handle memory_space(const Shape& shape) {
                     : H5Screate_simple(static_cast<int>(shape.size()), extents.data(), nullptr));
 }
 
-Dataset::Dataset(Handle handle, std::string name, Paths sources)
-    : handle_(std::move(handle)), name_(std::move(name)), sources_(std::move(sources)) {
+Dataset::Dataset(Handle handle, Handle root, std::string path, std::string name, Paths sources)
+    : handle_(std::make_shared<Handle>(std::move(handle))),
+      root_(std::move(root)),
+      path_(std::move(path)),
+      name_(std::move(name)),
+      sources_(std::move(sources)) {
   const Reading reading(name_);
-  const Handle type(checked(H5Dget_type(handle_.id()), name_, unreadable));
+  const Handle type(checked(H5Dget_type(id()), name_, unreadable));
   type_ = type_name(type.id());
   if (!holds_numbers(type.id())) {
     throw Error(name_, "has the element type " + type_ + "; it must hold integers or floats");
   }
   element_bytes_ = H5Tget_size(type.id());
   is_float_ = H5Tget_class(type.id()) == H5T_FLOAT;
-  refuse_stand_ins(handle_.id(), name_);
-  add_storage_files(handle_.id(), name_,
+  refuse_stand_ins(id(), name_);
+  add_storage_files(id(), name_,
                     sources_);  // first, as a virtual dataset's shape needs them
-  shape_ = stored_shape_ = shape_of(handle_.id(), name_);
-  is_matlab_array_ = Attributes(handle_.id(), name_).has("MATLAB_class");
-  packing_ = read_packing(handle_.id(), name_);
+  shape_ = stored_shape_ = shape_of(id(), name_);
+  is_matlab_array_ = Attributes(id(), name_).has("MATLAB_class");
+  packing_ = read_packing(id(), name_);
 }
 
 void Dataset::restore_rank(std::size_t rank) {
@@ -121,18 +126,24 @@ void Dataset::restore_rank(std::size_t rank) {
   for (const std::int64_t extent : extents) shape_.push_back(extent);
 }
 
+void Dataset::close_sources() const {
+  const Reading reading(name_);
+  *handle_ = with_suitable_cache(std::move(*handle_), root_.id(), path_);
+  checked(id(), name_, unreadable);
+}
+
 void Dataset::read_as(const Box& box, hid_t memory_type, void* values) const {
   if (box.extents.elements() == 0) return;
   const Reading reading(name_);
   const bool is_whole = box.extents == stored_shape_;
-  const Handle source = is_whole ? Handle() : select_box(handle_.id(), box);
+  const Handle source = is_whole ? Handle() : select_box(id(), box);
   const Handle target = is_whole ? Handle() : memory_space(box.extents);
-  if (H5Dread(handle_.id(), memory_type, is_whole ? H5S_ALL : target.id(),
-              is_whole ? H5S_ALL : source.id(), H5P_DEFAULT, values) >= 0) {
+  if (H5Dread(id(), memory_type, is_whole ? H5S_ALL : target.id(), is_whole ? H5S_ALL : source.id(),
+              H5P_DEFAULT, values) >= 0) {
     return;
   }
   const std::string cause = last_hdf5_error();
-  if (const std::string filter = missing_filter(handle_.id()); !filter.empty()) {
+  if (const std::string filter = missing_filter(id()); !filter.empty()) {
     throw Error(name_, "needs the HDF5 filter " + filter +
                            "; install its plugin, or name the plugin's folder in HDF5_PLUGIN_PATH");
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 #include <voxfuse/box.hpp>
@@ -23,14 +24,15 @@ namespace voxfuse::io::detail {
 /// A dataset of numbers. Anything else is refused when it is opened.
 class Dataset {
  public:
-  /// `name` is "FILE:/path", for messages. `sources` are the files on the way to it.
-  Dataset(Handle handle, std::string name, Paths sources);
+  /// It was opened at `path` from `root`. `name` is "FILE:/path", for messages. `sources` are the
+  /// files on the way to it.
+  Dataset(Handle handle, Handle root, std::string path, std::string name, Paths sources);
 
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] const Shape& shape() const noexcept { return shape_; }
   /// Before `restore_rank`.
   [[nodiscard]] const Shape& stored_shape() const noexcept { return stored_shape_; }
-  [[nodiscard]] hid_t id() const noexcept { return handle_.id(); }
+  [[nodiscard]] hid_t id() const noexcept { return handle_->id(); }
   [[nodiscard]] std::size_t element_bytes() const noexcept { return element_bytes_; }
   /// As stored, such as "int16".
   [[nodiscard]] const std::string& type() const noexcept { return type_; }
@@ -45,6 +47,10 @@ class Dataset {
   /// MATLAB has no vectors, and leaves out the leading extents of 1 of an array that it saves.
   /// Gives such a dataset `rank` axes, if it can, and leaves any other as it is.
   void restore_rank(std::size_t rank);
+
+  /// HDF5 keeps each source of a virtual dataset open once it has read it, at half a megabyte a
+  /// file.
+  void close_sources() const;
 
   /// Fills row-major host memory with the decoded values, and returns how many were missing.
   /// Throws at a finite value that would be infinite in the type that it is meant for.
@@ -65,7 +71,9 @@ class Dataset {
   std::int64_t decode(const Stored* stored, std::int64_t count, T* values,
                       const FloatRange& range) const;
 
-  Handle handle_;
+  std::shared_ptr<Handle> handle_;  ///< that copies share, so that it can really be closed
+  Handle root_;
+  std::string path_;
   std::string name_;
   Shape stored_shape_;
   Shape shape_;

@@ -95,7 +95,7 @@ Dataset InputFile::dataset(const std::string& path) const {
   if (!object) throw Error(what, why_not_opened(absolute));
   Paths sources{name_};
   add_linking_files(root_.id(), absolute, sources);
-  return {std::move(object), what, std::move(sources)};
+  return {std::move(object), root_, absolute, what, std::move(sources)};
 }
 
 Names InputFile::dataset_paths() const {
