@@ -15,8 +15,11 @@ namespace voxfuse::test {
 /// Uniform in [-1, 1), and exact in float32.
 [[nodiscard]] std::vector<double> noise(const Shape& shape, unsigned seed = 1);
 
+/// nvcc mangles HDF5's macros for types within an initializer list.
+inline hid_t native_float() { return H5T_NATIVE_FLOAT; }
+
 struct Storing {
-  hid_t type = H5T_NATIVE_FLOAT;
+  hid_t type = native_float();
   Shape chunk{};
   bool compressed = false;
 };

@@ -45,11 +45,14 @@ TEST_CASE("boxes are read from every kind of storage", "[blocks]") {
   const std::string file = scratch / "data.h5";
   const Shape shape{9, 130, 1100};  // more than one piece, with rows of more than a page
   write_noisy_case(file, "{}", {});
+  const hid_t big_endian = H5T_IEEE_F32BE;
+  const hid_t float64 = H5T_NATIVE_DOUBLE;
+  const hid_t int32 = H5T_NATIVE_INT32;
   const std::map<std::string, Storing> kinds{
       {"plain", {}},
-      {"big_endian", {.type = H5T_IEEE_F32BE}},
-      {"double", {.type = H5T_NATIVE_DOUBLE}},
-      {"integers", {.type = H5T_NATIVE_INT32, .chunk = {2, 7, 50}}},
+      {"big_endian", {.type = big_endian}},
+      {"double", {.type = float64}},
+      {"integers", {.type = int32, .chunk = {2, 7, 50}}},
       {"compressed", {.chunk = {4, 64, 300}, .compressed = true}},
       {"one_chunk", {.chunk = shape}}};
   for (const auto& [name, storing] : kinds)
