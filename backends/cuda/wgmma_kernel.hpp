@@ -23,6 +23,7 @@ namespace voxfuse::detail::cuda {
 template <int Shape, int Pair, End Ends, bool HasPrologue>
 struct WgmmaKernel : WgmmaArguments {
   static constexpr WgmmaShape shape = wgmma_shapes[Shape];
+  static constexpr int step_fragments = WgmmaTables::step_fragments(shape.rounds);
   using Sums = WarpgroupSums<shape.columns>;
   using Staged = StagedValues<Shape, HasPrologue>;
   using Leading = ProductChain<Shape, false>;
@@ -94,8 +95,7 @@ struct WgmmaKernel : WgmmaArguments {
     const StageEntry last = work.stage(tiling.stages - 1);
     const Fragment* const start = steps_of(work, first).fragments - work.thread;
     constexpr int line_fragments = 128 / sizeof(Fragment);
-    const int count =
-        (last.first_step + last.steps - first.first_step) * WgmmaTables::step_fragments;
+    const int count = (last.first_step + last.steps - first.first_step) * step_fragments;
 #pragma unroll 1
     for (int i = work.thread * line_fragments; i < count; i += gpu_team_size * line_fragments)
       prefetch(start + i);
@@ -126,7 +126,7 @@ struct WgmmaKernel : WgmmaArguments {
     const StageEntry stage = work.stage(block);
     if (!scale.splits() || stage.steps == 0) {
       clear(sums);
-      multiply_whole<HasPrologue>(sums, *this, work, block, 0, stage);
+      multiply_whole<step_fragments, HasPrologue>(sums, *this, work, block, 0, stage);
       RowTerms terms = row_terms(*this, work, block);
       for (float& row : terms.scales) row = 1;
       return terms;
@@ -191,7 +191,7 @@ struct WgmmaKernel : WgmmaArguments {
                       [&](float x, int half) { return x * ((half == 0 ? by.x : by.y) * before); });
     }
     if (!scale.splits()) {
-      multiply_whole<HasPrologue>(totals, *this, work, 0, index, stage);
+      multiply_whole<step_fragments, HasPrologue>(totals, *this, work, 0, index, stage);
     } else if (stage.steps > 0) {
       chain.template multiply<true>(totals, tile_of(work), 0);
     }
@@ -221,9 +221,9 @@ struct WgmmaKernel : WgmmaArguments {
 #pragma unroll 1
     for (int done = 0; done < stage.steps; done += stage.chain) {
       Sums sums = {};
-      multiply_whole<HasPrologue>(sums, *this, work, 0, index,
-                                  {stage.first_step + done, stage.first_word + done,
-                                   lesser<int>(stage.chain, stage.steps - done)});
+      multiply_whole<step_fragments, HasPrologue>(sums, *this, work, 0, index,
+                                                  {stage.first_step + done, stage.first_word + done,
+                                                   lesser<int>(stage.chain, stage.steps - done)});
 #pragma unroll
       for (int i = 0; i < shape.columns / 2; ++i) totals[i % 2][i / 2] += sums[i % 2][i / 2];
     }
@@ -261,7 +261,7 @@ struct WgmmaKernel : WgmmaArguments {
                                                               const StageEntry& stage) const {
     const std::int64_t step =
         stride_times(work.place().group, tables.group_steps) + stage.first_step;
-    return {tables.fragments + (step * WgmmaTables::step_fragments + work.thread),
+    return {tables.fragments + (step * step_fragments + work.thread),
             work.at<const std::uint32_t>(tiling.terms_start) + stage.first_word, stage.steps};
   }
 

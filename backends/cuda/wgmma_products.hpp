@@ -22,7 +22,7 @@ class ProductChain {
  public:
   static constexpr WgmmaShape shape = wgmma_shapes[Shape];
   using Sums = WarpgroupSums<shape.columns>;
-  static constexpr int step_fragments = WgmmaTables::step_fragments;
+  static constexpr int step_fragments = WgmmaTables::step_fragments(wgmma_shapes[Shape].rounds);
 
   /// Starts to load the first weights.
   __device__ __forceinline__ explicit ProductChain(const StepRange& range) : range_(range) {
@@ -151,7 +151,7 @@ class ShortChains {
 
  private:
   static constexpr int most_steps = WgmmaTiling::max_chain_steps;
-  static constexpr int step_fragments = WgmmaTables::step_fragments;
+  static constexpr int step_fragments = WgmmaTables::step_fragments(wgmma_shapes[Shape].rounds);
   using Set = Fragment[most_steps];
 
   /// Calls `body(step, follows a branch, precedes a branch)`. Long chains, which most are, skip

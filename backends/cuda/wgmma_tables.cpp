@@ -189,7 +189,7 @@ void WgmmaPacker::gather(std::span<const double> weights, const BlockRows& rows,
 }
 
 void WgmmaPacker::write_fragments(const StepFloats& floats, const BlockRows& rows, bool splits,
-                                  Fragment* fragments) {
+                                  Fragment* fragments, std::int64_t hi_to_lo) {
   std::array<std::uint32_t, block_rows> halves[2][2 * line_slots];
   for (int slot = 0; slot < 2 * line_slots; ++slot) {
     auto& hi = halves[0][slot];
@@ -204,12 +204,13 @@ void WgmmaPacker::write_fragments(const StepFloats& floats, const BlockRows& row
       lo[row] = std::bit_cast<std::uint32_t>(floats[slot][row]) & 0xffffU;
     }
   }
-  for (const auto& part : halves) {
-    for (int thread = 0; thread < gpu_team_size; ++thread, ++fragments) {
+  for (int half = 0; half < (hi_to_lo > 0 ? 2 : 1); ++half) {
+    const auto& part = halves[half];
+    for (int thread = 0; thread < gpu_team_size; ++thread) {
       for (int i = 0; i < 4; ++i) {
         const int slot = i / 2 * line_slots + thread % 4 * 2;
         const int row = thread / 4 * 2 + i % 2;
-        fragments->pairs[i] = part[slot][row] | part[slot + 1][row] << 16U;
+        fragments[half * hi_to_lo + thread].pairs[i] = part[slot][row] | part[slot + 1][row] << 16U;
       }
     }
   }
@@ -222,7 +223,7 @@ std::size_t WgmmaPacker::weights_start() const {
                   128);
 }
 
-std::vector<std::byte> WgmmaPacker::pack(std::span<const double> weights) const {
+std::vector<std::byte> WgmmaPacker::pack(std::span<const double> weights) {
   const SplitWeights split(geometry_, weights);
   std::vector<std::byte> packed(sizeof(uint4));
   for (const Job& job : jobs_) {
@@ -241,8 +242,12 @@ std::vector<std::byte> WgmmaPacker::pack(std::span<const double> weights) const 
   const std::size_t steps = geometry_.groups * steps_.size();
   const std::size_t start = weights_start();
   constexpr int prefetched_steps = 8;  // that kernels may read past the last
-  packed.resize(start +
-                (steps + prefetched_steps) * WgmmaTables::step_fragments * sizeof(Fragment));
+  const bool rounds = wgmma_shapes[tiling_.shape].rounds;
+  const bool splits = split.input_exponents().splits();
+  const std::size_t half_fragments = (steps + prefetched_steps) * gpu_team_size;
+  const bool has_lo = !rounds || !splits || !tiling_.may_drop_lo;
+  hi_to_lo_ = rounds ? static_cast<std::int64_t>(has_lo ? half_fragments : 0) : gpu_team_size;
+  packed.resize(start + (has_lo ? 2 : 1) * half_fragments * sizeof(Fragment));
   auto* fragments = reinterpret_cast<Fragment*>(packed.data() + start);
   for (int group = 0; group < geometry_.groups; ++group) {
     int block = -1;
@@ -252,8 +257,8 @@ std::vector<std::byte> WgmmaPacker::pack(std::span<const double> weights) const 
         rows = rows_of(blocks_[block], group, inverse_scales);
       StepFloats floats;
       gather(weights, rows, step, floats);
-      write_fragments(floats, rows, split.input_exponents().splits(), fragments);
-      fragments += WgmmaTables::step_fragments;
+      write_fragments(floats, rows, splits, fragments, hi_to_lo_);
+      fragments += WgmmaTables::step_fragments(rounds);
     }
   }
   return packed;
@@ -266,6 +271,7 @@ WgmmaTables WgmmaPacker::tables_at(const std::byte* packed) const {
   tables.headers = cursor.take<uint4>(jobs_.size() * tiling_.header_bytes / sizeof(uint4));
   tables.inverse_scales = cursor.take<float>(0);
   tables.fragments = reinterpret_cast<const Fragment*>(packed + weights_start());
+  tables.hi_to_lo = hi_to_lo_;
   tables.group_steps = static_cast<int>(steps_.size());
   return tables;
 }

@@ -64,14 +64,18 @@ KOKKOS_FORCEINLINE_FUNCTION constexpr int channel_of_quad(int quad) {
 
 /// Weights that cannot be split keep the upper and lower halves of their bits as hi and lo.
 struct WgmmaTables {
-  static constexpr int step_fragments = 2 * gpu_team_size;
+  KOKKOS_FORCEINLINE_FUNCTION static constexpr int step_fragments(bool rounds) {
+    return (rounds ? 1 : 2) * gpu_team_size;
+  }
   /// The hi of a weight that is no tap. It is -0, which no tap is: unlike a weight of zero, it
   /// must not meet NaN.
   static constexpr std::uint32_t absent = 0x8000;
 
   const uint4* zeros;
-  const uint4* headers;       ///< [job]
-  const Fragment* fragments;  ///< [group][step][hi, lo][thread]
+  const uint4* headers;  ///< [job]
+  /// [group][step][hi, lo][thread]. For a kernel that rounds, all lo follow all hi.
+  const Fragment* fragments;
+  std::int64_t hi_to_lo;  ///< 0 if there is no lo
   const float* inverse_scales;
 
   int group_steps;
@@ -81,7 +85,7 @@ class WgmmaPacker {
  public:
   WgmmaPacker(const Geometry& geometry, const WgmmaTiling& tiling);
 
-  [[nodiscard]] std::vector<std::byte> pack(std::span<const double> weights) const;
+  [[nodiscard]] std::vector<std::byte> pack(std::span<const double> weights);
   [[nodiscard]] WgmmaTables tables_at(const std::byte* packed) const;
 
  private:
@@ -122,7 +126,7 @@ class WgmmaPacker {
   void gather(std::span<const double> weights, const BlockRows& rows, const Step& step,
               StepFloats& floats) const;
   static void write_fragments(const StepFloats& floats, const BlockRows& rows, bool splits,
-                              Fragment* fragments);
+                              Fragment* fragments, std::int64_t hi_to_lo);
 
   Geometry geometry_;
   WgmmaTiling tiling_;
@@ -131,6 +135,7 @@ class WgmmaPacker {
   std::vector<InputLine> lines_;
   std::vector<Step> steps_;
   std::vector<Job> jobs_;
+  std::int64_t hi_to_lo_ = 0;
   std::map<std::vector<std::int64_t>, std::size_t> first_steps_;  ///< of jobs, by their taps
 };
 

@@ -186,6 +186,7 @@ class WgmmaSearch {
     tiling.applies_prologue = problem_.has_prologue && !wgmma_shapes[tiling.shape].one_stage &&
                               rows.pair == 1 &&
                               (!problem_.may_round || problem_.input.storage == Storage::float16);
+    tiling.may_drop_lo = problem_.spares_memory;
     // With this remainder, the stores of four lines at two positions meet no bank twice.
     const int positions = wgmma_shapes[tiling.shape].columns + strips.halo;
     tiling.positions = Divider(tiling.lines_first ? round_up(positions - 2, 8) + 2 : positions);

@@ -77,6 +77,7 @@ struct WgmmaTiling {
   int stages = 0;            ///< at most
   bool lines_first = false;  ///< neighbouring threads load neighbouring lines: channels-last
   bool applies_prologue = false;
+  bool may_drop_lo = false;  ///< of weights that it rounds
 
   int job_steps = 0;  ///< at most
 

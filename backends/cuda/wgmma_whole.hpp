@@ -10,15 +10,16 @@
 namespace voxfuse::detail::cuda {
 
 /// The weight at one slot of one of a thread's rows, or -0 if it is no tap.
-__device__ __forceinline__ float whole_weight(const Fragment* step, const TeamWork& work, int slot,
-                                              int half, float inverse_scale) {
+__device__ __forceinline__ float whole_weight(const Fragment* step, std::int64_t hi_to_lo,
+                                              const TeamWork& work, int slot, int half,
+                                              float inverse_scale) {
   const Fragment* const holder = step + (work.thread & ~3) + slot % line_slots / 2;
   const auto part = [&](const Fragment* fragment) {
     return static_cast<std::uint16_t>(fragment->pairs[slot / line_slots * 2 + half] >>
                                       (slot % 2 * 16));
   };
   const std::uint16_t hi = part(holder);
-  const std::uint16_t lo = part(holder + gpu_team_size);
+  const std::uint16_t lo = hi_to_lo > 0 ? part(holder + hi_to_lo) : 0;
   if (!work.job().allowed.splits()) return __uint_as_float(std::uint32_t{hi} << 16U | lo);
   if (hi == WgmmaTables::absent) return -0.0F;
   return (M::widen(same_bits<Float16>(hi)) + M::widen(same_bits<Float16>(lo)) * lo_factor) *
@@ -26,7 +27,7 @@ __device__ __forceinline__ float whole_weight(const Fragment* step, const TeamWo
 }
 
 /// Adds the products of some steps in float32, with the input read from memory.
-template <bool HasPrologue, int Count>
+template <int StepFragments, bool HasPrologue, int Count>
 __device__ __forceinline__ void multiply_whole(float (&sums)[2][Count],
                                                const WgmmaArguments& arguments,
                                                const TeamWork& work, int block, int stage,
@@ -36,14 +37,15 @@ __device__ __forceinline__ void multiply_whole(float (&sums)[2][Count],
   const WgmmaTables& tables = arguments.tables;
   const TensorRef& tensor = arguments.input.tensor;
   const Fragment* const weights =
-      tables.fragments + (stride_times(work.place().group, tables.group_steps) + range.first_step) *
-                             WgmmaTables::step_fragments;
+      tables.fragments +
+      (stride_times(work.place().group, tables.group_steps) + range.first_step) * StepFragments;
+  const std::int64_t hi_to_lo = StepFragments > gpu_team_size ? gpu_team_size : tables.hi_to_lo;
   const float2 scales = row_scales(arguments, work, block);
 #pragma unroll 1
   for (int slot = 0; slot < range.steps * 2 * line_slots; ++slot) {
-    const Fragment* const step = weights + slot / (2 * line_slots) * WgmmaTables::step_fragments;
-    const float by[2] = {whole_weight(step, work, slot % (2 * line_slots), 0, scales.x),
-                         whole_weight(step, work, slot % (2 * line_slots), 1, scales.y)};
+    const Fragment* const step = weights + slot / (2 * line_slots) * StepFragments;
+    const float by[2] = {whole_weight(step, hi_to_lo, work, slot % (2 * line_slots), 0, scales.x),
+                         whole_weight(step, hi_to_lo, work, slot % (2 * line_slots), 1, scales.y)};
     const bool is_tap[2] = {__float_as_uint(by[0]) != WgmmaTables::absent << 16U,
                             __float_as_uint(by[1]) != WgmmaTables::absent << 16U};
     if (__all_sync(~0U, !is_tap[0] && !is_tap[1])) continue;

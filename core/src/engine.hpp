@@ -25,13 +25,15 @@ struct Problem {
   Geometry geometry;
   ElementType type;
   Demands demands{};
-  bool may_round = false;              ///< the operands, to 11 bits
-  bool may_split = false;              ///< see `Engine::splits`
-  bool precedes_softmax = false;       ///< which turns absolute errors into relative ones
-  bool is_magnified = false;           ///< Winograd's method will magnify the rounding errors
-  TensorRef input{};                   ///< its strides and storage, without its address
-  bool has_prologue = false;           ///< see `Engine::applies_prologue`
-  bool spares_memory = false;          ///< packed weights should not grow past the tensors
+  bool may_round = false;         ///< the operands, to 11 bits
+  bool may_split = false;         ///< see `Engine::splits`
+  bool precedes_softmax = false;  ///< which turns absolute errors into relative ones
+  bool is_magnified = false;      ///< Winograd's method will magnify the rounding errors
+  TensorRef input{};              ///< its strides and storage, without its address
+  bool has_prologue = false;      ///< see `Engine::applies_prologue`
+  /// Packed weights should be small. They are never replaced, so their size may follow their
+  /// values.
+  bool spares_memory = false;
   std::size_t engine_room = SIZE_MAX;  ///< the most for `Engine::workspace_bytes`
 };
 
@@ -70,7 +72,7 @@ class Engine {
   /// then comes out as sample `n * splits() + p`, and the next pass adds the parts.
   [[nodiscard]] virtual int splits() const { return 1; }
   /// The weights, given in PyTorch's layout, and any tables, as the kernel reads them.
-  /// The size must not depend on the values.
+  /// The size must not depend on the values, unless the problem `spares_memory`.
   [[nodiscard]] virtual std::vector<std::byte> pack(std::span<const double> weights) const = 0;
   /// Enqueues one pass. `packed` is the device's copy of what `pack` returned.
   virtual void launch(const std::byte* packed, const Loader& input,

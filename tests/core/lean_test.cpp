@@ -1,4 +1,5 @@
 // Networks whose inner tensors are large beside `slab_bytes`: the same result in less memory.
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -38,8 +39,15 @@ TEST_CASE("A large concatenation before a convolution is never stored", "[networ
                                 {.op = "concat", .axis = 1});
   const int merged =
       model.layer(joined, {.out_channels = 16, .padding = 1, .padding_mode = "reflect"});
-  model.output(model.layer(model.norm(merged, 0, rectifier), {.out_channels = 2, .kernel = 1}));
+  const int last =
+      model.layer(model.norm(merged, 0, rectifier), {.out_channels = 16, .padding = 1});
+  model.output(model.layer(model.norm(last, 0, rectifier), {.out_channels = 2, .kernel = 1}));
   CHECK(check(model).workspace_bytes >= (34 + 16) * channel_bytes);
+  // In slabs, the sum is written over the skip connection. That leaves the two tensors of a layer.
+  CHECK(check(model, with_slabs_of(8)).workspace_bytes < 33 * channel_bytes);
+  NetworkSetup channels_last = with_slabs_of(8);
+  channels_last.channels_last = true;
+  CHECK(check(model, channels_last).workspace_bytes < 33 * channel_bytes);
   CHECK(check(model, with_slabs_of(20)).workspace_bytes < (34 + 4) * channel_bytes);
   check(model, with_slabs_of(20, {.math = Math::fp16}));
 }
@@ -66,6 +74,16 @@ TEST_CASE("Layers with no norm among them run in slabs", "[network]") {
   CHECK((mode == "circular" ? in_slabs == whole : in_slabs < whole * 8 / 10));
   check(model, with_slabs_of(6, {.input = Layout::left, .output = Layout::ghost_cells}));
   check(model, with_slabs_of(6, {.output = Layout::channels_last, .math = Math::fp16}));
+}
+
+TEST_CASE("A tile with NaN needs no more of the weights than a large network keeps", "[network]") {
+  Model model;
+  Array input = model.nodes()[model.input({1, 48, depth / 4, 8, 16})].value;
+  input.values[input.values.size() / 2] = NAN;  // its tile reads the weights in another way
+  const int x = model.layer(model.input(input), {.out_channels = 48, .padding = 1});
+  model.output(model.layer(x, {.out_channels = 48, .padding = 1}));
+  check(model, with_slabs_of(1, {.math = Math::fp16}));
+  check(model, with_slabs_of(1, {.math = Math::tf32}));
 }
 
 TEST_CASE("A network stays as it is where slabs would save nothing", "[network]") {

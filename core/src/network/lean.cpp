@@ -84,7 +84,7 @@ std::vector<Nodes> with_a_concat_summed(const Nodes& nodes, std::int64_t large) 
 
 Nodes with_less_memory(Nodes nodes, std::int64_t large,
                        const std::function<std::size_t(const Nodes&)>& peak_of) {
-  constexpr double clear_gain = 0.9;  // as each rewrite costs some time
+  constexpr double clear_gain = 0.95;  // as each rewrite costs some time
   const auto is_large = [&](const Node& node) { return node.shape.elements() > large; };
   if (std::ranges::none_of(nodes, is_large)) return nodes;
   nodes = needed_nodes(nodes);

@@ -1,7 +1,8 @@
-// Lets a stage write its result over a tensor that it is the last to read, such as a residual.
-// Every pass reads an element of its source or of an operand before it stores that element.
+// Lets a result be written over a tensor that is read for the last time meanwhile, as a residual
+// is. Every pass reads an element of its source or of an operand before it stores that element.
 #include <algorithm>
 
+#include "blocks/boxes.hpp"
 #include "network/cut.hpp"
 
 namespace voxfuse::detail {
@@ -25,54 +26,94 @@ bool reads_before_writing(const Schedule& schedule, const Test& is_overwritten) 
                       [&](const Pass& pass) { return std::ranges::any_of(pass.reads(), is_lost); });
 }
 
-bool can_overwrite(const Cut& cut, const Stage& stage, const Schedule* schedule,
-                   const Place& read) {
-  const Store& store = cut.stores[read.store];
-  Place wanted = stage.target;
-  wanted.store = read.store;
-  if (store.home != Store::Home::workspace || store.bytes != cut.stores[stage.target.store].bytes ||
-      read.spec.type != wanted.spec.type ||
-      std::ranges::any_of(reads_of(stage), [&](const Place* place) {
-        return place->store == read.store && *place != wanted;
-      })) {
-    return false;
-  }
-  const auto& fused = std::get<Fused>(stage.work);
-  if (!schedule) return !fused.convolution || stage.source.store != read.store;
-  const std::vector<Fused::Operand>& operands = fused.operands;
+/// Whether the stage may write its target at just the place where it reads this store.
+bool works_in_place(const Stage& stage, const Schedule* schedule, const Place& read) {
+  const auto* fused = std::get_if<Fused>(&stage.work);
+  Place written = stage.target;
+  written.store = read.store;
+  if (!fused || read != written || read.spec.type != written.spec.type) return false;
+  if (!schedule) return !fused->convolution || stage.source.store != read.store;
   return reads_before_writing(*schedule, [&](const Buffer& buffer) {
     if (buffer.home == Buffer::Home::input) return stage.source.store == read.store;
     return buffer.home == Buffer::Home::operand &&
-           std::ranges::find(operands, buffer.name, &Fused::Operand::name)->place.store ==
+           std::ranges::find(fused->operands, buffer.name, &Fused::Operand::name)->place.store ==
                read.store;
   });
+}
+
+/// The planes that a place has, if it is a slab of a dense tensor of so many bytes.
+std::optional<Range> planes_of(const Place& place, std::size_t bytes) {
+  const auto& [type, shape, strides] = place.spec;
+  if (shape.size() != axis_count) return std::nullopt;
+  Shape whole = shape;
+  whole[d_axis] = 1;
+  whole[d_axis] = static_cast<std::int64_t>(bytes / size_of(type)) / whole.elements();
+  if (strides != inner_spec(type, whole, strides[c_axis] == 1).strides ||
+      place.offset % strides[d_axis] != 0) {
+    return std::nullopt;
+  }
+  const std::int64_t first = place.offset / strides[d_axis];
+  const Range planes{first, first + shape[d_axis]};
+  return planes.end <= whole[d_axis] ? std::optional(planes) : std::nullopt;
+}
+
+bool are_separate_slabs(const Place& a, const Place& b, std::size_t bytes) {
+  const std::optional<Range> of_a = planes_of(a, bytes);
+  const std::optional<Range> of_b = planes_of(b, bytes);
+  return of_a && of_b && a.spec.type == b.spec.type && a.spec.strides == b.spec.strides &&
+         (of_a->end <= of_b->begin || of_b->end <= of_a->begin);
+}
+
+/// The stages that use a store, in order.
+struct Users {
+  std::vector<std::size_t> writers{};
+  std::vector<std::pair<std::size_t, const Place*>> reads{};
+  bool is_overwritten = false;
+};
+
+bool can_overwrite(const Cut& cut, std::span<const Schedule> schedules, const Users& target,
+                   const Users& old, std::size_t bytes) {
+  if (old.is_overwritten || old.reads.empty() || old.writers.empty() ||
+      old.writers.back() >= target.writers.front() ||
+      old.reads.back().first < target.writers.front() ||
+      old.reads.back().first > target.writers.back()) {
+    return false;
+  }
+  for (const std::size_t writer : target.writers) {
+    const Stage& stage = cut.stages[writer];
+    const Schedule* const schedule = schedules.empty() ? nullptr : &schedules[writer];
+    for (const auto& [reader, read] : old.reads) {
+      const bool is_safe = reader < writer || are_separate_slabs(stage.target, *read, bytes) ||
+                           (reader == writer && works_in_place(stage, schedule, *read));
+      if (!is_safe) return false;
+    }
+  }
+  return true;
 }
 
 }  // namespace
 
 void overwrite_last_reads(Cut& cut, std::span<const Schedule> schedules) {
   for (Store& store : cut.stores) store.lies_in.reset();
-  std::vector<std::size_t> last_read(cut.stores.size());
-  std::vector<int> writers(cut.stores.size());
+  std::vector<Users> users(cut.stores.size());
+  std::vector<int> written;  // the stores of the workspace, by their first writer
   for (std::size_t index = 0; index < cut.stages.size(); ++index) {
     const Stage& stage = cut.stages[index];
-    for (const Place* read : reads_of(stage)) last_read[read->store] = index;
-    if (stage.target) ++writers[stage.target.store];
+    for (const Place* read : reads_of(stage)) users[read->store].reads.emplace_back(index, read);
+    const int store = stage.target.store;
+    if (!stage.target || cut.stores[store].home != Store::Home::workspace) continue;
+    if (users[store].writers.empty()) written.push_back(store);
+    users[store].writers.push_back(index);
   }
-  for (std::size_t index = 0; index < cut.stages.size(); ++index) {
-    const Stage& stage = cut.stages[index];
-    if (!std::holds_alternative<Fused>(stage.work) || !stage.target ||
-        writers[stage.target.store] > 1)
-      continue;
-    Store& target = cut.stores[stage.target.store];
-    for (const Place* read : reads_of(stage)) {
-      if (target.home != Store::Home::workspace || last_read[read->store] != index ||
-          writers[read->store] > 1 ||
-          !can_overwrite(cut, stage, schedules.empty() ? nullptr : &schedules[index], *read)) {
-        continue;
-      }
-      target.lies_in = cut.stores[read->store].lies_in.value_or(read->store);
-    }
+  for (const int store : written) {
+    Store& target = cut.stores[store];
+    const auto old = std::ranges::find_if(written, [&](int other) {
+      return cut.stores[other].bytes == target.bytes &&
+             can_overwrite(cut, schedules, users[store], users[other], target.bytes);
+    });
+    if (old == written.end()) continue;
+    users[*old].is_overwritten = true;
+    target.lies_in = cut.stores[*old].lies_in.value_or(*old);
   }
 }
 

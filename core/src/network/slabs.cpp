@@ -1,6 +1,6 @@
 // Computes a run of layers slab by slab. The values that outlast it are concatenations along d.
 #include <algorithm>
-#include <optional>
+
 #include <utility>
 
 #include "blocks/crop.hpp"
@@ -22,6 +22,25 @@ bool continues_run(const Node& node, const Node& first) {
   return !step || !spanned_axes(*step, axis_count)[d_axis];
 }
 
+/// `starts` are the first nodes of the slabs.
+Nodes with_first_layers_ahead(const Nodes& nodes, const std::vector<int>& starts) {
+  Rewritten result(nodes);
+  const auto copy_up_to = [&](int begin, int end) {
+    for (int index = begin; index < end; ++index) {
+      if (result.moved_to[index] < 0) result.copy(index);
+    }
+  };
+  copy_up_to(0, starts.front());
+  for (std::size_t slab = 0; slab < starts.size(); ++slab) {
+    int layer = starts[slab];
+    while (nodes[layer].is<Stepping>()) ++layer;
+    copy_up_to(starts[slab], layer + 1);
+    if (slab > 0) copy_up_to(starts[slab - 1], starts[slab]);
+  }
+  copy_up_to(starts.back(), static_cast<int>(nodes.size()));
+  return std::move(result.nodes);
+}
+
 /// The nodes from `begin` up to `end`, less the inputs and constants among them.
 class SlabbedRun {
  public:
@@ -37,20 +56,24 @@ class SlabbedRun {
       last_ = index;
       if (std::ranges::any_of(readers[index], outlasts)) {
         kept_.push_back(index);
-      } else {
+      } else if (nodes[index].is<Convolution>() || nodes[index].is<Resize>() ||
+                 nodes[index].is<Pad>()) {
         largest_inner_ = std::max(largest_inner_, nodes[index].shape.elements());
+        inner_values_ = std::min(inner_values_ + 1, most_alive);
       }
     }
   }
 
-  [[nodiscard]] std::optional<Nodes> rewritten(std::int64_t large) const {
+  /// None if they would save nothing, or cost too much.
+  [[nodiscard]] std::vector<Crop> slabs(std::int64_t large) const {
+    if (largest_inner_ * inner_values_ <= large) return {};
     constexpr std::int64_t thinnest = 8;  // planes, for the halos to be a small part
     constexpr double most_work = 1.25;    // times that of the whole
     const std::int64_t depth = nodes_[last_].shape[d_axis];
     // A multiple of four keeps strides and the engines' stacks of planes alike in all slabs.
-    const std::int64_t planes =
-        std::max(round_up(divide_up(depth, divide_up(largest_inner_, large)), 4), thinnest);
-    if (planes >= depth) return std::nullopt;
+    const std::int64_t planes = std::max(
+        round_up(divide_up(depth, divide_up(largest_inner_ * inner_values_, large)), 4), thinnest);
+    if (planes >= depth) return {};
     std::vector<Crop> slabs;
     double flops = 0;
     for (std::int64_t first = 0; first < depth; first += planes) {
@@ -59,13 +82,30 @@ class SlabbedRun {
       const auto wraps = [&](const Part& read) {
         return overlap(read.box, all_of(nodes_[read.node].shape)) != read.box;
       };
-      if (std::ranges::any_of(slab.reads(), wraps)) return std::nullopt;
+      if (std::ranges::any_of(slab.reads(), wraps)) return {};
     }
-    if (flops > most_work * crop({0, depth}).flops()) return std::nullopt;
-    return assembled(slabs);
+    if (flops > most_work * crop({0, depth}).flops()) return {};
+    return slabs;
   }
 
-  [[nodiscard]] std::int64_t largest_inner() const { return largest_inner_; }
+  /// With `runs_ahead`, each slab's first layer comes before the rest of the slab before it. The
+  /// result can then be written over what that layer reads, though the halos overlap.
+  [[nodiscard]] Nodes assembled(const std::vector<Crop>& slabs, bool runs_ahead) const {
+    Rewritten result(nodes_);
+    std::vector<int> outputs;  // which keep their order
+    std::vector<int> starts;
+    for (int index = 0; index < std::ssize(nodes_); ++index) {
+      if (nodes_[index].is<OutputPort>()) {
+        outputs.push_back(index);
+      } else if (is_given_[index]) {
+        result.copy(index);
+      }
+      if (index == last_) starts = add_slabs(result, slabs);
+      if (index < last_) continue;
+      for (const int output : std::exchange(outputs, {})) result.copy(output);
+    }
+    return runs_ahead ? with_first_layers_ahead(result.nodes, starts) : std::move(result.nodes);
+  }
 
  private:
   [[nodiscard]] Crop crop(const Range& planes) const {
@@ -77,9 +117,12 @@ class SlabbedRun {
     return {nodes_, is_given_, std::move(wanted)};
   }
 
-  void add_slabs(Rewritten& result, const std::vector<Crop>& slabs) const {
+  /// Returns the first node of each.
+  std::vector<int> add_slabs(Rewritten& result, const std::vector<Crop>& slabs) const {
+    std::vector<int> starts;
     std::vector<std::vector<int>> parts(kept_.size());
     for (const Crop& slab : slabs) {
+      starts.push_back(static_cast<int>(result.nodes.size()));
       std::vector<int> reads;
       for (const auto& [node, box] : slab.reads())
         reads.push_back(add_box(result.nodes, result.moved_to[node], box));
@@ -88,29 +131,18 @@ class SlabbedRun {
     }
     for (std::size_t i = 0; i < kept_.size(); ++i)
       result.moved_to[kept_[i]] = result.add(kept_[i], Concat{d_axis}, parts[i]);
+    return starts;
   }
 
-  [[nodiscard]] Nodes assembled(const std::vector<Crop>& slabs) const {
-    Rewritten result(nodes_);
-    std::vector<int> outputs;  // which keep their order
-    for (int index = 0; index < std::ssize(nodes_); ++index) {
-      if (nodes_[index].is<OutputPort>()) {
-        outputs.push_back(index);
-      } else if (is_given_[index]) {
-        result.copy(index);
-      }
-      if (index == last_) add_slabs(result, slabs);
-      if (index < last_) continue;
-      for (const int output : std::exchange(outputs, {})) result.copy(output);
-    }
-    return std::move(result.nodes);
-  }
+  /// Of the results of layers within a slab, about so many are alive at once.
+  static constexpr int most_alive = 3;
 
   const Nodes& nodes_;
   std::vector<bool> is_given_;
   std::vector<int> kept_;
   int last_ = 0;
   std::int64_t largest_inner_ = 0;
+  int inner_values_ = 0;
 };
 
 }  // namespace
@@ -127,8 +159,9 @@ std::vector<Nodes> with_a_run_in_slabs(const Nodes& nodes, std::int64_t large) {
       ++end;
     }
     const SlabbedRun run(nodes, begin, end);
-    if (run.largest_inner() > large) {
-      if (std::optional<Nodes> result = run.rewritten(large)) results.push_back(std::move(*result));
+    if (const std::vector<Crop> slabs = run.slabs(large); !slabs.empty()) {
+      for (const bool runs_ahead : {false, true})
+        results.push_back(run.assembled(slabs, runs_ahead));
     }
     begin = end - 1;
   }

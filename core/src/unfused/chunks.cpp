@@ -40,15 +40,16 @@ TensorRef Chunks::inner(const TensorRef& tensor) const {
   return seen;
 }
 
-bool weights_outgrow_tensors(const Geometry& geometry) {
+bool has_heavy_weights(const Geometry& geometry) {
   const Index3 kernel = geometry.kernel();
   const double weights = 1.0 * geometry.in_channels * geometry.out_channels * kernel.d * kernel.w *
                          (tiled::filter_points + kernel.h);
   const auto values = [&](int channels, Index3 voxels) {
     return 1.0 * geometry.samples * channels * static_cast<double>(voxels.volume());
   };
-  return weights > values(geometry.in_channels, geometry.input()) +
-                       values(geometry.out_channels, geometry.output());
+  constexpr double largest_share = 0.25;
+  return weights > largest_share * (values(geometry.in_channels, geometry.input()) +
+                                    values(geometry.out_channels, geometry.output()));
 }
 
 std::optional<Chunks> chunks_of(const Geometry& geometry, bool bands_are_planes, std::size_t room) {

@@ -38,7 +38,7 @@ struct Chunks {
 };
 
 /// It keeps the weights of the points, and the plain ones for its fallback.
-bool weights_outgrow_tensors(const Geometry& geometry);
+bool has_heavy_weights(const Geometry& geometry);
 
 /// Nothing if one band outgrows the workspace.
 std::optional<Chunks> chunks_of(const Geometry& geometry, bool bands_are_planes, std::size_t room);

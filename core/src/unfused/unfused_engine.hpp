@@ -117,8 +117,8 @@ Offer offer_unfused(const ExecutionSpace& exec, const std::string& label, const 
     return {.refusal = reason};
   }
   if (problem.may_round) return {.refusal = "with rounded operands it saves less than it moves"};
-  if (problem.spares_memory && unfused::weights_outgrow_tensors(problem.geometry)) {
-    return {.refusal = "its weights would take more memory than the layer's tensors"};
+  if (problem.spares_memory && unfused::has_heavy_weights(problem.geometry)) {
+    return {.refusal = "its weights would be large beside the layer's tensors"};
   }
   const tiled::Layer layer = tiled::layer_of(problem.geometry, tiled::Method::collecting);
   const auto tiling = unfused::collecting_tiling(problem, layer, scratch_limit(exec));
