@@ -1,6 +1,10 @@
-// Packs the stores of the workspace: the largest first, each at the lowest offset that is free for
-// as long as it lives.
+// Packs the stores of the workspace: one by one, each at the lowest offset that is free for as
+// long as it lives.
 #include <algorithm>
+#include <array>
+#include <bit>
+#include <functional>
+#include <tuple>
 #include <voxfuse/error.hpp>
 
 #include "network/cut.hpp"
@@ -67,13 +71,16 @@ void place_stores(Cut& cut) {
   std::ranges::sort(lives, [](const Life& a, const Life& b) {
     return a.store->bytes != b.store->bytes ? a.store->bytes > b.store->bytes : a.store < b.store;
   });
-  // What lives for one stage may have been sized for the gaps that the others leave.
-  std::vector<Life> brief_last = lives;
+  // No order is always the best. What lives for one stage may have been sized for the gaps that
+  // the others leave, and slabs of nearly one size fit better by their lifetimes.
+  std::array orders{lives, lives, lives};
   std::ranges::stable_partition(
-      brief_last, [](const Life& life) { return life.first_stage < life.last_stage; });
-  const std::size_t with_brief_last = place_in_order(brief_last);
-  cut.workspace_bytes = place_in_order(lives);
-  if (with_brief_last < cut.workspace_bytes) cut.workspace_bytes = place_in_order(brief_last);
+      orders[1], [](const Life& life) { return life.first_stage < life.last_stage; });
+  std::ranges::stable_sort(orders[2], std::greater{}, [](const Life& life) {
+    return std::tuple(life.first_stage < life.last_stage, std::bit_width(life.store->bytes),
+                      life.last_stage - life.first_stage);
+  });
+  cut.workspace_bytes = place_in_order(std::ranges::min(orders, {}, place_in_order));
   for (Store& store : cut.stores) {
     if (store.lies_in) store.offset = cut.stores[*store.lies_in].offset;
   }
