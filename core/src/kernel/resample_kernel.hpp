@@ -66,6 +66,15 @@ KOKKOS_FORCEINLINE_FUNCTION T blended(T first, T second, const ResampleTap& tap)
 
 template <class M, class T>
 struct ResampleKernel : ResampleArguments {
+  /// Of the four values that a thread blends in each plane.
+  struct Corners {
+    std::int64_t first;  ///< its offset in plane 0
+    std::int64_t down;
+    std::int64_t across;
+    ResampleTap row;
+    ResampleTap column;
+  };
+
   template <class Team>
   KOKKOS_FORCEINLINE_FUNCTION void operator()(const Team& team) const {
     const std::int64_t first = std::int64_t{team.league_rank()} * ResampleTiling::team_items;
@@ -87,49 +96,57 @@ struct ResampleKernel : ResampleArguments {
     const ResampleTap row = taps[3][h];
     const ResampleTap column = taps[4][w];
     const bool is_outside = (from_sample | from_channel | row.first | column.first) < 0;
-    const auto plane_value = [&](int d) {
-      return in_plane(from_sample, from_channel, d, row, column);
-    };
+    const Corners corners{from_sample * source.n + from_channel * source.c + row.first * source.h +
+                              column.first * source.w,
+                          (row.second - row.first) * source.h,
+                          (column.second - column.first) * source.w, row, column};
+    with_storage<T>(target.storage, [&](auto tag) {
+      write_column(target.at<Stored<decltype(tag)>>(sample, channel, {begin, h, w}), begin, corners,
+                   is_outside);
+    });
+  }
+
+  template <class Element>
+  KOKKOS_FORCEINLINE_FUNCTION void write_column(Element* next, int begin, const Corners& corners,
+                                                bool is_outside) const {
     int lower_plane = ResampleTap::fills;
     int upper_plane = ResampleTap::fills;
     T lower = 0;
     T upper = 0;
+    const int end = lesser(begin + ResampleTiling::run_planes, tiling.voxels.d);
     VOXFUSE_KEEP_LOOP
-    for (int d = begin; d < lesser(begin + ResampleTiling::run_planes, tiling.voxels.d); ++d) {
+    for (int d = begin; d < end; ++d) {
       const ResampleTap plane = taps[2][d];
       T value = fill.as<T>();
       if (!is_outside && plane.first != ResampleTap::fills) {
         if (plane.first != lower_plane) {
-          lower = plane.first == upper_plane ? upper : plane_value(plane.first);
+          lower = plane.first == upper_plane ? upper : in_plane(plane.first, corners);
           lower_plane = plane.first;
         }
         if (plane.second != upper_plane) {
-          upper = plane.second == lower_plane ? lower : plane_value(plane.second);
+          upper = plane.second == lower_plane ? lower : in_plane(plane.second, corners);
           upper_plane = plane.second;
         }
         value = blended(lower, upper, plane);
       }
-      with_storage<T>(target.storage, [&](auto tag) {
-        using Element = Stored<decltype(tag)>;
-        *target.at<Element>(sample, channel, {d, h, w}) = narrow<M, Element>(value);
-      });
+      *next = narrow<M, Element>(value);
+      M::advance(next, target.d);
     }
   }
 
-  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION T in_plane(int sample, int channel, int d,
-                                                       const ResampleTap& row,
-                                                       const ResampleTap& column) const {
-    T corners[4];
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION T in_plane(int d, const Corners& corners) const {
+    T values[4];
     with_storage<T>(source.storage, [&](auto tag) {
-      const auto* const plane = source.at<const Stored<decltype(tag)>>(sample, channel, {d, 0, 0});
-      VOXFUSE_UNROLL
-      for (int i = 0; i < 4; ++i) {
-        corners[i] = widen<M>(plane[source.offset(
-            {0, i < 2 ? row.first : row.second, i % 2 == 0 ? column.first : column.second})]);
-      }
+      const auto* const first = static_cast<const Stored<decltype(tag)>*>(source.data) +
+                                (corners.first + stride_times(d, source.d));
+      const auto* const below = first + corners.down;
+      values[0] = widen<M>(first[0]);
+      values[1] = widen<M>(first[corners.across]);
+      values[2] = widen<M>(below[0]);
+      values[3] = widen<M>(below[corners.across]);
     });
-    return blended(blended(corners[0], corners[1], column), blended(corners[2], corners[3], column),
-                   row);
+    return blended(blended(values[0], values[1], corners.column),
+                   blended(values[2], values[3], corners.column), corners.row);
   }
 };
 
