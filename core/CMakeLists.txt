@@ -66,6 +66,7 @@ add_library(
   src/plan/streaming.cpp
   src/plan/transposition.cpp
   src/plan/tuning.cpp
+  src/pointwise/tiling.cpp
   src/portable/tiling.cpp
   src/stencil/tiling.cpp
   src/streaming/block_memory.cpp

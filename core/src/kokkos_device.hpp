@@ -15,6 +15,7 @@
 #include "kernel/stream_kernel.hpp"
 #include "kernel/transpose_kernel.hpp"
 #include "kernel/window_kernel.hpp"
+#include "pointwise/pointwise_engine.hpp"
 #include "portable/portable_engine.hpp"
 #include "stencil/stencil_engine.hpp"
 #include "tiled/tiled_engine.hpp"
@@ -76,6 +77,7 @@ class KokkosDevice : public Device {
     engines_.insert(
         engines_.begin(),
         {{"portable", [exec](const Problem& problem) { return offer_portable(exec, problem); }},
+         {"pointwise", [exec](const Problem& problem) { return offer_pointwise(exec, problem); }},
          {"stencil", [exec](const Problem& problem) { return offer_stencil(exec, problem); }},
          {.name = "tiled", .offer = tiled_by(tiled::Method::direct), .yields_to = "mma"},
          {.name = "tiled_winograd",

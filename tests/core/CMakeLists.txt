@@ -73,6 +73,7 @@ voxfuse_add_test(
           nonfinite_test.cpp
           numbers_test.cpp
           plan_test.cpp
+          pointwise_test.cpp
           pools_test.cpp
           random_test.cpp
           reductions_test.cpp

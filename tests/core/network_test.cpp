@@ -50,7 +50,7 @@ Model resnet(Precision precision) {
 }
 
 const std::vector<std::string>& loading_engines() {
-  static const std::vector<std::string> names{"simd", "winograd", "wgmma"};
+  static const std::vector<std::string> names{"pointwise", "simd", "winograd", "wgmma"};
   return names;
 }
 

@@ -10,6 +10,15 @@
 namespace voxfuse::test {
 
 bool is_meant_for(const std::string& engine, const Problem& problem) {
+  if (engine == "pointwise") {
+    const auto is_all = [](const auto& numbers, std::int64_t number) {
+      return std::ranges::count(numbers, number) == std::ssize(numbers);
+    };
+    return is_all(problem.kernel, 1) && is_all(problem.stride, 1) && is_all(problem.padding, 0) &&
+           !problem.padding_end && is_all(problem.output_padding, 0) && problem.groups == 1 &&
+           problem.precision != Precision::float64 && problem.out_channels <= 16 &&
+           in_channels(problem) <= 256;
+  }
   if (engine == "stencil") {
     const bool is_plain =
         std::ranges::max(problem.stride) == 1 && std::ranges::max(problem.dilation) == 1;

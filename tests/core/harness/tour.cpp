@@ -65,6 +65,8 @@ void visit_geometries(const Body& body) {
   visit(body, {.input = {1, 16, 3, 7, 21}, .out_channels = 70, .stride = 2, .padding = 1});
   visit(body, {.input = {2, 100, 2, 3, 4}, .out_channels = 20, .padding = 1});
   visit(body, {.input = {2, 9, 2, 3, 13}, .out_channels = 17, .kernel = 1});
+  for (const int channels : {3, 9})
+    visit(body, {.input = {2, 9, 2, 2, 13}, .out_channels = channels, .kernel = 1});
 }
 
 /// The engines that march through planes have a kernel for each length of sum.
