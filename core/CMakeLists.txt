@@ -99,7 +99,7 @@ target_link_libraries(voxfuse PUBLIC Kokkos::kokkos PRIVATE ${CMAKE_THREAD_LIBS_
 set_source_files_properties(src/version.cpp PROPERTIES COMPILE_DEFINITIONS
                                                        VOXFUSE_VERSION="${PROJECT_VERSION}")
 
-# Parsing Kokkos takes most of each file's time, above all in nvcc, so the planner is one unit.
+# Parsing Kokkos takes most of each file's time, above all in nvcc, so the planner is a few units.
 if(NOT DEFINED CMAKE_UNITY_BUILD)
-  set_target_properties(voxfuse PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  set_target_properties(voxfuse PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 30)
 endif()
