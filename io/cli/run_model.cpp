@@ -105,6 +105,9 @@ void print_output(const std::string& file, const NetworkOutput& output, Precisio
 }
 
 void run_whole(const OpenModel& open, const RunArguments& arguments, const Console& console) {
+  for (const auto& [name, dataset] : open.inputs) {  // before it is planned in vain
+    io::detail::check_fits_in_memory(dataset.name(), dataset.shape(), size_of(open.precision));
+  }
   Inference inference(open.model, open.shapes, open.precision, arguments.plan);
   // Before any input is read in vain. The weights are in memory by now.
   if (const auto bytes =

@@ -47,6 +47,7 @@ Runner::Runner(std::shared_ptr<const Device> device, NetworkSchedule network,
     const auto elements = static_cast<std::int64_t>(cut.workspace_bytes / size_of(type));
     lent_workspace_ = {.spec = row_major(type, {elements}), .data = workspace_.get()};
   }
+  WeightPool pool;  // as the slabs of a layer have the same
   for (std::size_t index = 0; index < cut.stages.size(); ++index) {
     Stage& stage = cut.stages[index];
     std::unique_ptr<const Executor>& executor = executors_.emplace_back();
@@ -55,7 +56,7 @@ Runner::Runner(std::shared_ptr<const Device> device, NetworkSchedule network,
     const std::shared_ptr<std::byte> scratch(workspace_,
                                              workspace_.get() + cut.stores[stage.scratch].offset);
     executor = std::make_unique<Executor>(device_, std::move(network_.schedules[index]),
-                                          recipe_of(stage), scratch);
+                                          recipe_of(stage), scratch, pool);
     operands_.reserve(fused->operands.size());
     // The caller's weights are copied, and must not be kept alive.
     *fused = {.prologue = fused->prologue,

@@ -31,7 +31,8 @@ NetworkSchedule schedule_nodes(const std::shared_ptr<const Device>& device, cons
                                std::vector<Graph::Port> inputs, std::vector<Graph::Port> outputs,
                                ElementType type, const NetworkOptions& options);
 
-/// What a `Runner` will allocate beside its workspace. It takes as long as packing the weights.
+/// The most that a `Runner` allocates beside its workspace. It takes as long as packing the
+/// weights.
 std::size_t constant_bytes_of(const Device& device, const NetworkSchedule& network);
 
 /// It borrows from the stage.

@@ -67,12 +67,14 @@ class SlabbedRun {
   /// None if they would save nothing, or cost too much.
   [[nodiscard]] std::vector<Crop> slabs(std::int64_t large) const {
     if (largest_inner_ * inner_values_ <= large) return {};
-    constexpr std::int64_t thinnest = 8;  // planes, for the halos to be a small part
-    constexpr double most_work = 1.25;    // times that of the whole
+    constexpr std::int64_t thinnest = 8;     // planes, for the halos to be a small part
+    constexpr double most_work = 1.25;       // times that of the whole
+    constexpr std::int64_t most_slabs = 32;  // as each is planned
     const std::int64_t depth = nodes_[last_].shape[d_axis];
     // A multiple of four keeps strides and the engines' stacks of planes alike in all slabs.
-    const std::int64_t planes = std::max(
-        round_up(divide_up(depth, divide_up(largest_inner_ * inner_values_, large)), 4), thinnest);
+    const std::int64_t count =
+        std::min(divide_up(largest_inner_ * inner_values_, large), most_slabs);
+    const std::int64_t planes = std::max(round_up(divide_up(depth, count), 4), thinnest);
     if (planes >= depth) return {};
     std::vector<Crop> slabs;
     double flops = 0;

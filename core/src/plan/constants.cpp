@@ -87,7 +87,8 @@ std::size_t constant_bytes_of(const Schedule& schedule, const Recipe& recipe) {
   return operands + schedule.chosen.engine->pack(std::vector<double>(weights, 1)).size();
 }
 
-Constants::Constants(const Device& device, const Schedule& schedule, const Recipe& recipe)
+Constants::Constants(const Device& device, const Schedule& schedule, const Recipe& recipe,
+                     WeightPool* pool)
     : device_(device),
       schedule_(schedule),
       head_signatures_(signatures_of(recipe.head)),
@@ -96,7 +97,7 @@ Constants::Constants(const Device& device, const Schedule& schedule, const Recip
   if (recipe.convolution) {
     weight_shape_ = weight_of(*recipe.convolution).shape();
     bias_shape_ = shape_text(bias_of(*recipe.convolution));
-    copy_weights(weight_of(*recipe.convolution), bias_of(*recipe.convolution));
+    copy_weights(weight_of(*recipe.convolution), bias_of(*recipe.convolution), pool);
   }
   set_operands(recipe.head, recipe.tail);
 }
@@ -118,11 +119,17 @@ void Constants::set_weights(const Tensor& weight, const Tensor& bias) {
   fold();
 }
 
-void Constants::copy_weights(const Tensor& weight, const Tensor& bias) {
-  const std::vector<std::byte> packed = schedule_.chosen.engine->pack(values_of(weight));
-  if (!packed_) packed_ = allocate(device_, "weight", packed.size());
-  packed_bytes_ = packed.size();
-  device_.upload(packed_.get(), packed);
+void Constants::copy_weights(const Tensor& weight, const Tensor& bias, WeightPool* pool) {
+  constexpr std::size_t most_pooled_bytes = 2 << 20;  // each is kept on the host meanwhile
+  std::vector<std::byte> packed = schedule_.chosen.engine->pack(values_of(weight));
+  if (pool && pool->contains(packed)) {
+    packed_ = pool->at(packed);
+  } else {
+    if (!packed_) packed_ = allocate(device_, "weight", packed.size());
+    packed_bytes_ = packed.size();
+    device_.upload(packed_.get(), packed);
+    if (pool && packed.size() <= most_pooled_bytes) pool->emplace(std::move(packed), packed_);
+  }
   for (const Buffer& buffer : schedule_.buffers) {
     if (buffer.home == Buffer::Home::constant &&
         buffer.constant.list == ConstantSource::List::convolution) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -16,13 +17,17 @@ namespace voxfuse::detail {
 /// In row-major order, from the host or the device.
 std::vector<double> values_of(const Device& device, const Tensor& tensor);
 
-/// What `Constants` will allocate. It takes as long as packing the weights.
+/// The most that `Constants` will allocate. It takes as long as packing the weights.
 std::size_t constant_bytes_of(const Schedule& schedule, const Recipe& recipe);
+
+/// The device's copies of packed weights, by their bytes, for plans that never change them.
+using WeightPool = std::map<std::vector<std::byte>, std::shared_ptr<std::byte>>;
 
 class Constants {
  public:
   /// Keeps references to the device and the schedule, and nothing of the recipe's tensors.
-  Constants(const Device& device, const Schedule& schedule, const Recipe& recipe);
+  Constants(const Device& device, const Schedule& schedule, const Recipe& recipe,
+            WeightPool* pool = nullptr);
 
   void set_weights(const Tensor& weight, const Tensor& bias);
   void set_operands(const Tail& head, const Tail& tail);
@@ -37,7 +42,7 @@ class Constants {
  private:
   [[nodiscard]] std::vector<double> values_of(const Tensor& tensor) const;
   [[nodiscard]] std::vector<double> values_of(const Step& step, ConstantSource::Role role) const;
-  void copy_weights(const Tensor& weight, const Tensor& bias);
+  void copy_weights(const Tensor& weight, const Tensor& bias, WeightPool* pool = nullptr);
   void upload(const Buffer& buffer, std::vector<double> values);
   [[nodiscard]] bool copy_as_it_is(const Buffer& buffer, const Tensor& tensor) const;
   void fold();
@@ -49,7 +54,7 @@ class Constants {
   std::vector<std::string> head_signatures_;
   std::vector<std::string> tail_signatures_;
   std::shared_ptr<std::byte> packed_;
-  std::size_t packed_bytes_ = 0;
+  std::size_t packed_bytes_ = 0;  ///< none if an earlier plan of the pool has them
   std::shared_ptr<std::byte> operands_;
   ChannelValues channel_values_;
   Folded folded_;

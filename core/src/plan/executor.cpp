@@ -21,11 +21,11 @@ Executor::Executor(std::shared_ptr<const Device> device, Schedule schedule, cons
 }
 
 Executor::Executor(std::shared_ptr<const Device> device, Schedule schedule, const Recipe& recipe,
-                   std::shared_ptr<std::byte> workspace)
+                   std::shared_ptr<std::byte> workspace, WeightPool& pool)
     : device_(std::move(device)),
       schedule_(std::move(schedule)),
       workspace_(std::move(workspace)),
-      constants_(*device_, schedule_, recipe) {}
+      constants_(*device_, schedule_, recipe, &pool) {}
 
 Executor::~Executor() { device_->wait(); }
 

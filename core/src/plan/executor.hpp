@@ -22,7 +22,7 @@ class Executor {
            const PlanOptions& options);
   /// Within a network, which has one workspace for all.
   Executor(std::shared_ptr<const Device> device, Schedule schedule, const Recipe& recipe,
-           std::shared_ptr<std::byte> workspace);
+           std::shared_ptr<std::byte> workspace, WeightPool& pool);
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
   /// Waits, since passes may still use the memory.

@@ -47,7 +47,7 @@ bool has_heavy_weights(const Geometry& geometry) {
   const auto values = [&](int channels, Index3 voxels) {
     return 1.0 * geometry.samples * channels * static_cast<double>(voxels.volume());
   };
-  constexpr double largest_share = 0.25;
+  constexpr double largest_share = 0.125;
   return weights > largest_share * (values(geometry.in_channels, geometry.input()) +
                                     values(geometry.out_channels, geometry.output()));
 }
