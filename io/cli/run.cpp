@@ -152,7 +152,11 @@ Result run_in_blocks(OpenCase& layer, const RunArguments& arguments, const Conso
     layer.expected->restore_rank(result.shape.size());
     expect(task, *layer.expected);
   }
-  result.error = run_task(task, arguments, console, result.summary, result.warnings);
+  // Those modes would store a graph's inner values in two bytes. To a plan they are like this one.
+  RunArguments of_graph = arguments;
+  if (layer.precision == Precision::float32 && arguments.plan.math != Math::fp32)
+    of_graph.plan.math = Math::tf32;
+  result.error = run_task(task, of_graph, console, result.summary, result.warnings);
   return result;
 }
 

@@ -101,7 +101,29 @@ class MpiPeers final : public Peers {
     requests_.clear();
   }
 
+  void raise_alarm() override {
+    for (int rank = 0; rank < size_; ++rank)
+      MPI_Isend(nullptr, 0, MPI_BYTE, rank, alarm_tag, communicator_, &alarms_.emplace_back());
+  }
+
+  [[nodiscard]] bool hears_alarm() override {
+    int has_come = 0;
+    MPI_Iprobe(MPI_ANY_SOURCE, alarm_tag, communicator_, &has_come, MPI_STATUS_IGNORE);
+    return has_come != 0;
+  }
+
+  void clear_alarms() override {
+    int raised = static_cast<int>(alarms_.size()) / size_;
+    MPI_Allreduce(MPI_IN_PLACE, &raised, 1, MPI_INT, MPI_SUM, communicator_);
+    for (; raised > 0; --raised)
+      MPI_Recv(nullptr, 0, MPI_BYTE, MPI_ANY_SOURCE, alarm_tag, communicator_, MPI_STATUS_IGNORE);
+    MPI_Waitall(static_cast<int>(alarms_.size()), alarms_.data(), MPI_STATUSES_IGNORE);
+    alarms_.clear();
+  }
+
  private:
+  static constexpr int alarm_tag = 1;
+
   template <class Start>
   void post(Start start, std::span<const Message> messages) {
     for (const Message& message : messages) {
@@ -118,6 +140,7 @@ class MpiPeers final : public Peers {
   int size_ = 0;
   bool takes_device_memory_ = false;
   std::vector<MPI_Request> requests_;
+  std::vector<MPI_Request> alarms_;
 };
 
 }  // namespace

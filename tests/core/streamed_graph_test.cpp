@@ -104,6 +104,16 @@ TEST_CASE("Readers and writers have a thread each, and scratch files have no nam
   CHECK(std::max({times.reading, times.computing, times.writing}) < times.total);
 }
 
+TEST_CASE("Chunks must be those of an input", "[stream]") {
+  const auto with_chunk = [](const std::string& name, const Shape& chunk) {
+    return StreamedNetwork(Space(), two_box_filters(12), {.chunks = {{name, chunk}}}).describe();
+  };
+  CHECK_THROWS_WITH(with_chunk("u", {1, 1, 1, 12, 12}), contains("chunks: \"u\" is no input"));
+  CHECK_THROWS_WITH(with_chunk("x", {1, 12, 12}), contains("for each axis"));
+  CHECK_THROWS_WITH(with_chunk("x", {1, 1, 0, 12, 12}), contains("positive"));
+  CHECK_NOTHROW(with_chunk("x", {1, 1, 1, 12, 12}));
+}
+
 TEST_CASE("What a reader, a writer or a progress report throws ends the run", "[stream]") {
   const std::string culprit = GENERATE("reader", "writer", "progress");
   int failing_call = 0;

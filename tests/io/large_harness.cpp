@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <csignal>
 #include <nlohmann/json.hpp>
 #include <random>
@@ -103,6 +104,22 @@ std::vector<Job> write_jobs(const Scratch& scratch) {
   jobs.push_back(write_unet_job(scratch));
 #endif
   return jobs;
+}
+
+void write_case_beyond_two_bytes(const Scratch& scratch, const std::string& file) {
+  write_noisy_case(file, R"({"op": "conv3d", "padding": 1, "padding_mode": "replicate",
+      "tail": "[{\"op\": \"instance_norm\"}]"})",
+                   {});
+  const Shape input{1, 24, 9, 10, 11};
+  const Shape weight{2, 24, 3, 3, 3};
+  std::vector<double> values = noise(input);
+  for (double& value : values) value = 128 * std::round(8 * value);
+  add_dataset(file, "input", input, values);
+  add_dataset(file, "weight", weight, noise(weight, 2));
+  add_dataset(file, "bias", {2}, {1e5, -1e5});
+  REQUIRE(run_voxfuse({"run", file, "--type", "float64", "-o", scratch / "wide.h5"}).status == 0);
+  const Stored expected = read_stored(scratch / "wide.h5", "/output");
+  add_dataset(file, "expected", expected.shape, expected.values);
 }
 
 Strings with(Strings first, const Strings& more) {

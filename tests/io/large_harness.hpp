@@ -44,6 +44,10 @@ struct Job {
 /// The headline operators, a strided layer with a pool and, if models can be read, a U-Net.
 [[nodiscard]] std::vector<Job> write_jobs(const Scratch& scratch);
 
+/// A norm of values near 1e5, which float16 cannot hold and bfloat16 cannot tell apart. The case
+/// has an `/expected`, and an input that is exact in both.
+void write_case_beyond_two_bytes(const Scratch& scratch, const std::string& file);
+
 [[nodiscard]] Strings with(Strings first, const Strings& more);
 
 /// From the refusal of a budget that is too small.

@@ -74,6 +74,30 @@ TEST_CASE("two-byte types are written in blocks as they are in memory", "[blocks
   }
 }
 
+TEST_CASE("a norm's source is not rounded on its way between sweeps", "[blocks]") {
+  const Scratch scratch;
+  write_case_beyond_two_bytes(scratch, scratch / "case.h5");
+  const Strings run{"run", scratch / "case.h5", "-o", scratch / "out.h5"};
+  for (const Strings& option :
+       {Strings{"--type", "float16"}, Strings{"--type", "bfloat16"}, Strings{"--math", "fp16"}}) {
+    const Outcome outcome = run_within(with(run, option), 2);
+    CAPTURE(option, outcome.out, outcome.err);
+    CHECK(outcome.status == 0);
+  }
+}
+
+TEST_CASE("blocks follow the chunks of a compressed input", "[blocks]") {
+  const Scratch scratch;
+  const Shape shape{1, 1, 24, 400, 400};
+  const std::string file = scratch / "case.h5";
+  write_noisy_case(file, R"({"op": "conv3d", "padding": 1})", {{"weight", {1, 1, 3, 3, 3}}});
+  add_dataset(file, "input", shape, {}, {.chunk = {1, 1, 1, 400, 400}, .compressed = true});
+  const Outcome outcome =
+      run_voxfuse({"run", file, "-o", scratch / "out.h5", "--memory", "24M", "--describe"});
+  CHECK(blocks_in(outcome.out) > 1);
+  CHECK_THAT(outcome.out, contains(" x 400 x 400 voxels"));
+}
+
 TEST_CASE("operands as large as the volume are read in blocks", "[blocks]") {
   const Scratch scratch;
   const Shape volume{70, 72, 74};

@@ -84,6 +84,26 @@ TEST_CASE("ranks may outnumber the voxels, and an output need have none") {
   CHECK(run_on(2, {"run", fixture("cases/empty_batch.h5"), "-o", scratch / "out.h5"}).status == 0);
 }
 
+TEST_CASE("a norm's source is not rounded on several ranks") {
+  const Scratch scratch;
+  write_case_beyond_two_bytes(scratch, scratch / "case.h5");
+  for (const Strings& option : {Strings{"--type", "float16"}, Strings{"--math", "fp16"}}) {
+    const Outcome outcome =
+        run_on(2, with({"run", scratch / "case.h5", "-o", scratch / "out.h5"}, option));
+    CAPTURE(option, outcome.out, outcome.err);
+    CHECK(outcome.status == 0);
+  }
+}
+
+TEST_CASE("ranks write to paths that MPI-IO cannot take") {
+  const Scratch scratch;
+  const Job job{{"run", fixture("cases/norm_max.h5")}};
+  const std::string output = scratch / (std::string(250, 'x') + "/12:00/out.h5");
+  std::filesystem::create_directories(Path(output).parent_path());
+  REQUIRE(run_on(2, with(job.arguments, {"-o", output})).status == 0);
+  check_close(read_stored(output, job.dataset), result_in_memory(job));
+}
+
 TEST_CASE("the least budget of several ranks will do") {
   const Scratch scratch;
   const Strings run{"run", fixture("cases/norm_max.h5"), "-o", scratch / "out.h5", "--memory"};

@@ -1,7 +1,10 @@
 // mpi::StreamedNetwork against the float64 reference, on however many ranks the program has.
+#include <chrono>
 #include <cstdlib>
 #include <stdexcept>
 #include <string>
+#include <thread>
+#include <tuple>
 
 #include "mpi/distributed.hpp"
 #include "mpi/models.hpp"
@@ -40,6 +43,21 @@ TEST_CASE("A reader that fails on one rank ends all") {
     if (last) throw std::runtime_error("the disk is gone");
   };
   CHECK_THROWS_WITH(run_streamed(usual_models().back(), 2, reading), contains("the disk is gone"));
+}
+
+TEST_CASE("The other ranks do not finish their sweep after a failure") {
+  Model model;
+  model.output(model.layer(model.input({1, 1, 48, 48, 48}), {.out_channels = 1, .padding = 1}));
+  int all_reads = 0;
+  std::ignore = run_streamed(model, 1, [&] { ++all_reads; });
+  int reads = 0;
+  const auto reading = [&reads, last = rank_in() + 1 == ranks_in()] {
+    if (last) throw std::runtime_error("the disk is gone");
+    ++reads;
+    std::this_thread::sleep_for(std::chrono::milliseconds(100));  // for the last rank to get there
+  };
+  CHECK_THROWS_WITH(run_streamed(model, 1, reading), contains("the disk is gone"));
+  CHECK(reads < all_reads / 2);
 }
 
 }  // namespace

@@ -6,6 +6,11 @@
 
 namespace voxfuse::detail {
 
+ElementType inner_type_in_blocks(ElementType type, Math math) {
+  if (math == Math::fp16 || math == Math::bf16) return inner_type(type, math);
+  return type == ElementType::float64 ? type : ElementType::float32;
+}
+
 NetworkSchedule schedule_block(const std::shared_ptr<const Device>& device, const Crop& crop,
                                ElementType type, const std::vector<TensorSpec>& reads,
                                const std::vector<TensorSpec>& writes,
@@ -28,7 +33,8 @@ NetworkSchedule schedule_block(const std::shared_ptr<const Device>& device, cons
     outputs.push_back(port);
     of_block.outputs[port.name] = port.spec;
   }
-  return schedule_nodes(device, nodes, std::move(inputs), std::move(outputs), type, of_block);
+  return schedule_nodes(device, nodes, std::move(inputs), std::move(outputs), type,
+                        inner_type_in_blocks(type, options.math), of_block);
 }
 
 }  // namespace voxfuse::detail

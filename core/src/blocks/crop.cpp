@@ -71,7 +71,7 @@ double Crop::flops() const {
   return total;
 }
 
-std::vector<std::int64_t> Crop::signature() const {
+std::vector<std::int64_t> Crop::signature(bool with_taps) const {
   std::vector<std::int64_t> numbers;
   std::map<int, Shape> starts;
   const auto add_box = [&](int node, const Box& box) {
@@ -90,7 +90,8 @@ std::vector<std::int64_t> Crop::signature() const {
     const std::vector<int>& sources = (*nodes_)[computed_[index].node].sources;
     add_held(computed_[index]);
     for (std::size_t i = 0; i < sources.size(); ++i) add_box(sources[i], crop.needs[i]);
-    numbers.insert(numbers.end(), crop.traits.begin(), crop.traits.end());
+    if (with_taps || !(*nodes_)[computed_[index].node].is<Resize>())
+      numbers.insert(numbers.end(), crop.traits.begin(), crop.traits.end());
   }
   for (const Part& part : wanted_) {
     if (!(*nodes_)[part.node].is<Summary>()) add_box(part.node, part.box);

@@ -35,7 +35,8 @@ class Crop {
   /// Twice the multiplications of its convolutions.
   [[nodiscard]] double flops() const;
   /// Equal for two crops of the same values if `add_to` adds the same nodes.
-  [[nodiscard]] std::vector<std::int64_t> signature() const;
+  /// Without its taps, which may differ at every place, a resize still takes the same memory.
+  [[nodiscard]] std::vector<std::int64_t> signature(bool with_taps = true) const;
 
   /// `values` are nodes of `target` that hold `reads()`. Returns those that hold `wanted()`.
   std::vector<int> add_to(Nodes& target, const std::vector<int>& values) const;

@@ -30,6 +30,11 @@ class Peers {
   /// Lets them advance, without waiting.
   virtual void poll() = 0;
   virtual void finish_exchange() = 0;
+
+  /// These two are the exception: a rank may call them at any time, and they do not wait.
+  virtual void raise_alarm() = 0;
+  [[nodiscard]] virtual bool hears_alarm() = 0;
+  virtual void clear_alarms() = 0;
 };
 
 }  // namespace voxfuse::detail

@@ -65,7 +65,7 @@ class RankPlanner {
     }
   }
 
-  /// The type is the one that a network on one rank would store the value in.
+  /// The type is the one that a block would store the value in.
   [[nodiscard]] TensorSpec spec_for(int node, const Shape& extents) const {
     if (nodes_[node].is<InputPort>()) {
       const TensorSpec& given = plan_.buffers[homes_[node]].spec;

@@ -22,13 +22,10 @@ RankWork work_of(const Device& device, const Graph& graph, Math math, int rank) 
   if (graph.inputs().empty()) throw Error("graph", "has no input");
   if (graph.outputs().empty()) throw Error("graph", "has no output");
   const ElementType type = graph.inputs().front().spec.type;
-  RankWork work{.sweeps = plan_sweeps(nodes_of(graph), rules_in_memory(device)),
-                .rank = rank,
-                .arithmetic = type == ElementType::float64 ? type : ElementType::float32,
-                .inner = type};
-  if (type == ElementType::float32 && math == Math::fp16) work.inner = ElementType::float16;
-  if (type == ElementType::float32 && math == Math::bf16) work.inner = ElementType::bfloat16;
-  return work;
+  return {.sweeps = plan_sweeps(nodes_of(graph), rules_in_memory(device)),
+          .rank = rank,
+          .arithmetic = type == ElementType::float64 ? type : ElementType::float32,
+          .inner = inner_type_in_blocks(type, math)};
 }
 
 std::vector<TensorSpec> input_specs_of_rank(const Nodes& nodes, const Ownership& ownership,

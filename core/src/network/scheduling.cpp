@@ -173,26 +173,29 @@ Recipe recipe_of(const Stage& stage) {
   return {no_head, fused.convolution ? &*fused.convolution : nullptr, fused.tail, links};
 }
 
+ElementType inner_type(ElementType type, Math math) {
+  if (type == ElementType::float32 && math == Math::fp16) return ElementType::float16;
+  if (type == ElementType::float32 && math == Math::bf16) return ElementType::bfloat16;
+  return type;
+}
+
 NetworkSchedule schedule_network(const std::shared_ptr<const Device>& device, const Graph& graph,
                                  const NetworkOptions& options) {
   const std::vector<Graph::Port> inputs = graph.inputs();
   if (inputs.empty()) throw Error("graph", "has no input");
-  return schedule_nodes(device, nodes_of(graph), inputs, graph.outputs(), inputs.front().spec.type,
-                        options);
+  const ElementType type = inputs.front().spec.type;
+  return schedule_nodes(device, nodes_of(graph), inputs, graph.outputs(), type,
+                        inner_type(type, options.math), options);
 }
 
 NetworkSchedule schedule_nodes(const std::shared_ptr<const Device>& device, const Nodes& nodes,
                                std::vector<Graph::Port> inputs, std::vector<Graph::Port> outputs,
-                               ElementType type, const NetworkOptions& options) {
+                               ElementType type, ElementType inner, const NetworkOptions& options) {
   NetworkSchedule network{std::move(inputs), std::move(outputs),
-                          type == ElementType::float64 ? type : ElementType::float32, type};
+                          type == ElementType::float64 ? type : ElementType::float32, inner};
   if (network.outputs.empty()) throw Error("graph", "has no output");
   check_taps_fit(nodes);
   check_indices_are_exact(nodes, type);
-  if (type == ElementType::float32 && options.math == Math::fp16)
-    network.inner = ElementType::float16;
-  if (type == ElementType::float32 && options.math == Math::bf16)
-    network.inner = ElementType::bfloat16;
 
   // The CPU engines transpose channels-last tensors, which never pays.
   if (options.channels_last || device->reaches({.host = true})) {

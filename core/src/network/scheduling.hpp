@@ -22,6 +22,9 @@ struct NetworkSchedule {
   double seconds = 0;                 ///< an estimate
 };
 
+/// That in which a network of Views of this type stores its inner tensors.
+ElementType inner_type(ElementType type, Math math);
+
 /// Checks the graph and the options.
 NetworkSchedule schedule_network(const std::shared_ptr<const Device>& device, const Graph& graph,
                                  const NetworkOptions& options);
@@ -29,7 +32,7 @@ NetworkSchedule schedule_network(const std::shared_ptr<const Device>& device, co
 /// The same for nodes that have these ports. `type` is that of the graph's values.
 NetworkSchedule schedule_nodes(const std::shared_ptr<const Device>& device, const Nodes& nodes,
                                std::vector<Graph::Port> inputs, std::vector<Graph::Port> outputs,
-                               ElementType type, const NetworkOptions& options);
+                               ElementType type, ElementType inner, const NetworkOptions& options);
 
 /// The most that a `Runner` allocates beside its workspace. It takes as long as packing the
 /// weights.

@@ -17,6 +17,7 @@ namespace {
 struct StreamRates {
   static constexpr double file_bytes = 2e9;     ///< each second, like the other rates
   static constexpr double fresh_bytes = 1.5e9;  ///< to fault in or pin
+  static constexpr double unpacked_values = 1e8;
   static constexpr double run_seconds = 1.5e-6;
   static constexpr double block_seconds = 1e-4;
   static constexpr double packed_weights = 3e7;
@@ -139,6 +140,26 @@ class BlockShrinker {
     return runs * StreamRates::run_seconds + static_cast<double>(bytes) / StreamRates::file_bytes;
   }
 
+  /// Each compressed chunk that a read touches is unpacked whole.
+  [[nodiscard]] double seconds_to_unpack(const std::vector<Part>& reads) const {
+    const std::map<std::string, Shape>& chunks = part_.setting->chunks;
+    double all = 0;
+    for (const auto& [node, box] : reads) {
+      const auto* input = nodes_[node].as<InputPort>();
+      const auto found = input ? chunks.find(input->port.name) : chunks.end();
+      if (found == chunks.end()) continue;
+      double values = 1;
+      for (std::size_t axis = 0; axis < box.extents.size(); ++axis) {
+        // On average over the places of a box.
+        const auto touched =
+            static_cast<double>(box.extents[axis] - 1) + static_cast<double>(found->second[axis]);
+        values *= std::min(touched, static_cast<double>(nodes_[node].shape[axis]));
+      }
+      all += values;
+    }
+    return all / StreamRates::unpacked_values;
+  }
+
   /// The block in the middle stands for all.
   [[nodiscard]] Trial try_rungs(const Rungs& rungs) const {
     const Edges edges{ladders_[0][rungs[0]], ladders_[1][rungs[1]], ladders_[2][rungs[2]]};
@@ -157,7 +178,8 @@ class BlockShrinker {
     const auto moved = static_cast<double>(guess.reads + guess.writes);
     const double layers = add_layers(crop, guess);
 
-    const double reading = seconds_to_move(crop.reads(), guess.reads);
+    const double reading =
+        seconds_to_move(crop.reads(), guess.reads) + seconds_to_unpack(crop.reads());
     const double writing = seconds_to_move(crop.wanted(), guess.writes);
     const double touched = moved + layers * static_cast<double>(guess.workspace);
     const double computing = crop.flops() * tiling / rates_.flops + moved / rates_.copied_bytes +

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 namespace voxfuse::detail {
@@ -40,7 +41,7 @@ std::optional<Blocking> Blocking::within(const SweepPart& part, const BlockSize&
   Blocking blocking(part, size);
   Footprint& most = blocking.footprint_;
   std::size_t stages = 0;
-  for (std::size_t block_class = 0; block_class < blocking.classes(); ++block_class) {
+  for (const std::size_t block_class : blocking.sample_classes()) {
     const Crop crop = part.crop(blocking.block(block_class, 0));
     const Footprint buffers = part.footprint(crop, size.edges);
     for (const auto field : {&Footprint::reads, &Footprint::writes, &Footprint::wrapping,
@@ -55,9 +56,26 @@ std::optional<Blocking> Blocking::within(const SweepPart& part, const BlockSize&
     // The budget does not count schedules, so few are kept.
     constexpr std::size_t most_kept_stages = 256;
     stages += schedule.cut.stages.size();
-    if (stages <= most_kept_stages) blocking.schedules_.push_back(std::move(schedule));
+    if (stages <= most_kept_stages) blocking.schedules_.emplace(block_class, std::move(schedule));
   }
   return blocking;
+}
+
+std::vector<std::size_t> Blocking::sample_classes() const {
+  std::vector<std::size_t> samples{0};
+  for (std::size_t axis = 0; axis < groups_.size(); ++axis) {
+    const std::vector<std::size_t> before = std::exchange(samples, {});
+    std::set<std::vector<std::int64_t>> shapes;
+    Region slab = part_.region;
+    for (std::size_t group = 0; group < groups_[axis].size(); ++group) {
+      slab[axis] = groups_[axis][group].front();
+      if (!shapes.insert(part_.crop(slab).signature(false)).second) continue;
+      for (const std::size_t sample : before)
+        samples.push_back(sample * groups_[axis].size() + group);
+    }
+  }
+  std::ranges::sort(samples);
+  return samples;
 }
 
 std::size_t Blocking::classes() const {
@@ -89,7 +107,7 @@ Region Blocking::block(std::size_t block_class, std::size_t index) const {
 }
 
 NetworkSchedule Blocking::schedule(std::size_t block_class) const {
-  if (block_class < schedules_.size()) return schedules_[block_class];
+  if (const auto kept = schedules_.find(block_class); kept != schedules_.end()) return kept->second;
   return part_.schedule(part_.crop(block(block_class, 0)));
 }
 

@@ -13,7 +13,8 @@ namespace voxfuse::detail {
 
 class Blocking {
  public:
-  /// Plans every class. Gives up once the sweep needs more than `budget`, with `kept` beside it.
+  /// Plans every shape of block. Gives up once the sweep needs more than `budget`, with `kept`
+  /// beside it.
   static std::optional<Blocking> within(const SweepPart& part, const BlockSize& size,
                                         std::size_t budget, std::size_t kept);
 
@@ -33,13 +34,16 @@ class Blocking {
   Blocking(const SweepPart& part, const BlockSize& size);
   [[nodiscard]] std::array<const Slabs*, 3> slabs_of(std::size_t block_class) const;
 
+  /// One for each shape of block.
+  [[nodiscard]] std::vector<std::size_t> sample_classes() const;
+
   SweepPart part_;
   BlockSize size_;
   /// For each axis, the slabs in groups of like ones. A class takes one group from each.
   std::array<std::vector<Slabs>, 3> groups_;
   std::map<int, Box> reach_;
   Footprint footprint_;
-  std::vector<NetworkSchedule> schedules_;  ///< of the first classes; the others are made again
+  std::map<std::size_t, NetworkSchedule> schedules_;  ///< of some classes; others are made again
 };
 
 }  // namespace voxfuse::detail

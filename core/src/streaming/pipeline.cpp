@@ -26,7 +26,7 @@ class Pipeline {
   StreamTimes run() {
     for (std::size_t sweep = 0; sweep < streamer_.blockings().size(); ++sweep) {
       streamer_.ranks().together([&] { prepare(sweep); });
-      streamer_.ranks().together([&] { sweep_or_stop(streamer_.blockings()[sweep]); });
+      streamer_.ranks().until_one_fails([&] { sweep_or_stop(streamer_.blockings()[sweep]); });
       values_.share(sweep, memory_.on_host());
     }
     streamer_.ranks().together([&] { report(1); });
@@ -55,10 +55,14 @@ class Pipeline {
     try {
       if (blocking) sweep(*blocking);
     } catch (...) {
-      reader_.cancel();
-      writer_.cancel();
+      stop();
       throw;
     }
+  }
+
+  void stop() {
+    reader_.cancel();
+    writer_.cancel();
   }
 
   void sweep(const Blocking& blocking) {
@@ -85,6 +89,7 @@ class Pipeline {
       work_done_ += blocking.size().seconds * block.voxels / voxels_in(blocking.part().region);
       // The last block is not written yet.
       report(std::min(work_done_ / all_work_, 0.9999));
+      if (streamer_.ranks().is_called_off()) return stop();
     }
     writer_.wait();
   }

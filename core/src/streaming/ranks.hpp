@@ -25,6 +25,22 @@ class Ranks {
     count() > 1 ? on_all_ranks(*peers_, body) : body();
   }
 
+  /// Likewise for long work, which should return early once `is_called_off`.
+  template <class Body>
+  void until_one_fails(const Body& body) const {
+    if (count() == 1) return body();
+    std::exception_ptr failure;
+    try {
+      body();
+    } catch (...) {
+      failure = std::current_exception();
+      peers_->raise_alarm();
+    }
+    peers_->clear_alarms();
+    agree(*peers_, failure);
+  }
+  [[nodiscard]] bool is_called_off() const { return count() > 1 && peers_->hears_alarm(); }
+
   template <class Item>
   [[nodiscard]] std::vector<Item> gather(const Item& own) const {
     if (count() == 1) return {own};

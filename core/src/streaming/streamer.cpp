@@ -22,6 +22,30 @@ std::size_t default_budget(const Device& device, const Ranks& ranks) {
   return free_memory_of(device) / static_cast<std::size_t>(sharing);
 }
 
+void check_chunks(const std::map<std::string, Shape>& chunks,
+                  const std::vector<Graph::Port>& inputs) {
+  for (const auto& [name, chunk] : chunks) {
+    const auto input = std::ranges::find(inputs, name, &Graph::Port::name);
+    if (input == inputs.end())
+      throw Error("chunks", text('"', name, "\" is no input of the graph"));
+    if (chunk.size() != input->spec.shape.size() ||
+        std::ranges::any_of(chunk, [](std::int64_t extent) { return extent < 1; })) {
+      throw Error("chunks",
+                  text('"', name, "\" is ", chunk,
+                       "; it must have a positive extent for each axis of ", input->spec.shape));
+    }
+  }
+}
+
+std::size_t largest_weight_bytes(const Nodes& nodes) {
+  std::int64_t most = 0;
+  for (const Node& node : nodes) {
+    if (const auto* layer = node.as<Convolution>())
+      most = std::max(most, weight_of(*layer).shape().elements());
+  }
+  return static_cast<std::size_t>(most) * sizeof(float);
+}
+
 /// A box that covers an axis has each position once, however far it passes the ends.
 Box without_repeats(Box box, const Shape& shape) {
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
@@ -55,7 +79,8 @@ Streamer::Streamer(std::shared_ptr<const Device> device, const Graph& graph,
       outputs_(graph.outputs()),
       setting_{std::move(device),
                inputs_.empty() ? ElementType::float32 : inputs_.front().spec.type,
-               {.math = options.math, .without_engines = options.without_engines}} {
+               {.math = options.math, .without_engines = options.without_engines},
+               options.chunks} {
   if (ranks_.count() > 1) check_same_graph(ranks_.peers(), graph, options.math);
   SweepPlans plans;
   ranks_.together([&] { plans = plans_of(graph); });
@@ -69,6 +94,7 @@ Streamer::Streamer(std::shared_ptr<const Device> device, const Graph& graph,
 Streamer::SweepPlans Streamer::plans_of(const Graph& graph) const {
   if (inputs_.empty()) throw Error("graph", "has no input");
   if (outputs_.empty()) throw Error("graph", "has no output");
+  check_chunks(setting_.chunks, inputs_);
   SweepPlans plans;
   for (const SweepRules& rules : sweep_rules_for(*setting_.device)) {
     Sweeps sweeps = plan_sweeps(nodes_of(graph), rules);
@@ -79,8 +105,28 @@ Streamer::SweepPlans Streamer::plans_of(const Graph& graph) const {
   return plans;
 }
 
-/// All ranks take the same plan, and the slowest of them sets its time.
 void Streamer::choose_among(SweepPlans plans) {
+  // Winograd's method packs many times the weights, even for a plan that then does not fit.
+  constexpr std::size_t heavy_bytes = 2 << 20;
+  constexpr std::size_t growth = 16;
+  const std::size_t weight = largest_weight_bytes(plans.front()->sweeps().nodes);
+  const bool is_heavy = weight > heavy_bytes;
+  if ((!is_heavy || budget_ / growth > weight) && take_fastest(plans)) return;
+  if (is_heavy) {
+    for (const char* engine : {"winograd", "tiled_winograd", "wgmma_winograd"})
+      setting_.options.without_engines.emplace_back(engine);
+    if (take_fastest(plans)) return;
+  }
+  std::size_t least = SIZE_MAX;
+  for (const auto& plan : plans) {
+    ranks_.together([&] { least = plan->least_budget(least); });
+    least = ranks_.most(least);
+  }
+  throw BudgetTooSmall(budget_, least);
+}
+
+/// All ranks take the same plan, and the slowest of them sets its time.
+bool Streamer::take_fastest(SweepPlans& plans) {
   std::vector<std::pair<double, std::size_t>> order;
   order.reserve(plans.size());
   for (const auto& plan : plans)
@@ -100,13 +146,7 @@ void Streamer::choose_among(SweepPlans plans) {
     blockings_ = std::move(*blockings);
     plan_ = std::move(plans[index]);
   }
-  if (plan_) return;
-  std::size_t least = SIZE_MAX;
-  for (const auto& plan : plans) {
-    ranks_.together([&] { least = plan->least_budget(least); });
-    least = ranks_.most(least);
-  }
-  throw BudgetTooSmall(budget_, least);
+  return plan_ != nullptr;
 }
 
 void Streamer::share_allocations() {
@@ -154,8 +194,8 @@ std::size_t Streamer::scratch_bytes() const {
   for (const auto& [value, holding] : holdings_) {
     if (plan_->ownership().is_replicated(value)) continue;
     for (std::size_t sweep = holding.first_sweep; sweep <= holding.last_sweep; ++sweep)
-      bytes[sweep] +=
-          static_cast<std::size_t>(holding.box.extents.elements()) * size_of(setting_.type);
+      bytes[sweep] += static_cast<std::size_t>(holding.box.extents.elements()) *
+                      size_of(held_type(setting_, plan_->sweeps(), value));
   }
   return std::ranges::max(bytes);
 }

@@ -44,6 +44,8 @@ class Streamer {
 
   [[nodiscard]] SweepPlans plans_of(const Graph& graph) const;
   void choose_among(SweepPlans plans);
+  /// False if none fits the budget.
+  bool take_fastest(SweepPlans& plans);
   void share_allocations();
   void list_holdings();
 

@@ -33,7 +33,9 @@ std::size_t budget_for(const StreamSetting& setting, const Allocations& allocati
 ElementType held_type(const StreamSetting& setting, const Sweeps& sweeps, int value) {
   const Node& node = sweeps.nodes[value];
   if (node.is<InputPort>() || node.is<OutputPort>()) return setting.type;
-  return node.is<Tensor>() || sweeps.axes[value] == no_volume ? setting.arithmetic() : setting.type;
+  if (node.is<Tensor>() || sweeps.axes[value] == no_volume) return setting.arithmetic();
+  const ElementType inner = inner_type_in_blocks(setting.type, setting.options.math);
+  return size_of(inner) > size_of(setting.type) ? inner : setting.type;
 }
 
 Edges SweepPart::counts(const Edges& edges) const {

@@ -4,7 +4,9 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "blocks/sweeps.hpp"
@@ -26,6 +28,7 @@ struct StreamSetting {
   std::shared_ptr<const Device> device;
   ElementType type;
   NetworkOptions options;
+  std::map<std::string, Shape> chunks{};
 
   [[nodiscard]] ElementType arithmetic() const {
     return type == ElementType::float64 ? type : ElementType::float32;

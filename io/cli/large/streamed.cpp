@@ -106,6 +106,9 @@ Figures run_streamed(const Task& task, const RunArguments& arguments, const Cons
                                       : io::detail::write_target(arguments.output).parent_path();
   options.math = arguments.plan.math;
   options.without_engines = arguments.plan.without_engines;
+  for (const auto& [name, input] : task.inputs) {
+    if (const Shape chunk = input->packed_chunk(); !chunk.empty()) options.chunks[name] = chunk;
+  }
   options.progress = [&](double share) {
     if (share < 1) ++figures.blocks;  // the last call comes after the writing
     progress.update(share, seconds_since(start));

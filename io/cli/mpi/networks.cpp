@@ -111,20 +111,32 @@ void compute(const Network& network, const Blocks& blocks) {
   network.execute(inputs, outputs);
 }
 
+/// Open MPI overruns a buffer with a long path, and ROMIO takes a colon for a file system's name.
+bool suits_mpi_io(const std::string& path) {
+  constexpr std::size_t longest = 200;
+  return path.size() <= longest && path.find(':') == std::string::npos;
+}
+
 void write_blocks(const Network& network, const Task& task, const Arrays& arrays,
                   const SharedOutput& output, Comparison& comparison) {
-  CollectiveFile file(output, task.encoding);
+  std::optional<CollectiveFile> file;
+  if (suits_mpi_io(output.path())) file.emplace(output, task.encoding);
+  const auto write = [&](const io::detail::OutputDataset& dataset, const Box& box,
+                         const void* values) {
+    if (file) return file->write(dataset, box, values);
+    if (values) output.boxes().write(dataset, box, values);
+  };
   for (const io::detail::OutputDataset& dataset : output.datasets()) {
     const Box box = box_to_write(network.output_box(dataset.name));
     ranks::together([&] {
-      if (box.extents.elements() == 0) return file.write(dataset, box, nullptr);
+      if (box.extents.elements() == 0) return write(dataset, box, nullptr);
       arrays.at(dataset.name).read_on_host([&](const void* values) {
         comparison.add(box, values);
-        file.write(dataset, box, values);
+        write(dataset, box, values);
       });
     });
   }
-  file.close();
+  if (file) file->close();
 }
 
 }  // namespace

@@ -19,8 +19,8 @@ Place own_place;
 
 /// Without a launcher, MPI would start a daemon first, which is slow and fails on some login nodes.
 bool was_launched() {
-  if (const char* alone = std::getenv("VOXFUSE_NO_MPI"); alone != nullptr && *alone != '\0')
-    return false;
+  const char* alone = std::getenv("VOXFUSE_NO_MPI");
+  if (alone != nullptr && *alone != '\0' && std::string(alone) != "0") return false;
   constexpr std::array variables{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK",   "PMI_RANK",
                                  "MV2_COMM_WORLD_SIZE",  "PALS_RANKID", "ALPS_APP_PE"};
   const char* tasks = std::getenv("SLURM_STEP_NUM_TASKS");

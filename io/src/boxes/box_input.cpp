@@ -107,6 +107,15 @@ std::vector<Box> BoxInput::pieces(const Box& stored) const {
   return pieces_of(stored, layout_.chunk, std::min(most_chunks, piece_elements / chunk));
 }
 
+Shape BoxInput::packed_chunk() const {
+  if (!layout_.is_filtered) return {};
+  Shape chunk = layout_.chunk;
+  for (std::size_t axis = 0; axis < chunk.size(); ++axis) {
+    chunk[axis] = std::clamp<std::int64_t>(dataset_.stored_shape()[axis], 1, chunk[axis]);
+  }
+  return with_axes_of(shape_, whole_box(chunk), dataset_.stored_shape()).extents;
+}
+
 double BoxInput::working_bytes() const {
   if (is_plain()) return 0;
   constexpr double per_value = 2 * sizeof(double);  // as stored and as decoded

@@ -31,6 +31,8 @@ struct StreamOptions {
   std::vector<std::string> without_engines{};
   /// Is called after each block, on the thread of `execute`, with the share of the work done.
   std::function<void(double)> progress{};
+  /// For inputs that are compressed, by name, the shape of the pieces that can only be read whole.
+  std::map<std::string, Shape> chunks{};
 };
 
 /// Its `argument()` is "memory".
