@@ -121,14 +121,16 @@ void Constants::set_weights(const Tensor& weight, const Tensor& bias) {
 
 void Constants::copy_weights(const Tensor& weight, const Tensor& bias, WeightPool* pool) {
   constexpr std::size_t most_pooled_bytes = 2 << 20;  // each is kept on the host meanwhile
-  std::vector<std::byte> packed = schedule_.chosen.engine->pack(values_of(weight));
-  if (pool && pool->contains(packed)) {
-    packed_ = pool->at(packed);
+  const std::vector<std::byte> packed = schedule_.chosen.engine->pack(values_of(weight));
+  const bool is_pooled = pool && packed.size() <= most_pooled_bytes;
+  std::string key(reinterpret_cast<const char*>(packed.data()), is_pooled ? packed.size() : 0);
+  if (is_pooled && pool->contains(key)) {
+    packed_ = pool->at(key);
   } else {
     if (!packed_) packed_ = allocate(device_, "weight", packed.size());
     packed_bytes_ = packed.size();
     device_.upload(packed_.get(), packed);
-    if (pool && packed.size() <= most_pooled_bytes) pool->emplace(std::move(packed), packed_);
+    if (is_pooled) pool->emplace(std::move(key), packed_);
   }
   for (const Buffer& buffer : schedule_.buffers) {
     if (buffer.home == Buffer::Home::constant &&

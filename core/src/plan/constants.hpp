@@ -21,7 +21,7 @@ std::vector<double> values_of(const Device& device, const Tensor& tensor);
 std::size_t constant_bytes_of(const Schedule& schedule, const Recipe& recipe);
 
 /// The device's copies of packed weights, by their bytes, for plans that never change them.
-using WeightPool = std::map<std::vector<std::byte>, std::shared_ptr<std::byte>>;
+using WeightPool = std::map<std::string, std::shared_ptr<std::byte>>;
 
 class Constants {
  public:
