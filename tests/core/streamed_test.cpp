@@ -189,7 +189,8 @@ TEST_CASE("Reductions and softmax over all or some voxel axes stream", "[stream]
       Step{.op = "mean", .over = "d"}, Step{.op = "max", .over = "hw"},
       Step{.op = "softmax", .over = "w"}, Step{.op = "layer_norm", .over = "w"});
   INFO(step.op << " over " << step.over);
-  check_least(one_layer({2, 2, 17, 9, 10},
+  // Deep enough to outweigh a GPU engine's tables, where only d can be cut.
+  check_least(one_layer({2, 2, 81, 9, 10},
                         {.out_channels = 4, .padding = 1, .tail = {{.op = "sigmoid"}, step}}));
 }
 

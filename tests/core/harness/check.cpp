@@ -138,7 +138,9 @@ std::unique_ptr<Planned> leaner_plan(const Planned& plan, const Problem& problem
   try {
     return make_plan(problem, tensors, target, setup);
   } catch (const Error& error) {
-    if (error.argument() != "workspace") throw;
+    // An engine declines if its own part does not fit.
+    const bool lacks_room = std::string(error.what()).ends_with("outgrows its workspace");
+    if (error.argument() != "workspace" && !lacks_room) throw;
     return nullptr;
   }
 }
