@@ -28,6 +28,9 @@ target_link_libraries(voxfuse_io_test_objects PRIVATE voxfuse_io_test_harness vo
 # Not a -D flag, whose quotes nvcc_wrapper mangles.
 file(CONFIGURE OUTPUT fixtures_folder.hpp CONTENT "#define VOXFUSE_FIXTURES \"@fixtures@\"\n" @ONLY)
 target_include_directories(voxfuse_io_test_harness PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+if(VOXFUSE_ENABLE_SANITIZERS) # which instrument the program, but not this file
+  set_property(SOURCE large_process_test.cpp APPEND PROPERTY COMPILE_DEFINITIONS VOXFUSE_IS_SANITIZED)
+endif()
 
 set(onnx_tags "")
 if(voxfuse_has_onnx)

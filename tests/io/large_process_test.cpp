@@ -22,7 +22,7 @@ namespace voxfuse::test {
 namespace {
 
 bool measures_memory() {
-#ifdef __SANITIZE_ADDRESS__
+#ifdef VOXFUSE_IS_SANITIZED
   skip("the sanitizer holds memory of its own");
   return false;
 #else
