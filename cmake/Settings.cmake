@@ -42,6 +42,14 @@ function(voxfuse_configure_target target)
   endif()
 endfunction()
 
+# Parsing Kokkos, Catch2 and nlohmann_json takes most of each file's time, above all in nvcc. So a
+# target's files are compiled in units of so many, unless CMAKE_UNITY_BUILD is set.
+function(voxfuse_compile_in_units target files)
+  if(NOT DEFINED CMAKE_UNITY_BUILD)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${files})
+  endif()
+endfunction()
+
 # The flags pass on to all that includes the library's headers. Other test code, such as the
 # reference, stays as fast as it was.
 function(voxfuse_sanitize target)

@@ -89,6 +89,7 @@ add_library(
   src/tiled/tiling.cpp)
 add_library(voxfuse::voxfuse ALIAS voxfuse)
 voxfuse_configure_target(voxfuse)
+voxfuse_compile_in_units(voxfuse 30)
 target_include_directories(
   voxfuse
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
@@ -98,8 +99,3 @@ find_package(Threads REQUIRED)
 target_link_libraries(voxfuse PUBLIC Kokkos::kokkos PRIVATE ${CMAKE_THREAD_LIBS_INIT})
 set_source_files_properties(src/version.cpp PROPERTIES COMPILE_DEFINITIONS
                                                        VOXFUSE_VERSION="${PROJECT_VERSION}")
-
-# Parsing Kokkos takes most of each file's time, above all in nvcc, so the planner is a few units.
-if(NOT DEFINED CMAKE_UNITY_BUILD)
-  set_target_properties(voxfuse PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 30)
-endif()

@@ -3,6 +3,7 @@
 function(voxfuse_add_host_objects target)
   add_library(${target} OBJECT ${ARGN})
   voxfuse_configure_target(${target})
+  voxfuse_compile_in_units(${target} 12)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/io/src
                                                ${PROJECT_SOURCE_DIR}/core/include)
   target_link_libraries(${target} PRIVATE HDF5::HDF5 nlohmann_json::nlohmann_json)
@@ -39,6 +40,7 @@ add_library(voxfuse_io src/boxes/encoding.cpp src/cases/case_graph.cpp src/cases
                        src/stream.cpp src/views.cpp $<TARGET_OBJECTS:voxfuse_io_formats>)
 add_library(voxfuse::io ALIAS voxfuse_io)
 voxfuse_configure_target(voxfuse_io)
+voxfuse_compile_in_units(voxfuse_io 12)
 target_include_directories(
   voxfuse_io
   PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
@@ -88,6 +90,7 @@ add_library(
   cli/limits.cpp
   $<TARGET_OBJECTS:voxfuse_command_objects>)
 voxfuse_configure_target(voxfuse_commands)
+voxfuse_compile_in_units(voxfuse_commands 12)
 target_include_directories(voxfuse_commands PUBLIC cli src)
 target_link_libraries(voxfuse_commands PUBLIC voxfuse::io HDF5::HDF5 nlohmann_json::nlohmann_json)
 

@@ -28,6 +28,15 @@ if(VOXFUSE_ENABLE_MPI)
   add_custom_target(mpi_test_programs) # all that the tests labelled `mpi` run
 endif()
 
+# Assertions are slow to optimise and gain nothing by it. The time of a test is in the library and
+# the reference.
+function(voxfuse_compile_as_tests target)
+  voxfuse_compile_in_units(${target} 16)
+  if(NOT has_gpu) # nvcc_wrapper warns of a second level
+    target_compile_options(${target} PRIVATE $<$<CONFIG:Release>:-O1>)
+  endif()
+endfunction()
+
 # voxfuse_label_mpi_tests(test ... NEEDS target ...)
 #
 # For tests that start ranks, as in `${voxfuse_mpi_launcher} 4 program`.
@@ -59,6 +68,7 @@ function(voxfuse_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES;LABELS;TAGS")
   add_executable(${name} ${arg_SOURCES})
   voxfuse_configure_target(${name})
+  voxfuse_compile_as_tests(${name})
   target_link_libraries(${name} PRIVATE voxfuse_test_main ${arg_LIBRARIES})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 

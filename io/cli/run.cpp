@@ -21,7 +21,7 @@ using io::detail::Datasets;
 using io::detail::InputFile;
 
 /// Without a path: the file's only dataset, or else its /input.
-Dataset open_input(const Location& location) {
+Dataset open_replacement(const Location& location) {
   const InputFile file(location.file);
   if (!location.dataset.empty()) return file.dataset(location.dataset);
   const io::detail::Names paths = file.dataset_paths();
@@ -95,7 +95,7 @@ OpenCase open_case(const RunArguments& arguments) {
   const InputFile file(arguments.file);
   const io::detail::CaseSpec spec = io::detail::read_case_spec(file);
   const Datasets parameters = io::detail::open_parameters(file, spec);
-  Dataset input = replaced ? open_input(parse_location(arguments.inputs.front()))
+  Dataset input = replaced ? open_replacement(parse_location(arguments.inputs.front()))
                            : io::detail::open_case_input(file);
   if (input.shape().size() < 4) input.restore_rank(5);
   const Shape input_shape = replaced ? volume_shape(input) : input.shape();
@@ -116,7 +116,7 @@ struct Result {
   std::ostringstream warnings{};  ///< held back, so that a refusal is the only message
 };
 
-Result run_whole(OpenCase& layer, const RunArguments& arguments, const Console& console) {
+Result run_case_whole(OpenCase& layer, const RunArguments& arguments, const Console& console) {
   std::optional<Dataset>& expected = layer.expected;
   check_datasets_fit(arguments.file, layer.input, layer.parameters, expected, layer.precision);
   Result result;
@@ -141,7 +141,7 @@ Result run_whole(OpenCase& layer, const RunArguments& arguments, const Console& 
   return result;
 }
 
-Result run_in_blocks(OpenCase& layer, const RunArguments& arguments, const Console& console) {
+Result run_case_in_blocks(OpenCase& layer, const RunArguments& arguments, const Console& console) {
   Result result;
   Task task = case_task(layer.spec, layer.input, layer.input_shape, layer.parameters,
                         layer.precision, result.warnings);
@@ -181,12 +181,12 @@ ExitStatus run(const RunArguments& arguments, const Console& console) {
   OpenCase layer = ranks::first_then_others([&] { return open_case(arguments); });
   const Runtime runtime;
   Result result;
-  const auto whole = [&] { result = run_whole(layer, arguments, console); };
+  const auto whole = [&] { result = run_case_whole(layer, arguments, console); };
   if (io::detail::bytes_of(layer.input_shape, 1) == 0) {  // which has no blocks
     if (!ranks::is_first()) return ExitStatus::done;
     whole();
   } else if (!runs_whole(arguments, whole)) {
-    result = run_in_blocks(layer, arguments, console);
+    result = run_case_in_blocks(layer, arguments, console);
   }
 
   console.err << result.warnings.str();

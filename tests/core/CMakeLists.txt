@@ -12,6 +12,7 @@ add_library(
   reference/reference.cpp
   reference/steps.cpp)
 voxfuse_configure_target(voxfuse_test_reference)
+voxfuse_compile_in_units(voxfuse_test_reference 12)
 voxfuse_compile_for_host(voxfuse_test_reference)
 target_include_directories(voxfuse_test_reference PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 
@@ -28,6 +29,7 @@ add_library(
   streamed_graph_test.cpp
   views_test.cpp)
 voxfuse_configure_target(voxfuse_test_views)
+voxfuse_compile_as_tests(voxfuse_test_views)
 target_link_libraries(voxfuse_test_views PRIVATE voxfuse::voxfuse voxfuse_test_main)
 
 # How the tensor-core engines split weights is host code, so every build tests it.

@@ -13,18 +13,18 @@ void check_geometry(const Problem& problem) {
   check(with_precision(problem, Precision::float64));
 }
 
-Problem layer(Operator op) {
+Problem uneven_layer(Operator op) {
   return {.op = op, .input = {2, 4, 7, 8, 11}, .out_channels = 6, .kernel = {2, 3, 4}};
 }
 
 TEST_CASE("Both operators, with and without a bias", "[geometry]") {
-  Problem problem = layer(GENERATE(Operator::conv3d, Operator::conv_transpose3d));
+  Problem problem = uneven_layer(GENERATE(Operator::conv3d, Operator::conv_transpose3d));
   problem.bias = GENERATE(true, false);
   check_geometry(problem);
 }
 
 TEST_CASE("Strides and dilations, alone and together", "[geometry]") {
-  Problem problem = layer(GENERATE(Operator::conv3d, Operator::conv_transpose3d));
+  Problem problem = uneven_layer(GENERATE(Operator::conv3d, Operator::conv_transpose3d));
   problem.padding = 1;
   for (const PerAxis& stride : {PerAxis(1), PerAxis(2), PerAxis(1, 2, 3), PerAxis(3, 1, 5)}) {
     for (const PerAxis& dilation : {PerAxis(1), PerAxis(2), PerAxis(3, 1, 2)}) {
@@ -36,7 +36,7 @@ TEST_CASE("Strides and dilations, alone and together", "[geometry]") {
 }
 
 TEST_CASE("Padding, also unequal at the two ends", "[geometry]") {
-  Problem problem = layer(GENERATE(Operator::conv3d, Operator::conv_transpose3d));
+  Problem problem = uneven_layer(GENERATE(Operator::conv3d, Operator::conv_transpose3d));
   problem.stride = GENERATE(1, 2);
   problem.padding = {0, 1, 2};
   check_geometry(problem);
@@ -47,13 +47,13 @@ TEST_CASE("Padding, also unequal at the two ends", "[geometry]") {
 }
 
 TEST_CASE("Padding wider than the kernel", "[geometry]") {
-  Problem problem = layer(GENERATE(Operator::conv3d, Operator::conv_transpose3d));
+  Problem problem = uneven_layer(GENERATE(Operator::conv3d, Operator::conv_transpose3d));
   problem.padding = {3, 4, 5};
   check_geometry(problem);
 }
 
 TEST_CASE("The four padding modes", "[geometry]") {
-  Problem problem = layer(Operator::conv3d);
+  Problem problem = uneven_layer(Operator::conv3d);
   problem.padding_mode = GENERATE("zeros", "reflect", "replicate", "circular");
   problem.padding = {1, 2, 3};
   check_geometry(problem);
@@ -76,7 +76,7 @@ TEST_CASE("The widest padding that each mode allows", "[geometry]") {
 }
 
 TEST_CASE("Output padding, below the stride or below the dilation", "[geometry]") {
-  Problem problem = layer(Operator::conv_transpose3d);
+  Problem problem = uneven_layer(Operator::conv_transpose3d);
   problem.padding = GENERATE(0, 1);
   problem.output_padding = {1, 0, 2};
   problem.stride = {2, 2, 3};
@@ -88,7 +88,7 @@ TEST_CASE("Output padding, below the stride or below the dilation", "[geometry]"
 }
 
 TEST_CASE("Groups, from two to one for each channel", "[geometry]") {
-  Problem problem = layer(GENERATE(Operator::conv3d, Operator::conv_transpose3d));
+  Problem problem = uneven_layer(GENERATE(Operator::conv3d, Operator::conv_transpose3d));
   problem.stride = GENERATE(1, 2);
   problem.input = {2, 12, 4, 5, 7};
   for (const auto& [groups, out_channels] : {std::pair{2, 2}, std::pair{2, 38}, std::pair{3, 15},
@@ -101,7 +101,7 @@ TEST_CASE("Groups, from two to one for each channel", "[geometry]") {
 
 TEST_CASE("An empty batch gives an empty result of the right shape", "[geometry]") {
   const Operator op = GENERATE(Operator::conv3d, Operator::conv_transpose3d);
-  for (Problem problem : {layer(op), norm_max(op)}) {
+  for (Problem problem : {uneven_layer(op), norm_max(op)}) {
     problem.input[0] = 0;
     check_geometry(problem);
   }
@@ -109,7 +109,7 @@ TEST_CASE("An empty batch gives an empty result of the right shape", "[geometry]
 
 TEST_CASE("An unbatched input gives an unbatched result", "[geometry]") {
   const Operator op = GENERATE(Operator::conv3d, Operator::conv_transpose3d);
-  for (Problem problem : {layer(op), norm_max(op)}) {
+  for (Problem problem : {uneven_layer(op), norm_max(op)}) {
     problem.input.erase(problem.input.begin());
     check_geometry(problem);
     problem.stride = 2;

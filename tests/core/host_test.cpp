@@ -11,7 +11,7 @@
 namespace voxfuse::test {
 namespace {
 
-Array result_of(const std::string& engine, const Problem& problem, const Tensors& tensors) {
+Array result_of_engine(const std::string& engine, const Problem& problem, const Tensors& tensors) {
   return make_plan(problem, tensors, {.on_host = true, .engine = engine})->execute(tensors).output;
 }
 
@@ -38,8 +38,8 @@ TEST_CASE("Winograd's method keeps ordinary data, and hands NaN to the direct on
   const Problem problem{.input = {1, 4, 8, 8, 20}, .out_channels = 16, .padding = 1};
   Tensors tensors = draw_tensors(problem);
   const auto share_of_direct_results = [&] {
-    const Array fast = result_of("winograd", problem, tensors);
-    const Array direct = result_of("simd", problem, tensors);
+    const Array fast = result_of_engine("winograd", problem, tensors);
+    const Array direct = result_of_engine("simd", problem, tensors);
     double same = 0;
     for (std::size_t i = 0; i < fast.values.size(); ++i) {
       same += fast.values[i] == direct.values[i] || std::isnan(direct.values[i]) ? 1 : 0;
@@ -61,7 +61,7 @@ TEST_CASE("A background of zeros stays zero beside a bright body", "[host]") {
     if (index[2] < 6 || index[3] > 9) tensors["input"].values[position] = 0;
   });
   check(problem, tensors);
-  const Array result = result_of("winograd", problem, tensors);
+  const Array result = result_of_engine("winograd", problem, tensors);
   double background = 0;
   for_each_index(result.shape, [&](const Extents& index, std::size_t position) {
     if (index[2] < 5 || index[3] > 10) background += std::abs(result.values[position]);

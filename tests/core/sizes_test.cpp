@@ -17,7 +17,7 @@ namespace voxfuse::test {
 namespace {
 
 using Space = Kokkos::DefaultExecutionSpace;
-using Volume = Kokkos::View<float*****, Kokkos::LayoutRight>;
+using RightVolume = Kokkos::View<float*****, Kokkos::LayoutRight>;
 using Words = std::vector<std::string>;
 
 constexpr std::int64_t two_to(int power) { return std::int64_t{1} << power; }
@@ -47,7 +47,7 @@ void check_too_large(const Conv3d& layer, const Tail& tail, const TensorSpec& in
 }
 
 TEST_CASE("Sizes whose product overflows", "[sizes]") {
-  const Conv3d layer{.weight = Volume("weight", 64, 1, 1, 1, 1)};
+  const Conv3d layer{.weight = RightVolume("weight", 64, 1, 1, 1, 1)};
   const Shape vast{1, 1, two_to(30), two_to(30), two_to(30)};
   check_refusal([&] { (void)floats(vast); }, "shape", {"4.95176e+27 bytes"});
   check_refusal([&] { (void)vast.elements(); }, "shape", {"1.23794e+27 elements"});
@@ -56,7 +56,8 @@ TEST_CASE("Sizes whose product overflows", "[sizes]") {
   check_too_large(layer, {}, floats({1, 1, two_to(18), two_to(18), two_to(18)}), "output",
                   {"4.61169e+18 bytes"});
 
-  const ConvTranspose3d spreading{.weight = Volume("weight", 1, 1, 1, 1, 1), .stride = two_to(29)};
+  const ConvTranspose3d spreading{.weight = RightVolume("weight", 1, 1, 1, 1, 1),
+                                  .stride = two_to(29)};
   check_refusal(
       [&] {
         (void)output_shape(spreading, {1, 1, 2, 2, 2});
@@ -67,7 +68,7 @@ TEST_CASE("Sizes whose product overflows", "[sizes]") {
 }
 
 TEST_CASE("Strides whose span overflows", "[sizes]") {
-  const Conv3d layer{.weight = Volume("weight", 1, 1, 1, 1, 1)};
+  const Conv3d layer{.weight = RightVolume("weight", 1, 1, 1, 1, 1)};
   const TensorSpec sparse{ElementType::float32, {1, 1, 5, 2, 2}, {0, 0, two_to(62), 2, 1}};
   const Words words{"strides", "7.3787e+19 bytes"};
   check_too_large(layer, {}, sparse, "input", words);
@@ -77,7 +78,7 @@ TEST_CASE("Strides whose span overflows", "[sizes]") {
 }
 
 TEST_CASE("Extents, weights and phases past their limits", "[sizes]") {
-  const Conv3d layer{.weight = Volume("weight", 1, 1, 1, 1, 1)};
+  const Conv3d layer{.weight = RightVolume("weight", 1, 1, 1, 1, 1)};
   check_too_large(layer, {}, floats({1, 1, 1, 1, two_to(30) + 1}), "input", {"1073741824"});
   const Kokkos::View<float> element("element");
   check_too_large({.weight = broadcast(element, {1, 1, 2048, 1024, 1024})}, {},
@@ -91,7 +92,7 @@ TEST_CASE("Extents, weights and phases past their limits", "[sizes]") {
 }
 
 TEST_CASE("A pass has at most 2^30 teams", "[sizes]") {
-  const Conv3d layer{.weight = Volume("weight", 2, 1, 1, 1, 1), .groups = 2};
+  const Conv3d layer{.weight = RightVolume("weight", 2, 1, 1, 1, 1), .groups = 2};
   CHECK(Plan(Space(), layer, floats({two_to(29), 2, 1, 1, 1})).output_shape()[0] == two_to(29));
   check_too_large(layer, {}, floats({two_to(29) + 1, 2, 1, 1, 1}), "input",
                   {"4294967304 bytes", "1073741826 teams"});
@@ -131,7 +132,7 @@ class ExtremeLayers {
   Shape input() { return {extent(), channels, extent(), extent(), extent()}; }
 
   Convolution convolution() {
-    const Volume weight("weight", channels, channels, pick({1, 3}), 3, pick({1, 3, 3}));
+    const RightVolume weight("weight", channels, channels, pick({1, 3}), 3, pick({1, 3, 3}));
     const Triple padding{number(0), number(1), number(1)};
     const Triple stride{number(1), number(1), number(1)};
     const Triple dilation{number(1), number(1), number(1)};
@@ -198,7 +199,7 @@ TEST_CASE("The longest tail runs, and one more step is refused", "[sizes]") {
   Problem problem = small_layer(Operator::conv3d, longest);
   problem.head = longest;
   check(problem);
-  const Conv3d layer{.weight = Volume("weight", 1, 1, 1, 1, 1)};
+  const Conv3d layer{.weight = RightVolume("weight", 1, 1, 1, 1, 1)};
   const TensorSpec input = floats({1, 1, 2, 2, 2});
   Tail steps;
   Tail names;

@@ -22,6 +22,8 @@ voxfuse_add_host_objects(
   run_test.cpp
   sources_test.cpp
   storage_test.cpp)
+voxfuse_compile_as_tests(voxfuse_io_test_harness)
+voxfuse_compile_as_tests(voxfuse_io_test_objects)
 target_include_directories(voxfuse_io_test_harness PUBLIC ${PROJECT_SOURCE_DIR}/io/cli)
 target_link_libraries(voxfuse_io_test_harness PRIVATE voxfuse_test_main)
 target_link_libraries(voxfuse_io_test_objects PRIVATE voxfuse_io_test_harness voxfuse_test_main)
@@ -48,11 +50,11 @@ voxfuse_add_test(
   LIBRARIES voxfuse_commands
   LABELS io
   TAGS files blocks demo outside resident ${onnx_tags})
-add_dependencies(io_test voxfuse_cli) # which some tests start
 
 if(VOXFUSE_ENABLE_MPI)
   # It starts the launcher itself, so it is not started by one.
   voxfuse_add_host_objects(voxfuse_ranks_test_objects ranks_test.cpp)
+  voxfuse_compile_as_tests(voxfuse_ranks_test_objects)
   target_link_libraries(voxfuse_ranks_test_objects PRIVATE voxfuse_test_main)
   add_executable(ranks_test $<TARGET_OBJECTS:voxfuse_ranks_test_objects>
                             $<TARGET_OBJECTS:voxfuse_io_test_harness>)

@@ -7,7 +7,7 @@
 namespace voxfuse::test {
 namespace {
 
-Outcome inspect(const OnnxWriter& writer) {
+Outcome inspect_written(const OnnxWriter& writer) {
   const Scratch scratch;
   return run_voxfuse({"inspect", writer.write(scratch / "model.onnx"), "--shape", "1,1,2,2,2"});
 }
@@ -26,7 +26,7 @@ TEST_CASE("all that is not supported is listed at once", "[onnx]") {
   set_integers(pool, "dilations", {1, 2, 1});
   writer.node("Conv", {"e", "x"}, "f");
   writer.node("Relu", {"f", "where"}, "y");
-  check_refused(inspect(writer),
+  check_refused(inspect_written(writer),
                 {"8 problems", R"(Einsum: the operator is not supported [nodes "a", "b"])",
                  "com.example.Fused", "mode is cubic (supported: nearest, linear) [node \"d\"]",
                  "attribute sharpen", "dilations is 1, 2, 1", "MaxPool: output 2",
@@ -37,7 +37,7 @@ TEST_CASE("a node that no output needs may be of any kind", "[onnx]") {
   OnnxWriter writer(40);
   writer.node("Einsum", {"x"}, "unused");
   writer.node("Dropout", {"x"}, "y").add_output("mask");
-  CHECK(inspect(writer).status == 0);
+  CHECK(inspect_written(writer).status == 0);
 }
 
 TEST_CASE("an inconsistent model is refused with its cause", "[onnx]") {
@@ -110,7 +110,7 @@ TEST_CASE("an inconsistent model is refused with its cause", "[onnx]") {
     writer.node("Div", {"zero", "zero"}, "y");
     cause = "divides an integer by 0";
   }
-  check_refused(inspect(writer), {"model.onnx", cause});
+  check_refused(inspect_written(writer), {"model.onnx", cause});
 }
 
 TEST_CASE("a function that cannot be inlined is refused with its cause", "[onnx]") {
@@ -145,7 +145,7 @@ TEST_CASE("a function that cannot be inlined is refused with its cause", "[onnx]
     }
     cause = "out of all proportion";
   }
-  check_refused(inspect(writer), {"model.onnx", cause});
+  check_refused(inspect_written(writer), {"model.onnx", cause});
 }
 
 TEST_CASE("external weights come only from the model's folder", "[onnx]") {

@@ -12,14 +12,14 @@ namespace voxfuse::test {
 namespace {
 
 namespace fs = std::filesystem;
-using Values = std::vector<double>;
+using Numbers = std::vector<double>;
 
 constexpr double infinity = std::numeric_limits<double>::infinity();
 constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
 
 /// Runs a case whose result is `result` and whose /expected is `expected`.
 template <class T>
-Outcome run_against(const std::vector<T>& result, const Values& expected) {
+Outcome run_against(const std::vector<T>& result, const Numbers& expected) {
   const Scratch scratch;
   const T one = 1;
   io::detail::OutputFile file(scratch / "case.h5");
@@ -153,7 +153,7 @@ TEST_CASE("--input takes a volume of three, four or five axes") {
 
   // Its dimensions are datasets too, and 255 is no fill value in one byte.
   REQUIRE(run_on(fixture("one_variable.nc")).status == 0);
-  CHECK(read_stored(scratch / "out.h5", "/output").values == Values(8, 255));
+  CHECK(read_stored(scratch / "out.h5", "/output").values == Numbers(8, 255));
 }
 
 TEST_CASE("--input takes a brain scan, also packed and with gaps", "[outside]") {
@@ -172,7 +172,7 @@ TEST_CASE("--input takes a brain scan, also packed and with gaps", "[outside]") 
   const Outcome packed = run_on("hdf5/netcdf4_packed.nc:/packed_with_fill");
   CHECK(packed.status == 0);
   CHECK_THAT(packed.err, contains("/packed_with_fill: fill values are read as NaN (3 of 960)"));
-  const Values values = read_stored(scratch / "out.h5", "/output").values;
+  const Numbers values = read_stored(scratch / "out.h5", "/output").values;
   CHECK(std::ranges::count_if(values, [](double value) { return std::isnan(value); }) == 3);
   CHECK(std::abs(values.front() - 109.64) < 1e-4);
 }

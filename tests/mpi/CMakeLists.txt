@@ -2,6 +2,7 @@
 add_library(voxfuse_mpi_test_views OBJECT distributed.cpp internals_test.cpp views_test.cpp
                                           with_mpi.cpp)
 voxfuse_configure_target(voxfuse_mpi_test_views)
+voxfuse_compile_as_tests(voxfuse_mpi_test_views)
 target_include_directories(voxfuse_mpi_test_views PRIVATE ${PROJECT_SOURCE_DIR}/core/src
                                                           ${PROJECT_SOURCE_DIR}/backends)
 target_link_libraries(voxfuse_mpi_test_views PRIVATE voxfuse::mpi voxfuse_test_main)
@@ -9,6 +10,7 @@ target_link_libraries(voxfuse_mpi_test_views PRIVATE voxfuse::mpi voxfuse_test_m
 add_executable(mpi_tests check.cpp network_test.cpp streamed_test.cpp
                          ../core/harness/difference.cpp ../core/harness/setup.cpp)
 voxfuse_configure_target(mpi_tests)
+voxfuse_compile_as_tests(mpi_tests)
 voxfuse_compile_for_host(mpi_tests)
 target_include_directories(mpi_tests PRIVATE ${PROJECT_SOURCE_DIR}/core/include)
 target_link_libraries(mpi_tests PRIVATE voxfuse_mpi_test_views voxfuse_test_reference

@@ -6,6 +6,7 @@ target_link_libraries(voxfuse_test_kokkos PRIVATE voxfuse::voxfuse)
 
 add_library(voxfuse_test_main STATIC main.cpp)
 voxfuse_configure_target(voxfuse_test_main)
+voxfuse_compile_as_tests(voxfuse_test_main)
 voxfuse_compile_for_host(voxfuse_test_main)
 target_compile_definitions(
   voxfuse_test_main

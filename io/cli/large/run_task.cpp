@@ -41,7 +41,7 @@ void warn_of_missing_in(const io::detail::BoxInput& input, std::ostream& warning
 }
 
 /// Times and memory are the largest of any rank.
-void summarise(const Figures& own, std::ostream& out) {
+void print_figures(const Figures& own, std::ostream& out) {
   const auto time = [](double milliseconds) {
     return format_figure(ranks::largest(milliseconds)) + " ms";
   };
@@ -86,7 +86,7 @@ std::optional<Difference> run_task(const Task& task, const RunArguments& argumen
   std::optional<Figures> figures;
   if (!arguments.memory) figures = run_spread(task, arguments, console, comparison);
   if (!figures) figures = run_streamed(task, arguments, console, comparison);
-  summarise(*figures, summary);
+  print_figures(*figures, summary);
   for (const auto& input : task.inputs) warn_of_missing_in(*input.second, warnings);
   if (!task.expected) return {};
   warn_of_missing_in(*task.expected, warnings);

@@ -17,7 +17,7 @@ namespace {
 
 namespace fs = std::filesystem;
 using Clock = std::chrono::steady_clock;
-using Network = std::shared_ptr<const detail::StreamedBase>;
+using SharedNetwork = std::shared_ptr<const detail::StreamedBase>;
 
 /// Of the 150 MB that a run may hold beyond its budget. The rest is for the program itself.
 constexpr double allowance_bytes = 80e6;
@@ -33,10 +33,10 @@ std::size_t overhead_of(const Task& task) {
   return static_cast<std::size_t>(std::max(bytes - allowance_bytes, 0.0));
 }
 
-Network plan(const Task& task, std::optional<std::size_t> budget, StreamOptions options) {
+SharedNetwork plan(const Task& task, std::optional<std::size_t> budget, StreamOptions options) {
   const std::size_t overhead = overhead_of(task);
   if (budget) options.memory = std::max(*budget, overhead + 1) - overhead;
-  Network network;
+  SharedNetwork network;
   double least = 0;
   try {
     network = make_streamed_network(*task.graph, options);
@@ -76,7 +76,7 @@ void check_room(const Task& task, const std::string& output, const fs::path& scr
                           " free; --scratch can name another disk");
 }
 
-StreamTimes execute(const Network& network, const Task& task, const SharedOutput& output,
+StreamTimes execute(const SharedNetwork& network, const Task& task, const SharedOutput& output,
                     Comparison& comparison) {
   std::map<std::string, BoxReader> readers;
   for (const auto& entry : task.inputs) {
@@ -114,7 +114,7 @@ Figures run_streamed(const Task& task, const RunArguments& arguments, const Cons
     progress.update(share, seconds_since(start));
   };
   ranks::agree();
-  const Network network = plan(task, arguments.memory, options);
+  const SharedNetwork network = plan(task, arguments.memory, options);
   if (arguments.plan.describe) console.out << network->describe() << std::flush;
   figures.memory = static_cast<double>(network->memory_bytes());
   figures.scratch = static_cast<double>(network->scratch_bytes());

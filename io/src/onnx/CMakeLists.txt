@@ -41,12 +41,9 @@ add_library(
   statistics.cpp
   translate.cpp)
 voxfuse_configure_target(voxfuse_onnx_graph)
+voxfuse_compile_in_units(voxfuse_onnx_graph 20)
 target_include_directories(voxfuse_onnx_graph PRIVATE .. ../../include)
 target_link_libraries(voxfuse_onnx_graph PRIVATE voxfuse::voxfuse)
-# These need Kokkos, which is then parsed once.
-if(NOT DEFINED CMAKE_UNITY_BUILD)
-  set_target_properties(voxfuse_onnx_graph PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-endif()
 
 target_sources(voxfuse_io PRIVATE $<TARGET_OBJECTS:voxfuse_onnx_model>
                                   $<TARGET_OBJECTS:voxfuse_onnx_graph>)

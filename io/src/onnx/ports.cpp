@@ -10,7 +10,7 @@ namespace {
 
 using Symbols = std::map<std::string, std::int64_t>;
 
-void bind(const Port& port, const Shape& shape, Symbols& symbols) {
+void bind_symbols(const Port& port, const Shape& shape, Symbols& symbols) {
   const auto differs = [&](const std::string& how) {
     refuse("has shape " + to_string(shape) + "; the model takes " + declared_shape(port) + how);
   };
@@ -57,7 +57,7 @@ Shapes complete(const Model& model, Shapes shapes, std::optional<std::int64_t> a
   for (const Port* port : given_first) {
     try {
       if (!shapes.contains(port->name)) shapes[port->name] = deduced(*port, symbols, assumed);
-      bind(*port, shapes.at(port->name), symbols);
+      bind_symbols(*port, shapes.at(port->name), symbols);
     } catch (const std::runtime_error& error) {
       throw Error("input " + in_quotes(port->name), error.what());
     }
