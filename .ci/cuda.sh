@@ -1,8 +1,21 @@
 # shellcheck shell=bash
 # Compiles the CUDA sources without a CUDA build of Kokkos. Sourced by .ci/run.
 
-# shellcheck disable=SC2034
-cuda_sources='backends/cuda/*.cpp'
+# These hold no kernels, and as in the build they are one unit.
+cuda_planning=(backends/cuda/{'*_tiling','*_weights',cells,strips}.cpp
+  backends/cuda/wgmma_{cost,jobs,scratch,tables}.cpp)
+
+# Writes that unit and prints its name.
+join_cuda_planning() {
+  local unit=${work:?}/cuda_planning.cpp
+  files "${cuda_planning[@]}" | sed "s|.*|#include \"${root:?}/&\"|" >"$unit"
+  echo "$unit"
+}
+
+cuda_units() {
+  files 'backends/cuda/*.cpp' "${cuda_planning[@]/#/:!}" | grep . || fail "no CUDA kernel was found."
+  join_cuda_planning
+}
 
 # Sets $cuda_home, $nvcc_flags and $clang_cuda_flags.
 prepare_cuda() {
@@ -14,8 +27,9 @@ prepare_cuda() {
   switch_kokkos_headers "$headers" Cuda HOPPER HOPPER90
 
   common=(-std=c++20 -DNDEBUG -Icore/include -Icore/src -Ibackends -isystem "$headers")
+  # -O1 is for the host; kernels are always optimised.
   # shellcheck disable=SC2034,SC2054
-  nvcc_flags=(-x cu -O3 -gencode=arch=compute_90a,code=sm_90a -extended-lambda "${common[@]}"
+  nvcc_flags=(-x cu -O1 -gencode=arch=compute_90a,code=sm_90a -extended-lambda "${common[@]}"
     -Xcicc -aggressive-inline
     -Werror all-warnings -Xcompiler -Wall,-Wextra,-Werror)
   # The device pass sees the host code too, and what __CUDA_ARCH__ guards as well.

@@ -25,7 +25,7 @@ in_unstable() {
     exec chroot "$top" "$@"' - "$unstable" "${shared[@]}" -- \
     /usr/bin/env --ignore-environment --chdir="$root" PATH=/usr/sbin:/usr/bin HOME=/root \
     LANG=C.UTF-8 DEBIAN_FRONTEND=noninteractive CMAKE_BUILD_PARALLEL_LEVEL="${jobs:?}" \
-    ${VOXFUSE_TEST_DATA:+"VOXFUSE_TEST_DATA=$VOXFUSE_TEST_DATA"} "$@"
+    CCACHE_BASEDIR="$root" ${VOXFUSE_TEST_DATA:+"VOXFUSE_TEST_DATA=$VOXFUSE_TEST_DATA"} "$@"
 }
 
 install_in_unstable() {
