@@ -1,3 +1,4 @@
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -5,6 +6,7 @@
 #include <array>
 #include <fstream>
 #include <limits>
+#include <memory>
 #include <string>
 #include <voxfuse/detail/host_memory.hpp>
 
@@ -91,6 +93,14 @@ double memory_left() {
 
 double free_host_memory() {
   return std::min({memory_left(), memory_available(), addresses_left()});
+}
+
+void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t bytes) {
+#ifdef MADV_HUGEPAGE
+  constexpr std::size_t huge_page = std::size_t{2} << 20;
+  if (!std::align(huge_page, huge_page, data, bytes)) return;
+  madvise(data, bytes / huge_page * huge_page, MADV_HUGEPAGE);  // a refusal costs only time
+#endif
 }
 
 }  // namespace voxfuse::detail

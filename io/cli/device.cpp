@@ -68,6 +68,7 @@ DeviceArray::DeviceArray(const std::string& name, Precision precision, const Pla
         Kokkos::view_alloc(Kokkos::WithoutInitializing, "voxfuse::cli::" + name),
         static_cast<std::size_t>(shape.elements()) * size_of(precision));
     memory_ = {memory, memory->data()};
+    if (device_is_cpu()) voxfuse::detail::prefer_huge_pages(memory->data(), memory->size());
   } catch (const std::exception&) {
     throw io::detail::Shortage(name, "has shape " + to_string(shape) + " and needs " +
                                          io::detail::format_bytes(needed) + ", which " +

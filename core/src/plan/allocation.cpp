@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <exception>
+#include <voxfuse/detail/host_memory.hpp>
 #include <voxfuse/error.hpp>
 
 #include "kernel/summary.hpp"
@@ -29,7 +30,9 @@ std::shared_ptr<std::byte> allocate(const Device& device, const std::string& arg
   // A system that overcommits would grant them, and kill the process once a pass writes there.
   if (device.is_cpu() && bytes > host_memory_bytes()) throw refusal();
   try {
-    return device.allocate("voxfuse::" + argument, bytes);
+    std::shared_ptr<std::byte> memory = device.allocate("voxfuse::" + argument, bytes);
+    if (device.is_cpu()) prefer_huge_pages(memory.get(), bytes);
+    return memory;
   } catch (const std::exception&) {
     throw refusal();
   }

@@ -2,6 +2,7 @@
 // process when it is used, so a failed allocation cannot be relied on.
 #pragma once
 
+#include <cstddef>
 #include <filesystem>
 
 namespace voxfuse::detail {
@@ -16,5 +17,9 @@ namespace voxfuse::detail {
 
 /// No more than that, nor than other processes and this one's resource limits leave.
 [[nodiscard]] double free_host_memory();
+
+/// Asks for huge pages within fresh host memory. Faulting in small ones takes as long as a light
+/// layer, and processes slow each other at it.
+void prefer_huge_pages(void* data, std::size_t bytes);
 
 }  // namespace voxfuse::detail
