@@ -110,6 +110,10 @@ def run_once(command: list[str]) -> Run:
     )
 
 
+def median(runs: list[Run]) -> Run:
+    return sorted(runs, key=lambda run: run.wall)[len(runs) // 2]
+
+
 class Bench:
     def __init__(self, arguments: argparse.Namespace, folder: Path) -> None:
         self.arguments = arguments
@@ -121,15 +125,14 @@ class Bench:
         shape = write_case(self.case, LAYERS[name], megabytes)
         return {"Case": f"`{name}`", "Input": " x ".join(map(str, shape[1:]))}
 
-    def run(self, options: list[str], ranks: int = 0) -> Run:
-        """The run of the median wall-clock time."""
+    def run_into(self, output: Path, options: list[str], ranks: int = 0) -> Run:
         launcher = [*shlex.split(self.arguments.launcher), str(ranks)] if ranks else []
-        command = [self.arguments.voxfuse, "run", str(self.case), "-o", str(self.output), *options]
-        runs = []
-        for _ in range(self.arguments.runs):
-            self.output.unlink(missing_ok=True)
-            runs.append(run_once(launcher + command))
-        return sorted(runs, key=lambda run: run.wall)[len(runs) // 2]
+        command = [self.arguments.voxfuse, "run", str(self.case), "-o", str(output), *options]
+        output.unlink(missing_ok=True)
+        return run_once(launcher + command)
+
+    def run(self, options: list[str]) -> Run:
+        return median([self.run_into(self.output, options) for _ in range(self.arguments.runs)])
 
     def memory(self, name: str) -> list[dict[str, str]]:
         rows = []
@@ -162,9 +165,12 @@ class Bench:
         first = self.output.with_name("one_rank.h5")
         # Without a budget one rank prints only its computing time, so whole commands are timed.
         for options in ([], self.budget):
-            one = self.run(options, ranks=1)
-            self.output.replace(first)
-            two = self.run(options, ranks=2)
+            ones, twos = [], []
+            for _ in range(self.arguments.runs):  # in turns, as a shared machine's speed drifts
+                ones.append(self.run_into(first, options, ranks=1))
+                twos.append(self.run_into(self.output, options, ranks=2))
+            one, two = median(ones), median(twos)
+            gains = [a.wall / b.wall for a, b in zip(ones, twos, strict=True)]
             error = difference(self.output, first)
             if not error <= 2e-5:
                 sys.exit(f"{name}: two ranks differ from one by {error:.2g}")
@@ -173,6 +179,7 @@ class Bench:
                 "One rank, s": figure(one.wall),
                 "Two ranks, s": figure(two.wall),
                 "Speed-up": figure(one.wall / two.wall),
+                "Of single turns": f"{figure(min(gains))} to {figure(max(gains))}",
                 "Of computing": figure(
                     (one.stages["computing"] or one.total) / two.stages["computing"]
                 ),
