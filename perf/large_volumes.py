@@ -129,6 +129,7 @@ class Bench:
         launcher = [*shlex.split(self.arguments.launcher), str(ranks)] if ranks else []
         command = [self.arguments.voxfuse, "run", str(self.case), "-o", str(output), *options]
         output.unlink(missing_ok=True)
+        np.ones(int(self.arguments.touch * 1e6), np.uint8)
         return run_once(launcher + command)
 
     def run(self, options: list[str]) -> Run:
@@ -209,6 +210,13 @@ def main() -> None:
     parser.add_argument("--input", type=float, default=256, metavar="MB", help="its size")
     parser.add_argument("--budget", type=int, default=32, metavar="MB")
     parser.add_argument("--runs", type=int, default=1, help="of each command")
+    parser.add_argument(
+        "--touch",
+        type=float,
+        default=0,
+        metavar="MB",
+        help="to write and free before each run, where a virtual machine's host takes free pages",
+    )
     parser.add_argument("--folder", help="for the files (default: the temporary one)")
     parser.add_argument("--launcher", default="mpirun -n", help="up to the number of ranks")
     arguments = parser.parse_args()
