@@ -27,11 +27,13 @@ prepare_cuda() {
   switch_kokkos_headers "$headers" Cuda HOPPER HOPPER90
 
   common=(-std=c++20 -DNDEBUG -Icore/include -Icore/src -Ibackends -isystem "$headers")
-  # -O1 is for the host; kernels are always optimised.
+  # -O1 is for the host.
   # shellcheck disable=SC2034,SC2054
   nvcc_flags=(-x cu -O1 -gencode=arch=compute_90a,code=sm_90a -extended-lambda "${common[@]}"
     -Xcicc -aggressive-inline
     -Werror all-warnings -Xcompiler -Wall,-Wextra,-Werror)
+  # Nothing runs, and optimising the kernels would take most of the time.
+  if [[ $(nvcc --help) == *--Ofast-compile* ]]; then nvcc_flags+=(--Ofast-compile=max); fi
   # The device pass sees the host code too, and what __CUDA_ARCH__ guards as well.
   # shellcheck disable=SC2034
   clang_cuda_flags=(-x cuda --cuda-device-only --cuda-gpu-arch=sm_90a --cuda-path="$cuda_home"
