@@ -32,13 +32,14 @@ members_of_units() {
 
 # Parsing takes most of the time, so files are read in the build's own units where there are any.
 tidy_all() {
-  local units members status=0 in_units=--checks=-bugprone-suspicious-include
+  local units cuda_unit members status=0 in_units=--checks=-bugprone-suspicious-include
   configure_for_tidy "$tidy_by_unit"
   units=$(sed -n 's|^ *"file": "\(.*/Unity/[^"]*\)".*|\1|p' "$tidy_by_unit/compile_commands.json")
   tidy "$in_units" -p "$tidy_by_unit" <<<"$units" || status=1
-  join_cuda_planning | tidy "$in_units" -- "${clang_cuda_flags[@]:?}" || status=1
+  cuda_unit=$(join_cuda_planning)
+  tidy "$in_units" -- "${clang_cuda_flags[@]:?}" <<<"$cuda_unit" || status=1
 
-  members=$({ echo "$units" && join_cuda_planning; } | members_of_units)
+  members=$(printf '%s\n' "$units" "$cuda_unit" | members_of_units)
   files '*.cpp' | grep -vxF "$members" | tidy_each || status=1
   # These two checks see only the file that they are given, not what it includes.
   xargs -d '\n' grep -lE '^ *(using [[:alnum:]_:]+::|namespace \w+ =)' <<<"$members" |
