@@ -123,6 +123,10 @@ TEST_CASE("A graph refuses a bad node at once", "[graph]") {
   check_refusal([&] { graph.slice(x, 3, 6, 1); }, "start");
   check_refusal([&] { graph.slice(x, 3, 0, 1, 0); }, "step");
   check_refusal([&] { graph.slice(x, 3, 3, 3, -2); }, "count", {"1 to 2"});
+  check_refusal([&] { graph.gather(x, 3, {}); }, "positions", {"empty"});
+  check_refusal([&] { graph.gather(x, 3, {0, 6}); }, "positions", {"has 6", "axis 3"});
+  check_refusal([&] { graph.gather(x, 3, {-1}); }, "positions", {"has -1"});
+  check_refusal([&] { graph.gather(x, 4, {0}); }, "axis");
   check_refusal([&] { graph.reshape(x, {47}); }, "shape");
   check_refusal([&] { graph.transpose(x, {0, 1, 3, -1}); }, "order", {"twice"});
   check_refusal([&] { graph.argmax(x, 4); }, "axis");

@@ -64,6 +64,26 @@ TEST_CASE("Pad in every mode, on every axis, wider than the value, and cropping"
   check_move({3, 5}, {.op = "pad", .mode = mode, .before = {0, -1}, .after = {-1, -1}});
 }
 
+TEST_CASE("Gather along every axis, with repeats and in any order", "[nodes]") {
+  for (int axis = -1; axis < 4; ++axis)
+    check_move({3, 4, 3, 5, 6}, {.op = "gather", .axis = axis, .positions = {2, 0, 0, 1, 2, 2, 1}});
+  check_move({7}, {.op = "gather", .positions = {6, 1, 3}});
+  check_move({2, 3, 9}, {.op = "gather", .axis = 2, .positions = {4}});
+}
+
+TEST_CASE("Gathers along different axes share one pass", "[nodes]") {
+  const auto passes = [](const std::vector<int>& axes) {
+    Model model;
+    int value = model.input({1, 3, 4, 5, 6});
+    for (const int axis : axes)
+      value = model.move({value}, {.op = "gather", .axis = axis, .positions = {2, 0, 1, 1}});
+    model.output(value);
+    return check(model).events.kernels.size();
+  };
+  CHECK(passes({4, 1, 2}) == 1);
+  CHECK(passes({4, 1, 4}) == 2);
+}
+
 TEST_CASE("A pad moves into the next convolution if that can add it", "[nodes]") {
   const auto passes = [](Move pad, std::int64_t own_padding) {
     Model model;

@@ -164,12 +164,18 @@ TEST_CASE("Blocks cut the phases of transposed convolutions, and the windows of 
   }
 }
 
-TEST_CASE("Resizes and a pixel shuffle stream", "[stream]") {
+TEST_CASE("Resizes, gathers and a pixel shuffle stream", "[stream]") {
   Model model;
   const int x = same_size_layer(model, model.input({1, 2, 5, 6, 9}), 8);
   SECTION("resize") {
     model.output(model.move({x}, {.op = "resize", .scales = {1, 1, 2, 2, 2}, .mode = "linear"}));
     model.output(model.move({x}, {.op = "resize", .shape = {1, 8, 13, 4, 11}, .mode = "nearest"}));
+  }
+  SECTION("gather") {
+    const int deep =
+        model.move({x}, {.op = "gather", .axis = 2, .positions = {0, 0, 1, 2, 2, 3, 4, 4, 0}});
+    model.output(model.move({deep}, {.op = "gather", .axis = 1, .positions = {7, 0, 3}}));
+    model.output(model.move({deep}, {.op = "gather", .axis = 3, .positions = {5, 1, 2, 0, 4, 4}}));
   }
   SECTION("pixel shuffle") {
     const int split = model.move({x}, {.op = "reshape", .shape = {1, 1, 2, 2, 2, 5, 6, 9}});

@@ -116,6 +116,8 @@ class Graph {
   /// All must exist.
   Value slice(const Value& x, int axis, std::int64_t start, std::int64_t count,
               std::int64_t step = 1);
+  /// The elements at these positions along an axis, in any order and any number of times.
+  Value gather(const Value& x, int axis, const std::vector<std::int64_t>& positions);
   /// The elements keep their row-major order.
   Value reshape(const Value& x, const Shape& shape);
   /// Axis `i` of the result is axis `order[i]` of `x`.

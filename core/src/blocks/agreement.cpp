@@ -35,6 +35,9 @@ std::uint32_t digest_of(const Nodes& nodes) {
   for (const Node& node : nodes) {
     std::string line = text(node.work.index(), node.shape, joined(node.sources));
     if (const auto* pad = node.as<Pad>()) line += text(pad->before, static_cast<int>(pad->mode));
+    if (const auto* gather = node.as<Gather>()) {
+      for (const auto& positions : gather->positions) line += positions ? joined(*positions) : ";";
+    }
     if (const auto* step = node.as<Step>()) line += name_of(*step) + to_string(step->kernel_size);
     if (const auto* layer = node.as<Convolution>()) {
       const auto text_of = [](const auto& how) {

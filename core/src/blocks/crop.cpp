@@ -87,10 +87,11 @@ std::vector<std::int64_t> Crop::signature(bool with_taps) const {
   for (const Part& part : reads_) add_held(part);
   for (std::size_t index = 0; index < crops_.size(); ++index) {
     const NodeCrop& crop = crops_[index];
-    const std::vector<int>& sources = (*nodes_)[computed_[index].node].sources;
+    const Node& node = (*nodes_)[computed_[index].node];
+    const std::vector<int>& sources = node.sources;
     add_held(computed_[index]);
     for (std::size_t i = 0; i < sources.size(); ++i) add_box(sources[i], crop.needs[i]);
-    if (with_taps || !(*nodes_)[computed_[index].node].is<Resize>())
+    if (with_taps || !(node.is<Resize>() || node.is<Gather>()))
       numbers.insert(numbers.end(), crop.traits.begin(), crop.traits.end());
   }
   for (const Part& part : wanted_) {

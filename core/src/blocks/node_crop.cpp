@@ -158,7 +158,7 @@ NodeCrop crop_node(const Nodes& nodes, int index, const Box& wanted, bool may_wr
     crop_convolution(crop, node.shape, may_wrap);
   } else if (node.is<Step>()) {
     crop_step(crop, node.shape);
-  } else if (node.is<Resize>() || node.is<Pad>()) {
+  } else if (node.resamples()) {
     crop_resampling(crop, node, may_wrap);
   } else if (const auto* concat = node.as<Concat>()) {
     crop_concat(crop, concat->axis);

@@ -86,7 +86,7 @@ class SweepPlanner {
       const Geometry geometry = make_geometry(*convolution, lifted(nodes()[source].shape));
       facts.flops = geometry.flops();
       facts.is_layer = facts.takes_pool = widens_blocks(geometry);
-    } else if (step || node.is<Resize>() || node.is<Argmax>()) {
+    } else if (step || node.is<Resize>() || node.is<Gather>() || node.is<Argmax>()) {
       is_pool = voxel_count(node.shape) < voxel_count(nodes()[source].shape) ||
                 (step && step->kernel_size != Triple(1));
       facts.is_layer = is_pool && !(continues(source, index) && facts_[source].takes_pool);

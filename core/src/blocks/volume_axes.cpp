@@ -49,7 +49,7 @@ std::vector<VolumeAxes> volume_axes_of(const Nodes& nodes) {
       }
     }
     // An axis that had shrunk to one element can grow again.
-    if (node.is<Convolution>() || node.is<Resize>() || node.is<Pad>()) {
+    if (node.is<Convolution>() || node.resamples()) {
       for (int name = 0; name < 3; ++name) {
         const int position = voxel_axes(node.shape)[name];
         if (position != no_axis && nodes[node.sources[0]].shape[position] == 1)

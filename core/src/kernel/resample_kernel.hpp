@@ -1,5 +1,5 @@
-// Resizes or pads. Along each axis, a table gives every output position one source position, or two
-// to blend, or none. A thread owns one column of outputs through a run of planes:
+// Resizes, pads or gathers. Along each axis, a table gives every output position one source
+// position, or two to blend, or none. A thread owns one column of outputs through a run of planes:
 //
 //   source planes    ... [lower] [upper] ...     each blended along w and h, and kept in a register
 //   output planes        | | | | | | |           blends of the two

@@ -124,7 +124,7 @@ class Cutter {
       for (std::size_t part = 0; part < node.sources.size(); ++part) {
         copy(index, places_[node.sources[part]], part_of(nodes_, node, part, target_of(index)));
       }
-    } else if (node.is<Resize>() || node.is<Pad>()) {
+    } else if (node.resamples()) {
       add_stage(index, resampling_of(node, nodes_[node.sources[0]].shape, all_of(node.shape)),
                 places_[node.sources[0]], target_of(index));
     } else if (const auto* resampling = node.as<Resampling>()) {

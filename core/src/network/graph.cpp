@@ -64,9 +64,9 @@ int find_node(const Nodes& nodes, const std::string& key) {
 
 std::string name_of(const Nodes& nodes, int index) {
   // In the order of Node::Work.
-  constexpr std::array kinds{"input",     "output", "constant", "convolve", "step",
-                             "resize",    "pad",    "concat",   "slice",    "reshape",
-                             "transpose", "argmax", "resample", "summary",  "merge"};
+  constexpr std::array kinds{"input",  "output",   "constant", "convolve", "step",    "resize",
+                             "pad",    "gather",   "concat",   "slice",    "reshape", "transpose",
+                             "argmax", "resample", "summary",  "merge"};
   static_assert(kinds.size() == std::variant_size_v<Node::Work>);
   const Node& node = nodes[index];
   if (!node.name.empty()) return node.name;

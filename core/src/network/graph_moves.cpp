@@ -162,6 +162,29 @@ Graph::Value Graph::slice(const Value& x, int axis, std::int64_t start, std::int
   return value_at(detail::add_slice(nodes_, source, {along, start, count == 1 ? 1 : step}, count));
 }
 
+Graph::Value Graph::gather(const Value& x, int axis, const std::vector<std::int64_t>& positions) {
+  int source = index_of("input", x);
+  Shape shape = x.shape();
+  detail::check_rank("input", shape, 1, detail::axis_count);
+  const std::size_t along = detail::position_in(shape, axis);
+  if (positions.empty()) throw Error("positions", "is empty");
+  for (const std::int64_t position : positions) {
+    if (position >= 0 && position < shape[along]) continue;
+    throw Error("positions",
+                text("has ", position, "; axis ", along, " of ", shape, " has no such element"));
+  }
+  shape[along] = std::ssize(positions);
+  // Gathers along different axes share one pass.
+  detail::Gather joint;
+  if (const auto* earlier = nodes_[source].as<detail::Gather>();
+      earlier != nullptr && !earlier->positions[along]) {
+    joint = *earlier;
+    source = nodes_[source].sources[0];
+  }
+  joint.positions[along] = std::make_shared<std::vector<int>>(positions.begin(), positions.end());
+  return value_at(add_node(nodes_, std::move(joint), {source}, shape));
+}
+
 Graph::Value Graph::reshape(const Value& x, const Shape& shape) {
   const int source = index_of("input", x);
   if (shape.elements() != x.shape().elements()) {

@@ -1,7 +1,9 @@
 // The nodes of a graph. Each makes one value, which has the node's index.
 #pragma once
 
+#include <array>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <variant>
 #include <vector>
@@ -27,6 +29,10 @@ struct Stepping {
   std::int64_t start;
   std::int64_t step;
 };
+struct Gather {
+  /// For each axis of the value; null if it stays whole. Shared, as every crop copies its node.
+  std::array<std::shared_ptr<const std::vector<int>>, 5> positions{};
+};
 struct Reshape {};
 struct Permutation {
   std::vector<int> order;
@@ -36,7 +42,8 @@ struct Argmax {
   bool last;
 };
 
-/// A resize or a pad as the taps of all five axes, one after another, as a crop leaves it.
+/// A resize, a pad or a gather as the taps of all five axes, one after another, as a crop leaves
+/// it.
 struct Resampling {
   std::vector<ResampleTap> taps;
   double fill = 0;
@@ -58,8 +65,9 @@ struct Merge {
 struct Node {
   /// A Tensor is a constant. Convolutions and steps are in their form for five axes, and no step
   /// drops an axis. A step's second source, if it has one, is its operand.
-  using Work = std::variant<InputPort, OutputPort, Tensor, Convolution, Step, Resize, Pad, Concat,
-                            Stepping, Reshape, Permutation, Argmax, Resampling, Summary, Merge>;
+  using Work =
+      std::variant<InputPort, OutputPort, Tensor, Convolution, Step, Resize, Pad, Gather, Concat,
+                   Stepping, Reshape, Permutation, Argmax, Resampling, Summary, Merge>;
 
   Work work;
   std::vector<int> sources{};  ///< earlier nodes
@@ -76,6 +84,8 @@ struct Node {
   [[nodiscard]] bool is() const {
     return std::holds_alternative<Kind>(work);
   }
+  /// Whether it runs as a `Resampling`.
+  [[nodiscard]] bool resamples() const { return is<Resize>() || is<Pad>() || is<Gather>(); }
 };
 
 using Nodes = std::vector<Node>;

@@ -49,11 +49,11 @@ void check_taps_fit(const Nodes& nodes) {
   const std::vector<std::vector<int>> readers = readers_in(nodes);
   for (int index = 0; index < std::ssize(nodes); ++index) {
     const Node& node = nodes[index];
-    if (readers[index].empty() || !(node.is<Resize>() || node.is<Pad>())) continue;
+    if (readers[index].empty() || !node.resamples()) continue;
     if (std::ranges::max(node.shape) <= most_taps) continue;
     at_node(name_of(nodes, index), [&] {
-      throw Error("graph", text("resizes or pads to ", node.shape, "; each extent must be at most ",
-                                most_taps));
+      throw Error("graph", text("resizes, gathers or pads to ", node.shape,
+                                "; each extent must be at most ", most_taps));
     });
   }
 }

@@ -56,8 +56,7 @@ class SlabbedRun {
       last_ = index;
       if (std::ranges::any_of(readers[index], outlasts)) {
         kept_.push_back(index);
-      } else if (nodes[index].is<Convolution>() || nodes[index].is<Resize>() ||
-                 nodes[index].is<Pad>()) {
+      } else if (nodes[index].is<Convolution>() || nodes[index].resamples()) {
         largest_inner_ = std::max(largest_inner_, nodes[index].shape.elements());
         inner_values_ = std::min(inner_values_ + 1, most_alive);
       }

@@ -88,10 +88,17 @@ std::vector<ResampleTap> taps_of(const Pad& how, const Shape& source, const Box&
   });
 }
 
+std::vector<ResampleTap> taps_of(const Gather& how, const Box& box) {
+  return all_taps(box, [&](std::size_t axis, std::int64_t position) {
+    return tap_at(how.positions[axis] ? (*how.positions[axis])[position] : position);
+  });
+}
+
 }  // namespace
 
 Resampling resampling_of(const Node& node, const Shape& source, const Box& box) {
   if (const auto* pad = node.as<Pad>()) return {taps_of(*pad, source, box), pad->value, "pad"};
+  if (const auto* gather = node.as<Gather>()) return {taps_of(*gather, box), 0, "gather"};
   const auto& resize = std::get<Resize>(node.work);
   return {taps_of(resize, source, node.shape, box), 0,
           resize.mode == Resize::Mode::linear ? "linear resize" : "nearest resize"};

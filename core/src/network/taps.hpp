@@ -10,7 +10,7 @@
 
 namespace voxfuse::detail {
 
-/// Of a box of the value of a `Resize` or a `Pad`.
+/// Of a box of the value of a node that `resamples()`.
 Resampling resampling_of(const Node& node, const Shape& source, const Box& box);
 
 /// For a target of five axes. None of these allocates.

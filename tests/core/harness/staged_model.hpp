@@ -22,6 +22,7 @@ inline Graph::Value add_move(Graph& graph, const Move& move,
   const Graph::Value& x = sources.front();
   if (move.op == "concat") return graph.concat(sources, move.axis);
   if (move.op == "slice") return graph.slice(x, move.axis, move.start, move.count, move.step);
+  if (move.op == "gather") return graph.gather(x, move.axis, move.positions);
   if (move.op == "reshape") return graph.reshape(x, to_shape(move.shape));
   if (move.op == "transpose") return graph.transpose(x, move.order);
   if (move.op == "argmax") return graph.argmax(x, move.axis, {move.keepdim, move.last});

@@ -129,6 +129,12 @@ Array apply_move(const Move& move, const std::vector<Array>& sources) {
       return x.at(with_extent(index, axis, move.start + index[axis] * move.step));
     });
   }
+  if (move.op == "gather") {
+    return tabulate(with_extent(x.shape, axis, std::ssize(move.positions)),
+                    [&](const Extents& index) {
+                      return x.at(with_extent(index, axis, move.positions[index[axis]]));
+                    });
+  }
   for (std::size_t along = 0; along < x.shape.size(); ++along) {
     x = move.op == "pad" ? pad_along(move, x, along) : resize_along(move, x, along);
   }

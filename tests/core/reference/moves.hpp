@@ -10,7 +10,7 @@ namespace voxfuse::test {
 
 /// Each op uses a few of the fields. The names are ONNX's, but for the padding modes.
 struct Move {
-  std::string op{};  ///< resize, pad, concat, slice, reshape, transpose or argmax
+  std::string op{};  ///< resize, pad, concat, slice, gather, reshape, transpose or argmax
   int axis = 0;
   Extents shape{};  ///< of a reshape, or the sizes of a resize
   std::vector<double> scales{};
@@ -23,6 +23,7 @@ struct Move {
   std::int64_t start = 0;
   std::int64_t count = 1;
   std::int64_t step = 1;
+  Extents positions{};
   std::vector<int> order{};
   bool keepdim = false;
   bool last = false;
