@@ -153,6 +153,41 @@ def logic(m: Model) -> None:
     m.test("Min", m.node("Reshape", "x", [2, 2, 2, 3, 2, 2, 5]), m.draw(2, 1))
 
 
+def infinities(m: Model) -> None:
+    line = m.node("Clip", "line", -1.0, 1.0)
+    # Both divide by 0: the first also gives NaN, and the second both infinities.
+    mixed = m.node("Div", m.node("Add", line, m.node("Abs", "line")), m.node("Sub", line, "line"))
+    signed = m.node("Div", "line", m.node("Relu", m.node("Sub", m.node("Abs", "line"), 2.0)))
+    known = np.array([np.inf, -np.inf, np.nan, 3e38], dtype=np.float32)
+    for positive, negative in itertools.product((0, 1), repeat=2):
+        signs = {"detect_positive": positive, "detect_negative": negative}
+        for value in (mixed, signed):
+            m.test("Cast", m.node("IsInf", value, **signs), to=TensorProto.FLOAT)
+        m.test_constant(m.node("IsInf", known, **signs))
+    m.test("Where", m.node("IsInf", signed), 0.0, signed)
+
+
+def indexing(m: Model) -> None:
+    def grid(*positions: list[int]) -> Array:
+        return np.stack(np.meshgrid(*positions, indexing="ij"), axis=-1)
+
+    voxels_first = m.node("Transpose", "x", perm=[2, 3, 4, 0, 1])
+    resized = m.node("GatherND", voxels_first, grid([0, 0, 1, 2], [0, 1, 2, 3], [0, 2, 2, -1]))
+    m.test("Transpose", resized, perm=[3, 4, 0, 1, 2])
+    m.test("GatherND", voxels_first, grid([2, 0], [3, 0, 1]))
+    m.test("GatherND", voxels_first, [[[0, 1], [0, 2]], [[1, 1], [2, 2]]])  # almost a grid
+    m.test("GatherND", m.node("Transpose", "x", perm=[1, 0, 2, 3, 4]), [[2], [0], [3]])
+    m.test("GatherND", "line", [[1, 0, 6], [0, 1, -3], [1, 1, 0]])
+    m.test("GatherND", "line", [1, 0])
+    m.test("GatherND", "line", [[[1], [1], [0]], [[0], [1], [0]]])
+    m.test("Gather", m.node("Reshape", "x", [2, 2, 2, 3, 2, 2, 5]), [4, 0, 0, 3], axis=6)
+    m.test("Gather", m.node("ArgMax", "x", axis=1), [3, 0, 1], axis=3)
+    m.test("Gather", "line", [5, 5], axis=2)
+    m.test_constant(m.node("Gather", m.draw(2, 4, 3), [3, 0, 0, 1, 3], axis=1))
+    m.test_constant(m.node("GatherND", m.draw(3, 4, 2), grid([2, 0, 1], [1, 1])))
+    m.test_constant(m.node("GatherND", m.draw(3, 4, 2), [[2, 1], [0, 3], [2, 2]]))
+
+
 def assignments(m: Model) -> None:
     def box(*ranges: range) -> Array:
         return np.stack(np.meshgrid(*ranges, indexing="ij"), -1)
@@ -365,6 +400,8 @@ def main() -> None:
     families: dict[Callable[[Model], None], tuple[int, ...]] = {
         pointwise: (24,),
         logic: (19,),
+        infinities: (20,),
+        indexing: (18,),
         assignments: (18,),
         many_axes: (18,),
         functions: (18,),

@@ -63,9 +63,10 @@ void check_fixtures(const std::string& name, std::size_t count, const Strings& o
 }
 
 TEST_CASE("each ONNX operator agrees with ONNX Runtime", "[onnx]") {
-  for (const char* name : {"assignments_18", "constants_21", "functions_18", "logic_19",
-                           "many_axes_18", "movement_11", "movement_25", "pointwise_24",
-                           "resizes_19", "statistics_11", "statistics_23", "windows_22"}) {
+  for (const char* name :
+       {"assignments_18", "constants_21", "functions_18", "indexing_18", "infinities_20",
+        "logic_19", "many_axes_18", "movement_11", "movement_25", "pointwise_24", "resizes_19",
+        "statistics_11", "statistics_23", "windows_22"}) {
     check_fixtures(name, 1);
     check_fixtures(name, 1, {"--layout", "ghosted", "--type", "float64"});
   }

@@ -105,6 +105,16 @@ TEST_CASE("an inconsistent model is refused with its cause", "[onnx]") {
     writer.node("ScatterND", {"x", "backwards", "x"}, "y");
     cause = "must fill a box in order";
   }
+  SECTION("a gathered point outside the tensor") {
+    writer.integers("point", {0, 0, 2});
+    writer.node("GatherND", {"x", "point"}, "y");
+    cause = "there is no index 2 along axis 2";
+  }
+  SECTION("a gathered point of too many axes") {
+    writer.integers("point", {0, 0, 0, 0, 0, 0});
+    writer.node("GatherND", {"x", "point"}, "y");
+    cause = "its indices do not suit";
+  }
   SECTION("a division of shapes by zero") {
     writer.integers("zero", {0});
     writer.node("Div", {"zero", "zero"}, "y");

@@ -31,6 +31,7 @@ add_library(
   operators/activations.cpp
   operators/arithmetic.cpp
   operators/constants.cpp
+  operators/indexing.cpp
   operators/logic.cpp
   operators/norms.cpp
   operators/reductions.cpp

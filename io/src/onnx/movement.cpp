@@ -47,6 +47,14 @@ Value repeat_variable(Builder& builder, const Value& x, const Shape& shape) {
   return pad(builder, x, how);
 }
 
+/// 0 unless the positions are evenly spaced and differ.
+std::int64_t step_between(const Integers& positions) {
+  if (positions.size() < 2) return 1;
+  const std::int64_t step = positions[1] - positions[0];
+  const auto is_other = [&](std::int64_t left, std::int64_t right) { return right - left != step; };
+  return std::ranges::adjacent_find(positions, is_other) == positions.end() ? step : 0;
+}
+
 }  // namespace
 
 AxisList pending_order(const Value& x) {
@@ -125,6 +133,30 @@ Value slice(Builder& builder, const Value& x, std::size_t axis, std::int64_t sta
   return builder.adopt(
       builder.graph().slice(builder.settled(x), static_cast<int>(axis), start, count, step),
       holds_wholes(x));
+}
+
+Value gather(Builder& builder, const Value& x, std::size_t axis, const Integers& positions) {
+  // Exporters move the axis to the front and back again, which then costs nothing.
+  if (const AxisList order = pending_order(x); !order.empty()) {
+    const Value as_stored = transpose(builder, x, inverse(order));
+    return transpose(builder, gather(builder, as_stored, order[axis], positions), order);
+  }
+  const std::int64_t count = std::ssize(positions);
+  if (const std::int64_t step = step_between(positions); step != 0) {
+    return slice(builder, x, axis, count > 0 ? positions.front() : 0, count, step);
+  }
+  const Shape shape = with_extent(shape_of(x), axis, count);
+  if (const auto* constant = std::get_if<Constant>(&x)) {
+    const std::int64_t run = elements_between(shape, axis + 1, shape.size());
+    const std::int64_t extent = constant->shape()[axis];
+    return builder.rearranged(*constant, shape, [&](std::int64_t i) {
+      return (i / run / count * extent + positions[i / run % count]) * run + i % run;
+    });
+  }
+  const FewAxes few = few_axes_around(shape_of(x), axis);
+  const Graph::Value picked = builder.graph().gather(
+      builder.settled(reshape(builder, x, few.shape)), static_cast<int>(few.axis), positions);
+  return reshape(builder, builder.adopt(picked, holds_wholes(x)), shape);
 }
 
 Value concat(Builder& builder, const Values& parts, std::size_t axis) {

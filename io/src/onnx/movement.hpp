@@ -11,6 +11,9 @@ namespace voxfuse::io::detail::onnx {
 /// All `count` elements must exist.
 [[nodiscard]] Value slice(Builder& builder, const Value& x, std::size_t axis, std::int64_t start,
                           std::int64_t count, std::int64_t step = 1);
+/// All positions must exist.
+[[nodiscard]] Value gather(Builder& builder, const Value& x, std::size_t axis,
+                           const Integers& positions);
 [[nodiscard]] Value concat(Builder& builder, const Values& parts, std::size_t axis);
 /// Repeats `x` along each axis to fill `shape`, of whose extents its own are factors.
 [[nodiscard]] Value repeat(Builder& builder, const Value& x, const Shape& shape);

@@ -13,9 +13,10 @@ AttributeRule one_of(const char* attribute, std::initializer_list<const char*> c
 const Operator* find_operator(std::string_view name) {
   static const auto table = [] {
     std::map<std::string, Operator, std::less<>> all;
-    for (const auto family : {activation_operators, arithmetic_operators, constant_operators,
-                              logic_operators, norm_operators, reduction_operators,
-                              sampling_operators, shape_operators, window_operators}) {
+    for (const auto family :
+         {activation_operators, arithmetic_operators, constant_operators, indexing_operators,
+          logic_operators, norm_operators, reduction_operators, sampling_operators, shape_operators,
+          window_operators}) {
       for (const Operator& entry : family()) all.emplace(entry.name, entry);
     }
     return all;

@@ -42,6 +42,7 @@ using Operators = std::vector<Operator>;
 [[nodiscard]] Operators activation_operators();
 [[nodiscard]] Operators arithmetic_operators();
 [[nodiscard]] Operators constant_operators();
+[[nodiscard]] Operators indexing_operators();
 [[nodiscard]] Operators logic_operators();
 [[nodiscard]] Operators norm_operators();
 [[nodiscard]] Operators reduction_operators();

@@ -34,6 +34,16 @@ void translate_where(Call& call) {
   call.give(choose(call.builder, call.input(0), call.input(1), call.input(2)));
 }
 
+void translate_is_infinite(Call& call) {
+  Builder& builder = call.builder;
+  const Value& x = call.input(0);
+  const bool positive = call.integer("detect_positive", 1) != 0;
+  const bool negative = call.integer("detect_negative", 1) != 0;
+  if (!positive && !negative) return call.give(is_greater(builder, x, number(HUGE_VAL)));
+  call.give(is_equal(builder, positive && negative ? activation(builder, x, "abs") : x,
+                     number(positive ? HUGE_VAL : -HUGE_VAL)));
+}
+
 void translate_sign(Call& call) {
   Builder& builder = call.builder;
   const Value& x = call.input(0);
@@ -60,6 +70,7 @@ Operators logic_operators() {
       relation("LessOrEqual", mirrored<is_at_least>),
       relation("Or", in_either),
       relation("Xor", in_just_one),
+      {"IsInf", "v", translate_is_infinite, {"detect_negative", "detect_positive"}},
       {"IsNaN", "v", [](Call& call) { call.give(is_nan(call.builder, call.input(0))); }},
       {"Not", "v", [](Call& call) { call.give(negated(call.builder, call.input(0))); }},
       {"Sign", "v", translate_sign},

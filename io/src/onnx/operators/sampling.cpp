@@ -1,8 +1,7 @@
-// Operators that pick elements, pad or interpolate.
+// Operators that slice, pad or interpolate.
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <utility>
 
 #include "onnx/call.hpp"
 #include "onnx/movement.hpp"
@@ -66,77 +65,6 @@ void translate_split(Call& call) {
     refuse("an extent of " + std::to_string(extent) + " does not split into " + listed(sizes) +
            " for " + std::to_string(parts) + " outputs");
   }
-}
-
-/// A negative index counts from the end.
-std::int64_t position_along(const Shape& shape, std::size_t axis, std::int64_t index) {
-  if (index < -shape[axis] || index >= shape[axis]) {
-    refuse("there is no index " + std::to_string(index) + " along axis " + std::to_string(axis) +
-           " of " + to_string(shape));
-  }
-  return index < 0 ? index + shape[axis] : index;
-}
-
-void translate_gather(Call& call) {
-  const std::size_t axis = call.axis(0);
-  const Shape& shape = call.shape();
-  Integers indices = call.constant(1).wholes();
-  for (std::int64_t& index : indices) index = position_along(shape, axis, index);
-  // One slice for each run of evenly spaced indices.
-  Values runs{slice(call.builder, call.input(0), axis, 0, 0)};
-  for (std::size_t first = 0, end = 1; first < indices.size(); first = end++) {
-    const std::int64_t step = end < indices.size() ? indices[end] - indices[first] : 0;
-    while (step != 0 && end < indices.size() && indices[end] - indices[end - 1] == step) ++end;
-    runs.push_back(slice(call.builder, call.input(0), axis, indices[first],
-                         static_cast<std::int64_t>(end - first), step));
-  }
-  Integers extents(shape.begin(), shape.begin() + axis);
-  extents.insert(extents.end(), call.constant(1).shape().begin(), call.constant(1).shape().end());
-  extents.insert(extents.end(), shape.begin() + axis + 1, shape.end());
-  call.give(reshape(call.builder, concat(call.builder, runs, axis), shape_from(extents)));
-}
-
-/// `x` with `part` in place of the box that begins at `corner`, along the axes from `axis` on.
-Value pasted(Builder& builder, const Value& x, const Value& part, const Integers& corner,
-             std::size_t axis = 0) {
-  if (axis == corner.size()) return part;
-  const std::int64_t count = shape_of(part)[axis];
-  const std::int64_t end = corner[axis] + count;
-  const Value middle = slice(builder, x, axis, corner[axis], count);
-  return concat(
-      builder,
-      {slice(builder, x, axis, 0, corner[axis]), pasted(builder, middle, part, corner, axis + 1),
-       slice(builder, x, axis, end, shape_of(x)[axis] - end)},
-      axis);
-}
-
-/// As exporters write an assignment to a slice.
-void translate_scatter(Call& call) {
-  const Shape& shape = call.shape();
-  const Shape& listing = call.constant(1).shape();
-  const auto depth = static_cast<std::size_t>(listing.empty() ? 0 : listing[listing.size() - 1]);
-  if (depth < 1 || depth > shape.size()) refuse("its indices do not suit " + to_string(shape));
-  Integers indices = call.constant(1).wholes();
-  if (indices.empty()) return call.give(call.input(0));
-  for (std::size_t i = 0; i < indices.size(); ++i) {
-    indices[i] = position_along(shape, i % depth, indices[i]);
-  }
-  Integers corner(depth);
-  Shape box = shape;
-  for (std::size_t axis = 0; axis < depth; ++axis) {
-    corner[axis] = indices[axis];
-    box[axis] =
-        std::max<std::int64_t>(indices[indices.size() - depth + axis] - corner[axis], 0) + 1;
-  }
-  bool fills = std::cmp_equal(elements_between(box, 0, depth), indices.size() / depth);
-  for (std::size_t i = 0; fills && i < indices.size(); ++i) {
-    const std::size_t axis = i % depth;
-    const auto steps =
-        static_cast<std::int64_t>(i / depth) / elements_between(box, axis + 1, depth);
-    fills = indices[i] == corner[axis] + steps % box[axis];
-  }
-  if (!fills) refuse("its indices must fill a box in order, as those of a slice with step 1 do");
-  call.give(pasted(call.builder, call.input(0), reshape(call.builder, call.input(2), box), corner));
 }
 
 void give_grown(Call& call, const Value& result) {
@@ -216,7 +144,6 @@ void translate_resize(Call& call) {
 
 Operators sampling_operators() {
   return {
-      {"Gather", "vc", translate_gather, {"axis"}},
       {"Pad", "vccc", translate_pad, {one_of("mode", {"constant", "reflect", "edge", "wrap"})}},
       // Its region and the last three attributes matter only in the modes that are refused.
       {"Resize",
@@ -225,7 +152,6 @@ Operators sampling_operators() {
        {resize_modes(), resize_coordinates(), resize_roundings(), "axes",
         one_of("antialias", {"0"}), one_of("keep_aspect_ratio_policy", {"stretch"}),
         "cubic_coeff_a", "exclude_outside", "extrapolation_value"}},
-      {"ScatterND", "vcv", translate_scatter, {one_of("reduction", {"none"})}},
       {"Slice", "vcccc", translate_slice},
       {"Split", "vc", translate_split, {"axis", "num_outputs", "split"}, any_number},
   };
