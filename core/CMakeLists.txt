@@ -17,6 +17,7 @@ add_library(
   src/blocks/distributed_base.cpp
   src/blocks/ownership.cpp
   src/blocks/rank_memory.cpp
+  src/blocks/rank_overwriting.cpp
   src/blocks/rank_plan.cpp
   src/blocks/rank_runner.cpp
   src/blocks/rank_schedule.cpp

@@ -79,6 +79,11 @@ std::map<std::string, TensorSpec> layouts_of(const Model& model, const Graph& gr
   return layouts;
 }
 
+mpi::OutputLayout output_layout_of(const RankSetup& setup) {
+  if (!setup.declares_output_layout) return mpi::OutputLayout::any;
+  return setup.common.output == Layout::left ? mpi::OutputLayout::left : mpi::OutputLayout::right;
+}
+
 }  // namespace
 
 RankRun run_distributed(const Model& model, const RankSetup& setup) {
@@ -87,10 +92,12 @@ RankRun run_distributed(const Model& model, const RankSetup& setup) {
   const mpi::Network network(Space(), setup.communicator, staged.graph, block,
                              {.math = setup.common.math,
                               .inputs = layouts_of(model, staged.graph, setup, block),
-                              .channels_last = setup.channels_last});
+                              .channels_last = setup.channels_last,
+                              .output_layout = output_layout_of(setup)});
   staged.overwrite_constants();
   RankRun run{.outputs = blank_outputs(model),
               .halo_bytes = network.halo_bytes(),
+              .memory_bytes = network.memory_bytes(),
               .description = network.describe()};
 
   std::vector<Staged> inputs;

@@ -21,6 +21,7 @@ struct RankSetup {
   Setup common{};
   std::optional<bool> channels_last{};
   MPI_Comm communicator = MPI_COMM_WORLD;
+  bool declares_output_layout = false;  ///< which is then `right` or `left`
 };
 
 /// What one rank has of an output.
@@ -36,6 +37,7 @@ struct RankRun {
   Events events{};  ///< of the first `execute`
   bool repeats_exactly = true;
   std::size_t halo_bytes = 0;
+  std::size_t memory_bytes = 0;
   std::string description{};
 };
 

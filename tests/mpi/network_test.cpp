@@ -89,6 +89,47 @@ TEST_CASE("Views may have any strides") {
   }
 }
 
+TEST_CASE("With a declared layout, a value lies in its output unless it is read meanwhile") {
+  Model model;
+  const int x = model.input({1, 24, 6 * ranks_in(), 8, 16});
+  const int layer = model.layer(x, {.out_channels = 24, .padding = 1});
+  const int normed = model.norm(layer, 0, {{.op = "leaky_relu"}});
+  bool fits_output = false;
+  SECTION("a norm") {
+    model.output(normed);
+    fits_output = true;
+  }
+  SECTION("a norm and a residual") {
+    model.output(model.steps(normed, {{.op = "add", .by = "other"}}, x));
+    fits_output = true;
+  }
+  SECTION("reversed channels") {
+    model.output(
+        model.move({normed}, {.op = "slice", .axis = 1, .start = 23, .count = 24, .step = -1}));
+  }
+  SECTION("a pool") {
+    model.output(
+        model.steps(normed, {{.op = "max_pool3d", .kernel_size = 3, .stride = 1, .padding = 1}}));
+  }
+  SECTION("a layer") { model.output(model.layer(normed, {.out_channels = 24, .kernel = 1})); }
+  SECTION("two outputs") {
+    model.output(normed);
+    model.output(model.steps(normed, {{.op = "add", .by = "other"}}, layer));
+  }
+  for (const Layout layout : {Layout::right, Layout::left}) {
+    const Setup common{.input = layout, .output = layout};
+    const Box own{{6 * rank_in(), 0, 0}, {6, 8, 16}};
+    const RankRun apart = check(model, {.block = own, .common = common, .channels_last = false});
+    const RankRun declared = check(
+        model,
+        {.block = own, .common = common, .channels_last = false, .declares_output_layout = true});
+    INFO(declared.description);
+    if (fits_output) CHECK(declared.memory_bytes < apart.memory_bytes);
+    check(model,
+          {.block = random_block(model, 1), .common = common, .declares_output_layout = true});
+  }
+}
+
 TEST_CASE("Every element type and mode keeps its bound") {
   for (const Precision precision : {Precision::float64, Precision::float16, Precision::bfloat16})
     check(small_unet(precision));
@@ -143,7 +184,8 @@ TEST_CASE("Random graphs on random blocks") {
     const std::uint64_t seed = 4 * count + ranks_in();
     INFO("seed " << seed);
     const Model model = random_model(seed, Precision::float64);
-    check(model, {count % 3 == 0 ? std::nullopt : std::optional(random_block(model, seed))});
+    check(model, {.block = count % 3 == 0 ? std::nullopt : std::optional(random_block(model, seed)),
+                  .declares_output_layout = count % 2 == 0});
   }
 }
 

@@ -125,6 +125,17 @@ TEST_CASE("A failure in execute on one rank throws on all, and the network still
   CHECK(Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), y)(0, 0, 1, 2, 3) == 0);
 }
 
+TEST_CASE("An output must have the declared layout") {
+  const mpi::Network network(Space(), MPI_COMM_WORLD, smoothing(), own_planes(),
+                             {.output_layout = mpi::OutputLayout::left});
+  const Field x("x", 1, 1, 2, 4, 5);
+  const Tensor left = Kokkos::View<float*****, Kokkos::LayoutLeft>("left", 1, 1, 2, 4, 5);
+  const Tensor right = Field("right", 1, 1, 2, 4, 5);
+  CHECK_THROWS_WITH(network.execute({{"x", x}}, {{"y", is_last_rank() ? right : left}}),
+                    contains(from_last_rank("takes others without the option `output_layout`")));
+  CHECK_NOTHROW(network.execute({{"x", x}}, {{"y", left}}));
+}
+
 TEST_CASE("A rank with no voxels may leave its tensors out, but not pass full ones") {
   const Shape volume{2 * ranks_in(), 4, 5};
   const mpi::Network network(Space(), MPI_COMM_WORLD, smoothing(),

@@ -57,12 +57,21 @@ class RankPlanner {
       if (!nodes_[node].is<InputPort>()) continue;
       homes_[node] = add_buffer(Home::input, node, own(node), work_.inputs[plan_.buffers.size()]);
     }
-    const TensorSpec& first = work_.inputs.front();
     for (int node = 0; node < std::ssize(nodes_); ++node) {
       if (!nodes_[node].is<OutputPort>()) continue;
-      homes_[node] = add_buffer(Home::output, node, own(node),
-                                contiguous_like(first.strides, first.type, own(node).extents));
+      homes_[node] = add_buffer(Home::output, node, own(node), output_spec(own(node).extents));
     }
+  }
+
+  [[nodiscard]] TensorSpec output_spec(const Shape& extents) const {
+    const TensorSpec& first = work_.inputs.front();
+    if (work_.output_layout == mpi::OutputLayout::right) return row_major(first.type, extents);
+    if (work_.output_layout == mpi::OutputLayout::any)
+      return contiguous_like(first.strides, first.type, extents);
+    Shape rising = extents;
+    for (std::size_t axis = 0; axis < rising.size(); ++axis)
+      rising[axis] = static_cast<std::int64_t>(axis);
+    return contiguous_like(rising, first.type, extents);
   }
 
   /// The type is the one that a block would store the value in.

@@ -5,7 +5,9 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <vector>
+#include <voxfuse/detail/distributed_base.hpp>
 
 #include "blocks/shell.hpp"
 
@@ -21,7 +23,8 @@ struct RankBuffer {
   TensorSpec spec{};  ///< of an output, the likely one
   std::size_t first_sweep = 0;
   std::size_t last_sweep = 0;
-  std::size_t offset = 0;  ///< in bytes, within its home
+  std::size_t offset = 0;        ///< in bytes, within its home
+  std::optional<int> lies_in{};  ///< of a value that is kept in an output, that buffer
 
   [[nodiscard]] std::size_t bytes() const {
     return static_cast<std::size_t>(spec.shape.elements()) * size_of(spec.type);
@@ -91,6 +94,7 @@ struct RankWork {
   std::vector<TensorSpec> inputs{};                     ///< of this rank's Views
   ElementType arithmetic = ElementType::float32;
   ElementType inner = ElementType::float32;
+  mpi::OutputLayout output_layout = mpi::OutputLayout::any;
 };
 
 RankPlan plan_rank(const RankWork& work, const Ownership& ownership, bool channels_last);

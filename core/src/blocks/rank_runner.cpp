@@ -57,6 +57,21 @@ std::vector<Named> with_a_part(const char* argument, std::span<const Named> give
   return kept;
 }
 
+/// Other faults are left to `check_ports`.
+template <class Named>
+void check_rank_strides(const char* argument, std::span<const Named> tensors,
+                        const std::vector<Graph::Port>& ports, const char* remedy) {
+  for (const Graph::Port& port : ports) {
+    const Named* given = find_named(tensors, port.name);
+    if (given && borrow(*given).spec.shape == port.spec.shape &&
+        !same_strides(borrow(*given).spec, port.spec)) {
+      throw Error(argument,
+                  text('"', port.name, "\" has strides ", borrow(*given).spec.strides,
+                       "; the network is for ", port.spec.strides, ", and takes others ", remedy));
+    }
+  }
+}
+
 }  // namespace
 
 RankRunner::RankRunner(std::shared_ptr<const Device> device, std::shared_ptr<Peers> peers,
@@ -135,14 +150,10 @@ void RankRunner::bind(const Ports& ports) const {
   const auto inputs = with_a_part("inputs", ports.inputs, schedule_.inputs, local_ports_.inputs);
   const auto outputs =
       with_a_part("outputs", ports.outputs, schedule_.outputs, local_ports_.outputs);
-  for (const Graph::Port& port : local_ports_.inputs) {
-    const NamedInput* given = find_named(ports.inputs, port.name);
-    if (given && borrow(*given).spec.shape == port.spec.shape &&
-        !same_strides(borrow(*given).spec, port.spec)) {
-      throw Error("inputs", text('"', port.name, "\" has strides ", borrow(*given).spec.strides,
-                                 "; the network is for ", port.spec.strides,
-                                 ", and takes others in the option `inputs`"));
-    }
+  check_rank_strides("inputs", ports.inputs, local_ports_.inputs, "in the option `inputs`");
+  if (!schedule_.takes_any_outputs) {
+    check_rank_strides("outputs", ports.outputs, local_ports_.outputs,
+                       "without the option `output_layout`");
   }
   check_ports(*device_, local_ports_, {}, {inputs, outputs});
   std::size_t buffer = 0;
@@ -156,6 +167,10 @@ void RankRunner::bind(const Ports& ports) const {
       holds_integers_[buffer] = holds_integers(*given);
     }
     ++buffer;
+  }
+  for (; buffer < tensors_.size(); ++buffer) {
+    if (const auto output = schedule_.plan.buffers[buffer].lies_in)
+      tensors_[buffer] = tensors_[*output];
   }
 }
 

@@ -7,6 +7,7 @@
 
 #include "blocks/agreement.hpp"
 #include "blocks/block_schedule.hpp"
+#include "blocks/rank_overwriting.hpp"
 #include "layout.hpp"
 #include "text.hpp"
 
@@ -61,8 +62,11 @@ RankSchedule schedule_pieces(const std::shared_ptr<const Device>& device, const 
                                 .channels_last = channels_last,
                                 .without_engines = options.without_engines};
   RankSchedule schedule{.arithmetic = work.arithmetic,
+                        .takes_any_outputs = work.output_layout == mpi::OutputLayout::any,
                         .plan = plan_rank(work, ownership, channels_last)};
   RankPlan& plan = schedule.plan;
+  std::vector<Succession> successions;
+  if (!schedule.takes_any_outputs) successions = prepare_successions(plan, work.sweeps.nodes);
   const auto specs_of = [&](const std::vector<RankSweep::Slot>& slots) {
     std::vector<TensorSpec> specs;
     specs.reserve(slots.size());
@@ -83,6 +87,8 @@ RankSchedule schedule_pieces(const std::shared_ptr<const Device>& device, const 
     plan.buffers[sweep.workspace].spec = row_major(
         ElementType::float32, {static_cast<std::int64_t>(divide_up(workspace, sizeof(float)))});
   }
+  for (const Succession& succession : successions)
+    overwrite_if_safe(plan, succession, schedule.pieces[succession.sweep].front());
   return schedule;
 }
 
@@ -104,6 +110,7 @@ RankSchedule schedule_rank(const std::shared_ptr<const Device>& device, Peers& p
                            const mpi::NetworkOptions& options) {
   RankWork work;
   on_all_ranks(peers, [&] { work = work_of(*device, graph, options.math, peers.rank()); });
+  work.output_layout = options.output_layout;
   check_same_graph(peers, graph, options.math);
   check_same(peers, "exec", device->is_cpu() ? "a CPU" : "a GPU");
 

@@ -17,6 +17,7 @@ struct RankSchedule {
   std::vector<Graph::Port> outputs{};
   Nodes nodes{};
   ElementType arithmetic = ElementType::float32;
+  bool takes_any_outputs = true;
   RankPlan plan{};
   std::vector<std::vector<NetworkSchedule>> pieces{};  ///< for each sweep
   double seconds = 0;                                  ///< an estimate

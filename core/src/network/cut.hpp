@@ -95,6 +95,11 @@ Cut cut_graph(const Nodes& nodes, const CutRules& rules);
 /// Sets `Store::lies_in`. Without the stages' schedules, it assumes that they will allow it.
 void overwrite_last_reads(Cut& cut, std::span<const Schedule> schedules);
 
+/// Whether the caller may pass the same memory for these two ports, in the layout that both were
+/// planned for.
+bool may_overwrite_input(const Cut& cut, std::span<const Schedule> schedules, std::size_t input,
+                         std::size_t output);
+
 /// Gives each store in the workspace its offset. Those that are never alive together share memory.
 void place_stores(Cut& cut);
 

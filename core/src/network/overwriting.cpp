@@ -31,6 +31,7 @@ bool works_in_place(const Stage& stage, const Schedule* schedule, const Place& r
   const auto* fused = std::get_if<Fused>(&stage.work);
   Place written = stage.target;
   written.store = read.store;
+  written.in_output.reset();
   if (!fused || read != written || read.spec.type != written.spec.type) return false;
   if (!schedule) return !fused->convolution || stage.source.store != read.store;
   return reads_before_writing(*schedule, [&](const Buffer& buffer) {
@@ -115,6 +116,24 @@ void overwrite_last_reads(Cut& cut, std::span<const Schedule> schedules) {
     users[*old].is_overwritten = true;
     target.lies_in = cut.stores[*old].lies_in.value_or(*old);
   }
+}
+
+bool may_overwrite_input(const Cut& cut, std::span<const Schedule> schedules, std::size_t input,
+                         std::size_t output) {
+  const auto is_in = [&](const Place& place, Store::Home home, std::size_t port) {
+    return place && cut.stores[place.store].home == home && cut.stores[place.store].port == port;
+  };
+  bool is_lost = false;
+  for (std::size_t index = 0; index < cut.stages.size(); ++index) {
+    const Stage& stage = cut.stages[index];
+    const bool writes = is_in(stage.target, Store::Home::output, output);
+    for (const Place* read : reads_of(stage)) {
+      if (!is_in(*read, Store::Home::input, input)) continue;
+      if (is_lost || (writes && !works_in_place(stage, &schedules[index], *read))) return false;
+    }
+    is_lost = is_lost || writes;
+  }
+  return true;
 }
 
 }  // namespace voxfuse::detail

@@ -85,6 +85,7 @@ std::optional<Network> make_network(const Graph& graph, const PlanSettings& sett
   mpi::NetworkOptions options;
   options.math = settings.math;
   options.without_engines = settings.without_engines;
+  options.output_layout = mpi::OutputLayout::right;
   Box block;
   ranks::together([&] { block = mpi::even_block(MPI_COMM_WORLD, graph); });
   try {

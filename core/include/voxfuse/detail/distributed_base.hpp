@@ -14,6 +14,9 @@
 namespace voxfuse {
 namespace mpi {
 
+/// What `execute` takes: any strides, or only contiguous Views of `LayoutRight` or `LayoutLeft`.
+enum class OutputLayout { any, right, left };
+
 struct NetworkOptions {
   /// With `fp16` or `bf16`, the inner tensors of a float network and their halos have that type.
   Math math = Math::fp32;
@@ -24,6 +27,8 @@ struct NetworkOptions {
   std::optional<bool> channels_last{};
   /// Engines to leave out. They need not be part of this build.
   std::vector<std::string> without_engines{};
+  /// If it is known, a value can be kept in the output that is made of it, as before a last norm.
+  OutputLayout output_layout = OutputLayout::any;
 };
 
 }  // namespace mpi
