@@ -91,7 +91,7 @@ TEST_CASE("Views may have any strides") {
 
 TEST_CASE("With a declared layout, a value lies in its output unless it is read meanwhile") {
   Model model;
-  const int x = model.input({1, 24, 6 * ranks_in(), 8, 16});
+  const int x = model.input({1, 24, 6 * ranks_in(), 12, 12});
   const int layer = model.layer(x, {.out_channels = 24, .padding = 1});
   const int normed = model.norm(layer, 0, {{.op = "leaky_relu"}});
   bool fits_output = false;
@@ -103,9 +103,9 @@ TEST_CASE("With a declared layout, a value lies in its output unless it is read 
     model.output(model.steps(normed, {{.op = "add", .by = "other"}}, x));
     fits_output = true;
   }
-  SECTION("reversed channels") {
-    model.output(
-        model.move({normed}, {.op = "slice", .axis = 1, .start = 23, .count = 24, .step = -1}));
+  SECTION("a transposed operand") {
+    const int turned = model.move({layer}, {.op = "transpose", .order = {0, 1, 2, 4, 3}});
+    model.output(model.steps(normed, {{.op = "add", .by = "other"}}, turned));
   }
   SECTION("a pool") {
     model.output(
@@ -114,11 +114,11 @@ TEST_CASE("With a declared layout, a value lies in its output unless it is read 
   SECTION("a layer") { model.output(model.layer(normed, {.out_channels = 24, .kernel = 1})); }
   SECTION("two outputs") {
     model.output(normed);
-    model.output(model.steps(normed, {{.op = "add", .by = "other"}}, layer));
+    model.output(model.norm(layer, 0, {{.op = "tanh"}}));
   }
   for (const Layout layout : {Layout::right, Layout::left}) {
     const Setup common{.input = layout, .output = layout};
-    const Box own{{6 * rank_in(), 0, 0}, {6, 8, 16}};
+    const Box own{{6 * rank_in(), 0, 0}, {6, 12, 12}};
     const RankRun apart = check(model, {.block = own, .common = common, .channels_last = false});
     const RankRun declared = check(
         model,
