@@ -7,7 +7,7 @@ sycl_home=${cache:?}/${sycl_compiler/=/-}
 
 configure_for_sycl() {
   local headers=$work/kokkos-sycl
-  apt_install cmake g++ ninja-build
+  apt_install catch2 cmake g++ ninja-build
   if [[ ! -x $sycl_home/bin/icpx ]]; then
     have micromamba || fail "micromamba is not on PATH; it installs the SYCL compiler."
     micromamba create --quiet --yes --prefix "$sycl_home" --channel conda-forge "$sycl_compiler"
