@@ -151,6 +151,19 @@ void check_close(const Stored& result, const Stored& expected) {
   CHECK(largest_error <= 10 * bound * largest_size);
 }
 
+std::string without_progress(std::string log) {
+  for (std::size_t start = 0; start < log.size();) {
+    const std::size_t end = std::min(log.find('\n', start), log.size() - 1) + 1;
+    const std::string line = log.substr(start, end - start);
+    if (line.find("% after ") != std::string::npos && line.ends_with(" left\n")) {
+      log.erase(start, line.size());
+    } else {
+      start = end;
+    }
+  }
+  return log;
+}
+
 Outcome run_voxfuse(const Strings& arguments) {
   // HDF5 calls this handler where it would print an error stack.
   int stack_dumps = 0;
@@ -163,7 +176,7 @@ Outcome run_voxfuse(const Strings& arguments) {
   const int status = cli::run_program(arguments, {out, err});
   CHECK(stack_dumps == 0);
   CHECK(H5Fget_obj_count(H5F_OBJ_ALL, H5F_OBJ_FILE | H5F_OBJ_DATASET | H5F_OBJ_GROUP) == 0);
-  return {status, out.str(), err.str()};
+  return {status, out.str(), without_progress(err.str())};
 }
 
 void check_refused(const Outcome& outcome, const Strings& parts) {

@@ -63,8 +63,11 @@ void check_close(const Stored& result, const Stored& expected);
 struct Outcome {
   int status = 0;
   std::string out;
-  std::string err;
+  std::string err;  ///< without progress lines
 };
+
+/// Progress lines come with the clock, so on a busy node any run may print them.
+[[nodiscard]] std::string without_progress(std::string log);
 
 /// Runs the command line in this process.
 [[nodiscard]] Outcome run_voxfuse(const Strings& arguments);

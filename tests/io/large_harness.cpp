@@ -182,7 +182,7 @@ Outcome Process::wait() {
   id_ = 0;
   peak_bytes_ = 1024.0 * static_cast<double>(usage.ru_maxrss);
   return {WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), read_bytes(streams_ / "out"),
-          read_bytes(streams_ / "err")};
+          without_progress(read_bytes(streams_ / "err"))};
 }
 
 }  // namespace voxfuse::test

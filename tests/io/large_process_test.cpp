@@ -163,6 +163,8 @@ TEST_CASE("progress tells the time left, and is rare in a log", "[blocks]") {
   const std::string hours = log_of(7200);
   CHECK(hours.starts_with("voxfuse: 0% after 10 s, 1 h 59 min left\n"));
   CHECK(std::count(hours.begin(), hours.end(), '\n') == 28);
+  CHECK(without_progress("voxfuse: one\n" + hours + "voxfuse: two") ==
+        "voxfuse: one\nvoxfuse: two");
 }
 
 TEST_CASE("sizes are read with their units, and written so that they can be read", "[blocks]") {
