@@ -108,6 +108,16 @@ TEST_CASE("A dear convolution before a norm is stored, in the sweep that summari
   if (runs_on_host({})) CHECK(run.scratch_bytes == sizeof(float) * 4 * 8 * 8 * 9);
 }
 
+TEST_CASE("A row of norms is stored every few, and not applied again from its start", "[stream]") {
+  Model model;
+  int x = same_size_layer(model, model.input({1, 1, 5, 6, 9}), 2);
+  for (int i = 0; i < 10; ++i) x = model.steps(x, {{.op = "instance_norm"}, {.op = "tanh"}});
+  model.output(x);
+  const StreamRun run = check_least(model);
+  CHECK(count_of(run.description, "sweep") == 11);
+  CHECK(count_of(run.description, "store") == 3);
+}
+
 TEST_CASE("A strided layer with a pool streams", "[stream]") {
   check_three_budgets(one_layer(
       {1, 3, 19, 22, 27}, {.out_channels = 8,

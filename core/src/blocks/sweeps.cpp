@@ -1,7 +1,9 @@
 #include "blocks/sweeps.hpp"
 
 #include <algorithm>
+#include <climits>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "blocks/statistics.hpp"
@@ -32,12 +34,14 @@ class SweepPlanner {
       if (value >= 0) facts_[value].can_be_stored = !nodes()[value].is<OutputPort>();
     }
     for (int index = 0; index < std::ssize(nodes()); ++index) study(index);
+    number_extents();
   }
 
   Sweeps run() && {
     store_shared_values();
     cut_at_depth();
     store_shared_values();
+    list_sweeps();
     return std::move(plan_);
   }
 
@@ -50,6 +54,19 @@ class SweepPlanner {
     bool is_layer = false;     ///< it counts towards the depth
     bool ends_layer = false;   ///< it is a layer, or in the tail of one
     bool takes_pool = false;   ///< and that tail has no pool yet
+    int extents = 0;           ///< the rank of its extents among all
+    int round = 0;             ///< how many sweeps must run in turn before it
+  };
+
+  /// A sweep's round and extents, by which sweeps are ordered.
+  using SweepKey = std::pair<int, int>;
+
+  /// The first and the last sweep that compute a value.
+  struct SweepSpan {
+    SweepKey first{INT_MAX, 0};
+    SweepKey last{-1, 0};
+
+    bool operator==(const SweepSpan&) const = default;
   };
 
   [[nodiscard]] const Nodes& nodes() const { return plan_.nodes; }
@@ -64,6 +81,16 @@ class SweepPlanner {
   [[nodiscard]] bool is_held(int index) const {
     const Node& node = nodes()[index];
     return node.sources.empty() || node.is<Summary>() || facts_[index].is_stored;
+  }
+  /// It takes its source on that one's way to the store.
+  [[nodiscard]] bool is_sink(int index) const {
+    return nodes()[index].is<Summary>() || nodes()[index].is<OutputPort>();
+  }
+  [[nodiscard]] bool is_target(int index) const {
+    return is_needed(index) && (is_sink(index) || facts_[index].is_stored);
+  }
+  [[nodiscard]] SweepKey key_of(int target) const {
+    return {facts_[target].round, facts_[target].extents};
   }
   void store(int index) { facts_[index].is_stored = !nodes()[index].sources.empty(); }
 
@@ -121,8 +148,7 @@ class SweepPlanner {
     for (int index = 0; index < std::ssize(nodes()); ++index) {
       if (!is_needed(index)) continue;
       if (facts_[index].is_layer && depth_before(index) >= rules_.depth) {
-        store_ends_before(index, depths);
-        for (int earlier = 0; earlier < index; ++earlier)
+        for (int earlier = store_ends_before(index, depths); earlier < index; ++earlier)
           depths[earlier] = depth_before(earlier) + (facts_[earlier].is_layer ? 1 : 0);
       }
       depths[index] = depth_before(index) + (facts_[index].is_layer ? 1 : 0);
@@ -130,76 +156,99 @@ class SweepPlanner {
   }
 
   /// Not the layer's own source, if that is a concatenation or a norm of what can be stored.
-  void store_ends_before(int layer, const std::vector<int>& depths) {
-    std::vector<bool> is_reached(nodes().size());
-    for (const int source : nodes()[layer].sources) is_reached[source] = true;
-    for (int index = layer; index-- > 0;) {
-      if (!is_reached[index] || is_held(index) || depths[index] < rules_.depth) continue;
+  /// Returns the first node whose depth may change.
+  int store_ends_before(int layer, const std::vector<int>& depths) {
+    std::set<int> waiting(nodes()[layer].sources.begin(), nodes()[layer].sources.end());
+    int first = layer;
+    while (!waiting.empty()) {
+      const int index = waiting.extract(std::prev(waiting.end())).value();
+      if (is_held(index) || depths[index] < rules_.depth) continue;
+      first = index;
       if (facts_[index].ends_layer && facts_[index].can_be_stored) {
         store(index);
       } else {
-        for (const int source : nodes()[index].sources) is_reached[source] = true;
+        waiting.insert(nodes()[index].sources.begin(), nodes()[index].sources.end());
       }
+    }
+    return first;
+  }
+
+  void number_extents() {
+    std::map<std::array<std::int64_t, 3>, std::vector<int>> alike;
+    for (int index = 0; index < std::ssize(nodes()); ++index)
+      alike[plan_.extents_of(index)].push_back(index);
+    int number = 0;
+    for (const auto& entry : alike) {
+      for (const int index : entry.second) facts_[index].extents = number;
+      ++number;
     }
   }
 
-  /// Each target goes into the first sweep that can have it.
+  /// Each target goes into the first sweep that can have it. Nodes before `first` stay as they are.
+  void assign_rounds(int first) {
+    for (int index = first; index < std::ssize(nodes()); ++index) {
+      int round = 0;
+      for (const int source : nodes()[index].sources) {
+        const bool waits =
+            nodes()[source].is<Summary>() || (facts_[source].is_stored && !is_sink(index));
+        round = std::max(round, facts_[source].round + (waits ? 1 : 0));
+      }
+      facts_[index].round = round;
+    }
+  }
+
   void list_sweeps() {
-    std::map<std::pair<int, std::array<std::int64_t, 3>>, std::vector<int>> groups;
-    std::vector<int> rounds(nodes().size());
+    assign_rounds(0);
+    std::map<SweepKey, std::vector<int>> groups;
     std::vector<bool> is_given(nodes().size());
     for (int index = 0; index < std::ssize(nodes()); ++index) {
-      const Node& node = nodes()[index];
-      is_given[index] = node.sources.empty();
-      if (is_given[index] || !is_needed(index)) continue;
-      // These two take their source on its way to the store.
-      const bool is_sink = node.is<Summary>() || node.is<OutputPort>();
-      for (const int source : node.sources) {
-        const bool waits = nodes()[source].is<Summary>() || (facts_[source].is_stored && !is_sink);
-        rounds[index] = std::max(rounds[index], rounds[source] + (waits ? 1 : 0));
-      }
-      if (is_sink || facts_[index].is_stored)
-        groups[{rounds[index], plan_.extents_of(index)}].push_back(index);
+      is_given[index] = nodes()[index].sources.empty();
+      if (is_target(index)) groups[key_of(index)].push_back(index);
     }
-    plan_.list.clear();
     for (const auto& [key, targets] : groups) {
       plan_.list.push_back({targets, is_given});
       for (const int target : targets) is_given[target] = !nodes()[target].is<OutputPort>();
     }
   }
 
-  /// For each node, the number of sweeps that compute it.
-  [[nodiscard]] std::vector<int> count_computations() const {
-    std::vector<int> counts(nodes().size());
-    for (const Sweep& sweep : plan_.list) {
-      std::vector<bool> is_reached(nodes().size());
-      for (const int target : sweep.targets) is_reached[target] = true;
-      for (int index = sweep.targets.back(); index >= 0; --index) {
-        if (!is_reached[index] || sweep.is_given[index]) continue;
-        ++counts[index];
-        for (const int source : nodes()[index].sources) is_reached[source] = true;
+  /// Of the nodes from `first` on.
+  void find_spans(int first, std::vector<SweepSpan>& spans) {
+    assign_rounds(first);
+    for (int index = static_cast<int>(nodes().size()); index-- > first;) {
+      if (is_target(index)) {
+        spans[index] = {key_of(index), key_of(index)};
+        continue;
       }
+      SweepSpan span;
+      for (const int reader : readers_[index])
+        span = {std::min(span.first, spans[reader].first), std::max(span.last, spans[reader].last)};
+      spans[index] = span;
     }
-    return counts;
   }
 
   [[nodiscard]] bool is_dear_to_compute(int value) const {
+    // Without this limit, each sweep of a row of norms would apply all those before it.
+    constexpr int most_norms = 2;
+    // Storing it moves twice its size. Without this limit, each sum in a row of residual blocks
+    // would read all the terms before it.
+    constexpr double most_reads = 2.5;
     double flops = 0;
     double read = 0;
-    std::vector<bool> is_reached(nodes().size());
-    is_reached[value] = true;
-    for (int index = value; index >= 0; --index) {
-      if (!is_reached[index]) continue;
+    // With the most norms, or other summaries, that are applied on a way from there to the value.
+    for (std::map<int, int> waiting{{value, 0}}; !waiting.empty();) {
+      const auto [index, norms] = *waiting.rbegin();
+      waiting.erase(index);
+      if (norms > most_norms) return true;
       if (is_held(index)) {
         read += has_volume(index) ? elements(index) : 0;
         continue;
       }
       flops += facts_[index].flops;
-      for (const int source : nodes()[index].sources) is_reached[source] = true;
+      for (const int source : nodes()[index].sources) {
+        const bool applies = facts_[source].summaries_before < facts_[index].summaries_before;
+        waiting[source] = std::max(waiting[source], norms + (applies ? 1 : 0));
+      }
     }
-    // Storing it moves twice its size. Without this limit, each sum in a row of residual blocks
-    // would read all the terms before it.
-    constexpr double most_reads = 2.5;
     return read > most_reads * elements(value) ||
            (flops > 0 && flops >= rules_.flops_per_byte * elements(value) * element_bytes());
   }
@@ -212,18 +261,21 @@ class SweepPlanner {
 
   /// Work is shared up to where the sweeps part, or where each block would repeat it.
   void store_shared_values() {
-    list_sweeps();
-    std::vector<int> counts = count_computations();
+    std::vector<SweepSpan> spans(nodes().size());
+    find_spans(0, spans);
     for (int index = 0; index < std::ssize(nodes()); ++index) {
-      const bool is_shared = std::ranges::any_of(readers_[index], [&](int reader) {
-        return counts[reader] < counts[index] || (has_volume(reader) && !has_volume(index));
-      });
-      if (is_shared && facts_[index].can_be_stored && !is_held(index) &&
-          is_dear_to_compute(index)) {
-        store(index);
-        list_sweeps();
-        counts = count_computations();
+      const auto parts = [&](int reader) {
+        return spans[reader] != spans[index] || (has_volume(reader) && !has_volume(index));
+      };
+      if (!facts_[index].can_be_stored || is_held(index) ||
+          std::ranges::none_of(readers_[index], parts) || !is_dear_to_compute(index)) {
+        continue;
       }
+      store(index);
+      const auto is_delayed = [&](int reader) {
+        return !is_sink(reader) && facts_[reader].round == facts_[index].round;
+      };
+      if (std::ranges::any_of(readers_[index], is_delayed)) find_spans(index, spans);
     }
   }
 
