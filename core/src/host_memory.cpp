@@ -1,6 +1,9 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -19,19 +22,31 @@ constexpr double unlimited = std::numeric_limits<double>::infinity();
 
 double page_bytes() { return static_cast<double>(sysconf(_SC_PAGESIZE)); }
 
-double least_limit(const Path& root, Path group, const char* file) {
-  double least = unlimited;
-  for (;; group = group.parent_path()) {
-    double limit = 0;  // "max" is no number
-    if (std::ifstream(root / group / file) >> limit) least = std::min(least, limit);
-    if (group.empty()) return least;
+/// What a group holds that the system cannot drop, as it can the cache of files.
+double bytes_held(const Path& group, const std::string& anonymous, const std::string& shared) {
+  std::ifstream lines(group / "memory.stat");
+  double held = 0;
+  std::string field;
+  for (double bytes = 0; lines >> field >> bytes;) {
+    if (field == anonymous || field == shared) held += bytes;
   }
+  return held;
 }
 
-double memory_limit() {
-  const double machine = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * page_bytes();
-  return std::min(machine > 0 ? machine : unlimited,
-                  control_group_limit("/proc/self/cgroup", "/sys/fs/cgroup"));
+double least_limit(const Path& root, Path group, bool is_version_2, double own_bytes) {
+  constexpr double no_limit = 0x1p62;  // version 1 writes about 2^63, and version 2 "max"
+  double least = unlimited;
+  for (;; group = group.parent_path()) {
+    const Path folder = root / group;
+    double limit = 0;
+    if (std::ifstream(folder / (is_version_2 ? "memory.max" : "memory.limit_in_bytes")) >> limit &&
+        limit < no_limit) {
+      const double held = is_version_2 ? bytes_held(folder, "anon", "shmem")
+                                       : bytes_held(folder, "total_rss", "total_shmem");
+      least = std::min(least, limit - std::max(held - own_bytes, 0.0));
+    }
+    if (group.empty()) return least;
+  }
 }
 
 /// Without the pages of mapped files, which the system can drop.
@@ -68,7 +83,7 @@ double addresses_left() {
 
 }  // namespace
 
-double control_group_limit(const Path& membership, const Path& mount) {
+double control_group_limit(const Path& membership, const Path& mount, double own_bytes) {
   double least = unlimited;
   std::ifstream lines(membership);
   std::string hierarchy;
@@ -77,22 +92,31 @@ double control_group_limit(const Path& membership, const Path& mount) {
   while (std::getline(lines, hierarchy, ':') && std::getline(lines, controllers, ':') &&
          std::getline(lines, group)) {
     const Path relative = Path(group).relative_path();
-    if (controllers.empty()) {  // version 2
-      least = std::min(least, least_limit(mount, relative, "memory.max"));
+    if (controllers.empty()) {
+      least = std::min(least, least_limit(mount, relative, /*is_version_2=*/true, own_bytes));
     } else if (controllers == "memory") {
-      least = std::min(least, least_limit(mount / "memory", relative, "memory.limit_in_bytes"));
+      least = std::min(least, least_limit(mount / "memory", relative, false, own_bytes));
     }
   }
   return least;
 }
 
 double memory_left() {
-  static const double limit = memory_limit();
-  return std::max(limit - memory_filled(), 0.0);
+  const double machine = static_cast<double>(sysconf(_SC_PHYS_PAGES)) * page_bytes();
+  const double filled = memory_filled();
+  const double limit = std::min(machine > 0 ? machine : unlimited,
+                                control_group_limit("/proc/self/cgroup", "/sys/fs/cgroup", filled));
+  return std::max(limit - filled, 0.0);
 }
 
-double free_host_memory() {
-  return std::min({memory_left(), memory_available(), addresses_left()});
+double fillable_host_memory() { return std::min(memory_left(), memory_available()); }
+
+double free_host_memory() { return std::min(fillable_host_memory(), addresses_left()); }
+
+void release_freed_memory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t bytes) {

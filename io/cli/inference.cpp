@@ -21,6 +21,18 @@ Placement placed(const Shape& shape, Layout layout) {
 
 }  // namespace
 
+bool takes_shapes(const Model& model, const Shapes& inputs, Precision precision) {
+  try {
+    std::map<std::string, TensorSpec> specs;
+    for (const auto& [name, shape] : io::detail::onnx::input_shapes(model, inputs)) {
+      specs[name] = row_major(element_type(precision), shape);
+    }
+    return !io::detail::onnx::translate(model, specs).outputs().empty();
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 struct Inference::State {
   std::string file;
   Precision precision;
@@ -55,8 +67,7 @@ Inference::Inference(const Model& model, const Shapes& inputs, Precision precisi
   }
   try {
     state_->network = std::make_unique<Network<Space>>(Space(), graph, options);
-  } catch (const Error& error) {
-    if (error.argument() != "workspace") throw;
+  } catch (const io::detail::Shortage& error) {
     throw io::detail::Shortage(model.file, error.what());
   }
 }

@@ -25,6 +25,9 @@ struct TimedPass {
   double milliseconds = 0;
 };
 
+/// Whether it can be translated for inputs of these shapes. Needs a `Runtime`.
+[[nodiscard]] bool takes_shapes(const Model& model, const Shapes& inputs, Precision precision);
+
 /// A model's network with its inputs and outputs, in one precision and the settings' layout.
 class Inference {
  public:

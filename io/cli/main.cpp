@@ -1,5 +1,8 @@
 #include <hdf5.h>
 #include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include <csignal>
 #include <iostream>
@@ -10,6 +13,9 @@
 #include "ranks.hpp"
 
 int main(int argc, char** argv) {
+#ifdef __GLIBC__
+  mallopt(M_ARENA_MAX, 1);  // or each thread takes 64 MB of what `ulimit -v` allows
+#endif
   // After a failed write, HDF5's clean-up at exit can crash on the file that it could not close.
   H5dont_atexit();
   voxfuse::cli::ranks::join();  // before the handlers, as MPI sets its own

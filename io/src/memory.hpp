@@ -13,12 +13,7 @@ namespace voxfuse::io::detail {
 
 using voxfuse::detail::control_group_limit;
 using voxfuse::detail::free_host_memory;
-
-/// Something does not fit in memory as a whole.
-class Shortage : public Error {
- public:
-  using Error::Error;
-};
+using voxfuse::detail::Shortage;
 
 /// As a double, which cannot overflow.
 [[nodiscard]] double bytes_of(const Shape& shape, std::size_t element_bytes);

@@ -185,6 +185,23 @@ TEST_CASE("A streamed network refuses bad arguments before it reads", "[stream]"
   CHECK_THROWS_WITH(StreamedNetwork(Space(), Graph()), "graph: has no input");
 }
 
+TEST_CASE("A large budget packs transformed weights only for many voxels", "[stream]") {
+  const auto planned = [](std::int64_t channels, std::int64_t edge, std::size_t budget) {
+    const Kokkos::View<float*****> weight("weight", channels, channels, 3, 3, 3);
+    const Conv3d layer{.weight = weight, .padding = 1};
+    Graph graph;
+    const Graph::Value x =
+        graph.input("x", row_major(ElementType::float32, {1, channels, edge, edge, edge}));
+    graph.output("y", graph.convolve(x, layer));
+    return StreamedNetwork(Space(), graph, {.memory = budget}).describe();
+  };
+  constexpr std::size_t ample = std::size_t{1} << 30U;
+  CHECK_THAT(planned(128, 12, ample), !contains("Winograd"));
+  if (std::ranges::count(engine_names(Space()), "winograd") == 0) return;
+  CHECK_THAT(planned(64, 128, ample), contains("Winograd"));
+  CHECK_THAT(planned(64, 128, 4 << 20), !contains("Winograd"));
+}
+
 TEST_CASE("A huge volume is planned in modest blocks of whole rows", "[stream]") {
   constexpr std::size_t gigabyte = std::size_t{1} << 30U;
   const Graph graph = two_box_filters(2048);

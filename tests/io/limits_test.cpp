@@ -140,9 +140,16 @@ TEST_CASE("the memory of a job is the least limit of its control group and those
   write_bytes(scratch / "memory.max", "3000\n");
   CHECK(limit_for("0::/\n") == 3000);
 
+  // Other processes of the job hold their part, but not what the system can drop.
+  write_bytes(scratch / "job/memory.stat", "anon 700\nfile 900\nshmem 100\n");
+  CHECK(limit_for("0::/job/step\n") == 1200);
+  CHECK(io::detail::control_group_limit(scratch / "cgroup", scratch / "", 300) == 1500);
+
   fs::create_directories(scratch / "memory/a:b");
   write_bytes(scratch / "memory/a:b/memory.limit_in_bytes", "1000\n");
   CHECK(limit_for("5:cpu,cpuacct:/job\n4:memory:/a:b\n") == 1000);
+  write_bytes(scratch / "memory/a:b/memory.stat", "rss 1\ntotal_cache 500\ntotal_rss 400\n");
+  CHECK(limit_for("4:memory:/a:b\n") == 600);
 }
 
 }  // namespace

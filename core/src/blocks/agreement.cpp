@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <stdexcept>
 #include <string>
+#include <voxfuse/detail/host_memory.hpp>
 #include <voxfuse/error.hpp>
 
 #include "network/node.hpp"
@@ -14,6 +15,7 @@ namespace voxfuse::detail {
 namespace {
 
 constexpr char end_of_argument = '\0';
+constexpr char end_of_shortage = '\1';  ///< in its place
 
 /// The argument, which only an Error has, and the problem. It is empty if there is no failure.
 std::string failure_report(const std::exception_ptr& failure) {
@@ -21,7 +23,8 @@ std::string failure_report(const std::exception_ptr& failure) {
   try {
     std::rethrow_exception(failure);
   } catch (const Error& error) {
-    return text(error.argument(), end_of_argument, error.what() + error.argument().size() + 2);
+    const char end = dynamic_cast<const Shortage*>(&error) ? end_of_shortage : end_of_argument;
+    return text(error.argument(), end, error.what() + error.argument().size() + 2);
   } catch (const std::exception& error) {
     return text(end_of_argument, error.what());
   } catch (...) {
@@ -84,10 +87,12 @@ void agree(Peers& peers, const std::exception_ptr& failure) {
       std::ranges::find_if(reports, [](const auto& report) { return !report.empty(); });
   if (first == reports.end()) return;
   if (std::ranges::count(reports, *first) == peers.size()) std::rethrow_exception(failure);
-  const auto middle = std::ranges::find(*first, end_of_argument);
+  const auto middle =
+      std::ranges::find_first_of(*first, std::array{end_of_argument, end_of_shortage});
   const std::string argument(first->begin(), middle);
   const std::string problem =
       text(std::string(middle + 1, first->end()), " (on rank ", first - reports.begin(), ')');
+  if (*middle == end_of_shortage) throw Shortage(argument, problem);
   if (argument.empty()) throw std::runtime_error(problem);
   throw Error(argument, problem);
 }

@@ -47,7 +47,8 @@ Runner::Runner(std::shared_ptr<const Device> device, NetworkSchedule network,
     const auto elements = static_cast<std::int64_t>(cut.workspace_bytes / size_of(type));
     lent_workspace_ = {.spec = row_major(type, {elements}), .data = workspace_.get()};
   }
-  WeightPool pool;  // as the slabs of a layer have the same
+  device_->reserve_scratch();  // before the weights take what is left
+  WeightPool pool;             // as the slabs of a layer have the same
   for (std::size_t index = 0; index < cut.stages.size(); ++index) {
     Stage& stage = cut.stages[index];
     std::unique_ptr<const Executor>& executor = executors_.emplace_back();
@@ -66,7 +67,6 @@ Runner::Runner(std::shared_ptr<const Device> device, NetworkSchedule network,
   }
   network_.schedules.clear();
   for (Store& store : cut.stores) store.values = {};
-  device_->reserve_scratch();
 }
 
 Runner::~Runner() { device_->wait(); }

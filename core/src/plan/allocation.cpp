@@ -1,7 +1,5 @@
 #include "plan/allocation.hpp"
 
-#include <unistd.h>
-
 #include <cstdint>
 #include <exception>
 #include <voxfuse/detail/host_memory.hpp>
@@ -13,9 +11,11 @@
 namespace voxfuse::detail {
 namespace {
 
-std::size_t host_memory_bytes() {
-  const auto pages = sysconf(_SC_PHYS_PAGES);
-  return pages > 0 ? static_cast<std::size_t>(pages * sysconf(_SC_PAGESIZE)) : SIZE_MAX;
+bool exceeds(std::size_t bytes, double (*left)()) {
+  constexpr std::size_t least_checked_bytes = 1 << 20;  // asking takes as long as filling less
+  if (bytes < least_checked_bytes || static_cast<double>(bytes) <= left()) return false;
+  release_freed_memory();
+  return static_cast<double>(bytes) > left();
 }
 
 }  // namespace
@@ -24,11 +24,11 @@ std::shared_ptr<std::byte> allocate(const Device& device, const std::string& arg
                                     std::size_t bytes) {
   if (bytes == 0) return nullptr;
   const auto refusal = [&] {
-    return Error(argument,
-                 text("needs ", bytes, " bytes, which ", device.name(), " cannot allocate"));
+    return Shortage(argument,
+                    text("needs ", bytes, " bytes, which ", device.name(), " cannot allocate"));
   };
   // A system that overcommits would grant them, and kill the process once a pass writes there.
-  if (device.is_cpu() && bytes > host_memory_bytes()) throw refusal();
+  if (device.is_cpu() && exceeds(bytes, memory_left)) throw refusal();
   try {
     std::shared_ptr<std::byte> memory = device.allocate("voxfuse::" + argument, bytes);
     if (device.is_cpu()) prefer_huge_pages(memory.get(), bytes);
@@ -36,6 +36,11 @@ std::shared_ptr<std::byte> allocate(const Device& device, const std::string& arg
   } catch (const std::exception&) {
     throw refusal();
   }
+}
+
+void check_host_has(const std::string& argument, std::size_t bytes) {
+  if (!exceeds(bytes, fillable_host_memory)) return;
+  throw Shortage(argument, text("needs ", bytes, " bytes, which the host cannot allocate"));
 }
 
 std::shared_ptr<std::byte> adopt(const Device& device, const Workspace& workspace) {

@@ -9,9 +9,12 @@
 
 namespace voxfuse::detail {
 
-/// Throws an Error about `argument` that gives the size if the memory cannot be had.
+/// Throws a `Shortage` about `argument` that gives the size if the memory cannot be had.
 std::shared_ptr<std::byte> allocate(const Device& device, const std::string& argument,
                                     std::size_t bytes);
+
+/// Likewise, before so much host memory is allocated and filled at once.
+void check_host_has(const std::string& argument, std::size_t bytes);
 
 /// Checks memory that the caller lends, and keeps it alive.
 std::shared_ptr<std::byte> adopt(const Device& device, const Workspace& workspace);

@@ -2,7 +2,9 @@
 
 #include <cmath>
 #include <cstring>
+#include <new>
 #include <utility>
+#include <voxfuse/detail/host_memory.hpp>
 #include <voxfuse/error.hpp>
 
 #include "element_types.hpp"
@@ -72,6 +74,22 @@ std::vector<double> download(const Device& device, const Borrowed& tensor) {
   return values;
 }
 
+/// `widen` gives the weights in double.
+template <class Widen>
+std::vector<std::byte> pack_weights(const Schedule& schedule, const Shape& shape,
+                                    const Widen& widen) {
+  const std::size_t growth = transforms_weights(schedule.chosen.name) ? transform_growth : 1;
+  // An engine may hold its result twice as it builds it.
+  const std::size_t likely = static_cast<std::size_t>(shape.elements()) *
+                             (sizeof(double) + 2 * growth * size_of(schedule.arithmetic()));
+  check_host_has("weight", likely + likely / 8);  // a guess that is too low gets the process killed
+  try {
+    return schedule.chosen.engine->pack(widen());
+  } catch (const std::bad_alloc&) {
+    throw Shortage("weight", text("has shape ", shape, "; the host has no memory left to pack it"));
+  }
+}
+
 }  // namespace
 
 std::vector<double> values_of(const Device& device, const Tensor& tensor) {
@@ -83,8 +101,9 @@ std::vector<double> values_of(const Device& device, const Tensor& tensor) {
 std::size_t constant_bytes_of(const Schedule& schedule, const Recipe& recipe) {
   const std::size_t operands = schedule.constant_bytes + table_bytes(schedule);
   if (!recipe.convolution) return operands;
-  const auto weights = static_cast<std::size_t>(weight_of(*recipe.convolution).shape().elements());
-  return operands + schedule.chosen.engine->pack(std::vector<double>(weights, 1)).size();
+  const Shape& shape = weight_of(*recipe.convolution).shape();
+  const auto ones = [&] { return std::vector<double>(shape.elements(), 1); };
+  return operands + pack_weights(schedule, shape, ones).size();
 }
 
 Constants::Constants(const Device& device, const Schedule& schedule, const Recipe& recipe,
@@ -121,7 +140,8 @@ void Constants::set_weights(const Tensor& weight, const Tensor& bias) {
 
 void Constants::copy_weights(const Tensor& weight, const Tensor& bias, WeightPool* pool) {
   constexpr std::size_t most_pooled_bytes = 2 << 20;  // each is kept on the host meanwhile
-  const std::vector<std::byte> packed = schedule_.chosen.engine->pack(values_of(weight));
+  const std::vector<std::byte> packed =
+      pack_weights(schedule_, weight.shape(), [&] { return values_of(weight); });
   const bool is_pooled = pool && packed.size() <= most_pooled_bytes;
   std::string key(reinterpret_cast<const char*>(packed.data()), is_pooled ? packed.size() : 0);
   if (is_pooled && pool->contains(key)) {

@@ -5,9 +5,11 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <map>
 #include <optional>
 
-#include "plan/planner.hpp"
+#include "network/lifting.hpp"
+#include "plan/constants.hpp"
 #include "streaming/pieces.hpp"
 
 namespace voxfuse::detail {
@@ -54,12 +56,18 @@ class BlockShrinker {
     const Edges least = least_edges();
     for (std::size_t axis = 0; axis < ladders_.size(); ++axis)
       ladders_[axis] = ladder(axis, least[axis]);
+    find_savings();
   }
 
   [[nodiscard]] std::vector<BlockSize> sizes() const {
     std::vector<BlockSize> sizes;
-    for (std::optional<Trial> trial = try_rungs({}); trial; trial = next_after(*trial))
+    for (std::optional<Trial> trial = try_rungs({}); trial; trial = next_after(*trial)) {
+      if (!saved_flops_.empty()) {
+        const BlockSize transformed = try_rungs(trial->rungs, true).size;
+        if (transformed.seconds < trial->size.seconds) sizes.push_back(transformed);
+      }
       sizes.push_back(trial->size);
+    }
     return sizes;
   }
 
@@ -72,6 +80,25 @@ class BlockShrinker {
     double work;  ///< the seconds of all three threads
     double bytes;
   };
+
+  void find_savings() {
+    const Crop whole = part_.crop(part_.region);
+    std::map<int, Geometry> layers;
+    for (const Part& part : whole.computed()) {
+      const Node& node = nodes_[part.node];
+      if (const auto* layer = node.as<Convolution>())
+        layers.emplace(part.node, make_geometry(*layer, lifted(nodes_[node.sources[0]].shape)));
+    }
+    const auto count = static_cast<double>(layers.size());
+    // Asking the engines takes about as long as planning.
+    if (whole.flops() / rates_.flops < count * rates_.planning_seconds) return;
+    for (const auto& [node, geometry] : layers) {
+      if (const double share = part_.setting->saved_by_transforms(geometry); share > 0) {
+        saved_flops_[node] =
+            share * geometry.flops() / static_cast<double>(nodes_[node].shape.elements());
+      }
+    }
+  }
 
   [[nodiscard]] Edges least_edges() const {
     const Edges extents = part_.sweeps->extents_of(part_.sweep->targets.front());
@@ -161,7 +188,7 @@ class BlockShrinker {
   }
 
   /// The block in the middle stands for all.
-  [[nodiscard]] Trial try_rungs(const Rungs& rungs) const {
+  [[nodiscard]] Trial try_rungs(const Rungs& rungs, bool transforms = false) const {
     const Edges edges{ladders_[0][rungs[0]], ladders_[1][rungs[1]], ladders_[2][rungs[2]]};
     const Edges counts = part_.counts(edges);
     Region block;
@@ -177,12 +204,13 @@ class BlockShrinker {
     Footprint guess = part_.footprint(crop, edges);
     const auto moved = static_cast<double>(guess.reads + guess.writes);
     const double layers = add_layers(crop, guess);
+    const double flops = crop.flops() - (transforms ? add_transforms(crop, guess) : 0);
 
     const double reading =
         seconds_to_move(crop.reads(), guess.reads) + seconds_to_unpack(crop.reads());
     const double writing = seconds_to_move(crop.wanted(), guess.writes);
     const double touched = moved + layers * static_cast<double>(guess.workspace);
-    const double computing = crop.flops() * tiling / rates_.flops + moved / rates_.copied_bytes +
+    const double computing = flops * tiling / rates_.flops + moved / rates_.copied_bytes +
                              touched / part_.setting->device->bytes_per_second() +
                              layers * rates_.layer_seconds + StreamRates::block_seconds;
     const double longest = std::max({reading, computing, writing});
@@ -197,7 +225,7 @@ class BlockShrinker {
                            (1 + (blocks - 1) * StreamRates::unhidden_share) * others +
                            classes * planning + bytes / StreamRates::fresh_bytes;
     return {rungs,
-            {edges, guess, seconds * (1 + bytes / StreamRates::crowding_bytes)},
+            {edges, guess, seconds * (1 + bytes / StreamRates::crowding_bytes), transforms},
             blocks * (longest + others),
             bytes};
   }
@@ -209,8 +237,7 @@ class BlockShrinker {
       const auto* convolution = nodes_[part.node].as<Convolution>();
       if (!convolution) continue;
       ++layers;
-      guess.constants +=
-          static_cast<std::size_t>(weight_of(*convolution).shape().elements()) * sizeof(float);
+      guess.constants += weight_bytes(part.node);
       const auto source =
           std::ranges::find(crop.computed(), nodes_[part.node].sources[0], &Part::node);
       if (source != crop.computed().end())
@@ -219,10 +246,28 @@ class BlockShrinker {
     return layers;
   }
 
+  /// Adds what they take to the guess, and returns the flops that they save.
+  double add_transforms(const Crop& crop, Footprint& guess) const {
+    double saved = 0;
+    for (const Part& part : crop.computed()) {
+      const auto each = saved_flops_.find(part.node);
+      if (each == saved_flops_.end()) continue;
+      saved += each->second * static_cast<double>(part.box.extents.elements());
+      guess.constants += (transform_growth - 1) * weight_bytes(part.node);
+    }
+    return saved;
+  }
+
+  [[nodiscard]] std::size_t weight_bytes(int layer) const {
+    const Tensor& weight = weight_of(std::get<Convolution>(nodes_[layer].work));
+    return static_cast<std::size_t>(weight.shape().elements()) * sizeof(float);
+  }
+
   const SweepPart& part_;
   const Nodes& nodes_;
   StreamRates rates_;
   std::array<std::vector<std::int64_t>, 3> ladders_;
+  std::map<int, double> saved_flops_;  ///< for each output of the layers that transforms speed up
 };
 
 }  // namespace

@@ -49,8 +49,12 @@ std::optional<Blocking> Blocking::within(const SweepPart& part, const BlockSize&
       most.*field = std::max(most.*field, buffers.*field);
     }
     if (!fits(most)) return std::nullopt;
-    NetworkSchedule schedule = part.schedule(crop);
+    NetworkSchedule schedule = part.schedule(crop, size.transforms);
     most.workspace = std::max(most.workspace, schedule.cut.workspace_bytes);
+    // Counting the constants packs the weights, which the guess may already spare.
+    Footprint likely = most;
+    likely.constants = std::max(most.constants, size.guess.constants);
+    if (!fits(likely)) return std::nullopt;
     most.constants = std::max(most.constants, constant_bytes_of(*part.setting->device, schedule));
     if (!fits(most)) return std::nullopt;
     // The budget does not count schedules, so few are kept.
@@ -108,7 +112,7 @@ Region Blocking::block(std::size_t block_class, std::size_t index) const {
 
 NetworkSchedule Blocking::schedule(std::size_t block_class) const {
   if (const auto kept = schedules_.find(block_class); kept != schedules_.end()) return kept->second;
-  return part_.schedule(part_.crop(block(block_class, 0)));
+  return part_.schedule(part_.crop(block(block_class, 0)), size_.transforms);
 }
 
 }  // namespace voxfuse::detail

@@ -37,15 +37,6 @@ void check_chunks(const std::map<std::string, Shape>& chunks,
   }
 }
 
-std::size_t largest_weight_bytes(const Nodes& nodes) {
-  std::int64_t most = 0;
-  for (const Node& node : nodes) {
-    if (const auto* layer = node.as<Convolution>())
-      most = std::max(most, weight_of(*layer).shape().elements());
-  }
-  return static_cast<std::size_t>(most) * sizeof(float);
-}
-
 /// A box that covers an axis has each position once, however far it passes the ends.
 Box without_repeats(Box box, const Shape& shape) {
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
@@ -59,6 +50,8 @@ Box without_repeats(Box box, const Shape& shape) {
 std::size_t free_memory_of(const Device& device) {
   // The rest is for the readers, the writers and the system.
   constexpr double share = 0.8;
+  release_freed_memory();
+  device.reserve_scratch();  // which no budget counts
   const double bytes =
       std::min({free_host_memory(), static_cast<double>(device.free_bytes()), 0x1p60});
   return static_cast<std::size_t>(share * bytes);
@@ -106,17 +99,7 @@ Streamer::SweepPlans Streamer::plans_of(const Graph& graph) const {
 }
 
 void Streamer::choose_among(SweepPlans plans) {
-  // Winograd's method packs many times the weights, even for a plan that then does not fit.
-  constexpr std::size_t heavy_bytes = 2 << 20;
-  constexpr std::size_t growth = 16;
-  const std::size_t weight = largest_weight_bytes(plans.front()->sweeps().nodes);
-  const bool is_heavy = weight > heavy_bytes;
-  if ((!is_heavy || budget_ / growth > weight) && take_fastest(plans)) return;
-  if (is_heavy) {
-    for (const char* engine : {"winograd", "tiled_winograd", "wgmma_winograd"})
-      setting_.options.without_engines.emplace_back(engine);
-    if (take_fastest(plans)) return;
-  }
+  if (take_fastest(plans)) return;
   std::size_t least = SIZE_MAX;
   for (const auto& plan : plans) {
     ranks_.together([&] { least = plan->least_budget(least); });
@@ -219,9 +202,10 @@ std::string Streamer::describe() const {
       continue;
     }
     const Edges& edges = blocking->size().edges;
-    lines += text(joined(blocking->part().counts(edges), " x "), " blocks of ",
-                  joined(edges, " x "), " voxels, in ", blocking->classes(),
-                  blocking->classes() == 1 ? " class\n" : " classes\n");
+    lines +=
+        text(joined(blocking->part().counts(edges), " x "), " blocks of ", joined(edges, " x "),
+             " voxels, in ", blocking->classes(), blocking->classes() == 1 ? " class" : " classes",
+             blocking->size().transforms ? ", with Winograd's method\n" : "\n");
   }
   return text(lines, "memory: ", memory_bytes(), " bytes of ", budget_,
               "; scratch: ", scratch_bytes(), " bytes\n");

@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "blocks/block_schedule.hpp"
+#include "network/estimator.hpp"
+#include "plan/constants.hpp"
 
 namespace voxfuse::detail {
 namespace {
@@ -13,6 +15,30 @@ constexpr std::size_t buffer_alignment = 256;
 constexpr std::size_t most_buffer_bytes = std::size_t{1} << 60U;
 
 }  // namespace
+
+NetworkOptions StreamSetting::options_for(bool transforms) const {
+  NetworkOptions narrowed = options;
+  for (const EngineEntry& entry : device->engines()) {
+    if (!transforms && transforms_weights(entry.name))
+      narrowed.without_engines.push_back(entry.name);
+  }
+  return narrowed;
+}
+
+double StreamSetting::saved_by_transforms(const Geometry& layer) const {
+  const auto seconds = [&](bool transforms) {
+    const NetworkOptions narrowed = options_for(transforms);
+    const ElementType inner = inner_type_in_blocks(type, options.math);
+    return Estimator(*device, narrowed, arithmetic(), inner, false).seconds(layer);
+  };
+  const auto [known, is_new] = known_savings.emplace(layer, 0);
+  if (is_new) {
+    const double with = seconds(true);
+    const double without = seconds(false);
+    if (with < without) known->second = 1 - with / without;
+  }
+  return known->second;
+}
 
 Allocations allocations_for(const StreamSetting& setting, const Footprint& footprint) {
   const std::size_t packing = footprint.widened + footprint.constants;
@@ -97,9 +123,9 @@ Footprint SweepPart::footprint(const Crop& crop, const Edges& edges) const {
   return footprint;
 }
 
-NetworkSchedule SweepPart::schedule(const Crop& crop) const {
+NetworkSchedule SweepPart::schedule(const Crop& crop, bool transforms) const {
   return schedule_block(setting->device, crop, setting->type, buffers(crop.reads()).specs,
-                        buffers(crop.wanted()).specs, setting->options);
+                        buffers(crop.wanted()).specs, setting->options_for(transforms));
 }
 
 }  // namespace voxfuse::detail

@@ -29,12 +29,17 @@ struct StreamSetting {
   ElementType type;
   NetworkOptions options;
   std::map<std::string, Shape> chunks{};
+  mutable std::map<Geometry, double> known_savings{};
 
   [[nodiscard]] ElementType arithmetic() const {
     return type == ElementType::float64 ? type : ElementType::float32;
   }
   /// If not, blocks are copied to the device and back.
   [[nodiscard]] bool shares_memory() const { return device->reaches({.host = true}); }
+  /// Unless it `transforms`, they leave out the engines that `transforms_weights`.
+  [[nodiscard]] NetworkOptions options_for(bool transforms) const;
+  /// The share of a layer's time that those engines save, by their estimates.
+  [[nodiscard]] double saved_by_transforms(const Geometry& layer) const;
 };
 
 /// Row-major parts, one after another.
@@ -90,7 +95,7 @@ struct SweepPart {
   [[nodiscard]] PartBuffers buffers(const std::vector<Part>& parts) const;
   /// Without the workspace and the constants.
   [[nodiscard]] Footprint footprint(const Crop& crop, const Edges& edges) const;
-  [[nodiscard]] NetworkSchedule schedule(const Crop& crop) const;
+  [[nodiscard]] NetworkSchedule schedule(const Crop& crop, bool transforms) const;
 };
 
 }  // namespace voxfuse::detail

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <new>
 #include <ostream>
 
 #include "files.hpp"
@@ -72,6 +73,9 @@ bool runs_whole(const RunArguments& arguments, const std::function<void()>& run_
   try {
     run_whole();
     return true;
+  } catch (const std::bad_alloc&) {
+    if (option_for_whole(arguments).empty()) return false;
+    throw;
   } catch (const io::detail::Shortage& shortage) {
     const std::string option = option_for_whole(arguments);
     if (option.empty()) return false;

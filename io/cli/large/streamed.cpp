@@ -10,6 +10,7 @@
 #include "large/progress.hpp"
 #include "large/shared_output.hpp"
 #include "large/sizes.hpp"
+#include "memory.hpp"
 #include "ranks.hpp"
 
 namespace voxfuse::cli {
@@ -21,16 +22,40 @@ using SharedNetwork = std::shared_ptr<const detail::StreamedBase>;
 
 /// Of the 150 MB that a run may hold beyond its budget. The rest is for the program itself.
 constexpr double allowance_bytes = 80e6;
+/// The stacks of the threads that read and write, and what HDF5 takes for the output.
+constexpr double threads_bytes = 20e6;
 
 double seconds_since(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
+double reading_bytes(const Task& task) {
+  double bytes = task.expected ? task.expected->working_bytes() : 0;
+  for (const auto& input : task.inputs) bytes += input.second->working_bytes();
+  return bytes;
+}
+
 /// What the weights and the reading of files take from the budget.
 std::size_t overhead_of(const Task& task) {
-  double bytes = task.weight_bytes + (task.expected ? task.expected->working_bytes() : 0);
-  for (const auto& input : task.inputs) bytes += input.second->working_bytes();
-  return static_cast<std::size_t>(std::max(bytes - allowance_bytes, 0.0));
+  return static_cast<std::size_t>(
+      std::max(task.weight_bytes + reading_bytes(task) - allowance_bytes, 0.0));
+}
+
+/// The default leaves a part of the free memory unused, unless the run cannot do without it.
+SharedNetwork plan_in_free_memory(const Task& task, StreamOptions options) {
+  if (!ranks::is_alone()) return make_streamed_network(*task.graph, options);  // which share it out
+  const auto usual = static_cast<double>(free_memory(Kokkos::DefaultExecutionSpace()));
+  const double on_host = io::detail::free_host_memory();
+  // Readers mostly take less than they may, so they never get all of it.
+  options.memory = static_cast<std::size_t>(
+      std::clamp(on_host - reading_bytes(task) - threads_bytes, usual / 8, usual));
+  try {
+    return make_streamed_network(*task.graph, options);
+  } catch (const BudgetTooSmall& error) {
+    if (!device_is_cpu() || static_cast<double>(error.least()) > on_host) throw;
+    options.memory = error.least();
+    return make_streamed_network(*task.graph, options);
+  }
 }
 
 SharedNetwork plan(const Task& task, std::optional<std::size_t> budget, StreamOptions options) {
@@ -39,7 +64,8 @@ SharedNetwork plan(const Task& task, std::optional<std::size_t> budget, StreamOp
   SharedNetwork network;
   double least = 0;
   try {
-    network = make_streamed_network(*task.graph, options);
+    network =
+        budget ? make_streamed_network(*task.graph, options) : plan_in_free_memory(task, options);
   } catch (const BudgetTooSmall& error) {
     least = static_cast<double>(error.least() + overhead);
   }

@@ -90,8 +90,7 @@ std::optional<Network> make_network(const Graph& graph, const PlanSettings& sett
   ranks::together([&] { block = mpi::even_block(MPI_COMM_WORLD, graph); });
   try {
     return Network(Space(), MPI_COMM_WORLD, graph, block, options);
-  } catch (const Error& error) {
-    if (error.argument() != "workspace") throw;
+  } catch (const io::detail::Shortage&) {
     return {};
   }
 }

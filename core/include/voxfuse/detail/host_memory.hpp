@@ -4,19 +4,34 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <voxfuse/error.hpp>
 
 namespace voxfuse::detail {
 
-/// The least memory limit of a process's control groups and their ancestors; infinite if there is
-/// none. `membership` is as /proc/self/cgroup, and `mount` as /sys/fs/cgroup.
-[[nodiscard]] double control_group_limit(const std::filesystem::path& membership,
-                                         const std::filesystem::path& mount);
+/// Something does not fit in the memory of the host or of a device as a whole. Blocks may do.
+class Shortage : public Error {
+ public:
+  using Error::Error;
+};
 
-/// The machine's memory, or a job's or container's share, less what this process has filled.
+/// The most that a process's control groups and their ancestors let it fill, beside what their
+/// other processes hold; infinite if none has a limit. `membership` is as /proc/self/cgroup, and
+/// `mount` as /sys/fs/cgroup. The process itself has filled `own_bytes`.
+[[nodiscard]] double control_group_limit(const std::filesystem::path& membership,
+                                         const std::filesystem::path& mount, double own_bytes = 0);
+
+/// The machine's memory less what this process has filled, or what is left of a job's or
+/// container's share.
 [[nodiscard]] double memory_left();
 
-/// No more than that, nor than other processes and this one's resource limits leave.
+/// No more than that, nor than other processes leave. Past it, the process may be killed.
+[[nodiscard]] double fillable_host_memory();
+
+/// Nor than its resource limits leave. Past those, an allocation fails.
 [[nodiscard]] double free_host_memory();
+
+/// What the allocator keeps for reuse counts as taken until this returns it to the system.
+void release_freed_memory();
 
 /// Asks for huge pages within fresh host memory. Faulting in small ones takes as long as a light
 /// layer, and processes slow each other at it.
