@@ -22,6 +22,7 @@ voxfuse_add_host_objects(
   src/cases/json_text.cpp
   src/hdf5/attributes.cpp
   src/hdf5/dataset.cpp
+  src/hdf5/filters.cpp
   src/hdf5/handle.cpp
   src/hdf5/input_file.cpp
   src/hdf5/layout.cpp
@@ -58,6 +59,7 @@ voxfuse_add_host_objects(
   cli/bench_model.cpp
   cli/demo.cpp
   cli/files.cpp
+  cli/input_axes.cpp
   cli/inspect.cpp
   cli/inspect_model.cpp
   cli/large/comparison.cpp
@@ -68,6 +70,7 @@ voxfuse_add_host_objects(
   cli/location.cpp
   cli/measure.cpp
   cli/models.cpp
+  cli/output_name.cpp
   cli/program.cpp
   cli/ranks.cpp
   cli/roofline.cpp

@@ -18,8 +18,9 @@ io::detail::FloatRange range_of(Precision precision) {
 void warn_of_missing(const io::detail::Dataset& dataset, std::int64_t missing,
                      std::ostream& warnings) {
   if (missing == 0) return;
-  warnings << "voxfuse: warning: " << dataset.name() << ": fill values are read as NaN (" << missing
-           << " of " << dataset.shape().elements() << ")\n";
+  warnings << "voxfuse: warning: " << dataset.name() << ": fill values"
+           << (dataset.packing().has_valid_range() ? " and those outside the valid range" : "")
+           << " are read as NaN (" << missing << " of " << dataset.shape().elements() << ")\n";
 }
 
 DeviceArray load(const io::detail::Dataset& dataset, const Shape& shape, Precision precision,

@@ -1,7 +1,6 @@
 #include "models.hpp"
 
 #include <algorithm>
-#include <cctype>
 #include <charconv>
 #include <cmath>
 #include <iomanip>
@@ -37,13 +36,7 @@ Shape parse_shape(const std::string& text) {
 
 }  // namespace
 
-bool is_model(const std::string& file) {
-  std::string ending = io::detail::Path(file).extension();
-  for (char& letter : ending) {
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
-  return ending == ".onnx";
-}
+bool is_model(const std::string& file) { return io::detail::suffix_of(file) == ".onnx"; }
 
 void refuse_option(bool given, const std::string& option, const std::string& file) {
   if (!given) return;

@@ -6,11 +6,13 @@
 #include "cases/case_file.hpp"
 #include "commands.hpp"
 #include "files.hpp"
+#include "input_axes.hpp"
 #include "large/run_task.hpp"
 #include "location.hpp"
 #include "measure.hpp"
 #include "memory.hpp"
 #include "models.hpp"
+#include "output_name.hpp"
 #include "ranks.hpp"
 
 namespace voxfuse::cli {
@@ -98,12 +100,13 @@ OpenCase open_case(const RunArguments& arguments) {
   Dataset input = replaced ? open_replacement(parse_location(arguments.inputs.front()))
                            : io::detail::open_case_input(file);
   if (input.shape().size() < 4) input.restore_rank(5);
-  const Shape input_shape = replaced ? volume_shape(input) : input.shape();
+  const Shape input_shape = with_channel_first(spec, parameters.at("weight").shape(),
+                                               replaced ? volume_shape(input) : input.shape());
   std::optional<Dataset> expected;
   if (!replaced && file.has("expected")) expected = file.dataset("expected");
   const io::detail::Names unused = io::detail::unused_names(file, parameters);
 
-  io::detail::check_writable(arguments.output, files_read(file, input, parameters));
+  check_output_name(arguments.output, files_read(file, input, parameters));
   const Precision precision =
       arguments.precision.value_or(input.is_wide_float() ? Precision::float64 : Precision::float32);
   return {spec, parameters, input, input_shape, expected, unused, precision};

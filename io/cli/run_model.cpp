@@ -1,13 +1,16 @@
+#include <algorithm>
 #include <ostream>
 #include <sstream>
 #include <voxfuse/error.hpp>
 
 #include "files.hpp"
+#include "input_axes.hpp"
 #include "large/run_task.hpp"
 #include "location.hpp"
 #include "measure.hpp"
 #include "memory.hpp"
 #include "models.hpp"
+#include "output_name.hpp"
 #include "ranks.hpp"
 
 namespace voxfuse::cli {
@@ -55,19 +58,28 @@ Datasets open_inputs(const Model& model, const std::vector<std::string>& options
   return datasets;
 }
 
-/// A dataset may lack the axes n and c.
-Shape shape_for(const onnx::Port& port, Dataset& dataset) {
-  if (!port.extents) return dataset.shape();
-  const std::size_t rank = port.extents->size();
-  dataset.restore_rank(rank);
-  return dataset.shape().size() + 2 >= rank ? onnx::with_rank(dataset.shape(), rank)
-                                            : dataset.shape();
+/// The first has each input's likeliest shape, the second its next, and so on.
+std::vector<Shapes> shapes_of(const Model& model, Datasets& datasets) {
+  std::map<std::string, std::vector<Shape>> choices;
+  std::size_t most = 1;
+  for (auto& [name, dataset] : datasets) {
+    const onnx::Port& port = onnx::input_named(model, name);
+    if (port.extents) dataset.restore_rank(port.extents->size());
+    choices[name] = shapes_for(port, dataset.shape());
+    most = std::max(most, choices[name].size());
+  }
+  std::vector<Shapes> all(most);
+  for (std::size_t i = 0; i < most; ++i) {
+    for (const auto& [name, shapes] : choices)
+      all[i][name] = shapes[std::min(i, shapes.size() - 1)];
+  }
+  return all;
 }
 
 struct OpenModel {
   Model model;
   Datasets inputs;
-  Shapes shapes;
+  std::vector<Shapes> choices;  ///< several if the ports leave open where the channels stand
   Precision precision;
   std::map<std::string, std::string> attributes;  ///< of the output file
 };
@@ -77,24 +89,32 @@ OpenModel open_all(const RunArguments& arguments) {
   Model model = open_model(arguments.file, arguments.plan);
   Datasets datasets = open_inputs(model, arguments.inputs);
   io::detail::Paths files_read = model.sources;
-  Shapes shapes;
+  std::vector<Shapes> choices = shapes_of(model, datasets);
   std::string sources;
   bool all_wide = true;
-  for (auto& [name, dataset] : datasets) {
+  for (const auto& [name, dataset] : datasets) {
     const onnx::Port& port = onnx::input_named(model, name);
-    shapes[name] = shape_for(port, dataset);
     files_read.insert(files_read.end(), dataset.sources().begin(), dataset.sources().end());
     sources += (sources.empty() ? "" : " ") + name + '=' + dataset.name();
     all_wide = all_wide && port.kind == onnx::Kind::float64;
   }
-  shapes = onnx::input_shapes(model, shapes);
-  io::detail::check_writable(arguments.output, files_read);
+  if (choices.size() == 1) choices.front() = onnx::input_shapes(model, choices.front());
+  check_output_name(arguments.output, files_read);
   io::detail::check_dataset_names(arguments.output, model.body.outputs);
   return {std::move(model),
           std::move(datasets),
-          shapes,
+          std::move(choices),
           arguments.precision.value_or(all_wide ? Precision::float64 : Precision::float32),
           {{"model", arguments.file}, {"input", sources}, {"backend", backend_name()}}};
+}
+
+/// The first choice that the model's layers take. If there is none, the first, for its refusal.
+Shapes settled_shapes(const OpenModel& open) {
+  const auto taken = std::ranges::find_if(open.choices, [&](const Shapes& shapes) {
+    return open.choices.size() == 1 || takes_shapes(open.model, shapes, open.precision);
+  });
+  return onnx::input_shapes(open.model,
+                            taken == open.choices.end() ? open.choices.front() : *taken);
 }
 
 void print_output(const std::string& file, const NetworkOutput& output, Precision precision,
@@ -104,11 +124,12 @@ void print_output(const std::string& file, const NetworkOutput& output, Precisio
       << ' ' << (output.holds_indices ? "int64" : to_string(precision)) << '\n';
 }
 
-void run_whole(const OpenModel& open, const RunArguments& arguments, const Console& console) {
+void run_whole(const OpenModel& open, const Shapes& shapes, const RunArguments& arguments,
+               const Console& console) {
   for (const auto& [name, dataset] : open.inputs) {  // before it is planned in vain
     io::detail::check_fits_in_memory(dataset.name(), dataset.shape(), size_of(open.precision));
   }
-  Inference inference(open.model, open.shapes, open.precision, arguments.plan);
+  Inference inference(open.model, shapes, open.precision, arguments.plan);
   // Before any input is read in vain. The weights are in memory by now.
   if (const auto bytes =
           static_cast<double>(inference.workspace_bytes() + inference.tensor_bytes());
@@ -119,7 +140,7 @@ void run_whole(const OpenModel& open, const RunArguments& arguments, const Conso
   std::ostringstream warnings;  // held back, so that a refusal is the only message
   Arrays inputs;
   for (const auto& [name, dataset] : open.inputs) {
-    inputs.emplace(name, load(dataset, open.shapes.at(name), open.precision, warnings));
+    inputs.emplace(name, load(dataset, shapes.at(name), open.precision, warnings));
   }
   inference.bind(std::move(inputs));
   if (arguments.plan.describe) console.out << inference.describe() << std::flush;
@@ -142,8 +163,9 @@ void run_whole(const OpenModel& open, const RunArguments& arguments, const Conso
   if (arguments.profile) print_profile(inference.profile(1), console.out);
 }
 
-void run_in_blocks(const OpenModel& open, const RunArguments& arguments, const Console& console) {
-  Task task = model_task(open.model, open.inputs, open.shapes, open.precision);
+void run_in_blocks(const OpenModel& open, const Shapes& shapes, const RunArguments& arguments,
+                   const Console& console) {
+  Task task = model_task(open.model, open.inputs, shapes, open.precision);
   task.attributes = open.attributes;
   std::ostringstream summary;
   std::ostringstream warnings;
@@ -163,8 +185,9 @@ void run_in_blocks(const OpenModel& open, const RunArguments& arguments, const C
 ExitStatus run_model(const RunArguments& arguments, const Console& console) {
   const OpenModel open = ranks::first_then_others([&] { return open_all(arguments); });
   const Runtime runtime;
-  if (!runs_whole(arguments, [&] { run_whole(open, arguments, console); })) {
-    run_in_blocks(open, arguments, console);
+  const Shapes shapes = settled_shapes(open);
+  if (!runs_whole(arguments, [&] { run_whole(open, shapes, arguments, console); })) {
+    run_in_blocks(open, shapes, arguments, console);
   }
   return ExitStatus::done;
 }

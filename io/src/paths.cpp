@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <cctype>
 #include <cerrno>
 #include <system_error>
 #include <voxfuse/error.hpp>
@@ -62,6 +63,14 @@ void check_writable(const Path& file, const Paths& inputs) {
     const std::string cause = last_system_error();
     throw Error(name, "cannot be written in " + folder.string() + ": " + cause);
   }
+}
+
+std::string suffix_of(const Path& file) {
+  std::string suffix = file.extension();
+  for (char& letter : suffix) {
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return suffix;
 }
 
 }  // namespace voxfuse::io::detail

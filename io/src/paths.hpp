@@ -23,4 +23,7 @@ void check_readable(const Path& file);
 /// Throws if the file cannot be made or replaced, or is one of `inputs` under any name.
 void check_writable(const Path& file, const Paths& inputs = {});
 
+/// With its dot, in lower case.
+[[nodiscard]] std::string suffix_of(const Path& file);
+
 }  // namespace voxfuse::io::detail

@@ -31,13 +31,14 @@ target_link_libraries(voxfuse_io_test_objects PRIVATE voxfuse_io_test_harness vo
 file(CONFIGURE OUTPUT fixtures_folder.hpp CONTENT "#define VOXFUSE_FIXTURES \"@fixtures@\"\n" @ONLY)
 target_include_directories(voxfuse_io_test_harness PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 if(VOXFUSE_ENABLE_SANITIZERS) # which instrument the program, but not this file
-  set_property(SOURCE large_process_test.cpp APPEND PROPERTY COMPILE_DEFINITIONS VOXFUSE_IS_SANITIZED)
+  set_property(SOURCE large_harness.cpp APPEND PROPERTY COMPILE_DEFINITIONS VOXFUSE_IS_SANITIZED)
 endif()
 
 set(onnx_tags "")
 if(voxfuse_has_onnx)
   target_sources(voxfuse_io_test_objects PRIVATE onnx_commands_test.cpp onnx_networks_test.cpp
                                                  onnx_refusals_test.cpp)
+  target_sources(voxfuse_io_test_objects PRIVATE model_runs_test.cpp)
   target_link_libraries(voxfuse_io_test_objects PRIVATE voxfuse::onnx_messages)
   target_compile_definitions(voxfuse_io_test_harness PRIVATE VOXFUSE_READS_MODELS)
   set(onnx_tags onnx onnx_outside)
@@ -49,7 +50,7 @@ voxfuse_add_test(
           $<TARGET_OBJECTS:voxfuse_io_test_harness>
   LIBRARIES voxfuse_commands
   LABELS io
-  TAGS files blocks demo outside resident ${onnx_tags})
+  TAGS files blocks demo lzf outside resident ${onnx_tags})
 
 if(VOXFUSE_ENABLE_MPI)
   # It starts the launcher itself, so it is not started by one.

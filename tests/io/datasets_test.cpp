@@ -1,5 +1,6 @@
 // What the values of a dataset are, whoever wrote it.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <nlohmann/json.hpp>
 
@@ -44,9 +45,12 @@ TEMPLATE_TEST_CASE("every type of number is read in both byte orders", "", float
 }
 
 TEMPLATE_TEST_CASE("each of netCDF's ways to mark a missing value gives NaN", "", float, double) {
-  const InputFile file(fixture("masked.nc"));
+  const auto [name, count] = GENERATE(std::pair<std::string, int>{"masked.nc", 12},
+                                      std::pair<std::string, int>{"invalid.nc", 8},
+                                      std::pair<std::string, int>{"loosely_marked.h5", 12});
+  const InputFile file(fixture(name));
   const Strings variables = file.dataset_paths();
-  REQUIRE(variables.size() == 12);
+  REQUIRE(std::ssize(variables) == count);
   for (const std::string& variable : variables) {
     CAPTURE(variable);
     const auto read = read_as<TestType>(file.dataset(variable));
@@ -55,6 +59,69 @@ TEMPLATE_TEST_CASE("each of netCDF's ways to mark a missing value gives NaN", ""
     CHECK(std::isnan(read.values.at(2)));
     CHECK(read.missing == 1);
   }
+}
+
+TEST_CASE("a bound or a mark of another type takes no valid value") {
+  const InputFile file(fixture("odd_ranges.h5"));
+  for (const char* path : {"rounded_bounds", "wide_bounds", "near_zero"}) {
+    CAPTURE(path);
+    CHECK(read_as<double>(file.dataset(path)).missing == 0);
+    CHECK(read_as<float>(file.dataset(path)).missing == 0);
+  }
+  CHECK_THROWS_WITH(file.dataset("reversed"), contains("valid_range: leaves no valid value"));
+  CHECK_THROWS_WITH(file.dataset("three"), contains("valid_range: must be two numbers"));
+}
+
+void check_counts_to_seven(const std::string& location) {
+  const Outcome outcome = run_voxfuse({"inspect", fixture(location), "--json"});
+  CAPTURE(location, outcome.err);
+  CHECK_THAT(outcome.out, contains(R"("sum":1792,)"));
+}
+
+/// Not by asking HDF5 for the filter, so that a plugin that fails to load fails the test.
+bool has_plugin_file(const std::string& word) {
+  unsigned folders = 0;
+  H5PLsize(&folders);
+  for (unsigned i = 0; i < folders; ++i) {
+    std::array<char, 4096> folder{};
+    H5PLget(i, folder.data(), folder.size());
+    if (!std::filesystem::is_directory(folder.data())) continue;
+    for (const Path file : files_in(folder.data())) {
+      if (file.filename().string().find(word) != std::string::npos) return true;
+    }
+  }
+  return false;
+}
+
+TEST_CASE("h5py's lzf is read through its plugin, or the plugin is named", "[lzf]") {
+  const Strings locations{"lzf.h5:/v", "elsewhere.h5:/virtual_lzf"};
+  const io::detail::QuietHdf5 quiet;
+  H5Zunregister(32000);  // an earlier test may have loaded it
+  H5PLset_loading_state(0);
+  for (const std::string& location : locations) {
+    check_refused(run_voxfuse({"inspect", fixture(location)}),
+                  {"filter lzf (32000)", "hdf5-plugin-lzf"});
+  }
+  H5PLset_loading_state(H5PL_ALL_PLUGIN);
+  if (!has_plugin_file("lzf")) return skip("HDF5 has no lzf plugin");
+  for (const std::string& location : locations) check_counts_to_seven(location);
+}
+
+TEST_CASE("a file that needs a newer HDF5 says so") {
+  for (const char* location :
+       {"hdf5_2.h5:/v", "elsewhere.h5:/virtual_hdf5_2", "elsewhere.h5:/linked_hdf5_2"}) {
+#if H5_VERS_MAJOR >= 2
+    check_counts_to_seven(location);
+#else
+    check_refused(run_voxfuse({"inspect", fixture(location)}), {"needs a newer HDF5", "libver"});
+#endif
+  }
+  // As a later release might number its superblock.
+  const Scratch scratch;
+  std::string bytes = read_bytes(fixture("lzf.h5"));
+  bytes.at(8) = 9;
+  write_bytes(scratch / "later.h5", bytes);
+  check_refused(run_voxfuse({"inspect", scratch / "later.h5"}), {"needs a newer HDF5"});
 }
 
 TEST_CASE("a dataset that cannot be read is refused with the file, the path and the cause") {

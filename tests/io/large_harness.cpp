@@ -11,6 +11,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
+#include "device.hpp"
 #include "hdf5/dataset.hpp"
 #include "large/sizes.hpp"
 #include "support/catch.hpp"
@@ -135,6 +136,16 @@ std::size_t least_budget(const std::string& message) {
 int blocks_in(const std::string& output) {
   const std::string count = word_after(output, "streamed in ");
   return count.empty() ? 0 : std::stoi(count);
+}
+
+bool measures_memory() {
+#ifdef VOXFUSE_IS_SANITIZED
+  skip("the sanitizer holds memory of its own");
+  return false;
+#else
+  if (!cli::backend_is_host()) skip("a device's driver holds memory of its own");
+  return cli::backend_is_host();
+#endif
 }
 
 std::string program() {

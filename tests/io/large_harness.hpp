@@ -55,6 +55,9 @@ void write_case_beyond_two_bytes(const Scratch& scratch, const std::string& file
 /// From a run's output; 0 if it was not streamed.
 [[nodiscard]] int blocks_in(const std::string& output);
 
+/// Whether a process's memory is all the program's. If not, the test is skipped.
+[[nodiscard]] bool measures_memory();
+
 /// The command line's file.
 [[nodiscard]] std::string program();
 /// A command that runs it apart from any launcher that started this test.

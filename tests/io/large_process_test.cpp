@@ -11,7 +11,6 @@
 #include <sstream>
 #include <thread>
 
-#include "device.hpp"
 #include "hdf5/dataset.hpp"
 #include "large/progress.hpp"
 #include "large/sizes.hpp"
@@ -20,16 +19,6 @@
 
 namespace voxfuse::test {
 namespace {
-
-bool measures_memory() {
-#ifdef VOXFUSE_IS_SANITIZED
-  skip("the sanitizer holds memory of its own");
-  return false;
-#else
-  if (!cli::backend_is_host()) skip("a device's driver holds memory of its own");
-  return cli::backend_is_host();
-#endif
-}
 
 TEST_CASE("a volume far over the budget runs within it", "[resident]") {
   if (!measures_memory()) return;

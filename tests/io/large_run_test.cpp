@@ -1,4 +1,5 @@
 // `run` in blocks gives what it gives in memory.
+#include <algorithm>
 #include <cmath>
 #include <nlohmann/json.hpp>
 #include <set>
@@ -162,6 +163,48 @@ TEST_CASE("missing values are counted once, though halos read them again", "[blo
   const Outcome outcome = run_within({"run", file, "-o", scratch / "out.h5"});
   CHECK(blocks_in(outcome.out) > 1);
   CHECK_THAT(outcome.err, contains("fill values are read as NaN (80 of 8000)"));
+}
+
+TEST_CASE("values outside the valid range are NaN, whole and in blocks", "[blocks]") {
+  const Scratch scratch;
+  const std::string file = scratch / "case.h5";
+  write_noisy_case(file, R"({"op": "conv3d"})", {});
+  add_dataset(file, "weight", {1, 1, 1, 1, 1}, {1});
+  const std::vector<double> values = noise({20, 20, 20});
+  add_dataset(file, "input", {1, 1, 20, 20, 20}, values);
+  const double most = 0.5;
+  const hid_t opened = H5Fopen(file.c_str(), H5F_ACC_RDWR, H5P_DEFAULT);
+  const hid_t space = H5Screate(H5S_SCALAR);
+  const hid_t bound = H5Acreate_by_name(opened, "input", "valid_max", H5T_NATIVE_FLOAT, space,
+                                        H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
+  H5Awrite(bound, H5T_NATIVE_DOUBLE, &most);
+  for (const hid_t id : {bound, space, opened}) H5Idec_ref(id);
+
+  const Strings run{"run", file, "-o", scratch / "out.h5"};
+  for (const bool in_blocks : {false, true}) {
+    CHECK_THAT((in_blocks ? run_within(run) : run_voxfuse(run)).err, contains("valid range"));
+    CHECK(std::ranges::equal(read_stored(scratch / "out.h5", "/output").values, values,
+                             [&](double got, double x) {
+                               return x > most ? std::isnan(got) : std::abs(got - x) < 1e-5;
+                             }));
+  }
+}
+
+TEST_CASE("a case takes a dataset whose one channel stands last", "[blocks]") {
+  const Scratch scratch;
+  const std::string file = scratch / "case.h5";
+  write_noisy_case(file, R"({"op": "conv3d"})", {{"weight", {2, 1, 3, 3, 3}}});
+  const auto result_for = [&](const std::string& name, const Shape& shape, const Strings& options) {
+    add_dataset(file, name, shape, noise(shape));
+    const Strings run{"run", file, "--input", file + ":/" + name, "-o", scratch / "out.h5"};
+    REQUIRE(run_voxfuse(with(run, options)).status == 0);
+    return read_stored(scratch / "out.h5", "/output");
+  };
+  const Stored one = result_for("a", {1, 1, 6, 7, 8}, {});
+  check_close(result_for("b", {6, 7, 8, 1}, {}), one);
+  check_close(result_for("c", {1, 6, 7, 8, 1}, {"--memory", "1M"}), one);
+  const Stored two = result_for("d", {2, 1, 6, 7, 8}, {});
+  check_close(result_for("e", {2, 6, 7, 8, 1}, {}), two);
 }
 
 TEST_CASE("a run in blocks refuses what it cannot honour, and leaves no file", "[blocks]") {

@@ -3,12 +3,14 @@
 
 import struct
 from pathlib import Path
+from typing import Any
 
 import h5py
 import netCDF4
 import numpy as np
 
 FOLDER = Path(__file__).parent / "fixtures"
+Variables = dict[str, tuple[Any, dict[str, Any]]]  # values and attributes, by name
 
 
 def write_datasets() -> None:
@@ -79,6 +81,98 @@ def write_netcdf() -> None:
         file.createVariable("density", "u1", tuple("zyx"))[:] = 255
 
 
+def write_invalid_values() -> None:
+    """Each variable of the first two files stands for 1, 200 and a missing value."""
+    packed = {"scale_factor": 0.5, "add_offset": 100.0}
+    unsigned = {"_Unsigned": "true"}
+    as_in_cf: Variables = {
+        "range": (np.array([1, 200, -999], "f4"), {"valid_range": np.array([1, 200], "f4")}),
+        "min": (np.array([1, 200, 0], "i4"), {"valid_min": np.int32(1)}),
+        "max": (np.array([1, 200, np.inf], "f8"), {"valid_max": 200.0}),
+        "range_over_max": (
+            np.array([1, 200, 201], "u1"),
+            {"valid_range": np.array([0, 200], "u1"), "valid_max": np.uint8(5)},
+        ),
+        "packed": (
+            np.array([-198, 200, 201], "i2"),
+            {"valid_range": np.array([-198, 200], "i2"), **packed},
+        ),
+        "packed_falling": (
+            np.array([-1, -200, -201], "i2"),
+            {"valid_min": np.int16(-200), "scale_factor": -1.0},
+        ),
+        "unsigned": (
+            np.array([1, -56, -55], "i1"),
+            {"valid_range": np.array([1, -56], "i1"), **unsigned},
+        ),
+        "float32_bound": (np.array([1, 200, 200 + 1e-9], "f8"), {"valid_max": np.float32(200)}),
+    }
+    with netCDF4.Dataset(FOLDER / "invalid.nc", "w") as file:
+        file.createDimension("x", 3)
+        for name, (values, attributes) in as_in_cf.items():
+            variable = file.createVariable(name, values.dtype, "x", fill_value=99)
+            variable[:] = values
+            variable.setncatts(attributes)
+            assert variable[:].tolist() == [1, 200, None], name
+    # netCDF4 passes over these attributes, or takes them for others.
+    loosely: Variables = {
+        "float32_mark": (np.array([1, 200, 1e20], "f8"), {"missing_value": np.float32(1e20)}),
+        "float32_fill": (np.array([1, 200, -9999.9], "f8"), {"_FillValue": np.float32(-9999.9)}),
+        "float32_on_int": (
+            np.array([1, 200, 99999999], "i4"),
+            {"_FillValue": np.float32(99999999)},
+        ),
+        "mark_on_float16": (np.array([1, 200, -9999], "f2"), {"missing_value": -9999}),
+        "text": (np.array([1, 200, 1e20], "f4"), {"missing_value": "1.e+20f"}),
+        "text_range": (np.array([1, 200, -1], "i2"), {"valid_range": np.bytes_("0, 200")}),
+        "no_number": (
+            np.array([1, 200, np.nan], "f4"),
+            {"missing_value": "N/A", "_FillValue": "NaN"},
+        ),
+        "unsigned_by_range": (
+            np.array([1, -56, -1], "i1"),
+            {"valid_range": np.array([0, 254], "i2")},
+        ),
+        "wide_unsigned": (np.array([1, -56, -1], "i1"), {"valid_max": np.int16(254), **unsigned}),
+        "signed_range": (np.array([1, 200, 255], "u1"), {"valid_range": np.array([0, -2], "i1")}),
+        "unpacked": (
+            np.array([-198, 200, 201], "i2"),
+            {"valid_range": np.array([1, 200], "f4"), **packed},
+        ),
+        "unpacked_falling": (
+            np.array([-1, -200, -201], "i2"),
+            {"valid_max": 200.0, "scale_factor": -1.0},
+        ),
+    }
+    odd: Variables = {
+        "rounded_bounds": (np.array([0.1, 0.7], "f8"), {"valid_range": np.array([0.1, 0.7], "f4")}),
+        "wide_bounds": (np.array([0.7, 1.1], "f4"), {"valid_range": [0.7, 1.1]}),
+        "near_zero": (np.array([1e-60, -1e-300], "f8"), {"missing_value": np.float32(0)}),
+        "reversed": (np.array([1, 2], "i1"), {"valid_range": np.array([0, -1], "i1")}),
+        "three": (np.array([1, 2], "i1"), {"valid_range": [1, 2, 3]}),
+    }
+    for file_name, variables in (("loosely_marked.h5", loosely), ("odd_ranges.h5", odd)):
+        with h5py.File(FOLDER / file_name, "w") as file:
+            for name, (values, attributes) in variables.items():
+                file.create_dataset(name, data=values).attrs.update(attributes)
+
+
+def write_by_h5py_options() -> None:
+    """Needs h5py on HDF5 2. Each /v holds 0 to 7, each 64 times."""
+    values = np.arange(512, dtype="f4").reshape(8, 8, 8) // 64
+    with h5py.File(FOLDER / "lzf.h5", "w") as file:
+        dataset = file.create_dataset("v", data=values, compression="lzf", shuffle=True)
+        assert dataset.id.get_storage_size() < values.nbytes
+    with h5py.File(FOLDER / "hdf5_2.h5", "w", libver="v200") as file:
+        file.create_dataset("v", data=values, compression="gzip")
+    with h5py.File(FOLDER / "elsewhere.h5", "w") as file:
+        for name in ("lzf", "hdf5_2"):
+            layout = h5py.VirtualLayout(values.shape, "f4")
+            layout[:] = h5py.VirtualSource(f"{name}.h5", "v", values.shape)
+            file.create_virtual_dataset(f"virtual_{name}", layout)
+        file["linked_hdf5_2"] = h5py.ExternalLink("hdf5_2.h5", "/v")
+
+
 def write_damaged_cases() -> None:
     """Each has one wrong field in the heap of its strings, as found by changing bytes at random."""
     for name in ("crash", "loop"):
@@ -98,6 +192,8 @@ def main() -> None:
     write_datasets()
     write_types()
     write_netcdf()
+    write_invalid_values()
+    write_by_h5py_options()
     write_damaged_cases()
 
 

@@ -64,6 +64,23 @@ TEST_CASE("an output that cannot be a file is refused") {
   CHECK(scratch.names() == Strings{"pipe"});
 }
 
+TEST_CASE("HDF5 is not written under another format's suffix") {
+  const Scratch scratch;
+  const auto run_to = [&](const std::string& name) {
+    return run_voxfuse({"run", fixture("cases/unbatched.h5"), "-o", scratch / name});
+  };
+  write_bytes(scratch / "scan.tif", "a picture");
+  fs::create_symlink("scan.tif", scratch / "link.h5");
+  for (const char* name : {"scan.tif", "link.h5", "a.TIFF", "a.nii.gz", "a.h5.npy", "a.mat"}) {
+    check_refused(run_to(name), {"writes only HDF5"});
+  }
+  CHECK(scratch.names() == Strings{"link.h5", "scan.tif"});
+  CHECK(read_bytes(scratch / "scan.tif") == "a picture");
+  for (const char* name : {"a.hdf5", "a.nc", "a.tif.h5", "plain", "run_0.25"}) {
+    CHECK(run_to(name).status == 0);
+  }
+}
+
 TEST_CASE("an earlier output is replaced behind its link and keeps its permissions") {
   const Scratch scratch;
   const fs::perms owner_only = fs::perms::owner_read | fs::perms::owner_write;

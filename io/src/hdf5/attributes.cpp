@@ -84,6 +84,13 @@ AttributeValues Attributes::read(const std::string& name) const {
   return values;
 }
 
+Handle Attributes::type(const std::string& name) const {
+  const std::string what = describe(name);
+  const Reading reading(what, Reading::Length::brief);
+  const Handle attribute(checked(H5Aopen(object_, name.c_str(), H5P_DEFAULT), what, unreadable));
+  return Handle(checked(H5Aget_type(attribute.id()), what, unreadable));
+}
+
 std::vector<double> Attributes::numbers(const std::string& name) const {
   if (!has(name)) return {};
   const AttributeValues values = read(name);

@@ -21,6 +21,8 @@ class Attributes {
   [[nodiscard]] Names names() const;
   [[nodiscard]] bool has(const std::string& name) const;
   [[nodiscard]] AttributeValues read(const std::string& name) const;
+  /// As stored.
+  [[nodiscard]] Handle type(const std::string& name) const;
   /// Empty if there is no such attribute. Throws if it holds text.
   [[nodiscard]] std::vector<double> numbers(const std::string& name) const;
   /// Empty unless there is such an attribute and it holds one string.

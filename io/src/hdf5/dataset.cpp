@@ -51,21 +51,6 @@ void refuse_stand_ins(hid_t dataset, const std::string& name) {
   }
 }
 
-/// The first of the dataset's filters that this HDF5 lacks, as "lzf (32000)"; empty if none.
-std::string missing_filter(hid_t dataset) {
-  const Handle properties(H5Dget_create_plist(dataset));
-  for (int i = 0; i < H5Pget_nfilters(properties.id()); ++i) {
-    std::array<char, 128> name{};
-    const H5Z_filter_t filter = H5Pget_filter2(properties.id(), static_cast<unsigned>(i), nullptr,
-                                               nullptr, nullptr, name.size(), name.data(), nullptr);
-    if (H5Zfilter_avail(filter) <= 0) {
-      const std::string number = std::to_string(filter);
-      return name[0] == '\0' ? number : name.data() + (" (" + number + ")");
-    }
-  }
-  return {};
-}
-
 }  // namespace
 
 bool is_netcdf_dimension(hid_t dataset, const std::string& name) {
@@ -142,12 +127,13 @@ void Dataset::read_as(const Box& box, hid_t memory_type, void* values) const {
               H5P_DEFAULT, values) >= 0) {
     return;
   }
-  const std::string cause = last_hdf5_error();
-  if (const std::string filter = missing_filter(id()); !filter.empty()) {
-    throw Error(name_, "needs the HDF5 filter " + filter +
-                           "; install its plugin, or name the plugin's folder in HDF5_PLUGIN_PATH");
+  const bool is_shortage = last_hdf5_error_is_shortage();
+  const std::string problem = unreadable + (": " + last_hdf5_error());
+  if (const std::string filter = missing_filter_of(id(), name_); !filter.empty()) {
+    throw Error(name_, filter);
   }
-  throw Error(name_, unreadable + (": " + cause));
+  if (is_shortage) throw Shortage(name_, problem);
+  throw Error(name_, problem);
 }
 
 /// Rounding would turn a value past the range into infinity without a word.

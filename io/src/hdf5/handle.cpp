@@ -1,18 +1,53 @@
 #include "hdf5/handle.hpp"
 
+#include <algorithm>
 #include <string_view>
 
 #include "text.hpp"
 
 namespace voxfuse::io::detail {
+namespace {
 
-std::string last_hdf5_error() {
-  std::string cause;
-  const auto keep_first = [](unsigned depth, const H5E_error2_t* error, void* text) -> herr_t {
-    if (depth == 0 && error->desc != nullptr) *static_cast<std::string*>(text) = error->desc;
+/// The innermost first.
+Names error_stack() {
+  Names causes;
+  const auto keep = [](unsigned /*depth*/, const H5E_error2_t* error, void* list) -> herr_t {
+    static_cast<Names*>(list)->emplace_back(error->desc == nullptr ? "" : error->desc);
     return 0;
   };
-  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_first, &cause);
+  H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep, &causes);
+  return causes;
+}
+
+/// HDF5's error codes do not tell these causes from others.
+bool error_mentions(const Names& phrases) {
+  return std::ranges::any_of(error_stack(), [&](const std::string& cause) {
+    return std::ranges::any_of(phrases, [&](const std::string& phrase) {
+      return cause.find(phrase) != std::string::npos;
+    });
+  });
+}
+
+}  // namespace
+
+bool last_hdf5_error_is_newer_format() {
+  return error_mentions({"bad version", "bad superblock version", "unknown datatype class"});
+}
+
+bool last_hdf5_error_is_shortage() {
+  return error_mentions({"allocation failed", "allocate memory", "allocate decompression buffer"});
+}
+
+std::string last_hdf5_error() {
+  const Names causes = error_stack();
+  const std::string cause = causes.empty() ? "" : causes.front();
+  if (last_hdf5_error_is_newer_format()) {
+    return "it needs a newer HDF5 than " + std::to_string(H5_VERS_MAJOR) + '.' +
+           std::to_string(H5_VERS_MINOR) +
+           "; write it with an older libver than \"latest\", or build voxfuse with a newer HDF5 "
+           "(else it is damaged: " +
+           one_line(cause) + ')';
+  }
 
   // A failed system call comes with a line of addresses and offsets; the system's words suffice.
   constexpr std::string_view marker = "error message = '";

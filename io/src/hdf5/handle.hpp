@@ -57,6 +57,9 @@ class Handle {
 
 /// The innermost cause of the last HDF5 call's failure, in one line.
 [[nodiscard]] std::string last_hdf5_error();
+/// Whether that is a record in a format that this HDF5 does not know yet, or a lack of memory.
+[[nodiscard]] bool last_hdf5_error_is_newer_format();
+[[nodiscard]] bool last_hdf5_error_is_shortage();
 
 inline constexpr const char* unreadable = "cannot be read";
 

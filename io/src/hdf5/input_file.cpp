@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "hdf5/filters.hpp"
 #include "hdf5/layout.hpp"
 #include "hdf5/reading.hpp"
 #include "hdf5/sources.hpp"
@@ -47,6 +48,7 @@ Handle open_root(const Path& file) {
   if (!std::filesystem::is_regular_file(file)) {
     throw Error(what, "is not a regular file; HDF5 cannot be read from a pipe or a device");
   }
+  prepare_filters();
   const Reading reading(what);
   const Handle opened(H5Fopen(file.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
   if (!opened) {
@@ -126,6 +128,7 @@ Paths InputFile::sources() const {
 
 std::string InputFile::why_not_opened(const std::string& path) const {
   const std::string cause = last_hdf5_error();
+  if (last_hdf5_error_is_newer_format()) return "cannot be read: " + cause;
   if (has(path)) {
     const std::string link = describe_link(root_.id(), path);
     return link.empty() ? "cannot be read: " + cause : "is " + link + ", which cannot be opened";

@@ -4,11 +4,13 @@
 #include <array>
 #include <climits>
 #include <cstdlib>
+#include <functional>
 #include <set>
 #include <sstream>
 #include <string_view>
 #include <utility>
 
+#include "hdf5/filters.hpp"
 #include "memory.hpp"
 #include "text.hpp"
 
@@ -68,7 +70,9 @@ std::string for_block(const std::string& pattern, std::size_t block) {
 
 class StorageWalk {
  public:
-  StorageWalk(const std::string& name, Paths& files) : name_(name), files_(files) {}
+  /// `look_at` gets the creation properties of each dataset.
+  StorageWalk(const std::string& name, Paths& files, std::function<void(hid_t)> look_at = {})
+      : name_(name), files_(files), look_at_(std::move(look_at)) {}
 
   void visit(hid_t dataset, int depth) {
     constexpr int deepest = 16;
@@ -80,6 +84,7 @@ class StorageWalk {
         [&](char* text, std::size_t size) { return H5Fget_name(dataset, text, size); }, name_);
     files_.push_back(holder);
     const Handle creation(checked(H5Dget_create_plist(dataset), name_, unreadable));
+    if (look_at_) look_at_(creation.id());
     if (H5Pget_layout(creation.id()) == H5D_VIRTUAL) {
       visit_virtual_sources(creation.id(), holder, depth);
     } else if (H5Pget_external_count(creation.id()) > 0) {
@@ -143,8 +148,12 @@ class StorageWalk {
     if (file.empty()) return false;
     if (done_.contains({file, path})) return true;
     const Handle opened(H5Fopen(file.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
-    if (!opened) return false;
-    const Handle dataset(H5Dopen2(opened.id(), path.c_str(), H5P_DEFAULT));
+    const Handle dataset(opened ? H5Dopen2(opened.id(), path.c_str(), H5P_DEFAULT)
+                                : H5I_INVALID_HID);
+    if (!dataset && last_hdf5_error_is_newer_format()) {
+      throw Error(name_, "is a virtual dataset whose source " + file.string() + ":" + path +
+                             " cannot be opened: " + last_hdf5_error());
+    }
     if (!dataset) return false;
     add_linking_files(opened.id(), path, files_);
     visit(dataset.id(), depth + 1);
@@ -154,6 +163,7 @@ class StorageWalk {
 
   const std::string& name_;
   Paths& files_;
+  std::function<void(hid_t)> look_at_;
   std::set<std::pair<Path, std::string>> done_;
 };
 
@@ -174,6 +184,16 @@ void add_linking_files(hid_t location, const std::string& path, Paths& files) {
 void add_storage_files(hid_t dataset, const std::string& name, Paths& files) {
   const QuietHdf5 quiet;
   StorageWalk(name, files).visit(dataset, 0);
+}
+
+std::string missing_filter_of(hid_t dataset, const std::string& name) {
+  const QuietHdf5 quiet;
+  std::string missing;
+  Paths files;
+  StorageWalk(name, files, [&](hid_t creation) {
+    if (missing.empty()) missing = describe_missing_filter(creation);
+  }).visit(dataset, 0);
+  return missing;
 }
 
 }  // namespace voxfuse::io::detail
