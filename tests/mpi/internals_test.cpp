@@ -1,7 +1,9 @@
 // What a few ranks with small tensors cannot reach: many blocks, and long messages.
 #include <algorithm>
+#include <voxfuse/detail/host_memory.hpp>
 #include <voxfuse/mpi/detail/make_peers.hpp>
 
+#include "blocks/agreement.hpp"
 #include "blocks/ownership.hpp"
 #include "blocks/peers.hpp"
 #include "mpi/distributed.hpp"
@@ -44,6 +46,14 @@ TEST_CASE("Each of 1,024 ranks gets a periodic halo from its 26 neighbours") {
     CHECK(transfers.size() == 27);
     CHECK(elements == read.extents.elements());
   }
+}
+
+TEST_CASE("One rank's shortage of memory is one on all, so that all can turn to blocks") {
+  const auto peers = detail::make_peers(MPI_COMM_WORLD, "Serial");
+  const auto fail_on_last = [&] {
+    if (peers->rank() == peers->size() - 1) throw detail::Shortage("weight", "is too large");
+  };
+  CHECK_THROWS_AS(detail::on_all_ranks(*peers, fail_on_last), detail::Shortage);
 }
 
 TEST_CASE("A message may be longer than an int can count", "[.large]") {

@@ -14,12 +14,16 @@
 namespace voxfuse::detail {
 namespace {
 
-/// The ranks of a machine share what is free there.
-std::size_t default_budget(const Device& device, const Ranks& ranks) {
+/// Unless one is given, the ranks of a machine share what is free there.
+std::size_t own_budget(std::optional<std::size_t> given, const Device& device, const Ranks& ranks) {
   std::array<char, 256> machine{};
   gethostname(machine.data(), machine.size() - 1);
   const auto sharing = std::ranges::count(ranks.gather(machine), machine);
-  return free_memory_of(device) / static_cast<std::size_t>(sharing);
+  std::size_t budget = 0;
+  ranks.together([&] {
+    budget = given ? *given : free_memory_of(device) / static_cast<std::size_t>(sharing);
+  });
+  return budget;
 }
 
 void check_chunks(const std::map<std::string, Shape>& chunks,
@@ -77,8 +81,7 @@ Streamer::Streamer(std::shared_ptr<const Device> device, const Graph& graph,
   if (ranks_.count() > 1) check_same_graph(ranks_.peers(), graph, options.math);
   SweepPlans plans;
   ranks_.together([&] { plans = plans_of(graph); });
-  const std::size_t by_default = default_budget(*setting_.device, ranks_);
-  budget_ = ranks_.least(options.memory.value_or(by_default));
+  budget_ = ranks_.least(own_budget(options.memory, *setting_.device, ranks_));
   choose_among(std::move(plans));
   share_allocations();
   list_holdings();

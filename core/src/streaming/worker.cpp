@@ -1,10 +1,20 @@
 #include "streaming/worker.hpp"
 
+#include <string>
+#include <system_error>
 #include <utility>
+#include <voxfuse/error.hpp>
 
 namespace voxfuse::detail {
 
-Worker::Worker() : thread_([this] { work(); }) {}
+Worker::Worker() {
+  try {
+    thread_ = std::thread([this] { work(); });
+  } catch (const std::system_error& error) {
+    throw Error("memory", std::string("is too short for another thread, or no more may start: ") +
+                              error.what());
+  }
+}
 
 Worker::~Worker() {
   {

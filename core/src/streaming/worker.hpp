@@ -47,7 +47,7 @@ class Worker {
   bool must_end_ = false;
   std::exception_ptr error_;
   double busy_seconds_ = 0;
-  std::thread thread_;  ///< last, as it uses the others
+  std::thread thread_;
 };
 
 }  // namespace voxfuse::detail
