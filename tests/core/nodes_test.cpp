@@ -1,5 +1,6 @@
 // Each kind of node by itself.
 #include <cmath>
+#include <numeric>
 #include <string>
 
 #include "core/harness/networked.hpp"
@@ -34,6 +35,45 @@ TEST_CASE("Resize in every mode, by sizes and by scales", "[nodes]") {
     move.shape = {};
     check_move({2, 3, 4, 7, 5}, move);
   }
+}
+
+TEST_CASE("Nearest Resize takes the voxels that ONNX Runtime and PyTorch take", "[nodes]") {
+  struct Sample {
+    const char* coordinates;
+    const char* rounding;
+    std::int64_t extent;
+    float scale;            ///< or 0, for a resize by sizes
+    std::string positions;  ///< one character each, counted from '0'
+  };
+  const std::vector<Sample> samples{
+#include "core/reference/nearest_positions.inc"
+  };
+  for (const Sample& sample : samples) {
+    CAPTURE(sample.coordinates, sample.rounding, sample.extent, sample.scale);
+    Array ramp = filled({sample.extent}, 0);
+    std::iota(ramp.values.begin(), ramp.values.end(), '0');
+    Move move{.op = "resize",
+              .shape = {std::ssize(sample.positions)},
+              .mode = "nearest",
+              .coordinates = sample.coordinates,
+              .rounding = sample.rounding};
+    if (sample.scale > 0) move.scales = {sample.scale};
+    const std::vector<double> expected(sample.positions.begin(), sample.positions.end());
+    CHECK(apply_move(move, {ramp}).values == expected);
+    Model model;
+    model.output(model.move({model.input(ramp)}, move));
+    CHECK(run_model(model, {}, /*on_host=*/true).outputs.front().values == expected);
+  }
+}
+
+TEST_CASE("Linear Resize by a third in float32 takes every third voxel alone", "[nodes]") {
+  Array spikes = filled({1, 1, 30}, 1000);
+  for (std::size_t i = 1; i < spikes.values.size(); i += 3) spikes.values[i] = 0;
+  Model model;
+  model.output(model.move(
+      {model.input(spikes)},
+      {.op = "resize", .shape = {1, 1, 10}, .scales = {1, 1, 1.F / 3}, .mode = "linear"}));
+  CHECK(run_model(model, {}, /*on_host=*/true).outputs.front().values == std::vector(10, 0.0));
 }
 
 TEST_CASE("Resize of fewer axes, of channels, and of long rows", "[nodes]") {

@@ -12,7 +12,8 @@
 
 namespace voxfuse {
 
-/// The names, formulas and defaults are those of ONNX's Resize.
+/// The names, formulas and defaults are those of ONNX's Resize. As in ONNX Runtime, `nearest`
+/// computes its positions in float32, and a resize that keeps the whole shape changes nothing.
 struct Resize {
   enum class Mode { nearest, linear };
   enum class Coordinates {

@@ -90,9 +90,7 @@ Graph::Value Graph::resize(const Value& x, const Resize& how) {
   const int source = index_of("input", x);
   detail::check_rank("input", x.shape(), 1, detail::axis_count);
   const Shape shape = detail::resized_shape(x.shape(), how);
-  const bool stays =
-      shape == x.shape() && std::ranges::count(how.scales, 1.0) == std::ssize(how.scales);
-  return value_at(stays ? source : add_node(nodes_, how, {source}, shape));
+  return value_at(shape == x.shape() ? source : add_node(nodes_, how, {source}, shape));
 }
 
 Graph::Value Graph::pad(const Value& x, const Pad& how) {

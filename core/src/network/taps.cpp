@@ -11,32 +11,58 @@
 namespace voxfuse::detail {
 namespace {
 
-/// A scale is kept as a ratio, so that one from two extents meets ties exactly.
+/// A scale is kept as a ratio, so that one from two extents meets whole positions exactly.
+template <class Real>
 struct Scaling {
-  double source;  ///< extents
-  double target;
-  double numerator;
-  double denominator;
+  Real source;  ///< extents
+  Real target;
+  Real numerator;
+  Real denominator;
 };
 
-double source_position(Resize::Coordinates coordinates, const Scaling& by, double position) {
+template <class Real>
+Real source_position(Resize::Coordinates coordinates, const Scaling<Real>& by, Real position) {
   using enum Resize::Coordinates;
-  const auto shrunk = [&](double x) { return x * by.denominator / by.numerator; };
+  constexpr Real half = 0.5;
+  const auto shrunk = [&](auto x) { return x * by.denominator / by.numerator; };
   if (coordinates == asymmetric) return shrunk(position);
-  if (coordinates == tf_half_pixel_for_nn) return shrunk(position + 0.5);
+  if (coordinates == tf_half_pixel_for_nn) return shrunk(position + half);
   if (by.target == 1 && (coordinates == align_corners || coordinates == pytorch_half_pixel))
     return 0;
   if (coordinates == align_corners) return position * (by.source - 1) / (by.target - 1);
-  const bool is_centred = coordinates == half_pixel_symmetric;
-  return is_centred ? (by.source - 1) / 2 + shrunk(position - (by.target - 1) / 2)
-                    : shrunk(position + 0.5) - 0.5;
+  if (coordinates != half_pixel_symmetric) return shrunk(position + half) - half;
+  const Real covered = by.target * by.denominator / (by.numerator * by.source);
+  const Real offset = by.source / 2 * (1 - covered);
+  return static_cast<Real>(offset + shrunk(position + 0.5) - 0.5);
 }
 
-double nearest_to(double position, Resize::Rounding rounding) {
-  if (rounding == Resize::Rounding::floor) return std::floor(position);
+float nearest_to(float position, Resize::Rounding rounding) {
+  constexpr float tie_width = 1e-6F;  // as in ONNX Runtime
+  const float below = std::floor(position);
+  if (rounding == Resize::Rounding::floor) return below;
   if (rounding == Resize::Rounding::ceil) return std::ceil(position);
-  return rounding == Resize::Rounding::round_prefer_floor ? std::ceil(position - 0.5)
-                                                          : std::floor(position + 0.5);
+  const float past_middle = position - below - 0.5F;
+  const bool rounds_up = std::abs(past_middle) <= tie_width
+                             ? rounding == Resize::Rounding::round_prefer_ceil
+                             : past_middle > 0;
+  return rounds_up ? below + 1 : below;
+}
+
+/// PyTorch and ONNX Runtime compute positions in float32, where 1 / float(1 / 3.0) is 3 again.
+/// More precision would only magnify the rounding of the scale, and take the voxel before.
+double resized_position(const Resize& how, std::size_t axis, double from, double to,
+                        double position) {
+  const auto single = [](double value) { return static_cast<float>(value); };
+  const bool by_sizes = how.scales.empty();
+  const float scale = by_sizes ? single(to) / single(from) : single(how.scales[axis]);
+  if (from == to && scale == 1) return position;
+  const float rounded = source_position<float>(
+      how.coordinates, {single(from), single(to), scale, 1}, single(position));
+  if (how.mode == Resize::Mode::nearest) return nearest_to(rounded, how.rounding);
+  if (by_sizes) return source_position<double>(how.coordinates, {from, to, to, from}, position);
+  // A blend keeps double's precision, but takes no trace of a voxel that they leave out.
+  if (scale == how.scales[axis] && rounded == std::floor(rounded)) return rounded;
+  return source_position<double>(how.coordinates, {from, to, how.scales[axis], 1}, position);
 }
 
 ResampleTap tap_at(std::int64_t position) {
@@ -70,12 +96,8 @@ std::vector<ResampleTap> taps_of(const Resize& how, const Shape& source, const S
                                  const Box& box) {
   return all_taps(box, [&](std::size_t axis, std::int64_t position) {
     const auto from = static_cast<double>(source[axis]);
-    const auto to = static_cast<double>(target[axis]);
-    const Scaling by =
-        how.scales.empty() ? Scaling{from, to, to, from} : Scaling{from, to, how.scales[axis], 1};
-    if (from == to && by.numerator == by.denominator) return tap_at(position);
-    double exact = source_position(how.coordinates, by, static_cast<double>(position));
-    if (how.mode == Resize::Mode::nearest) exact = nearest_to(exact, how.rounding);
+    double exact = resized_position(how, axis, from, static_cast<double>(target[axis]),
+                                    static_cast<double>(position));
     exact = exact > 0 ? std::min(exact, from - 1) : 0;
     const auto first = static_cast<int>(exact);
     return exact == first ? tap_at(first) : ResampleTap{first, first + 1, Number(exact - first)};

@@ -20,22 +20,35 @@ Extents with_extent(Extents shape, std::size_t axis, std::int64_t extent) {
   return shape;
 }
 
-long double source_coordinate(const std::string& mode, long double x, long double scale,
-                              long double from, long double to) {
+template <class Real>
+Real source_coordinate(const std::string& mode, Real x, Real scale, Real from, Real to) {
   if (mode == "asymmetric") return x / scale;
-  if (mode == "tf_half_pixel_for_nn") return (x + 0.5L) / scale;
+  if (mode == "tf_half_pixel_for_nn") return (x + 0.5F) / scale;
   if (mode == "align_corners") return to == 1 ? 0 : x * (from - 1) / (to - 1);
   if (mode == "pytorch_half_pixel" && to == 1) return 0;
-  const long double offset =
-      mode == "half_pixel_symmetric" ? from / 2 * (1 - to / (scale * from)) : 0;
-  return offset + (x + 0.5L) / scale - 0.5L;
+  if (mode != "half_pixel_symmetric") return (x + 0.5F) / scale - 0.5F;
+  const Real offset = from / 2 * (1 - to / (scale * from));
+  return static_cast<Real>(offset + (x + 0.5) / scale - 0.5);
+}
+
+/// ONNX leaves this to rounding. The tests hold it to nearest_positions.inc, which has the choices
+/// of ONNX Runtime and PyTorch.
+float nearest_coordinate(const Move& move, std::size_t axis, float x, float from, float to) {
+  const float scale = move.scales.empty() ? to / from : static_cast<float>(move.scales[axis]);
+  const float place = source_coordinate(move.coordinates, x, scale, from, to);
+  const bool is_tie = std::abs(place - std::floor(place) - 0.5F) <= 1e-6F;
+  if (move.rounding.starts_with("round") && !is_tie) return std::round(place);
+  return move.rounding.ends_with("floor") ? std::floor(place) : std::ceil(place);
+}
+
+std::int64_t resized_extent(const Move& move, const Extents& shape, std::size_t axis) {
+  if (!move.shape.empty()) return move.shape[axis];
+  return static_cast<std::int64_t>(static_cast<double>(shape[axis]) * move.scales[axis]);
 }
 
 Array resize_along(const Move& move, const Array& x, std::size_t axis) {
   const std::int64_t from = x.shape[axis];
-  const std::int64_t to =
-      move.shape.empty() ? static_cast<std::int64_t>(static_cast<double>(from) * move.scales[axis])
-                         : move.shape[axis];
+  const std::int64_t to = resized_extent(move, x.shape, axis);
   const long double scale =
       move.scales.empty() ? static_cast<long double>(to) / from : move.scales[axis];
   if (scale == 1 && from == to) return x;
@@ -44,18 +57,25 @@ Array resize_along(const Move& move, const Array& x, std::size_t axis) {
       return x.at(
           with_extent(index, axis, std::clamp<std::int64_t>(std::llround(position), 0, from - 1)));
     };
-    long double exact = source_coordinate(move.coordinates, index[axis], scale, from, to);
-    // A scale such as 5 / 3 is rounded, which must not decide a tie.
-    if (const long double half = std::round(2 * exact) / 2; std::abs(exact - half) < 1e-15)
-      exact = half;
+    if (move.mode != "linear") {
+      return at(nearest_coordinate(move, axis, static_cast<float>(index[axis]),
+                                   static_cast<float>(from), static_cast<float>(to)));
+    }
+    const auto exact =
+        source_coordinate<long double>(move.coordinates, index[axis], scale, from, to);
+    // A scale such as 5 / 3 is rounded, which must not bring in a neighbour.
+    if (std::abs(exact - std::round(exact)) < 1e-15) return at(exact);
     const long double below = std::floor(exact);
     const auto part = static_cast<double>(exact - below);
-    if (part == 0) return at(below);
-    if (move.mode == "linear") return (1 - part) * at(below) + part * at(below + 1);
-    const bool up = move.rounding == "ceil" || (move.rounding != "floor" && part > 0.5) ||
-                    (move.rounding == "round_prefer_ceil" && part == 0.5);
-    return at(up ? below + 1 : below);
+    return (1 - part) * at(below) + part * at(below + 1);
   });
+}
+
+Array resize(const Move& move, const Array& x) {
+  Array result = x;
+  for (std::size_t axis = 0; axis < x.shape.size(); ++axis)
+    result = resize_along(move, result, axis);
+  return result.shape == x.shape ? x : result;
 }
 
 Array pad_along(const Move& move, const Array& x, std::size_t axis) {
@@ -135,9 +155,8 @@ Array apply_move(const Move& move, const std::vector<Array>& sources) {
                       return x.at(with_extent(index, axis, move.positions[index[axis]]));
                     });
   }
-  for (std::size_t along = 0; along < x.shape.size(); ++along) {
-    x = move.op == "pad" ? pad_along(move, x, along) : resize_along(move, x, along);
-  }
+  if (move.op == "resize") return resize(move, x);
+  for (std::size_t along = 0; along < x.shape.size(); ++along) x = pad_along(move, x, along);
   return x;
 }
 
