@@ -143,6 +143,20 @@ TEST_CASE("A pad moves into the next convolution if that can add it", "[nodes]")
   CHECK(passes({.mode = "reflect", .after = {0, 0, 3, 0, 0}}, 0) == 2);
 }
 
+TEST_CASE("Pads of one kind along different axes share one pass", "[nodes]") {
+  const auto passes = [](const char* mode, const Extents& widths) {
+    Model model;
+    const int x = model.move(
+        {model.input({1, 2, 4, 5})},
+        {.op = "pad", .mode = "circular", .before = {0, 0, 2, 0}, .after = {0, 0, 1, 0}});
+    model.output(model.move({x}, {.op = "pad", .mode = mode, .before = widths, .after = widths}));
+    return check(model).events.kernels.size();
+  };
+  CHECK(passes("circular", {0, 0, 0, 3}) == 1);
+  CHECK(passes("circular", {0, 0, 1, 3}) == 2);
+  CHECK(passes("reflect", {0, 0, 0, 3}) == 2);
+}
+
 TEST_CASE("Slices along every axis", "[nodes]") {
   for (const int axis : {0, 1, 2, 3, -1}) {
     check_move({5, 5, 6, 7, 8}, {.op = "slice", .axis = axis, .start = 1, .count = 2, .step = 3});

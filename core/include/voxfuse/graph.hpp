@@ -58,7 +58,8 @@ struct Node;
 /// A value has up to five axes, which a Tail knows as (n), (n, c), (n, c, w), (n, c, h, w) or
 /// (n, c, d, h, w). Of a `Triple`, the entries for axes that the value lacks are ignored. Only
 /// `reshape`, `transpose` and `slice` take and give more axes. An `int` axis is a position, and a
-/// negative one counts from the end. Every extent is at least 1.
+/// negative one counts from the end. An input may be empty, as a batch of no samples is. What is
+/// made from it must be empty too, and takes no work.
 ///
 /// A graph shares the weights and constant operands that it is given. A Network copies them.
 class Graph {

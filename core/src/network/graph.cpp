@@ -7,6 +7,7 @@
 #include <voxfuse/error.hpp>
 
 #include "layout.hpp"
+#include "network/lifting.hpp"
 #include "network/node.hpp"
 #include "text.hpp"
 
@@ -43,10 +44,12 @@ bool comes_from_argmax(const Nodes& nodes, int index) {
 
 int add_node(Nodes& nodes, Node::Work work, std::vector<int> sources, const Shape& shape) {
   static std::atomic<std::uint64_t> serial;
-  if (std::any_of(shape.begin(), shape.end(), [](std::int64_t extent) { return extent < 1; })) {
-    throw Error("value", text("would have shape ", shape, "; every extent must be at least 1"));
-  }
   check_shape("value", ElementType::float64, shape);
+  const auto is_empty = [&](int source) { return nodes[source].shape.elements() == 0; };
+  if (!sources.empty() && std::ranges::any_of(sources, is_empty) != (shape.elements() == 0)) {
+    throw Error("value", text("would have shape ", shape,
+                              "; it must be empty if what it is made from is, and only then"));
+  }
   const auto index = static_cast<int>(nodes.size());
   nodes.push_back({.work = std::move(work),
                    .sources = std::move(sources),
@@ -134,10 +137,13 @@ Graph::Value Graph::constant(Tensor values) {
 }
 
 void Graph::output(std::string name, const Value& value) {
-  const int source = index_of("output", value);
+  int source = index_of("output", value);
   detail::check_new_name("output", name, outputs());
   const Port port{name, row_major(ElementType::float32, value.shape()),
                   detail::comes_from_argmax(nodes_, source)};
+  if (value.shape().elements() == 0) {  // so no node before it is needed
+    source = add_node(nodes_, detail::TensorAccess::seen_as({}, port.spec), {}, value.shape());
+  }
   const int index = add_node(nodes_, detail::OutputPort{port}, {source}, value.shape());
   nodes_[index].name = std::move(name);
 }

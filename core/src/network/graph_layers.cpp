@@ -247,8 +247,11 @@ Graph::Value Graph::linear(const Value& x, const Tensor& weight, const Tensor& b
     throw Error("weight", detail::text("has shape ", weight.shape(), "; it must be (out, ",
                                        shape[last], ") for an input of shape ", shape));
   }
-  const bool has_voxels = shape.size() > 2;
-  if (!has_voxels) value = add_reshape(nodes_, value, {1, last == 0 ? 1 : shape[0], shape[last]});
+  if (shape.elements() == 0) {  // only a batch may be empty
+    value = add_reshape(nodes_, value, {0, 1, shape[last]});
+  } else if (shape.size() <= 2) {
+    value = add_reshape(nodes_, value, {1, last == 0 ? 1 : shape[0], shape[last]});
+  }
   std::vector<int> order(nodes_[value].shape.size());
   std::iota(order.begin(), order.end(), 0);
   std::vector<int> back = order;

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <optional>
 #include <utility>
 #include <voxfuse/error.hpp>
 
@@ -36,14 +37,15 @@ Shape resized_shape(const Shape& input, const Resize& how) {
   for (std::size_t axis = 0; axis < how.scales.size(); ++axis) {
     const double scale = how.scales[axis];
     const double extent = std::floor(static_cast<double>(input[axis]) * scale);
-    if (!(scale > 0 && extent <= max_extent) || (how.sizes.empty() && extent < 1)) {
+    if (!(scale > 0 && extent <= max_extent) ||
+        (how.sizes.empty() && extent < 1 && input[axis] > 0)) {
       throw Error("scales", text("is (", joined(how.scales), "); it must turn each extent of ",
                                  input, " into one from 1 to ", max_extent));
     }
     if (how.sizes.empty()) shape.push_back(static_cast<std::int64_t>(extent));
   }
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] < 1 || shape[axis] > max_extent) {
+    if ((shape[axis] < 1 && input[axis] > 0) || shape[axis] > max_extent) {
       throw Error("sizes", text("is ", shape, "; each value must be from 1 to ", max_extent));
     }
     const bool stays = shape[axis] == input[axis] && (how.scales.empty() || how.scales[axis] == 1);
@@ -54,6 +56,18 @@ Shape resized_shape(const Shape& input, const Resize& how) {
     }
   }
   return shape;
+}
+
+/// Pads of one kind along different axes share a pass, or the convolution that adds them.
+std::optional<Pad> as_one_pad(Pad first, const Pad& second) {
+  if (first.mode != second.mode || first.value != second.value) return {};
+  for (std::size_t axis = 0; axis < first.before.size(); ++axis) {
+    if (second.before[axis] + second.after[axis] == 0) continue;
+    if (first.before[axis] + first.after[axis] > 0) return {};
+    first.before[axis] = second.before[axis];
+    first.after[axis] = second.after[axis];
+  }
+  return first;
 }
 
 }  // namespace
@@ -109,15 +123,21 @@ Graph::Value Graph::pad(const Value& x, const Pad& how) {
     added.before[axis] = std::clamp<std::int64_t>(how.before[axis], 0, detail::max_extent);
     added.after[axis] = std::clamp<std::int64_t>(how.after[axis], 0, detail::max_extent);
     shape[axis] = kept + added.before[axis] + added.after[axis];
-    if (kept < 1 || shape[axis] > detail::max_extent) {
+    if ((kept < 1 && x.shape()[axis] > 0) || shape[axis] > detail::max_extent) {
       throw Error("before",
                   text("is ", how.before, " and after is ", how.after, "; they must keep part of ",
                        x.shape(), ", and each extent within ", detail::max_extent));
     }
     source = detail::add_slice(nodes_, source, {axis, start, 1}, kept);
   }
-  return value_at(shape == nodes_[source].shape ? source
-                                                : add_node(nodes_, added, {source}, shape));
+  if (shape == nodes_[source].shape) return value_at(source);
+  if (const auto* earlier = nodes_[source].as<Pad>()) {
+    if (const std::optional<Pad> both = detail::as_one_pad(*earlier, added)) {
+      added = *both;
+      source = nodes_[source].sources[0];
+    }
+  }
+  return value_at(add_node(nodes_, added, {source}, shape));
 }
 
 Graph::Value Graph::concat(const std::vector<Value>& parts, int axis) {

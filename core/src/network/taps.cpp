@@ -154,9 +154,9 @@ PickTiling tile_pick(const Shape& source_strides, const TensorSpec& target, bool
   std::array<std::size_t, Shape::max_rank> order{};
   std::iota(order.begin(), order.end(), 0);
   std::ranges::sort(order, {}, [&](std::size_t axis) { return target.strides[axis]; });
-  PickTiling tiling{.run_axis = -1, .items = 1};
+  PickTiling tiling{.run_axis = -1, .items = target.shape.elements() > 0 ? 1 : 0};
   for (const std::size_t axis : order) {
-    if (axis >= target.shape.size() || target.shape[axis] == 1) continue;
+    if (axis >= target.shape.size() || target.shape[axis] <= 1) continue;
     const auto extent = static_cast<int>(target.shape[axis]);
     int run = 1;
     if (in_runs && tiling.run_axis < 0 && extent >= shortest_run) {
