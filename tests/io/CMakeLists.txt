@@ -37,7 +37,7 @@ endif()
 set(onnx_tags "")
 if(voxfuse_has_onnx)
   target_sources(voxfuse_io_test_objects PRIVATE onnx_commands_test.cpp onnx_networks_test.cpp
-                                                 onnx_refusals_test.cpp)
+                                                 onnx_integers_test.cpp onnx_refusals_test.cpp)
   target_sources(voxfuse_io_test_objects PRIVATE model_runs_test.cpp)
   target_link_libraries(voxfuse_io_test_objects PRIVATE voxfuse::onnx_messages)
   target_compile_definitions(voxfuse_io_test_harness PRIVATE VOXFUSE_READS_MODELS)
@@ -68,6 +68,7 @@ if(VOXFUSE_ENABLE_MPI)
 endif()
 
 if(voxfuse_has_onnx)
+  target_sources(io_test PRIVATE onnx_graph_test.cpp)
   target_link_libraries(io_test PRIVATE voxfuse::onnx_messages)
 
   set(example ${PROJECT_SOURCE_DIR}/examples/time_stepping)

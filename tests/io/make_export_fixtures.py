@@ -81,6 +81,30 @@ class Layers(nn.Module):
         )
 
 
+class Walls(nn.Module):
+    """Assignments, as boundary conditions have them."""
+
+    def forward(self, x: Tensor) -> tuple[Tensor, ...]:
+        walls, inside, stripes, masked = x * 1.5, torch.zeros_like(x), x + 1, x * 2
+        walls[..., 0] = x[..., -1]
+        walls[:, :, -1] = 0.5
+        walls[:, 1, :, 0] += x[:, 0, :, 1]
+        inside[:, :, 1:-1, 1:, :-1] = x[:, :, 2:, 1:, 1:]
+        stripes[..., ::2] = x[..., 1::2]
+        masked[x > 0] = -1
+        return walls, inside, stripes, masked
+
+
+def periodic_layers() -> nn.Module:
+    """The last has a weight that the file computes."""
+    layers = [nn.Conv3d(2, 2, 3, padding=1, padding_mode="circular") for _ in range(3)]
+    nn.utils.spectral_norm(layers[-1])
+    network = nn.Sequential(*layers).requires_grad_(False)
+    for _ in range(5):  # which finds the norm
+        network(torch.zeros(1, 2, 3, 3, 3))
+    return network
+
+
 def narrow_vnet() -> nn.Module:
     """MONAI's has no setting for its width. Its blocks, with an eighth of the channels."""
     network = nets.VNet(3, 1, 1)
@@ -183,6 +207,11 @@ def main() -> None:
     write("layers", Layers(), (2, 4, 3, 4, 3), ways)
     write_vnet("script_17_open")
     write_vnet("dynamo_20_fixed")
+    write(
+        "walls", Walls(), (2, 2, 3, 3, 4), ["script_17_open", "dynamo_18_fixed", "dynamo_25_open"]
+    )
+    ways = ["script_9_fixed", "script_17_open", "dynamo_20_fixed"]
+    write("periodic", periodic_layers(), (1, 2, 3, 4, 5), ways)
 
 
 if __name__ == "__main__":

@@ -201,6 +201,142 @@ def assignments(m: Model) -> None:
     m.test_constant(m.node("ScatterND", m.draw(2, 3), [[1, 1], [1, 2]], m.draw(2)))
 
 
+def scatters(m: Model) -> None:
+    def along(axis: int, positions: list[int], shape: list[int]) -> Array:
+        line = np.reshape(positions, [-1 if i == axis else 1 for i in range(len(shape))])
+        return np.broadcast_to(line, shape).copy()
+
+    wall = m.node("Slice", "y", [-1], [4], [4])
+    m.test("ScatterElements", "y", along(4, [0], [1, 2, 2, 3, 1]), wall, axis=4)
+    m.test("ScatterElements", "line", along(2, [-1, 0, 3], [1, 2, 3]), m.draw(1, 2, 3), axis=-1)
+    m.test("ScatterElements", m.draw(2, 4, 7), along(1, [3, 1], [2, 2, 7]), "line", axis=1)
+    row = m.node("Reshape", "plane", [96])
+    m.test("ScatterND", row, np.arange(1, 96, 3).reshape(-1, 1), m.draw(32))
+    rows_first = m.node("Transpose", "y", perm=[4, 0, 1, 2, 3])
+    m.test("ScatterND", rows_first, [[3], [0]], m.draw(2, 1, 2, 2, 3))
+    m.test("ScatterND", "line", [[0, 0, 1], [0, 0, 4], [1, 0, 1], [1, 0, 4]], m.draw(4))
+    anywhere = m.generator.integers(-7, 7, (2, 2, 5))
+    for reduction in ("none", "add", "mul", "max", "min"):
+        m.test("ScatterElements", "line", anywhere, m.draw(2, 2, 5), axis=2, reduction=reduction)
+        m.test("ScatterND", "line", [[1, 0], [0, 1], [1, 0]], m.draw(3, 7), reduction=reduction)
+    m.test("GatherElements", "line", anywhere, axis=2)
+    m.test("GatherElements", "line", along(0, [1, 1, 0], [3, 1, 6]))
+    m.test("Compress", "line", [True, False, False, True], axis=2)
+    m.test("Compress", "line", [False, True, True])
+    # Only the first two are circular padding.
+    end, start = m.node("Slice", "line", [5], [7], [2]), m.node("Slice", "line", [0], [3], [2])
+    for parts in ((end, "line", start), (end, "line"), (start, "line"), (end, "line", end)):
+        m.test("Concat", *parts, axis=2)
+
+
+def old_forms(m: Model) -> None:
+    def test_upsample(scales: list[float], mode: str) -> None:
+        if m.opset < 9:
+            m.test("Upsample", "plane", scales=scales, mode=mode)
+        else:
+            m.test("Upsample" if m.opset < 10 else "Resize", "plane", scales, mode=mode)
+
+    for mode in ("nearest", "linear"):
+        test_upsample([1.0, 1.0, 1.6, 3.0], mode)
+        if m.opset == 10:
+            test_upsample([1.0, 1.0, 1.5, 0.6], mode)
+    m.test("Pad", "line", pads=[0, 0, 2, 0, 1, -1], value=1.5)
+    m.test("Pad", "line", pads=[0, 0, 2, 0, 0, 3], mode="reflect")
+    m.test("Clip", "line", min=-1.0, max=0.5)
+    m.test("Clip", "line", max=0.5)
+    m.test("Dropout", "line", ratio=0.5)
+    for op in ("Softmax", "LogSoftmax"):
+        m.test(op, "y")
+        m.test(op, "y", axis=3)
+    m.test("Gemm", m.node("Flatten", "line"), m.draw(14, 3), m.draw(3))
+    if m.opset < 10:
+        m.test("Slice", "y", starts=[1, -3], ends=[100, -1], axes=[3, 4])
+        m.test("Slice", "line", starts=[1, 0], ends=[2, 1])
+    for spatial, shape in ((1, [2]), (0, [2, 7])) if m.opset < 9 else ():
+        parameters = [m.draw(*shape), m.draw(*shape), m.draw(*shape), abs(m.draw(*shape)) + 0.5]
+        m.test("BatchNormalization", "line", *parameters, spatial=spatial)
+    if m.opset >= 9:
+        m.test("Scatter", "line", [[[6, 0]]], m.draw(1, 1, 2), axis=2)
+
+
+def folds(m: Model) -> None:
+    """Each result is a weight, so it must be known on loading."""
+
+    def test_weight(op: str, *inputs: Any, **attributes: Any) -> None:
+        values = m.node("Cast", m.node(op, *inputs, **attributes), to=TensorProto.FLOAT)
+        m.test("MatMul", first, m.node("Reshape", values, [1, -1]))
+
+    first = m.node("Reshape", m.node("Slice", m.node("Reshape", "line", [-1]), [0], [1]), [1, 1])
+    w, matrix, vector = m.draw(2, 2, 3, 3), m.draw(3, 4), m.draw(4)
+    for op in "Acos Asin Asinh Atan Atanh Cosh Elu Gelu Selu Sinh Softmax Softplus Tan".split():  # noqa: SIM905
+        test_weight(op, matrix)
+    for op in ("ArgMax", "LogSoftmax", "LpNormalization", "ReduceLogSumExp", "Trilu", "EyeLike"):
+        test_weight(op, matrix)
+    test_weight("Acosh", matrix + 2)
+    test_weight("ReduceLogSum", matrix + 2, [1])
+    test_weight("ThresholdedRelu", matrix, alpha=0.25)
+    test_weight("Conv", w, m.draw(3, 2, 2, 2), pads=[1, 0, 1, 0])
+    test_weight("ConvTranspose", w, m.draw(2, 1, 2, 2), strides=[2, 2])
+    test_weight("MaxPool", w, kernel_shape=[2, 2])
+    test_weight("InstanceNormalization", w, m.draw(2), m.draw(2))
+    test_weight("Resize", w, "", [1.0, 1.0, 2.0, 1.5], mode="linear")
+    test_weight("Pad", [[7, 8]], [0, 1, 1, 0], 3)
+    test_weight("Gemm", matrix, matrix, transA=1)
+    for factors in ((matrix, vector), (vector, vector), (m.draw(3), w), (w, m.draw(2, 3, 1))):
+        test_weight("MatMul", *factors)
+    test_weight("MatMul", [[1, 2], [3, -4]], [5, 6])
+    test_weight("Einsum", m.draw(4, 2), w, equation="ab, b... -> a...")
+    test_weight("Einsum", w, equation="iijk->kj")
+    test_weight("Einsum", matrix, vector, vector, equation="bk,k,a")
+    test_weight("CumSum", w, 2)
+    test_weight("CumSum", [[1, 2, 3], [4, 5, 6]], -1, exclusive=1, reverse=1)
+    test_weight("Trilu", w, -1, upper=0)
+    test_weight("NonZero", w > 0)
+    test_weight("OneHot", [[2, -1], [0, 5]], 3, [0.5, 2.0], axis=1)
+    test_weight("Identity", m.many(2, "TopK", w, [2], axis=2)[0])
+    test_weight("Identity", m.many(2, "TopK", [3, 1, 2, 1], [3], largest=0)[1])
+    scales, zeros = [0.01, 0.004, 0.1], np.array([0, 5, -3], np.int8)
+    stored = m.node("QuantizeLinear", matrix, scales, zeros, axis=0)
+    test_weight("DequantizeLinear", stored, scales, zeros, axis=0)
+    m.test("MatMul", "line", m.draw(7))
+
+
+def integers(m: Model) -> None:
+    def test_digits(value: str) -> None:
+        """Its last three digits, which any rounding would spoil."""
+        m.test_constant(m.node("Mod", m.node("Cast", value, to=TensorProto.INT64), 1000))
+
+    for dtype in (np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32):
+        ends = np.array([np.iinfo(dtype).max, np.iinfo(dtype).min, 100], dtype)
+        for op in ("Add", "Sub", "Mul"):
+            test_digits(m.node(op, ends, np.array(101, dtype)))
+        kind = helper.np_dtype_to_tensor_dtype(ends.dtype)
+        test_digits(m.node("Cast", [2**40 + 300, -1, 2**31], to=kind))
+    for op in ("Neg", "Abs"):
+        test_digits(m.node(op, np.array([-128, 5], np.int8)))
+    large = [2**60 + 1, 2**60 + 3]
+    test_digits(m.node("Div", large, 7))
+    test_digits(m.node("Range", large[0], large[1] + 2, 2))
+    test_digits(m.node("CumSum", large, 0))
+    for op in ("BitwiseAnd", "BitwiseOr", "BitwiseXor", "Max", "Greater"):
+        test_digits(m.node(op, large, 2**60 + 2))
+    few = np.array([200, 3], np.uint8)
+    test_digits(m.node("BitwiseNot", few))
+    test_digits(m.node("BitShift", few, np.uint8(2), direction="LEFT"))
+
+    labels = m.node("ArgMax", "x", axis=1)
+    m.test("Sub", m.node("Mul", labels, 5_000_000), m.node("Pow", labels, 3))
+    m.test("ReduceSum", m.node("Abs", m.node("Sub", 2, labels)), [2, 4])
+    m.test("Cast", m.node("Add", labels, 252), to=TensorProto.UINT8)
+    m.test("Clip", m.node("Neg", labels), -2, 2**62)
+    m.test("Cast", m.node("Less", labels, 2**62), to=TensorProto.INT8)
+    as_floats = m.node("Cast", labels, to=TensorProto.FLOAT)
+    larger = m.node("Resize", as_floats, "", [1.0, 1.0, 1.0, 1.0, 1.6])
+    m.test("Cast", larger, to=TensorProto.INT32)
+    # Too large for a float, but only cast to one.
+    m.test("Cast", m.node("Mul", m.node("Mul", labels, 4097), 4099), to=TensorProto.FLOAT)
+
+
 def many_axes(m: Model) -> None:
     """More than the five that a graph's nodes take."""
     for axis in (0, 1, 3, 5):
@@ -403,6 +539,10 @@ def main() -> None:
         infinities: (20,),
         indexing: (18,),
         assignments: (18,),
+        scatters: (18,),
+        old_forms: (7, 9, 10),
+        folds: (21,),
+        integers: (21,),
         many_axes: (18,),
         functions: (18,),
         windows: (22,),

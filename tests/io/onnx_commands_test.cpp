@@ -72,10 +72,7 @@ TEST_CASE_METHOD(TwoInputs, "outputs that one file cannot hold are refused", "[o
 TEST_CASE_METHOD(TwoInputs, "indices that are cast to float are written as floats", "[onnx]") {
   OnnxWriter writer;
   writer.node("ArgMax", {"x"}, "indices");
-  auto& to = *writer.node("Cast", {"indices"}, "y").add_attribute();
-  to.set_name("to");
-  to.set_type(proto::AttributeProto::INT);
-  to.set_i(proto::TensorProto::FLOAT);
+  writer.cast("indices", "y", proto::TensorProto::FLOAT);
   writer.write(model);
   REQUIRE(run({data + ":/x"}).status == 0);
   CHECK(read_stored(scratch / "out.h5", "/y").element_bytes == 4);

@@ -64,9 +64,10 @@ void check_fixtures(const std::string& name, std::size_t count, const Strings& o
 
 TEST_CASE("each ONNX operator agrees with ONNX Runtime", "[onnx]") {
   for (const char* name :
-       {"assignments_18", "constants_21", "functions_18", "indexing_18", "infinities_20",
-        "logic_19", "many_axes_18", "movement_11", "movement_25", "pointwise_24", "resizes_19",
-        "statistics_11", "statistics_23", "windows_22"}) {
+       {"assignments_18", "constants_21",  "functions_18",  "indexing_18",  "infinities_20",
+        "logic_19",       "many_axes_18",  "movement_11",   "movement_25",  "pointwise_24",
+        "resizes_19",     "statistics_11", "statistics_23", "windows_22",   "folds_21",
+        "integers_21",    "old_forms_7",   "old_forms_9",   "old_forms_10", "scatters_18"}) {
     check_fixtures(name, 1);
     check_fixtures(name, 1, {"--layout", "ghosted", "--type", "float64"});
   }
@@ -75,6 +76,8 @@ TEST_CASE("each ONNX operator agrees with ONNX Runtime", "[onnx]") {
 TEST_CASE("layers from both exporters agree with PyTorch", "[onnx]") {
   check_fixtures("layers", 4);
   check_fixtures("spelt", 4);
+  check_fixtures("walls", 3);
+  check_fixtures("walls", 3, {"--memory", "64M"});
   check_fixtures("layers", 4, {"--layout", "left"});
 }
 
@@ -112,6 +115,62 @@ TEST_CASE("what an exporter spells out becomes one step", "[onnx]") {
   }
 }
 
+TEST_CASE("circular padding and spectral norms take no pass, from either exporter", "[onnx]") {
+  check_fixtures("periodic", 3);
+  for (const std::string way : {"script_9_fixed", "script_17_open", "dynamo_20_fixed"}) {
+    const Outcome outcome =
+        run_voxfuse({"inspect", fixture("onnx/periodic." + way + ".onnx"), "--shape", "1,2,3,4,5"});
+    CAPTURE(way);
+    CHECK_THAT(outcome.out, contains("pass 3:") && !contains("pass 4:"));
+  }
+}
+
+TEST_CASE("a transposed convolution's output_shape may begin with n and c", "[onnx]") {
+  const Scratch scratch;
+  write_case(scratch / "in.h5", json::object(), {{"x", {1, 1, 1, 2, 2}}});
+  OnnxWriter writer;
+  writer.floats("w", {1, 1, 1, 1, 3}, {1, 2, 4});
+  auto& layer = writer.node("ConvTranspose", {"x", "w"}, "y");
+  set_integers(layer, "strides", {1, 1, 2});
+  set_integers(layer, "output_shape", {1, 1, 1, 2, 4});
+  REQUIRE(run_voxfuse({"run", writer.write(scratch / "model.onnx"), "--input", scratch / "in.h5",
+                       "-o", scratch / "out.h5"})
+              .status == 0);
+  CHECK(read_stored(scratch / "out.h5", "/y").values ==
+        std::vector<double>{2, 5, 2, 4, 2, 5, 2, 4});
+}
+
+TEST_CASE("an operator on constants takes no pass", "[onnx]") {
+  const Scratch scratch;
+  OnnxWriter writer;
+  writer.floats("logits", {2}, {1, 2});
+  writer.node("Softmax", {"logits"}, "shares");
+  writer.node("Mul", {"x", "shares"}, "y");
+  CHECK_THAT(run_voxfuse({"inspect", writer.write(scratch / "model.onnx")}).out,
+             contains("pass 1:") && !contains("softmax"));
+}
+
+TEST_CASE("a model may have any number of masks of its input's size", "[onnx]") {
+  const Scratch scratch;
+  OnnxWriter writer;
+  constexpr int masks = 100;  // which have 26 million elements
+  writer.node("Shape", {"x"}, "shape");
+  writer.floats("row", {2}, {1, 0});
+  std::string value = "x";
+  for (int i = 1; i <= masks; ++i) {
+    const std::string name = std::to_string(i);
+    const std::string mask = writer.node("Expand", {"row", "shape"}, "mask " + name).output(0);
+    value = writer.node("Add", {value, mask}, i < masks ? name : "y").output(0);
+  }
+  write_case(scratch / "in.h5", json::object(), {{"x", {1, 1, 1 << 16, 2, 2}}});
+  const Outcome outcome = run_voxfuse({"run", writer.write(scratch / "model.onnx"), "--input",
+                                       scratch / "in.h5", "-o", scratch / "out.h5"});
+  CAPTURE(outcome.err);
+  REQUIRE(outcome.status == 0);
+  const std::vector<double> y = read_stored(scratch / "out.h5", "/y").values;
+  CHECK(std::vector(y.end() - 2, y.end()) == std::vector<double>{1 + masks, 1});
+}
+
 TEST_CASE("a spelt-out GELU is known by its constants in the file's own type", "[onnx]") {
   const Scratch scratch;
   const auto passes_with = [&](const std::function<void(proto::TensorProto&)>& set_root) {
@@ -145,6 +204,13 @@ TEST_CASE("SYMNet and two networks on a brain scan give their expected results",
     check_model(outside_data("network/" + name + ".onnx"),
                 outside_data("network/" + name + "_case.h5"));
   }
+}
+
+TEST_CASE("MeshNet, published with opset 9, is planned", "[onnx_outside]") {
+  if (outside_data("").empty()) return skip("VOXFUSE_TEST_DATA is not set");
+  const json report = inspected(outside_data("network/meshnet_opset9.onnx"));
+  CHECK(report.at("opset") == 9);
+  CHECK(report.at("outputs").front() == json{1, 3, 256, 256, 256});
 }
 
 }  // namespace

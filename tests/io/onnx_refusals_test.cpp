@@ -1,4 +1,5 @@
 // Models that are not supported, or are damaged.
+#include <cmath>
 #include <random>
 
 #include "onnx_writer.hpp"
@@ -15,8 +16,8 @@ Outcome inspect_written(const OnnxWriter& writer) {
 TEST_CASE("all that is not supported is listed at once", "[onnx]") {
   OnnxWriter writer;
   writer.floats("scales", {5}, {1, 1, 2, 2, 2});
-  writer.node("Einsum", {"x"}, "a");
-  writer.node("Einsum", {"a"}, "b");
+  writer.node("GridSample", {"x"}, "a");
+  writer.node("GridSample", {"a"}, "b");
   writer.node("Fused", {"b"}, "c").set_domain("com.example");
   auto& resize = writer.node("Resize", {"c", "", "scales"}, "d");
   set_text(resize, "mode", "cubic");
@@ -27,7 +28,7 @@ TEST_CASE("all that is not supported is listed at once", "[onnx]") {
   writer.node("Conv", {"e", "x"}, "f");
   writer.node("Relu", {"f", "where"}, "y");
   check_refused(inspect_written(writer),
-                {"8 problems", R"(Einsum: the operator is not supported [nodes "a", "b"])",
+                {"8 problems", R"(GridSample: the operator is not supported [nodes "a", "b"])",
                  "com.example.Fused", "mode is cubic (supported: nearest, linear) [node \"d\"]",
                  "attribute sharpen", "dilations is 1, 2, 1", "MaxPool: output 2",
                  "Conv: input 2 is supported only as a constant", "input 2 is one too many"});
@@ -35,7 +36,7 @@ TEST_CASE("all that is not supported is listed at once", "[onnx]") {
 
 TEST_CASE("a node that no output needs may be of any kind", "[onnx]") {
   OnnxWriter writer(40);
-  writer.node("Einsum", {"x"}, "unused");
+  writer.node("GridSample", {"x"}, "unused");
   writer.node("Dropout", {"x"}, "y").add_output("mask");
   CHECK(inspect_written(writer).status == 0);
 }
@@ -44,9 +45,9 @@ TEST_CASE("an inconsistent model is refused with its cause", "[onnx]") {
   OnnxWriter writer;
   std::string cause;
   SECTION("an old opset") {
-    writer = OnnxWriter(10);
+    writer = OnnxWriter(6);
     writer.node("Relu", {"x"}, "y");
-    cause = "opset 10 is too old";
+    cause = "opset 6 is too old";
   }
   SECTION("no node for the output") { cause = "\"y\" is used, but nothing before defines it"; }
   SECTION("a cycle") {
@@ -77,7 +78,7 @@ TEST_CASE("an inconsistent model is refused with its cause", "[onnx]") {
   SECTION("weights for other channels") {
     writer.floats("w", {1, 2, 1, 1, 1}, {1, 2});
     writer.node("Conv", {"x", "w"}, "y");
-    cause = "for x (1, 1, 2, 2, 2): Conv: ";
+    cause = "for x (1, 1, 2, 2, 2): Conv: its weight of shape (1, 2, 1, 1, 1) is for 2 input";
   }
   SECTION("a constant of terabytes") {
     writer.integers("shape", {1 << 20, 1 << 20});
@@ -98,12 +99,36 @@ TEST_CASE("an inconsistent model is refused with its cause", "[onnx]") {
     writer.node("Pad", {"x", "pads"}, "y");
     cause = "out of all proportion";
   }
-  SECTION("scattered indices that are no slice") {
-    writer.integers("indices", {0, 0, 1, 0, 0, 0});
-    writer.integers("shape", {2, 3});
-    writer.node("Reshape", {"indices", "shape"}, "backwards");
-    writer.node("ScatterND", {"x", "backwards", "x"}, "y");
-    cause = "must fill a box in order";
+  SECTION("constants that are too large only together") {
+    writer.integers("shape", {1 << 23});
+    for (const char* name : {"a", "b", "c"}) writer.node("ConstantOfShape", {"shape"}, name);
+    writer.node("Sum", {"a", "b", "c"}, "y");
+    cause = "are, all together, out of all proportion";
+  }
+  SECTION("scattered indices of another rank") {
+    writer.integers("indices", {0});
+    writer.node("ScatterElements", {"x", "indices", "x"}, "y");
+    cause = "its indices of shape (1) do not suit";
+  }
+  SECTION("a pool that is wider than its input") {
+    set_integers(writer.node("MaxPool", {"x"}, "y"), "kernel_shape", {1, 3, 1});
+    cause = "MaxPool: its kernel spans 3 along axis 3";
+  }
+  SECTION("a pool's wide padding") {
+    auto& pool = writer.node("AveragePool", {"x"}, "y");
+    set_integers(pool, "kernel_shape", {2, 2, 2});
+    set_integers(pool, "pads", {0, 0, 0, 0, 0, 2});
+    cause = "AveragePool: attribute pads is (0, 0, 0, 0, 0, 2)";
+  }
+  SECTION("what only the graph refuses") {
+    writer.floats("low", {}, {std::nanf("")});
+    writer.node("Clip", {"x", "low"}, "y");
+    cause = R"(Clip: it has a bound that is NaN [node "y"])";
+  }
+  SECTION("an equation for other factors") {
+    writer.floats("w", {2}, {1, 2});
+    set_text(writer.node("Einsum", {"w"}, "y"), "equation", "ij->i");
+    cause = "the equation \"ij->i\" does not suit";
   }
   SECTION("a gathered point outside the tensor") {
     writer.integers("point", {0, 0, 2});
@@ -142,8 +167,8 @@ TEST_CASE("a function that cannot be inlined is refused with its cause", "[onnx]
     cause = "more inputs or outputs";
   }
   SECTION("an operator within it") {
-    writer.function("F0", {"Einsum"});
-    cause = R"(Einsum: the operator is not supported [node "F0/Einsum"])";
+    writer.function("F0", {"GridSample"});
+    cause = R"(GridSample: the operator is not supported [node "F0/GridSample"])";
   }
   SECTION("recursion") {
     writer.function("F0", {"F0"});
@@ -207,8 +232,9 @@ TEST_CASE("a model with changed bytes is planned or refused", "[onnx]") {
   const Scratch scratch;
   std::mt19937 generator(7);  // NOLINT(bugprone-random-generator-seed): the same on every run
   int refusals = 0;
-  for (const std::string name : {"constants_21", "movement_25", "resizes_19", "windows_22",
-                                 "assignments_18", "functions_18", "many_axes_18"}) {
+  for (const std::string name :
+       {"constants_21", "movement_25", "resizes_19", "windows_22", "assignments_18", "functions_18",
+        "many_axes_18", "scatters_18", "old_forms_7", "folds_21"}) {
     const std::string whole = read_bytes(fixture("onnx/" + name + ".onnx"));
     for (int trial = 0; trial < 60; ++trial) {
       std::string bytes = whole;

@@ -16,19 +16,19 @@ namespace proto = ::ONNX_NAMESPACE;
 /// Starts with the input "x" of shape (N, 1, D, 2, 2), the output "y" and no node.
 class OnnxWriter {
  public:
-  explicit OnnxWriter(std::int64_t opset = 17) {
+  explicit OnnxWriter(std::int64_t opset = 17, int type_of_x = proto::TensorProto::FLOAT) {
     model_.add_opset_import()->set_version(opset);
-    input("x");
+    input("x", type_of_x);
     graph().add_output()->set_name("y");
   }
 
   proto::GraphProto& graph() { return *model_.mutable_graph(); }
 
-  void input(const std::string& name) {
+  void input(const std::string& name, int element_type = proto::TensorProto::FLOAT) {
     auto& port = *graph().add_input();
     port.set_name(name);
     auto& type = *port.mutable_type()->mutable_tensor_type();
-    type.set_elem_type(proto::TensorProto::FLOAT);
+    type.set_elem_type(element_type);
     auto& shape = *type.mutable_shape();
     shape.add_dim()->set_dim_param("N");
     shape.add_dim()->set_dim_value(1);
@@ -60,6 +60,20 @@ class OnnxWriter {
     auto& tensor = floats(name, {static_cast<std::int64_t>(values.size())}, {});
     tensor.set_data_type(proto::TensorProto::INT64);
     for (const std::int64_t value : values) tensor.add_int64_data(value);
+  }
+
+  /// One number, of a type that has its values in the field for int32.
+  void integer(const std::string& name, int type, std::int32_t value) {
+    auto& tensor = floats(name, {}, {});
+    tensor.set_data_type(type);
+    tensor.add_int32_data(value);
+  }
+
+  void cast(const std::string& input, const std::string& output, int type) {
+    auto& to = *node("Cast", {input}, output).add_attribute();
+    to.set_name("to");
+    to.set_type(proto::AttributeProto::INT);
+    to.set_i(type);
   }
 
   /// One float, in another file.

@@ -2,9 +2,12 @@
 
 voxfuse_add_host_objects(
   voxfuse_onnx_model
+  allowance.cpp
   check.cpp
   constant.cpp
+  demands.cpp
   external_data.cpp
+  kind.cpp
   operator.cpp
   ports.cpp
   prune.cpp
@@ -24,16 +27,23 @@ endif()
 add_library(
   voxfuse_onnx_graph OBJECT
   algebra.cpp
+  assignment.cpp
   builder.cpp
   call.cpp
   choices.cpp
+  einsum.cpp
+  evaluate.cpp
+  integers.cpp
   movement.cpp
   operators/activations.cpp
   operators/arithmetic.cpp
   operators/constants.cpp
+  operators/formulas.cpp
   operators/indexing.cpp
+  operators/listings.cpp
   operators/logic.cpp
   operators/norms.cpp
+  operators/products.cpp
   operators/reductions.cpp
   operators/sampling.cpp
   operators/shapes.cpp
@@ -42,7 +52,7 @@ add_library(
   statistics.cpp
   translate.cpp)
 voxfuse_configure_target(voxfuse_onnx_graph)
-voxfuse_compile_in_units(voxfuse_onnx_graph 20)
+voxfuse_compile_in_units(voxfuse_onnx_graph 30)
 target_include_directories(voxfuse_onnx_graph PRIVATE .. ../../include)
 target_link_libraries(voxfuse_onnx_graph PRIVATE voxfuse::voxfuse)
 

@@ -16,7 +16,6 @@ struct Binary {
   bool commutes = false;
 };
 
-/// Integers wrap around, as in other runtimes.
 template <class Operation>
 Formula wrapping() {
   return {[](double left, double right) { return Operation()(left, right); },
@@ -82,8 +81,7 @@ Value combine(Builder& builder, const Binary& binary, const Value& left, const V
   Value y = operand(right);
   const bool widens = known_right == nullptr && shape_of(x).elements() < shape_of(y).elements();
   if (binary.commutes && (known_left != nullptr || widens)) std::swap(x, y);
-  Variable result = std::get<Variable>(stepped(builder, binary, builder.variable(x), y));
-  result.whole = holds_wholes(left) && holds_wholes(right);
+  const auto result = std::get<Variable>(stepped(builder, binary, builder.variable(x), y));
   return repeat(builder, builder.noted(result, {binary.name, {x, y}}), shape);
 }
 
@@ -97,9 +95,13 @@ Value multiply(Builder& builder, const Value& left, const Value& right) {
   return combine(builder, {"*", &Tail::multiply, wrapping<std::multiplies<>>(), true}, left, right);
 }
 
+Value negative(Builder& builder, const Value& x) {
+  return multiply(builder, x, Constant::list({-1}, Kind::int8).reshaped({}));  // widens no type
+}
+
 Value subtract(Builder& builder, const Value& left, const Value& right) {
   if (std::holds_alternative<Constant>(left) && std::holds_alternative<Variable>(right)) {
-    return add(builder, multiply(builder, right, Constant::list({-1}).reshaped({})), left);
+    return add(builder, negative(builder, right), left);
   }
   return combine(builder, {"-", &Tail::subtract, wrapping<std::minus<>>()}, left, right);
 }
@@ -107,9 +109,6 @@ Value subtract(Builder& builder, const Value& left, const Value& right) {
 Value divide(Builder& builder, const Value& left, const Value& right) {
   const bool folds =
       std::holds_alternative<Constant>(left) && std::holds_alternative<Constant>(right);
-  if (!folds && holds_wholes(left) && holds_wholes(right)) {
-    refuse("the division of integers is supported only for constants");
-  }
   if (!folds && as_number(left) == 1 && shape_of(left).size() <= shape_of(right).size()) {
     return activation(builder, right, "reciprocal");
   }
@@ -119,10 +118,15 @@ Value divide(Builder& builder, const Value& left, const Value& right) {
 
 Value prelu(Builder& builder, const Value& x, const Value& slope) {
   const auto* constant = std::get_if<Constant>(&slope);
-  if (const auto shared = constant != nullptr ? constant->uniform() : std::nullopt) {
+  if (const auto shared =
+          constant != nullptr && !holds_wholes(x) ? constant->uniform() : std::nullopt) {
     return builder.pointwise(x, Tail{}.leaky_relu(*shared));  // which more engines fuse
   }
-  const Formula formula{[](double value, double by) { return value < 0 ? value * by : value; }};
+  const Formula formula{[](double value, double by) { return value < 0 ? value * by : value; },
+                        [](std::int64_t value, std::int64_t by) {
+                          return value < 0 ? wrapping<std::multiplies<>>().of_wholes(value, by)
+                                           : value;
+                        }};
   return combine(builder, {"prelu", &Tail::prelu, formula}, x, slope);
 }
 
@@ -170,23 +174,34 @@ Constant fold(Builder& builder, const Constant& left, const Constant& right,
   const Shape shape = broadcast(left.shape(), right.shape());
   const Shape left_strides = strides_of(with_rank(left.shape(), shape.size()));
   const Shape right_strides = strides_of(with_rank(right.shape(), shape.size()));
-  Constant result = builder.allocate(formula.kind.value_or(wider), shape);
+  const bool are_filled = left.is_filled() && right.is_filled();
+  Constant result = builder.allocate(formula.kind.value_or(wider), are_filled ? Shape{} : shape);
+  const auto place = [&](const Constant& x, const Shape& strides, std::int64_t i) {
+    if (x.is_filled()) return std::int64_t{0};
+    return x.size() == result.size() ? i : offset_of(i, shape, strides);
+  };
   for (std::int64_t i = 0; i < result.size(); ++i) {
-    const std::int64_t in_left = offset_of(i, shape, left_strides);
-    const std::int64_t in_right = offset_of(i, shape, right_strides);
+    const std::int64_t in_left = place(left, left_strides, i);
+    const std::int64_t in_right = place(right, right_strides, i);
     if (is_real(wider) || formula.of_wholes == nullptr) {
       result.set_real(i, formula.of_reals(left.real(in_left), right.real(in_right)));
     } else {
       result.set_whole(i, formula.of_wholes(left.whole(in_left), right.whole(in_right)));
     }
   }
-  return result;
+  return are_filled ? builder.fill(result, shape) : result;
 }
 
 Constant fold(Builder& builder, const Constant& x, const std::function<double(double)>& formula) {
-  Constant result = builder.allocate(x.kind(), x.shape());
-  for (std::int64_t i = 0; i < result.size(); ++i) result.set_real(i, formula(x.real(i)));
-  return result;
+  Constant result = builder.allocate(x.kind(), x.is_filled() ? Shape{} : x.shape());
+  for (std::int64_t i = 0; i < result.size(); ++i) {
+    const double value = formula(x.real(i));
+    if (!is_real(x.kind()) && std::abs(value) >= range_of(Kind::float64).high) {
+      refuse("it is not supported on integers from 2^53 on");
+    }
+    result.set_real(i, value);
+  }
+  return x.is_filled() ? builder.fill(result, x.shape()) : result;
 }
 
 }  // namespace voxfuse::io::detail::onnx

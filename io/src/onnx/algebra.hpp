@@ -14,6 +14,7 @@ namespace voxfuse::io::detail::onnx {
 [[nodiscard]] Value subtract(Builder& builder, const Value& left, const Value& right);
 [[nodiscard]] Value multiply(Builder& builder, const Value& left, const Value& right);
 [[nodiscard]] Value divide(Builder& builder, const Value& left, const Value& right);
+[[nodiscard]] Value negative(Builder& builder, const Value& x);
 /// The slope must broadcast to the shape of `x`.
 [[nodiscard]] Value prelu(Builder& builder, const Value& x, const Value& slope);
 

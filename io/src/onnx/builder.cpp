@@ -6,11 +6,9 @@
 namespace voxfuse::io::detail::onnx {
 namespace {
 
-constexpr const char* out_of_proportion =
-    " is out of all proportion to the model's weights and inputs";
-
 template <class T>
 Tensor copy_to_view(const Constant& constant) {
+  check_room_for_constant(constant.shape(), sizeof(T));
   const Kokkos::View<T*, Kokkos::HostSpace> view(
       Kokkos::view_alloc(Kokkos::WithoutInitializing, std::string("voxfuse::io::weights")),
       static_cast<std::size_t>(constant.size()));
@@ -29,9 +27,9 @@ const Shape& shape_of(const Value& value) {
   return constant != nullptr ? constant->shape() : std::get<Variable>(value).shape;
 }
 
-bool holds_wholes(const Value& value) {
+Kind kind_of(const Value& value) {
   const auto* constant = std::get_if<Constant>(&value);
-  return constant != nullptr ? !is_real(constant->kind()) : std::get<Variable>(value).whole;
+  return constant != nullptr ? constant->kind() : std::get<Variable>(value).kind;
 }
 
 AxisList inverse(const AxisList& order) {
@@ -49,13 +47,11 @@ Axes named_axes(const AxisList& axes, std::size_t rank) {
   return names;
 }
 
-// Exporters compute masks and grids of an input's size, and a few copies of each weight.
-Builder::Builder(std::int64_t elements)
-    : allowance_((1 << 24) + 32 * elements), longest_axis_((1 << 20) + 32 * elements) {}
-
-Variable Builder::adopt(const Graph::Value& value, bool whole) {
+Variable Builder::adopt(const Graph::Value& value) {
   if (!name_.empty()) graph_.set_name(value, name_);
-  return {value, serials_++, shape_from(extents_of(value.shape())), {}, whole};
+  const Shape shape = shape_from(extents_of(value.shape()));
+  allowance_.note(shape.elements());
+  return {value, serials_++, shape};
 }
 
 Graph::Value Builder::settled(const Value& value) {
@@ -71,16 +67,16 @@ Variable Builder::variable(const Value& value) {
   const auto* constant = std::get_if<Constant>(&value);
   if (constant == nullptr) return std::get<Variable>(value);
   Variable result =
-      adopt(graph_.constant(tensor(constant->reshaped(with_rank(constant->shape(), 1)))),
-            holds_wholes(value));
+      adopt(graph_.constant(tensor(constant->reshaped(with_rank(constant->shape(), 1)))));
   result.shape = constant->shape();
   return result;
 }
 
 Tensor Builder::tensor(const Constant& constant) {
-  spend(constant.size());
-  return constant.kind() == Kind::float32 ? copy_to_view<float>(constant)
-                                          : copy_to_view<double>(constant);
+  allowance_.spend(constant.size());
+  const bool is_wide = constant.kind() == Kind::float64 ||
+                       (constant.kind() != Kind::float32 && type_ == ElementType::float64);
+  return is_wide ? copy_to_view<double>(constant) : copy_to_view<float>(constant);
 }
 
 Variable Builder::pointwise(const Value& x, const Tail& steps) {
@@ -89,32 +85,35 @@ Variable Builder::pointwise(const Value& x, const Tail& steps) {
   if (stored.shape().empty() || stored.shape().size() > most_step_axes) {
     stored = adopt(graph_.reshape(stored, {1, 1, stored.shape().elements()})).stored;
   }
-  Variable result = adopt(graph_.apply(stored, steps), given.whole);
+  Variable result = adopt(graph_.apply(stored, steps));
   result.shape = given.shape;
   result.order = given.order;
   return result;
 }
 
-void Builder::spend(std::int64_t elements) {
-  if (elements > allowance_) {
-    refuse("a constant of " + std::to_string(elements) + " elements" + out_of_proportion);
-  }
-  allowance_ -= elements;
-}
-
-void Builder::check_growth(const Shape& before, const Shape& after) const {
-  for (std::size_t axis = 0; axis < after.size(); ++axis) {
-    if (after[axis] <= std::max(before[axis], longest_axis_)) continue;
-    refuse("the shape " + to_string(after) + out_of_proportion);
-  }
-}
-
 Constant Builder::allocate(Kind kind, const Shape& shape) {
-  spend(shape.elements());
+  allowance_.spend(shape.elements());
   return {kind, shape};
 }
 
+Constant Builder::fill(const Constant& value, const Shape& shape) {
+  allowance_.spend(shape.elements());
+  return value.filling(shape);
+}
+
+Constant Builder::converted(const Constant& source, Kind kind) {
+  if (source.kind() == kind) return source;
+  Constant result = allocate(kind, source.is_filled() ? Shape{} : source.shape());
+  for (std::int64_t i = 0; i < result.size(); ++i) result.set_from(i, source, i);
+  return source.is_filled() ? fill(result, source.shape()) : result;
+}
+
 Variable Builder::noted(Variable result, Origin origin) {
+  // No spelling has a tensor for a constant, and a note would keep it in memory.
+  const auto is_tensor = [](const Value& x) {
+    return is_known(x) && !std::get<Constant>(x).is_filled();
+  };
+  if (std::ranges::any_of(origin.operands, is_tensor)) return result;
   origins_.emplace(result.serial, std::pair(result, std::move(origin)));
   return result;
 }

@@ -3,11 +3,13 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <variant>
 #include <vector>
 #include <voxfuse/graph.hpp>
 
+#include "onnx/allowance.hpp"
 #include "onnx/constant.hpp"
 
 namespace voxfuse::io::detail::onnx {
@@ -16,10 +18,12 @@ namespace voxfuse::io::detail::onnx {
 /// exporters wrap them around norms and softmaxes, which can run on the tensor as it is stored.
 struct Variable {
   Graph::Value stored;
-  int serial = 0;      ///< the same for all views of `stored`
-  Shape shape;         ///< in the model
-  AxisList order{};    ///< of a transposition that follows the reshaping; empty if there is none
-  bool whole = false;  ///< the model takes it for integers
+  int serial = 0;    ///< the same for all views of `stored`
+  Shape shape;       ///< in the model
+  AxisList order{};  ///< of a transposition that follows the reshaping; empty if there is none
+  /// These two are set for the results of the model's nodes: see integers.hpp.
+  Kind kind = Kind::float32;
+  std::optional<Range> range{};  ///< if it is known to hold whole numbers
 
   bool operator==(const Variable& other) const {
     return serial == other.serial && shape == other.shape && order == other.order;
@@ -33,7 +37,11 @@ using Values = std::vector<Value>;
 inline constexpr std::size_t most_step_axes = 5;
 
 [[nodiscard]] const Shape& shape_of(const Value& value);
-[[nodiscard]] bool holds_wholes(const Value& value);
+[[nodiscard]] Kind kind_of(const Value& value);
+[[nodiscard]] inline bool holds_wholes(const Value& value) { return !is_real(kind_of(value)); }
+[[nodiscard]] inline bool is_known(const Value& value) {
+  return std::holds_alternative<Constant>(value);
+}
 /// The order that undoes a transposition.
 [[nodiscard]] AxisList inverse(const AxisList& order);
 /// The names that a Tail has for these axes.
@@ -48,15 +56,17 @@ struct Origin {
 
 class Builder {
  public:
-  /// `elements` are those of the model's weights and inputs. What is made must be in proportion.
-  explicit Builder(std::int64_t elements);
+  /// `type` is that of the graph's inputs.
+  Builder(Allowance& allowance, ElementType type) : allowance_(allowance), type_(type) {}
 
+  [[nodiscard]] Allowance& allowance() noexcept { return allowance_; }
+  [[nodiscard]] ElementType type() const noexcept { return type_; }
   [[nodiscard]] Graph& graph() noexcept { return graph_; }
   /// For the nodes that are added from now on.
   void set_name(std::string name) { name_ = std::move(name); }
 
   /// Takes over a node that was just added to the graph.
-  [[nodiscard]] Variable adopt(const Graph::Value& value, bool whole = false);
+  [[nodiscard]] Variable adopt(const Graph::Value& value);
   /// In the graph, with the shape that it has in the model.
   [[nodiscard]] Graph::Value settled(const Value& value);
   /// A constant becomes a node.
@@ -66,16 +76,16 @@ class Builder {
   /// Steps that treat each element alike, and so need no reshaping.
   [[nodiscard]] Variable pointwise(const Value& x, const Tail& steps);
 
-  /// Refuses a model that would compute constants without end.
-  void spend(std::int64_t elements);
-  /// Refuses an axis that has grown beyond reason, before a network makes tables of its length.
-  void check_growth(const Shape& before, const Shape& after) const;
   /// A new constant of zeros.
   [[nodiscard]] Constant allocate(Kind kind, const Shape& shape);
+  /// For a constant that `is_filled`.
+  [[nodiscard]] Constant fill(const Constant& value, const Shape& shape);
+  [[nodiscard]] Constant converted(const Constant& source, Kind kind);
   /// Element `i` is element `source_of(i)` of `source`.
   template <class SourceOf>
   [[nodiscard]] Constant rearranged(const Constant& source, const Shape& shape,
                                     const SourceOf& source_of) {
+    if (source.is_filled()) return fill(source, shape);
     Constant result = allocate(source.kind(), shape);
     for (std::int64_t i = 0; i < result.size(); ++i) result.set_from(i, source, source_of(i));
     return result;
@@ -86,11 +96,11 @@ class Builder {
   [[nodiscard]] const Origin* origin_of(const Value& value) const;
 
  private:
+  Allowance& allowance_;
+  ElementType type_;
   Graph graph_;
   std::string name_;
   int serials_ = 0;
-  std::int64_t allowance_;  ///< elements of constants that may still be made
-  std::int64_t longest_axis_;
   std::map<int, std::pair<Variable, Origin>> origins_;
 };
 

@@ -89,6 +89,14 @@ Integers Call::list(const std::string& attribute, std::size_t index) const {
   return has(attribute) ? numbers(attribute).wholes() : Integers{};
 }
 
+const Constant& Call::moved(const std::string& attribute, std::size_t index) const {
+  return has(attribute) && !has_input(index) ? numbers(attribute) : constant(index);
+}
+
+double Call::scalar(const std::string& attribute, std::size_t index, double otherwise) const {
+  return scalar(index, real(attribute, otherwise));
+}
+
 Values Call::run(const std::string& attribute) const {
   return run_(*attribute_as<std::shared_ptr<const Body>>(attribute, "a graph"));
 }

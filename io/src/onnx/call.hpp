@@ -20,6 +20,8 @@ class Call {
   Builder& builder;
   const std::int64_t opset;
 
+  [[nodiscard]] const std::string& op() const noexcept { return node_.op; }
+  [[nodiscard]] std::size_t input_count() const noexcept { return inputs_.size(); }
   [[nodiscard]] bool has_input(std::size_t index) const;
   [[nodiscard]] const Value& input(std::size_t index) const;
   [[nodiscard]] Values inputs() const;
@@ -40,6 +42,11 @@ class Call {
   [[nodiscard]] std::size_t axis(std::optional<std::int64_t> otherwise = {}) const;
   /// A list that later opsets moved from an attribute to an input. Empty if there is neither.
   [[nodiscard]] Integers list(const std::string& attribute, std::size_t index) const;
+  /// The same, where one is required.
+  [[nodiscard]] const Constant& moved(const std::string& attribute, std::size_t index) const;
+  /// Likewise for one number.
+  [[nodiscard]] double scalar(const std::string& attribute, std::size_t index,
+                              double otherwise) const;
   /// Translates the graph in an attribute.
   [[nodiscard]] Values run(const std::string& attribute) const;
 

@@ -9,13 +9,6 @@
 namespace voxfuse::io::detail::onnx {
 namespace {
 
-/// What an operator makes of an input, as in `Operator::inputs`. 0 if it takes no such input.
-char role_of(const Operator& entry, std::size_t input) {
-  const std::string& roles = entry.inputs;
-  if (roles.ends_with('+')) return roles[std::min(input, roles.size() - 2)];
-  return input < roles.size() ? roles[input] : '\0';
-}
-
 Names texts_of(const Attribute& attribute) {
   if (const auto* text = std::get_if<std::string>(&attribute)) return {*text};
   const auto* numbers = std::get_if<Constant>(&attribute);
@@ -106,7 +99,7 @@ class Checker {
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       if (node.inputs[i].empty()) continue;
       const bool input_varies = use(node.inputs[i]);
-      const char role = role_of(*entry, i);
+      const char role = entry->role_of(i);
       const std::string input = "input " + std::to_string(i + 1);
       if (role == '\0') problems_.add(node, input + " is one too many");
       if (role == 'c' && input_varies) {

@@ -11,9 +11,6 @@
 namespace voxfuse::io::detail::onnx {
 namespace {
 
-bool is_known(const Value& x) { return std::holds_alternative<Constant>(x); }
-
-/// An integer, so that arithmetic on masks gives integers.
 Value whole_number(std::int64_t value) { return Constant::list({value}).reshaped({}); }
 
 /// No step compares two tensors, so they become the two channels of one. One must be a variable.
@@ -40,7 +37,7 @@ Value as_two_channels(Builder& builder, const Value& first, const Value& second)
 /// two infinities, and cannot underflow.
 Value is_above(Builder& builder, const Value& x, const Value& limit) {
   const Graph::Value both = builder.settled(as_two_channels(builder, limit, x));
-  return reshape(builder, builder.adopt(builder.graph().argmax(both, 1), /*whole=*/true),
+  return reshape(builder, builder.adopt(builder.graph().argmax(both, 1)),
                  broadcast(shape_of(x), shape_of(limit)));
 }
 
@@ -88,10 +85,9 @@ Value extreme(Builder& builder, const Value& left, const Value& right) {
         Greatest ? clamp(builder, left, *bound, HUGE_VAL) : clamp(builder, left, -HUGE_VAL, *bound),
         shape);
   }
-  Variable result = std::get<Variable>(reduce(builder, as_two_channels(builder, left, right), {1},
-                                              Greatest ? Reduction::max : Reduction::min));
-  result.whole = holds_wholes(left);
-  return reshape(builder, result, shape);
+  const Value both = as_two_channels(builder, left, right);
+  return reshape(builder, reduce(builder, both, {1}, Greatest ? Reduction::max : Reduction::min),
+                 shape);
 }
 
 }  // namespace
@@ -147,9 +143,7 @@ Value choose(Builder& builder, const Value& mask, const Value& yes, const Value&
   };
   const Value if_set = factor(yes, /*wanted=*/true);
   const Value if_clear = factor(no, /*wanted=*/false);
-  Variable result = builder.pointwise(multiply(builder, if_set, if_clear), Tail{}.multiply(-1));
-  result.whole = holds_wholes(yes);
-  return result;
+  return builder.pointwise(multiply(builder, if_set, if_clear), Tail{}.multiply(-1));
 }
 
 Value greatest(Builder& builder, const Value& left, const Value& right) {

@@ -17,28 +17,14 @@ std::int64_t truncated(double value) {
 
 }  // namespace
 
-std::optional<Kind> kind_of(std::int64_t data_type) {
-  switch (data_type) {
-    case 1:   // float
-    case 10:  // float16
-    case 16:  // bfloat16
-      return Kind::float32;
-    case 11:
-      return Kind::float64;
-    case 9:
-      return Kind::boolean;
-    default:
-      const bool integer = (data_type >= 2 && data_type <= 7) || data_type == 12 || data_type == 13;
-      return integer ? std::optional(Kind::integer) : std::nullopt;
-  }
+void check_room_for_constant(const Shape& shape, std::size_t element_bytes) {
+  constexpr std::int64_t worth_asking = 1 << 20;  // the question reads a file
+  if (shape.elements() > worth_asking) check_fits_in_memory("a constant", shape, element_bytes);
 }
 
 Constant::Constant(Kind kind, const Shape& shape)
     : kind_(kind), shape_(shape), size_(shape.elements()) {
-  constexpr std::int64_t worth_asking = 1 << 20;  // the question reads a file
-  if (size_ > worth_asking) {
-    check_fits_in_memory("a constant", shape, kind == Kind::float32 ? 4 : 8);
-  }
+  check_room_for_constant(shape, kind == Kind::float32 ? sizeof(float) : sizeof(double));
   const auto count = static_cast<std::size_t>(size_);
   if (kind == Kind::float32) {
     values_->emplace<std::vector<float>>(count);
@@ -55,29 +41,33 @@ Constant Constant::number(double value) {
   return constant;
 }
 
-Constant Constant::list(const Integers& values) {
-  Constant constant(Kind::integer, {static_cast<std::int64_t>(values.size())});
-  *constant.values_ = values;
+Constant Constant::list(const Integers& values, Kind kind) {
+  Constant constant(kind, {static_cast<std::int64_t>(values.size())});
+  for (std::int64_t i = 0; i < constant.size_; ++i) constant.set_whole(i, values[i]);
   return constant;
 }
 
 double Constant::real(std::int64_t position) const {
+  if (is_filled_) position = 0;
   return std::visit([&](const auto& values) { return static_cast<double>(values.at(position)); },
                     *values_);
 }
 
 std::int64_t Constant::whole(std::int64_t position) const {
-  return is_real(kind_) ? truncated(real(position)) : std::get<Integers>(*values_).at(position);
+  if (is_real(kind_)) return truncated(real(position));
+  return std::get<Integers>(*values_).at(is_filled_ ? 0 : position);
 }
 
 Integers Constant::wholes() const {
   if (is_real(kind_)) refuse("it has floats where integers are needed");
-  return std::get<Integers>(*values_);
+  if (!is_filled_) return std::get<Integers>(*values_);
+  check_room_for_constant(shape_, sizeof(std::int64_t));
+  return Integers(static_cast<std::size_t>(size_), whole(0));
 }
 
 std::optional<double> Constant::uniform() const {
   if (size_ == 0) return std::nullopt;
-  for (std::int64_t i = 1; i < size_; ++i) {
+  for (std::int64_t i = 1; i < size_ && !is_filled_; ++i) {
     if (real(i) != real(0)) return std::nullopt;
   }
   return real(0);
@@ -98,16 +88,15 @@ void Constant::set_real(std::int64_t position, double value) {
   } else if (kind_ == Kind::float64) {
     std::get<std::vector<double>>(*values_).at(position) = value;
   } else {
-    std::get<Integers>(*values_).at(position) =
-        kind_ == Kind::boolean ? std::int64_t{value != 0} : truncated(value);
+    set_whole(position, kind_ == Kind::boolean ? std::int64_t{value != 0} : truncated(value));
   }
 }
 
 void Constant::set_whole(std::int64_t position, std::int64_t value) {
-  if (kind_ == Kind::integer) {
-    std::get<Integers>(*values_).at(position) = value;
-  } else {
+  if (is_real(kind_)) {
     set_real(position, static_cast<double>(value));
+  } else {
+    std::get<Integers>(*values_).at(position) = wrapped(kind_, value);
   }
 }
 
@@ -123,6 +112,13 @@ void Constant::set_from(std::int64_t position, const Constant& source,
 Constant Constant::reshaped(const Shape& shape) const {
   Constant result = *this;
   result.shape_ = shape;
+  return result;
+}
+
+Constant Constant::filling(const Shape& shape) const {
+  Constant result = reshaped(shape);
+  result.size_ = shape.elements();
+  result.is_filled_ = true;
   return result;
 }
 

@@ -8,17 +8,13 @@
 #include <variant>
 #include <vector>
 
+#include "onnx/kind.hpp"
 #include "onnx/shapes.hpp"
 
 namespace voxfuse::io::detail::onnx {
 
-/// ONNX's element types, widened: all integers to 64 bits, and two-byte floats to float32.
-enum class Kind { boolean, integer, float32, float64 };
-
-[[nodiscard]] constexpr bool is_real(Kind kind) { return kind >= Kind::float32; }
-
-/// From a code of `TensorProto.DataType`. Nothing for text, complex numbers and one-byte floats.
-[[nodiscard]] std::optional<Kind> kind_of(std::int64_t data_type);
+/// Throws if so many elements do not fit in the memory that is left.
+void check_room_for_constant(const Shape& shape, std::size_t element_bytes);
 
 /// Row-major. Copies share the values, which are set only before the first copy is made.
 class Constant {
@@ -26,7 +22,7 @@ class Constant {
   /// Of zeros.
   Constant(Kind kind, const Shape& shape);
   [[nodiscard]] static Constant number(double value);
-  [[nodiscard]] static Constant list(const Integers& values);
+  [[nodiscard]] static Constant list(const Integers& values, Kind kind = Kind::int64);
 
   [[nodiscard]] Kind kind() const noexcept { return kind_; }
   [[nodiscard]] const Shape& shape() const noexcept { return shape_; }
@@ -40,13 +36,14 @@ class Constant {
   [[nodiscard]] std::optional<double> uniform() const;
   /// Whether its one element is `value`, as nearly as the file's type can hold that.
   [[nodiscard]] bool stands_for(double value) const;
-  /// Null unless the values are stored as T.
+  /// Null unless all values are stored, as T.
   template <class T>
   [[nodiscard]] const T* data() const {
     const auto* values = std::get_if<std::vector<T>>(values_.get());
-    return values == nullptr ? nullptr : values->data();
+    return values == nullptr || is_filled_ ? nullptr : values->data();
   }
 
+  /// Integers wrap around, as in other runtimes.
   void set_real(std::int64_t position, double value);
   void set_whole(std::int64_t position, std::int64_t value);
   void set_from(std::int64_t position, const Constant& source, std::int64_t source_position);
@@ -55,6 +52,10 @@ class Constant {
 
   /// `shape` has as many elements.
   [[nodiscard]] Constant reshaped(const Shape& shape) const;
+  /// Whether one stored value stands for all, as in `zeros_like(x)`.
+  [[nodiscard]] bool is_filled() const noexcept { return is_filled_ || size_ == 1; }
+  /// Of one that `is_filled`: its value in any shape, which takes no memory.
+  [[nodiscard]] Constant filling(const Shape& shape) const;
 
  private:
   using Values = std::variant<Integers, std::vector<float>, std::vector<double>>;
@@ -62,6 +63,7 @@ class Constant {
   Kind kind_;
   Shape shape_;
   std::int64_t size_;
+  bool is_filled_ = false;
   int digits_ = std::numeric_limits<float>::digits;
   std::shared_ptr<Values> values_ = std::make_shared<Values>();
 };

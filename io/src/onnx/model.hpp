@@ -15,7 +15,7 @@
 
 namespace voxfuse::io::detail::onnx {
 
-inline constexpr std::int64_t oldest_opset = 11;
+inline constexpr std::int64_t oldest_opset = 7;
 
 struct Body;
 
@@ -51,6 +51,7 @@ struct Port {
   std::string name;
   std::optional<Kind> kind;                    ///< nothing unless it is a tensor of numbers
   std::optional<std::vector<Extent>> extents;  ///< nothing if even the rank is open
+  std::optional<Range> range{};  ///< of an integer input's values, if the caller knows it
 };
 
 struct Model {

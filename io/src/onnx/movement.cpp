@@ -1,15 +1,10 @@
 #include "onnx/movement.hpp"
 
 #include <algorithm>
+#include <optional>
 
 namespace voxfuse::io::detail::onnx {
 namespace {
-
-Shape with_extent(const Shape& shape, std::size_t axis, std::int64_t extent) {
-  Integers extents = extents_of(shape);
-  extents[axis] = extent;
-  return shape_from(extents);
-}
 
 Constant concat_constants(Builder& builder, const Values& parts, const Shape& shape,
                           std::size_t axis) {
@@ -55,6 +50,38 @@ std::int64_t step_between(const Integers& positions) {
   return std::ranges::adjacent_find(positions, is_other) == positions.end() ? step : 0;
 }
 
+/// Whether `part` is the elements of `x` from `start` on, along an axis.
+bool is_slice_of(const Builder& builder, const Value& part, const Variable& x, std::size_t axis,
+                 std::int64_t start) {
+  const auto is_x = [&](const Value& value) {
+    return !is_known(value) && std::get<Variable>(value) == x;
+  };
+  const Origin* origin = builder.origin_of(part);
+  return is_x(part) ||
+         (origin != nullptr && origin->op == "slice" && origin->axes == AxisList{axis} &&
+          is_x(origin->operands[0]) && std::get<Constant>(origin->operands[1]).whole(0) == start);
+}
+
+/// PyTorch's older exporter writes circular padding as a tensor between its own ends. As a pad, it
+/// can move into the next convolution.
+std::optional<Value> as_circular_pad(Builder& builder, const Values& parts, std::size_t axis) {
+  for (std::size_t middle = 0; axis >= 2 && middle < 2; ++middle) {
+    const auto* x = std::get_if<Variable>(&parts[middle]);
+    if (x == nullptr || parts.size() > middle + 2) continue;
+    const std::int64_t before = middle == 1 ? shape_of(parts.front())[axis] : 0;
+    const std::int64_t after = middle + 1 < parts.size() ? shape_of(parts.back())[axis] : 0;
+    if (before > 0 && !is_slice_of(builder, parts.front(), *x, axis, x->shape[axis] - before)) {
+      continue;
+    }
+    if (after > 0 && !is_slice_of(builder, parts.back(), *x, axis, 0)) continue;
+    const Shape none = shape_from(Integers(x->shape.size(), 0));
+    return pad(
+        builder, *x,
+        {with_extent(none, axis, before), with_extent(none, axis, after), PaddingMode::circular});
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 AxisList pending_order(const Value& x) {
@@ -94,7 +121,7 @@ Value reshape(Builder& builder, const Value& x, const Shape& shape) {
   }
   if (const auto* constant = std::get_if<Constant>(&x)) return constant->reshaped(shape);
   Variable result = std::get<Variable>(x);
-  if (!result.order.empty()) result = builder.adopt(builder.settled(x), result.whole);
+  if (!result.order.empty()) result = builder.adopt(builder.settled(x));
   result.shape = shape;
   return result;
 }
@@ -129,10 +156,11 @@ Value slice(Builder& builder, const Value& x, std::size_t axis, std::int64_t sta
     return builder.rearranged(*constant, shape,
                               [&](std::int64_t i) { return first + offset_of(i, shape, strides); });
   }
-  if (count == 0) return Constant(Kind::float32, shape);
-  return builder.adopt(
-      builder.graph().slice(builder.settled(x), static_cast<int>(axis), start, count, step),
-      holds_wholes(x));
+  if (count == 0) return Constant(kind_of(x), shape);
+  Variable part = builder.adopt(
+      builder.graph().slice(builder.settled(x), static_cast<int>(axis), start, count, step));
+  if (step != 1) return part;
+  return builder.noted(part, {"slice", {x, Constant::list({start})}, {axis}});
 }
 
 Value gather(Builder& builder, const Value& x, std::size_t axis, const Integers& positions) {
@@ -156,7 +184,7 @@ Value gather(Builder& builder, const Value& x, std::size_t axis, const Integers&
   const FewAxes few = few_axes_around(shape_of(x), axis);
   const Graph::Value picked = builder.graph().gather(
       builder.settled(reshape(builder, x, few.shape)), static_cast<int>(few.axis), positions);
-  return reshape(builder, builder.adopt(picked, holds_wholes(x)), shape);
+  return reshape(builder, builder.adopt(picked), shape);
 }
 
 Value concat(Builder& builder, const Values& parts, std::size_t axis) {
@@ -173,10 +201,8 @@ Value concat(Builder& builder, const Values& parts, std::size_t axis) {
     if (given[axis] > 0) filled.push_back(part);
   }
   if (filled.size() <= 1) return filled.empty() ? parts.front() : filled.front();
-  const auto is_constant = [](const Value& part) { return std::holds_alternative<Constant>(part); };
-  if (std::all_of(filled.begin(), filled.end(), is_constant)) {
-    return concat_constants(builder, filled, shape, axis);
-  }
+  if (std::ranges::all_of(filled, is_known)) return concat_constants(builder, filled, shape, axis);
+  if (const std::optional<Value> wrapped = as_circular_pad(builder, filled, axis)) return *wrapped;
   std::vector<Graph::Value> nodes;
   const FewAxes few = few_axes_around(shape, axis);
   for (const Value& part : filled) {
@@ -184,12 +210,12 @@ Value concat(Builder& builder, const Values& parts, std::size_t axis) {
     nodes.push_back(builder.settled(reshape(builder, part, own)));
   }
   const Graph::Value all = builder.graph().concat(nodes, static_cast<int>(few.axis));
-  return reshape(builder, builder.adopt(all, holds_wholes(filled.front())), shape);
+  return reshape(builder, builder.adopt(all), shape);
 }
 
 Value pad(Builder& builder, const Value& x, const Pad& how) {
   if (shape_of(x).size() <= most_step_axes) {
-    return builder.adopt(builder.graph().pad(builder.settled(x), how), holds_wholes(x));
+    return builder.adopt(builder.graph().pad(builder.settled(x), how));
   }
   Value result = x;
   for (std::size_t axis = 0; axis < how.before.size(); ++axis) {
@@ -209,10 +235,11 @@ Value repeat(Builder& builder, const Value& x, const Shape& shape) {
   Value source = reshape(builder, x, with_rank(shape_of(x), shape.size()));
   const Shape from = shape_of(source);
   if (from == shape) return source;
+  if (shape.elements() == 0) return Constant(kind_of(x), shape);
   if (const auto* constant = std::get_if<Constant>(&source)) {
     return repeat_constant(builder, *constant, shape);
   }
-  builder.check_growth(from, shape);
+  builder.allowance().check_growth(from, shape);
   Value result = repeat_variable(builder, source, shape);
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (from[axis] != 1 && from[axis] != shape[axis]) return result;

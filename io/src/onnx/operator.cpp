@@ -1,5 +1,6 @@
 #include "onnx/operator.hpp"
 
+#include <algorithm>
 #include <map>
 
 namespace voxfuse::io::detail::onnx {
@@ -10,13 +11,18 @@ AttributeRule one_of(const char* attribute, std::initializer_list<const char*> c
   return rule;
 }
 
+char Operator::role_of(std::size_t input) const {
+  if (inputs.ends_with('+')) return inputs[std::min(input, inputs.size() - 2)];
+  return input < inputs.size() ? inputs[input] : '\0';
+}
+
 const Operator* find_operator(std::string_view name) {
   static const auto table = [] {
     std::map<std::string, Operator, std::less<>> all;
     for (const auto family :
-         {activation_operators, arithmetic_operators, constant_operators, indexing_operators,
-          logic_operators, norm_operators, reduction_operators, sampling_operators, shape_operators,
-          window_operators}) {
+         {activation_operators, arithmetic_operators, constant_operators, formula_operators,
+          indexing_operators, listing_operators, logic_operators, norm_operators, product_operators,
+          reduction_operators, sampling_operators, shape_operators, window_operators}) {
       for (const Operator& entry : family()) all.emplace(entry.name, entry);
     }
     return all;

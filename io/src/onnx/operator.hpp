@@ -27,6 +27,9 @@ struct AttributeRule {
 
 inline constexpr std::size_t any_number = std::numeric_limits<std::size_t>::max();
 
+/// What `y[mask] = number` becomes on loading. Its inputs are the mask, the number and `y`.
+inline constexpr const char* masked_scatter = "ScatterND under a mask";
+
 struct Operator {
   std::string name;
   /// A letter for each input: `v` may vary with the network's inputs, `c` must be constant, and of
@@ -35,6 +38,9 @@ struct Operator {
   std::function<void(Call&)> translate;
   std::vector<AttributeRule> attributes{};  ///< of all opsets; any other is refused
   std::size_t outputs = 1;
+
+  /// Its letter. 0 if there is no such input.
+  [[nodiscard]] char role_of(std::size_t input) const;
 };
 
 using Operators = std::vector<Operator>;
@@ -42,9 +48,12 @@ using Operators = std::vector<Operator>;
 [[nodiscard]] Operators activation_operators();
 [[nodiscard]] Operators arithmetic_operators();
 [[nodiscard]] Operators constant_operators();
+[[nodiscard]] Operators formula_operators();
 [[nodiscard]] Operators indexing_operators();
+[[nodiscard]] Operators listing_operators();
 [[nodiscard]] Operators logic_operators();
 [[nodiscard]] Operators norm_operators();
+[[nodiscard]] Operators product_operators();
 [[nodiscard]] Operators reduction_operators();
 [[nodiscard]] Operators sampling_operators();
 [[nodiscard]] Operators shape_operators();

@@ -14,7 +14,7 @@ void bind_symbols(const Port& port, const Shape& shape, Symbols& symbols) {
   const auto differs = [&](const std::string& how) {
     refuse("has shape " + to_string(shape) + "; the model takes " + declared_shape(port) + how);
   };
-  if (shape_from(extents_of(shape)).elements() == 0) differs(", and no extent of 0");
+  (void)shape_from(extents_of(shape));  // which refuses too many elements
   if (!port.extents) return;
   if (port.extents->size() != shape.size()) differs("");
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
@@ -79,6 +79,10 @@ const Port& input_named(const Model& model, const std::string& name) {
   if (port != model.inputs.end()) return *port;
   throw Error("input " + in_quotes(name),
               "is not one of " + model.file + "; " + suggest(name, input_names(model)));
+}
+
+void set_range(Model& model, const std::string& name, const Range& range) {
+  model.inputs[&input_named(model, name) - model.inputs.data()].range = range;
 }
 
 std::string declared_shape(const Port& port) {

@@ -14,6 +14,9 @@ using Shapes = std::map<std::string, Shape>;
 /// Throws if there is none of that name.
 [[nodiscard]] const Port& input_named(const Model& model, const std::string& name);
 
+/// Of the values of an integer input. Throws likewise.
+void set_range(Model& model, const std::string& name, const Range& range);
+
 /// As "(N, 1, ?, 64)".
 [[nodiscard]] std::string declared_shape(const Port& port);
 

@@ -15,6 +15,8 @@ class Problems {
     nodes_of(shortened(node.op) + ": " + problem).push_back(in_quotes(node.name));
   }
 
+  [[nodiscard]] bool empty() const { return order_.empty(); }
+
   /// Throws if there is one. Each is named once, with all the nodes that have it.
   void refuse_any() const {
     if (order_.empty()) return;

@@ -2,6 +2,7 @@
 #include <set>
 
 #include "onnx/check.hpp"
+#include "onnx/operator.hpp"
 
 namespace voxfuse::io::detail::onnx {
 namespace {
@@ -30,13 +31,41 @@ bool is_guarded_softplus(const Node& node, const Body& body, const Producers& pr
   return threshold != nullptr && threshold->shape().empty() && threshold->real(0) >= 20;
 }
 
-void drop_guards(Body& body) {
+/// The first input of the node that made a value, if that node is an `op`. Otherwise empty.
+std::string source_of(const Producers& producers, const std::string& name, const std::string& op) {
+  const Node* node = made_by(producers, name, op);
+  return node == nullptr || node->inputs.empty() ? "" : node->inputs.front();
+}
+
+/// For `y[mask] = number`, PyTorch lists the mask's points and repeats the number for each, in
+/// tensors whose shapes depend on the data.
+void find_masked_scatter(Node& node, const Body& body, const Producers& producers) {
+  if (node.op != "ScatterND" || node.inputs.size() != 3) return;
+  const auto before = [&](const std::string& name, const char* last, const char* first) {
+    return source_of(producers, source_of(producers, name, last), first);
+  };
+  const std::string mask = before(node.inputs[1], "Transpose", "NonZero");
+  const std::string number = before(node.inputs[2], "Reshape", "Expand");
+  if (mask.empty() || number.empty()) return;
+  const auto& turn = producers.at(node.inputs[1])->attributes;
+  const auto* order = turn.contains("perm") ? std::get_if<Constant>(&turn.at("perm")) : nullptr;
+  if (order != nullptr && (order->size() != 2 || order->whole(0) != 1)) return;
+  if (const auto given = body.initializers.find(number); given != body.initializers.end()) {
+    const auto* values = std::get_if<Constant>(&given->second);
+    if (values == nullptr || values->size() != 1) return;
+  }
+  node.op = masked_scatter;
+  node.inputs = {mask, number, node.inputs[0]};
+}
+
+void undo_detours(Body& body) {
   Producers producers;
   for (Node& node : body.nodes) {
     if (is_guarded_softplus(node, body, producers)) {
       node.op = "Identity";
       node.inputs = Names{node.inputs[2]};
     }
+    find_masked_scatter(node, body, producers);
     for (const std::string& output : node.outputs) producers[output] = &node;
   }
 }
@@ -54,7 +83,7 @@ void add_uses(const Node& node, std::set<std::string>& used) {
 }  // namespace
 
 void prune(Body& body) {
-  drop_guards(body);
+  undo_detours(body);
   std::set<std::string> used(body.outputs.begin(), body.outputs.end());
   std::vector<Node> kept;
   for (auto node = body.nodes.rbegin(); node != body.nodes.rend(); ++node) {

@@ -71,11 +71,11 @@ class BodyReader {
     using Given = proto::AttributeProto;
     switch (attribute.type()) {
       case Given::INT:
-        return constant_of(Kind::integer, std::array{attribute.i()}, {});
+        return constant_of(Kind::int64, std::array{attribute.i()}, {});
       case Given::FLOAT:
         return constant_of(Kind::float32, std::array{attribute.f()}, {});
       case Given::INTS:
-        return constant_of(Kind::integer, attribute.ints(), {attribute.ints_size()});
+        return constant_of(Kind::int64, attribute.ints(), {attribute.ints_size()});
       case Given::FLOATS:
         return constant_of(Kind::float32, attribute.floats(), {attribute.floats_size()});
       case Given::STRING:

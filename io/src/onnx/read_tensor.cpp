@@ -56,12 +56,6 @@ void set_bits(Constant& constant, std::int64_t position, int type, std::uint64_t
       return constant.set_real(position, from_float16(bits));
     case Tensor::DOUBLE:
       return constant.set_real(position, std::bit_cast<double>(bits));
-    case Tensor::INT8:
-    case Tensor::INT16:
-    case Tensor::INT32: {
-      const std::size_t spare = 64 - 8 * width_of(type);
-      return constant.set_whole(position, static_cast<std::int64_t>(bits << spare) >> spare);
-    }
     default:
       return constant.set_whole(position, static_cast<std::int64_t>(bits));
   }

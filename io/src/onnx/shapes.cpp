@@ -81,6 +81,12 @@ Shape with_rank(const Shape& shape, std::size_t rank) {
   return result;
 }
 
+Shape with_extent(const Shape& shape, std::size_t axis, std::int64_t extent) {
+  Integers extents = extents_of(shape);
+  extents[axis] = extent;
+  return shape_from(extents);
+}
+
 Shape broadcast(const Shape& left, const Shape& right) {
   Integers extents = extents_of(with_rank(left, right.size()));
   const Shape other = with_rank(right, left.size());
@@ -97,6 +103,13 @@ Shape permuted(const Shape& shape, const AxisList& order) {
   Shape result;
   for (const std::size_t axis : order) result.push_back(shape[axis]);
   return result;
+}
+
+Shape spliced(const Shape& shape, std::size_t first, std::size_t last, const Shape& middle) {
+  Integers extents(shape.begin(), shape.begin() + first);
+  extents.insert(extents.end(), middle.begin(), middle.end());
+  extents.insert(extents.end(), shape.begin() + last, shape.end());
+  return shape_from(extents);
 }
 
 Shape without_axes(const Shape& shape, const AxisList& axes) {

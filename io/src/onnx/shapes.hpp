@@ -39,8 +39,12 @@ inline constexpr std::int64_t most_elements = std::int64_t{1} << 48;
 [[nodiscard]] Shape broadcast(const Shape& left, const Shape& right);
 /// With leading extents of 1.
 [[nodiscard]] Shape with_rank(const Shape& shape, std::size_t rank);
+[[nodiscard]] Shape with_extent(const Shape& shape, std::size_t axis, std::int64_t extent);
 /// Axis `i` of the result is axis `order[i]`.
 [[nodiscard]] Shape permuted(const Shape& shape, const AxisList& order);
+/// With `middle` in place of the axes from `first` up to `last`.
+[[nodiscard]] Shape spliced(const Shape& shape, std::size_t first, std::size_t last,
+                            const Shape& middle);
 [[nodiscard]] Shape without_axes(const Shape& shape, const AxisList& axes);
 
 /// Row-major, and 0 for an extent of 1, which broadcasts.

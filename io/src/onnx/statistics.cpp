@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <type_traits>
 
 #include "onnx/algebra.hpp"
 #include "onnx/movement.hpp"
@@ -14,32 +15,45 @@ Shape reduced_shape(Shape shape, const AxisList& axes) {
   return shape;
 }
 
-double accumulated(Reduction how, double so_far, double value) {
+/// A sum or a product of integers wraps around.
+template <class T>
+T accumulated(Reduction how, T so_far, T value) {
   if (how == Reduction::max) return std::isnan(value) ? value : std::max(so_far, value);
   if (how == Reduction::min) return std::isnan(value) ? value : std::min(so_far, value);
-  return how == Reduction::product ? so_far * value : so_far + value;
+  using Ring = std::conditional_t<std::is_integral_v<T>, std::uint64_t, T>;
+  const auto left = static_cast<Ring>(so_far);
+  const auto right = static_cast<Ring>(value);
+  return static_cast<T>(how == Reduction::product ? left * right : left + right);
+}
+
+/// The reduction of no elements.
+double identity_of(Reduction how, Kind kind) {
+  const Range all = is_real(kind) ? Range{-HUGE_VAL, HUGE_VAL} : range_of(kind);
+  if (how == Reduction::max || how == Reduction::logsumexp) return all.low;
+  if (how == Reduction::min) return all.high;
+  return how == Reduction::product ? 1 : 0;
 }
 
 Constant reduce_constant(Builder& builder, const Constant& x, const AxisList& axes, Reduction how) {
   const Shape shape = reduced_shape(x.shape(), axes);
   const Shape strides = strides_of(shape);
-  const double first = how == Reduction::max       ? -HUGE_VAL
-                       : how == Reduction::min     ? HUGE_VAL
-                       : how == Reduction::product ? 1
-                                                   : 0;
-  Constant totals =
-      fold(builder, builder.allocate(Kind::float64, shape), [&](double) { return first; });
-  builder.spend(x.size());
+  const bool of_reals = is_real(x.kind());
+  Constant totals = builder.allocate(of_reals ? Kind::float64 : Kind::int64, shape);
+  for (std::int64_t i = 0; i < totals.size(); ++i) totals.set_real(i, identity_of(how, x.kind()));
+  builder.allowance().spend(x.size());
   for (std::int64_t i = 0; i < x.size(); ++i) {
     const std::int64_t target = offset_of(i, x.shape(), strides);
-    totals.set_real(target, accumulated(how, totals.real(target), x.real(i)));
+    if (of_reals) {
+      totals.set_real(target, accumulated(how, totals.real(target), x.real(i)));
+    } else {
+      totals.set_whole(target, accumulated(how, totals.whole(target), x.whole(i)));
+    }
   }
-  Constant result = builder.allocate(x.kind(), shape);
-  for (std::int64_t i = 0; i < result.size(); ++i) {
-    const std::int64_t count = how == Reduction::mean ? x.size() / result.size() : 1;
-    result.set_real(i, totals.real(i) / static_cast<double>(count));
+  if (how == Reduction::mean && totals.size() > 0) {
+    const Constant count = Constant::list({x.size() / totals.size()}).reshaped({});
+    totals = std::get<Constant>(divide(builder, totals, count));
   }
-  return result;
+  return builder.converted(totals, x.kind());
 }
 
 Tail reducing(Reduction how, const Axes& axes) {
@@ -97,11 +111,11 @@ Variable along(Builder& builder, const Value& x, const AxisList& axes,
 
 Value reduce(Builder& builder, const Value& x, const AxisList& axes, Reduction how) {
   if (axes.empty()) return x;
+  if (shape_of(x).elements() == 0) {
+    return reduce_constant(builder, Constant(kind_of(x), shape_of(x)), axes, how);
+  }
   if (const auto* constant = std::get_if<Constant>(&x); constant && how != Reduction::logsumexp) {
     return reduce_constant(builder, *constant, axes, how);
-  }
-  if (holds_wholes(x) && how == Reduction::mean) {
-    refuse("the mean of integers is supported only for constants");
   }
   AxisList sorted = axes;
   std::sort(sorted.begin(), sorted.end());
@@ -109,14 +123,14 @@ Value reduce(Builder& builder, const Value& x, const AxisList& axes, Reduction h
   // With their gaps, three axes may leave more runs than a step has axes.
   const bool in_turn = shape_of(x).size() > most_step_axes && sorted.size() > 2 && has_gaps;
   const Value source = in_turn ? reduce(builder, x, {sorted.begin(), sorted.end() - 2}, how) : x;
-  Variable result =
+  const Variable result =
       along(builder, source, {in_turn ? sorted.end() - 2 : sorted.begin(), sorted.end()},
             [&](const Axes& over) { return reducing(how, over); });
-  result.whole = holds_wholes(x);
   return how == Reduction::mean ? builder.noted(result, {"mean", {x}, sorted}) : result;
 }
 
 Value normalize(Builder& builder, const Value& x, const AxisList& axes, double eps) {
+  if (shape_of(x).elements() == 0) return x;
   const Variable given = builder.variable(x);
   const std::size_t first = given.shape.size() - axes.size();
   if (given.order.empty() && axes == axes_between(first, given.shape.size())) {

@@ -6,6 +6,9 @@
 #include <voxfuse/io/onnx.hpp>
 
 #include "onnx/call.hpp"
+#include "onnx/demands.hpp"
+#include "onnx/evaluate.hpp"
+#include "onnx/integers.hpp"
 #include "onnx/operator.hpp"
 #include "onnx/ports.hpp"
 #include "onnx/problems.hpp"
@@ -22,26 +25,60 @@ std::int64_t elements_given(const Model& model, const Shapes& inputs) {
   return elements;
 }
 
+/// A graph's errors begin with one of its arguments, and may count the steps of a tail. The user
+/// knows neither.
+std::string in_terms_of_node(const std::runtime_error& error) {
+  const auto* of_graph = dynamic_cast<const Error*>(&error);
+  if (of_graph == nullptr) return error.what();
+  const std::string& argument = of_graph->argument();
+  const std::string problem = std::string(error.what()).substr(argument.size() + 1);
+  if (argument == "tail") return "it" + problem.substr(problem.find(')') + 1);
+  if (argument == "value") return "its result" + problem;
+  return (argument.find(' ') == std::string::npos ? "its " : "") + argument + problem;
+}
+
 class Translator {
  public:
-  Translator(const Model& model, std::int64_t elements) : model_(model), builder_(elements) {}
+  Translator(const Model& model, std::int64_t elements, ElementType type)
+      : model_(model),
+        demands_(demands_in(model)),
+        allowance_(elements),
+        builder_(allowance_, type) {}
 
   void add_input(const Port& port, const TensorSpec& spec) {
-    const bool whole = port.kind != Kind::float32 && port.kind != Kind::float64;
-    values_.emplace(port.name, builder_.adopt(builder_.graph().input(port.name, spec), whole));
+    Variable input = builder_.adopt(builder_.graph().input(port.name, spec));
+    at_port("input", port.name, [&] {
+      set_type(input, port, demands_[port.name].exactness, builder_);
+      values_.emplace(port.name, input);
+    });
   }
 
   Graph finish() {
     const Values outputs = run(model_.body);
-    problems_.refuse_any();
     builder_.set_name("");
-    for (std::size_t i = 0; i < outputs.size(); ++i) add_output(model_.body.outputs[i], outputs[i]);
+    for (std::size_t i = 0; i < outputs.size(); ++i) {
+      const std::string& name = model_.body.outputs[i];
+      at_port("output", name, [&] { add_output(name, outputs[i]); });
+    }
+    problems_.refuse_any();
     return std::move(builder_.graph());
   }
 
  private:
+  using Inputs = std::vector<std::optional<Value>>;
+
+  template <class Work>
+  void at_port(const std::string& side, const std::string& name, const Work& work) {
+    try {
+      work();
+    } catch (const std::runtime_error& error) {
+      problems_.add(side + ' ' + in_quotes(name) + ": " + in_terms_of_node(error));
+    }
+  }
+
   /// A graph takes whatever comes straight from an ArgMax for indices, even if it was cast.
   void add_output(const std::string& name, const Value& value) {
+    if (const auto* constant = std::get_if<Constant>(&value)) check_exact(*constant, builder_);
     Graph::Value result = builder_.settled(value);
     Graph trial = builder_.graph();
     trial.output(name, result);
@@ -61,7 +98,7 @@ class Translator {
       try {
         run(node);
       } catch (const std::runtime_error& error) {
-        problems_.add(node, error.what());
+        problems_.add(node, in_terms_of_node(error));
       }
     }
     Values outputs;
@@ -73,23 +110,67 @@ class Translator {
   }
 
   void run(const Node& node) {
-    std::vector<std::optional<Value>> inputs;
+    Inputs inputs;
     for (const std::string& name : node.inputs) {
       if (!name.empty() && !values_.contains(name)) return;  // its cause has been noted
       inputs.push_back(name.empty() ? std::nullopt : std::optional(values_.at(name)));
     }
-    builder_.set_name(node.name);
-    Call call(builder_, model_.opset, node, std::move(inputs),
-              [this](const Body& branch) { return run(branch); });
-    find_operator(node.op)->translate(call);
+    std::optional<Values> results = folded(node, inputs);
+    if (!results) results = translated(builder_, node, inputs, Exactness::none);
+    if (results->empty() && !problems_.empty()) return;  // a branch has failed
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i].empty()) continue;
-      if (i >= call.outputs().size()) refuse("it gives no output " + std::to_string(i + 1));
-      values_.insert_or_assign(node.outputs[i], call.outputs()[i]);
+      if (i >= results->size()) refuse("it gives no output " + std::to_string(i + 1));
+      values_.insert_or_assign(node.outputs[i], (*results)[i]);
+    }
+    for (const std::string& name : node.inputs) {
+      if (demands_[name].last_reader == &node) values_.erase(name);
     }
   }
 
+  /// The results are at least as exact as `least`.
+  Values translated(Builder& builder, const Node& node, const Inputs& inputs, Exactness least) {
+    builder.set_name(node.name);
+    Call call(builder, model_.opset, node, inputs,
+              [this](const Body& branch) { return run(branch); });
+    find_operator(node.op)->translate(call);
+    Values results = call.outputs();
+    for (std::size_t i = 0; i < std::min(results.size(), node.outputs.size()); ++i) {
+      if (auto* result = std::get_if<Variable>(&results[i])) {
+        set_type(*result, call, std::max(least, demands_[node.outputs[i]].exactness));
+      }
+    }
+    return results;
+  }
+
+  /// Nothing unless all inputs are constant. A result that is far larger than they are, such as a
+  /// small tensor resized to the volume, is left to the network, which need not hold all of it.
+  std::optional<Values> folded(const Node& node, const Inputs& inputs) {
+    if (node.op == "If") return std::nullopt;  // its branches read more than its inputs
+    std::int64_t most = 1 << 24;
+    bool is_wide = builder_.type() == ElementType::float64;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const std::optional<Value>& input = inputs[i];
+      if (!input) continue;
+      if (!is_known(*input)) return std::nullopt;
+      most = std::max(most, shape_of(*input).elements());
+      is_wide = is_wide || (i == 0 && kind_of(*input) != Kind::float32);
+    }
+    Builder builder(allowance_, is_wide ? ElementType::float64 : ElementType::float32);
+    Values results = translated(builder, node, inputs, Exactness::if_integer);
+    for (std::size_t i = 0; i < std::min(results.size(), node.outputs.size()); ++i) {
+      if (is_known(results[i])) continue;
+      const Demand& demand = demands_[node.outputs[i]];
+      const bool is_needed = demand.known || demand.exactness == Exactness::always;
+      if (!is_needed && shape_of(results[i]).elements() > most) return std::nullopt;
+      results[i] = evaluate(builder, std::get<Variable>(results[i]));
+    }
+    return results;
+  }
+
   const Model& model_;
+  std::map<std::string, Demand> demands_;
+  Allowance allowance_;
   Builder builder_;
   Problems problems_;
   std::map<std::string, Value> values_;
@@ -102,7 +183,7 @@ Graph translate(const Model& model, const std::map<std::string, TensorSpec>& inp
   for (const auto& [name, spec] : inputs) given[name] = spec.shape;
   const Shapes shapes = input_shapes(model, given);
   const ElementType type = inputs.empty() ? ElementType::float32 : inputs.begin()->second.type;
-  Translator translator(model, elements_given(model, shapes));
+  Translator translator(model, elements_given(model, shapes), type);
   Names described;
   for (const Port& port : model.inputs) {
     const Shape& shape = shapes.at(port.name);
@@ -128,8 +209,14 @@ std::vector<std::string> OnnxModel::input_names() const {
 
 std::vector<std::string> OnnxModel::output_names() const { return model_->body.outputs; }
 
-Graph OnnxModel::graph(const std::map<std::string, TensorSpec>& inputs) const {
-  return detail::onnx::translate(*model_, inputs);
+Graph OnnxModel::graph(const std::map<std::string, TensorSpec>& inputs,
+                       const std::map<std::string, IntegerRange>& ranges) const {
+  detail::onnx::Model model = *model_;
+  for (const auto& [name, range] : ranges) {
+    detail::onnx::set_range(model, name,
+                            {static_cast<double>(range.min), static_cast<double>(range.max)});
+  }
+  return detail::onnx::translate(model, inputs);
 }
 
 }  // namespace voxfuse::io

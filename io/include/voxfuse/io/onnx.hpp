@@ -5,6 +5,7 @@
 //   network.execute({{"image", x}}, {{"logits", y}});
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
 #include <map>
 #include <memory>
@@ -19,6 +20,12 @@ namespace detail::onnx {
 struct Model;
 }
 
+/// The least and the greatest value that an input of an integer type will hold.
+struct IntegerRange {
+  std::int64_t min = 0;
+  std::int64_t max = 0;
+};
+
 /// A file's nodes and weights, in host memory. Copies share them.
 class OnnxModel {
  public:
@@ -32,8 +39,10 @@ class OnnxModel {
 
   /// The network for inputs of these shapes, strides and element type. It outlives the model.
   /// An input that is left out is row-major, and its shape must follow from the file and the
-  /// others.
-  [[nodiscard]] Graph graph(const std::map<std::string, TensorSpec>& inputs = {}) const;
+  /// others. Integers are given as floats. Arithmetic on them that could wrap around or be rounded
+  /// is refused, so it may need `ranges`.
+  [[nodiscard]] Graph graph(const std::map<std::string, TensorSpec>& inputs = {},
+                            const std::map<std::string, IntegerRange>& ranges = {}) const;
 
  private:
   std::shared_ptr<const detail::onnx::Model> model_;

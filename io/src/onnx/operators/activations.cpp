@@ -4,6 +4,7 @@
 
 #include "onnx/algebra.hpp"
 #include "onnx/call.hpp"
+#include "onnx/choices.hpp"
 #include "onnx/operator.hpp"
 
 namespace voxfuse::io::detail::onnx {
@@ -70,8 +71,13 @@ void translate_gelu(Call& call) {
 }
 
 void translate_clip(Call& call) {
-  call.give(
-      clamp(call.builder, call.input(0), call.scalar(1, -HUGE_VAL), call.scalar(2, HUGE_VAL)));
+  call.give(clamp(call.builder, call.input(0), call.scalar("min", 1, -HUGE_VAL),
+                  call.scalar("max", 2, HUGE_VAL)));
+}
+
+void translate_thresholded_relu(Call& call) {
+  const Value passes = is_greater(call.builder, call.input(0), number(call.real("alpha", 1)));
+  call.give(choose(call.builder, passes, call.input(0), number(0)));
 }
 
 void translate_dropout(Call& call) {
@@ -99,7 +105,7 @@ Operators activation_operators() {
       plain_activation("Sqrt", "sqrt"),
       plain_activation("Tanh", "tanh"),
       {"Celu", "v", translate_celu, {"alpha"}},
-      {"Clip", "vcc", translate_clip},
+      {"Clip", "vcc", translate_clip, {"min", "max"}},
       {"Dropout", "vcc", translate_dropout, {"ratio", "seed"}},
       {"Elu", "v", translate_elu, {"alpha"}},
       {"Gelu", "v", translate_gelu, {one_of("approximate", {"none", "tanh"})}},
@@ -108,6 +114,7 @@ Operators activation_operators() {
       {"PRelu", "vv", translate_prelu},
       {"Selu", "v", translate_selu, {"alpha", "gamma"}},
       {"Swish", "v", translate_swish, {"alpha"}},
+      {"ThresholdedRelu", "v", translate_thresholded_relu, {"alpha"}},
   };
 }
 

@@ -44,10 +44,20 @@ Value power(Builder& builder, const Value& x, double exponent) {
   return std::fmod(exponent, 2) == 0 ? square : multiply(builder, square, x);
 }
 
+std::int64_t whole_power(std::int64_t base, std::int64_t exponent) {
+  if (exponent < 0 && base != 1 && base != -1) return 0;
+  std::uint64_t result = 1;
+  auto square = static_cast<std::uint64_t>(base);
+  for (auto bits = static_cast<std::uint64_t>(exponent); bits != 0; bits >>= 1U, square *= square) {
+    if ((bits & 1U) != 0) result *= square;
+  }
+  return static_cast<std::int64_t>(result);
+}
+
 void translate_pow(Call& call) {
   if (const auto* base = std::get_if<Constant>(&call.input(0))) {
-    const Formula formula{.of_reals = [](double x, double y) { return std::pow(x, y); },
-                          .kind = base->kind()};
+    const Formula formula{[](double x, double y) { return std::pow(x, y); }, whole_power,
+                          base->kind()};
     return call.give(fold(call.builder, *base, call.constant(1), formula));
   }
   constexpr double largest = 1024;
@@ -57,10 +67,6 @@ void translate_pow(Call& call) {
   }
   call.give(reshape(call.builder, power(call.builder, call.input(0), exponent),
                     broadcast(call.shape(), call.constant(1).shape())));
-}
-
-void translate_neg(Call& call) {
-  call.give(multiply(call.builder, call.input(0), Constant::list({-1}).reshaped({})));
 }
 
 }  // namespace
@@ -74,7 +80,7 @@ Operators arithmetic_operators() {
       {"Max", "v+", [](Call& call) { call.give(of_all(call, greatest)); }},
       {"Mean", "v+", translate_mean},
       {"Min", "v+", [](Call& call) { call.give(of_all(call, least)); }},
-      {"Neg", "v", translate_neg},
+      {"Neg", "v", [](Call& call) { call.give(negative(call.builder, call.input(0))); }},
       {"Pow", "vc", translate_pow},
       {"Sum", "v+", [](Call& call) { call.give(of_all(call, add)); }},
   };

@@ -38,32 +38,30 @@ void translate_size(Call& call) {
 }
 
 void translate_range(Call& call) {
-  const double start = call.scalar(0, 0);
-  const double step = call.scalar(2, 0);
-  const double count = std::max(std::ceil((call.scalar(1, NAN) - start) / step), 0.0);
-  if (!(count < static_cast<double>(most_elements))) refuse("the range has no end");
-  Constant range =
-      call.builder.allocate(call.constant(0).kind(), {static_cast<std::int64_t>(count)});
-  for (std::int64_t i = 0; i < range.size(); ++i) {
-    range.set_real(i, start + static_cast<double>(i) * step);
+  const Constant& start = call.constant(0);
+  const Constant& step = call.constant(2);
+  if (start.size() != 1 || call.constant(1).size() != 1 || step.size() != 1) {
+    refuse("each of its inputs must be one number");
   }
-  call.give(range);
+  const bool of_reals = is_real(start.kind());
+  const auto wide = [&](const Constant& x) {
+    return call.builder.converted(x, of_reals ? Kind::float64 : Kind::int64).reshaped({});
+  };
+  const Value span = subtract(call.builder, wide(call.constant(1)), wide(start));
+  const double count = std::max(std::ceil(std::get<Constant>(span).real(0) / step.real(0)), 0.0);
+  if (!(count < static_cast<double>(most_elements))) refuse("the range has no end");
+  Constant range = call.builder.allocate(Kind::int64, {static_cast<std::int64_t>(count)});
+  for (std::int64_t i = 0; i < range.size(); ++i) range.set_whole(i, i);
+  const Value values = add(call.builder, multiply(call.builder, range, wide(step)), wide(start));
+  call.give(call.builder.converted(std::get<Constant>(values), start.kind()));
 }
 
-/// The caller's Views decide a network's element type, so a cast between floats does nothing.
+/// The caller's Views decide a network's element type, so a cast of a variable changes no value.
 Value cast(Builder& builder, const Value& x, Kind kind) {
-  if (const auto* constant = std::get_if<Constant>(&x)) {
-    if (constant->kind() == kind) return x;
-    Constant result = builder.allocate(kind, constant->shape());
-    for (std::int64_t i = 0; i < result.size(); ++i) result.set_from(i, *constant, i);
-    return result;
-  }
-  if (kind == Kind::boolean) return is_nonzero(builder, x);
-  Variable result = std::get<Variable>(x);
-  if (kind == Kind::integer && !result.whole) {
-    refuse("a cast to integers is supported only for constants, indices and masks");
-  }
-  result.whole = kind == Kind::integer;
+  if (const auto* constant = std::get_if<Constant>(&x)) return builder.converted(*constant, kind);
+  const bool tests = kind == Kind::boolean && kind_of(x) != kind;
+  Variable result = builder.variable(tests ? is_nonzero(builder, x) : x);
+  result.kind = kind;
   return result;
 }
 
@@ -74,34 +72,7 @@ void translate_cast(Call& call) {
 }
 
 void translate_cast_like(Call& call) {
-  const auto* model = std::get_if<Constant>(&call.input(1));
-  const Kind of_variable = holds_wholes(call.input(1)) ? Kind::integer : Kind::float32;
-  call.give(cast(call.builder, call.input(0), model != nullptr ? model->kind() : of_variable));
-}
-
-Operator folded(const char* op, double (*formula)(double)) {
-  return {op, "c",
-          [formula](Call& call) { call.give(fold(call.builder, call.constant(0), formula)); }};
-}
-
-/// With the sign of the dividend, as in C, or else with that of the divisor, as in Python.
-template <bool AsInC, class T>
-T modulo(T left, T right) {
-  T rest = 0;
-  if constexpr (std::is_floating_point_v<T>) {
-    rest = std::fmod(left, right);
-  } else {
-    if (right == 0) refuse("it divides an integer by 0");
-    if (right != -1) rest = left % right;
-  }
-  return !AsInC && rest != 0 && (rest < 0) != (right < 0) ? rest + right : rest;
-}
-
-void translate_mod(Call& call) {
-  const Formula formula = call.integer("fmod", 0) != 0
-                              ? Formula{modulo<true, double>, modulo<true, std::int64_t>}
-                              : Formula{modulo<false, double>, modulo<false, std::int64_t>};
-  call.give(fold(call.builder, call.constant(0), call.constant(1), formula));
+  call.give(cast(call.builder, call.input(0), kind_of(call.input(1))));
 }
 
 void translate_if(Call& call) {
@@ -126,15 +97,9 @@ Operators constant_operators() {
        {"value", "value_float", "value_floats", "value_int", "value_ints"}},
       {"ConstantOfShape", "c", translate_constant_of_shape, {"value"}},
       {"If", "c", translate_if, {"then_branch", "else_branch"}, any_number},
-      {"Mod", "cc", translate_mod, {"fmod"}},
       {"Range", "ccc", translate_range, {"stash_type"}},
       {"Shape", "s", translate_shape, {"start", "end"}},
       {"Size", "s", translate_size},
-      folded("Ceil", [](double x) { return std::ceil(x); }),
-      folded("Cos", [](double x) { return std::cos(x); }),
-      folded("Floor", [](double x) { return std::floor(x); }),
-      folded("Round", [](double x) { return std::nearbyint(x); }),
-      folded("Sin", [](double x) { return std::sin(x); }),
   };
 }
 

@@ -1,9 +1,14 @@
 // Operators that read or write the elements that constant indices name.
 #include <algorithm>
+#include <map>
 #include <optional>
+#include <set>
 #include <utility>
 
+#include "onnx/algebra.hpp"
+#include "onnx/assignment.hpp"
 #include "onnx/call.hpp"
+#include "onnx/choices.hpp"
 #include "onnx/movement.hpp"
 #include "onnx/operator.hpp"
 
@@ -38,14 +43,6 @@ Points listed_points(const Call& call) {
   return {std::move(indices), depth};
 }
 
-/// With `middle` in place of the axes from `first` up to `last`.
-Shape spliced(const Shape& shape, std::size_t first, std::size_t last, const Shape& middle) {
-  Integers extents(shape.begin(), shape.begin() + first);
-  extents.insert(extents.end(), middle.begin(), middle.end());
-  extents.insert(extents.end(), shape.begin() + last, shape.end());
-  return shape_from(extents);
-}
-
 void translate_gather(Call& call) {
   const std::size_t axis = call.axis(0);
   const Shape& shape = call.shape();
@@ -55,91 +52,155 @@ void translate_gather(Call& call) {
                     spliced(shape, axis, axis + 1, call.constant(1).shape())));
 }
 
-/// The positions along each axis, if the points are all their combinations in row-major order.
-std::optional<std::vector<Integers>> grid_of(const Points& points, const Shape& listing) {
-  if (listing.size() != points.depth || points.indices.empty()) return {};
-  std::vector<Integers> grid(points.depth);
+/// The positions along each axis, if the points are all their combinations in row-major order, with
+/// so many along each.
+std::optional<Grid> grid_of(const Points& points, const Integers& counts) {
+  const std::int64_t all = std::ssize(points.indices) / static_cast<std::int64_t>(points.depth);
+  if (counts.size() != points.depth || all == 0) return {};
+  Grid grid(points.depth);
+  std::int64_t run = all;
   for (std::size_t axis = 0; axis < points.depth; ++axis) {
     const auto index_of = [&](std::int64_t point) {
       return points.indices[point * points.depth + axis];
     };
-    const std::int64_t run = elements_between(listing, axis + 1, points.depth);
-    for (std::int64_t i = 0; i < listing[axis]; ++i) grid[axis].push_back(index_of(i * run));
-    for (std::int64_t point = 0, count = listing.elements(); point < count; ++point) {
-      if (index_of(point) != grid[axis][point / run % listing[axis]]) return {};
+    if (run % counts[axis] != 0) return {};
+    run /= counts[axis];
+    for (std::int64_t i = 0; i < counts[axis]; ++i) grid[axis].push_back(index_of(i * run));
+    for (std::int64_t point = 0; point < all; ++point) {
+      if (index_of(point) != grid[axis][point / run % counts[axis]]) return {};
     }
   }
-  return grid;
+  return run == 1 ? std::optional(grid) : std::nullopt;
 }
 
-/// As exporters write indexing by lists, and the resizes for which they do not use Resize.
-void translate_gather_points(Call& call) {
-  Builder& builder = call.builder;
+Integers distinct_counts(const Points& points) {
+  std::vector<std::set<std::int64_t>> seen(points.depth);
+  for (std::size_t i = 0; i < points.indices.size(); ++i) {
+    seen[i % points.depth].insert(points.indices[i]);
+  }
+  Integers counts;
+  for (const auto& positions : seen) counts.push_back(std::ssize(positions));
+  return counts;
+}
+
+/// The elements that a node's indices name, as a grid in its first input under another shape.
+struct Selection {
+  Shape view;
+  Grid grid;
+  Shape listed;  ///< the shape that they have in the model
+};
+
+/// Of GatherND and ScatterND. Points that are no grid become one along their axes joined.
+Selection selected_points(const Call& call) {
   const Shape& shape = call.shape();
   const Points points = listed_points(call);
   const Shape& given = call.constant(1).shape();
   const Shape listing = without_axes(given, {given.size() - 1});
-  Value x = call.input(0);
-  if (const auto grid = grid_of(points, listing)) {
-    for (std::size_t axis = 0; axis < points.depth; ++axis) {
-      x = gather(builder, x, axis, (*grid)[axis]);
-    }
-    return call.give(x);
-  }
+  const Shape listed = spliced(shape, 0, points.depth, listing);
+  std::optional<Grid> grid = grid_of(points, extents_of(listing));
+  if (!grid) grid = grid_of(points, distinct_counts(points));
+  if (grid) return {shape, *grid, listed};
   Integers offsets(points.indices.size() / points.depth);
   for (std::size_t i = 0; i < points.indices.size(); ++i) {
     std::int64_t& offset = offsets[i / points.depth];
     offset = offset * shape[i % points.depth] + points.indices[i];
   }
   const Shape rows = spliced(shape, 0, points.depth, {elements_between(shape, 0, points.depth)});
-  call.give(reshape(builder, gather(builder, reshape(builder, x, rows), 0, offsets),
-                    spliced(shape, 0, points.depth, listing)));
+  return {rows, Grid(1, offsets), listed};
 }
 
-/// `x` with `part` in place of the box that begins at `corner`, along the axes from `axis` on.
-Value pasted(Builder& builder, const Value& x, const Value& part, const Integers& corner,
-             std::size_t axis = 0) {
-  if (axis == corner.size()) return part;
-  const std::int64_t count = shape_of(part)[axis];
-  const std::int64_t end = corner[axis] + count;
-  const Value middle = slice(builder, x, axis, corner[axis], count);
-  return concat(
-      builder,
-      {slice(builder, x, axis, 0, corner[axis]), pasted(builder, middle, part, corner, axis + 1),
-       slice(builder, x, axis, end, shape_of(x)[axis] - end)},
-      axis);
-}
-
-/// As exporters write an assignment to a slice.
-void translate_scatter(Call& call) {
+/// Of GatherElements and ScatterElements. An index gives the position along one axis, and its own
+/// place gives the others.
+Selection selected_elements(const Call& call) {
   const Shape& shape = call.shape();
-  const auto [indices, depth] = listed_points(call);
-  if (indices.empty()) return call.give(call.input(0));
-  Integers corner(depth);
-  Shape box = shape;
-  for (std::size_t axis = 0; axis < depth; ++axis) {
-    corner[axis] = indices[axis];
-    box[axis] =
-        std::max<std::int64_t>(indices[indices.size() - depth + axis] - corner[axis], 0) + 1;
+  const std::size_t axis = call.axis(0);
+  const Shape& listed = call.constant(1).shape();
+  Grid grid(shape.size());
+  for (std::size_t other = 0; other < shape.size(); ++other) {
+    if (listed.size() != shape.size() || (other != axis && listed[other] > shape[other])) {
+      refuse("its indices of shape " + to_string(listed) + " do not suit " + to_string(shape));
+    }
+    for (std::int64_t i = 0; i < listed[other]; ++i) grid[other].push_back(i);
   }
-  bool fills = std::cmp_equal(elements_between(box, 0, depth), indices.size() / depth);
-  for (std::size_t i = 0; fills && i < indices.size(); ++i) {
-    const std::size_t axis = i % depth;
-    const auto steps =
-        static_cast<std::int64_t>(i / depth) / elements_between(box, axis + 1, depth);
-    fills = indices[i] == corner[axis] + steps % box[axis];
+  Integers indices = call.constant(1).wholes();
+  const std::int64_t run = elements_between(listed, axis + 1, listed.size());
+  bool is_grid = !indices.empty();  // as for `y[..., 0] = v`
+  for (std::int64_t i = 0; i < std::ssize(indices); ++i) {
+    indices[i] = position_along(shape, axis, indices[i]);
+    const std::int64_t place = i / run % listed[axis];
+    grid[axis][place] = indices[place * run];
+    is_grid = is_grid && indices[i] == grid[axis][place];
   }
-  if (!fills) refuse("its indices must fill a box in order, as those of a slice with step 1 do");
-  call.give(pasted(call.builder, call.input(0), reshape(call.builder, call.input(2), box), corner));
+  if (is_grid) return {shape, grid, listed};
+  Shape strides = strides_of(shape);
+  const std::int64_t step = std::exchange(strides[axis], 0);
+  for (std::int64_t i = 0; i < std::ssize(indices); ++i) {
+    indices[i] = indices[i] * step + offset_of(i, listed, strides);
+  }
+  return {{shape.elements()}, Grid(1, indices), listed};
+}
+
+void give_gathered(Call& call, const Selection& selection) {
+  Value x = reshape(call.builder, call.input(0), selection.view);
+  for (std::size_t axis = 0; axis < selection.grid.size(); ++axis) {
+    x = gather(call.builder, x, axis, selection.grid[axis]);
+  }
+  call.give(reshape(call.builder, x, selection.listed));
+}
+
+void give_scattered(Call& call, const Selection& selection) {
+  static const std::map<std::string, Combiner> reductions{
+      {"none", nullptr}, {"add", add}, {"mul", multiply}, {"max", greatest}, {"min", least}};
+  Builder& builder = call.builder;
+  Shape box = selection.view;
+  for (std::size_t axis = 0; axis < selection.grid.size(); ++axis) {
+    box[axis] = std::ssize(selection.grid[axis]);
+  }
+  const Value result =
+      assign(builder, reshape(builder, call.input(0), selection.view), selection.grid,
+             reshape(builder, call.input(2), box), reductions.at(call.text("reduction", "none")));
+  call.give(reshape(builder, result, call.shape()));
+}
+
+void translate_masked_scatter(Call& call) {
+  Builder& builder = call.builder;
+  const Value& x = call.input(2);
+  if (call.shape() != shape_of(x) || shape_of(call.input(1)).elements() != 1) {
+    refuse("it is supported only for one number, and a mask of the tensor's shape");
+  }
+  const Value mask =
+      kind_of(call.input(0)) == Kind::boolean ? call.input(0) : is_nonzero(builder, call.input(0));
+  call.give(choose(builder, mask, reshape(builder, call.input(1), {}), x));
+}
+
+void translate_compress(Call& call) {
+  const bool has_axis = call.has("axis");
+  const Value x =
+      has_axis ? call.input(0) : reshape(call.builder, call.input(0), {call.shape().elements()});
+  const std::size_t axis = has_axis ? call.axis() : 0;
+  Integers positions;
+  for (std::int64_t i = 0; i < call.constant(1).size(); ++i) {
+    if (call.constant(1).whole(i) != 0) positions.push_back(position_along(shape_of(x), axis, i));
+  }
+  call.give(gather(call.builder, x, axis, positions));
 }
 
 }  // namespace
 
 Operators indexing_operators() {
+  const auto both = [](auto give, auto select) {
+    return [give, select](Call& call) { give(call, select(call)); };
+  };
+  const AttributeRule reductions = one_of("reduction", {"none", "add", "mul", "max", "min"});
   return {
+      {"Compress", "vc", translate_compress, {"axis"}},
       {"Gather", "vc", translate_gather, {"axis"}},
-      {"GatherND", "vc", translate_gather_points, {one_of("batch_dims", {"0"})}},
-      {"ScatterND", "vcv", translate_scatter, {one_of("reduction", {"none"})}},
+      {"GatherElements", "vc", both(give_gathered, selected_elements), {"axis"}},
+      {"GatherND", "vc", both(give_gathered, selected_points), {one_of("batch_dims", {"0"})}},
+      {"Scatter", "vcv", both(give_scattered, selected_elements), {"axis"}},
+      {"ScatterElements", "vcv", both(give_scattered, selected_elements), {"axis", reductions}},
+      {"ScatterND", "vcv", both(give_scattered, selected_points), {reductions}},
+      {masked_scatter, "vvv", translate_masked_scatter, {one_of("reduction", {"none"})}},
   };
 }
 

@@ -53,9 +53,7 @@ void translate_sign(Call& call) {
     }));
   }
   const Value positive = is_greater(builder, x, number(0));
-  Variable sign = builder.variable(subtract(builder, positive, is_greater(builder, number(0), x)));
-  sign.whole = holds_wholes(x);
-  call.give(sign);
+  call.give(subtract(builder, positive, is_greater(builder, number(0), x)));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // The norms. Each is a normalization, then a scale and a shift, which the planner folds into one.
 #include "onnx/algebra.hpp"
 #include "onnx/call.hpp"
+#include "onnx/choices.hpp"
 #include "onnx/movement.hpp"
 #include "onnx/operator.hpp"
 #include "onnx/statistics.hpp"
@@ -75,14 +76,20 @@ void translate_batch_norm(Call& call) {
   if (call.integer("training_mode", 0) != 0 || (call.opset < 14 && call.output_count() > 1)) {
     AxisList axes = axes_between(1, shape.size());
     axes.front() = 0;
+    if (call.integer("spatial", 1) == 0) refuse("training mode is supported only with spatial = 1");
     return call.give(
         with_channel_affine(call, normalize(builder, call.input(0), axes, epsilon(call))));
   }
-  const Value variance = add(builder, per_channel(call, 4, shape), number(epsilon(call)));
-  const Value scale =
-      divide(builder, per_channel(call, 1, shape), activation(builder, variance, "sqrt"));
-  const Value centred = subtract(builder, call.input(0), per_channel(call, 3, shape));
-  call.give(scale_and_shift(builder, centred, scale, per_channel(call, 2, shape)));
+  // Without `spatial`, each voxel has its own parameters. Some converters clear it all the same.
+  const auto parameter = [&](std::size_t index) {
+    const bool per_voxel =
+        call.integer("spatial", 1) == 0 && shape_of(call.input(index)) == without_axes(shape, {0});
+    return per_voxel ? call.input(index) : per_channel(call, index, shape);
+  };
+  const Value variance = add(builder, parameter(4), number(epsilon(call)));
+  const Value scale = divide(builder, parameter(1), activation(builder, variance, "sqrt"));
+  const Value centred = subtract(builder, call.input(0), parameter(3));
+  call.give(scale_and_shift(builder, centred, scale, parameter(2)));
 }
 
 void translate_layer_norm(Call& call) {
@@ -101,6 +108,18 @@ void translate_rms_norm(Call& call) {
   call.give(scale_and_shift(builder, divide(builder, x, root), call.input(1), number(0)));
 }
 
+void translate_lp_norm(Call& call) {
+  Builder& builder = call.builder;
+  const Value& x = call.input(0);
+  const bool squares = call.integer("p", 2) == 2;
+  const Value sum =
+      reduce(builder, squares ? multiply(builder, x, x) : activation(builder, x, "abs"),
+             {call.axis(-1)}, Reduction::sum);
+  const Value length = squares ? activation(builder, sum, "sqrt") : sum;
+  // Zeros stay zeros.
+  call.give(divide(builder, x, add(builder, length, is_equal(builder, length, number(0)))));
+}
+
 }  // namespace
 
 Operators norm_operators() {
@@ -108,10 +127,11 @@ Operators norm_operators() {
       {"BatchNormalization",
        "vvvvv",
        translate_batch_norm,
-       {"epsilon", "momentum", "training_mode"}},
+       {"epsilon", "momentum", "spatial", "training_mode"}},
       {"GroupNormalization", "vvv", translate_group_norm, {"epsilon", "num_groups", "stash_type"}},
       {"InstanceNormalization", "vvv", translate_instance_norm, {"epsilon"}},
       {"LayerNormalization", "vvv", translate_layer_norm, {"axis", "epsilon", "stash_type"}},
+      {"LpNormalization", "v", translate_lp_norm, {"axis", one_of("p", {"1", "2"})}},
       {"RMSNormalization", "vv", translate_rms_norm, {"axis", "epsilon", "stash_type"}},
   };
 }

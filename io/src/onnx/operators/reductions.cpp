@@ -28,6 +28,10 @@ Value euclidean_length(Builder& builder, const Value& x, const AxisList& axes) {
   return activation(builder, sum_of_squares(builder, x, axes), "sqrt");
 }
 
+Value log_of_sum(Builder& builder, const Value& x, const AxisList& axes) {
+  return activation(builder, reduce(builder, x, axes, Reduction::sum), "log");
+}
+
 void give_reduced(Call& call, const Value& result, const AxisList& axes) {
   const bool keeps = call.integer("keepdims", 1) != 0;
   call.give(keeps ? result : reshape(call.builder, result, without_axes(call.shape(), axes)));
@@ -58,6 +62,7 @@ AxisList softmax_axes(const Call& call) {
 }
 
 void translate_softmax(Call& call) {
+  if (call.shape().elements() == 0) return call.give(call.input(0));
   call.give(along(call.builder, call.input(0), softmax_axes(call),
                   [](const Axes& over) { return Tail{}.softmax(over); }));
 }
@@ -80,7 +85,7 @@ void give_argmax(Call& call, const Value& x) {
                                                     static_cast<int>(few.axis), options);
   Shape kept = call.shape();
   kept[axis] = 1;
-  give_reduced(call, reshape(builder, builder.adopt(found, /*whole=*/true), kept), {axis});
+  give_reduced(call, reshape(builder, builder.adopt(found), kept), {axis});
 }
 
 void translate_argmin(Call& call) {
@@ -100,6 +105,7 @@ Operators reduction_operators() {
       global_pool("GlobalMaxPool", Reduction::max),
       reduction("ReduceL1", sum_of_sizes),
       reduction("ReduceL2", euclidean_length),
+      reduction("ReduceLogSum", log_of_sum),
       reduction("ReduceLogSumExp", by(Reduction::logsumexp)),
       reduction("ReduceMax", by(Reduction::max)),
       reduction("ReduceMean", by(Reduction::mean)),

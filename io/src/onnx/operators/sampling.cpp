@@ -20,8 +20,8 @@ AxisList chosen_axes(const Call& call, std::size_t index, std::size_t count) {
 }
 
 void translate_slice(Call& call) {
-  const Integers starts = call.constant(1).wholes();
-  const Integers ends = call.constant(2).wholes();
+  const Integers starts = call.moved("starts", 1).wholes();
+  const Integers ends = call.moved("ends", 2).wholes();
   const AxisList axes = chosen_axes(call, 3, starts.size());
   const Integers steps = call.has_input(4) ? call.constant(4).wholes() : Integers(axes.size(), 1);
   if (starts.size() != axes.size() || ends.size() != axes.size() || steps.size() != axes.size()) {
@@ -68,7 +68,7 @@ void translate_split(Call& call) {
 }
 
 void give_grown(Call& call, const Value& result) {
-  call.builder.check_growth(call.shape(), shape_of(result));
+  call.builder.allowance().check_growth(call.shape(), shape_of(result));
   call.give(result);
 }
 
@@ -77,15 +77,21 @@ void translate_pad(Call& call) {
                                                         {"reflect", PaddingMode::reflect},
                                                         {"edge", PaddingMode::replicate},
                                                         {"wrap", PaddingMode::circular}};
-  const Integers pads = call.constant(1).wholes();
+  const Integers pads = call.moved("pads", 1).wholes();
   const AxisList axes = chosen_axes(call, 3, call.shape().size());
   if (pads.size() != 2 * axes.size()) refuse("it needs two pads for each axis");
-  if (pads == Integers(pads.size(), 0)) return call.give(call.input(0));
+  if (std::ranges::count(pads, 0) == std::ssize(pads)) return call.give(call.input(0));
   const Shape none = shape_from(Integers(call.shape().size(), 0));
-  Pad how{none, none, modes.at(call.text("mode", "constant")), call.scalar(2, 0)};
+  Pad how{none, none, modes.at(call.text("mode", "constant")), call.scalar("value", 2, 0)};
   for (std::size_t i = 0; i < axes.size(); ++i) {
     how.before[axes[i]] = std::clamp(pads[i], -most_elements, most_elements);
     how.after[axes[i]] = std::clamp(pads[i + axes.size()], -most_elements, most_elements);
+    const std::int64_t extent = call.shape()[axes[i]];
+    if (extent > 0 && std::min<std::int64_t>(how.before[axes[i]], 0) +
+                              std::min<std::int64_t>(how.after[axes[i]], 0) <=
+                          -extent) {
+      refuse("its pads " + listed(pads) + " crop all of " + to_string(call.shape()));
+    }
   }
   give_grown(call, pad(call.builder, call.input(0), how));
 }
@@ -110,41 +116,69 @@ AttributeRule resize_roundings() {
   return one_of("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
 }
 
-void translate_resize(Call& call) {
-  const auto is_given = [&](std::size_t index) {
-    return call.has_input(index) && call.constant(index).size() > 0;
-  };
-  if (is_given(2) == is_given(3)) refuse("it needs either scales or sizes");
-  const Constant& target = call.constant(is_given(2) ? 2 : 3);
+/// Fills in the sizes and the scales of all axes.
+Resize with_target(const Call& call, Resize how, const Constant& target, bool by_scales) {
   const AxisList axes = chosen_axes(call, any_number, call.shape().size());
   if (target.shape() != Shape{static_cast<std::int64_t>(axes.size())}) {
     refuse("it needs a scale or a size for each of " + std::to_string(axes.size()) + " axes");
   }
-  Resize how{.mode = choice<Resize::Mode>(call, resize_modes()),
-             .coordinates = choice<Resize::Coordinates>(call, resize_coordinates()),
-             .rounding = choice<Resize::Rounding>(call, resize_roundings())};
   Constant sizes = Constant::list(extents_of(call.shape()));
-  if (is_given(2)) how.scales.assign(call.shape().size(), 1);
+  if (by_scales) how.scales.assign(call.shape().size(), 1);
   for (std::size_t i = 0; i < axes.size(); ++i) {
     const auto axis = static_cast<std::int64_t>(axes[i]);
     sizes.set_from(axis, target, static_cast<std::int64_t>(i));
-    if (!is_given(2)) continue;
+    if (!by_scales) continue;
     how.scales[axes[i]] = target.real(static_cast<std::int64_t>(i));
     // In float32, as the scale is: 10 times 0.7 is then 7, as the exporter meant, and not 6.
     sizes.set_real(
         axis, static_cast<float>(how.scales[axes[i]]) * static_cast<float>(call.shape()[axes[i]]));
   }
   how.sizes = shape_from(sizes.wholes());
-  Builder& builder = call.builder;
-  const Graph::Value resized = builder.graph().resize(builder.settled(call.input(0)), how);
-  give_grown(call, builder.adopt(resized, holds_wholes(call.input(0))));
+  return how;
+}
+
+Value resized(Builder& builder, const Value& x, const Resize& how) {
+  return builder.adopt(builder.graph().resize(builder.settled(x), how));
+}
+
+/// Also Resize before opset 11. Its `nearest` rounds up along the axes that shrink.
+void translate_upsample(Call& call) {
+  Resize how{.mode = choice<Resize::Mode>(call, resize_modes()),
+             .coordinates = Resize::Coordinates::asymmetric,
+             .rounding = Resize::Rounding::floor};
+  how = with_target(call, how, call.moved("scales", 1), /*by_scales=*/true);
+  Resize shrinking{call.shape(), std::vector<double>(how.scales.size(), 1), how.mode,
+                   how.coordinates, Resize::Rounding::ceil};
+  for (std::size_t axis = 0; axis < how.scales.size(); ++axis) {
+    if (how.mode != Resize::Mode::nearest || how.scales[axis] >= 1) continue;
+    shrinking.sizes[axis] = how.sizes[axis];
+    std::swap(shrinking.scales[axis], how.scales[axis]);
+  }
+  give_grown(call, resized(call.builder, resized(call.builder, call.input(0), shrinking), how));
+}
+
+void translate_resize(Call& call) {
+  if (call.opset < 11) return translate_upsample(call);
+  const auto is_given = [&](std::size_t index) {
+    return call.has_input(index) && call.constant(index).size() > 0;
+  };
+  if (is_given(2) == is_given(3)) refuse("it needs either scales or sizes");
+  const Resize how{.mode = choice<Resize::Mode>(call, resize_modes()),
+                   .coordinates = choice<Resize::Coordinates>(call, resize_coordinates()),
+                   .rounding = choice<Resize::Rounding>(call, resize_roundings())};
+  const Constant& target = call.constant(is_given(2) ? 2 : 3);
+  give_grown(call,
+             resized(call.builder, call.input(0), with_target(call, how, target, is_given(2))));
 }
 
 }  // namespace
 
 Operators sampling_operators() {
   return {
-      {"Pad", "vccc", translate_pad, {one_of("mode", {"constant", "reflect", "edge", "wrap"})}},
+      {"Pad",
+       "vccc",
+       translate_pad,
+       {one_of("mode", {"constant", "reflect", "edge", "wrap"}), "pads", "value"}},
       // Its region and the last three attributes matter only in the modes that are refused.
       {"Resize",
        "vscc",
@@ -152,8 +186,9 @@ Operators sampling_operators() {
        {resize_modes(), resize_coordinates(), resize_roundings(), "axes",
         one_of("antialias", {"0"}), one_of("keep_aspect_ratio_policy", {"stretch"}),
         "cubic_coeff_a", "exclude_outside", "extrapolation_value"}},
-      {"Slice", "vcccc", translate_slice},
+      {"Slice", "vcccc", translate_slice, {"starts", "ends", "axes"}},
       {"Split", "vc", translate_split, {"axis", "num_outputs", "split"}, any_number},
+      {"Upsample", "vc", translate_upsample, {resize_modes(), "scales"}},
   };
 }
 

@@ -12,6 +12,13 @@ void give_reshaped(Call& call, const Shape& shape) {
   call.give(reshape(call.builder, call.input(0), shape));
 }
 
+/// The product of the other extents.
+std::int64_t without_zeros(const Shape& shape) {
+  std::int64_t all = 1;
+  for (const std::int64_t extent : shape) all *= std::max<std::int64_t>(extent, 1);
+  return all;
+}
+
 void translate_reshape(Call& call) {
   Integers extents = call.constant(1).wholes();
   if (call.integer("allowzero", 0) == 0) {
@@ -21,7 +28,10 @@ void translate_reshape(Call& call) {
   }
   if (const auto open = std::find(extents.begin(), extents.end(), -1); open != extents.end()) {
     *open = 1;
-    *open = call.shape().elements() / std::max<std::int64_t>(shape_from(extents).elements(), 1);
+    // In an empty batch, it is what it would be for one sample.
+    const bool is_empty = shape_from(extents).elements() == 0;
+    *open = (is_empty ? without_zeros(call.shape()) : call.shape().elements()) /
+            without_zeros(shape_from(extents));
   }
   give_reshaped(call, shape_from(extents));
 }

@@ -1,9 +1,7 @@
-// Convolutions, pools, and the matrix products of a network's head.
+// Convolutions and pools.
 #include <algorithm>
 
-#include "onnx/algebra.hpp"
 #include "onnx/call.hpp"
-#include "onnx/movement.hpp"
 #include "onnx/operator.hpp"
 
 namespace voxfuse::io::detail::onnx {
@@ -35,16 +33,21 @@ Triple triple_of(Integers values, std::int64_t flat) {
   return {values[0], values[1], values[2]};
 }
 
-Integers per_axis(const Call& call, const std::string& attribute, std::int64_t least,
-                  std::size_t each = 1) {
-  const std::size_t count = each * (call.shape().size() - 2);
-  Integers values = call.has(attribute) ? call.numbers(attribute).wholes() : Integers(count, least);
+Integers checked_list(const std::string& attribute, Integers values, std::size_t count,
+                      std::int64_t least) {
   const auto in_range = [&](std::int64_t value) { return value >= least && value <= INT32_MAX; };
   if (values.size() != count || !std::all_of(values.begin(), values.end(), in_range)) {
     refuse("attribute " + attribute + " is " + listed(values) + "; it must be " +
            std::to_string(count) + " numbers from " + std::to_string(least));
   }
   return values;
+}
+
+Integers per_axis(const Call& call, const std::string& attribute, std::int64_t least,
+                  std::size_t each = 1) {
+  const std::size_t count = each * (call.shape().size() - 2);
+  if (!call.has(attribute)) return Integers(count, least);
+  return checked_list(attribute, call.numbers(attribute).wholes(), count, least);
 }
 
 /// `weight` is null for a pool.
@@ -86,6 +89,15 @@ Window sliding_window(const Call& call, const Constant* weight) {
     window.share_padding(axis, std::max<std::int64_t>(window.reach(axis) - under_last, 0),
                          auto_pad);
   }
+  for (std::size_t axis = 0; axis < window.input.size(); ++axis) {
+    const std::int64_t overhang = call.integer("ceil_mode", 0) != 0 ? window.stride[axis] - 1 : 0;
+    if (window.reach(axis) >
+        window.before[axis] + window.input[axis] + window.after[axis] + overhang) {
+      refuse("its kernel spans " + std::to_string(window.reach(axis)) + " along axis " +
+             std::to_string(axis + 2) + ", more than its input of shape " +
+             to_string(call.shape()) + " with its pads");
+    }
+  }
   return window;
 }
 
@@ -100,6 +112,13 @@ void give_convolved(Call& call, const Window& window, Layer layer) {
   layer.padding = triple_of(window.before, 0);
   if (window.after != window.before) layer.padding_end = triple_of(window.after, 0);
   layer.groups = call.integer("group", 1);
+  const Shape& weight = call.constant(1).shape();
+  const std::int64_t channels =
+      std::is_same_v<Layer, Conv3d> ? product(weight[1], layer.groups) : weight[0];
+  if (channels != call.shape()[1]) {
+    refuse("its weight of shape " + to_string(weight) + " is for " + std::to_string(channels) +
+           " input channels, but its input has shape " + to_string(call.shape()));
+  }
   call.give(builder.adopt(builder.graph().convolve(builder.settled(call.input(0)), layer)));
 }
 
@@ -107,12 +126,19 @@ void translate_conv(Call& call) {
   give_convolved(call, sliding_window(call, &call.constant(1)), Conv3d{});
 }
 
+/// Some converters put n and c before them, which the input and the weight decide anyway.
+Integers output_extents(const Call& call) {
+  const Integers given = call.numbers("output_shape").wholes();
+  if (given.size() != call.shape().size()) return per_axis(call, "output_shape", 1);
+  return checked_list("output_shape", {given.begin() + 2, given.end()}, given.size() - 2, 1);
+}
+
 void translate_conv_transpose(Call& call) {
   Window window = read_window(call, &call.constant(1));
   Integers extra = per_axis(call, "output_padding", 0);
   const std::string auto_pad = call.text("auto_pad", "NOTSET");
   if (call.has("output_shape") || auto_pad.starts_with("SAME")) {
-    const Integers given = per_axis(call, "output_shape", 1);
+    const Integers given = call.has("output_shape") ? output_extents(call) : Integers{};
     for (std::size_t axis = 0; axis < extra.size(); ++axis) {
       const std::int64_t spread = product(window.input[axis], window.stride[axis]);
       const std::int64_t full = spread - window.stride[axis] + window.reach(axis) + extra[axis];
@@ -127,6 +153,11 @@ void translate_conv_transpose(Call& call) {
 template <Tail& (Tail::*Pool)(Triple, const PoolOptions&)>
 void translate_pool(Call& call) {
   const Window window = sliding_window(call, nullptr);
+  for (std::size_t axis = 0; axis < window.kernel.size(); ++axis) {
+    if (std::max(window.before[axis], window.after[axis]) <= window.kernel[axis] / 2) continue;
+    refuse("attribute pads is " + listed(per_axis(call, "pads", 0, 2)) +
+           "; each must be at most half of kernel_shape " + listed(window.kernel));
+  }
   const PoolOptions options{
       .stride = triple_of(window.stride, 1),
       .padding = triple_of(window.before, 0),
@@ -137,56 +168,6 @@ void translate_pool(Call& call) {
   Builder& builder = call.builder;
   call.give(builder.adopt(builder.graph().apply(
       builder.settled(call.input(0)), (Tail{}.*Pool)(triple_of(window.kernel, 1), options))));
-}
-
-/// Over the last axis. `weight` is (out, in).
-Value linear(Builder& builder, const Value& x, const Constant& weight) {
-  if (Shape shape = shape_of(x); shape.size() > most_step_axes) {
-    const std::size_t last = shape.size() - 1;
-    const Value rows = reshape(builder, x, few_axes_around(shape, last).shape);
-    shape[last] = weight.shape()[0];
-    return reshape(builder, linear(builder, rows, weight), shape);
-  }
-  const AxisList order = pending_order(x);
-  if (order.size() < 3 || order.back() != 1) {
-    return builder.adopt(builder.graph().linear(builder.settled(x), builder.tensor(weight)));
-  }
-  // The channels were moved to the end for it, and can stay where they are.
-  const Conv3d pointwise{
-      .weight = builder.tensor(weight.reshaped({weight.shape()[0], weight.shape()[1], 1, 1, 1}))};
-  const Graph::Value source = builder.settled(transpose(builder, x, inverse(order)));
-  return transpose(builder, builder.adopt(builder.graph().convolve(source, pointwise)), order);
-}
-
-Value matrix(const Call& call, std::size_t index, bool transposed) {
-  const Value& given = call.input(index);
-  if (shape_of(given).size() != 2) {
-    refuse("input " + std::to_string(index + 1) + " has shape " + to_string(shape_of(given)) +
-           "; it must be a matrix");
-  }
-  return transposed ? transpose(call.builder, given, {1, 0}) : given;
-}
-
-Constant weight_matrix(const Call& call, bool transposed) {
-  const Value weight = matrix(call, 1, transposed);
-  if (!std::holds_alternative<Constant>(weight)) refuse("input 2 is not known on loading");
-  return std::get<Constant>(weight);
-}
-
-void translate_matmul(Call& call) {
-  call.give(linear(call.builder, call.input(0), weight_matrix(call, true)));
-}
-
-void translate_gemm(Call& call) {
-  Builder& builder = call.builder;
-  const auto scaled = [&](const Value& value, const char* factor) {
-    return call.real(factor, 1) == 1 ? value
-                                     : multiply(builder, value, number(call.real(factor, 1)));
-  };
-  const Value result = scaled(linear(builder, matrix(call, 0, call.integer("transA", 0) != 0),
-                                     weight_matrix(call, call.integer("transB", 0) == 0)),
-                              "alpha");
-  call.give(call.has_input(2) ? add(builder, result, scaled(call.input(2), "beta")) : result);
 }
 
 }  // namespace
@@ -204,8 +185,6 @@ Operators window_operators() {
       {"Conv", "vcc", translate_conv, window({"dilations", "group"})},
       {"ConvTranspose", "vcc", translate_conv_transpose,
        window({"dilations", "group", "output_padding", "output_shape"})},
-      {"Gemm", "vcv", translate_gemm, {"alpha", "beta", "transA", "transB"}},
-      {"MatMul", "vc", translate_matmul},
       {"MaxPool", "v", translate_pool<&Tail::max_pool3d>,
        window({undilated, "ceil_mode", "storage_order"})},
   };
