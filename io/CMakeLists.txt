@@ -62,6 +62,7 @@ voxfuse_add_host_objects(
   cli/input_axes.cpp
   cli/inspect.cpp
   cli/inspect_model.cpp
+  cli/integer_inputs.cpp
   cli/large/comparison.cpp
   cli/large/progress.cpp
   cli/large/run_task.cpp

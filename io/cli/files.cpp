@@ -64,12 +64,17 @@ void store(io::detail::OutputFile& file, const std::string& dataset, const Devic
 
 void store_indices(io::detail::OutputFile& file, const std::string& dataset,
                    const DeviceArray& array) {
-  convert(array, Precision::float32).read_on_host([&](const void* values) {
-    io::detail::check_fits_in_memory(dataset, array.shape(), sizeof(std::int64_t));
-    const auto* first = static_cast<const float*>(values);
-    const std::vector<std::int64_t> indices(first, first + array.shape().elements());
-    file.write(dataset, array.shape(), indices.data());
-  });
+  const bool wide = array.precision() == Precision::float64;
+  convert(array, wide ? Precision::float64 : Precision::float32)
+      .read_on_host([&](const void* values) {
+        io::detail::check_fits_in_memory(dataset, array.shape(), sizeof(std::int64_t));
+        const auto listed = [&](const auto* first) {
+          return std::vector<std::int64_t>(first, first + array.shape().elements());
+        };
+        const auto indices = wide ? listed(static_cast<const double*>(values))
+                                  : listed(static_cast<const float*>(values));
+        file.write(dataset, array.shape(), indices.data());
+      });
 }
 
 void write_result(const io::detail::Path& file, const Computation& computation,

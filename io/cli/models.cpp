@@ -7,6 +7,7 @@
 #include <ostream>
 #include <voxfuse/error.hpp>
 
+#include "integer_inputs.hpp"
 #include "location.hpp"
 #include "measure.hpp"
 
@@ -47,7 +48,9 @@ void refuse_option(bool given, const std::string& option, const std::string& fil
 Model open_model(const std::string& file, const PlanSettings& settings) {
   refuse_option(!settings.engine.empty(), "--engine", file);
   refuse_option(settings.intermediate != Reuse::cheapest, "--intermediate", file);
-  return onnx::read_model(file);
+  Model model = onnx::read_model(file);
+  assume_integer_ranges(model);
+  return model;
 }
 
 Assignment parse_assignment(const Model& model, const std::string& text) {

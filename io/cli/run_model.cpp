@@ -5,6 +5,7 @@
 
 #include "files.hpp"
 #include "input_axes.hpp"
+#include "integer_inputs.hpp"
 #include "large/run_task.hpp"
 #include "location.hpp"
 #include "measure.hpp"
@@ -183,7 +184,8 @@ void run_in_blocks(const OpenModel& open, const Shapes& shapes, const RunArgumen
 }  // namespace
 
 ExitStatus run_model(const RunArguments& arguments, const Console& console) {
-  const OpenModel open = ranks::first_then_others([&] { return open_all(arguments); });
+  OpenModel open = ranks::first_then_others([&] { return open_all(arguments); });
+  measure_integer_ranges(open.model, open.inputs);
   const Runtime runtime;
   const Shapes shapes = settled_shapes(open);
   if (!runs_whole(arguments, [&] { run_whole(open, shapes, arguments, console); })) {

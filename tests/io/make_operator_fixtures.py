@@ -531,8 +531,15 @@ def constants(m: Model) -> None:
         m.test("If", m.node("Equal", m.node("Gather", shape, 2), extent), **branches)
 
 
+def write_integer_inputs() -> None:
+    ramp = np.arange(4).reshape(1, 2, 2)
+    large, stored = (20_000_000 + ramp).astype(np.int32), (150 + ramp).astype(np.uint8)
+    write_case("integer_inputs", {"large": large, "bytes": stored, "halves": ramp / 2})
+
+
 def main() -> None:
     FOLDER.mkdir(exist_ok=True)
+    write_integer_inputs()
     families: dict[Callable[[Model], None], tuple[int, ...]] = {
         pointwise: (24,),
         logic: (19,),

@@ -78,5 +78,65 @@ TEST_CASE("integers that could wrap around or be rounded are refused", "[onnx]")
   check_refused(run_voxfuse(arguments), {cause});
 }
 
+/// Runs models on the datasets "large", "bytes" and "halves": four values in a row from 20000000,
+/// from 150 and from 0.
+struct IntegerRuns {
+  [[nodiscard]] Outcome run(const OnnxWriter& writer, const std::string& dataset,
+                            const Strings& options = {}) const {
+    Strings arguments{"run",     writer.write(scratch / "model.onnx"),
+                      "--input", fixture("onnx/integer_inputs.h5") + ":/" + dataset,
+                      "-o",      scratch / "out.h5"};
+    arguments.insert(arguments.end(), options.begin(), options.end());
+    return run_voxfuse(arguments);
+  }
+
+  [[nodiscard]] std::vector<double> result(const OnnxWriter& writer, const std::string& dataset,
+                                           const Strings& options = {}) const {
+    const Outcome outcome = run(writer, dataset, options);
+    CAPTURE(outcome.err);
+    REQUIRE(outcome.status == 0);
+    return read_stored(scratch / "out.h5", "/y").values;
+  }
+
+  Scratch scratch;
+};
+
+TEST_CASE_METHOD(IntegerRuns, "labels above 2^24 stay apart, or are refused", "[onnx]") {
+  OnnxWriter writer(17, Type::INT32);
+  writer.integer("label", Type::INT32, 20'000'001);
+  writer.node("Equal", {"x", "label"}, "y");
+  check_refused(run(writer, "large"), {R"(input "x": its int32 values may reach 20000003)"});
+  CHECK(result(writer, "large", {"--type", "float64"}) == std::vector<double>{0, 1, 0, 0});
+  CHECK(result(writer, "bytes") == std::vector<double>{0, 0, 0, 0});
+  check_refused(run(writer, "halves"), {"/halves: holds fractions"});
+}
+
+TEST_CASE_METHOD(IntegerRuns, "bytes are added if the dataset's would not wrap around", "[onnx]") {
+  const auto adding = [](int step) {
+    OnnxWriter writer(17, Type::UINT8);
+    writer.integer("step", Type::UINT8, step);
+    writer.node("Add", {"x", "step"}, "y");
+    return writer;
+  };
+  CHECK(result(adding(102), "bytes") == std::vector<double>{252, 253, 254, 255});
+  check_refused(run(adding(103), "bytes", {"--memory", "64M"}), {"from 253 to 256, where uint8"});
+  check_refused(run(adding(0), "large"), {"but the model takes uint8"});
+  CHECK(run_voxfuse({"inspect", adding(103).write(scratch / "model.onnx")}).status == 0);
+}
+
+TEST_CASE_METHOD(IntegerRuns, "a scan that is only cast to float may hold any numbers", "[onnx]") {
+  const auto casting = [](int type) {
+    OnnxWriter writer(17, type);
+    writer.node("Transpose", {"x"}, "turned");
+    writer.cast("turned", "y", Type::FLOAT);
+    return writer;
+  };
+  CHECK(result(casting(Type::INT32), "large") ==
+        std::vector<double>{20'000'000, 20'000'002, 20'000'000, 20'000'004});
+  CHECK(result(casting(Type::INT16), "halves", {"--type", "float16"}) ==
+        std::vector<double>{0, 1, 0.5, 1.5});
+  check_refused(run(casting(Type::BOOL), "bytes"), {"from 150 to 153, but the model takes bool"});
+}
+
 }  // namespace
 }  // namespace voxfuse::test
