@@ -64,6 +64,23 @@ TEST_CASE("A 2D network on typed Views, with labels as integers", "[graph]") {
   check_labels(Kokkos::View<float***>("labels", 1, 4, 5));
 }
 
+TEST_CASE("An empty batch takes no work", "[graph]") {
+  const Image x(nullptr, 0, 2, 4, 5);
+  const Image y(nullptr, 0, 3, 8, 2);
+  Graph graph;
+  Graph::Value value = graph.convolve(graph.input("x", like(x)),
+                                      Conv3d{.weight = image_of(1, 3, 2, 3, 3), .padding = 1},
+                                      Tail{}.instance_norm());
+  value = graph.linear(graph.resize(value, {.scales = {1, 1, 2, 1}}),
+                       Kokkos::View<float**>("head", 2, 5));
+  CHECK(value.shape() == Shape{0, 3, 8, 2});
+  graph.output("y", value);
+  const Network network(Space(), graph);
+  CHECK(network.workspace_bytes() == 0);
+  CHECK(network.flops() == 0);
+  CHECK_NOTHROW(network.execute({{"x", x}}, {{"y", y}}));
+}
+
 TEST_CASE("A graph refuses a bad node at once", "[graph]") {
   const TensorSpec spec = row_major(ElementType::float32, {1, 2, 4, 6});
   Graph graph;
@@ -78,11 +95,8 @@ TEST_CASE("A graph refuses a bad node at once", "[graph]") {
   check_refusal([&] { graph.input("", spec); }, "input", {"no name"});
   check_refusal([&] { graph.input("y", row_major(ElementType::float64, {1})); }, "input",
                 {"float64", "float32"});
-  check_refusal(
-      [&] {
-        graph.input("y", row_major(ElementType::float32, {0, 2}));
-      },
-      "input", {"at least 1"});
+  const Graph::Value none = graph.input("none", row_major(ElementType::float32, {0, 2}));
+  check_refusal([&] { graph.argmax(none, 0); }, "value", {"(1, 2)", "empty"});
   check_refusal([&] { graph.constant({}); }, "constant");
   check_refusal([&] { graph.output("y", foreign); }, "output", {"no value of this graph"});
   check_refusal([&] { graph.apply(Graph::Value{}, Tail{}); }, "input", {"no value of this graph"});

@@ -60,6 +60,29 @@ TEST_CASE_METHOD(TwoInputs, "a model's outputs are written in blocks too", "[onn
   CHECK(read_stored(scratch / "out.h5", "/head/labels").element_bytes == 8);
 }
 
+TEST_CASE("an empty batch gives empty outputs of the right shapes", "[onnx]") {
+  const Scratch scratch;
+  write_case(scratch / "in.h5", json::object(), {{"x", {0, 4, 3, 4, 3}}});
+  const Path expected = fixture("onnx/layers.h5");
+  for (const Strings& options : {Strings{}, Strings{"--memory", "64M"}}) {
+    for (const std::string way : {"script_11_open", "dynamo_25_open"}) {
+      Strings arguments{"run",     fixture("onnx/layers." + way + ".onnx"),
+                        "--input", scratch / "in.h5",
+                        "-o",      scratch / "out.h5"};
+      arguments.insert(arguments.end(), options.begin(), options.end());
+      const Outcome outcome = run_voxfuse(arguments);
+      CAPTURE(way, options, outcome.err);
+      REQUIRE(outcome.status == 0);
+      for (int output = 0; output < 16; ++output) {
+        const std::string name = "/y" + std::to_string(output);
+        Shape shape = read_stored(expected, name).shape;
+        shape[0] = 0;
+        CHECK(read_stored(scratch / "out.h5", name).shape == shape);
+      }
+    }
+  }
+}
+
 TEST_CASE_METHOD(TwoInputs, "outputs that one file cannot hold are refused", "[onnx]") {
   OnnxWriter writer;
   writer.node("Relu", {"x"}, "y");

@@ -132,6 +132,7 @@ std::vector<bool> spanned_axes(const Step& step, std::size_t rank) {
 
 std::vector<ReshapedRun> reshaped_runs(const Shape& source, const Shape& target) {
   std::vector<ReshapedRun> runs;
+  if (source.elements() == 0) return runs;
   std::size_t from = 0;
   std::size_t to = 0;
   while (true) {

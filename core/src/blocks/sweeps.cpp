@@ -296,6 +296,7 @@ bool pads_circularly(const Node& node) {
 std::array<std::int64_t, 3> Sweeps::extents_of(int target) const {
   const int value = boxed(target);
   std::array<std::int64_t, 3> extents{};
+  if (nodes[value].shape.elements() == 0) return extents;
   std::ranges::transform(axes[value], extents.begin(),
                          [&](int axis) { return axis == no_axis ? 1 : nodes[value].shape[axis]; });
   return extents;

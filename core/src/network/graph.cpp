@@ -116,10 +116,6 @@ Graph::Value Graph::input(std::string name, const TensorSpec& spec) {
   const std::vector<Port> others = inputs();
   detail::check_new_name("input", name, others);
   detail::check_spec("input", spec);
-  if (spec.shape.elements() == 0) {
-    throw Error("input",
-                text('"', name, "\" has shape ", spec.shape, "; every extent must be at least 1"));
-  }
   if (!others.empty() && others.front().spec.type != spec.type) {
     throw Error("input",
                 text('"', name, "\" holds ", to_string(spec.type), "; it must hold ",

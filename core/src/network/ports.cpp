@@ -41,7 +41,7 @@ void check_tensor(const Device& device, const Named& given, const TensorSpec& ne
     refuse_port(given, text("holds ", to_string(tensor.spec.type), "; the network is for ",
                             to_string(needed.type)));
   }
-  if (!tensor.data) refuse_port(given, "has no memory");
+  if (!tensor.data && needed.shape.elements() > 0) refuse_port(given, "has no memory");
   if (!device.reaches(tensor.reach)) {
     refuse_port(given, text("is in memory that ", device.name(), " cannot access"));
   }

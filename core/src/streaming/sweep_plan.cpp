@@ -34,6 +34,7 @@ SweepPlan::SweepPlan(const StreamSetting& setting, Sweeps sweeps, const Ranks& r
 
 Region SweepPlan::region_of(const Sweep& sweep, int rank) const {
   const int value = sweeps_.boxed(sweep.targets.front());
+  if (sweeps_.nodes[value].shape.elements() == 0) return {};
   const Box owned = ownership_.box(value, rank);
   Region region;
   for (std::size_t axis = 0; axis < region.size(); ++axis) {
