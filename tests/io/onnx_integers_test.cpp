@@ -124,6 +124,16 @@ TEST_CASE_METHOD(IntegerRuns, "bytes are added if the dataset's would not wrap a
   CHECK(run_voxfuse({"inspect", adding(103).write(scratch / "model.onnx")}).status == 0);
 }
 
+TEST_CASE_METHOD(IntegerRuns, "a math mode that would round integers is refused", "[onnx]") {
+  OnnxWriter writer(17, Type::INT32);
+  writer.node("Add", {"x", "x"}, "y");
+  CHECK(result(writer, "bytes", {"--math", "fp16"}) == std::vector<double>{300, 302, 304, 306});
+  for (const Strings& options :
+       {Strings{"--math", "bf16"}, {"--math", "bf16", "--memory", "64M"}}) {
+    check_refused(run(writer, "bytes", options), {R"(integers at the node "y" that may pass 256)"});
+  }
+}
+
 TEST_CASE_METHOD(IntegerRuns, "a scan that is only cast to float may hold any numbers", "[onnx]") {
   const auto casting = [](int type) {
     OnnxWriter writer(17, type);

@@ -102,6 +102,10 @@ class Graph {
   /// What `describe()`, `profile()` and errors call the node. Names need not differ.
   void set_name(const Value& value, std::string name);
 
+  /// Says that the node reads or gives whole numbers up to this size, which must stay exact. A
+  /// network that would round them in its inner tensors is then refused.
+  void keep_exact(const Value& value, double largest);
+
   /// What a Plan computes. `x` has 3 to 5 axes, and the weight has as many, or five.
   Value convolve(const Value& x, const Convolution& convolution, const Tail& tail = {});
   /// Steps alone. How they are shared among calls makes no difference to what is fused.

@@ -116,6 +116,7 @@ std::vector<int> Crop::add_to(Nodes& target, const std::vector<int>& values) con
     if (!node.is<OutputPort>() && !(node.is<Concat>() && sources.size() == 1)) {
       added = add_node(target, crop.work, std::move(sources), crop.box.extents);
       target[added].name = name_of(*nodes_, original);
+      target[added].largest_exact = node.largest_exact;
     }
     held[original] = {added, crop.box};
   }

@@ -153,8 +153,10 @@ SplitNodes with_statistics_split(const Nodes& nodes, const std::vector<bool>& am
     } else {
       split.values.push_back(add_node(split.nodes, node.work, std::move(sources), node.shape));
     }
-    for (std::size_t added = first; added < split.nodes.size(); ++added)
+    for (std::size_t added = first; added < split.nodes.size(); ++added) {
       split.nodes[added].name = name_of(nodes, index);
+      split.nodes[added].largest_exact = node.largest_exact;
+    }
   }
   return split;
 }

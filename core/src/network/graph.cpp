@@ -150,6 +150,11 @@ void Graph::set_name(const Value& value, std::string name) {
   nodes_[last].name = std::move(name);
 }
 
+void Graph::keep_exact(const Value& value, double largest) {
+  double& so_far = nodes_[index_of("value", value)].largest_exact;
+  so_far = std::max(so_far, largest);
+}
+
 std::vector<Graph::Port> Graph::inputs() const {
   return detail::ports_in<detail::InputPort>(nodes_);
 }

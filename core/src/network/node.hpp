@@ -73,8 +73,9 @@ struct Node {
   std::vector<int> sources{};  ///< earlier nodes
   Shape shape{};
   std::string name{};
-  std::string key{};      ///< that no node of another graph has
-  int first_of_call = 0;  ///< of the nodes that one member of Graph added
+  std::string key{};         ///< that no node of another graph has
+  double largest_exact = 0;  ///< see `Graph::keep_exact`
+  int first_of_call = 0;     ///< of the nodes that one member of Graph added
 
   template <class Kind>
   [[nodiscard]] const Kind* as() const {

@@ -31,9 +31,20 @@ void at_node(const std::string& name, const Body& body) {
   }
 }
 
-void check_indices_are_exact(const Nodes& nodes, ElementType type) {
-  const int digits = std::array{24, 53, 11, 8}[static_cast<std::size_t>(type)];  // as ElementType
+int digits_of(ElementType type) {
+  return std::array{24, 53, 11, 8}[static_cast<std::size_t>(type)];  // as ElementType
+}
+
+void check_integers_are_exact(const Nodes& nodes, ElementType type, ElementType inner) {
+  const int digits = digits_of(type);
+  const std::int64_t most_stored = std::int64_t{1} << digits_of(inner);
   for (int index = 0; index < std::ssize(nodes); ++index) {
+    if (nodes[index].largest_exact > static_cast<double>(most_stored)) {
+      throw Error("graph",
+                  text("has integers at the node \"", name_of(nodes, index), "\" that may pass ",
+                       most_stored, ", and its inner tensors of ", to_string(inner),
+                       " would round them; choose another math mode or type"));
+    }
     const auto* argmax = nodes[index].as<Argmax>();
     const std::int64_t extent = argmax ? nodes[nodes[index].sources[0]].shape[argmax->axis] : 0;
     if (extent > std::int64_t{1} << digits) {
@@ -195,7 +206,7 @@ NetworkSchedule schedule_nodes(const std::shared_ptr<const Device>& device, cons
                           type == ElementType::float64 ? type : ElementType::float32, inner};
   if (network.outputs.empty()) throw Error("graph", "has no output");
   check_taps_fit(nodes);
-  check_indices_are_exact(nodes, type);
+  check_integers_are_exact(nodes, type, inner);
 
   // The CPU engines transpose channels-last tensors, which never pays.
   if (options.channels_last || device->reaches({.host = true})) {

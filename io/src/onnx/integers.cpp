@@ -215,12 +215,23 @@ double largest_compared(const Values& data) {
   return largest[1] > largest[0] ? largest[0] + 1 : largest[0];
 }
 
+/// A math mode may store less than the element type holds, which only the network knows.
+void keep_exact(const Variable& result, const Call& call, double largest) {
+  const auto is_view_of = [&](const Value& x) {
+    return !is_known(x) && std::get<Variable>(x).serial == result.serial;
+  };
+  if (std::ranges::any_of(data_of(call), is_view_of)) return;
+  call.builder.graph().keep_exact(result.stored, largest);
+}
+
 void set_judged_type(Variable& result, const Call& call, const Values& data) {
   const bool gives_indices = call.op().starts_with("Arg");
   result.kind = gives_indices ? Kind::int64 : Kind::boolean;
   result.range = Range{0, gives_indices ? std::max(terms_of(call) - 1, 0.0) : 1};
   check_exact(result.kind, result.range->high, call.builder);
-  if (holds_wholes(data[0])) check_exact(kind_of(data[0]), largest_compared(data), call.builder);
+  if (!holds_wholes(data[0])) return;
+  check_exact(kind_of(data[0]), largest_compared(data), call.builder);
+  keep_exact(result, call, largest_compared(data));
 }
 
 }  // namespace
@@ -251,6 +262,7 @@ void set_type(Variable& result, const Call& call, Exactness exactness) {
     const bool is_exact =
         largest <= std::min(exact_limit(call.builder.type()), range_of(kind).high);
     result.range = is_exact ? range : std::nullopt;
+    if (result.range) keep_exact(result, call, largest);
     return;
   }
   if (!range) {
@@ -264,6 +276,7 @@ void set_type(Variable& result, const Call& call, Exactness exactness) {
            " would wrap around; that is supported only for constants");
   }
   check_exact(kind, largest, call.builder);
+  keep_exact(result, call, largest);
   result.range = range;
 }
 
