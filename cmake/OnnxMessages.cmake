@@ -20,6 +20,12 @@ foreach(_voxfuse_target ONNX::onnx_proto onnx_proto)
   if(TARGET ${_voxfuse_target})
     add_library(voxfuse::onnx_messages INTERFACE IMPORTED)
     target_link_libraries(voxfuse::onnx_messages INTERFACE ${_voxfuse_target} protobuf::libprotobuf)
+    # The target of ONNX 1.19 and 1.20 does not name its headers. Take those of the same prefix.
+    find_path(_voxfuse_onnx_headers onnx/onnx_pb.h PATHS "${ONNX_DIR}/../../.."
+              "${ONNX_DIR}/../../../.." PATH_SUFFIXES include NO_DEFAULT_PATH NO_CACHE)
+    if(_voxfuse_onnx_headers)
+      target_include_directories(voxfuse::onnx_messages INTERFACE "${_voxfuse_onnx_headers}")
+    endif()
     break()
   endif()
 endforeach()
