@@ -52,21 +52,28 @@ check(("mpi@3:", "+mpi") in needs, "+mpi does not ask for MPI")
 check(("hdf5+mpi", "+io+mpi") in needs, "+mpi could get a serial HDF5")
 
 
-def options_for(*facts: str) -> "dict[str, Any]":
-    package = MagicMock()
-    package.spec.satisfies = package["kokkos"].spec.satisfies = lambda spec: spec in facts
-    package.spec["hip"].hipcc = "hipcc"
-    package["kokkos"].kokkos_cxx = "Kokkos' own"
-    package.kokkos_compiler = lambda: recipe.kokkos_compiler(package)
+class Spec(dict[str, Any]):
+    """As when every dependency is external: it holds only those that the recipe itself names."""
+
+    def __init__(self, setting: str) -> None:
+        self.satisfies = setting.__eq__
+        self["kokkos"] = SimpleNamespace()
+        if setting == "+rocm":  # from ROCmPackage
+            self["hip"] = SimpleNamespace(hipcc="hipcc")
+        if ("kokkos-nvcc-wrapper", setting) in needs:
+            self["kokkos-nvcc-wrapper"] = MagicMock(**{"prefix.bin.nvcc_wrapper": "nvcc_wrapper"})
+
+
+def options_for(setting: str) -> dict[str, Any]:
+    package = recipe()
+    package.spec = Spec(setting)
+    package.run_tests = False
     package.define = package.define_from_variant = lambda option, value: (option, value)
-    return dict(recipe.cmake_args(package))
+    return dict(package.cmake_args())
 
 
-def compiler_for(*facts: str) -> Any:
-    return options_for(*facts)["CMAKE_CXX_COMPILER"]
-
-
-check(options_for().get("VOXFUSE_ENABLE_MPI") == "mpi", "the variant mpi does not reach CMake")
-check(compiler_for("+rocm", "%cxx=gcc") == "hipcc", "+rocm would be compiled by GCC")
-for facts in (("+rocm", "%cxx=rocmcc"), ("+cuda", "%cxx=gcc"), ("+sycl", "%cxx=oneapi")):
-    check(compiler_for(*facts) == "Kokkos' own", f"{facts} would not take Kokkos' compiler")
+check(options_for("+mpi").get("VOXFUSE_ENABLE_MPI") == "mpi", "+mpi does not reach CMake")
+compilers = {"+cuda": "nvcc_wrapper", "+rocm": "hipcc", "+sycl": None, "+openmp": None}
+for setting, compiler in compilers.items():
+    chosen = options_for(setting).get("CMAKE_CXX_COMPILER")
+    check(chosen == compiler, f"{setting} would be compiled by {chosen}")

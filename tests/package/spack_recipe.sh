@@ -5,6 +5,8 @@ source "$(dirname "$0")/common.sh"
 
 repository=$(sed -n 's|^ *voxfuse: [$]env/||p' "$root/spack.yaml")
 [[ -f $root/$repository/repo.yaml ]] || fail "spack.yaml names no repository: '$repository'"
+# `spack change` keeps what the root asks of its dependencies, whatever the new variants need.
+if grep -E '^ *- voxfuse.*\^' "$root/spack.yaml"; then fail "spack.yaml pins a dependency"; fi
 recipe=$(tr -d ' \n' <"$root/$repository/packages/voxfuse/package.py")
 
 options=$(grep -oE 'define(_from_variant)?\("[^"]+"' <<<"$recipe" | cut -d'"' -f2)
@@ -24,6 +26,6 @@ done
 mapfile -t backends < <(grep -oP 'Kokkos_ENABLE_\K\w+' "$root/backends/CMakeLists.txt" |
   sed 's/HIP/ROCM/' | tr '[:upper:]' '[:lower:]')
 ((${#backends[@]} > 0)) || fail "backends/CMakeLists.txt names no back end"
-command -v python3 >/dev/null || exit 77
+python3 -c 'import sys; sys.exit(sys.version_info < (3, 10))' || exit 77
 python3 -B "$root/tests/package/spack_recipe.py" "$root/$repository/packages/voxfuse/package.py" \
   openmp "${backends[@]}"

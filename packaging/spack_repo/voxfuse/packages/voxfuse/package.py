@@ -49,6 +49,7 @@ class Voxfuse(CMakePackage, CudaPackage, ROCmPackage):
         depends_on(f"kokkos~{backend}", when=f"~{backend}")
 
     depends_on("kokkos@5+wrapper", when="+cuda")
+    depends_on("kokkos-nvcc-wrapper", type="build", when="+cuda")
     for arch in CudaPackage.cuda_arch_values:
         if arch in Kokkos.spack_cuda_arch_map:
             depends_on(f"kokkos cuda_arch={arch}", when=f"+cuda cuda_arch={arch}")
@@ -75,18 +76,19 @@ class Voxfuse(CMakePackage, CudaPackage, ROCmPackage):
     conflicts("%gcc@:11", msg="voxfuse needs GCC 12 or later.")
     conflicts("^kokkos~shared~pic", when="+shared")
 
-    def kokkos_compiler(self) -> str:
-        """A compiler that takes the flags which Kokkos passes on."""
-        kokkos = self["kokkos"]
-        # Kokkos' recipe turns to hipcc unless its own compiler is one of these two.
-        by_clang = any(kokkos.spec.satisfies(f"%cxx={name}") for name in ("clang", "rocmcc"))
-        if self.spec.satisfies("+rocm") and not by_clang:
-            return str(self.spec["hip"].hipcc)
-        return str(kokkos.kokkos_cxx)
+    def compiler_args(self) -> "list[str]":
+        """Kokkos is not asked: an external one knows neither its compiler nor its dependencies."""
+        if self.spec.satisfies("+cuda"):
+            wrapper = self.spec["kokkos-nvcc-wrapper"].prefix.bin.nvcc_wrapper
+            return [self.define("CMAKE_CXX_COMPILER", wrapper)]
+        if self.spec.satisfies("+rocm"):
+            # It also takes the flags of a Kokkos that Clang built.
+            return [self.define("CMAKE_CXX_COMPILER", self.spec["hip"].hipcc)]
+        return []
 
     def cmake_args(self) -> "list[str]":
         return [
-            self.define("CMAKE_CXX_COMPILER", self.kokkos_compiler()),
+            *self.compiler_args(),
             self.define_from_variant("BUILD_SHARED_LIBS", "shared"),
             self.define_from_variant("VOXFUSE_ENABLE_IO", "io"),
             self.define_from_variant("VOXFUSE_ENABLE_MPI", "mpi"),
