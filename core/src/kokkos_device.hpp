@@ -187,10 +187,12 @@ class KokkosDevice : public Device {
   using PinnedSpace = Kokkos::HostSpace;
 #endif
 
+  /// Without the instance, the memory would be on the default GPU.
   template <class Space>
-  static std::shared_ptr<std::byte> allocate_in(const std::string& label, std::size_t bytes) {
+  [[nodiscard]] std::shared_ptr<std::byte> allocate_in(const std::string& label,
+                                                       std::size_t bytes) const {
     const auto owner = std::make_shared<Kokkos::View<char*, Space>>(
-        Kokkos::view_alloc(Kokkos::WithoutInitializing, label), bytes);
+        Kokkos::view_alloc(exec_, Kokkos::WithoutInitializing, label), bytes);
     return {owner, reinterpret_cast<std::byte*>(owner->data())};
   }
 

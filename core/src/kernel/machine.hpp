@@ -17,6 +17,9 @@ struct PlainMachine {
   static constexpr bool on_host = OnHost;
   /// A CPU core is a team of one. Results never depend on the team size.
   static constexpr int team_size = OnHost ? 1 : gpu_team_size;
+  /// Tiles are tuned for 48 KB, less what Kokkos sets aside. Kokkos 5.2 offers a team all of a CUDA
+  /// multiprocessor's scratch, and a tile of that size would leave no room for a second team.
+  static constexpr int team_scratch_bytes = (48 << 10) - 8216;
 
   /// The second number of `Kokkos::LaunchBounds`, for so many teams on a multiprocessor.
   static constexpr int occupancy_bound(int teams) { return teams; }

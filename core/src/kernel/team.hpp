@@ -1,6 +1,7 @@
 // How every kernel is launched, shares out its work and takes its scratch.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -16,7 +17,8 @@ inline constexpr int scratch_alignment = 16;
 template <class ExecutionSpace>
 int scratch_limit(const ExecutionSpace& exec) {
   const Kokkos::TeamPolicy<ExecutionSpace> policy(exec, 1, 1);
-  return static_cast<int>(policy.scratch_size_max(0)) - scratch_alignment;
+  const auto offered = static_cast<int>(policy.scratch_size_max(0));
+  return std::min(offered, Machine<ExecutionSpace>::team_scratch_bytes) - scratch_alignment;
 }
 
 /// On CUDA, Kokkos adds the size of the league to a team's rank, in an int.
