@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # Compiles the CUDA sources without a CUDA build of Kokkos. Sourced by .ci/run.
 
+oldest_cuda=12.2 # as docs/install.md promises
+oldest_cuda_home=${cache:?}/cuda-$oldest_cuda
+
 # These hold no kernels, and as in the build they are one unit.
 cuda_planning=(backends/cuda/{'*_tiling','*_weights',cells,strips}.cpp
   backends/cuda/wgmma_{cost,jobs,scratch,tables}.cpp)
@@ -17,25 +20,59 @@ cuda_units() {
   join_cuda_planning
 }
 
-# Sets $cuda_home, $nvcc_flags and $clang_cuda_flags.
+# Sets $cuda_flags, $cuda_home and $clang_cuda_flags.
 prepare_cuda() {
-  local headers=${work:?}/kokkos-cuda common
+  local headers=${work:?}/kokkos-cuda
   # Debian 12's own toolkit, 11.8, predates C++20.
-  have nvcc || fail "nvcc is not on PATH; this stage needs the CUDA toolkit, 12.2 or later."
+  have nvcc || fail "nvcc is not on PATH; this stage needs the CUDA toolkit, $oldest_cuda or later."
   cuda_home=$(dirname "$(dirname "$(realpath "$(command -v nvcc)")")")
   prepare_unstable
   switch_kokkos_headers "$headers" Cuda HOPPER HOPPER90
 
-  common=(-std=c++20 -DNDEBUG -Icore/include -Icore/src -Ibackends -isystem "$headers")
-  # -O1 is for the host.
-  # shellcheck disable=SC2034,SC2054
-  nvcc_flags=(-x cu -O1 -gencode=arch=compute_90a,code=sm_90a -extended-lambda "${common[@]}"
-    -Xcicc -aggressive-inline
-    -Werror all-warnings -Xcompiler -Wall,-Wextra,-Werror)
-  # Nothing runs, and optimising the kernels would take most of the time.
-  if [[ $(nvcc --help) == *--Ofast-compile* ]]; then nvcc_flags+=(--Ofast-compile=max); fi
+  cuda_flags=(-std=c++20 -DNDEBUG -Icore/include -Icore/src -Ibackends -isystem "$headers")
   # The device pass sees the host code too, and what __CUDA_ARCH__ guards as well.
   # shellcheck disable=SC2034
   clang_cuda_flags=(-x cuda --cuda-device-only --cuda-gpu-arch=sm_90a --cuda-path="$cuda_home"
-    -isystem "$cuda_home/include/cccl" -Wno-unknown-cuda-version -Wall -Wextra "${common[@]}")
+    -isystem "$cuda_home/include/cccl" -Wno-unknown-cuda-version -Wall -Wextra "${cuda_flags[@]}")
+}
+
+# After prepare_cuda. Installs the oldest nvcc and sets $nvcc_flags.
+prepare_nvcc() {
+  local own_flags
+  install_from_conda_forge "$oldest_cuda_home" cuda-nvcc-impl "cuda-version=$oldest_cuda"
+  # As the build has them. -U is for the preprocessor, where nvcc_wrapper sends it too.
+  own_flags=$(grep -oE -- '-Xcicc [^"]*|-U__[^)]*' backends/cuda/CMakeLists.txt |
+    sed 's/^-U/-Xcompiler &/')
+  # shellcheck disable=SC2054,SC2206
+  nvcc_flags=(-x cu -extended-lambda "${cuda_flags[@]}" $own_flags
+    -Werror all-warnings -Xcompiler -Wall,-Wextra,-Werror)
+}
+
+# compile_for_cuda TOOLKIT: compiles the files on standard input. Nothing runs, so the kernels are not
+# optimised, and ptxas only parses them, which takes a fraction of the time.
+compile_for_cuda() {
+  # shellcheck disable=SC2016
+  xargs -d '\n' -P "${jobs:?}" -I{} bash -ec '
+    folder=$(mktemp -d)
+    trap "rm -r $folder" EXIT
+    echo "$0/nvcc $1"
+    "$0/nvcc" "$@" -gencode=arch=compute_90a,code=compute_90a -O1 -Xcicc -O0 \
+      --keep --keep-dir "$folder" -c -o /dev/null
+    "$0/ptxas" -arch=compute_90a "$folder"/*.ptx -o /dev/null' "$1/bin" {} "${nvcc_flags[@]}"
+}
+
+# The oldest nvcc would silently ignore an inlining flag that it does not know.
+check_inlining() {
+  local unit=$work/one_wgmma_kernel.cpp
+  cat >"$unit" <<'END'
+#include "cuda/wgmma_kernel.hpp"
+namespace voxfuse::detail::cuda {
+void launch_one(const Kokkos::Cuda& exec, const WgmmaArguments& arguments) {
+  launch_teams<2>("", exec, 1, 0, WgmmaKernel<1, 1, End::sliced, false>{arguments});
+}
+}
+END
+  "$oldest_cuda_home/bin/nvcc" "${nvcc_flags[@]}" -arch=compute_90a -ptx "$unit" -o "$unit.ptx"
+  grep -q wgmma.mma_async "$unit.ptx" || fail "$unit holds no wgmma kernel."
+  ! grep '^\.func.*WgmmaKernel' "$unit.ptx" || fail "nvcc $oldest_cuda did not inline the kernel."
 }

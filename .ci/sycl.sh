@@ -8,10 +8,7 @@ sycl_home=${cache:?}/${sycl_compiler/=/-}
 configure_for_sycl() {
   local headers=$work/kokkos-sycl
   apt_install catch2 cmake g++ ninja-build
-  if [[ ! -x $sycl_home/bin/icpx ]]; then
-    have micromamba || fail "micromamba is not on PATH; it installs the SYCL compiler."
-    micromamba create --quiet --yes --prefix "$sycl_home" --channel conda-forge "$sycl_compiler"
-  fi
+  install_from_conda_forge "$sycl_home" "$sycl_compiler"
   prepare_unstable
   switch_kokkos_headers "$headers" SYCL INTEL_GPU INTEL_GEN
   # The package's own settings hide the system's C++ library, whose std::stable_sort draws a warning.

@@ -1,11 +1,11 @@
 # shellcheck shell=bash
 # A chroot of Debian unstable, for Kokkos 5, Catch2 3, a current HDF5, GCC and clang-tidy.
-# Sourced by .ci/run, which sets $root, $cache and $jobs.
+# Sourced by .ci/run, which sets $root, $cache, $jobs and $hdf5_plugins.
 
 unstable=${cache:?}/unstable
 unstable_packages=(ca-certificates ccache clang-tidy-22 cmake g++ git libcatch2-dev libcli11-dev
   libhdf5-dev libkokkos-dev libomp-22-dev libonnx-dev libprotobuf-dev ninja-build nlohmann-json3-dev
-  python3)
+  python3 "${hdf5_plugins[@]:?}")
 
 # Runs a command in the chroot, which sees the checkout, the test data and the CUDA toolkit under
 # their usual paths. The mounts live in a namespace of their own and end with the command.

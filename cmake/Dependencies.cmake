@@ -1,11 +1,12 @@
 # Finds every dependency before it fails, so that one message names all that are missing.
-# It leaves files in the build folder for scripts/: missing.txt, optional.txt and kokkos.txt.
+# It leaves files in the build folder for scripts/: missing.txt, optional.txt, kokkos.txt and
+# hdf5.txt.
 
 include(${CMAKE_CURRENT_LIST_DIR}/RepairKokkos.cmake)
 
 set(missing "")
 file(REMOVE ${PROJECT_BINARY_DIR}/missing.txt ${PROJECT_BINARY_DIR}/optional.txt
-     ${PROJECT_BINARY_DIR}/kokkos.txt)
+     ${PROJECT_BINARY_DIR}/kokkos.txt ${PROJECT_BINARY_DIR}/hdf5.txt)
 
 macro(voxfuse_find package)
   find_package(${package} QUIET ${ARGN})
@@ -70,6 +71,7 @@ if(VOXFUSE_ENABLE_IO)
     voxfuse_forget_hdf5()
     unset(HDF5_DIR CACHE)
   endif()
+  file(WRITE ${PROJECT_BINARY_DIR}/hdf5.txt "${HDF5_INCLUDE_DIRS}\n")
   voxfuse_find(nlohmann_json 3.10 CONFIG)
   voxfuse_find(CLI11 2.1 CONFIG)
 endif()

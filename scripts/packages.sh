@@ -22,13 +22,16 @@ apt_update() {
   apt_is_current=1
 }
 
+is_installed() {
+  # shellcheck disable=SC2016
+  [[ $(dpkg-query -Wf '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]
+}
+
+apt_offers() { [[ $(LC_ALL=C apt-cache policy "$1" 2>/dev/null) =~ Candidate:\ [0-9] ]]; }
+
 apt_install() {
   local name wanted=()
-  for name in "$@"; do
-    # shellcheck disable=SC2016
-    [[ $(dpkg-query -Wf '${db:Status-Status}' "$name" 2>/dev/null) == installed ]] ||
-      wanted+=("$name")
-  done
+  for name in "$@"; do is_installed "$name" || wanted+=("$name"); done
   ((${#wanted[@]} > 0)) || return 0
   apt_update
   say "installing ${wanted[*]}"
@@ -39,11 +42,7 @@ apt_install() {
 
 # The newer name of a package where apt offers it, else the older.
 newer_or_older() {
-  if [[ $(LC_ALL=C apt-cache policy "$1" 2>/dev/null) =~ Candidate:\ [0-9] ]]; then
-    echo "$1"
-  else
-    echo "$2"
-  fi
+  if apt_offers "$1"; then echo "$1"; else echo "$2"; fi
 }
 
 debian_package() {
@@ -58,6 +57,7 @@ debian_package() {
     Protobuf) echo libprotobuf-dev ;;
     MPI) echo mpi-default-dev ;;
     ninja) echo ninja-build ;;
+    pip) echo python3-pip ;;
     *) echo "$1" ;;
   esac
 }
@@ -72,13 +72,28 @@ spack_spec() {
   esac
 }
 
-# Takes the names of CMake packages that the build can do without. Fails if it did not install them.
+# Takes the names of what the build can do without. Fails if it did not install them.
 install_if_possible() {
   local name packages=()
   for name in "$@"; do packages+=("$(debian_package "$name")"); done
   if may_install && (apt_install "${packages[@]}"); then return 0; fi
   say "going on without $*; on Debian or Ubuntu: sudo apt-get install ${packages[*]}"
   return 1
+}
+
+# For lzf, which h5py writes, and for LZ4, bzip2, Blosc and ZFP. Debian 12's lzf plug-in needs
+# liblzf1 without saying so.
+hdf5_plugins=(hdf5-plugin-lzf liblzf1 hdf5-filter-plugin hdf5-filter-plugin-{blosc,zfp}-serial)
+
+# Those that this release of the distribution has.
+install_hdf5_plugins() {
+  local name wanted=()
+  for name in "${hdf5_plugins[@]}"; do
+    if is_installed "$name"; then continue; fi
+    if may_install; then apt_update; fi
+    if apt_offers "$name"; then wanted+=("$name"); fi
+  done
+  ((${#wanted[@]} == 0)) || install_if_possible "${wanted[@]}" || true
 }
 
 # Takes the names of programs and of CMake packages.

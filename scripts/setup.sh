@@ -17,6 +17,8 @@ fail() {
 source "$root/scripts/packages.sh"
 # shellcheck source=scripts/gpu_notice.sh
 source "$root/scripts/gpu_notice.sh"
+# shellcheck source=scripts/openmp_kokkos.sh
+source "$root/scripts/openmp_kokkos.sh"
 
 # A login node has many cores and many users, and a compiler may take 2 GB.
 default_jobs() {
@@ -49,6 +51,7 @@ forget_stale_configuration() {
       ! grep -qxF -- "$setting" "$build/environment.txt"; then
       say "$name has changed; configuring $build afresh."
       rm -rf "$build/CMakeCache.txt" "$build/CMakeFiles" "$build/environment.txt"
+      if [[ $name == CXX ]]; then rm -rf "$build"/kokkos{,-work}; fi
     fi
     settings+=("$setting")
   done
@@ -68,18 +71,18 @@ fail_to_configure() {
   fail "CMake could not configure $build."
 }
 
-# configure [cmake arguments]
-configure() {
-  local settings=() extra missing=() optional=() name
-  read -ra extra <<<"${VOXFUSE_CMAKE_ARGS:-}"
-  set -- "$@" ${extra[@]+"${extra[@]}"}
-  forget_stale_configuration
-  if [[ -f $build/CMakeCache.txt && -f $build/configured.txt &&
-    $(<"$build/configured.txt") == "$*" ]]; then
-    return
-  fi
-  [[ -f $build/CMakeCache.txt ]] || printf '%s\n' "${settings[@]}" >"$build/environment.txt"
+# Whether CMake found a Serial Kokkos among the system's packages, and the user named none.
+# Takes the arguments for CMake.
+has_default_serial_kokkos() {
+  local folder devices
+  { read -r folder && read -r devices; } <"$build/kokkos.txt"
+  [[ $devices == SERIAL && $folder =~ ^(/usr)?/lib && ! $* =~ -DKokkos_(ROOT|DIR) ]] &&
+    ! grep -qsiE '^Kokkos_(ROOT|DIR)=.' "$build/environment.txt"
+}
 
+# install_and_configure [cmake arguments]
+install_and_configure() {
+  local missing=() optional=() name
   say "configuring $build"
   if ! try_configure "$@"; then
     if [[ -f $build/missing.txt ]]; then
@@ -92,8 +95,33 @@ configure() {
     while read -r name; do optional+=("$name"); done <"$build/optional.txt"
     if install_if_possible "${optional[@]}"; then try_configure "$@" || fail_to_configure; fi
   fi
-  sed -n 's/^-- voxfuse: /voxfuse: /p' "$build/configure.log" >&2
-  echo "$*" >"$build/configured.txt"
+  # No other HDF5 looks where the distribution puts its plug-ins.
+  if grep -qs '^/usr/include/hdf5/' "$build/hdf5.txt"; then install_hdf5_plugins; fi
+  if has_default_serial_kokkos "$@" && ! have_pip; then install_if_possible pip || true; fi
+}
+
+# configure [cmake arguments]
+configure() {
+  local settings=() extra compiler stamp=$build/configured.txt
+  read -ra extra <<<"${VOXFUSE_CMAKE_ARGS:-}"
+  set -- "$@" ${extra[@]+"${extra[@]}"}
+  forget_stale_configuration
+  [[ -f $build/CMakeCache.txt ]] || printf '%s\n' "${settings[@]}" >"$build/environment.txt"
+  # A newer checkout may want more packages.
+  if [[ ! -f $build/CMakeCache.txt || ! -f $build/kokkos.txt ||
+    $root/scripts/packages.sh -nt $stamp || $(<"$stamp") != "$*" ]]; then
+    install_and_configure "$@"
+  fi
+  if has_default_serial_kokkos "$@"; then
+    compiler=$(sed -n 's/^CMAKE_CXX_COMPILER:[A-Z]*=//p' "$build/CMakeCache.txt")
+    if make_openmp_kokkos "$build/kokkos" "$compiler"; then
+      try_configure "$@" -DKokkos_DIR="$build/kokkos/lib/cmake/Kokkos" || fail_to_configure
+    fi
+  fi
+  if [[ ! -f $stamp ]]; then
+    sed -n 's/^-- voxfuse: /voxfuse: /p' "$build/configure.log" >&2
+    echo "$*" >"$stamp"
+  fi
 }
 
 # set_up TARGET [cmake arguments]

@@ -47,7 +47,7 @@ function(voxfuse_label_mpi_tests)
   set(environment
       OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_rmaps_base_oversubscribe=1
       PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe OMPI_MCA_mpi_yield_when_idle=1
-      OMP_NUM_THREADS=1 OMP_PROC_BIND=false)
+      OMP_NUM_THREADS=1)
   set_tests_properties(
     ${arg_UNPARSED_ARGUMENTS}
     PROPERTIES LABELS mpi
@@ -108,6 +108,23 @@ function(voxfuse_add_slow_test program tag)
                SKIP_RETURN_CODE ${VOXFUSE_SKIP_STATUS}
                FAIL_REGULAR_EXPRESSION "No tests ran")
 endfunction()
+
+# voxfuse_add_script_test(name NEEDS file ... LABELS ... COMMAND ...)
+#
+# For a test that needs files or programs from outside the build folder. It reports as skipped on a
+# node that lacks one.
+function(voxfuse_add_script_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "NEEDS;LABELS;COMMAND")
+  add_test(NAME ${name} COMMAND sh ${PROJECT_BINARY_DIR}/tests/if_present.sh ${VOXFUSE_SKIP_STATUS}
+                                ${arg_NEEDS} -- ${arg_COMMAND})
+  set_tests_properties(${name} PROPERTIES LABELS "${arg_LABELS}" SKIP_RETURN_CODE
+                                          ${VOXFUSE_SKIP_STATUS})
+endfunction()
+configure_file(support/if_present.sh if_present.sh COPYONLY)
+
+configure_file(support/environment.cmake environment.cmake COPYONLY)
+set_property(DIRECTORY APPEND PROPERTY TEST_INCLUDE_FILES
+                                       ${CMAKE_CURRENT_BINARY_DIR}/environment.cmake)
 
 add_subdirectory(support)
 add_subdirectory(core)

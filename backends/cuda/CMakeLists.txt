@@ -1,12 +1,24 @@
 # Large kernels are past nvcc's usual limit for inlining them into Kokkos' own. They would then spill
-# registers, and wgmma would run serially. nvcc_wrapper does not pass the flag on, so it goes through
-# the environment.
+# registers, and wgmma would run serially. The flag is what -aggressive-inline stands for, which
+# nvcc lacks before 12.8. nvcc_wrapper does not pass it on, so it goes through the environment.
 function(voxfuse_inline_kernels target)
   get_property(launcher GLOBAL PROPERTY RULE_LAUNCH_COMPILE)
-  set(flags "NVCC_APPEND_FLAGS=$ENV{NVCC_APPEND_FLAGS} -Xcicc -aggressive-inline")
+  set(flags "NVCC_APPEND_FLAGS=$ENV{NVCC_APPEND_FLAGS} -Xcicc --Xopt,-inline-budget=40000")
   set_property(TARGET ${target}
                PROPERTY RULE_LAUNCH_COMPILE "\"${CMAKE_COMMAND}\" -E env \"${flags}\" ${launcher}")
 endfunction()
+
+if(Kokkos_VERSION AND Kokkos_VERSION VERSION_LESS 5)
+  message(STATUS "voxfuse: with Kokkos ${Kokkos_VERSION}, some CUDA kernels copy their arguments to "
+                 "each thread's local memory, which slows them; Kokkos 5 does not")
+endif()
+
+# nvcc before 12.4 cannot compile the constrained destructors in GCC's std::variant, which public
+# headers use. With this older level of concepts, libstdc++ does without them, in the same layout.
+set(older_concepts -U__cpp_concepts -D__cpp_concepts=201907L)
+if(Kokkos_CXX_COMPILER_ID STREQUAL "NVIDIA" AND Kokkos_CXX_COMPILER_VERSION VERSION_LESS 12.4)
+  target_compile_options(voxfuse PUBLIC "$<$<COMPILE_LANGUAGE:CXX>:${older_concepts}>")
+endif()
 
 voxfuse_inline_kernels(voxfuse)
 voxfuse_add_kernels(device.cpp)

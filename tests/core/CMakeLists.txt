@@ -22,6 +22,7 @@ add_library(
   harness/networked.cpp
   harness/planned.cpp
   harness/streamed.cpp
+  device_test.cpp
   float16_test.cpp
   functor_test.cpp
   graph_test.cpp
@@ -118,9 +119,9 @@ if(TARGET voxfuse_avx2 AND NOT VOXFUSE_ENABLE_SANITIZERS)
   endforeach()
   configure_file(wide_symbols.sh wide_symbols.sh COPYONLY)
   foreach(isa IN ITEMS avx2 avx512)
-    add_test(NAME symbols.${isa} COMMAND sh wide_symbols.sh ${CMAKE_NM} ${isa}
-                                         $<TARGET_OBJECTS:voxfuse_${isa}>)
-    set_tests_properties(symbols.${isa} PROPERTIES LABELS core)
+    voxfuse_add_script_test(
+      symbols.${isa} NEEDS ${CMAKE_NM} LABELS core
+      COMMAND sh wide_symbols.sh ${CMAKE_NM} ${isa} $<TARGET_OBJECTS:voxfuse_${isa}>)
   endforeach()
 endif()
 

@@ -94,14 +94,11 @@ add_test(NAME io_test.full_disk COMMAND sh full_disk_test.sh $<TARGET_FILE:voxfu
 set_tests_properties(io_test.process io_test.full_disk
                      PROPERTIES LABELS io SKIP_RETURN_CODE ${VOXFUSE_SKIP_STATUS})
 
-find_package(Python3 3.10 QUIET COMPONENTS Interpreter)
-if(Python3_FOUND)
-  file(GLOB perf_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
-       ${PROJECT_SOURCE_DIR}/perf/*.py)
-  foreach(file IN LISTS perf_files ITEMS perf/cases/layers.json)
-    configure_file(${PROJECT_SOURCE_DIR}/${file} ${file} COPYONLY)
-  endforeach()
-  add_test(NAME io_test.perf
-           COMMAND sh perf_test.sh ${Python3_EXECUTABLE} $<TARGET_FILE:voxfuse_cli> perf)
-  set_tests_properties(io_test.perf PROPERTIES LABELS io)
-endif()
+file(GLOB perf_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+     ${PROJECT_SOURCE_DIR}/perf/*.py)
+foreach(file IN LISTS perf_files ITEMS perf/cases/layers.json)
+  configure_file(${PROJECT_SOURCE_DIR}/${file} ${file} COPYONLY)
+endforeach()
+add_test(NAME io_test.perf COMMAND sh perf_test.sh $<TARGET_FILE:voxfuse_cli> perf
+                                   ${VOXFUSE_SKIP_STATUS})
+set_tests_properties(io_test.perf PROPERTIES LABELS io SKIP_RETURN_CODE ${VOXFUSE_SKIP_STATUS})

@@ -5,13 +5,12 @@ set_target_properties(consumer_example PROPERTIES RUNTIME_OUTPUT_DIRECTORY
                                                   ${CMAKE_CURRENT_BINARY_DIR})
 add_test(NAME example.consumer COMMAND consumer_example)
 
-# Runs `script` of this folder, or reports a skip on a machine that has only the build folder.
+# Runs `script` of this folder, on a node that has it and the `tools`.
+set(tools bash)
 function(voxfuse_add_package_test name script)
-  add_test(NAME package.${name}
-           COMMAND sh -c "test -f \"$0\" || exit ${VOXFUSE_SKIP_STATUS}; exec bash \"$0\" \"$@\""
-                   ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${ARGN})
-  set_tests_properties(package.${name} PROPERTIES LABELS package SKIP_RETURN_CODE
-                                                  ${VOXFUSE_SKIP_STATUS})
+  set(script ${CMAKE_CURRENT_SOURCE_DIR}/${script})
+  voxfuse_add_script_test(package.${name} NEEDS ${script} ${tools} LABELS package
+                          COMMAND bash ${script} ${ARGN})
 endfunction()
 
 voxfuse_add_package_test(spack_recipe spack_recipe.sh)
@@ -23,6 +22,7 @@ if(NOT VOXFUSE_ENABLE_PACKAGE_TESTS)
   return()
 endif()
 
+list(APPEND tools ${CMAKE_COMMAND} ${CMAKE_CXX_COMPILER})
 set(toolchain ${CMAKE_CURRENT_BINARY_DIR}/toolchain.sh)
 file(
   GENERATE
@@ -45,6 +45,8 @@ if(VOXFUSE_ENABLE_MPI AND VOXFUSE_ENABLE_INSTALL)
 endif()
 voxfuse_add_package_test(add_subdirectory embedded.sh ${toolchain} add_subdirectory)
 voxfuse_add_package_test(fetch_content embedded.sh ${toolchain} fetch_content)
+voxfuse_add_package_test(onnx_prefix onnx_prefix.sh ${toolchain})
+voxfuse_add_package_test(openmp_kokkos openmp_kokkos.sh)
 if(VOXFUSE_ENABLE_IO)
   voxfuse_add_package_test(scripts scripts.sh ${toolchain})
   if(VOXFUSE_ENABLE_INSTALL)

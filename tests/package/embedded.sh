@@ -7,6 +7,7 @@ source "$(dirname "$0")/common.sh"
 source "$1"
 
 if [[ $2 == fetch_content ]]; then
+  command -v git >/dev/null || exit 77
   # A repository of the files as they are now, committed or not.
   mkdir origin
   cp -R "$root"/{CMakeLists.txt,LICENSE,backends,cmake,core} origin

@@ -2,6 +2,7 @@
 
 #include <Kokkos_Core.hpp>
 #include <cstdint>
+#include <mutex>
 #include <string_view>
 
 #include "core/harness/planned.hpp"
@@ -42,7 +43,14 @@ class EventRecorder {
   static void on_allocation(Kokkos::Tools::SpaceHandle /*space*/, const char* label,
                             const void* /*address*/, std::uint64_t bytes) {
     // Kokkos reports an allocation of no bytes for each team kernel on CUDA.
-    if (bytes > 0) destination()->allocations.emplace_back(label);
+    if (bytes == 0) return;
+#if KOKKOS_VERSION < 40000
+    // Its OpenMP back end takes scratch without a label, on all threads at once.
+    static std::mutex mutex;
+    const std::scoped_lock lock(mutex);
+    if (std::string_view(label) == "[unlabeled]") label = "Kokkos::scratch";
+#endif
+    destination()->allocations.emplace_back(label);
   }
 
   static void on_fence(const char* label, std::uint32_t /*device*/, std::uint64_t* /*id*/) {
