@@ -121,7 +121,7 @@ Names cells_of(const Details& details) {
 
 Details measure(const ListedCase& listed, const BenchArguments& arguments, const Limits& limits,
                 const Table& table, std::ostream& out) {
-  Arrays arrays = draw_arrays(listed);
+  Arrays arrays = draw_arrays(listed, arguments.data);
   arrays.at("input") = convert(arrays.at("input"), arguments.precision);
   Computation computation(listed.spec, arrays, arguments.plan);
   Details details = time_case(computation, arrays, arguments, limits);

@@ -13,10 +13,11 @@ namespace {
 
 using Details = nlohmann::ordered_json;
 
-Arrays draw_inputs(const Shapes& shapes, Precision precision) {
+Arrays draw_inputs(const Shapes& shapes, const BenchArguments& arguments) {
   Arrays inputs;
   for (const auto& [name, shape] : shapes) {
-    inputs.emplace(name, convert(draw(name, shape, {}), precision));
+    inputs.emplace(name,
+                   convert(draw(name, shape, {.field = arguments.data}), arguments.precision));
   }
   return inputs;
 }
@@ -24,9 +25,9 @@ Arrays draw_inputs(const Shapes& shapes, Precision precision) {
 /// The worst of the outputs against the same network in float64. Indices are left out, as a near
 /// tie may fall either way.
 Difference error_of(const Inference& inference, const Model& model, const Shapes& shapes,
-                    Precision precision) {
+                    const BenchArguments& arguments) {
   Inference exact(model, shapes, Precision::float64, {});
-  exact.bind(draw_inputs(shapes, precision));
+  exact.bind(draw_inputs(shapes, arguments));
   milliseconds_of([&] { exact.start(); });
   Difference worst;
   for (const NetworkOutput& output : inference.outputs()) {
@@ -60,7 +61,7 @@ ExitStatus bench_model(const BenchArguments& arguments, const Console& console) 
   Inference inference(model, shapes, arguments.precision, arguments.plan);
   const std::chrono::duration<double, std::milli> planning =
       std::chrono::steady_clock::now() - before;
-  inference.bind(draw_inputs(shapes, arguments.precision));
+  inference.bind(draw_inputs(shapes, arguments));
   if (arguments.plan.describe) console.out << inference.describe() << std::flush;
   const double milliseconds = median_milliseconds([&] { inference.start(); }, arguments.runs);
   const double teraflops = milliseconds > 0 ? inference.flops() / milliseconds * 1e-9 : 0;
@@ -78,7 +79,7 @@ ExitStatus bench_model(const BenchArguments& arguments, const Console& console) 
               << " ms, " << format_figure(teraflops) << " TFLOP/s\n";
   print_memory(inference, console.out);
   if (arguments.check) {
-    const Difference error = error_of(inference, model, shapes, arguments.precision);
+    const Difference error = error_of(inference, model, shapes, arguments);
     console.out << "error     RMS " << format_error(error.rms) << ", max "
                 << format_error(error.max) << " against float64\n";
     details.update({{"rms_error", error.rms}, {"max_error", error.max}});

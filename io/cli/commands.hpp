@@ -8,6 +8,7 @@
 
 #include "computation.hpp"
 #include "device.hpp"
+#include "draw.hpp"
 #include "paths.hpp"
 
 namespace voxfuse::cli {
@@ -43,6 +44,7 @@ struct BenchArguments {
   std::optional<std::string> details;
   std::optional<int> runs;
   Precision precision = Precision::float32;
+  Field data = Field::noise;
   std::optional<double> peak_gbs;
   std::optional<double> peak_tflops;
   bool check = false;

@@ -7,16 +7,15 @@
 #include <sstream>
 #include <vector>
 
-#include "draw.hpp"
-
 namespace voxfuse::cli {
 namespace {
 
 using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
-Distribution distribution_of(const std::string& name, const io::detail::ListedCase& listed) {
-  if (name == "input") return {};
+Distribution distribution_of(const std::string& name, const io::detail::ListedCase& listed,
+                             Field field) {
+  if (name == "input") return {.field = field};
   if (name == "weight") {
     const Shape& weight = listed.shapes.at(name);
     const std::int64_t channels =
@@ -43,10 +42,10 @@ void warm_up(const std::function<void()>& start) {
 
 }  // namespace
 
-Arrays draw_arrays(const io::detail::ListedCase& listed) {
+Arrays draw_arrays(const io::detail::ListedCase& listed, Field field) {
   Arrays arrays;
   for (const auto& [name, shape] : listed.shapes) {
-    arrays.emplace(name, draw(name, shape, distribution_of(name, listed)));
+    arrays.emplace(name, draw(name, shape, distribution_of(name, listed, field)));
   }
   return arrays;
 }

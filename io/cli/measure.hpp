@@ -10,6 +10,7 @@
 #include "compare.hpp"
 #include "computation.hpp"
 #include "device.hpp"
+#include "draw.hpp"
 
 namespace voxfuse::cli {
 
@@ -20,9 +21,9 @@ namespace voxfuse::cli {
   return error.rms <= rms_bound && error.max <= max_bound(rms_bound);
 }
 
-/// The input is uniform in [0, 1), a running variance uniform in [0.5, 1.5), the weight normal
+/// The input is the field, a running variance uniform in [0.5, 1.5), the weight normal
 /// over the root of its fan-in, and all else normal.
-[[nodiscard]] Arrays draw_arrays(const io::detail::ListedCase& listed);
+[[nodiscard]] Arrays draw_arrays(const io::detail::ListedCase& listed, Field field = Field::noise);
 
 [[nodiscard]] double median_of(std::vector<double> values);
 

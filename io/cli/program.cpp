@@ -163,6 +163,10 @@ CLI::App* add_bench(CLI::App& app, BenchArguments& arguments) {
       ->type_name("N")
       ->check(CLI::Range(1, 1'000'000).description(""));
   add_type(*command, arguments.precision, "Input and output (default first)");
+  Choices<Field> fields;
+  for (const char* name : field_names) fields.emplace_back(name, static_cast<Field>(fields.size()));
+  add_choice(*command, "--data", arguments.data, fields, "The input (default first)")
+      ->type_name("KIND");
   add_rate(*command, "--peak-gbs", arguments.peak_gbs, "The limit of memory (default: measured)");
   add_rate(*command, "--peak-tflops", arguments.peak_tflops,
            "The limit of arithmetic (default: measured)");

@@ -301,6 +301,52 @@ TEST_CASE("random tensors have the stated distributions") {
   CHECK(arrays.at("weight").shape() == Shape{100, 40, 2, 3, 2});
 }
 
+TEST_CASE("bench times and checks the field of --data") {
+  const json listed = plain_case({{"bias", false}, {"input", {1, 2, 9, 9, 9}}, {"padding", 1}});
+  const json on_noise = details_of(listed, {});
+  CHECK(details_of(listed, {"--data", "noise"}).at("rms_error") == on_noise.at("rms_error"));
+  for (const std::string field : {"masked", "land"}) {
+    CHECK(details_of(listed, {"--data", field}).at("rms_error") != on_noise.at("rms_error"));
+  }
+  check_refused(bench(Scratch(), listed.dump(), {"--data", "mask"}), {"--data", "masked"});
+}
+
+TEST_CASE("the fields of --data have the stated shapes") {
+  const auto drawn = [](cli::Field field) {
+    const cli::DeviceArray array = cli::draw("input", {1, 2, 21, 21, 21}, {.field = field});
+    std::vector<float> values(array.shape().elements());
+    array.read_on_host([&](const void* data) {
+      std::copy_n(static_cast<const float*>(data), values.size(), values.begin());
+    });
+    return values;
+  };
+  constexpr int voxels = 21 * 21 * 21;
+  constexpr int middle = voxels / 2;
+  const std::vector<float> noise = drawn(cli::Field::noise);
+  const auto is_near = [](double got, double wanted) { return std::abs(got / wanted - 1) < 1e-6; };
+  CHECK(drawn(cli::Field::masked)[0] == 0);
+  CHECK(is_near(drawn(cli::Field::masked)[middle], 500 + 200.0 * noise[middle]));
+  CHECK(drawn(cli::Field::ct)[voxels] == -1024);
+  CHECK(is_near(drawn(cli::Field::pulse)[middle + 5],
+                (1 + noise[middle + 5] / 10) * std::exp(-15.0)));
+  CHECK(is_near(drawn(cli::Field::front)[middle + 6],
+                (1 + noise[middle + 6] / 10) / (1 + std::exp(12.0))));
+  CHECK(std::isnan(drawn(cli::Field::land)[middle + 7]));
+  CHECK(drawn(cli::Field::land)[middle + 8] == noise[middle + 8]);
+
+  const std::vector<float> sparse = drawn(cli::Field::sparse);
+  const std::vector<float> lognormal = drawn(cli::Field::lognormal);
+  double filled = 0;
+  double squares = 0;
+  for (int i = 0; i < voxels; ++i) {
+    REQUIRE((sparse[i] == 0) == (sparse[voxels + i] == 0));
+    filled += sparse[i] != 0 ? 1 : 0;
+    squares += std::pow(std::log(lognormal[i] / noise[i]), 2);
+  }
+  CHECK(std::abs(filled / voxels - 0.02) < 0.005);
+  CHECK(std::abs(std::sqrt(squares / voxels) - 4) < 0.1);
+}
+
 TEST_CASE("demo leaves case files that run to the same output", "[demo]") {
   const Scratch scratch;
   const Outcome outcome = run_voxfuse({"demo", scratch / "new", "--small"});
