@@ -87,7 +87,8 @@ add_library(
   src/tiled/cost.cpp
   src/tiled/layer.cpp
   src/tiled/tables.cpp
-  src/tiled/tiling.cpp)
+  src/tiled/tiling.cpp
+  src/winograd/survey.cpp)
 add_library(voxfuse::voxfuse ALIAS voxfuse)
 voxfuse_configure_target(voxfuse)
 voxfuse_compile_in_units(voxfuse 30)

@@ -61,7 +61,5 @@ target_compile_options(
                         -gencode=arch=compute_90a,code=sm_90a)
 target_sources(voxfuse PRIVATE cells.cpp strips.cpp wgmma_cost.cpp wgmma_jobs.cpp wgmma_scratch.cpp
                                wgmma_tables.cpp wgmma_tiling.cpp $<TARGET_OBJECTS:voxfuse_wgmma>)
-target_sources(voxfuse PRIVATE ${PROJECT_SOURCE_DIR}/core/src/unfused/chunks.cpp)
-voxfuse_add_kernels(wgmma_winograd.cpp)
 set_property(SOURCE device.cpp TARGET_DIRECTORY voxfuse
              APPEND PROPERTY COMPILE_DEFINITIONS VOXFUSE_HAS_WGMMA)

@@ -91,7 +91,7 @@ std::vector<std::byte> pack(const BandedTiling& tiling, const Geometry& geometry
   append_table(packed, words);
   append_table(packed, floats);
   append_table(packed, inverse_scales);
-  append_table(packed, std::vector{split.input_exponents()});
+  append_table(packed, std::vector{split.input_exponents_of(0, geometry.in_channels)});
   return packed;
 }
 

@@ -25,8 +25,6 @@ std::vector<EngineEntry> vendor_engines(const Kokkos::Cuda& exec) {
   // Code for sm_90a runs on no later GPU.
   if (properties.major == 9 && properties.minor == 0) {
     engines.push_back(entry("wgmma", cuda::offer_wgmma));
-    engines.push_back(entry("wgmma_winograd", cuda::offer_wgmma_winograd));
-    engines.back().relies_on = "wgmma";
   }
 #endif
   return engines;

@@ -96,7 +96,8 @@ __device__ __forceinline__ void wait_for_copies() {
   asm volatile("cp.async.wait_all;" ::: "memory");
 }
 
-/// These three leave their target as it is unless `condition` holds, and never branch.
+/// These three leave their target as it is unless `condition` holds, and never branch. They read
+/// through the non-coherent cache, so the kernel must not write what they read.
 __device__ __forceinline__ void load_if(bool condition, const std::uint32_t* global,
                                         std::uint32_t& word) {
   asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.nc.u32 %0, [%1]; }"
@@ -116,6 +117,21 @@ __device__ __forceinline__ void load_if(bool condition, const uint4* global, std
       "{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.nc.v4.u32 {%0, %1, %2, %3}, [%4]; }"
       : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3])
       : "l"(global), "r"(condition ? 1 : 0));
+}
+
+/// The same for memory that the kernel may write later, such as a residual.
+template <class Word>
+__device__ __forceinline__ void load_coherent_if(bool condition, const Word* global,
+                                                 std::uint32_t& word) {
+  if constexpr (sizeof(Word) == 4) {  // NOLINT(bugprone-branch-clone): the instructions differ
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.u32 %0, [%1]; }"
+                 : "+r"(word)
+                 : "l"(global), "r"(condition ? 1 : 0));
+  } else {
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.u16 %0, [%1]; }"
+                 : "+r"(word)
+                 : "l"(global), "r"(condition ? 1 : 0));
+  }
 }
 
 /// `global + count * bytes`, for factors that are not negative. Spelt with a carry it becomes one

@@ -54,7 +54,7 @@ class MmaEngine final : public Engine {
         .floats = tables.take<float>(steps * MmaArguments::step_floats),
         .offsets = tables.take<int>((tiling_.stage_steps + 1) * MmaTiling::step_terms),
         .inverse_scales = tables.take<float>(SplitWeights::scale_count(geometry_)),
-        .input_exponents = tables.take<ExponentRange>(1),
+        .input_exponents = tables.take<ExponentRange>(tiling_.stages),
         .input = input,
         .program = program};
     arguments.tiling.loads_packets = has_packets(input.tensor, geometry_.in_channels);

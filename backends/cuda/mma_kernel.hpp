@@ -47,8 +47,9 @@ struct MmaKernel : MmaArguments {
                 .run = {}};
             for (int stage = 0; stage < tiling.stages; ++stage) {
               if (!is_staged) {
-                scale = stage_tile<Format, MmaTiling::line_batch>(
-                    team, tiling, input, place, first, stage, *input_exponents, scratch, tile);
+                scale = stage_tile<Format, MmaTiling::line_batch>(team, tiling, input, place, first,
+                                                                  stage, input_exponents[stage],
+                                                                  scratch, tile);
               }
               is_staged = tiling.stages == 1;
               add_stage(team, slice, warp, tile + (box.d - first) * tiling.box_entries, scale,

@@ -168,7 +168,13 @@ std::vector<std::byte> pack(const MmaTiling& tiling, const Geometry& geometry,
 
   append_table(packed, offsets);
   append_table(packed, inverse_scales);
-  append_table(packed, std::vector{split.input_exponents()});
+  const int stage_channels = tiling.quads.divisor() * MmaTiling::entry_channels;
+  std::vector<ExponentRange> input_exponents;
+  input_exponents.reserve(tiling.stages);
+  for (int stage = 0; stage < tiling.stages; ++stage) {
+    input_exponents.push_back(split.input_exponents_of(stage * stage_channels, stage_channels));
+  }
+  append_table(packed, input_exponents);
   return packed;
 }
 

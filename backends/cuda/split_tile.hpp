@@ -14,6 +14,10 @@ namespace voxfuse::detail::cuda {
 
 inline constexpr float lo_factor = 1.0F / (1 << lo_shift);
 
+__device__ __forceinline__ float power_of_two(int exponent) {
+  return __int_as_float((exponent + 127) << 23);
+}
+
 /// The largest and the smallest nonzero magnitude. As bits, NaN and infinity are the largest.
 struct alignas(8) Magnitudes {
   float largest = 0;
@@ -28,6 +32,11 @@ struct alignas(8) Magnitudes {
 
   __device__ __forceinline__ void include_small(float value) {
     below_smallest = min(below_smallest, 2 * __float_as_uint(value) - 1);
+  }
+
+  /// To within its last bit. NaN if all are zero, which is then below no limit.
+  [[nodiscard]] __device__ __forceinline__ float smallest() const {
+    return __uint_as_float(below_smallest / 2 | 1U);
   }
 };
 
@@ -70,7 +79,6 @@ __device__ __forceinline__ TileExponents team_exponents(const Team& team, Magnit
 }
 
 __device__ __forceinline__ TileScale scale_of(TileExponents tile, ExponentRange allowed) {
-  const auto power_of_two = [](int exponent) { return __int_as_float((exponent + 127) << 23); };
   const int top = tile.all_zero ? allowed.lowest : tile.top;
   if (top < allowed.lowest || top > allowed.highest ||
       (!tile.all_zero && top - tile.bottom > exponent_span)) {
@@ -92,8 +100,8 @@ class RunningScale {
   [[nodiscard]] __device__ __forceinline__ float inverse() const { return inverse_; }
 
   __device__ __forceinline__ TileScale next(TileExponents tile, ExponentRange allowed) {
-    // Earlier sums must not underflow as they take the new scale.
-    constexpr int largest_rise = 64;
+    // Earlier sums must not underflow as they take the new scale, and then a few more.
+    constexpr int largest_rise = 24;
     if (!tile.all_zero) {
       top_ = top_ != none && tile.top > top_ + largest_rise ? failed : max(top_, tile.top);
     }
@@ -102,6 +110,11 @@ class RunningScale {
     if (!scale.splits()) top_ = failed;
     inverse_ = top_ == none ? 0 : scale.inverse;
     return scale;
+  }
+
+  __device__ __forceinline__ void give_up() {
+    top_ = failed;
+    inverse_ = 0;
   }
 
  private:

@@ -1,150 +1,75 @@
 #include "cuda/split_weights.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <optional>
-#include <set>
 
 namespace voxfuse::detail::cuda {
 namespace {
 
-using TapSets = std::set<std::vector<int>>;
+/// The largest and the smallest magnitudes of some weights, as bits. NaN and infinity are then the
+/// largest, and zero less one is never the smallest.
+struct Extremes {
+  std::uint32_t largest = 0;
+  std::uint32_t smallest = ~0U;
+  std::uint32_t below_smallest_nonzero = ~0U;
 
-/// The taps that an input coordinate meets, once for each way in which borders and strides allow.
-TapSets taps_met_along(const AxisGeometry& axis, bool transposed) {
-  const std::int64_t stride = axis.stride;
-  const auto distance = [&](int tap) { return std::int64_t{tap} * axis.dilation - axis.padding; };
-  const auto meets = [&](std::int64_t input, int tap) {
-    const std::int64_t scaled = transposed ? input * stride + distance(tap) : input - distance(tap);
-    const std::int64_t unit = transposed ? 1 : stride;
-    return scaled >= 0 && scaled % unit == 0 && scaled / unit < axis.output;
-  };
-  TapSets sets;
-  const auto add = [&](std::int64_t input) {
-    if (input < 0 || input >= axis.input) return;
-    std::vector<int> taps;
-    for (int tap = 0; tap < axis.kernel; ++tap) {
-      if (meets(input, tap)) taps.push_back(tap);
-    }
-    if (!taps.empty()) sets.insert(taps);
-  };
-  // A set changes only where the input begins, and where a tap's outputs begin or end.
-  for (int tap = 0; tap < axis.kernel; ++tap) {
-    add(transposed ? 0 : (distance(tap) % stride + stride) % stride);
-    for (const int output : {0, axis.output}) {
-      add(transposed ? divide_up(output - distance(tap), stride) : output * stride + distance(tap));
+  explicit Extremes(std::span<const double> weights) {
+    for (const double weight : weights) {
+      const auto size = same_bits<std::uint32_t>(std::abs(static_cast<float>(weight)));
+      largest = std::max(largest, size);
+      smallest = std::min(smallest, size);
+      below_smallest_nonzero = std::min(below_smallest_nonzero, size - 1);
     }
   }
-  return sets;
-}
-
-/// A weight more than `exponent_span` below its channel's largest is a stray, and keeps few bits.
-/// That is harmless if each voxel that meets it also meets a large weight of the same kernel:
-/// however large the voxel, its error then vanishes beside what it adds to the next output.
-class StrayRule {
- public:
-  explicit StrayRule(const Geometry& geometry) : geometry_(geometry) {
-    for (std::size_t index = 0; index < met_.size(); ++index) {
-      const AxisGeometry& axis = geometry.axes[index];
-      met_[index] = taps_met_along(axis, geometry.transposed);
-      // Otherwise the padding may show a voxel that meets no tap in its own place.
-      applies_ = applies_ && (geometry.padding_mode == PaddingMode::zeros ||
-                              (axis.stride == 1 && axis.dilation <= axis.output));
-    }
-  }
-
-  /// `exponent` is that of the output channel's largest weight.
-  [[nodiscard]] bool allows(std::span<const double> weights, int group, int out,
-                            int exponent) const {
-    constexpr int large_span = 16;
-    const double least_whole = std::ldexp(1.0, exponent - exponent_span);
-    const auto is_stray = [&](double weight) {
-      return weight != 0 && std::abs(weight) < least_whole;
-    };
-    for (int in = 0; in < geometry_.in_channels; ++in) {
-      const auto kernel =
-          weights.subspan(geometry_.weight_index(group, out, in, {}), geometry_.kernel().volume());
-      if (std::ranges::any_of(kernel, is_stray) &&
-          !(applies_ && each_voxel_meets(kernel, std::ldexp(1.0, exponent - large_span)))) {
-        return false;
-      }
-    }
-    return true;
-  }
-
- private:
-  [[nodiscard]] bool each_voxel_meets(std::span<const double> kernel, double least) const {
-    return std::ranges::all_of(met_[0], [&](const auto& planes) {
-      return std::ranges::all_of(met_[1], [&](const auto& rows) {
-        return std::ranges::all_of(met_[2], [&](const auto& columns) {
-          return largest_among(kernel, planes, rows, columns) >= least;
-        });
-      });
-    });
-  }
-
-  [[nodiscard]] double largest_among(std::span<const double> kernel, std::span<const int> planes,
-                                     std::span<const int> rows,
-                                     std::span<const int> columns) const {
-    double largest = 0;
-    for (const int d : planes) {
-      for (const int h : rows) {
-        for (const int w : columns) {
-          largest = std::max(largest, std::abs(kernel[geometry_.weight_index(0, 0, 0, {d, h, w})]));
-        }
-      }
-    }
-    return largest;
-  }
-
-  const Geometry& geometry_;
-  std::array<TapSets, 3> met_;
-  bool applies_ = true;
 };
 
 }  // namespace
 
 SplitWeights::SplitWeights(const Geometry& geometry, std::span<const double> weights)
-    : scales_(scale_count(geometry), 1) {
+    : scales_(scale_count(geometry), 1), inputs_(geometry.in_channels) {
+  constexpr int least_exponent = -100;  // whose scale is still a float
+  constexpr int widest_span = 80;       // so that a stray's scaled products do not underflow
   const std::int64_t taps = geometry.kernel().volume();
-  bool splittable = true;
-  std::optional<StrayRule> strays;
+  std::vector<Extremes> kernels;
   for (int channel = 0; channel < geometry.groups * geometry.out_channels; ++channel) {
     const int group = channel / geometry.out_channels;
     const int out = channel % geometry.out_channels;
-    // As bits, NaN and infinity are the largest, and zero less one is never the smallest.
-    std::uint32_t largest_bits = 0;
-    std::uint32_t below_smallest = ~0U;
+    kernels.clear();
     for (int in = 0; in < geometry.in_channels; ++in) {
-      std::uint32_t kernel_largest = 0;
-      for (const double weight : weights.subspan(geometry.weight_index(group, out, in, {}), taps)) {
-        const auto size = same_bits<std::uint32_t>(std::abs(static_cast<float>(weight)));
-        kernel_largest = std::max(kernel_largest, size);
-        below_smallest = std::min(below_smallest, size - 1);
-      }
-      largest_bits = std::max(largest_bits, kernel_largest);
-      ignores_channels_ = ignores_channels_ || kernel_largest == 0;
+      kernels.emplace_back(weights.subspan(geometry.weight_index(group, out, in, {}), taps));
     }
-    const auto largest = same_bits<float>(largest_bits);
-    const auto smallest = same_bits<float>(below_smallest + 1);
-    splittable = splittable && std::isfinite(largest);
-    if (largest == 0 || !splittable) continue;
+    const auto largest =
+        same_bits<float>(std::ranges::max(kernels, {}, &Extremes::largest).largest);
+    if (largest == 0) continue;
     const int exponent = std::ilogb(largest);
-    splittable = exponent >= -100;
-    if (splittable && exponent - std::ilogb(smallest) > exponent_span) {
-      if (!strays) strays.emplace(geometry);
-      splittable = std::ldexp(smallest, top_exponent - exponent) != 0 &&
-                   strays->allows(weights, group, out, exponent);
+    bool splits = std::isfinite(largest) && exponent >= least_exponent;
+    for (int in = 0; splits && in < geometry.in_channels; ++in) {
+      const Extremes& kernel = kernels[in];
+      const auto span_to = [&](std::uint32_t bits) {
+        return bits == 0 ? endless_span : exponent - std::ilogb(same_bits<float>(bits));
+      };
+      const int nonzero_span = kernel.largest == 0 ? 0 : span_to(kernel.below_smallest_nonzero + 1);
+      inputs_[in].span = std::max(inputs_[in].span, span_to(kernel.smallest));
+      inputs_[in].has_strays = inputs_[in].has_strays || nonzero_span > exponent_span;
+      splits = nonzero_span <= widest_span;
     }
-    if (!splittable) continue;
+    if (!splits) {
+      input_exponents_ = no_exponents;
+      return;
+    }
     scales_[channel] = std::ldexp(1.0F, top_exponent - exponent);
     // Sums are multiplied by 2^(input exponent + offset), and corrections by 2^-11 of that.
     const int offset = exponent - 2 * top_exponent;
     input_exponents_.lowest = std::max(input_exponents_.lowest, -126 + lo_shift - offset);
     input_exponents_.highest = std::min(input_exponents_.highest, 127 - offset);
   }
-  if (!splittable) input_exponents_ = {1, 0};
+}
+
+ExponentRange SplitWeights::input_exponents_of(int first_input, int inputs) const {
+  const auto met = std::span(inputs_)
+                       .subspan(first_input)
+                       .first(std::min<std::size_t>(inputs, inputs_.size() - first_input));
+  return std::ranges::any_of(met, &Input::has_strays) ? no_exponents : input_exponents_;
 }
 
 std::vector<float> SplitWeights::inverse_scales() const {

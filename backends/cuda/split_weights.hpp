@@ -20,8 +20,14 @@ namespace voxfuse::detail::cuda {
 /// The largest value of a tile, or of a channel's weights, is scaled to this exponent.
 inline constexpr int top_exponent = 14;
 inline constexpr int lo_shift = 11;
-/// Values this many binades below the largest still keep 20 bits, and most keep 22.
-inline constexpr int exponent_span = 30;
+/// Down to this many binades below the largest, `hi` is a normal half and a value keeps 22 bits. A
+/// smaller weight, unless it is zero, is a *stray*, and is multiplied in float32.
+inline constexpr int exponent_span = 28;
+inline constexpr int least_whole_exponent = top_exponent - exponent_span;
+
+inline bool is_stray(float scaled) {
+  return scaled != 0 && std::abs(scaled) < 1.0F / (1 << -least_whole_exponent);
+}
 
 /// The exponents of a tile's largest value for which no factor leaves float's range.
 /// Empty if the weights themselves cannot be split.
@@ -46,16 +52,8 @@ inline std::uint32_t take_half(float& value) {
 }
 
 /// Gives the bits of the two halves. A plain loop over this becomes vector instructions.
-/// Only zero becomes zero, or infinity times a tiny weight would be NaN. And only -0 has -0 as its
-/// `hi`, which marks a tap that is absent.
 inline void split_weight(float scaled, std::uint32_t& hi, std::uint32_t& lo) {
-  constexpr std::int32_t least_size = (127 - 24 - lo_shift) << 23;
-  const auto bits = same_bits<std::uint32_t>(scaled);
-  const auto size = static_cast<std::int32_t>(bits & 0x7fff'ffffU);
-  const std::uint32_t nonzero = size == 0 ? 0U : ~0U;
-  scaled = same_bits<float>((bits & 0x8000'0000U) | (std::max(size, least_size) & nonzero));
   hi = take_half(scaled);
-  hi &= hi == 0x8000U ? ~nonzero : ~0U;
   scaled *= 1 << lo_shift;
   lo = take_half(scaled);
 }
@@ -65,9 +63,13 @@ class SplitWeights {
  public:
   SplitWeights(const Geometry& geometry, std::span<const double> weights);
 
+  /// For an engine that takes the strays apart.
   [[nodiscard]] ExponentRange input_exponents() const { return input_exponents_; }
-  /// Whether some output channel has only zeros for some input channel.
-  [[nodiscard]] bool ignores_channels() const { return ignores_channels_; }
+  /// For a tile of some input channels of a group. Empty if a stray meets one of them.
+  [[nodiscard]] ExponentRange input_exponents_of(int first_input, int inputs) const;
+  /// The most binades by which a weight of this input channel lies below its output channel's
+  /// largest. A zero lies below any bound.
+  [[nodiscard]] int span_of(int input) const { return inputs_[input].span; }
   /// What undoes each output channel's scale, and enough more for a whole block of channels.
   [[nodiscard]] std::vector<float> inverse_scales() const;
   static int scale_count(const Geometry& geometry) {
@@ -75,8 +77,16 @@ class SplitWeights {
   }
 
  private:
+  static constexpr ExponentRange no_exponents{1, 0};
+  static constexpr int endless_span = 1000;
+
+  struct Input {
+    int span = 0;
+    bool has_strays = false;
+  };
+
   std::vector<float> scales_;
-  bool ignores_channels_ = false;
+  std::vector<Input> inputs_;                 ///< of all groups together
   ExponentRange input_exponents_{-100, 127};  // the input's own scale must be a float too
 };
 

@@ -81,7 +81,7 @@ std::vector<std::byte> pack(const ThinTiling& tiling, const Geometry& geometry,
   append_table(packed, floats);
   append_table(packed, term_offsets);
   append_table(packed, inverse_scales);
-  append_table(packed, std::vector{split.input_exponents()});
+  append_table(packed, std::vector{split.input_exponents_of(0, geometry.in_channels)});
   return packed;
 }
 

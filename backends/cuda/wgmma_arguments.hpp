@@ -95,11 +95,20 @@ struct TeamWork {
   [[nodiscard]] __device__ __forceinline__ const JobEntry& job() const {
     return *at<JobEntry>(WgmmaTiling::header_start);
   }
+  [[nodiscard]] __device__ __forceinline__ const StageEntry& stage_at(int index) const {
+    return at<StageEntry>(WgmmaTiling::header_start)[1 + index];
+  }
+  /// A copy that the compiler knows to be the same in all lanes.
   [[nodiscard]] __device__ __forceinline__ StageEntry stage(int index) const {
-    const StageEntry entry = read_whole(at<StageEntry>(WgmmaTiling::header_start)[1 + index]);
-    return {uniform(entry.first_step), uniform(entry.first_word), uniform(entry.steps),
-            static_cast<std::int16_t>(uniform(entry.chain)),
-            static_cast<std::int16_t>(uniform(entry.long_chains))};
+    const StageEntry entry = read_whole(stage_at(index));
+    const auto same = [](std::int16_t value) { return static_cast<std::int16_t>(uniform(value)); };
+    return {uniform(entry.first_step),
+            same(entry.first_word),
+            same(entry.steps),
+            same(entry.whole_steps),
+            entry.cover,
+            same(entry.chain),
+            same(entry.long_chains)};
   }
 };
 

@@ -110,10 +110,10 @@ struct WgmmaKernel : WgmmaArguments {
       const TeamWork work = outer.renewed();
       // Slices that lie on the tile spoil it.
       if (block == 0 || (Ends == End::sliced && tiling.slice_start == tiling.tile_start)) {
-        scale = Staged(*this, work, 0).write([&](Magnitudes own) {
+        const WrittenTile tile = Staged(*this, work, 0).write([&](Magnitudes own) {
           return team_scale(team, own, work.by_warp(), allowed(work));
         });
-        M::barrier(team);
+        scale = tile.wait();
       }
       Sums sums;
       const RowTerms terms = multiply_block(sums, work, block, scale);
@@ -124,13 +124,21 @@ struct WgmmaKernel : WgmmaArguments {
   __device__ __forceinline__ RowTerms multiply_block(Sums& sums, const TeamWork& work, int block,
                                                      TileScale scale) const {
     const StageEntry stage = work.stage(block);
-    if (!scale.splits() || stage.steps == 0) {
+    RowTerms terms;
+    if (scale.splits() && stage.steps > 0) {
+      terms = multiply_split(sums, work, block, stage);
+    } else {
       clear(sums);
-      multiply_whole<step_fragments, HasPrologue>(sums, *this, work, block, 0, stage);
-      RowTerms terms = row_terms(*this, work, block);
-      for (float& row : terms.scales) row = 1;
-      return terms;
+      terms = row_terms(*this, work, block);
     }
+    const WholeRange rest = rest_of(work, block, 0, scale);
+    if (rest.first < rest.end) add_to_block(sums, work, rest);
+    for (float& row : terms.scales) row = scale.splits() ? row * scale.inverse : 1;
+    return terms;
+  }
+
+  __device__ __forceinline__ RowTerms multiply_split(Sums& sums, const TeamWork& work, int block,
+                                                     const StageEntry& stage) const {
     // Corrections come first: while the sums are small, the tensor cores' truncation costs nothing.
     FirstChain first(steps_of(work, stage));
     RowTerms terms;
@@ -142,8 +150,30 @@ struct WgmmaKernel : WgmmaArguments {
       update_in_place(sums, [](float x, int) { return x * lo_factor; });
       leading.template multiply<true>(sums, tile_of(work), 0);
     }
-    for (float& row : terms.scales) row *= scale.inverse;
     return terms;
+  }
+
+  /// The steps that the tensor cores leave.
+  [[nodiscard]] __device__ __forceinline__ static WholeRange rest_of(const TeamWork& work,
+                                                                     int block, int stage,
+                                                                     TileScale scale) {
+    const StageEntry entry = work.stage(block + stage);
+    return {block, stage, scale.splits() ? entry.steps : 0, entry.steps + entry.whole_steps, scale};
+  }
+
+  __device__ __forceinline__ void add_to_block(Sums& sums, const TeamWork& work,
+                                               const WholeRange& range) const {
+    if constexpr (shape.rounds) {
+      multiply_whole<step_fragments, HasPrologue>(sums, *this, work, range);
+    } else {
+      // Four teams leave no registers for a second set of sums, so this one is in local memory.
+      volatile float totals[2][shape.columns / 4];
+#pragma unroll
+      for (int i = 0; i < shape.columns / 2; ++i) totals[i % 2][i / 2] = sums[i % 2][i / 2];
+      add_whole_chains<step_fragments, HasPrologue>(totals, *this, work, range);
+#pragma unroll
+      for (int i = 0; i < shape.columns / 2; ++i) sums[i % 2][i / 2] = totals[i % 2][i / 2];
+    }
   }
 
   /// A job of one block.
@@ -178,23 +208,23 @@ struct WgmmaKernel : WgmmaArguments {
                                               int index, RunningScale& running) const {
     const float before = running.inverse();
     // The barrier in here also tells that every warp is done with the last tile.
-    const TileScale scale = Staged(*this, work, index).write([&](Magnitudes own) {
+    const WrittenTile tile = Staged(*this, work, index).write([&](Magnitudes own) {
       return running.next(team_exponents(team, own, work.by_warp()), allowed(work));
     });
     const StageEntry stage = work.stage(index);
     Leading chain(steps_of(work, stage));
-    M::barrier(team);
+    const TileScale scale = tile.wait();
+    if (!scale.splits()) running.give_up();
     if (before != 0 && scale.inverse != before) {
       const float2 by =
           scale.splits() ? float2{scale.factor, scale.factor} : row_scales(*this, work, 0);
       update_in_place(totals,
                       [&](float x, int half) { return x * ((half == 0 ? by.x : by.y) * before); });
     }
-    if (!scale.splits()) {
-      multiply_whole<step_fragments, HasPrologue>(totals, *this, work, 0, index, stage);
-    } else if (stage.steps > 0) {
-      chain.template multiply<true>(totals, tile_of(work), 0);
-    }
+    if (scale.splits() && stage.steps > 0) chain.template multiply<true>(totals, tile_of(work), 0);
+    const WholeRange rest = rest_of(work, 0, index, scale);
+    if (rest.first < rest.end)
+      multiply_whole<step_fragments, HasPrologue>(totals, *this, work, rest);
   }
 
   template <class Team>
@@ -203,30 +233,24 @@ struct WgmmaKernel : WgmmaArguments {
     const float2 scales = row_scales(*this, work, 0);
     StageEntry stage;
     ShortChains<Shape> chains;
-    const TileScale scale = Staged(*this, work, index)
-                                .template write<shape.batch>(
-                                    [&](Magnitudes own) {
-                                      return team_scale(team, own, work.by_warp(), allowed(work));
-                                    },
-                                    [&] {
-                                      stage = work.stage(index);
-                                      chains = ShortChains<Shape>(steps_of(work, stage),
-                                                                  stage.chain, stage.long_chains);
-                                    });
-    M::barrier(team);
+    const WrittenTile tile = Staged(*this, work, index)
+                                 .template write<shape.batch>(
+                                     [&](Magnitudes own) {
+                                       return team_scale(team, own, work.by_warp(), allowed(work));
+                                     },
+                                     [&] {
+                                       stage = work.stage(index);
+                                       chains = ShortChains<Shape>(steps_of(work, stage),
+                                                                   stage.chain, stage.long_chains);
+                                     });
+    const TileScale scale = tile.wait();
     if (scale.splits()) {
-      return chains.add_to(totals, tile_of(work), tiling.tile_items,
-                           {scales.x * scale.inverse, scales.y * scale.inverse});
+      chains.add_to(totals, tile_of(work), tiling.tile_items,
+                    {scales.x * scale.inverse, scales.y * scale.inverse});
     }
-#pragma unroll 1
-    for (int done = 0; done < stage.steps; done += stage.chain) {
-      Sums sums = {};
-      multiply_whole<step_fragments, HasPrologue>(sums, *this, work, 0, index,
-                                                  {stage.first_step + done, stage.first_word + done,
-                                                   lesser<int>(stage.chain, stage.steps - done)});
-#pragma unroll
-      for (int i = 0; i < shape.columns / 2; ++i) totals[i % 2][i / 2] += sums[i % 2][i / 2];
-    }
+    WholeRange rest = rest_of(work, 0, index, scale);
+    rest.scale = {};  // these totals have no scale
+    add_whole_chains<step_fragments, HasPrologue>(totals, *this, work, rest);
   }
 
   template <class Team>

@@ -68,6 +68,17 @@ __device__ __forceinline__ void locate_slots(const WgmmaArguments& arguments,
   }
 }
 
+/// What a thread knows of a tile once it has written its share.
+struct WrittenTile {
+  TileScale scale;
+  bool is_lossy;
+
+  /// A barrier. The tile splits only if no thread's share loses bits.
+  [[nodiscard]] __device__ __forceinline__ TileScale wait() const {
+    return __syncthreads_or(static_cast<int>(is_lossy)) != 0 ? TileScale{} : scale;
+  }
+};
+
 /// One thread's share of a stage. It waits in registers while the team finds the tile's scale.
 template <int Shape, bool HasPrologue>
 class StagedValues {
@@ -91,13 +102,13 @@ class StagedValues {
 
   /// Finds the scale with `find(magnitudes)`, which holds a barrier, and writes the tile.
   template <class Find>
-  __device__ __forceinline__ TileScale write(const Find& find) {
+  __device__ __forceinline__ WrittenTile write(const Find& find) {
     return write<shape.items>(find, [] {});
   }
 
   /// Calls `meanwhile` once the `First` items have freed their registers.
   template <int First, class Find, class Meanwhile>
-  __device__ __forceinline__ TileScale write(const Find& find, const Meanwhile& meanwhile) {
+  __device__ __forceinline__ WrittenTile write(const Find& find, const Meanwhile& meanwhile) {
     const bool is_raw = shape.rounds && storage() == Storage::float16;
     Magnitudes own;
     if (is_raw) {
@@ -111,12 +122,13 @@ class StagedValues {
       own = magnitudes();
     }
     const TileScale scale = find(own);
+    const bool is_lossy = !is_raw && loses_bits(own, scale.factor);
     thread_ = work_.renewed().thread;
     write_items<0, First>(is_raw, scale.factor);
     meanwhile();
     write_items<First, shape.items>(is_raw, scale.factor);
     publish_to_tensor_cores();
-    return scale;
+    return {scale, is_lossy};
   }
 
  private:
@@ -233,23 +245,42 @@ class StagedValues {
     return entries_start(tiling_, work_, line, (offset | slot.stride) >= 0);
   }
 
-  /// Where all eight values of an item go into the same outputs, its small ones do not count
-  /// beside its largest. Unless each is checked, a stray tiny value does not slow the tile down.
+  [[nodiscard]] __device__ __forceinline__ float largest_of(int item) const {
+    float largest = M::max(fabsf(value(item, 0)), fabsf(value(item, 1)));
+#pragma unroll
+    for (int i = 2; i < line_slots; ++i) largest = M::max(largest, fabsf(value(item, i)));
+    return largest;
+  }
+
+  /// Unless its line is narrow, only an item's largest value counts; see `loses_bits`.
   [[nodiscard]] __device__ __forceinline__ Magnitudes magnitudes() const {
     Magnitudes magnitudes;
-    for_each_item([&](int item) {
-      float largest = M::max(fabsf(value(item, 0)), fabsf(value(item, 1)));
-#pragma unroll
-      for (int i = 2; i < line_slots; ++i) largest = M::max(largest, fabsf(value(item, i)));
-      magnitudes.include(largest);
-    });
-    if (uniform(work_.job().checks_each) != 0) {
+    for_each_item([&](int item) { magnitudes.include(largest_of(item)); });
+    if (shape.one_stage && tiling_.rows.narrow) {
       for_each_item([&](int item) {
 #pragma unroll
         for (int i = 0; i < line_slots; ++i) magnitudes.include_small(value(item, i));
       });
     }
     return magnitudes;
+  }
+
+  /// A value far below the tile's largest loses bits. That is harmless beside a value of the same
+  /// item, which goes into the same outputs, if that one is large enough to make up for the stage's
+  /// smallest weight. The stage's `cover` is the exponent that it then has once scaled.
+  [[nodiscard]] __device__ __forceinline__ bool loses_bits(Magnitudes own, float factor) const {
+    const float cover = power_of_two(work_.stage_at(stage_).cover);
+    if (!__any_sync(~0U, own.smallest() * factor < cover)) return false;
+    bool is_lossy = false;
+    for_each_item([&](int item) {
+      if (!__any_sync(~0U, largest_of(item) * factor < cover)) return;
+      Magnitudes each;
+#pragma unroll
+      for (int i = 0; i < line_slots; ++i) each.include(value(item, i));
+      is_lossy = is_lossy || (each.largest * factor < cover &&
+                              each.smallest() * factor < power_of_two(least_whole_exponent));
+    });
+    return is_lossy;
   }
 
   __device__ __forceinline__ void pair_halves() {

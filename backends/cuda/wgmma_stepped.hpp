@@ -127,9 +127,9 @@ class LaterSteps {
         const char* const voxel = moved(first, Pieces::offset_of(column), sizeof(Word));
 #pragma unroll
         for (int row = 0; row < 8 * halves; ++row) {
-          load_if(warp_.is_voxel(column) && row < warp_.channels,
-                  reinterpret_cast<const Word*>(moved(voxel, stride, row * sizeof(Word))),
-                  bits[index * halves + row / 8][row % 8]);
+          load_coherent_if(warp_.is_voxel(column) && row < warp_.channels,
+                           reinterpret_cast<const Word*>(moved(voxel, stride, row * sizeof(Word))),
+                           bits[index * halves + row / 8][row % 8]);
         }
       }
     };

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <bit>
-
+#include <numeric>
 #include <utility>
 
 #include "kernel/machine.hpp"
@@ -53,8 +53,7 @@ void WgmmaPacker::for_each_tap(const Step& step, const Body& body) const {
 void WgmmaPacker::add_job(int first_block, int first_line, int line_count, int split) {
   const std::size_t first_step = steps_.size();
   Job& job = jobs_.emplace_back();
-  job.entry = {.stages = divide_up(line_count, tiling_.stage_lines),
-               .split = static_cast<std::int16_t>(split)};
+  job.entry = {.stages = divide_up(line_count, tiling_.stage_lines), .split = split};
   for (const InputLine& line : std::span(lines_).subspan(first_line, line_count))
     add_slots(job, line);
   job.slots.resize(tiling_.slot_count());
@@ -140,7 +139,7 @@ void WgmmaPacker::add_stage(Job& job, int block, int first_line, int line_count)
         terms, {}, [&](const Term& term) { return item_of(term) % tiling_.positions.divisor(); });
   }
   const auto first_step = static_cast<int>(steps_.size());
-  const auto first_word = static_cast<int>(job.words.size());
+  const auto first_word = static_cast<std::int16_t>(job.words.size());
   for (std::size_t i = 0; i < terms.size(); i += 2) {
     const bool is_full = i + 1 < terms.size();
     // The way to the second term cannot be negative.
@@ -149,11 +148,71 @@ void WgmmaPacker::add_stage(Job& job, int block, int first_line, int line_count)
     steps_.push_back({block, {terms[i], is_full ? terms[i + 1] : Term{-1, {}}}});
     job.words.push_back(item | (is_full ? item_of(terms[i + 1]) - item : 0) << 16U);
   }
-  const int steps = static_cast<int>(steps_.size()) - first_step;
-  const int chains = std::max(divide_up(steps, WgmmaTiling::max_chain_steps), 1);
-  const int chain = divide_up(steps, chains);
-  job.stages.push_back({first_step, first_word, steps, static_cast<std::int16_t>(chain),
-                        static_cast<std::int16_t>(steps - chains * (chain - 1))});
+  job.stages.push_back(
+      {first_step, first_word, static_cast<std::int16_t>(steps_.size() - first_step)});
+}
+
+std::vector<bool> WgmmaPacker::find_whole_steps(std::span<const double> weights,
+                                                const SplitWeights& split) const {
+  const bool splits = split.input_exponents().splits();
+  std::vector<bool> is_whole(steps_.size(), !splits);
+  if (!splits || split.input_exponents_of(0, geometry_.in_channels).splits()) return is_whole;
+  const std::vector<float> inverse_scales = split.inverse_scales();
+  for (std::size_t index = 0; index < steps_.size(); ++index) {
+    for (int group = 0; group < geometry_.groups; ++group) {
+      const BlockRows rows = rows_of(blocks_[steps_[index].block], group, inverse_scales);
+      StepFloats floats;
+      gather(weights, rows, steps_[index], floats);
+      for (const auto& slot : floats) {
+        for (int row = 0; row < block_rows; ++row) {
+          if (is_stray(slot[row] * rows.scales[row])) is_whole[index] = true;
+        }
+      }
+    }
+  }
+  return is_whole;
+}
+
+int WgmmaPacker::cover_of(const Job& job, int stage, const SplitWeights& split) const {
+  // Seven values that each lose 2^-36, or 2^-25 if rounded, then cost half the bound at most.
+  const int beside_equal_weights =
+      least_whole_exponent + (wgmma_shapes[tiling_.shape].rounds ? 2 : 0);
+  if (tiling_.rows.narrow) return least_whole_exponent;  // the scale has seen each value
+  int span = 0;
+  for (const SlotEntry& line : std::span(job.slots).subspan(
+           std::size_t{1} * stage * tiling_.stage_lines, tiling_.stage_lines)) {
+    for (int slot = 0; line.channel >= 0 && slot < line_slots; ++slot) {
+      span = std::max(span, split.span_of(line.channel + slot));
+    }
+  }
+  return std::min(beside_equal_weights + span, top_exponent + 1);
+}
+
+/// Moves each stage's whole steps to its end, and notes in `order` which step goes where.
+WgmmaPacker::Job WgmmaPacker::with_weights(Job job, const SplitWeights& split,
+                                           const std::vector<bool>& is_whole,
+                                           std::vector<int>& order) const {
+  const std::vector<std::uint32_t> words = job.words;
+  job.entry.allowed = split.input_exponents();
+  for (int index = 0; index < std::ssize(job.stages); ++index) {
+    StageEntry& stage = job.stages[index];
+    const auto own = std::span(order).subspan(stage.first_step, stage.steps);
+    std::iota(own.begin(), own.end(), stage.first_step);
+    const auto whole =
+        std::ranges::stable_partition(own, [&](int step) { return !is_whole[step]; });
+    for (int i = 0; i < stage.steps; ++i) {
+      job.words[stage.first_word + i] = words[stage.first_word + own[i] - stage.first_step];
+    }
+    const auto steps = static_cast<int>(own.size() - whole.size());
+    const int chains = std::max(divide_up(steps, WgmmaTiling::max_chain_steps), 1);
+    const int chain = divide_up(steps, chains);
+    stage.steps = static_cast<std::int16_t>(steps);
+    stage.whole_steps = static_cast<std::int16_t>(whole.size());
+    stage.cover = static_cast<std::int16_t>(cover_of(job, index % tiling_.stages, split));
+    stage.chain = static_cast<std::int16_t>(chain);
+    stage.long_chains = static_cast<std::int16_t>(steps - chains * (chain - 1));
+  }
+  return job;
 }
 
 WgmmaPacker::BlockRows WgmmaPacker::rows_of(const RowBlock& block, int group,
@@ -226,11 +285,11 @@ std::size_t WgmmaPacker::weights_start() const {
 std::vector<std::byte> WgmmaPacker::pack(std::span<const double> weights) {
   const SplitWeights split(geometry_, weights);
   std::vector<std::byte> packed(sizeof(uint4));
-  for (const Job& job : jobs_) {
-    JobEntry entry = job.entry;
-    entry.allowed = split.input_exponents();
-    entry.checks_each = tiling_.rows.narrow || split.ignores_channels();
-    append_table(packed, std::vector{entry});
+  const std::vector<bool> is_whole = find_whole_steps(weights, split);
+  std::vector<int> order(steps_.size());
+  for (const Job& planned : jobs_) {
+    const Job job = with_weights(planned, split, is_whole, order);
+    append_table(packed, std::vector{job.entry});
     append_table(packed, job.stages);
     append_table(packed, job.warps);
     append_table(packed, job.slots);
@@ -243,21 +302,21 @@ std::vector<std::byte> WgmmaPacker::pack(std::span<const double> weights) {
   const std::size_t start = weights_start();
   constexpr int prefetched_steps = 8;  // that kernels may read past the last
   const bool rounds = wgmma_shapes[tiling_.shape].rounds;
-  const bool splits = split.input_exponents().splits();
   const std::size_t half_fragments = (steps + prefetched_steps) * gpu_team_size;
-  const bool has_lo = !rounds || !splits || !tiling_.may_drop_lo;
+  const bool has_lo = !rounds || !tiling_.may_drop_lo || std::ranges::count(is_whole, true) > 0;
   hi_to_lo_ = rounds ? static_cast<std::int64_t>(has_lo ? half_fragments : 0) : gpu_team_size;
   packed.resize(start + (has_lo ? 2 : 1) * half_fragments * sizeof(Fragment));
   auto* fragments = reinterpret_cast<Fragment*>(packed.data() + start);
   for (int group = 0; group < geometry_.groups; ++group) {
     int block = -1;
     BlockRows rows;
-    for (const Step& step : steps_) {
+    for (const int index : order) {
+      const Step& step = steps_[index];
       if (std::exchange(block, step.block) != step.block)
         rows = rows_of(blocks_[block], group, inverse_scales);
       StepFloats floats;
       gather(weights, rows, step, floats);
-      write_fragments(floats, rows, splits, fragments, hi_to_lo_);
+      write_fragments(floats, rows, !is_whole[index], fragments, hi_to_lo_);
       fragments += WgmmaTables::step_fragments(rounds);
     }
   }

@@ -22,14 +22,15 @@ namespace voxfuse::detail::cuda {
 struct alignas(16) JobEntry {
   ExponentRange allowed{};
   int stages = 0;
-  std::int16_t split = 0;
-  bool checks_each = false;  ///< see `StagedValues::magnitudes`
+  int split = 0;
 };
 
 struct alignas(16) StageEntry {
-  int first_step = 0;  ///< among the group's weights
-  int first_word = 0;  ///< among the job's steps
-  int steps = 0;
+  int first_step = 0;            ///< among the group's weights
+  std::int16_t first_word = 0;   ///< among the job's steps
+  std::int16_t steps = 0;        ///< for the tensor cores
+  std::int16_t whole_steps = 0;  ///< follow those, and hold the strays
+  std::int16_t cover = 0;        ///< see `StagedValues::loses_bits`
   std::int16_t chain = 0;        ///< the most steps between two moves of the sums
   std::int16_t long_chains = 0;  ///< the first ones; the others have a step less
 };
@@ -62,7 +63,7 @@ KOKKOS_FORCEINLINE_FUNCTION constexpr int channel_of_quad(int quad) {
   return (quad & 3) * 2 + quad / 4;
 }
 
-/// Weights that cannot be split keep the upper and lower halves of their bits as hi and lo.
+/// The weights of a whole step keep the upper and lower halves of their bits as hi and lo.
 struct WgmmaTables {
   KOKKOS_FORCEINLINE_FUNCTION static constexpr int step_fragments(bool rounds) {
     return (rounds ? 1 : 2) * gpu_team_size;
@@ -120,6 +121,11 @@ class WgmmaPacker {
   void add_slots(Job& job, const InputLine& line) const;
   void add_warps(Job& job, const RowBlock& block) const;
   void add_stage(Job& job, int block, int first_line, int line_count);
+  [[nodiscard]] std::vector<bool> find_whole_steps(std::span<const double> weights,
+                                                   const SplitWeights& split) const;
+  [[nodiscard]] int cover_of(const Job& job, int stage, const SplitWeights& split) const;
+  [[nodiscard]] Job with_weights(Job job, const SplitWeights& split,
+                                 const std::vector<bool>& is_whole, std::vector<int>& order) const;
   [[nodiscard]] std::size_t weights_start() const;
   [[nodiscard]] BlockRows rows_of(const RowBlock& block, int group,
                                   std::span<const float> inverse_scales) const;

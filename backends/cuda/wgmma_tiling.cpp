@@ -114,9 +114,7 @@ class WgmmaSearch {
   void try_shapes(const Cells& cells, const RowChoice& rows, const JobPlan& plan) {
     for (int index = 0; index < std::ssize(wgmma_shapes); ++index) {
       const WgmmaShape& shape = wgmma_shapes[index];
-      const int most_steps =
-          problem_.is_magnified ? Tiling::max_chain_steps : Tiling::max_single_steps;
-      const bool is_too_long = !shape.rounds && plan.most_terms > 2 * most_steps;
+      const bool is_too_long = !shape.rounds && plan.most_terms > 2 * Tiling::max_single_steps;
       if (shape.rounds != problem_.may_round || rows.slice_rows > shape.round_rows() ||
           (shape.one_stage ? is_too_long : plan.job_blocks > 1 || rows.narrow)) {
         continue;

@@ -1,9 +1,13 @@
 // Compiles the kernels for each host execution space that Kokkos was built with, and gives it the
 // vector engines and passes.
+#include <atomic>
+#include <voxfuse/detail/host_memory.hpp>
+
 #include "host/engines.hpp"
 #include "host/passes.hpp"
 #include "host/routines.hpp"
 #include "kokkos_device.hpp"
+#include "text.hpp"
 
 namespace voxfuse::detail {
 namespace host {
@@ -38,7 +42,10 @@ class HostDevice final : public KokkosDevice<ExecutionSpace> {
 
  public:
   explicit HostDevice(const ExecutionSpace& exec)
-      : Base(exec), launcher_(launcher_on(exec)), engines_(Base::engines()) {
+      : Base(exec),
+        threads_(exec.concurrency()),
+        launcher_(launcher_on(exec)),
+        engines_(Base::engines()) {
     best_routines();  // so that a bad setting is refused while planning
     const auto add = [&](const char* name, auto* offer) {
       engines_.push_back({name, [=, launcher = launcher_](const Problem& problem) {
@@ -52,7 +59,15 @@ class HostDevice final : public KokkosDevice<ExecutionSpace> {
   [[nodiscard]] const std::vector<EngineEntry>& engines() const override { return engines_; }
 
   void reserve_scratch() const override {
+    // Kokkos does not survive a failure to allocate it.
+    static std::atomic<int> reserved_threads;
+    const std::size_t bytes = std::size_t{TeamKernel::scratch_bytes} * threads_;
+    if (threads_ > reserved_threads && static_cast<double>(bytes) > free_host_memory()) {
+      throw Shortage("scratch", text("needs ", bytes, " bytes for ", threads_,
+                                     " thread(s), which the host cannot allocate"));
+    }
     launcher_("voxfuse::reserve_scratch", 1, TeamsOf([](int /*team*/, float* /*scratch*/) {}));
+    reserved_threads = std::max<int>(reserved_threads, threads_);
   }
 
   using Base::launch;
@@ -72,6 +87,7 @@ class HostDevice final : public KokkosDevice<ExecutionSpace> {
   }
 
  private:
+  int threads_;
   Launcher launcher_;
   std::vector<EngineEntry> engines_;
   std::string map_label_ = "voxfuse::map";

@@ -79,8 +79,9 @@ void DirectMethod::pack(std::span<const double> weights, std::byte* target) cons
   }
 }
 
-void DirectMethod::run(const Loader& input, const float* weights, const Program& program,
-                       const Block& block, const Block* next, ScratchCursor scratch) const {
+PhaseSums DirectMethod::compute(const Loader& input, const float* weights, const Program& program,
+                                const Block& block, const Block* next,
+                                ScratchCursor scratch) const {
   const StagedShape& shape = tiling_.tile.shape;
   const Index3 phases = geometry_.phase_counts();
   const Index3 cells = cells_of(block.extents, phases);
@@ -153,9 +154,7 @@ void DirectMethod::run(const Loader& input, const float* weights, const Program&
     }
     weights += std::int64_t{share.rows} * terms;
   });
-  routines_.finish(
-      program, block,
-      {.sums = {in_place ? nullptr : sums, pitch, phase_pitch, phases, cover.row_starts, cells.h}});
+  return {in_place ? nullptr : sums, pitch, phase_pitch, phases, cover.row_starts, cells.h};
 }
 
 }  // namespace voxfuse::detail::host

@@ -21,9 +21,11 @@ class DirectMethod {
   [[nodiscard]] std::size_t weight_count() const;
   /// Writes as many floats as `weight_count` says.
   void pack(std::span<const double> weights, std::byte* target) const;
-  /// Computes and finishes a block, and prefetches the first stage of the `next`, if there is one.
-  void run(const Loader& input, const float* weights, const Program& program, const Block& block,
-           const Block* next, ScratchCursor scratch) const;
+  /// Computes a block, and returns where its sums are unless they are in the block. Meanwhile it
+  /// prefetches for the `program`, and the first stage of the `next` block if there is one.
+  [[nodiscard]] PhaseSums compute(const Loader& input, const float* weights, const Program& program,
+                                  const Block& block, const Block* next,
+                                  ScratchCursor scratch) const;
 
  private:
   /// One phase of some staged channels, for the rows of one group.

@@ -54,12 +54,10 @@ class DirectSearch {
   }
 
   [[nodiscard]] bool can_slide(int stage_channels) const {
-    constexpr int longest_chain = 7 * 7 * 7;
     const AxisGeometry& h = geometry_.axes[1];
     return geometry_.out_channels == 1 && geometry_.phase_counts().volume() == 1 && h.stride == 1 &&
            h.dilation == 1 && (h.kernel == 3 || h.kernel == 5 || h.kernel == 7) &&
-           stage_channels >= geometry_.in_channels &&
-           taps_ * geometry_.in_channels <= longest_chain;
+           stage_channels >= geometry_.in_channels;
   }
 
   void consider(const StagedAxis& d, const StagedAxis& h, const StagedAxis& w, int row_unit,

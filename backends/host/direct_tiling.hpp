@@ -10,9 +10,6 @@
 
 namespace voxfuse::detail::host {
 
-/// Sums of this many terms stay near 3e-7, and their inputs in the first cache.
-inline constexpr int direct_chain = 256;
-
 struct DirectTiling {
   StagedTile tile;
   Index3 box;  ///< in voxels

@@ -6,6 +6,7 @@
 
 #include "host/prefetcher.hpp"
 #include "kernel/program.hpp"
+#include "winograd/rule.hpp"
 
 namespace voxfuse::detail::host {
 
@@ -47,6 +48,10 @@ struct Staging {
   int row_pitch;
   int channel_pitch;
 };
+
+/// The direct method's longest sum from zero. Its inputs stay in the first cache, and even equal
+/// terms, whose roundings add up, keep within 3e-6.
+inline constexpr int direct_chain = 192;
 
 /// sums[row][vector] = the sum over terms of weight(row, term) * inputs[starts[vector] + offset].
 struct Product {
@@ -130,6 +135,19 @@ struct InputTransform {
   int point_pitch;
 };
 
+/// Sums over the input channels, each laid out as one staged channel.
+using StagedMass = winograd::Mass<float*>;
+
+/// What decides whether a box may take Winograd's method.
+struct Admission {
+  const winograd::Rule& rule;
+  const InputTransform& tile;
+  int row_pitch;           ///< from one row of tiles to the next
+  const int* tap_offsets;  ///< along w
+  int taps;
+  StagedMass mass;
+};
+
 /// From [channel][point][column] to a block.
 struct OutputTransform {
   Filtering d;
@@ -138,10 +156,7 @@ struct OutputTransform {
   int point_pitch;
   int channel_pitch;
   const int* tile_starts;  ///< the first column of each row of tiles
-  const float* loudness;  ///< what levels the squares of each channel of the block with the others'
-  float* energies;        ///< room for `energy_vectors` for each row of tiles
 };
-inline constexpr int energy_vectors = most_outputs * most_outputs + 1;
 
 struct Routines {
   int lanes;
@@ -151,7 +166,10 @@ struct Routines {
   void (*multiply)(const Product&, Prefetcher&);
   void (*slide)(const Sliding&, const Block&, int channel, Prefetcher&);
   void (*transform_input)(const InputTransform&);
-  /// False if the result may be less accurate than the contract allows, or is not finite.
+  /// Sets the mass to that of the staged channels, each times its scale, or adds that.
+  void (*weigh)(const Staging&, const float* scales, bool adds, StagedMass);
+  bool (*admits)(const Admission&, Index3 extents);
+  /// False if a channel's products cancel; see `winograd::most_cancellation`.
   bool (*transform_output)(const OutputTransform&, const Block&);
   void (*finish)(const Program&, const Block&, const Source&);
 };

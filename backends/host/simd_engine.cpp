@@ -50,8 +50,10 @@ class SimdEngine final : public Engine {
                 const Block block = block_of(team, scratch);
                 ScratchCursor unused(memory);
                 const Block next = block_of((team + 1) % league_.size(), unused);
-                method_.run(input, TableCursor(packed).take<float>(0), program, block, &next,
-                            scratch);
+                const auto* const weights = TableCursor(packed).take<float>(0);
+                routines_.finish(
+                    program, block,
+                    {.sums = method_.compute(input, weights, program, block, &next, scratch)});
               }));
   }
 

@@ -1,10 +1,11 @@
 // Winograd's minimal filtering along d and h, with a direct sum along w. One team transforms the
 // input of a box once, then computes and finishes some blocks of channels. Its scratch:
 //
+//   mass      see winograd/rule.hpp
 //   inputs    [point][in channel][run along w][tile][column]
 //   products  [out channel][point][column]     of one block
 //
-// A block that fails the check of its accuracy is computed again by the direct method.
+// A box that the rule does not admit goes to the direct method, with all the team's blocks at once.
 #include <algorithm>
 #include <memory>
 #include <utility>
@@ -15,7 +16,6 @@
 #include "host/league.hpp"
 #include "host/winograd_weights.hpp"
 #include "text.hpp"
-#include "weight_norms.hpp"
 
 namespace voxfuse::detail::host {
 namespace {
@@ -41,6 +41,10 @@ class WinogradEngine final : public Engine {
       }
     }
     const StagedTile& tile = tiling.tile;
+    for (const int offset : offsets[2]) {
+      const auto [run, column] = tile.w.find(offset);
+      tap_offsets_.push_back(run * tile.shape.run_pitch() + column);
+    }
     transform_.d = tiling.d;
     transform_.h = tiling.h;
     for (int i = 0; i < tiling.d.points; ++i) {
@@ -64,7 +68,12 @@ class WinogradEngine final : public Engine {
                 (tiling_.floats + block_room_.floats()) * sizeof(float), " bytes of scratch");
   }
 
-  [[nodiscard]] double seconds() const override { return tiling_.cycles / cycles_per_second; }
+  [[nodiscard]] double seconds() const override {
+    // With fewer terms, the rule hardly admits a box even of noise.
+    constexpr int fewest_terms = 80;
+    const bool is_in_vain = geometry_.kernel().volume() * geometry_.in_channels < fewest_terms;
+    return (tiling_.cycles + (is_in_vain ? tiling_.direct.cycles : 0)) / cycles_per_second;
+  }
 
   [[nodiscard]] bool applies_prologue() const override { return true; }
   [[nodiscard]] bool runs_rare_steps() const override { return true; }
@@ -73,62 +82,94 @@ class WinogradEngine final : public Engine {
     return layout_of(league_.boxes(), tiling_.channels.count());
   }
 
-  /// The direct method's weights, the transformed ones, and each channel's loudness.
   [[nodiscard]] std::vector<std::byte> pack(std::span<const double> weights) const override {
-    const std::size_t direct_bytes = direct_.weight_count() * sizeof(float);
-    std::vector<std::byte> packed(direct_bytes + sizeof(float) * row_weights() * geometry_.groups *
-                                                     geometry_.out_channels);
-    direct_.pack(weights, packed.data());
-    pack_transformed(geometry_, routines_, tiling_, weights, packed.data() + direct_bytes);
-    const std::vector<double> norms = weight_norms(geometry_, weights);
-    const double largest = std::ranges::max(norms);
-    std::vector<float> loudness;
-    loudness.reserve(norms.size());
-    for (const double norm : norms) {
-      const double ratio = norm > 0 ? std::min(largest / norm, 1e15) : 1;
-      loudness.push_back(static_cast<float>(ratio * ratio));
-    }
-    append_table(packed, loudness);
+    const winograd::Survey survey = winograd::survey(geometry_, weights, points_of(tiling_.d),
+                                                     points_of(tiling_.h), winograd_chain);
+    std::vector<std::byte> packed;
+    append_table(packed, std::vector{survey.rule});
+    append_table(packed, survey.channel_scales);
+    const std::size_t direct_start = packed.size();
+    const std::size_t transformed_start = direct_start + direct_.weight_count() * sizeof(float);
+    packed.resize(transformed_start +
+                  sizeof(float) * row_weights() * geometry_.groups * geometry_.out_channels);
+    direct_.pack(weights, packed.data() + direct_start);
+    pack_transformed(geometry_, routines_, tiling_, weights, packed.data() + transformed_start);
     return packed;
   }
 
   void launch(const std::byte* packed, const Loader& input, const Program& program) const override {
+    TableCursor cursor(packed);
+    const Tables tables{.rule = cursor.take<winograd::Rule>(1),
+                        .channel_scales = cursor.take<float>(std::size_t{1} * geometry_.groups *
+                                                             geometry_.in_channels),
+                        .weights = cursor.take<float>(0)};
     launcher_(label_, league_.size(), TeamsOf([&](int team, float* scratch) {
-                run_team(team, ScratchCursor(scratch), TableCursor(packed).take<float>(0), input,
-                         program);
+                run_team(team, ScratchCursor(scratch), tables, input, program);
               }));
   }
 
  private:
+  struct Tables {
+    const winograd::Rule* rule;
+    const float* channel_scales;
+    const float* weights;  ///< the direct method's, and then the transformed ones
+  };
+
+  struct BlockRange {
+    int first;
+    int count;
+  };
+
   [[nodiscard]] std::int64_t row_weights() const {
     return room_.points * std::ssize(term_offsets_);
   }
 
-  void run_team(int team, ScratchCursor scratch, const float* weights, const Loader& input,
+  void run_team(int team, ScratchCursor scratch, const Tables& tables, const Loader& input,
                 const Program& program) const {
     const auto [sample, box, share] = league_.place_of(team);
     const int group = share / group_teams_;
     Block block = block_in(league_.boxes(), box, sample, block_room_, scratch);
-    auto* const inputs = scratch.take<float>(std::int64_t{room_.points} * point_pitch_);
-    transform_inputs(input, block, group, inputs, scratch);
-
-    const Cover cover(scratch, cells_of(block.extents, tile_extents()), room_.plane_pitch,
-                      tiling_.tile.shape.row_pitch, routines_.lanes);
     const int per_group = tiling_.channels.per_group();
     const int first = share % group_teams_ * tiling_.team_blocks;
-    const int count = std::min(tiling_.team_blocks, per_group - first);
-    for (int i = 0; i < count; ++i) {
-      tiling_.channels.assign(group * per_group + first + i, block);
+    const BlockRange blocks{group * per_group + first,
+                            std::min(tiling_.team_blocks, per_group - first)};
+    const int done = run_filtered(team, blocks, block, tables, input, program, scratch);
+    if (done == blocks.count) return;
+
+    Block all = block;
+    tiling_.direct.channels.assign(share, all);
+    all.values = scratch.take<float>(std::int64_t{all.channels} * all.pitch);
+    const PhaseSums of_all = direct_.compute(input, tables.weights, program, all, nullptr, scratch);
+    for (int i = done; i < blocks.count; ++i) {
+      tiling_.channels.assign(blocks.first + i, block);
+      const int before = block.first_channel - all.first_channel;
+      block.values = all.values + before * all.pitch;
+      PhaseSums sums = of_all;
+      if (sums.values) sums.values += before * sums.pitch;
+      routines_.finish(program, block, {.sums = sums});
+    }
+  }
+
+  /// Returns how many of the blocks it has finished.
+  int run_filtered(int team, BlockRange blocks, Block block, const Tables& tables,
+                   const Loader& input, const Program& program, ScratchCursor scratch) const {
+    auto* const inputs = scratch.take<float>(std::int64_t{room_.points} * point_pitch_);
+    const int group = blocks.first / tiling_.channels.per_group();
+    if (!transform_inputs(input, tables, block, group, inputs, scratch)) return 0;
+    const Cover cover(scratch, cells_of(block.extents, tile_extents()), room_.plane_pitch,
+                      tiling_.tile.shape.row_pitch, routines_.lanes);
+    for (int i = 0; i < blocks.count; ++i) {
+      tiling_.channels.assign(blocks.first + i, block);
       Prefetcher prefetcher;
-      prefetch_share(input, (team + 1) % league_.size(), i, count, prefetcher);
+      prefetch_share(input, (team + 1) % league_.size(), i, blocks.count, prefetcher);
       prefetch_tail(program, block, 0, block.channels, prefetcher);
       prefetcher.spread_over(static_cast<double>(row_weights()) * block.channels * cover.vectors);
-      if (convolve(inputs, weights + direct_.weight_count(), cover, block, prefetcher, scratch)) {
-        routines_.finish(program, block, {});
-      } else {
-        direct_.run(input, weights, program, block, nullptr, scratch);
-      }
+      if (!convolve(inputs, tables.weights + direct_.weight_count(), cover, block, prefetcher,
+                    scratch))
+        return i;
+      routines_.finish(program, block, {});
     }
+    return blocks.count;
   }
 
   /// One of `parts` shares of a team's input: of its channels, unless they share their lines.
@@ -146,17 +187,20 @@ class WinogradEngine final : public Engine {
 
   [[nodiscard]] Index3 tile_extents() const { return {tiling_.d.outputs, tiling_.h.outputs, 1}; }
 
-  void transform_inputs(const Loader& input, const Block& block, int group, float* target,
-                        ScratchCursor scratch) const {
+  /// Returns whether the rule admits the box.
+  bool transform_inputs(const Loader& input, const Tables& tables, const Block& block, int group,
+                        float* target, ScratchCursor scratch) const {
     const int channels = geometry_.in_channels;
     Staging staging = tiling_.tile.locate(input, cells_of(block.origin, tile_extents()),
                                           tiling_.stage_channels, scratch);
-
+    const StagedMass mass{scratch.take<float>(staging.channel_pitch),
+                          scratch.take<float>(staging.channel_pitch)};
     InputTransform transform = transform_;
     for (int first = 0; first < channels; first += tiling_.stage_channels) {
       aim(staging, input, block.sample, group * channels + first,
           std::min(tiling_.stage_channels, channels - first));
       routines_.stage(staging);
+      routines_.weigh(staging, tables.channel_scales + (group * channels + first), first > 0, mass);
       for (int channel = 0; channel < staging.channels; ++channel) {
         for (int run = 0; run < staging.run_count; ++run) {
           transform.staged = staging.target + (channel * staging.channel_pitch +
@@ -167,6 +211,9 @@ class WinogradEngine final : public Engine {
         }
       }
     }
+    return routines_.admits({*tables.rule, transform_, staging.row_pitch, tap_offsets_.data(),
+                             static_cast<int>(tap_offsets_.size()), mass},
+                            block.extents);
   }
 
   bool convolve(const float* inputs, const float* weights, const Cover& cover, const Block& block,
@@ -174,8 +221,6 @@ class WinogradEngine final : public Engine {
     const auto channel_pitch = static_cast<int>(room_.product_channel_pitch());
     auto* const products = scratch.take<float>(std::int64_t{block.channels} * channel_pitch);
     const auto terms = static_cast<int>(term_offsets_.size());
-    const float* const loudness =
-        weights + row_weights() * geometry_.groups * geometry_.out_channels;
     weights += block.first_channel * row_weights();
     for (int point = 0; point < room_.points; ++point) {
       routines_.multiply({.inputs = inputs + point * point_pitch_,
@@ -192,8 +237,7 @@ class WinogradEngine final : public Engine {
                          prefetcher);
     }
     return routines_.transform_output(
-        {tiling_.d, tiling_.h, products, room_.product_pitch, channel_pitch, cover.row_starts,
-         loudness + block.first_channel, scratch.take<float>(room_.energy_floats)},
+        {tiling_.d, tiling_.h, products, room_.product_pitch, channel_pitch, cover.row_starts},
         block);
   }
 
@@ -208,7 +252,8 @@ class WinogradEngine final : public Engine {
   WinogradRoom room_;
   int point_pitch_;
   std::vector<int> term_offsets_;
-  InputTransform transform_{};  ///< all but its addresses
+  std::vector<int> tap_offsets_;  ///< along w, in a staged channel
+  InputTransform transform_{};    ///< all but its addresses
   std::string label_ = "voxfuse::convolve[winograd]";
 };
 

@@ -9,6 +9,8 @@ namespace voxfuse::detail::host {
 namespace {
 
 constexpr double most_weight_bytes = 256e6;
+/// Channels that are staged together, so that they add to the box's mass in one pass over it.
+constexpr int weighed_channels = 4;
 
 std::vector<Filtering> filters_for(const AxisGeometry& axis) {
   if (axis.stride != 1 || (axis.dilation != 1 && axis.kernel != 1)) return {};
@@ -90,12 +92,15 @@ class WinogradSearch {
     const Index3 output = geometry_.output();
     const Index3 box{std::min(tiles.d * along_d.outputs, output.d),
                      std::min(tiles.h * along_h.outputs, output.h), tiles.w};
-    const int staged = has_channels_last(problem_.input) ? std::min(lanes, inputs) : 1;
+    const int staged =
+        std::min(has_channels_last(problem_.input) ? lanes : weighed_channels, inputs);
     const WinogradRoom room(shape, tiles, points, lanes);
     const BlockRoom block_room(box, blocks.size, lanes);
-    const std::int64_t floats = shape.floats(staged) + Cover::floats(tiles, lanes) +
-                                points * room.point_pitch(inputs) +
-                                blocks.size * room.product_channel_pitch() + room.energy_floats;
+    // Staging is over before the products, so it needs no room in the cache beside them.
+    const std::int64_t multiplied = Cover::floats(tiles, lanes) +
+                                    points * room.point_pitch(inputs) +
+                                    blocks.size * room.product_channel_pitch();
+    const std::int64_t floats = multiplied + shape.floats(staged + 2);  // and the mass
     if (floats + block_room.floats() > scratch_floats) return;
 
     const bool whole_rows = box.w == output.w;
@@ -114,12 +119,17 @@ class WinogradSearch {
                          std::max(geometry_.samples, 1);
     const double share = 1.0 * geometry_.out_channels / blocks.size / blocks.per_group();
     for (int team_blocks = blocks.per_group(); team_blocks >= 1; team_blocks /= 2) {
-      const double cycles = pass_cycles(preparing + team_blocks * block * share,
-                                        boxes * divide_up(blocks.per_group(), team_blocks),
-                                        static_cast<double>(floats + block_room.value_floats));
+      const double cycles =
+          pass_cycles(preparing + team_blocks * block * share,
+                      boxes * divide_up(blocks.per_group(), team_blocks),
+                      static_cast<double>(multiplied + shape.floats(1) + block_room.value_floats));
       if (best_ && cycles >= best_->cycles) continue;
-      const std::optional<DirectTiling> direct = choose_direct(problem_, routines_, box, blocks);
-      if (!direct || floats + block_room.floats() + direct->floats > scratch_floats) return;
+      const ChannelBlocks of_team{blocks.groups, blocks.group_channels,
+                                  std::min(team_blocks * blocks.size, blocks.group_channels)};
+      const std::optional<DirectTiling> direct = choose_direct(problem_, routines_, box, of_team);
+      if (!direct ||
+          block_room.floats() + of_team.size * block_room.pitch + direct->floats > scratch_floats)
+        continue;
       best_ = WinogradTiling{along_d,     along_h, {d, h, w, shape}, box,    blocks,
                              team_blocks, staged,  floats,           cycles, *direct};
     }
@@ -141,13 +151,9 @@ WinogradRoom::WinogradRoom(const StagedShape& shape, Index3 tiles, int points, i
       run_pitch(tiles.d * plane_pitch),
       channel_pitch(shape.runs * run_pitch),
       product_pitch(static_cast<int>(Cover::bound(tiles, shape.row_pitch, lanes)) * lanes),
-      points(points),
-      energy_floats(
-          round_up(std::int64_t{tiles.d} * tiles.h * energy_vectors * lanes, line_floats)) {}
+      points(points) {}
 
 std::string winograd_refusal(const Problem& problem) {
-  // With fewer, the check of each row's accuracy would often fail by chance.
-  constexpr int fewest_channels = 8;
   const Geometry& geometry = problem.geometry;
   if (problem.type != ElementType::float32) return "it has no float64 arithmetic";
   if (filters_for(geometry.axes[0]).empty() || filters_for(geometry.axes[1]).empty() ||
@@ -157,7 +163,6 @@ std::string winograd_refusal(const Problem& problem) {
   }
   if (problem.precedes_softmax) return "a softmax would magnify its rounding errors";
   if (geometry.output_step().w > 1) return "it takes no phases";
-  if (geometry.out_channels < fewest_channels) return "it needs 8 output channels in a group";
   return {};
 }
 

@@ -20,7 +20,6 @@ struct WinogradRoom {
   int channel_pitch;
   int product_pitch;  ///< from one point's products to the next
   int points;
-  std::int64_t energy_floats;
 
   [[nodiscard]] std::int64_t point_pitch(int in_channels) const {
     return odd_lines(std::int64_t{in_channels} * channel_pitch + line_floats);

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "host/weights.hpp"
-#include "winograd_factors.hpp"
+#include "winograd/factors.hpp"
 
 namespace voxfuse::detail::host {
 namespace {
@@ -14,13 +14,10 @@ using Factors = std::array<Row, most_points>;
 
 /// As [point][tap].
 Factors factors_of(Filtering filter) {
-  std::vector<double> finite;
-  if (filter.points == 4) finite = {0, 1, -1};
-  if (filter.points == 6) finite = {0, inner_point, -inner_point, outer_point, -outer_point};
   const int taps = filter.points - filter.outputs + 1;
   Factors factors{};
   for (int point = 0; point < filter.points; ++point) {
-    factors[point] = winograd_factors<Row>(finite, point, taps);
+    factors[point] = winograd::tap_factors<Row>(points_of(filter).finite, point, taps);
   }
   return factors;
 }
@@ -59,6 +56,13 @@ std::vector<double> weighed(const std::vector<double>& parts, std::size_t size,
 }
 
 }  // namespace
+
+winograd::FilterPoints points_of(Filtering filter) {
+  static constexpr double of_four[] = {0, 1, -1};
+  static constexpr double of_six[] = {0, inner_point, -inner_point, outer_point, -outer_point};
+  if (filter.points == 1) return {};
+  return {filter.points == 4 ? std::span<const double>(of_four) : of_six, filter.outputs};
+}
 
 void pack_transformed(const Geometry& geometry, const Routines& routines,
                       const WinogradTiling& tiling, std::span<const double> weights,

@@ -5,8 +5,11 @@
 #include <span>
 
 #include "host/winograd_tiling.hpp"
+#include "winograd/survey.hpp"
 
 namespace voxfuse::detail::host {
+
+winograd::FilterPoints points_of(Filtering filter);
 
 /// Transforms them in double, and writes one `Product` for each block and point. Its terms are
 /// [input channel][tap along w].

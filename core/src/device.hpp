@@ -24,12 +24,10 @@ struct WindowArguments;
 struct EngineEntry {
   std::string name;
   std::function<Offer(const Problem&)> offer;
-  std::string relies_on{};  ///< an engine whose kernels it launches
   std::string yields_to{};  ///< an engine that is faster wherever it takes a problem
 
   [[nodiscard]] bool is_among(const std::vector<std::string>& left_out) const {
-    return std::ranges::any_of(
-        left_out, [&](const std::string& other) { return other == name || other == relies_on; });
+    return std::ranges::count(left_out, name) > 0;
   }
 };
 

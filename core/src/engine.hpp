@@ -28,13 +28,11 @@ struct Problem {
   bool may_round = false;         ///< the operands, to 11 bits
   bool may_split = false;         ///< see `Engine::splits`
   bool precedes_softmax = false;  ///< which turns absolute errors into relative ones
-  bool is_magnified = false;      ///< Winograd's method will magnify the rounding errors
   TensorRef input{};              ///< its strides and storage, without its address
   bool has_prologue = false;      ///< see `Engine::applies_prologue`
   /// Packed weights should be small. They are never replaced, so their size may follow their
   /// values.
   bool spares_memory = false;
-  std::size_t engine_room = SIZE_MAX;  ///< the most for `Engine::workspace_bytes`
 };
 
 /// What a pass does with the convolution's values, as far as the planner knows.
@@ -65,8 +63,6 @@ class Engine {
   [[nodiscard]] virtual bool applies_prologue() const { return false; }
   /// Whether it runs the instructions that are `is_rare`. If not, a pass after it does.
   [[nodiscard]] virtual bool runs_rare_steps() const { return false; }
-  /// What it needs for itself during a pass, as `Program::workspace`.
-  [[nodiscard]] virtual std::size_t workspace_bytes() const { return 0; }
   [[nodiscard]] virtual SliceLayout slices() const = 0;
   /// Where outputs are too few to fill the device, teams share each sum. Part `p` of sample `n`
   /// then comes out as sample `n * splits() + p`, and the next pass adds the parts.

@@ -3,6 +3,7 @@ add_library(
   voxfuse_test_reference STATIC
   reference/array.cpp
   reference/convolve.cpp
+  reference/fields.cpp
   reference/model.cpp
   reference/moves.cpp
   reference/problem.cpp
@@ -68,6 +69,7 @@ voxfuse_add_test(
           layouts_test.cpp
           lean_test.cpp
           lines_test.cpp
+          locality_test.cpp
           marching_test.cpp
           means_test.cpp
           modes_test.cpp
@@ -92,11 +94,12 @@ voxfuse_add_test(
           tiles_test.cpp
           tour_test.cpp
           transposes_test.cpp
+          winograd_test.cpp
   LIBRARIES voxfuse_test_reference voxfuse_test_views
   LABELS core
   TAGS reference geometry tiles layouts steps tails numbers nonfinite random plan views errors
        tools tuned pools lines reductions folds modes storage streams splits sizes sanitize host
-       marching tiled network nodes graph stream ${kernelbench_tag})
+       locality marching tiled winograd network nodes graph stream ${kernelbench_tag})
 voxfuse_compile_for_host(core_tests)
 
 if(VOXFUSE_ENABLE_LARGE_TESTS)
@@ -114,7 +117,7 @@ endif()
 if(TARGET voxfuse_avx2 AND NOT VOXFUSE_ENABLE_SANITIZERS)
   foreach(isa IN ITEMS avx2 baseline)
     add_test(NAME core_tests.${isa} COMMAND core_tests
-             "[host],[steps],[lines],[pools],[random],[loader]")
+             "[host],[steps],[lines],[pools],[random],[loader],[winograd]")
     set_tests_properties(core_tests.${isa} PROPERTIES LABELS core ENVIRONMENT VOXFUSE_SIMD=${isa})
   endforeach()
   configure_file(wide_symbols.sh wide_symbols.sh COPYONLY)

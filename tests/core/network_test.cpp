@@ -176,8 +176,7 @@ TEST_CASE("Long sums apply the norm as they load, whether or not a tile can be s
   bool has_wgmma = false;
   for (const bool channels_last : {false, true}) {
     for (const Math math : {Math::fp32, Math::fp16}) {
-      const NetworkSetup setup{{.math = math, .without_engines = {"mma", "wgmma_winograd"}},
-                               channels_last};
+      const NetworkSetup setup{{.math = math, .without_engines = {"mma"}}, channels_last};
       check(model, setup);
       const std::string description = run_model(model, setup, false).description;
       has_wgmma = has_wgmma || count_of(description, "engine wgmma") > 0;

@@ -240,8 +240,7 @@ TEST_CASE("The two headline layers stay on a tuned engine at other sizes", "[tun
     const auto plan = make_plan(problem, draw_tensors(no_samples));
     INFO(to_json(problem) << '\n' << plan->describe());
     CHECK(plan->engine() != "portable");
-    const std::size_t most_bytes = plan->engine() == "wgmma_winograd" ? 256'000'000 : 64'000'000;
-    if (problem.tail.empty()) CHECK(plan->workspace_bytes() <= most_bytes);
+    if (problem.tail.empty()) CHECK(plan->workspace_bytes() <= 64'000'000);
   }
 }
 

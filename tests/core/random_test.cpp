@@ -6,6 +6,7 @@
 #include <string>
 
 #include "core/harness/check.hpp"
+#include "core/reference/fields.hpp"
 #include "core/reference/random_problem.hpp"
 #include "core/reference/reference.hpp"
 #include "support/catch.hpp"
@@ -27,6 +28,12 @@ Setup setup_for(std::uint64_t seed) {
           .intermediate = static_cast<Reuse>(seed % 3)};
 }
 
+/// Each field under each kind of weights, in turn.
+Tensors field_for(const Problem& problem, std::uint64_t seed) {
+  return draw_field(problem, field_names[seed % field_names.size()],
+                    weight_names[seed % weight_names.size()], seed);
+}
+
 /// Whether plain float32 meets the bound with room to spare, and on too many elements for luck.
 bool is_well_conditioned(const Problem& problem, const Tensors& tensors) {
   constexpr std::size_t fewest_elements = 16;
@@ -41,20 +48,25 @@ TEST_CASE("Random geometries", "[random]") {
     INFO("seed " << seed);
     const Problem problem = random_problem(seed, 0);
     check(problem, draw_tensors(problem, seed), {setup_for(seed)});
+    check(problem, field_for(problem, seed), {setup_for(seed)},
+          {.ill_conditioned = problem.precision == Precision::float32});
   }
 }
 
 TEST_CASE("Random geometries with random tails", "[random]") {
-  std::uint64_t checked = 0;
+  std::map<bool, std::uint64_t> checked;
   for (std::uint64_t seed = seed_count(); seed < 2 * seed_count(); ++seed) {
     INFO("seed " << seed);
     const Problem problem = random_problem(seed, 6);
-    const Tensors tensors = draw_tensors(problem, seed);
-    if (!is_well_conditioned(problem, tensors)) continue;
-    check(problem, tensors, {setup_for(seed)});
-    ++checked;
+    for (const bool is_field : {false, true}) {
+      const Tensors tensors = is_field ? field_for(problem, seed) : draw_tensors(problem, seed);
+      if (!is_well_conditioned(problem, tensors)) continue;
+      check(problem, tensors, {setup_for(seed)});
+      ++checked[is_field];
+    }
   }
-  CHECK(checked > seed_count() * 3 / 4);
+  CHECK(checked[false] > seed_count() * 3 / 4);
+  CHECK(checked[true] > seed_count() / 3);
 }
 
 TEST_CASE("Random tails that the planner fuses or folds", "[random]") {

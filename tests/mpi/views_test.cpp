@@ -155,10 +155,8 @@ TEST_CASE("A chain of layers keeps two of its values at a time, and no copy of i
     Graph::Value value = graph.input("x", row_major(ElementType::float32, shape));
     for (int count = 0; count < layers; ++count) value = graph.convolve(value, layer);
     graph.output("y", value);
-    // Winograd's engine on a GPU has a workspace that can outweigh a block.
     const mpi::Network network(Space(), MPI_COMM_WORLD, graph,
-                               mpi::even_block(MPI_COMM_WORLD, graph),
-                               {.without_engines = {"wgmma_winograd"}});
+                               mpi::even_block(MPI_COMM_WORLD, graph));
     return network.memory_bytes() / (sizeof(float) * shape.elements() / ranks_in());
   };
   CHECK(blocks_kept(1) == 0);

@@ -96,7 +96,7 @@ inline void multiply(const Product& product, Prefetcher& prefetcher) {
 /// One vector of `Rows` output rows. Each input row is loaded once for all taps along h.
 template <int Taps, int Rows>
 void slide_tile(const Sliding& sliding, const float* inputs, float* target, int target_pitch,
-                PrefetchTurns prefetches) {
+                bool adds, PrefetchTurns prefetches) {
   Vec sums[Rows];
   VOXFUSE_UNROLL_ALL
   for (Vec& sum : sums) sum = 0;
@@ -121,7 +121,10 @@ void slide_tile(const Sliding& sliding, const float* inputs, float* target, int 
     }
   }
   VOXFUSE_UNROLL_ALL
-  for (int row = 0; row < Rows; ++row) store(target + row * target_pitch, sums[row]);
+  for (int row = 0; row < Rows; ++row) {
+    float* const total = target + row * target_pitch;
+    store(total, adds ? load(total) + sums[row] : sums[row]);
+  }
 }
 
 template <int Taps>
@@ -137,10 +140,17 @@ void slide_taps(const Sliding& sliding, const Block& block, float* channel,
       const float* inputs = sliding.inputs + plane * sliding.plane_pitch + row * sliding.row_pitch;
       float* target = channel + (plane * rows + row) * block.row_pitch;
       for (int column = 0; column < block.row_pitch; column += lanes) {
-        (count == many
-             ? slide_tile<Taps, many>
-             : slide_tile<Taps, few>)(sliding, inputs + column, target + column, block.row_pitch,
-                                      prefetcher.take(count * sliding.terms, sliding.terms));
+        Sliding chain = sliding;
+        for (int term = 0; term < sliding.terms; term += chain.terms) {
+          chain.offsets = sliding.offsets + term;
+          chain.weights = sliding.weights + term;
+          chain.terms = lesser(sliding.terms - term, direct_chain / Taps * Taps);
+          (count == many
+               ? slide_tile<Taps, many>
+               : slide_tile<Taps, few>)(chain, inputs + column, target + column, block.row_pitch,
+                                        term > 0,
+                                        prefetcher.take(count * chain.terms, chain.terms));
+        }
       }
       done += count;
     }

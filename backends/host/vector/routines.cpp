@@ -1,4 +1,5 @@
 // Compiled once for each instruction set, with its own VOXFUSE_ISA and VOXFUSE_ROUTINES.
+#include "host/vector/admission.hpp"
 #include "host/vector/finish.hpp"
 #include "host/vector/products.hpp"
 #include "host/vector/staging.hpp"
@@ -14,8 +15,9 @@ constinit const Routines VOXFUSE_ROUTINES{.lanes = isa::lanes,
                                           .stage = isa::stage,
                                           .multiply = isa::multiply,
                                           .slide = isa::slide,
-
                                           .transform_input = isa::transform_input,
+                                          .weigh = isa::weigh,
+                                          .admits = isa::admits,
                                           .transform_output = isa::transform_output,
                                           .finish = isa::finish};
 

@@ -136,17 +136,15 @@ inline void transform_input(const InputTransform& job) {
 
 /// One channel's sums over a block.
 struct ChannelEnergy {
-  float loudness;
   Vec energy = 0;
   Vec squares = 0;
 };
 
-/// One vector of one tile. Adds the squares of its outputs, then its energy, to `energies`.
+/// One vector of one tile.
 template <class D, class H, bool Whole>
 VOXFUSE_INLINE void collect_tile(const float* products, std::ptrdiff_t point_pitch, int width,
                                  Index3 wanted, float* target, std::ptrdiff_t row_pitch,
-                                 std::ptrdiff_t plane_pitch, float* energies,
-                                 ChannelEnergy& channel) {
+                                 std::ptrdiff_t plane_pitch, ChannelEnergy& channel) {
   Vec across[D::outputs][H::points];
   Vec energy = 0;
   VOXFUSE_UNROLL_ALL
@@ -165,13 +163,9 @@ VOXFUSE_INLINE void collect_tile(const float* products, std::ptrdiff_t point_pit
     for (int d = 0; d < D::outputs; ++d) across[d][h] = outputs[d];
   }
   const Vec level = has_pivot(D::points, H::points) ? load(products) : 0;
-  const auto add = [&](int index, Vec square) {
-    float* const total = energies + index * lanes;
-    if (!Whole) square = first_lanes(square, width, 0);
-    store(total, load(total) + channel.loudness * square);
-    return square;
-  };
-  channel.energy += static_cast<float>(wanted.d * wanted.h) * add(0, energy + level * level);
+  const auto of_voxels = [&](Vec x) { return Whole ? x : first_lanes(x, width, 0); };
+  channel.energy += static_cast<float>(wanted.d * wanted.h) * of_voxels(energy + level * level);
+  Vec squares = 0;
   VOXFUSE_UNROLL_ALL
   for (int d = 0; d < D::outputs; ++d) {
     if (d >= wanted.d) break;
@@ -182,9 +176,10 @@ VOXFUSE_INLINE void collect_tile(const float* products, std::ptrdiff_t point_pit
       if (h >= wanted.h) break;
       if (has_pivot(D::points, H::points)) outputs[h] += level;
       store(target + d * plane_pitch + h * row_pitch, outputs[h]);
-      channel.squares += add(1 + d * H::outputs + h, outputs[h] * outputs[h]);
+      squares += outputs[h] * outputs[h];
     }
   }
+  channel.squares += of_voxels(squares);
 }
 
 /// Calls `body(number, first voxel, extents)` for each row of tiles.
@@ -198,90 +193,43 @@ VOXFUSE_INLINE void for_each_tile_row(int planes, int rows, Index3 extents, cons
   }
 }
 
-/// False if the products of one channel are far larger than its outputs; see `is_sound`.
 template <class D, class H>
 bool transform_output_as(const OutputTransform& job, const Block& block) {
-  constexpr float channel_ratio = 14;
+  constexpr float white_noise = 4.8F;  // the root of the energy over the outputs, at 6 x 6 points
+  constexpr float most_ratio = white_noise * winograd::most_cancellation;
   const int row_pitch = block.row_pitch;
   const int plane_pitch = block.extents.h * row_pitch;
   const int point_pitch = job.point_pitch;
   for (int channel = 0; channel < block.channels; ++channel) {
-    ChannelEnergy sums{job.loudness[channel]};
+    ChannelEnergy sums;
     for_each_tile_row(D::outputs, H::outputs, block.extents, [&](int tile, Index3 at, Index3 size) {
       const float* products = job.products + (channel * job.channel_pitch + job.tile_starts[tile]);
       float* target =
           block.values + (channel * block.pitch + at.d * plane_pitch + at.h * row_pitch);
-      float* const energies = job.energies + tile * energy_vectors * lanes;
       int column = 0;
       for (; column + lanes <= size.w; column += lanes) {
         collect_tile<D, H, true>(products + column, point_pitch, lanes, size, target + column,
-                                 row_pitch, plane_pitch, energies, sums);
+                                 row_pitch, plane_pitch, sums);
       }
       if (column < size.w) {
         collect_tile<D, H, false>(products + column, point_pitch, size.w - column, size,
-                                  target + column, row_pitch, plane_pitch, energies, sums);
+                                  target + column, row_pitch, plane_pitch, sums);
       }
     });
-    if (sum_of_lanes(sums.energy) > channel_ratio * channel_ratio * sum_of_lanes(sums.squares))
+    if (sum_of_lanes(sums.energy) > most_ratio * most_ratio * sum_of_lanes(sums.squares))
       return false;
   }
   return true;
 }
 
-inline bool has_only_zeros(const OutputTransform& job, const Block& block, int tile) {
-  Vec found = 0;
-  for (int channel = 0; channel < block.channels; ++channel) {
-    for (int point = 0; point < product_count(job.d, job.h); ++point) {
-      const float* const row = job.products + (channel * job.channel_pitch +
-                                               point * job.point_pitch + job.tile_starts[tile]);
-      for (int column = 0; column < block.extents.w; column += lanes) {
-        found += magnitude(first_lanes(load(row + column), block.extents.w - column, 0));
-      }
-    }
-  }
-  return sum_of_lanes(found) == 0;
-}
-
-/// An output's error is about 2e-7 of the root of its tile's energy. That root is 2 to 5 times the
-/// output for white noise, and far more where a large value cancels in outputs that it does not
-/// reach.
-inline bool is_sound(const OutputTransform& job, const Block& block) {
-  constexpr float block_ratio = 7;
-  constexpr float row_ratio = 32;
-  constexpr float least_energy = 1e-24F;  // squares underflow not far below
-  constexpr float most_energy = 1e30F;
-  float block_energy = 0;
-  float block_squares = 0;
-  bool sound = true;
-  const auto judge = [&](int tile, Index3 /*at*/, Index3 size) {
-    const float* const energies = job.energies + tile * energy_vectors * lanes;
-    const float energy = sum_of_lanes(load(energies));
-    sound = sound && energy < most_energy &&
-            (energy > least_energy || has_only_zeros(job, block, tile));
-    for (int d = 0; d < size.d; ++d) {
-      for (int h = 0; h < size.h; ++h) {
-        const float squares = sum_of_lanes(load(energies + (1 + d * job.h.outputs + h) * lanes));
-        sound = sound && energy <= row_ratio * row_ratio * squares;
-        block_energy += energy;
-        block_squares += squares;
-      }
-    }
-  };
-  for_each_tile_row(job.d.outputs, job.h.outputs, block.extents, judge);
-  return sound && block_energy <= block_ratio * block_ratio * block_squares;
-}
-
 inline bool transform_output(const OutputTransform& job, const Block& block) {
-  const int tiles =
-      divide_up(block.extents.d, job.d.outputs) * divide_up(block.extents.h, job.h.outputs);
-  for (int i = 0; i < tiles * energy_vectors; ++i) store(job.energies + i * lanes, 0);
-  bool has_sound_channels = false;
+  bool is_sound = false;
   with_filter(job.d, [&](auto d) {
     with_filter(job.h, [&](auto h) {
-      has_sound_channels = transform_output_as<decltype(d), decltype(h)>(job, block);
+      is_sound = transform_output_as<decltype(d), decltype(h)>(job, block);
     });
   });
-  return has_sound_channels && is_sound(job, block);
+  return is_sound;
 }
 
 }  // namespace voxfuse::detail::host::VOXFUSE_ISA

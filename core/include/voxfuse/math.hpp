@@ -17,4 +17,10 @@ enum class Math {
   return math == Math::bf16 ? 2e-2 : 2e-3;
 }
 
+/// Its bound on the error of each output of a convolution, relative to the sum of the magnitudes of
+/// that output's products and bias.
+[[nodiscard]] constexpr double local_error_bound(Math math) noexcept {
+  return math == Math::fp32 ? 4e-6 : error_bound(math);
+}
+
 }  // namespace voxfuse

@@ -123,7 +123,6 @@ struct Program {
   bool needs_tiny_variance = false;  ///< no eps outweighs squares that underflow
   /// Across channels: one value per channel block. Across voxels: one partial per voxel block.
   TensorRef reduced{};
-  std::byte* workspace = nullptr;  ///< the engine's own
 };
 
 }  // namespace voxfuse::detail

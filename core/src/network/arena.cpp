@@ -86,22 +86,4 @@ void place_stores(Cut& cut) {
   }
 }
 
-std::vector<std::size_t> largest_gaps(Cut& cut) {
-  std::vector<Life> lives = lives_in(cut);
-  std::ranges::sort(lives, {}, [](const Life& life) { return life.store->offset; });
-  std::vector<std::size_t> gaps(cut.stages.size());
-  std::vector<std::size_t> ends(cut.stages.size());
-  const auto pass_gap = [&](std::size_t stage, std::size_t until) {
-    if (until > ends[stage]) gaps[stage] = std::max(gaps[stage], until - ends[stage]);
-  };
-  for (const Life& life : lives) {
-    for (std::size_t stage = life.first_stage; stage <= life.last_stage; ++stage) {
-      pass_gap(stage, life.store->offset);
-      ends[stage] = life.store->offset + life.store->bytes;
-    }
-  }
-  for (std::size_t stage = 0; stage < gaps.size(); ++stage) pass_gap(stage, cut.workspace_bytes);
-  return gaps;
-}
-
 }  // namespace voxfuse::detail

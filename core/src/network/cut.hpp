@@ -51,7 +51,7 @@ struct Fused {
   bool hides_target = false;         ///< see `Links`
   std::optional<Summary> summary{};  ///< of the tail's result
   Place summary_target{};
-  std::optional<std::size_t> engine_room{};  ///< see `Links`
+  bool spares_memory = false;  ///< see `Problem`
 };
 
 /// A copy, or argmax along one axis.
@@ -102,8 +102,5 @@ bool may_overwrite_input(const Cut& cut, std::span<const Schedule> schedules, st
 
 /// Gives each store in the workspace its offset. Those that are never alive together share memory.
 void place_stores(Cut& cut);
-
-/// After that, for each stage, the most bytes of the workspace that lie unused side by side.
-std::vector<std::size_t> largest_gaps(Cut& cut);
 
 }  // namespace voxfuse::detail

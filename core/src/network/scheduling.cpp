@@ -125,12 +125,10 @@ std::size_t likely_workspace(Cut& cut) {
   return cut.workspace_bytes;
 }
 
-/// In a large network, an engine's own workspace may take only what is unused at its stage.
-void share_out_room(Cut& cut, std::size_t slab_bytes) {
+void spare_memory_if_large(Cut& cut, std::size_t slab_bytes) {
   if (likely_workspace(cut) <= slab_bytes) return;
-  const std::vector<std::size_t> gaps = largest_gaps(cut);
-  for (std::size_t index = 0; index < gaps.size(); ++index) {
-    if (auto* fused = std::get_if<Fused>(&cut.stages[index].work)) fused->engine_room = gaps[index];
+  for (Stage& stage : cut.stages) {
+    if (auto* fused = std::get_if<Fused>(&stage.work)) fused->spares_memory = true;
   }
 }
 
@@ -158,7 +156,7 @@ NetworkSchedule in_layout(const std::shared_ptr<const Device>& device, const Nod
   network.channels_last = channels_last;
   network.cut =
       cut_of(with_less_memory(with_siblings_joined(given, *device, estimator), large, peak_of));
-  share_out_room(network.cut, options.slab_bytes);
+  spare_memory_if_large(network.cut, options.slab_bytes);
   for (Stage& stage : network.cut.stages) {
     at_node(stage.name, [&] { schedule_stage(device, options, stage, network); });
   }
@@ -174,7 +172,7 @@ Recipe recipe_of(const Stage& stage) {
   const auto& fused = std::get<Fused>(stage.work);
   Links links{.hides_output = fused.hides_target,
               .has_output = static_cast<bool>(stage.target),
-              .engine_room = fused.engine_room};
+              .spares_memory = fused.spares_memory};
   if (fused.prologue) links.prologue = fused.prologue->rows;
   if (fused.statistics) links.statistics = fused.statistics->rows;
   if (fused.summary) {

@@ -33,13 +33,6 @@ bool has_softmax(const Tail& tail) {
   return std::ranges::count(steps_of(tail), StepKind::softmax, &Step::kind) > 0;
 }
 
-/// Of a limit on the workspace, a part is left for partial results.
-std::size_t engine_room(const Request& request) {
-  const std::optional<Links>& links = request.recipe.links;
-  return (links ? links->engine_room.value_or(SIZE_MAX) : workspace_limit_of(request.options)) / 8 *
-         7;
-}
-
 Value input_value(Schedule& schedule, PassBuilder& builder, bool may_transpose) {
   TensorSpec spec = schedule.input;
   const std::vector<int> axes = all_axes(spec.shape);
@@ -70,15 +63,6 @@ void convolve(const Geometry& geometry, int splits, PassBuilder& builder, Loweri
     builder.combine(value, Op::add, lowering.constant({}, {channels}, {c_axis}), "bias");
   }
   lowering.save("conv", value, steps_of(recipe.tail));
-}
-
-void reserve_engine_space(Schedule& schedule, Pass& pass) {
-  const auto floats = static_cast<std::int64_t>(
-      divide_up(schedule.chosen.engine->workspace_bytes(), sizeof(float)));
-  if (floats == 0) return;
-  pass.engine_space.buffer = static_cast<int>(schedule.buffers.size());
-  schedule.buffers.push_back(
-      {Buffer::Home::workspace, row_major(ElementType::float32, {floats}), sizeof(float)});
 }
 
 Ending ending_of(const Pass& pass) {
@@ -136,8 +120,7 @@ Draft make_draft(const Request& request, const EngineEntry& entry, const Demands
                           .precedes_softmax = has_softmax(recipe.tail),
                           .input = strided(value.source, source.type, source.strides),
                           .has_prologue = has_prologue,
-                          .spares_memory = links && links->engine_room,
-                          .engine_room = engine_room(request)});
+                          .spares_memory = links && links->spares_memory});
     };
     Offer offer = ask(prologue != nullptr);
     value.with_prologue = prologue && offer.engine && offer.engine->applies_prologue();
@@ -159,9 +142,8 @@ Draft make_draft(const Request& request, const EngineEntry& entry, const Demands
                              span_over({d_axis, h_axis, w_axis}), *links);
   }
   if (has_output) builder.write_output(value);
-  for (Pass& pass : schedule.passes) {
+  for (const Pass& pass : schedule.passes) {
     if (!std::holds_alternative<Convolve>(pass.work)) continue;
-    reserve_engine_space(schedule, pass);
     std::string refusal = schedule.chosen.engine->refusal_of(ending_of(pass));
     if (!refusal.empty()) return {.schedule = {}, .refusal = std::move(refusal)};
   }
@@ -175,10 +157,7 @@ double estimate_seconds(const Schedule& schedule, const Device& device) {
     return static_cast<double>(bytes) / device.bytes_per_second();
   };
   // Workspace is charged as one more write, so that a slight gain does not take much memory.
-  // An engine's own is in its estimate.
-  const std::size_t of_engine =
-      schedule.chosen.engine ? schedule.chosen.engine->workspace_bytes() : 0;
-  double seconds = moving(schedule.workspace_bytes - std::min(of_engine, schedule.workspace_bytes));
+  double seconds = moving(schedule.workspace_bytes);
   for (const Pass& pass : schedule.passes) {
     // A window pass over values takes them one by one, in double.
     const auto* windows = std::get_if<WindowTiling>(&pass.work);

@@ -132,7 +132,6 @@ Program Executor::program_of(std::size_t index, const Arguments& arguments) cons
                       pass.statistic.eps < SquareRange<float>::outweighing_eps * scale * scale,
                   .reduced = resolve(pass.reduced, arguments)};
   program.pooling.target = resolve(pass.pooled, arguments);
-  program.workspace = static_cast<std::byte*>(resolve(pass.engine_space, arguments).data);
   // A pass with no convolution has no accumulators.
   bool in_registers = std::holds_alternative<Convolve>(pass.work);
   for (const PlannedStep& step : constants_.folded().steps[index]) {

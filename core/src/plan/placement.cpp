@@ -23,15 +23,9 @@ std::size_t first_gap(const std::vector<Placed>& alive, std::size_t bytes) {
   return offset;
 }
 
-std::set<int> filled_by(const Pass& pass) {
-  std::set<int> buffers = pass.writes();
-  if (pass.engine_space) buffers.insert(pass.engine_space.buffer);
-  return buffers;
-}
-
 std::set<int> buffers_of(const Pass& pass) {
   std::set<int> buffers = pass.reads();
-  buffers.merge(filled_by(pass));
+  buffers.merge(pass.writes());
   return buffers;
 }
 
@@ -52,7 +46,7 @@ void place_buffers(Schedule& schedule) {
   std::vector<Placed> alive;
   for (std::size_t pass = 0; pass < schedule.passes.size(); ++pass) {
     std::erase_if(alive, [&](const Placed& placed) { return placed.last_pass < pass; });
-    for (const int index : filled_by(schedule.passes[pass])) {
+    for (const int index : schedule.passes[pass].writes()) {
       Buffer& buffer = schedule.buffers[index];
       if (buffer.home != Buffer::Home::workspace || is_placed[index] || buffer.bytes() == 0) {
         continue;

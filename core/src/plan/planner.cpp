@@ -15,9 +15,9 @@ namespace voxfuse::detail {
 namespace {
 
 /// The engines of all builds, so that one set of options serves every machine.
-constexpr std::array<std::string_view, 12> known_engines{
+constexpr std::array<std::string_view, 11> known_engines{
     "portable", "pointwise", "stencil", "tiled",  "tiled_winograd", "simd",
-    "winograd", "mma",       "thin",    "banded", "wgmma",          "wgmma_winograd"};
+    "winograd", "mma",       "thin",    "banded", "wgmma"};
 
 std::vector<EngineEntry> allowed_engines(const Device& device, const Recipe& recipe,
                                          const PlanOptions& options) {

@@ -45,8 +45,8 @@ struct Links {
   std::optional<Reducer> summary{};
   /// Only the table's readers see the output, so it may lack shifts that the norm cancels.
   bool hides_output = false;
-  bool has_output = true;                    ///< or it only takes statistics
-  std::optional<std::size_t> engine_room{};  ///< in a network that spares memory; see `Problem`
+  bool has_output = true;      ///< or it only takes statistics
+  bool spares_memory = false;  ///< see `Problem`
 };
 
 struct Buffer {
@@ -117,7 +117,6 @@ struct Pass {
   Across across = Across::nothing;
   Statistic statistic{};
   Use reduced{};
-  Use engine_space{};  ///< see `Engine::workspace_bytes`
 
   [[nodiscard]] std::set<int> reads() const {
     std::set<int> buffers{source.buffer};

@@ -36,6 +36,14 @@ void add_sweep(Effort& effort, const Layer& layer, const Tiling& tiling, const S
   effort.floats += stages * (weights + inputs);
 }
 
+void add_admission(Effort& effort, const Tiling& tiling) {
+  const double inputs = 1.0 * tiling.channel_rows * tiling.tile_columns.divisor();
+  const double rounds = rounds_of(inputs / bundle_rows);
+  effort.instructions += 50 * rounds * tiling.in_channels;
+  effort.waits += 700 * rounds * divide_up(tiling.in_channels, 4);
+  effort.floats += inputs * tiling.in_channels;
+}
+
 }  // namespace
 
 double seconds_of(const Layer& layer, const Tiling& tiling) {
@@ -48,7 +56,9 @@ double seconds_of(const Layer& layer, const Tiling& tiling) {
     // The tail, and before it the transform of the outputs. Short rows use memory poorly.
     box.instructions += (sweep.transforms ? 3000 : 1600) + 8000.0 / tiling.boxes.box.w;
     box.waits += 2000;
-    if (sweep.transforms) break;
+    if (!sweep.transforms) continue;
+    add_admission(box, tiling);
+    break;
   }
   // The teams on a multiprocessor hide most of each other's waits.
   const double turns = std::ceil(tiling.teams / cores);

@@ -21,8 +21,7 @@ struct DirectKernel : Arguments {
       for (int phase = 0; phase < phases; ++phase) {
         Threads<M> threads;
         threads.clear();
-        M::reread(*this).template add_sweep<Patterns, Staging::rows>(team, job, phase, scratch,
-                                                                     threads);
+        M::reread(*this).template add_sweep<Patterns, false>(team, job, phase, scratch, threads);
         M::barrier(team);
         const Slice<float> slice = M::reread(*this).slice_of(job, phase, scratch);
         threads.each(team, tiling, [&](int /*thread*/, const Role& role, const Sums& totals) {

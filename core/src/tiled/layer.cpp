@@ -47,7 +47,7 @@ std::vector<Sweep> sweeps_of(Geometry geometry, Method method) {
     std::erase_if(taps, [&](const Tap& tap) { return tap.offset.h != whole.first.h + row; });
     sweeps.push_back(sweep_over(std::move(taps)));
   }
-  Sweep transformed = method == Method::winograd ? sweeps.front() : Sweep{};
+  Sweep transformed = sweeps.front();
   transformed.transforms = true;
   sweeps.insert(sweeps.begin(), std::move(transformed));
   return sweeps;

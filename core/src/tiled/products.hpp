@@ -10,18 +10,18 @@ struct Operands {
   const float* weights;  ///< of the first four channels
   int to_second_quad;
   int term_weights;
-  const int* terms;  ///< the first begins at 0
+  const int* terms;
   int term_count;
 };
 
 template <class M, int Index>
 KOKKOS_FORCEINLINE_FUNCTION void add_products(const Operands& operands, Sums& totals) {
   constexpr Pattern pattern = pattern_at<Index>;
-  Sums sums = {};
   const float* weights = operands.weights;
   const int* term = operands.terms;
   const int* const end = term + operands.term_count;
-  const float* inputs = operands.inputs;
+  const float* inputs = operands.inputs + *term;
+  Sums sums = {};
   VOXFUSE_KEEP_LOOP
   do {
     float values[round_up(pattern.window(), 4)];

@@ -108,35 +108,6 @@ struct Stager {
     });
   }
 
-  /// The same after the loader's prologue, if it has one, for plain rows in the place of points. It
-  /// is slower, but short.
-  template <class Team>
-  KOKKOS_FORCEINLINE_FUNCTION void load_tile_after_prologue(const Team& team, int sample,
-                                                            int first_channel, int channels) const {
-    for_each_item<M>(team, bundles(channels) * tiling.tile_columns.divisor(), [&](int item) {
-      const Division place = tiling.tile_columns(item);
-      const int bundle = place.quotient;
-      const int column = place.remainder;
-      const Affine<float>* const by =
-          input.prologue.table
-              ? input.prologue.at(sample,
-                                  first_channel + tiling.tile_rows.cell(bundle * bundle_rows).d)
-              : nullptr;
-      with_storage<float>(input.tensor.storage, [&](auto tag) {
-        const auto loaded =
-            load_column(input.tensor.at<const Stored<decltype(tag)>>(sample, first_channel), item);
-        VOXFUSE_UNROLL
-        for (int row = 0; row < bundle_rows; ++row) {
-          const bool is_padding = (at<BundleOffsets>(tiling.places.rows)[bundle].of_row[row] |
-                                   at<std::int64_t>(tiling.places.columns)[column]) < 0;
-          const float x = widen<M>(loaded.values[row]);
-          scratch[loaded.target + row * tiling.row_pitch] =
-              by && !is_padding ? after_prologue(x, *by) : x;
-        }
-      });
-    });
-  }
-
  private:
   template <class Element>
   struct Loaded {

@@ -9,12 +9,6 @@
 
 namespace voxfuse::detail::tiled {
 
-enum class Staging {
-  rows,
-  points,
-  rows_for_points,  ///< where Winograd's method was not sound
-};
-
 struct Job {
   Index3 box;  ///< the one in work, of the team's stack
   int sample;  ///< of the output, which counts the parts of split sums too
@@ -55,21 +49,26 @@ struct Arguments {
             .run = tiling.boxes.run(job.box, tiling.phases.cell(phase))};
   }
 
+  /// Where the staged tile begins in the padded input.
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Index3 corner_of(const Job& job,
+                                                             const SweepEntry& sweep) const {
+    const Index3 cell = tiling.boxes.first_cell(job.box);
+    return {cell.d * tiling.input_step.d + sweep.first_plane,
+            cell.h * tiling.input_step.h + sweep.first_row,
+            cell.w / strip_voxels * tiling.input_step.w + tiling.first_column};
+  }
+
   /// Adds a sweep to the totals. A barrier comes before it writes the scratch, but none follows.
-  template <class Patterns, Staging How, class M, class Team>
+  template <class Patterns, bool Transforms, class M, class Team>
   KOKKOS_FORCEINLINE_FUNCTION void add_sweep(const Team& team, const Job& job, int index,
                                              float* scratch, Threads<M>& threads) const {
-    constexpr bool transforms = How == Staging::points;
     const SweepEntry sweep = tables.sweeps[index];
     if (sweep.taps == 0) return;
     const Stager<M> stager{tiling, input, scratch};
-    const Index3 cell = tiling.boxes.first_cell(job.box);
-    const Index3 corner{cell.d * tiling.input_step.d + sweep.first_plane,
-                        cell.h * tiling.input_step.h + sweep.first_row,
-                        cell.w / strip_voxels * tiling.input_step.w + tiling.first_column};
+    const Index3 corner = corner_of(job, sweep);
     const auto [sample, part] = tiling.splits(job.sample);
     const int point_weights = tiling.block_channels * tiling.taps;
-    const int term_weights = (transforms ? filter_points : 1) * point_weights;
+    const int term_weights = (Transforms ? filter_points : 1) * point_weights;
     const float* const weights =
         tables.weights + sweep.first_weight + stride_times(block_of(job), tables.block_weights);
     int* const terms = stager.template at<int>(tiling.places.terms);
@@ -87,27 +86,28 @@ struct Arguments {
       M::barrier(team);
       stager.copy_weights(team, weights + stride_times(channel, sweep.taps * term_weights),
                           channels * sweep.taps * term_weights);
-      const int first_channel = job.group * tiling.in_channels + channel;
-      if constexpr (How == Staging::rows_for_points) {
-        stager.load_tile_after_prologue(team, sample, first_channel, channels);
-      } else {
-        stager.load_tile(team, sample, first_channel, channels, transforms);
-      }
+      stager.load_tile(team, sample, job.group * tiling.in_channels + channel, channels,
+                       Transforms);
       M::barrier(team);
-      threads.each(team, tiling, [&](int /*thread*/, const Role& role, Sums& totals) {
-        const Index3 strip = tiling.strips.cell(role.strip);
-        const Index3 pitch = tiling.strip_pitch;
-        const Operands operands{
-            .inputs = scratch + (strip.d * pitch.d + strip.h * pitch.h + strip.w * pitch.w +
-                                 role.point * tiling.row_pitch),
-            .weights = scratch + (tiling.places.weights + role.channel(tiling, 0) * tiling.taps +
-                                  (transforms ? role.point * point_weights : 0)),
-            .to_second_quad = point_weights / 2,
-            .term_weights = term_weights,
-            .terms = terms,
-            .term_count = channels * sweep.taps};
-        multiply<M, Patterns::first, Patterns::end>(tiling.pattern, operands, totals);
-      });
+      // One channel of a large kernel is more than a chain.
+      VOXFUSE_KEEP_LOOP
+      for (int done = 0; done < channels * sweep.taps; done += tiling.chain_terms) {
+        threads.each(team, tiling, [&](int /*thread*/, const Role& role, Sums& totals) {
+          const Index3 strip = tiling.strips.cell(role.strip);
+          const Index3 pitch = tiling.strip_pitch;
+          const Operands operands{
+              .inputs = scratch + (strip.d * pitch.d + strip.h * pitch.h + strip.w * pitch.w +
+                                   role.point * tiling.row_pitch),
+              .weights =
+                  scratch + (tiling.places.weights + role.channel(tiling, 0) * tiling.taps +
+                             (Transforms ? role.point * point_weights : 0) + done * term_weights),
+              .to_second_quad = point_weights / 2,
+              .term_weights = term_weights,
+              .terms = terms + done,
+              .term_count = lesser(channels * sweep.taps - done, tiling.chain_terms)};
+          multiply<M, Patterns::first, Patterns::end>(tiling.pattern, operands, totals);
+        });
+      }
     }
   }
 };

@@ -1,12 +1,15 @@
 #include "tiled/tables.hpp"
 
 #include <algorithm>
+#include <array>
 
-#include "weight_norms.hpp"
-#include "winograd_factors.hpp"
+#include "winograd/factors.hpp"
+#include "winograd/survey.hpp"
 
 namespace voxfuse::detail::tiled {
 namespace {
+
+using RowFactors = std::array<double, filter_points>;
 
 int points_of(const Sweep& sweep) { return sweep.transforms ? filter_points : 1; }
 
@@ -42,7 +45,9 @@ void write_weights(float* target, const Geometry& geometry, const Tiling& tiling
   std::vector<RowFactors> factors;
   factors.reserve(points_of(sweep));
   for (int point = 0; point < points_of(sweep); ++point) {
-    factors.push_back(sweep.transforms ? row_factors(point, rows) : RowFactors{1});
+    factors.push_back(sweep.transforms
+                          ? winograd::tap_factors<RowFactors>(finite_points, point, rows)
+                          : RowFactors{1});
   }
   // Offsets rise where the indices of a transposed kernel fall.
   const std::int64_t column_step = geometry.transposed ? -1 : 1;
@@ -71,19 +76,6 @@ void write_weights(float* target, const Geometry& geometry, const Tiling& tiling
   }
 }
 
-std::vector<float> channel_scales(const Geometry& geometry, const Tiling& tiling,
-                                  std::span<const double> weights) {
-  const int group_channels = tiling.blocks_per_group.divisor() * tiling.block_channels;
-  std::vector<float> scales;
-  int channel = 0;
-  for (const double norm : weight_norms(geometry, weights)) {
-    scales.push_back(static_cast<float>(1 / std::max(norm, 1e-30)));
-    if (++channel % geometry.out_channels == 0)
-      scales.resize(round_up(scales.size(), group_channels));
-  }
-  return scales;
-}
-
 struct Counts {
   std::size_t terms = 0;
   std::size_t blocks = 0;
@@ -101,10 +93,6 @@ Counts counts_of(const Layer& layer, const Tiling& tiling) {
 }
 
 }  // namespace
-
-RowFactors row_factors(int point, int rows) {
-  return winograd_factors<RowFactors>(finite_points, point, rows);
-}
 
 std::vector<std::byte> pack(const Layer& layer, const Tiling& tiling,
                             std::span<const double> weights) {
@@ -128,16 +116,15 @@ std::vector<std::byte> pack(const Layer& layer, const Tiling& tiling,
   std::vector<std::byte> packed;
   append_table(packed, entries);
   append_table(packed, terms);
-  append_table(packed, channel_scales(layer.geometry, tiling, weights));
   append_table(packed, values);
+  if (layer.method == Method::winograd) {
+    const winograd::Survey survey =
+        winograd::survey(layer.geometry, weights, {}, {finite_points, tiling.strip_rows},
+                         longest_chain(layer.method));
+    append_table(packed, std::vector{survey.rule});
+    append_table(packed, survey.channel_scales);
+  }
   return packed;
-}
-
-std::size_t packed_bytes(const Layer& layer, const Tiling& tiling) {
-  const auto [terms, blocks, block_weights] = counts_of(layer, tiling);
-  return round_up(layer.sweeps.size() * sizeof(SweepEntry), 16) +
-         round_up(terms * sizeof(int), 16) +
-         sizeof(float) * blocks * (tiling.block_channels + block_weights);
 }
 
 Tables tables_in(const std::byte* packed, const Layer& layer, const Tiling& tiling) {
@@ -145,8 +132,8 @@ Tables tables_in(const std::byte* packed, const Layer& layer, const Tiling& tili
   TableCursor cursor(packed);
   return {.sweeps = cursor.take<SweepEntry>(layer.sweeps.size()),
           .terms = cursor.take<int>(terms),
-          .channel_scales = cursor.take<float>(blocks * tiling.block_channels),
-          .weights = cursor.take<float>(0),
+          .weights = cursor.take<float>(blocks * block_weights),
+          .rule = cursor.take<winograd::Rule>(0),
           .block_weights = block_weights};
 }
 

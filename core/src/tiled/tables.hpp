@@ -1,13 +1,13 @@
 // What the tiled kernels read beside the input.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <span>
 #include <vector>
 
 #include "tiled/tiling.hpp"
+#include "winograd/rule.hpp"
 
 namespace voxfuse::detail::tiled {
 
@@ -22,23 +22,19 @@ struct SweepEntry {
 
 struct Tables {
   const SweepEntry* sweeps;
-  const int* terms;             ///< where each term of a stage begins in the tile
-  const float* channel_scales;  ///< one over the norm of each output channel's weights, by blocks
+  const int* terms;  ///< where each term of a stage begins in the tile
   /// [group][block][sweep][term][point][quad of output channels][tap along w][4]
   const float* weights;
+  const winograd::Rule* rule;  ///< only for Winograd's method; the channels' scales follow it
   std::int64_t block_weights;
+
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION const float* channel_scales() const {
+    return reinterpret_cast<const float*>(rule + 1);
+  }
 };
-
-using RowFactors = std::array<double, filter_points>;
-
-/// What each of `rows` taps along h adds to a point's weight: their polynomial at the point, over
-/// its distances to the other points.
-RowFactors row_factors(int point, int rows);
 
 std::vector<std::byte> pack(const Layer& layer, const Tiling& tiling,
                             std::span<const double> weights);
-
-std::size_t packed_bytes(const Layer& layer, const Tiling& tiling);
 
 Tables tables_in(const std::byte* packed, const Layer& layer, const Tiling& tiling);
 

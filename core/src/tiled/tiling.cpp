@@ -6,21 +6,21 @@
 #include <optional>
 
 #include "kernel/team.hpp"
+#include "winograd/rule.hpp"
 
 namespace voxfuse::detail::tiled {
 namespace {
 
 constexpr int strip_sums = strip_channels * strip_voxels;
 
-/// Each stage's sums start from zero. Winograd's method magnifies their rounding errors 4.5 times.
-int longest_chain(Method method) { return method == Method::winograd ? 64 : 256; }
 /// Adding up more stages than this would lose too much as well.
 int most_stages(Method method) { return method == Method::winograd ? 192 : 4096; }
 
-/// White noise gives 12. Tensor cores, and sums of many stages, round worse and leave less room.
-float magnification_for(Method method, int stages) {
-  if (method == Method::collecting) return 20;
-  return 28 * std::min(std::sqrt(100.0F / static_cast<float>(70 + stages)), 1.0F);
+/// Sums of many stages round worse, and leave less room.
+float magnification_for(int stages) {
+  constexpr float white_noise = 14;
+  return white_noise * winograd::most_cancellation *
+         std::min(std::sqrt(100.0F / static_cast<float>(70 + stages)), 1.0F);
 }
 
 int slice_floats(int block_channels, int columns) {
@@ -36,6 +36,10 @@ int place_stage(Tiling& tiling, const Layer& layer, int channels) {
   places.weights = bundles * tiling.bundle_pitch;
   places.rows = places.weights + terms * (layer.method == Method::winograd ? filter_points : 1) *
                                      tiling.block_channels * tiling.taps;
+  if (layer.method == Method::winograd) {
+    places.rows =
+        std::max(places.rows, 2 * tiling.row_start(tiling.channel_rows));  // see `Admission`
+  }
   places.columns = places.rows + 2 * bundles * bundle_rows;
   places.terms = places.columns + 2 * tiling.tile_columns.divisor();
   return places.terms + terms + 1;
@@ -74,19 +78,20 @@ std::optional<Tiling> with_box(Tiling tiling, const Layer& layer, Index3 strips,
   int after_sums = slice_floats(tiling.block_channels, static_cast<int>(box.volume()));
   if (layer.method != Method::direct) {
     const int threads = tiling.points * tiling.point_threads();
-    tiling.places.verdicts = std::max(after_sums, threads * strip_sums);
-    after_sums = tiling.places.verdicts + (threads + 2) * verdict_values + 1;
+    tiling.places.balances = std::max(after_sums, threads * strip_sums);
+    after_sums = tiling.places.balances + threads + 1;
   }
   if (after_sums > capacity || !shape_tile(tiling, layer, strips, capacity) ||
       place_stage(tiling, layer, 1) > capacity) {
     return std::nullopt;
   }
-  const int chain = std::max(layer.most_taps, 1) * tiling.taps;
-  int channels = std::clamp(longest_chain(layer.method) / chain, 1, tiling.in_channels);
+  tiling.chain_terms = longest_chain(layer.method) / tiling.taps;
+  int channels =
+      std::clamp(tiling.chain_terms / std::max(layer.most_taps, 1), 1, tiling.in_channels);
   while (place_stage(tiling, layer, channels) > capacity) --channels;
   const int stages = divide_up(tiling.in_channels, channels);
   if (stages > most_stages(layer.method)) return std::nullopt;
-  tiling.magnification = magnification_for(layer.method, stages);
+  tiling.magnification = magnification_for(stages);
   const int stage = place_stage(tiling, layer, divide_up(tiling.in_channels, stages));
   tiling.scratch_bytes = std::max(stage, after_sums) * static_cast<int>(sizeof(float));
 
@@ -158,14 +163,10 @@ std::vector<Tiling> tilings_of(const Problem& problem, const Layer& layer, int s
               .input_step = {geometry.input_step().d, geometry.input_step().h, pattern.advance()}};
   base.gains = gains_for(base.strip_rows);
   if (filters) base.last_row = layer.sweeps.back().first.h + geometry.output().h - 1;
-  Index3 strips =
+  const Index3 strips =
       cells_of(cells_of(geometry.output(), layer.output_step), {1, base.strip_rows, strip_voxels});
   const Index3 unit{window->d, window->h / std::gcd(window->h, base.strip_rows),
                     window->w / std::gcd(window->w, strip_voxels)};
-  if (layer.method == Method::collecting) {
-    if (unit.h > 1) return {};
-    strips.h = 1;
-  }
   const int capacity = scratch_limit / static_cast<int>(sizeof(float));
 
   std::vector<Tiling> tilings;
@@ -181,7 +182,8 @@ std::vector<Tiling> tilings_of(const Problem& problem, const Layer& layer, int s
         const std::optional<Tiling> tiling = with_box(base, layer, box, unit.d, capacity);
         if (!tiling) continue;
         tilings.push_back(*tiling);
-        if (problem.may_split) add_splits(tilings, *tiling);
+        // The rule for Winograd's method needs all input channels.
+        if (problem.may_split && !filters) add_splits(tilings, *tiling);
       }
     }
   }

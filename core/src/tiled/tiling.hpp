@@ -12,18 +12,15 @@
 
 namespace voxfuse::detail::tiled {
 
-enum class Method {
-  direct,
-  winograd,
-  collecting,  ///< Winograd's, where another engine multiplies the points
-};
+enum class Method { direct, winograd };
 
 /// Two sets of 64 sums leave a Hopper multiprocessor registers for three teams.
 inline constexpr int teams_per_core = 3;
 /// Rows of the input that one thread stages at a time. They are the rows of one filter.
 inline constexpr int bundle_rows = filter_points;
-/// What each thread tells of its outputs after Winograd's method.
-inline constexpr int verdict_values = most_filter_outputs + 2;
+/// Sums start from zero after so many products. Winograd's method magnifies their rounding
+/// errors 4.5 times.
+constexpr int longest_chain(Method method) { return method == Method::winograd ? 64 : 256; }
 
 /// Taps along d and h that run over the same staged tiles: one phase, or for Winograd's method
 /// first the transformed kernel and then each plain row of it.
@@ -51,7 +48,7 @@ struct Places {
   int rows = 0;
   int columns = 0;
   int terms = 0;
-  int verdicts = 0;  ///< beyond the slice
+  int balances = 0;  ///< beyond the slice; see `Cancellation`
 };
 
 struct Tiling {
@@ -71,7 +68,7 @@ struct Tiling {
   Divider channel_groups{};  ///< in a block
   Divider strip_pairs{};
   Gains gains{};
-  float magnification = 0;  ///< the most by which a strip's products may outweigh its outputs
+  float magnification = 0;  ///< the most by which a channel's products may outweigh its outputs
 
   int pattern = 0;
   int taps = 0;  ///< along w
@@ -80,6 +77,7 @@ struct Tiling {
   int last_row = INT_MAX;
   Index3 input_step{};  ///< for a cell along d and h, and for a strip along w
   int stage_channels = 0;
+  int chain_terms = 0;   ///< that are summed from zero
   int channel_rows = 0;  ///< staged rows of one channel, in all its planes
   RowMajor tile_rows{};  ///< gives a staged row's channel, plane and row
   Divider tile_columns{};
@@ -95,7 +93,7 @@ struct Tiling {
     return 2 * strip_pairs.divisor() * channel_groups.divisor();
   }
   /// Where a staged row begins.
-  [[nodiscard]] int row_start(int row) const {
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION int row_start(int row) const {
     return row / bundle_rows * bundle_pitch + row % bundle_rows * row_pitch;
   }
 };

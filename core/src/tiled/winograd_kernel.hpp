@@ -2,11 +2,12 @@
 // each point has threads and weights of its own. Eight threads then trade their sums through the
 // scratch, so that each holds all points of one channel, and turn those into rows of the output.
 //
-// Where that is not sound, the team starts again with plain rows in the place of the points.
+// A box that winograd/rule.hpp does not admit takes plain rows in the place of the points.
 #pragma once
 
 #include "kernel/finish.hpp"
-#include "tiled/soundness.hpp"
+#include "tiled/admission.hpp"
+#include "tiled/cancellation.hpp"
 #include "tiled/sweep.hpp"
 
 namespace voxfuse::detail::tiled {
@@ -19,34 +20,34 @@ struct WinogradKernel : Arguments {
     Job job = job_of(team.league_rank());
     VOXFUSE_KEEP_LOOP
     for (const int end = tiling.boxes.stack_end(job.box); job.box.d < end; ++job.box.d) {
+      bool is_filtered = Admission<M>{M::reread(*this), job, scratch}.admits(team);
       Threads<M> threads;
-      threads.clear();
-      M::reread(*this).template add_sweep<Filtered, Staging::points>(team, job, 0, scratch,
-                                                                     threads);
-      trade(team, scratch, threads);
-      end_box(team, job, scratch, threads);
+      if (is_filtered) {
+        threads.clear();
+        M::reread(*this).template add_sweep<Filtered, true>(team, job, 0, scratch, threads);
+        trade(team, scratch, threads);
+        is_filtered = M::reread(*this).collect(team, job, scratch, threads);
+      }
+      if (!is_filtered) sum_rows(team, job, scratch, threads);
+      const Slice<float> slice = M::reread(*this).slice_of(job, 0, scratch);
+      threads.each(team, tiling, [&](int /*thread*/, const Role& role, const Sums& totals) {
+        hand_over(slice, role, totals);
+      });
+      finish<M>(team, program, slice);
     }
   }
 
-  /// Each thread holds all points of one channel of its strip.
+  /// The direct method, in one sweep for each row of the kernel.
   template <class Team>
-  KOKKOS_FORCEINLINE_FUNCTION void end_box(const Team& team, const Job& job, float* scratch,
-                                           Threads<M>& threads) const {
-    if (!M::reread(*this).collect(team, job, scratch, threads)) {
-      threads.clear();
-      VOXFUSE_KEEP_LOOP
-      for (int sweep = 1; sweep <= filter_points + 1 - tiling.strip_rows; ++sweep) {
-        M::reread(*this).template add_sweep<Filtered, Staging::rows_for_points>(team, job, sweep,
-                                                                                scratch, threads);
-      }
-      trade(team, scratch, threads);
-      M::barrier(team);
+  KOKKOS_FORCEINLINE_FUNCTION void sum_rows(const Team& team, const Job& job, float* scratch,
+                                            Threads<M>& threads) const {
+    threads.clear();
+    VOXFUSE_KEEP_LOOP
+    for (int sweep = 1; sweep <= filter_points + 1 - tiling.strip_rows; ++sweep) {
+      M::reread(*this).template add_sweep<Filtered, false>(team, job, sweep, scratch, threads);
     }
-    const Slice<float> slice = M::reread(*this).slice_of(job, 0, scratch);
-    threads.each(team, tiling, [&](int /*thread*/, const Role& role, const Sums& totals) {
-      hand_over(slice, role, totals);
-    });
-    finish<M>(team, program, slice);
+    trade(team, scratch, threads);
+    M::barrier(team);
   }
 
   /// Row r of the thread of point p becomes row p of the thread of point r.
@@ -76,15 +77,13 @@ struct WinogradKernel : Arguments {
     });
   }
 
-  /// Turns points into rows, and tells the whole team whether they are all sound.
+  /// Turns points into rows, and tells the whole team whether they stand.
   template <class Team>
   KOKKOS_FORCEINLINE_FUNCTION bool collect(const Team& team, const Job& job, float* scratch,
                                            Threads<M>& threads) const {
-    const Verdicts verdicts{tiling, scratch + tiling.places.verdicts};
+    const Cancellation cancellation{tiling, scratch + tiling.places.balances};
     const Index3 extents = tiling.boxes.run(job.box, {}).extents;
     threads.each(team, tiling, [&](int thread, const Role& role, Sums& totals) {
-      const float scale = tables.channel_scales[block_of(job) * tiling.block_channels +
-                                                role.channel(tiling, role.point)];
       const float size = size_of_points(totals, tiling.gains);
       VOXFUSE_UNROLL
       for (int voxel = 0; voxel < strip_voxels; ++voxel) {
@@ -98,9 +97,9 @@ struct WinogradKernel : Arguments {
       const Index3 strip = tiling.strips.cell(role.strip);
       const bool is_inside = strip.d < extents.d && strip.w * strip_voxels < extents.w;
       const int rows = lesser(extents.h - strip.h * tiling.strip_rows, tiling.strip_rows);
-      verdicts.note(thread, size, totals, is_inside ? rows : 0, scale);
+      cancellation.note(thread, size, totals, is_inside ? rows : 0);
     });
-    return verdicts.are_sound<M>(team);
+    return cancellation.is_slight<M>(team);
   }
 
   KOKKOS_FORCEINLINE_FUNCTION void hand_over(const Slice<float>& slice, const Role& role,

@@ -1,7 +1,9 @@
 #include "core/harness/check.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <memory>
+#include <optional>
 #include <voxfuse/error.hpp>
 
 #include "core/reference/reference.hpp"
@@ -26,9 +28,6 @@ bool is_meant_for(const std::string& engine, const Problem& problem) {
     return is_plain && problem.precision != Precision::float64 && problem.kernel[1] == size &&
            (size == 3 || size == 5 || size == 7) && in_channels(problem) / problem.groups <= 16;
   }
-  if (engine == "wgmma_winograd") {
-    return is_meant_for("tiled_winograd", problem) && problem.input[0] > 0;
-  }
   if (engine.starts_with("tiled")) {
     const std::int64_t stride = std::ranges::max(problem.stride);
     const std::int64_t width = problem.kernel[2];
@@ -52,8 +51,7 @@ bool is_meant_for(const std::string& engine, const Problem& problem) {
              problem.dilation[axis] == 1;
     };
     return problem.precision != Precision::float64 && std::ranges::max(problem.stride) == 1 &&
-           has_filter(0) && has_filter(1) && problem.out_channels / problem.groups >= 8 &&
-           in_channels(problem) <= 256 &&
+           has_filter(0) && has_filter(1) && in_channels(problem) <= 256 &&
            std::ranges::count(problem.tail, "softmax", &Step::op) == 0;
   }
   if (engine != "mma" && engine != "wgmma") return engine.empty() || engine == "portable";
@@ -108,10 +106,6 @@ std::unique_ptr<Planned> plan_unless_declined(const Problem& problem, const Tens
   try {
     return make_plan(problem, tensors, target, setup);
   } catch (const Error& error) {
-    // This engine is for fp32 alone, and always needs workspace.
-    if (target.engine == "wgmma_winograd" &&
-        (setup.math != Math::fp32 || error.argument() == "workspace"))
-      return nullptr;
     if (error.argument() != "engine" || is_meant_for(target.engine, problem)) {
       FAIL_CHECK("refused: " << error.what());
     }
@@ -130,6 +124,17 @@ void judge(const Execution& execution, const Array& expected, const std::vector<
   }
 }
 
+/// For each output of a bare convolution, the sum of the magnitudes of its terms.
+std::optional<Array> magnitudes_of(const Problem& problem, Tensors tensors) {
+  if (problem.op == Operator::none || !problem.head.empty() || !problem.tail.empty()) {
+    return std::nullopt;
+  }
+  for (auto& named : tensors) {
+    for (double& value : named.second.values) value = std::abs(value);
+  }
+  return reference(problem, tensors);
+}
+
 /// Nothing if no schedule needs less workspace than `plan`.
 std::unique_ptr<Planned> leaner_plan(const Planned& plan, const Problem& problem,
                                      const Tensors& tensors, const Target& target, Setup setup) {
@@ -138,9 +143,7 @@ std::unique_ptr<Planned> leaner_plan(const Planned& plan, const Problem& problem
   try {
     return make_plan(problem, tensors, target, setup);
   } catch (const Error& error) {
-    // An engine declines if its own part does not fit.
-    const bool lacks_room = std::string(error.what()).ends_with("outgrows its workspace");
-    if (error.argument() != "workspace" && !lacks_room) throw;
+    if (error.argument() != "workspace") throw;
     return nullptr;
   }
 }
@@ -167,14 +170,23 @@ void check(const Problem& problem, const Tensors& tensors, const Setups& setups,
            const Judging& judging) {
   const Array expected = reference(problem, tensors);
   const std::vector<double> strict_bounds = bounds_for(problem, tensors, expected, judging);
+  const std::optional<Array> magnitudes = magnitudes_of(problem, tensors);
   for (const Setup& setup : setups) {
     std::vector<double> bounds = strict_bounds;
+    double local_bound =
+        problem.precision == Precision::float32 ? 4e-6 : contract_bound(problem.precision);
     if (setup.math != Math::fp32) {
       const bool in_bfloat16 = problem.precision == Precision::bfloat16;
-      bounds.assign(bounds.size(), error_bound(in_bfloat16 ? Math::bf16 : setup.math));
+      local_bound = error_bound(in_bfloat16 ? Math::bf16 : setup.math);
+      bounds.assign(bounds.size(), local_bound);
     }
     for_each_plan(problem, tensors, setup, [&](Planned& plan, const Target& /*target*/) {
-      judge(plan.execute(tensors), expected, judging.parts, bounds);
+      const Execution execution = plan.execute(tensors);
+      judge(execution, expected, judging.parts, bounds);
+      if (!magnitudes) return;
+      const std::string breach =
+          local_breach(execution.output, expected, *magnitudes, local_bound, problem.precision);
+      if (!breach.empty()) FAIL_CHECK(breach);
     });
   }
 }

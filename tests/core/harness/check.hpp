@@ -33,7 +33,8 @@ using Setups = std::vector<Setup>;
 [[nodiscard]] std::vector<double> bounds_for(const Problem& problem, const Tensors& tensors,
                                              const Array& expected, const Judging& judging);
 
-/// Checks the result under each setup, on every engine that takes the problem.
+/// Checks the result under each setup, on every engine that takes the problem. Each output of a
+/// bare convolution is also held to the local bound.
 void check(const Problem& problem, const Tensors& tensors, const Setups& setups = {Setup{}},
            const Judging& judging = {});
 /// With the values of `draw_tensors`.

@@ -30,9 +30,7 @@ NetworkRun check_on(const Model& model, const NetworkSetup& setup, bool on_host)
   CHECK(run.repeats_exactly);
   CHECK(run.events.allocations == std::vector<std::string>{});
   CHECK(run.events.fences == std::vector<std::string>{});
-  // One pass of this engine is three kernels for each chunk.
-  if (count_of(run.description, "wgmma_winograd") == 0)
-    CHECK(run.profiled.size() == run.events.kernels.size());
+  CHECK(run.profiled.size() == run.events.kernels.size());
   check_labels(run.events);
   check_labels(run.planning_events);
   return run;

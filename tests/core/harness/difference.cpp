@@ -113,4 +113,26 @@ std::string contract_breach(const Array& actual, const Array& expected, double b
   return text.str();
 }
 
+std::string local_breach(const Array& actual, const Array& expected, const Array& magnitudes,
+                         double bound, Precision precision) {
+  const double underflow = precision == Precision::float16 ? 0x1p-24 : 0x1p-126;
+  WrongElements wrong;
+  double worst = 0;
+  for_each_index(expected.shape, [&](const Extents& index, std::size_t position) {
+    const double got = actual.values.at(position);
+    const double wanted = expected.values[position];
+    const double size = magnitudes.values[position];
+    if (!std::isfinite(rounded(wanted, precision)) ||
+        agrees(got, wanted, size > 0 ? bound * size + underflow : 0)) {
+      return;
+    }
+    wrong.add(index, got, wanted);
+    worst = std::max(worst, std::abs(got - wanted) / size);
+  });
+  if (wrong.empty()) return {};
+  std::ostringstream text;
+  text << "local error " << worst << " (bound " << bound << "); " << wrong.text();
+  return text.str();
+}
+
 }  // namespace voxfuse::test

@@ -34,4 +34,9 @@ using Part = std::function<bool(const Extents&)>;
 [[nodiscard]] std::string contract_breach(const Array& actual, const Array& expected, double bound,
                                           const Part& part = {});
 
+/// Empty if no finite element is off by more than `bound` times its own `magnitudes`, beyond the
+/// underflow of `precision`.
+[[nodiscard]] std::string local_breach(const Array& actual, const Array& expected,
+                                       const Array& magnitudes, double bound, Precision precision);
+
 }  // namespace voxfuse::test

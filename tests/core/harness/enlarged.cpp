@@ -61,9 +61,7 @@ std::unique_ptr<Planned> large_plan(const Enlarged& enlarged, const Tensors& ten
     return make_plan(enlarged.problem, tensors, target, setup);
   } catch (const Error& error) {
     if (std::string(error.what()).ends_with("cannot allocate")) throw ShortOfMemory(error.what());
-    // One band of rows may outgrow the workspace of `wgmma_winograd`.
     const bool may_decline = enlarged.may_decline.contains(target.engine) ||
-                             target.engine == "wgmma_winograd" ||
                              !is_meant_for(target.engine, enlarged.problem);
     // An engine that needs a copy of the input declines where the limit has no room for one.
     if (!may_decline || (error.argument() != "engine" && error.argument() != "workspace")) {

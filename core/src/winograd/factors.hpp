@@ -3,12 +3,12 @@
 #include <cstddef>
 #include <span>
 
-namespace voxfuse::detail {
+namespace voxfuse::detail::winograd {
 
 /// What each tap adds to the weight of one point of Winograd's filter: the taps' polynomial at the
 /// point, over its distances to the others. The point after the `finite` ones is infinity.
 template <class Factors>
-Factors winograd_factors(std::span<const double> finite, std::size_t point, int taps) {
+Factors tap_factors(std::span<const double> finite, std::size_t point, int taps) {
   Factors factors{};
   if (point == finite.size()) {
     factors[taps - 1] = 1;
@@ -22,4 +22,4 @@ Factors winograd_factors(std::span<const double> finite, std::size_t point, int 
   return factors;
 }
 
-}  // namespace voxfuse::detail
+}  // namespace voxfuse::detail::winograd
