@@ -49,7 +49,8 @@ target_include_directories(
 target_link_libraries(
   voxfuse_io
   PUBLIC voxfuse::voxfuse
-  PRIVATE $<BUILD_INTERFACE:HDF5::HDF5> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  PRIVATE $<BUILD_INTERFACE:HDF5::HDF5> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
+          ${CMAKE_DL_LIBS})
 
 add_subdirectory(src/onnx)
 
