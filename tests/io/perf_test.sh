@@ -30,6 +30,10 @@ python3 scaling.py "$small" --voxfuse "$program" --only norm_max,nnunet_stem >"$
 [ "$(grep -cE '\| (9|10)\.[0-9]+ \| [^|]+ \|$' "$scratch/table")" -eq 2 ] ||
   fail "scaling.py did not give both cases ten times the work"
 
+python3 fields.py "$small" --voxfuse "$program" --only norm_max --fields masked land --rounds 1 \
+  --without simd,winograd,tiled,mma,thin,wgmma >"$scratch/table"
+grep -qE 'norm_max` (\| [0-9.]+ ){2}\|$' "$scratch/table" || fail "fields.py gave no ratio for a field"
+
 # Each half of 8 x 8 x 8 voxels sends one plane of 64 channels.
 python3 halo_model.py --extent 8 --gpus 2 | grep -q 'nnunet_decoder.*| 2 | 0.0164 |' ||
   fail "halo_model.py gave another halo"
