@@ -55,6 +55,7 @@ class MmaEngine final : public Engine {
         .offsets = tables.take<int>((tiling_.stage_steps + 1) * MmaTiling::step_terms),
         .inverse_scales = tables.take<float>(SplitWeights::scale_count(geometry_)),
         .input_exponents = tables.take<ExponentRange>(tiling_.stages),
+        .longest_chain = tables.take<int>(1),
         .input = input,
         .program = program};
     arguments.tiling.loads_packets = has_packets(input.tensor, geometry_.in_channels);

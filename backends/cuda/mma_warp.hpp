@@ -19,6 +19,7 @@ struct MmaArguments {
   const int* offsets;
   const float* inverse_scales;
   const ExponentRange* input_exponents;
+  const int* longest_chain;  ///< in terms; a longer one `drifts`
   Loader input;
   Program program;
 };
@@ -82,10 +83,12 @@ class MmaWarp {
   /// The totals still lack `factor_of`.
   __device__ __forceinline__ void multiply(Totals& totals, const Chain& chain,
                                            TileScale scale) const {
-    if (scale.splits()) {
+    if (!scale.splits()) {
+      multiply_whole(totals, chain, first_step_of(chain));
+    } else if (Format == Entry::rounded || chain.terms <= __ldg(arguments_.longest_chain)) {
       multiply_split(totals, chain, first_step_of(chain));
     } else {
-      multiply_whole(totals, chain, first_step_of(chain));
+      multiply_by_steps(totals, chain, first_step_of(chain));
     }
   }
 
@@ -179,6 +182,30 @@ class MmaWarp {
     }
 #pragma unroll
     for (int tile = 0; tile < tiles; ++tile) join(totals, sums[tile], tile);
+  }
+
+  /// Each step's sums start from zero, and are added in ordinary arithmetic.
+  __device__ __forceinline__ void multiply_by_steps(Totals& totals, const Chain& chain,
+                                                    std::int64_t first_step) const {
+    const Fragment* weights =
+        arguments_.fragments + (first_step * MmaArguments::step_fragments + lane());
+    const int* offsets =
+        arguments_.offsets + (chain.first_step * MmaTiling::step_terms + lane() % 4);
+    update_each(totals, [](float, int) { return 0.0F; });
+#pragma unroll 1
+    for (int term = 0; term < chain.terms;
+         term += MmaTiling::step_terms, weights += MmaArguments::step_fragments) {
+      const Step step{{load_fragment(weights), load_fragment(weights + warp_size)},
+                      __ldg(offsets + term)};
+#pragma unroll
+      for (int tile = 0; tile < tiles; ++tile) {
+        TileSums sums;
+        multiply_tile(sums, chain, step, tile);
+#pragma unroll
+        for (int i = 0; i < 4; ++i)
+          totals[i / 2][2 * tile + i % 2] += sums.leading[i] + sums.corrections[i] * lo_factor;
+      }
+    }
   }
 
   /// In float32, for a tile that cannot be split.

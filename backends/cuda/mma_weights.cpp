@@ -6,6 +6,7 @@
 #include <cstring>
 #include <optional>
 
+#include "cuda/drift.hpp"
 #include "cuda/instructions.hpp"
 #include "cuda/split_weights.hpp"
 
@@ -119,6 +120,25 @@ class StepWriter {
   PerOutput<float> scales_{};
 };
 
+constexpr int step_fragments = 2 * warp_size;
+
+/// The most terms that the tensor cores may sum at once.
+int longest_chain(const MmaTiling& tiling, const Fragment* fragments) {
+  constexpr int longest = MmaTiling::max_chain_steps;
+  if (tiling.format == Entry::rounded) return longest * MmaTiling::step_terms;
+  for (std::size_t stage = 0; stage + 1 < tiling.weight_steps(); stage += tiling.stage_steps) {
+    for (const MmaTiling::PhaseTerms& phase : std::span(tiling.phase_terms, tiling.phases)) {
+      const int steps = divide_up(int{phase.terms}, MmaTiling::step_terms);
+      for (int done = 0; done < steps; done += longest) {
+        const Fragment* const hi = fragments + (stage + phase.first_step + done) * step_fragments;
+        if (drifts(hi, warp_size, step_fragments, std::min(steps - done, longest)))
+          return safe_chain_steps * MmaTiling::step_terms;
+      }
+    }
+  }
+  return longest * MmaTiling::step_terms;
+}
+
 }  // namespace
 
 std::vector<std::byte> pack(const MmaTiling& tiling, const Geometry& geometry,
@@ -128,14 +148,14 @@ std::vector<std::byte> pack(const MmaTiling& tiling, const Geometry& geometry,
   const std::vector<std::optional<MmaTerm>> terms = stage_terms(tiling, geometry);
 
   // The two large tables are written in place, as copying them would take as long again.
-  constexpr int step_fragments = 2 * warp_size;
   constexpr int step_floats =
       MmaTiling::step_terms * MmaTiling::entry_channels * MmaTiling::warp_channels;
   const std::size_t fragment_bytes = tiling.weight_steps() * step_fragments * sizeof(Fragment);
   const std::size_t table_bytes =
       fragment_bytes + tiling.weight_steps() * step_floats * sizeof(float);
   std::vector<std::byte> packed;
-  packed.reserve(table_bytes + (terms.size() + inverse_scales.size()) * sizeof(float) + 64);
+  packed.reserve(table_bytes + (terms.size() + inverse_scales.size()) * sizeof(float) +
+                 tiling.stages * sizeof(ExponentRange) + 96);
   packed.resize(table_bytes);
   auto* fragments = reinterpret_cast<Fragment*>(packed.data());
   auto* floats = reinterpret_cast<float*>(packed.data() + fragment_bytes);
@@ -175,6 +195,8 @@ std::vector<std::byte> pack(const MmaTiling& tiling, const Geometry& geometry,
     input_exponents.push_back(split.input_exponents_of(stage * stage_channels, stage_channels));
   }
   append_table(packed, input_exponents);
+  append_table(packed,
+               std::vector{longest_chain(tiling, reinterpret_cast<Fragment*>(packed.data()))});
   return packed;
 }
 

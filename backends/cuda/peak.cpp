@@ -117,7 +117,8 @@ double measure_peak(const Kokkos::Cuda& exec) {
   constexpr int trials = 8;     // the first ones raise an idle device's clock
   const int teams = 12 * exec.cuda_device_prop().multiProcessorCount;  // whole waves of 2 or 3
   const Kokkos::View<float*, Kokkos::CudaSpace> totals(
-      Kokkos::view_alloc(Kokkos::WithoutInitializing, "voxfuse::peak"), teams * gpu_team_size);
+      Kokkos::view_alloc(exec, Kokkos::WithoutInitializing, "voxfuse::peak"),
+      teams * gpu_team_size);
   const double flops = 2.0 * rows * depth * columns * products_a_round * rounds * teams;
   double best = 0;
   for (int trial = 0; trial < trials; ++trial) {

@@ -126,26 +126,37 @@ struct WgmmaKernel : WgmmaArguments {
     const StageEntry stage = work.stage(block);
     RowTerms terms;
     if (scale.splits() && stage.steps > 0) {
-      terms = multiply_split(sums, work, block, stage);
+      terms = multiply_chain(sums, work, block, 0);
     } else {
       clear(sums);
       terms = row_terms(*this, work, block);
     }
     const WholeRange rest = rest_of(work, block, 0, scale);
-    if (rest.first < rest.end) add_to_block(sums, work, rest);
+    if (rest.first < rest.end || (!shape.rounds && work.stage(block).chain < rest.first))
+      add_to_block(sums, work, rest);
     for (float& row : terms.scales) row = scale.splits() ? row * scale.inverse : 1;
     return terms;
   }
 
-  __device__ __forceinline__ RowTerms multiply_split(Sums& sums, const TeamWork& work, int block,
-                                                     const StageEntry& stage) const {
+  /// One chain of a block, from its step `start` on.
+  __device__ __forceinline__ RowTerms multiply_chain(Sums& sums, const TeamWork& work, int block,
+                                                     int start) const {
+    const auto steps = [&] {
+      const StageEntry stage = work.stage(block);
+      StepRange range = steps_of(work, stage);
+      if constexpr (!shape.rounds) {
+        range = {range.fragments + start * step_fragments, range.words + start,
+                 lesser<int>(stage.chain, stage.steps - start)};
+      }
+      return range;
+    };
     // Corrections come first: while the sums are small, the tensor cores' truncation costs nothing.
-    FirstChain first(steps_of(work, stage));
+    FirstChain first(steps());
     RowTerms terms;
     if constexpr (shape.rounds) terms = row_terms(*this, work, block);
     first.template multiply<false>(sums, tile_of(work), tiling.tile_items);
     if constexpr (!shape.rounds) {
-      Leading leading(steps_of(work, work.stage(block)));
+      Leading leading(steps());
       terms = row_terms(*this, work, block);
       update_in_place(sums, [](float x, int) { return x * lo_factor; });
       leading.template multiply<true>(sums, tile_of(work), 0);
@@ -161,6 +172,7 @@ struct WgmmaKernel : WgmmaArguments {
     return {block, stage, scale.splits() ? entry.steps : 0, entry.steps + entry.whole_steps, scale};
   }
 
+  /// What follows the first chain: any others, and the whole steps.
   __device__ __forceinline__ void add_to_block(Sums& sums, const TeamWork& work,
                                                const WholeRange& range) const {
     if constexpr (shape.rounds) {
@@ -170,6 +182,14 @@ struct WgmmaKernel : WgmmaArguments {
       volatile float totals[2][shape.columns / 4];
 #pragma unroll
       for (int i = 0; i < shape.columns / 2; ++i) totals[i % 2][i / 2] = sums[i % 2][i / 2];
+      const auto chain = [&] { return work.stage(range.block).chain; };
+#pragma unroll 1
+      for (int start = chain(); start < range.first; start += chain()) {
+        multiply_chain(sums, work, range.block, start);
+#pragma unroll
+        for (int i = 0; i < shape.columns / 2; ++i)
+          totals[i % 2][i / 2] = totals[i % 2][i / 2] + sums[i % 2][i / 2];
+      }
       add_whole_chains<step_fragments, HasPrologue>(totals, *this, work, range);
 #pragma unroll
       for (int i = 0; i < shape.columns / 2; ++i) sums[i % 2][i / 2] = totals[i % 2][i / 2];

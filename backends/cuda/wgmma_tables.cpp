@@ -284,19 +284,12 @@ std::size_t WgmmaPacker::weights_start() const {
 
 std::vector<std::byte> WgmmaPacker::pack(std::span<const double> weights) {
   const SplitWeights split(geometry_, weights);
-  std::vector<std::byte> packed(sizeof(uint4));
   const std::vector<bool> is_whole = find_whole_steps(weights, split);
   std::vector<int> order(steps_.size());
-  for (const Job& planned : jobs_) {
-    const Job job = with_weights(planned, split, is_whole, order);
-    append_table(packed, std::vector{job.entry});
-    append_table(packed, job.stages);
-    append_table(packed, job.warps);
-    append_table(packed, job.slots);
-    append_table(packed, job.words);
-  }
+  std::vector<Job> jobs;
+  jobs.reserve(jobs_.size());
+  for (const Job& planned : jobs_) jobs.push_back(with_weights(planned, split, is_whole, order));
   const std::vector<float> inverse_scales = split.inverse_scales();
-  append_table(packed, inverse_scales);
 
   const std::size_t steps = geometry_.groups * steps_.size();
   const std::size_t start = weights_start();
@@ -305,8 +298,9 @@ std::vector<std::byte> WgmmaPacker::pack(std::span<const double> weights) {
   const std::size_t half_fragments = (steps + prefetched_steps) * gpu_team_size;
   const bool has_lo = !rounds || !tiling_.may_drop_lo || std::ranges::count(is_whole, true) > 0;
   hi_to_lo_ = rounds ? static_cast<std::int64_t>(has_lo ? half_fragments : 0) : gpu_team_size;
-  packed.resize(start + (has_lo ? 2 : 1) * half_fragments * sizeof(Fragment));
-  auto* fragments = reinterpret_cast<Fragment*>(packed.data() + start);
+  std::vector<std::byte> packed(start + (has_lo ? 2 : 1) * half_fragments * sizeof(Fragment));
+  auto* const first_fragment = reinterpret_cast<Fragment*>(packed.data() + start);
+  Fragment* fragments = first_fragment;
   for (int group = 0; group < geometry_.groups; ++group) {
     int block = -1;
     BlockRows rows;
@@ -320,7 +314,33 @@ std::vector<std::byte> WgmmaPacker::pack(std::span<const double> weights) {
       fragments += WgmmaTables::step_fragments(rounds);
     }
   }
+
+  std::vector<std::byte> headers(sizeof(uint4));
+  for (Job& job : jobs) {
+    if (!rounds && wgmma_shapes[tiling_.shape].one_stage) join_chains(job, first_fragment);
+    append_table(headers, std::vector{job.entry});
+    append_table(headers, job.stages);
+    append_table(headers, job.warps);
+    append_table(headers, job.slots);
+    append_table(headers, job.words);
+  }
+  append_table(headers, inverse_scales);
+  std::ranges::copy(headers, packed.begin());
   return packed;
+}
+
+/// Makes one chain of each block whose weights allow it.
+void WgmmaPacker::join_chains(Job& job, const Fragment* fragments) const {
+  constexpr std::ptrdiff_t stride = WgmmaTables::step_fragments(false);
+  for (StageEntry& stage : job.stages) {
+    bool may_join = true;
+    for (int group = 0; may_join && group < geometry_.groups; ++group) {
+      const Fragment* const hi =
+          fragments + (group * std::ssize(steps_) + stage.first_step) * stride;
+      may_join = !drifts(hi, gpu_team_size, stride, stage.steps);
+    }
+    if (may_join) stage.chain = stage.steps;
+  }
 }
 
 WgmmaTables WgmmaPacker::tables_at(const std::byte* packed) const {

@@ -126,6 +126,7 @@ class WgmmaPacker {
   [[nodiscard]] int cover_of(const Job& job, int stage, const SplitWeights& split) const;
   [[nodiscard]] Job with_weights(Job job, const SplitWeights& split,
                                  const std::vector<bool>& is_whole, std::vector<int>& order) const;
+  void join_chains(Job& job, const Fragment* fragments) const;
   [[nodiscard]] std::size_t weights_start() const;
   [[nodiscard]] BlockRows rows_of(const RowBlock& block, int group,
                                   std::span<const float> inverse_scales) const;

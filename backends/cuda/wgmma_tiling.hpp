@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "cuda/drift.hpp"
 #include "cuda/gpu.hpp"
 #include "cuda/strips.hpp"
 #include "cuda/wgmma_jobs.hpp"
@@ -41,8 +42,8 @@ inline constexpr WgmmaShape wgmma_shapes[] = {{false, true, 136, 10, 2, 4, 4},
 
 struct WgmmaTiling {
   /// Tensor cores truncate as they add, so sums move to ordinary registers after so many steps.
-  static constexpr int max_chain_steps = 9;
-  /// With one stage there is nowhere to move them.
+  static constexpr int max_chain_steps = safe_chain_steps;
+  /// With one stage they would move to local memory, so they stay unless the chain `drifts`.
   static constexpr int max_single_steps = 36;
   static constexpr int max_sources = 16;
   /// A warp turns its sums around in pieces of 8 channels and 32 voxels, with padded rows.

@@ -111,6 +111,24 @@ TEST_CASE("A tiny input beside a large one that meets a far smaller weight", "[l
   check(problem, tensors, exact_and_rounded(), may_cancel);
 }
 
+TEST_CASE("Bright voxels under weights of one sign, where truncations add up", "[locality]") {
+  std::vector<Problem> layers{dense_layer(4), dense_layer(16), dense_layer(3), dense_layer(2)};
+  layers[2].kernel = {3, 7, 7};
+  layers[3].groups = layers[3].out_channels = 2;
+  layers[3].kernel = 5;
+  for (const Problem& problem : layers) {
+    for (const double height : {0x1p10, -0x1p16, 0x1p21}) {
+      Tensors tensors = draw_tensors(problem);
+      transform(tensors["weight"], [](const Extents& /*index*/, double x) { return 1 + x / 16; });
+      transform(tensors["input"], [&](const Extents& index, double x) {
+        const bool is_bright = index[1] + index[2] + index[3] % 4 + index[4] % 8 == 0;
+        return (is_bright ? height : std::copysign(1, height)) * (1.25 + x / 4);
+      });
+      check(problem, tensors, {Setup{}}, may_cancel);
+    }
+  }
+}
+
 TEST_CASE("Equal terms, whose roundings do not average out", "[locality]") {
   std::vector<Problem> layers{dense_layer(4), dense_layer(21), dense_layer(72), dense_layer(2)};
   layers.back().groups = layers.back().out_channels = 2;

@@ -8,7 +8,6 @@
 #include "core/harness/check.hpp"
 #include "core/reference/fields.hpp"
 #include "core/reference/random_problem.hpp"
-#include "core/reference/reference.hpp"
 #include "support/catch.hpp"
 
 namespace voxfuse::test {
@@ -34,15 +33,6 @@ Tensors field_for(const Problem& problem, std::uint64_t seed) {
                     weight_names[seed % weight_names.size()], seed);
 }
 
-/// Whether plain float32 meets the bound with room to spare, and on too many elements for luck.
-bool is_well_conditioned(const Problem& problem, const Tensors& tensors) {
-  constexpr std::size_t fewest_elements = 16;
-  const Array expected = reference(problem, tensors);
-  const Array plain = reference(problem, tensors, Precision::float32);
-  return expected.values.size() >= fewest_elements && relative_error(plain, expected) > 0 &&
-         contract_breach(plain, expected, contract_bound(Precision::float32) / 5).empty();
-}
-
 TEST_CASE("Random geometries", "[random]") {
   for (std::uint64_t seed = 0; seed < seed_count(); ++seed) {
     INFO("seed " << seed);
@@ -60,7 +50,7 @@ TEST_CASE("Random geometries with random tails", "[random]") {
     const Problem problem = random_problem(seed, 6);
     for (const bool is_field : {false, true}) {
       const Tensors tensors = is_field ? field_for(problem, seed) : draw_tensors(problem, seed);
-      if (!is_well_conditioned(problem, tensors)) continue;
+      if (!is_well_conditioned(problem, tensors, is_field ? field_trials : 1)) continue;
       check(problem, tensors, {setup_for(seed)});
       ++checked[is_field];
     }

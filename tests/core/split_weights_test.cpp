@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <vector>
 
+#include "cuda/drift.hpp"
 #include "support/catch.hpp"
 
 namespace voxfuse::test {
@@ -34,6 +35,28 @@ TEST_CASE("A stray weight takes only its own input channel off the tensor cores"
   for (const double weight : {1e-40, HUGE_VAL, std::nan("")}) {
     CHECK_FALSE(with(weight).input_exponents().splits());
   }
+}
+
+TEST_CASE("Long chains drift only under weights of mostly one sign", "[numbers]") {
+  struct Fragment {
+    std::uint32_t pairs[4];
+  };
+  constexpr int threads = 32;
+  constexpr std::uint32_t mixed = 0x3c00'bc00;
+  constexpr std::size_t steps = 27;
+  // Pairs 1 and 3 of threads 8 to 11 are one row.
+  const auto drifts = [&](std::uint32_t pair, std::size_t first_step) {
+    std::vector<Fragment> fragments(steps * threads, {{mixed, mixed, mixed, mixed}});
+    for (std::size_t i = first_step * 4; i < steps * 4; ++i) {
+      fragments[i / 4 * threads + 8 + i % 4] = {{mixed, pair, mixed, pair}};
+    }
+    return detail::cuda::drifts(fragments.data(), threads, threads, steps);
+  };
+  CHECK_FALSE(drifts(mixed, 0));
+  CHECK_FALSE(drifts(0x8000'8000, 0));
+  CHECK(drifts(0x3c00'3c00, 0));
+  CHECK(drifts(0xbc00'bc00, 15));
+  CHECK_FALSE(drifts(0xbc00'bc00, 24));
 }
 
 TEST_CASE("A weight that is no stray keeps 22 bits in halves", "[numbers]") {

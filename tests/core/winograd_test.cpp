@@ -90,7 +90,7 @@ TEST_CASE("Each tiled filter, with a last stage and last rows that are cut short
 
 TEST_CASE("Random layers and tails, wide enough to be filtered", "[winograd]") {
   int checked = 0;
-  for (std::uint64_t seed = 0; seed < 400; ++seed) {
+  for (std::uint64_t seed = 0; seed < 600; ++seed) {
     INFO("seed " << seed);
     Problem problem = random_problem(seed, 3);
     if (!is_meant_for("winograd", problem) && problem.kernel[1] != 3) continue;
@@ -99,7 +99,8 @@ TEST_CASE("Random layers and tails, wide enough to be filtered", "[winograd]") {
     const Tensors tensors =
         draw_field(problem, seed % 2 == 0 ? "noise" : field_names[seed / 2 % field_names.size()],
                    "dense", seed);
-    check(problem, tensors, {Setup{}}, {.ill_conditioned = true});
+    if (!is_well_conditioned(problem, tensors, field_trials)) continue;
+    check(problem, tensors);
     ++checked;
   }
   CHECK(checked > 25);

@@ -99,6 +99,20 @@ std::vector<double> bounds_for(const Problem& problem, const Tensors& tensors,
   return bounds;
 }
 
+bool is_well_conditioned(const Problem& problem, Tensors tensors, int trials) {
+  constexpr std::size_t fewest_elements = 16;
+  for (int trial = 0; trial < trials; ++trial) {
+    const Array expected = reference(problem, tensors);
+    const Array plain = reference(problem, tensors, Precision::float32);
+    if (expected.values.size() < fewest_elements || !(relative_error(plain, expected) > 0) ||
+        !contract_breach(plain, expected, contract_bound(Precision::float32) / 5).empty()) {
+      return false;
+    }
+    for (double& x : tensors.at("input").values) x = rounded(x * 1.0001, Precision::float32);
+  }
+  return true;
+}
+
 namespace {
 
 std::unique_ptr<Planned> plan_unless_declined(const Problem& problem, const Tensors& tensors,

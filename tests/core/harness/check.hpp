@@ -33,6 +33,13 @@ using Setups = std::vector<Setup>;
 [[nodiscard]] std::vector<double> bounds_for(const Problem& problem, const Tensors& tensors,
                                              const Array& expected, const Judging& judging);
 
+/// A few bright voxels may hold all of a field's error, so one evaluation can be lucky.
+inline constexpr int field_trials = 3;
+
+/// Whether plain float32 meets the bound with room to spare, and on too many elements for luck.
+/// Each further trial scales the input a little, so that the roundings fall anew.
+[[nodiscard]] bool is_well_conditioned(const Problem& problem, Tensors tensors, int trials = 1);
+
 /// Checks the result under each setup, on every engine that takes the problem. Each output of a
 /// bare convolution is also held to the local bound.
 void check(const Problem& problem, const Tensors& tensors, const Setups& setups = {Setup{}},
