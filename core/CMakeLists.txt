@@ -1,45 +1,45 @@
 add_library(
   voxfuse
-  src/boxing.cpp
-  src/convolution.cpp
-  src/geometry.cpp
-  src/host_memory.cpp
-  src/layout.cpp
-  src/shape.cpp
-  src/step.cpp
-  src/tail.cpp
-  src/tensor.cpp
-  src/version.cpp
-  src/blocks/agreement.cpp
-  src/blocks/block_schedule.cpp
-  src/blocks/crop.cpp
-  src/blocks/node_crop.cpp
-  src/blocks/distributed_base.cpp
-  src/blocks/ownership.cpp
-  src/blocks/rank_memory.cpp
-  src/blocks/rank_overwriting.cpp
-  src/blocks/rank_plan.cpp
-  src/blocks/rank_runner.cpp
-  src/blocks/rank_schedule.cpp
-  src/blocks/rank_sweeps.cpp
-  src/blocks/shell.cpp
-  src/blocks/statistics.cpp
-  src/blocks/summaries.cpp
-  src/blocks/sweeps.cpp
-  src/blocks/volume_axes.cpp
-  src/blocks/window_crop.cpp
+  src/engines/boxing.cpp
+  src/graph/convolution.cpp
+  src/graph/geometry.cpp
+  src/common/host_memory.cpp
+  src/tensor/layout.cpp
+  src/tensor/shape.cpp
+  src/graph/step.cpp
+  src/graph/tail.cpp
+  src/tensor/tensor.cpp
+  src/common/version.cpp
+  src/distributed/agreement.cpp
+  src/sweeps/block_schedule.cpp
+  src/graph/crop.cpp
+  src/graph/node_crop.cpp
+  src/distributed/distributed_base.cpp
+  src/distributed/ownership.cpp
+  src/distributed/rank_memory.cpp
+  src/distributed/rank_overwriting.cpp
+  src/distributed/rank_plan.cpp
+  src/distributed/rank_runner.cpp
+  src/distributed/rank_schedule.cpp
+  src/distributed/rank_sweeps.cpp
+  src/distributed/shell.cpp
+  src/sweeps/statistics.cpp
+  src/sweeps/summaries.cpp
+  src/sweeps/sweeps.cpp
+  src/sweeps/volume_axes.cpp
+  src/graph/window_crop.cpp
   src/network/arena.cpp
   src/network/chains.cpp
-  src/network/cut.cpp
+  src/network/partitioning.cpp
   src/network/estimator.cpp
-  src/network/graph.cpp
-  src/network/graph_layers.cpp
-  src/network/graph_moves.cpp
+  src/graph/graph.cpp
+  src/graph/graph_layers.cpp
+  src/graph/graph_moves.cpp
   src/network/homes.cpp
   src/network/lean.cpp
   src/network/network_base.cpp
   src/network/overwriting.cpp
-  src/network/place.cpp
+  src/tensor/place.cpp
   src/network/ports.cpp
   src/network/report.cpp
   src/network/runner.cpp
@@ -64,12 +64,12 @@ add_library(
   src/plan/placement.cpp
   src/plan/plan_base.cpp
   src/plan/planner.cpp
-  src/plan/streaming.cpp
+  src/plan/elementwise.cpp
   src/plan/transposition.cpp
   src/plan/tuning.cpp
-  src/pointwise/tiling.cpp
-  src/portable/tiling.cpp
-  src/stencil/tiling.cpp
+  src/engines/pointwise/tiling.cpp
+  src/engines/portable/tiling.cpp
+  src/engines/stencil/tiling.cpp
   src/streaming/block_memory.cpp
   src/streaming/block_sizes.cpp
   src/streaming/blocking.cpp
@@ -84,11 +84,11 @@ add_library(
   src/streaming/sweep_part.cpp
   src/streaming/sweep_plan.cpp
   src/streaming/worker.cpp
-  src/tiled/cost.cpp
-  src/tiled/layer.cpp
-  src/tiled/tables.cpp
-  src/tiled/tiling.cpp
-  src/winograd/survey.cpp)
+  src/engines/tiled/cost.cpp
+  src/engines/tiled/layer.cpp
+  src/engines/tiled/tables.cpp
+  src/engines/tiled/tiling.cpp
+  src/engines/winograd/survey.cpp)
 add_library(voxfuse::voxfuse ALIAS voxfuse)
 voxfuse_configure_target(voxfuse)
 voxfuse_compile_in_units(voxfuse 30)
@@ -99,5 +99,5 @@ target_include_directories(
 # The flag, not the target, so that a user's project need not find it again.
 find_package(Threads REQUIRED)
 target_link_libraries(voxfuse PUBLIC Kokkos::kokkos PRIVATE ${CMAKE_THREAD_LIBS_INIT})
-set_source_files_properties(src/version.cpp PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(src/common/version.cpp PROPERTIES COMPILE_DEFINITIONS
                                                        VOXFUSE_VERSION="${PROJECT_VERSION}")

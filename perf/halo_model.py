@@ -12,7 +12,7 @@ Triple = tuple[int, ...]
 
 ELEMENT_BYTES = 4
 SUMMARY_BYTES = 32  # for each channel
-SHELL_THICKNESS = (4, 4, 16)  # as in core/src/blocks/shell.cpp
+SHELL_THICKNESS = (4, 4, 16)  # as in core/src/distributed/shell.cpp
 LEAST_INTERIOR = 0.25
 SHELL_COST = 2  # times that of the interior, for each voxel
 LATENCY = 10e-6

@@ -1,7 +1,7 @@
 // The engine for depthwise layers with a cubic kernel and short tails, on Ampere and later.
+#include "common/text.hpp"
 #include "cuda/banded_kernel.hpp"
 #include "cuda/engines.hpp"
-#include "text.hpp"
 
 namespace voxfuse::detail::cuda {
 namespace {

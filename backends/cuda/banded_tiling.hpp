@@ -10,7 +10,7 @@
 
 #include "cuda/gpu.hpp"
 #include "cuda/split_weights.hpp"
-#include "engine.hpp"
+#include "engines/engine.hpp"
 
 namespace voxfuse::detail::cuda {
 

@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "geometry.hpp"
+#include "graph/geometry.hpp"
 
 namespace voxfuse::detail::cuda {
 

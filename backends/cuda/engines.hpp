@@ -3,7 +3,7 @@
 #include <Kokkos_Core.hpp>
 
 #include "cuda/gpu.hpp"
-#include "engine.hpp"
+#include "engines/engine.hpp"
 #include "kernel/storage.hpp"
 
 namespace voxfuse::detail::cuda {

@@ -1,9 +1,9 @@
 // The engine for any float layer, on Ampere and later.
+#include "common/text.hpp"
 #include "cuda/engines.hpp"
 #include "cuda/mma_kernel.hpp"
 #include "cuda/mma_launch.hpp"
 #include "cuda/mma_weights.hpp"
-#include "text.hpp"
 
 namespace voxfuse::detail::cuda {
 namespace {

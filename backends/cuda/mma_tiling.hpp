@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "cuda/gpu.hpp"
-#include "engine.hpp"
+#include "engines/engine.hpp"
 
 namespace voxfuse::detail::cuda {
 

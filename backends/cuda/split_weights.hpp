@@ -12,7 +12,7 @@
 #include <vector>
 #include <voxfuse/float16.hpp>
 
-#include "geometry.hpp"
+#include "graph/geometry.hpp"
 #include "kernel/program.hpp"
 
 namespace voxfuse::detail::cuda {

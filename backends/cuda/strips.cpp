@@ -4,7 +4,7 @@
 #include <numeric>
 #include <optional>
 
-#include "text.hpp"
+#include "common/text.hpp"
 
 namespace voxfuse::detail::cuda {
 namespace {

@@ -13,7 +13,7 @@
 #include <vector>
 
 #include "cuda/cells.hpp"
-#include "engine.hpp"
+#include "engines/engine.hpp"
 #include "kernel/slice.hpp"
 
 namespace voxfuse::detail::cuda {

@@ -1,8 +1,8 @@
 // The engine for layers with few input channels and short tails, on Ampere and later.
+#include "common/text.hpp"
 #include "cuda/engines.hpp"
 #include "cuda/thin_arguments.hpp"
 #include "kernel/storage.hpp"
-#include "text.hpp"
 
 namespace voxfuse::detail::cuda {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "cuda/gpu.hpp"
-#include "engine.hpp"
+#include "engines/engine.hpp"
 #include "kernel/machine.hpp"
 
 namespace voxfuse::detail::cuda {

@@ -1,7 +1,7 @@
 // The engine for any float layer, on Hopper.
+#include "common/text.hpp"
 #include "cuda/engines.hpp"
 #include "cuda/wgmma_arguments.hpp"
-#include "text.hpp"
 
 namespace voxfuse::detail::cuda {
 

@@ -3,11 +3,11 @@
 #include <atomic>
 #include <voxfuse/detail/host_memory.hpp>
 
+#include "common/text.hpp"
 #include "host/engines.hpp"
 #include "host/passes.hpp"
 #include "host/routines.hpp"
 #include "kokkos_device.hpp"
-#include "text.hpp"
 
 namespace voxfuse::detail {
 namespace host {

@@ -1,7 +1,7 @@
 // The engines of the host execution spaces.
 #pragma once
 
-#include "engine.hpp"
+#include "engines/engine.hpp"
 #include "host/teams.hpp"
 
 namespace voxfuse::detail::host {

@@ -1,8 +1,8 @@
 // Gives each team a sample, a box and a share of the output channels.
 #pragma once
 
-#include "boxing.hpp"
-#include "geometry.hpp"
+#include "engines/boxing.hpp"
+#include "graph/geometry.hpp"
 #include "kernel/team.hpp"
 
 namespace voxfuse::detail::host {

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "host/slicing.hpp"
+#include "kernel/elementwise_kernel.hpp"
 #include "kernel/map_kernel.hpp"
-#include "kernel/stream_kernel.hpp"
 
 namespace voxfuse::detail::host {
 

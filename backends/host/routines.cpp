@@ -6,7 +6,7 @@
 #include <voxfuse/error.hpp>
 #include <voxfuse/float16.hpp>
 
-#include "text.hpp"
+#include "common/text.hpp"
 
 namespace voxfuse::detail::host {
 namespace {

@@ -4,9 +4,9 @@
 
 #include <cstdint>
 
+#include "engines/winograd/rule.hpp"
 #include "host/prefetcher.hpp"
 #include "kernel/program.hpp"
-#include "winograd/rule.hpp"
 
 namespace voxfuse::detail::host {
 

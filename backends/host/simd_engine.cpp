@@ -2,11 +2,11 @@
 #include <memory>
 #include <utility>
 
+#include "common/text.hpp"
 #include "host/costs.hpp"
 #include "host/direct_method.hpp"
 #include "host/engines.hpp"
 #include "host/league.hpp"
-#include "text.hpp"
 
 namespace voxfuse::detail::host {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "engine.hpp"
+#include "engines/engine.hpp"
 #include "host/routines.hpp"
 #include "host/teams.hpp"
 

@@ -3,8 +3,8 @@
 #include <array>
 #include <vector>
 
+#include "engines/winograd/factors.hpp"
 #include "host/weights.hpp"
-#include "winograd/factors.hpp"
 
 namespace voxfuse::detail::host {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstddef>
 #include <span>
 
+#include "engines/winograd/survey.hpp"
 #include "host/winograd_tiling.hpp"
-#include "winograd/survey.hpp"
 
 namespace voxfuse::detail::host {
 

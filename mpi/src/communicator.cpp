@@ -7,9 +7,9 @@
 #include <voxfuse/error.hpp>
 #include <voxfuse/mpi/network.hpp>
 
-#include "blocks/agreement.hpp"
-#include "blocks/ownership.hpp"
 #include "device_memory.hpp"
+#include "distributed/agreement.hpp"
+#include "distributed/ownership.hpp"
 
 namespace voxfuse::detail {
 namespace {

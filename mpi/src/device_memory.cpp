@@ -7,7 +7,7 @@
 #include <cstdlib>
 #include <voxfuse/error.hpp>
 
-#include "text.hpp"
+#include "common/text.hpp"
 
 #ifdef OPEN_MPI
 #include <mpi-ext.h>

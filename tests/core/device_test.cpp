@@ -1,5 +1,5 @@
 // What the library takes from an execution space instance: team scratch and memory.
-#include "device.hpp"
+#include "engines/device.hpp"
 
 #include <Kokkos_Core.hpp>
 #include <cstdint>

@@ -3,11 +3,11 @@
 #include <voxfuse/detail/host_memory.hpp>
 #include <voxfuse/mpi/detail/make_peers.hpp>
 
-#include "blocks/agreement.hpp"
-#include "blocks/ownership.hpp"
-#include "blocks/peers.hpp"
+#include "distributed/agreement.hpp"
+#include "distributed/ownership.hpp"
 #include "mpi/distributed.hpp"
 #include "support/catch.hpp"
+#include "sweeps/peers.hpp"
 
 namespace voxfuse::test {
 namespace {

@@ -7,8 +7,8 @@
 #include <tuple>
 #include <voxfuse/error.hpp>
 
-#include "network/cut.hpp"
-#include "text.hpp"
+#include "common/text.hpp"
+#include "network/partitioning.hpp"
 
 namespace voxfuse::detail {
 namespace {

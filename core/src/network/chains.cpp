@@ -4,7 +4,7 @@
 #include <optional>
 #include <utility>
 
-#include "network/lifting.hpp"
+#include "tensor/lifting.hpp"
 
 namespace voxfuse::detail {
 namespace {

@@ -5,7 +5,7 @@
 #include <map>
 #include <vector>
 
-#include "network/node.hpp"
+#include "graph/node.hpp"
 
 namespace voxfuse::detail {
 

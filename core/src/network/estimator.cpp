@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "network/place.hpp"
 #include "plan/schedule.hpp"
+#include "tensor/place.hpp"
 
 namespace voxfuse::detail {
 namespace {

@@ -5,7 +5,7 @@
 #include <utility>
 #include <voxfuse/detail/network_base.hpp>
 
-#include "device.hpp"
+#include "engines/device.hpp"
 
 namespace voxfuse::detail {
 

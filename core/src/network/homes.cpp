@@ -1,6 +1,6 @@
 #include "network/homes.hpp"
 
-#include "network/lifting.hpp"
+#include "tensor/lifting.hpp"
 
 namespace voxfuse::detail {
 

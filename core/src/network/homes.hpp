@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "network/chains.hpp"
-#include "network/cut.hpp"
+#include "network/partitioning.hpp"
 
 namespace voxfuse::detail {
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "graph/rewriting.hpp"
 #include "network/chains.hpp"
-#include "network/lifting.hpp"
-#include "network/rewriting.hpp"
+#include "tensor/lifting.hpp"
 
 namespace voxfuse::detail {
 namespace {

@@ -6,7 +6,7 @@
 #include <functional>
 #include <vector>
 
-#include "network/node.hpp"
+#include "graph/node.hpp"
 
 namespace voxfuse::detail {
 

@@ -2,8 +2,8 @@
 
 #include <voxfuse/error.hpp>
 
-#include "layout.hpp"
-#include "text.hpp"
+#include "common/text.hpp"
+#include "tensor/layout.hpp"
 
 namespace voxfuse::detail {
 namespace {

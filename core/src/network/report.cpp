@@ -1,6 +1,6 @@
 // What a network says of itself.
+#include "common/text.hpp"
 #include "network/runner.hpp"
-#include "text.hpp"
 
 namespace voxfuse::detail {
 namespace {

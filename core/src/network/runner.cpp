@@ -3,9 +3,9 @@
 #include <utility>
 #include <voxfuse/error.hpp>
 
-#include "network/lifting.hpp"
+#include "common/text.hpp"
 #include "network/taps.hpp"
-#include "text.hpp"
+#include "tensor/lifting.hpp"
 
 namespace voxfuse::detail {
 namespace {

@@ -7,15 +7,15 @@
 #include <utility>
 #include <voxfuse/error.hpp>
 
-#include "layout.hpp"
+#include "common/text.hpp"
 #include "network/chains.hpp"
 #include "network/lean.hpp"
-#include "network/lifting.hpp"
 #include "network/siblings.hpp"
 #include "network/taps.hpp"
 #include "plan/draft.hpp"
 #include "plan/transposition.hpp"
-#include "text.hpp"
+#include "tensor/layout.hpp"
+#include "tensor/lifting.hpp"
 
 namespace voxfuse::detail {
 namespace {

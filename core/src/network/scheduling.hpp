@@ -5,7 +5,7 @@
 #include <vector>
 #include <voxfuse/detail/network_base.hpp>
 
-#include "network/cut.hpp"
+#include "network/partitioning.hpp"
 #include "plan/planner.hpp"
 
 namespace voxfuse::detail {

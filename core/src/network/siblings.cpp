@@ -5,11 +5,11 @@
 #include <tuple>
 #include <utility>
 
+#include "common/text.hpp"
+#include "graph/rewriting.hpp"
 #include "network/chains.hpp"
-#include "network/lifting.hpp"
-#include "network/rewriting.hpp"
 #include "plan/constants.hpp"
-#include "text.hpp"
+#include "tensor/lifting.hpp"
 
 namespace voxfuse::detail {
 namespace {

@@ -2,8 +2,8 @@
 // whole tile, so two narrow layers can run in the time of one.
 #pragma once
 
+#include "graph/node.hpp"
 #include "network/estimator.hpp"
-#include "network/node.hpp"
 
 namespace voxfuse::detail {
 

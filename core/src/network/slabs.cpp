@@ -3,11 +3,11 @@
 
 #include <utility>
 
-#include "blocks/crop.hpp"
+#include "graph/crop.hpp"
+#include "graph/rewriting.hpp"
 #include "network/chains.hpp"
 #include "network/lean.hpp"
-#include "network/lifting.hpp"
-#include "network/rewriting.hpp"
+#include "tensor/lifting.hpp"
 
 namespace voxfuse::detail {
 namespace {

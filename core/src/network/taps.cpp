@@ -5,8 +5,8 @@
 #include <cmath>
 #include <numeric>
 
-#include "network/lifting.hpp"
 #include "plan/pass_builder.hpp"
+#include "tensor/lifting.hpp"
 
 namespace voxfuse::detail {
 namespace {

@@ -4,9 +4,9 @@
 #include <vector>
 #include <voxfuse/box.hpp>
 
+#include "graph/node.hpp"
 #include "kernel/pick_kernel.hpp"
 #include "kernel/resample_kernel.hpp"
-#include "network/node.hpp"
 
 namespace voxfuse::detail {
 

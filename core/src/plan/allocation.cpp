@@ -5,8 +5,8 @@
 #include <voxfuse/detail/host_memory.hpp>
 #include <voxfuse/error.hpp>
 
+#include "common/text.hpp"
 #include "kernel/summary.hpp"
-#include "text.hpp"
 
 namespace voxfuse::detail {
 namespace {

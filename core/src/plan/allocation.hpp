@@ -5,7 +5,7 @@
 #include <string>
 #include <voxfuse/options.hpp>
 
-#include "device.hpp"
+#include "engines/device.hpp"
 
 namespace voxfuse::detail {
 

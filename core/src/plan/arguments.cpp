@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <voxfuse/error.hpp>
 
-#include "layout.hpp"
-#include "step.hpp"
-#include "text.hpp"
+#include "common/text.hpp"
+#include "graph/step.hpp"
+#include "tensor/layout.hpp"
 
 namespace voxfuse::detail {
 namespace {

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <voxfuse/detail/plan_base.hpp>
 
-#include "device.hpp"
+#include "engines/device.hpp"
 #include "plan/schedule.hpp"
 
 namespace voxfuse::detail {

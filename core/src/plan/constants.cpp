@@ -7,9 +7,9 @@
 #include <voxfuse/detail/host_memory.hpp>
 #include <voxfuse/error.hpp>
 
-#include "element_types.hpp"
-#include "layout.hpp"
-#include "text.hpp"
+#include "common/text.hpp"
+#include "tensor/element_types.hpp"
+#include "tensor/layout.hpp"
 
 namespace voxfuse::detail {
 namespace {

@@ -7,10 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "graph/step.hpp"
 #include "plan/allocation.hpp"
 #include "plan/folding.hpp"
 #include "plan/planner.hpp"
-#include "step.hpp"
 
 namespace voxfuse::detail {
 

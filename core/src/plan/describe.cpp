@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <iomanip>
 
+#include "common/text.hpp"
 #include "plan/folding.hpp"
 #include "plan/planner.hpp"
-#include "text.hpp"
 
 namespace voxfuse::detail {
 namespace {

@@ -4,11 +4,11 @@
 #include <utility>
 #include <voxfuse/error.hpp>
 
-#include "layout.hpp"
+#include "common/text.hpp"
 #include "plan/arguments.hpp"
 #include "plan/lowering.hpp"
 #include "plan/transposition.hpp"
-#include "text.hpp"
+#include "tensor/layout.hpp"
 
 namespace voxfuse::detail {
 namespace {

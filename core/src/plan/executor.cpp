@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "layout.hpp"
-#include "plan/streaming.hpp"
+#include "plan/elementwise.hpp"
 #include "plan/transposition.hpp"
+#include "tensor/layout.hpp"
 
 namespace voxfuse::detail {
 

@@ -6,7 +6,7 @@
 #include <numeric>
 #include <utility>
 
-#include "text.hpp"
+#include "common/text.hpp"
 
 namespace voxfuse::detail {
 namespace {

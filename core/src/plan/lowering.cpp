@@ -6,9 +6,9 @@
 #include <limits>
 #include <voxfuse/error.hpp>
 
+#include "common/text.hpp"
 #include "kernel/functions.hpp"
-#include "layout.hpp"
-#include "text.hpp"
+#include "tensor/layout.hpp"
 
 namespace voxfuse::detail {
 namespace {

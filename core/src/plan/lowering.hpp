@@ -7,8 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "graph/step.hpp"
 #include "plan/pass_builder.hpp"
-#include "step.hpp"
 
 namespace voxfuse::detail {
 

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "common/text.hpp"
 #include "plan/lowering.hpp"
-#include "text.hpp"
 
 namespace voxfuse::detail {
 

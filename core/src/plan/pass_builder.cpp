@@ -4,8 +4,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "layout.hpp"
-#include "text.hpp"
+#include "common/text.hpp"
+#include "tensor/layout.hpp"
 
 namespace voxfuse::detail {
 namespace {

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <utility>
 
+#include "common/text.hpp"
 #include "plan/folding.hpp"
 #include "plan/pass_builder.hpp"
-#include "text.hpp"
 
 namespace voxfuse::detail {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 #include <voxfuse/tensor.hpp>
 
-#include "boxing.hpp"
+#include "engines/boxing.hpp"
 #include "kernel/map_kernel.hpp"
 #include "kernel/window_kernel.hpp"
 

@@ -3,9 +3,9 @@
 #include <voxfuse/error.hpp>
 #include <voxfuse/limits.hpp>
 
+#include "common/text.hpp"
 #include "kernel/team.hpp"
 #include "plan/executor.hpp"
-#include "text.hpp"
 
 namespace voxfuse::detail {
 

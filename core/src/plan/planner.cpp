@@ -7,9 +7,9 @@
 #include <voxfuse/detail/plan_base.hpp>
 #include <voxfuse/error.hpp>
 
+#include "common/text.hpp"
 #include "plan/draft.hpp"
 #include "plan/tuning.hpp"
-#include "text.hpp"
 
 namespace voxfuse::detail {
 namespace {

@@ -6,7 +6,7 @@
 #include <voxfuse/options.hpp>
 #include <voxfuse/tail.hpp>
 
-#include "device.hpp"
+#include "engines/device.hpp"
 #include "plan/schedule.hpp"
 
 namespace voxfuse::detail {

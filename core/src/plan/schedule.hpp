@@ -12,7 +12,7 @@
 #include <vector>
 #include <voxfuse/tensor.hpp>
 
-#include "engine.hpp"
+#include "engines/engine.hpp"
 #include "plan/pass_tiling.hpp"
 
 namespace voxfuse::detail {

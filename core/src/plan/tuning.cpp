@@ -5,9 +5,9 @@
 #include <cmath>
 #include <utility>
 
-#include "element_types.hpp"
-#include "layout.hpp"
 #include "plan/executor.hpp"
+#include "tensor/element_types.hpp"
+#include "tensor/layout.hpp"
 
 namespace voxfuse::detail {
 namespace {

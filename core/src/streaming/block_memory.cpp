@@ -3,8 +3,8 @@
 #include <exception>
 #include <voxfuse/error.hpp>
 
+#include "common/text.hpp"
 #include "plan/allocation.hpp"
-#include "text.hpp"
 
 namespace voxfuse::detail {
 namespace {

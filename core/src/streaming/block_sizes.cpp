@@ -8,9 +8,9 @@
 #include <map>
 #include <optional>
 
-#include "network/lifting.hpp"
 #include "plan/constants.hpp"
 #include "streaming/pieces.hpp"
+#include "tensor/lifting.hpp"
 
 namespace voxfuse::detail {
 namespace {

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <cstring>
 
-#include "element_types.hpp"
-#include "layout.hpp"
+#include "common/text.hpp"
 #include "streaming/margins.hpp"
 #include "streaming/pieces.hpp"
-#include "text.hpp"
+#include "tensor/element_types.hpp"
+#include "tensor/layout.hpp"
 
 namespace voxfuse::detail {
 namespace {

@@ -8,9 +8,9 @@
 #include <string>
 #include <vector>
 
-#include "blocks/summaries.hpp"
 #include "streaming/stored_value.hpp"
 #include "streaming/streamer.hpp"
+#include "sweeps/summaries.hpp"
 
 namespace voxfuse::detail {
 

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "blocks/boxes.hpp"
+#include "tensor/boxes.hpp"
 
 namespace voxfuse::detail {
 

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "blocks/agreement.hpp"
+#include "distributed/agreement.hpp"
 
 namespace voxfuse::detail {
 

@@ -10,7 +10,7 @@
 #include <utility>
 #include <voxfuse/error.hpp>
 
-#include "text.hpp"
+#include "common/text.hpp"
 
 namespace voxfuse::detail {
 namespace {

@@ -9,7 +9,7 @@
 #include <utility>
 #include <voxfuse/detail/host_memory.hpp>
 
-#include "text.hpp"
+#include "common/text.hpp"
 
 namespace voxfuse::detail {
 namespace {

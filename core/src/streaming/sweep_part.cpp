@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "blocks/block_schedule.hpp"
 #include "network/estimator.hpp"
 #include "plan/constants.hpp"
+#include "sweeps/block_schedule.hpp"
 
 namespace voxfuse::detail {
 namespace {

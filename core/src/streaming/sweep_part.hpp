@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "blocks/sweeps.hpp"
 #include "network/scheduling.hpp"
+#include "sweeps/sweeps.hpp"
 
 namespace voxfuse::detail {
 

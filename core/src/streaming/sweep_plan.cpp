@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "layout.hpp"
+#include "tensor/layout.hpp"
 
 namespace voxfuse::detail {
 

@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "blocks/ownership.hpp"
+#include "distributed/ownership.hpp"
 #include "streaming/blocking.hpp"
 #include "streaming/ranks.hpp"
 

@@ -1,0 +1,115 @@
+// What the planner needs of a way to compute a convolution.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstring>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+#include <voxfuse/tensor.hpp>
+
+#include "engines/boxing.hpp"
+#include "graph/geometry.hpp"
+#include "kernel/loader.hpp"
+#include "kernel/program.hpp"
+
+namespace voxfuse::detail {
+
+/// What estimates charge for each pass, however short.
+inline constexpr double launch_seconds = 3e-6;
+
+struct Problem {
+  Geometry geometry;
+  ElementType type;
+  Demands demands{};
+  bool may_round = false;         ///< the operands, to 11 bits
+  bool may_split = false;         ///< see `Engine::splits`
+  bool precedes_softmax = false;  ///< which turns absolute errors into relative ones
+  TensorRef input{};              ///< its strides and storage, without its address
+  bool has_prologue = false;      ///< see `Engine::applies_prologue`
+  /// Packed weights should be small. They are never replaced, so their size may follow their
+  /// values.
+  bool spares_memory = false;
+};
+
+/// What a pass does with the convolution's values, as far as the planner knows.
+struct Ending {
+  /// No step runs along a line, reads a kept value, or has an operand that varies by voxel.
+  bool steps_by_channel = true;
+  bool stores = false;
+  std::optional<Index3> windows{};  ///< how many, if it pools
+  Across across = Across::nothing;
+  Reducer reducer = Reducer::sum;
+};
+
+/// An engine that has chosen its tiles for one problem.
+class Engine {
+ public:
+  virtual ~Engine() = default;
+
+  [[nodiscard]] virtual std::string describe_tile() const = 0;
+  /// An estimate for one pass, good enough to rank engines and to weigh recomputing.
+  [[nodiscard]] virtual double seconds() const = 0;
+  /// The same for a pass that ends so.
+  [[nodiscard]] virtual double pass_seconds(const Ending& /*ending*/) const { return seconds(); }
+  /// Why it cannot end a pass so. An engine that calls `finish` can end any.
+  [[nodiscard]] virtual std::string refusal_of(const Ending& /*ending*/) const { return {}; }
+  /// Whether it writes each result of a pool or a reduction over channels once, in any type.
+  [[nodiscard]] virtual bool writes_results_once() const { return false; }
+  /// Whether it runs the loader's `Prologue`. If not, a pass before it does.
+  [[nodiscard]] virtual bool applies_prologue() const { return false; }
+  /// Whether it runs the instructions that are `is_rare`. If not, a pass after it does.
+  [[nodiscard]] virtual bool runs_rare_steps() const { return false; }
+  [[nodiscard]] virtual SliceLayout slices() const = 0;
+  /// Where outputs are too few to fill the device, teams share each sum. Part `p` of sample `n`
+  /// then comes out as sample `n * splits() + p`, and the next pass adds the parts.
+  [[nodiscard]] virtual int splits() const { return 1; }
+  /// The weights, given in PyTorch's layout, and any tables, as the kernel reads them.
+  /// The size must not depend on the values, unless the problem `spares_memory`.
+  [[nodiscard]] virtual std::vector<std::byte> pack(std::span<const double> weights) const = 0;
+  /// Enqueues one pass. `packed` is the device's copy of what `pack` returned.
+  virtual void launch(const std::byte* packed, const Loader& input,
+                      const Program& program) const = 0;
+};
+
+/// An engine, or the reason why it declines the problem.
+struct Offer {
+  std::unique_ptr<const Engine> engine{};
+  std::string refusal{};
+};
+
+/// Appends a table to packed data, keeping the next one aligned.
+template <class T>
+void append_table(std::vector<std::byte>& packed, const std::vector<T>& table) {
+  const std::size_t offset = packed.size();
+  packed.resize(offset + round_up(table.size() * sizeof(T), 16));
+  if (!table.empty()) std::memcpy(packed.data() + offset, table.data(), table.size() * sizeof(T));
+}
+
+/// Finds the tables that `append_table` wrote, in the same order.
+class TableCursor {
+ public:
+  explicit TableCursor(const std::byte* packed) : next_(packed) {}
+
+  template <class T>
+  const T* take(std::size_t count) {
+    const auto* table = reinterpret_cast<const T*>(next_);
+    next_ += round_up(count * sizeof(T), 16);
+    return table;
+  }
+
+ private:
+  const std::byte* next_;
+};
+
+/// Values rounded to the type that kernels read.
+inline void append_values(std::vector<std::byte>& packed, const std::vector<double>& values,
+                          ElementType type) {
+  if (type == ElementType::float64) return append_table(packed, values);
+  append_table(packed, std::vector<float>(values.begin(), values.end()));
+}
+
+}  // namespace voxfuse::detail

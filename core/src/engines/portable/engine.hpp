@@ -1,0 +1,96 @@
+// The engine that takes every problem on every execution space.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <string>
+#include <utility>
+
+#include "common/text.hpp"
+#include "engines/engine.hpp"
+#include "engines/portable/kernel.hpp"
+#include "engines/portable/tiling.hpp"
+
+namespace voxfuse::detail {
+
+template <class ExecutionSpace>
+class PortableEngine final : public Engine {
+ public:
+  PortableEngine(const ExecutionSpace& exec, const Problem& problem, portable::Layout layout)
+      : exec_(exec), problem_(problem), layout_(std::move(layout)) {}
+
+  [[nodiscard]] std::string describe_tile() const override {
+    const portable::Tiling& tiling = layout_.tiling;
+    return text(tiling.block_channels, " channels x ", describe(tiling.boxes), ", ",
+                tiling.stage_depth, " products a stage, ", tiling.scratch_bytes,
+                " bytes of scratch");
+  }
+
+  [[nodiscard]] double seconds() const override {
+    // Gathering a value, and finishing a column, cost about as much as this many multiply-adds.
+    constexpr double gather_cost = 16;
+    constexpr double column_cost = 400;
+    constexpr double multiply_adds_per_second = M::on_host ? 8e9 : 1.2e13;
+    const portable::Tiling& tiling = layout_.tiling;
+    const double column =
+        1.0 * tiling.taps * tiling.in_channels * (tiling.block_channels + gather_cost) / splits() +
+        column_cost * static_cast<double>(layout_.phase_taps.size());
+    // A GPU needs a few hundred teams to be busy.
+    const int teams = M::on_host ? tiling.teams : std::max(tiling.teams, 256);
+    return column * tiling.columns * tiling.boxes.stack * teams / multiply_adds_per_second;
+  }
+
+  [[nodiscard]] SliceLayout slices() const override {
+    const portable::Tiling& tiling = layout_.tiling;
+    return layout_of(tiling.boxes, tiling.groups.divisor() * tiling.blocks_per_group.divisor());
+  }
+
+  [[nodiscard]] int splits() const override { return layout_.tiling.splits.divisor(); }
+
+  [[nodiscard]] std::vector<std::byte> pack(std::span<const double> weights) const override {
+    return portable::pack(problem_, layout_, weights);
+  }
+
+  void launch(const std::byte* packed, const Loader& input, const Program& program) const override {
+    if (problem_.type == ElementType::float32) {
+      launch_typed<float>(packed, input, program);
+    } else {
+      launch_typed<double>(packed, input, program);
+    }
+  }
+
+ private:
+  using M = Machine<ExecutionSpace>;
+
+  template <class T>
+  void launch_typed(const std::byte* packed, const Loader& input, const Program& program) const {
+    TableCursor tables(packed);
+    const portable::Kernel<M, T> kernel{
+        .tiling = layout_.tiling,
+        .phase_taps = tables.take<portable::TapRange>(layout_.phase_taps.size()),
+        .tap_offsets = tables.take<Index3>(layout_.tap_offsets.size()),
+        .weights = tables.take<T>(0),
+        .input = input,
+        .program = program};
+    constexpr int teams_per_core = sizeof(T) == sizeof(float) ? 4 : 3;
+    launch_teams<teams_per_core>(label_, exec_, layout_.tiling.teams, layout_.tiling.scratch_bytes,
+                                 kernel);
+  }
+
+  ExecutionSpace exec_;
+  Problem problem_;
+  portable::Layout layout_;
+  std::string label_ = "voxfuse::convolve[portable]";
+};
+
+template <class ExecutionSpace>
+Offer offer_portable(const ExecutionSpace& exec, const Problem& problem) {
+  using Tile = portable::ThreadTile<Machine<ExecutionSpace>::on_host>;
+  auto layout = portable::choose_layout(problem, Tile::channels, scratch_limit(exec));
+  if (!layout) return {.refusal = "its slices cannot hold " + to_string(problem.demands)};
+  if (problem.may_split) portable::split_sums(layout->tiling, Machine<ExecutionSpace>::on_host);
+  return {.engine =
+              std::make_unique<PortableEngine<ExecutionSpace>>(exec, problem, std::move(*layout))};
+}
+
+}  // namespace voxfuse::detail

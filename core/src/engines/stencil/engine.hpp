@@ -1,0 +1,79 @@
+// The engine for depthwise layers and others with few channels in a group, on every back end.
+#pragma once
+
+#include <algorithm>
+#include <memory>
+#include <string>
+
+#include "common/text.hpp"
+#include "engines/engine.hpp"
+#include "engines/stencil/kernel.hpp"
+#include "engines/stencil/marching_kernel.hpp"
+
+namespace voxfuse::detail {
+
+template <class ExecutionSpace>
+class StencilEngine final : public Engine {
+ public:
+  StencilEngine(const ExecutionSpace& exec, const Geometry& geometry, const stencil::Tiling& tiling)
+      : exec_(exec), geometry_(geometry), tiling_(tiling) {}
+
+  [[nodiscard]] std::string describe_tile() const override {
+    return text(stencil::Tiling::block_channels, " channels x ", describe(tiling_.boxes), ", ",
+                tiling_.marches ? "marching, " : text(tiling_.stages, " stage(s), "),
+                tiling_.scratch_bytes, " bytes of scratch");
+  }
+
+  [[nodiscard]] double seconds() const override {
+    if (M::on_host) return tiling_.instructions / 6e9;
+    // A GPU needs a few hundred teams to be busy.
+    return tiling_.instructions / 1.6e13 * std::max(1.0, 256.0 / std::max(tiling_.teams, 1));
+  }
+
+  [[nodiscard]] SliceLayout slices() const override {
+    return layout_of(tiling_.boxes, tiling_.blocks.divisor());
+  }
+
+  [[nodiscard]] std::vector<std::byte> pack(std::span<const double> weights) const override {
+    return stencil::pack(tiling_, geometry_, weights);
+  }
+
+  void launch(const std::byte* packed, const Loader& input, const Program& program) const override {
+    const stencil::Arguments arguments{tiling_, TableCursor(packed).take<float>(0), input, program};
+    const auto launch_kernel = [&](const auto& kernel) {
+      launch_teams<4>(label_, exec_, tiling_.teams, tiling_.scratch_bytes, kernel);
+    };
+    if (tiling_.marches && tiling_.size == 3) {
+      launch_kernel(stencil::MarchingKernel<M, 3>{arguments});
+    } else if (tiling_.marches) {
+      launch_teams<3>(label_, exec_, tiling_.teams, tiling_.scratch_bytes,
+                      stencil::MarchingKernel<M, 5>{arguments});
+    } else if (tiling_.size == 3) {
+      launch_kernel(stencil::Kernel<M, 3>{arguments});
+    } else if (tiling_.size == 5) {
+      launch_kernel(stencil::Kernel<M, 5>{arguments});
+    } else {
+      launch_kernel(stencil::Kernel<M, 7>{arguments});
+    }
+  }
+
+ private:
+  using M = Machine<ExecutionSpace>;
+
+  ExecutionSpace exec_;
+  Geometry geometry_;
+  stencil::Tiling tiling_;
+  std::string label_ = "voxfuse::convolve[stencil]";
+};
+
+template <class ExecutionSpace>
+Offer offer_stencil(const ExecutionSpace& exec, const Problem& problem) {
+  if (std::string reason = stencil::refusal_of(problem); !reason.empty())
+    return {.refusal = reason};
+  const auto tiling = stencil::choose_tiling(problem, scratch_limit(exec));
+  if (!tiling) return {.refusal = "no such tile, with its halo, fits team scratch"};
+  return {.engine =
+              std::make_unique<StencilEngine<ExecutionSpace>>(exec, problem.geometry, *tiling)};
+}
+
+}  // namespace voxfuse::detail

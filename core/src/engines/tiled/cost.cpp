@@ -1,0 +1,71 @@
+// Counts one thread's instructions, and the cycles for which it waits for memory. The fixed costs
+// are fitted to timed tilings of the layers in perf/cases on an H100.
+#include <algorithm>
+#include <cmath>
+
+#include "engines/tiled/tiling.hpp"
+#include "kernel/machine.hpp"
+
+namespace voxfuse::detail::tiled {
+namespace {
+
+struct Effort {
+  double instructions = 0;
+  double waits = 0;
+  double floats = 0;  ///< that the team loads
+};
+
+double rounds_of(double items) { return std::ceil(items / gpu_team_size); }
+
+void add_sweep(Effort& effort, const Layer& layer, const Tiling& tiling, const Sweep& sweep) {
+  if (sweep.taps.empty()) return;
+  const Pattern& pattern = patterns[layer.pattern];
+  const int all_stages = divide_up(tiling.in_channels, tiling.stage_channels);
+  const double stages = divide_up(all_stages, tiling.splits.divisor());
+  const double channels = 1.0 * tiling.in_channels / all_stages;
+  const double terms = channels * static_cast<double>(sweep.taps.size());
+  const double product = 1.0 * pattern.taps * strip_channels * strip_voxels / pattern.spread +
+                         2 * pattern.taps + divide_up(pattern.window(), 4) + 8;
+  const double weights = terms * tiling.points * tiling.block_channels * pattern.taps;
+  const double inputs = channels * tiling.channel_rows * tiling.tile_columns.divisor();
+  const double weight_rounds = rounds_of(weights / 4);
+  const double input_rounds = rounds_of(inputs / bundle_rows);
+  effort.instructions += 150 + stages * (170 + terms * product + 4 * weight_rounds +
+                                         (sweep.transforms ? 100 : 75) * input_rounds);
+  effort.waits += 700 * stages * (std::ceil(weight_rounds / 8) + std::ceil(input_rounds / 4));
+  effort.floats += stages * (weights + inputs);
+}
+
+void add_admission(Effort& effort, const Tiling& tiling) {
+  const double inputs = 1.0 * tiling.channel_rows * tiling.tile_columns.divisor();
+  const double rounds = rounds_of(inputs / bundle_rows);
+  effort.instructions += 50 * rounds * tiling.in_channels;
+  effort.waits += 700 * rounds * divide_up(tiling.in_channels, 4);
+  effort.floats += inputs * tiling.in_channels;
+}
+
+}  // namespace
+
+double seconds_of(const Layer& layer, const Tiling& tiling) {
+  constexpr double cores = 132;
+  constexpr double instructions_per_second = 1.7e9;
+  constexpr double cycles_per_float = 0.055;
+  Effort box;
+  for (const Sweep& sweep : layer.sweeps) {
+    add_sweep(box, layer, tiling, sweep);
+    // The tail, and before it the transform of the outputs. Short rows use memory poorly.
+    box.instructions += (sweep.transforms ? 3000 : 1600) + 8000.0 / tiling.boxes.box.w;
+    box.waits += 2000;
+    if (!sweep.transforms) continue;
+    add_admission(box, tiling);
+    break;
+  }
+  // The teams on a multiprocessor hide most of each other's waits.
+  const double turns = std::ceil(tiling.teams / cores);
+  const double together = std::clamp<double>(turns, 1, teams_per_core);
+  return turns * tiling.boxes.stack *
+         (box.instructions + box.waits / (together * together) + cycles_per_float * box.floats) /
+         instructions_per_second;
+}
+
+}  // namespace voxfuse::detail::tiled

@@ -1,0 +1,140 @@
+#include "engines/tiled/tables.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "engines/winograd/factors.hpp"
+#include "engines/winograd/survey.hpp"
+
+namespace voxfuse::detail::tiled {
+namespace {
+
+using RowFactors = std::array<double, filter_points>;
+
+int points_of(const Sweep& sweep) { return sweep.transforms ? filter_points : 1; }
+
+/// Kernels read one term ahead.
+int term_entries(const Sweep& sweep, const Tiling& tiling) {
+  return static_cast<int>(sweep.taps.size()) * tiling.stage_channels + 1;
+}
+
+std::int64_t weight_count(const Sweep& sweep, const Tiling& tiling) {
+  return std::ssize(sweep.taps) * tiling.in_channels * points_of(sweep) * tiling.block_channels *
+         tiling.taps;
+}
+
+void append_terms(std::vector<int>& terms, const Sweep& sweep, const Tiling& tiling) {
+  for (int channel = 0; channel < tiling.stage_channels; ++channel) {
+    for (const Tap& tap : sweep.taps) {
+      const int plane = tap.offset.d - sweep.first.d;
+      terms.push_back(tiling.row_start(channel * tiling.channel_rows +
+                                       plane * tiling.tile_rows.pitch.divisor() + tap.offset.h -
+                                       sweep.first.h));
+    }
+  }
+  terms.push_back(0);
+}
+
+/// Writes one block's weights for one sweep to zeroed memory.
+void write_weights(float* target, const Geometry& geometry, const Tiling& tiling,
+                   const Sweep& sweep, int block, std::span<const double> weights) {
+  const auto [group, block_in_group] = tiling.blocks_per_group(block);
+  const int first = block_in_group * tiling.block_channels;
+  const int channels = std::min(tiling.block_channels, tiling.out_channels - first);
+  const int rows = sweep.transforms ? geometry.kernel().h : 1;
+  std::vector<RowFactors> factors;
+  factors.reserve(points_of(sweep));
+  for (int point = 0; point < points_of(sweep); ++point) {
+    factors.push_back(sweep.transforms
+                          ? winograd::tap_factors<RowFactors>(finite_points, point, rows)
+                          : RowFactors{1});
+  }
+  // Offsets rise where the indices of a transposed kernel fall.
+  const std::int64_t column_step = geometry.transposed ? -1 : 1;
+  const std::int64_t row_step = column_step * tiling.taps;
+  const std::int64_t channel_step = geometry.weight_index(0, 1, 0, {});
+  const int point_weights = tiling.block_channels * tiling.taps;
+  for (int input = 0; input < tiling.in_channels; ++input) {
+    for (const Tap& tap : sweep.taps) {
+      const std::int64_t start = geometry.weight_index(
+          group, first, input,
+          {tap.kernel_index.d, tap.kernel_index.h, geometry.transposed ? tiling.taps - 1 : 0});
+      for (const RowFactors& point : factors) {
+        for (int channel = 0; channel < channels; ++channel) {
+          for (int column = 0; column < tiling.taps; ++column) {
+            const std::int64_t index = start + channel * channel_step + column * column_step;
+            double sum = point[0] * weights[index];
+            for (int row = 1; row < rows; ++row)
+              sum += point[row] * weights[index + row * row_step];
+            target[(channel / 4 * tiling.taps + column) * 4 + channel % 4] =
+                static_cast<float>(sum);
+          }
+        }
+        target += point_weights;
+      }
+    }
+  }
+}
+
+struct Counts {
+  std::size_t terms = 0;
+  std::size_t blocks = 0;
+  std::int64_t block_weights = 0;
+};
+
+Counts counts_of(const Layer& layer, const Tiling& tiling) {
+  Counts counts{.blocks =
+                    std::size_t{1} * layer.geometry.groups * tiling.blocks_per_group.divisor()};
+  for (const Sweep& sweep : layer.sweeps) {
+    counts.terms += term_entries(sweep, tiling);
+    counts.block_weights += weight_count(sweep, tiling);
+  }
+  return counts;
+}
+
+}  // namespace
+
+std::vector<std::byte> pack(const Layer& layer, const Tiling& tiling,
+                            std::span<const double> weights) {
+  std::vector<SweepEntry> entries;
+  std::vector<int> terms;
+  std::int64_t block_weights = 0;
+  for (const Sweep& sweep : layer.sweeps) {
+    entries.push_back({sweep.first.d, sweep.first.h, static_cast<int>(sweep.taps.size()),
+                       static_cast<int>(terms.size()), block_weights});
+    append_terms(terms, sweep, tiling);
+    block_weights += weight_count(sweep, tiling);
+  }
+  const int blocks = layer.geometry.groups * tiling.blocks_per_group.divisor();
+  std::vector<float> values(block_weights * blocks);
+  for (int block = 0; block < blocks; ++block) {
+    for (std::size_t sweep = 0; sweep < entries.size(); ++sweep) {
+      write_weights(values.data() + block * block_weights + entries[sweep].first_weight,
+                    layer.geometry, tiling, layer.sweeps[sweep], block, weights);
+    }
+  }
+  std::vector<std::byte> packed;
+  append_table(packed, entries);
+  append_table(packed, terms);
+  append_table(packed, values);
+  if (layer.method == Method::winograd) {
+    const winograd::Survey survey =
+        winograd::survey(layer.geometry, weights, {}, {finite_points, tiling.strip_rows},
+                         longest_chain(layer.method));
+    append_table(packed, std::vector{survey.rule});
+    append_table(packed, survey.channel_scales);
+  }
+  return packed;
+}
+
+Tables tables_in(const std::byte* packed, const Layer& layer, const Tiling& tiling) {
+  const auto [terms, blocks, block_weights] = counts_of(layer, tiling);
+  TableCursor cursor(packed);
+  return {.sweeps = cursor.take<SweepEntry>(layer.sweeps.size()),
+          .terms = cursor.take<int>(terms),
+          .weights = cursor.take<float>(blocks * block_weights),
+          .rule = cursor.take<winograd::Rule>(0),
+          .block_weights = block_weights};
+}
+
+}  // namespace voxfuse::detail::tiled

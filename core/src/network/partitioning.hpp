@@ -1,0 +1,106 @@
+// A graph after it is cut, as plain data: stores of memory, and the stages that read and write
+// them.
+#pragma once
+
+#include <cstddef>
+
+#include <optional>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "network/chains.hpp"
+#include "plan/schedule.hpp"
+#include "tensor/place.hpp"
+
+namespace voxfuse::detail {
+
+struct Store {
+  enum class Home { input, output, constant, workspace };
+
+  Home home;
+  std::size_t bytes = 0;
+  std::size_t port = 0;          ///< the position among the inputs or outputs
+  Tensor values{};               ///< of a constant, to be stored row-major in the arithmetic's type
+  std::size_t offset = 0;        ///< in the workspace
+  std::optional<int> lies_in{};  ///< the store whose memory it takes over
+};
+
+/// Rows of `Affine` among those of the whole network. Entries that no norm fills change nothing.
+struct TablePlace {
+  std::int64_t first;
+  Links::Table rows;
+};
+
+/// What a plan runs.
+struct Fused {
+  struct Operand {
+    std::string name;
+    Place place;
+  };
+
+  std::optional<TablePlace> prologue{};
+  std::optional<Convolution> convolution{};
+  Tail tail{};
+  std::vector<Operand> operands{};
+  /// If there is one, the tail ends in a norm that only fills it, with the parameters of these
+  /// steps.
+  std::optional<TablePlace> statistics{};
+  std::vector<Step> after_norm{};    ///< the norm comes first
+  bool hides_target = false;         ///< see `Links`
+  std::optional<Summary> summary{};  ///< of the tail's result
+  Place summary_target{};
+  bool spares_memory = false;  ///< see `Problem`
+};
+
+/// A copy, or argmax along one axis.
+struct Pick {
+  std::optional<Argmax> search{};
+};
+
+struct Stage {
+  std::string name;
+  std::variant<Fused, Resampling, Pick, Merge> work;
+  Place source;
+  Place target{};    ///< none if it only takes statistics
+  int scratch = -1;  ///< the store for what its own passes hand to each other
+};
+
+inline std::vector<const Place*> reads_of(const Stage& stage) {
+  std::vector<const Place*> places{&stage.source};
+  if (const auto* fused = std::get_if<Fused>(&stage.work)) {
+    for (const Fused::Operand& operand : fused->operands) places.push_back(&operand.place);
+  }
+  return places;
+}
+
+struct Cut {
+  std::vector<Store> stores{};
+  std::vector<Stage> stages{};
+  std::int64_t table_entries = 0;
+  std::size_t workspace_bytes = 0;
+};
+
+struct CutRules {
+  ElementType arithmetic;
+  ElementType inner;  ///< how inner tensors are stored
+  bool channels_last;
+  std::vector<Graph::Port> outputs;  ///< with their likely layouts
+  AppliesPrologue applies_prologue;
+};
+
+Cut cut_graph(const Nodes& nodes, const CutRules& rules);
+
+/// Sets `Store::lies_in`. Without the stages' schedules, it assumes that they will allow it.
+void overwrite_last_reads(Cut& cut, std::span<const Schedule> schedules);
+
+/// Whether the caller may pass the same memory for these two ports, in the layout that both were
+/// planned for.
+bool may_overwrite_input(const Cut& cut, std::span<const Schedule> schedules, std::size_t input,
+                         std::size_t output);
+
+/// Gives each store in the workspace its offset. Those that are never alive together share memory.
+void place_stores(Cut& cut);
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,111 @@
+#include "plan/elementwise.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <span>
+
+namespace voxfuse::detail {
+namespace {
+
+/// The rows of the target, which every tensor that is read with it must have too.
+class Rows {
+ public:
+  Rows(const MapArguments& map, ElementType type)
+      : tiling_(map.tiling), target_(map.program.store), native_bytes_(size_of(type)) {
+    if (target_.c == 1 && has_voxels_apart(target_, tiling_.channels)) period_ = tiling_.channels;
+  }
+
+  [[nodiscard]] int period() const { return period_; }
+  [[nodiscard]] int per_sample() const { return tiling_.channels / period_; }
+  [[nodiscard]] std::int64_t length() const { return tiling_.boxes.cells.volume() * period_; }
+
+  [[nodiscard]] int phase_of(const TensorRef& tensor) const {
+    const std::size_t bytes = tensor.storage == Storage::native ? native_bytes_ : sizeof(Float16);
+    return static_cast<int>(reinterpret_cast<std::uintptr_t>(tensor.data) / bytes % 4);
+  }
+
+  [[nodiscard]] bool lie_in(const TensorRef& tensor) const {
+    return has_voxels_apart(tensor, period_) && (period_ == 1 || tensor.c == 1);
+  }
+
+  /// Whether each row starts as far from an aligned address in both tensors.
+  [[nodiscard]] bool start_alike(const TensorRef& a, const TensorRef& b) const {
+    return phase_of(a) == phase_of(b) && (tiling_.samples == 1 || (a.n - b.n) % 4 == 0) &&
+           (per_sample() == 1 || (a.c - b.c) % 4 == 0);
+  }
+
+  [[nodiscard]] bool match(const TensorRef& tensor) const {
+    return lie_in(tensor) && start_alike(tensor, target_);
+  }
+
+  [[nodiscard]] bool have_edges() const { return length() % 4 != 0 || !start_alike(target_, {}); }
+
+ private:
+  [[nodiscard]] bool has_voxels_apart(const TensorRef& tensor, std::int64_t unit) const {
+    const Index3 voxels = tiling_.boxes.cells;
+    return (voxels.w == 1 || tensor.w == unit) && (voxels.h == 1 || tensor.h == unit * voxels.w) &&
+           (voxels.d == 1 || tensor.d == unit * voxels.w * voxels.h);
+  }
+
+  const MapTiling& tiling_;
+  const TensorRef& target_;
+  std::size_t native_bytes_;
+  int period_ = 1;
+};
+
+bool can_stream(const Instruction& instruction, const Rows& rows) {
+  const Op op = instruction.op;
+  if (op == Op::standardise || op == Op::scaled_exp) return !instruction.operand.varies_by_voxel();
+  if (op == Op::add || op == Op::subtract || op == Op::multiply) {
+    return instruction.operand.data != nullptr && rows.match(instruction.operand);
+  }
+  if (op == Op::prelu) {
+    const TensorRef& slopes = instruction.operand;
+    return slopes.data != nullptr && slopes.storage == Storage::native && !slopes.varies_by_voxel();
+  }
+  return suits_registers(op) || op == Op::function || op == Op::rare_function;
+}
+
+}  // namespace
+
+std::optional<StreamTiling> tile_stream(const MapArguments& map, ElementType type, int threads) {
+  const Program& program = map.program;
+  if (!program.store.data || program.pooling.target.data || program.across != Across::nothing) {
+    return std::nullopt;
+  }
+  const Rows rows(map, type);
+  if (!rows.lie_in(program.store) ||
+      !(map.parts > 1 ? rows.lie_in(map.source) : rows.match(map.source)) ||
+      !std::ranges::all_of(std::span(program.instructions, program.steps),
+                           [&](const Instruction& step) { return can_stream(step, rows); })) {
+    return std::nullopt;
+  }
+  constexpr int longest_period = 1 << 20;  // keeps the positions in a row within an int
+  const std::int64_t quads = std::max<std::int64_t>(rows.length() / 4, 1);
+  const std::int64_t row_count = std::int64_t{map.tiling.samples} * rows.per_sample();
+  if (quads > max_extent || rows.period() > longest_period) return std::nullopt;
+
+  const int slots = map.parts > 1 ? 1 : stream_slots(static_cast<int>(size_of(type)));
+  const auto depth =
+      static_cast<int>(std::clamp<std::int64_t>(quads * row_count / threads, 1, slots));
+  // Neighbouring threads cover whole sectors, and each meets the same channels again.
+  const int unit = std::lcm(rows.period() / std::gcd(rows.period(), 4), 4);
+  const std::int64_t parts_of_row = divide_up(quads, StreamTiling::team_items * depth);
+  const std::int64_t spacing = round_up(divide_up(quads, parts_of_row * depth), unit);
+  const std::int64_t quad_items = divide_up(quads, spacing * depth) * spacing;
+  const std::int64_t row_items = quad_items + (rows.have_edges() ? 2 : 0);
+  const std::int64_t items = row_items * row_count;
+  if (items > INT32_MAX) return std::nullopt;
+  return StreamTiling{.length = rows.length(),
+                      .rows = Divider(rows.per_sample()),
+                      .period = Divider(rows.period()),
+                      .spacing = Divider(static_cast<int>(spacing)),
+                      .depth = depth,
+                      .row_items = Divider(static_cast<int>(row_items)),
+                      .quad_items = static_cast<int>(quad_items),
+                      .phase = rows.phase_of(program.store),
+                      .items = static_cast<int>(items),
+                      .teams = static_cast<int>(divide_up(items, StreamTiling::team_items))};
+}
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,16 @@
+// Whether the stream kernel can run a map pass, and how. That depends on the strides and addresses
+// of one `execute`, so nothing here allocates.
+#pragma once
+
+#include <optional>
+#include <voxfuse/tensor.hpp>
+
+#include "kernel/elementwise_kernel.hpp"
+#include "kernel/map_kernel.hpp"
+
+namespace voxfuse::detail {
+
+/// `threads` is how many the device needs to be busy.
+std::optional<StreamTiling> tile_stream(const MapArguments& map, ElementType type, int threads);
+
+}  // namespace voxfuse::detail

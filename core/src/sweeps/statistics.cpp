@@ -1,0 +1,164 @@
+#include "sweeps/statistics.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "graph/node_crop.hpp"
+#include "sweeps/volume_axes.hpp"
+#include "tensor/lifting.hpp"
+
+namespace voxfuse::detail {
+namespace {
+
+/// Of a `Partial` and of an `Affine`.
+constexpr std::int64_t merged_numbers = 4;
+
+Statistic statistic_of(const Step& step, double count) {
+  switch (step.kind) {
+    case StepKind::sum:
+      return {Reducer::sum};
+    case StepKind::mean:
+      return {.reducer = Reducer::sum, .scale = 1 / count};
+    case StepKind::max:
+      return {Reducer::max};
+    case StepKind::min:
+      return {Reducer::min};
+    case StepKind::logsumexp:
+      return {Reducer::exponentials};
+    case StepKind::softmax:
+      return {Reducer::exponentials, Outcome::normalising};
+    case StepKind::subtract_mean:
+      return {Reducer::moments, Outcome::centring};
+    default:
+      return {Reducer::moments, Outcome::normalising, 1, step.norm.eps};
+  }
+}
+
+/// The source's shape with axes of one element put in, so that the volume lies along its voxels.
+/// Nothing unless the step then spans all of those.
+std::optional<Shape> summarised_shape(const Step& step, const Shape& source,
+                                      const VolumeAxes& axes) {
+  std::size_t first = source.size();
+  for (const int position : axes) {
+    if (position != no_axis) first = std::min(first, static_cast<std::size_t>(position));
+  }
+  if (first == source.size()) return std::nullopt;
+  first = std::min<std::size_t>(first, d_axis);
+  const std::vector<bool> spanned = spanned_axes(step, source.size());
+  Shape shape;
+  for (std::size_t axis = 0; axis < d_axis; ++axis)
+    shape.push_back(axis < first ? source[axis] : 1);
+  for (std::size_t axis = first; axis < source.size(); ++axis) {
+    if (source[axis] > 1 && !spanned[axis]) return std::nullopt;
+    shape.push_back(source[axis]);
+  }
+  const bool loses_channels = first < d_axis && step.over.list.empty();
+  return shape.size() > axis_count || loses_channels ? std::nullopt : std::optional(shape);
+}
+
+class StatisticsSplitter {
+ public:
+  explicit StatisticsSplitter(Nodes& nodes) : nodes_(nodes) {}
+
+  /// A step whose constant operand, in its form for five axes, may be as large as the volume.
+  int add_with_constant(Step step, int source, const Tensor& operand, const Shape& shape) {
+    if (voxel_count(operand.shape()) == 1) {
+      step.by = operand;
+      return add_node(nodes_, std::move(step), {source}, shape);
+    }
+    const Tensor values = TensorAccess::lowered(operand, shape.size());
+    return add_step(std::move(step), source, add_node(nodes_, values, {}, values.shape()), shape);
+  }
+
+  int split(const Step& step, int source, const Shape& summarised, const Shape& result) {
+    const Shape shape = nodes_[source].shape;
+    const std::vector<bool> spanned = spanned_axes(step, shape.size());
+    Merge merge{.over_samples = spanned[n_axis],
+                .over_channels = shape.size() > c_axis && spanned[c_axis]};
+    if (step.kind == StepKind::group_norm)
+      merge.group_size = static_cast<int>(shape[c_axis] / step.groups);
+    Shape each = shape;
+    double count = 1;
+    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+      if (spanned[axis]) count *= static_cast<double>(std::exchange(each[axis], 1));
+    }
+    merge.statistic = statistic_of(step, count);
+    const bool is_value = merge.statistic.outcome == Outcome::value;
+    const int summary = add_node(nodes_, Summary{merge.statistic.reducer},
+                                 {add_reshape(nodes_, source, summarised)},
+                                 {1, summarised[n_axis], summarised[c_axis], merged_numbers});
+    const int merged =
+        add_node(nodes_, merge, {summary},
+                 {merge.over_samples ? 1 : summarised[n_axis],
+                  merge.over_channels ? 1 : summarised[c_axis], is_value ? 1 : merged_numbers});
+    if (is_value) return add_reshape(nodes_, merged, result);
+
+    const auto apply_field = [&](StepKind kind, int value, std::int64_t field) {
+      const int numbers = add_reshape(nodes_, add_slice(nodes_, merged, {2, field, 1}, 1), each);
+      return add_step({kind}, value, numbers, shape);
+    };
+    int value = apply_field(StepKind::add, source, 0);
+    if (step.kind == StepKind::subtract_mean) return value;
+    if (step.kind == StepKind::softmax)
+      value = add_node(nodes_, Step{StepKind::activation, "exp"}, {value}, shape);
+    value = apply_field(StepKind::multiply, value, 1);
+    for (const auto& [kind, parameter] :
+         {std::pair(StepKind::multiply, step.norm.weight), {StepKind::add, step.norm.bias}}) {
+      if (parameter) value = add_with_constant({kind}, value, on_its_axes(step, parameter), shape);
+    }
+    return value;
+  }
+
+ private:
+  int add_step(Step step, int source, int operand, const Shape& shape) {
+    step.by = Input{"operand", row_major(ElementType::float32, lifted(nodes_[operand].shape))};
+    return add_node(nodes_, std::move(step), {source, operand}, shape);
+  }
+
+  static Tensor on_its_axes(const Step& norm, const Tensor& parameter) {
+    TensorSpec spec{parameter.type(), {1, 1, 1, 1, 1}, {1, 1, 1, 1, 1}};
+    for (std::size_t i = 0; i < parameter.shape().size(); ++i) {
+      const auto axis =
+          static_cast<std::size_t>(norm.kind == StepKind::layer_norm ? norm.over.list[i] : Axis::c);
+      spec.shape[axis] = parameter.shape()[i];
+      spec.strides[axis] = parameter.spec().strides[i];
+    }
+    return TensorAccess::seen_as(parameter, spec);
+  }
+
+  Nodes& nodes_;
+};
+
+}  // namespace
+
+SplitNodes with_statistics_split(const Nodes& nodes, const std::vector<bool>& among) {
+  const std::vector<VolumeAxes> axes = volume_axes_of(nodes);
+  SplitNodes split;
+  StatisticsSplitter splitter(split.nodes);
+  for (int index = 0; index < std::ssize(nodes); ++index) {
+    const Node& node = nodes[index];
+    std::vector<int> sources = node.sources;
+    for (int& source : sources) source = split.values[source];
+    const std::size_t first = split.nodes.size();
+    const Step* step = among.empty() || among[index] ? node.as<Step>() : nullptr;
+    const Tensor* constant = step ? std::get_if<Tensor>(&step->by.value()) : nullptr;
+    const std::optional<Shape> summarised =
+        step ? summarised_shape(*step, nodes[node.sources[0]].shape, axes[node.sources[0]])
+             : std::nullopt;
+    if (summarised) {
+      split.values.push_back(splitter.split(*step, sources[0], *summarised, node.shape));
+    } else if (constant) {
+      split.values.push_back(splitter.add_with_constant(*step, sources[0], *constant, node.shape));
+    } else {
+      split.values.push_back(add_node(split.nodes, node.work, std::move(sources), node.shape));
+    }
+    for (std::size_t added = first; added < split.nodes.size(); ++added) {
+      split.nodes[added].name = name_of(nodes, index);
+      split.nodes[added].largest_exact = node.largest_exact;
+    }
+  }
+  return split;
+}
+
+}  // namespace voxfuse::detail
