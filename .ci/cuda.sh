@@ -5,8 +5,7 @@ oldest_cuda=12.2 # as docs/install.md promises
 oldest_cuda_home=${cache:?}/cuda-$oldest_cuda
 
 # These hold no kernels, and as in the build they are one unit.
-cuda_planning=(backends/cuda/{'*_tiling','*_weights',cells,strips}.cpp
-  backends/cuda/wgmma_{cost,jobs,scratch,tables}.cpp)
+cuda_planning=(backends/cuda/'*'/{tiling,weights,cells,strips,cost,jobs,scratch,tables}.cpp)
 
 # Writes that unit and prints its name.
 join_cuda_planning() {
@@ -65,7 +64,7 @@ compile_for_cuda() {
 check_inlining() {
   local unit=$work/one_wgmma_kernel.cpp
   cat >"$unit" <<'END'
-#include "cuda/wgmma_kernel.hpp"
+#include "cuda/wgmma/kernel.hpp"
 namespace voxfuse::detail::cuda {
 void launch_one(const Kokkos::Cuda& exec, const WgmmaArguments& arguments) {
   launch_teams<2>("", exec, 1, 0, WgmmaKernel<1, 1, End::sliced, false>{arguments});

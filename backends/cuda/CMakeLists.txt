@@ -32,10 +32,10 @@ if(NOT architecture GREATER_EQUAL 80)
   return()
 endif()
 
-target_sources(voxfuse PRIVATE banded_tiling.cpp mma_tiling.cpp mma_weights.cpp split_weights.cpp
-                               thin_tiling.cpp thin_weights.cpp)
-voxfuse_add_kernels(banded_engine.cpp mma_direct.cpp mma_engine.cpp thin_engine.cpp thin_rounded.cpp
-                    thin_split.cpp)
+target_sources(voxfuse PRIVATE banded/tiling.cpp mma/tiling.cpp mma/weights.cpp split/weights.cpp
+                               thin/tiling.cpp thin/weights.cpp)
+voxfuse_add_kernels(banded/engine.cpp mma/direct.cpp mma/engine.cpp thin/engine.cpp thin/rounded.cpp
+                    thin/split.cpp)
 set_property(SOURCE device.cpp TARGET_DIRECTORY voxfuse
              APPEND PROPERTY COMPILE_DEFINITIONS VOXFUSE_HAS_MMA)
 
@@ -47,8 +47,8 @@ endif()
 
 # wgmma needs sm_90a, and nvcc_wrapper takes one architecture flag. So these files do not link
 # Kokkos but copy the library's settings, less that flag. Nothing reaches the user's targets.
-add_library(voxfuse_wgmma OBJECT peak.cpp wgmma_engine.cpp wgmma_rounded.cpp wgmma_split.cpp
-                                 wgmma_with_prologue.cpp)
+add_library(voxfuse_wgmma OBJECT peak.cpp wgmma/engine.cpp wgmma/rounded.cpp wgmma/split.cpp
+                                 wgmma/with_prologue.cpp)
 voxfuse_inline_kernels(voxfuse_wgmma)
 target_compile_features(voxfuse_wgmma PRIVATE cxx_std_20)
 target_include_directories(voxfuse_wgmma PRIVATE ${PROJECT_SOURCE_DIR}/core/include
@@ -59,7 +59,7 @@ target_compile_definitions(voxfuse_wgmma PRIVATE $<TARGET_PROPERTY:voxfuse,COMPI
 target_compile_options(
   voxfuse_wgmma PRIVATE "$<FILTER:$<TARGET_PROPERTY:voxfuse,COMPILE_OPTIONS>,EXCLUDE,^-arch=sm_90$>"
                         -gencode=arch=compute_90a,code=sm_90a)
-target_sources(voxfuse PRIVATE cells.cpp strips.cpp wgmma_cost.cpp wgmma_jobs.cpp wgmma_scratch.cpp
-                               wgmma_tables.cpp wgmma_tiling.cpp $<TARGET_OBJECTS:voxfuse_wgmma>)
+target_sources(voxfuse PRIVATE wgmma/cells.cpp wgmma/strips.cpp wgmma/cost.cpp wgmma/jobs.cpp wgmma/scratch.cpp
+                               wgmma/tables.cpp wgmma/tiling.cpp $<TARGET_OBJECTS:voxfuse_wgmma>)
 set_property(SOURCE device.cpp TARGET_DIRECTORY voxfuse
              APPEND PROPERTY COMPILE_DEFINITIONS VOXFUSE_HAS_WGMMA)

@@ -39,8 +39,8 @@ target_sources(voxfuse_test_views PRIVATE split_weights_test.cpp)
 target_include_directories(voxfuse_test_views PRIVATE ${PROJECT_SOURCE_DIR}/core/src
                                                       ${PROJECT_SOURCE_DIR}/backends)
 get_target_property(library_sources voxfuse SOURCES)
-if(NOT library_sources MATCHES "split_weights")
-  target_sources(voxfuse_test_views PRIVATE ${PROJECT_SOURCE_DIR}/backends/cuda/split_weights.cpp)
+if(NOT library_sources MATCHES "split/weights")
+  target_sources(voxfuse_test_views PRIVATE ${PROJECT_SOURCE_DIR}/backends/cuda/split/weights.cpp)
 endif()
 
 # Reading the KernelBench cases needs nlohmann_json.

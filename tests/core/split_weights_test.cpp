@@ -1,11 +1,11 @@
 // Which weights the tensor-core engines split into halves.
-#include "cuda/split_weights.hpp"
+#include "cuda/split/weights.hpp"
 
 #include <cmath>
 #include <cstdint>
 #include <vector>
 
-#include "cuda/drift.hpp"
+#include "cuda/split/drift.hpp"
 #include "support/catch.hpp"
 
 namespace voxfuse::test {

@@ -1,0 +1,87 @@
+// The engine for any float layer, on Ampere and later.
+#include "common/text.hpp"
+#include "cuda/engines.hpp"
+#include "cuda/mma/kernel.hpp"
+#include "cuda/mma/launch.hpp"
+#include "cuda/mma/weights.hpp"
+
+namespace voxfuse::detail::cuda {
+namespace {
+
+/// Whether every four channels of a group are neighbours that start at an aligned address.
+bool has_packets(const TensorRef& input, int channels) {
+  return input.c == 1 &&
+         (first_element(input) | channels | input.n | input.d | input.h | input.w) % 4 == 0;
+}
+
+class MmaEngine final : public Engine {
+ public:
+  MmaEngine(const Kokkos::Cuda& exec, const Geometry& geometry, const MmaTilings& tilings)
+      : exec_(exec), geometry_(geometry), tiling_(tilings.sliced), direct_(tilings.direct) {}
+
+  [[nodiscard]] std::string describe_tile() const override {
+    return text(tiling_.channel_warps * MmaTiling::warp_channels, " channels x ",
+                describe(tiling_.boxes), " x ", tiling_.team_blocks, " block(s), ",
+                tiling_.warp_cells, " cells a warp, ", tiling_.stages, " stage(s), ",
+                tiling_.scratch_bytes, " bytes of scratch",
+                tiling_.format == Entry::rounded ? ", operands rounded to 11 bits" : "");
+  }
+
+  [[nodiscard]] double seconds() const override { return direct_.value_or(tiling_).seconds; }
+
+  [[nodiscard]] double pass_seconds(const Ending& ending) const override {
+    if (!ending.steps_by_channel) return seconds();
+    // Fitted to passes that `wgmma` ends with less work.
+    if (ending.stores && tiling_.phases > 1) return 1.6 * seconds();
+    return (ending.stores || ending.windows ? 1.2 : 1) * seconds();
+  }
+
+  [[nodiscard]] SliceLayout slices() const override {
+    return layout_of(tiling_.boxes, geometry_.groups * tiling_.blocks);
+  }
+
+  [[nodiscard]] std::vector<std::byte> pack(std::span<const double> weights) const override {
+    return cuda::pack(tiling_, geometry_, weights);
+  }
+
+  void launch(const std::byte* packed, const Loader& input, const Program& program) const override {
+    TableCursor tables(packed);
+    const std::size_t steps = tiling_.weight_steps();
+    const bool is_direct = direct_ && suits_direct_kernel(*direct_, program);
+    MmaArguments arguments{
+        .tiling = is_direct ? *direct_ : tiling_,
+        .fragments = tables.take<Fragment>(steps * MmaArguments::step_fragments),
+        .floats = tables.take<float>(steps * MmaArguments::step_floats),
+        .offsets = tables.take<int>((tiling_.stage_steps + 1) * MmaTiling::step_terms),
+        .inverse_scales = tables.take<float>(SplitWeights::scale_count(geometry_)),
+        .input_exponents = tables.take<ExponentRange>(tiling_.stages),
+        .longest_chain = tables.take<int>(1),
+        .input = input,
+        .program = program};
+    arguments.tiling.loads_packets = has_packets(input.tensor, geometry_.in_channels);
+    if (is_direct) return launch_direct(label_, exec_, arguments);
+    with_warp_shape(tiling_, [&](auto shape) {
+      using Warp = decltype(shape);
+      launch_teams<4>(label_, exec_, tiling_.teams, tiling_.scratch_bytes,
+                      MmaKernel<Warp::cells, Warp::format>{arguments});
+    });
+  }
+
+ private:
+  Kokkos::Cuda exec_;
+  Geometry geometry_;
+  MmaTiling tiling_;
+  std::optional<MmaTiling> direct_;
+  std::string label_ = "voxfuse::convolve[mma]";
+};
+
+}  // namespace
+
+Offer offer_mma(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem) {
+  if (problem.type != ElementType::float32) return {.refusal = "it takes no float64"};
+  const std::optional<MmaTilings> tiling = choose_mma_tiling(problem, gpu);
+  if (!tiling) return {.refusal = "no such tile, with its halo and phases, fits team scratch"};
+  return {.engine = std::make_unique<MmaEngine>(exec, problem.geometry, *tiling)};
+}
+
+}  // namespace voxfuse::detail::cuda

@@ -1,0 +1,19 @@
+// The mma engine's tables.
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "cuda/mma/tiling.hpp"
+
+namespace voxfuse::detail::cuda {
+
+/// Six tables: for each weight step, the leading and the correcting fragments by lane; for each
+/// weight step, floats as [term][in channel][out channel]; each term's offset in the tile, in
+/// bytes; the inverse scales; each stage's range of input exponents; the longest chain. Steps are
+/// ordered [group][16 channels][stage][phase][step].
+std::vector<std::byte> pack(const MmaTiling& tiling, const Geometry& geometry,
+                            std::span<const double> weights);
+
+}  // namespace voxfuse::detail::cuda

@@ -1,0 +1,7 @@
+#include "cuda/thin/kernel.hpp"
+
+namespace voxfuse::detail::cuda {
+
+template void launch_thin<true>(const std::string&, const Kokkos::Cuda&, const ThinArguments&);
+
+}  // namespace voxfuse::detail::cuda

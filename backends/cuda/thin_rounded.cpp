@@ -1,7 +1,0 @@
-#include "cuda/thin_kernel.hpp"
-
-namespace voxfuse::detail::cuda {
-
-template void launch_thin<true>(const std::string&, const Kokkos::Cuda&, const ThinArguments&);
-
-}  // namespace voxfuse::detail::cuda
