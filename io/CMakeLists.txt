@@ -14,7 +14,7 @@ voxfuse_add_host_objects(
   voxfuse_io_formats
   src/boxes/box_input.cpp
   src/boxes/box_output.cpp
-  src/boxes/pieces.cpp
+  src/common/pieces.cpp
   src/cases/case_file.cpp
   src/cases/case_list.cpp
   src/cases/case_spec.cpp
@@ -30,12 +30,12 @@ voxfuse_add_host_objects(
   src/hdf5/packing.cpp
   src/hdf5/reading.cpp
   src/hdf5/sources.cpp
-  src/memory.cpp
-  src/owner_mark.cpp
-  src/paths.cpp
-  src/pending_file.cpp
-  src/spelling.cpp
-  src/text.cpp)
+  src/common/memory.cpp
+  src/common/owner_mark.cpp
+  src/common/paths.cpp
+  src/common/pending_file.cpp
+  src/common/spelling.cpp
+  src/common/text.cpp)
 
 add_library(voxfuse_io src/boxes/encoding.cpp src/cases/case_graph.cpp src/cases/make_case.cpp
                        src/stream.cpp src/views.cpp $<TARGET_OBJECTS:voxfuse_io_formats>)
@@ -56,28 +56,28 @@ add_subdirectory(src/onnx)
 
 voxfuse_add_host_objects(
   voxfuse_command_objects
-  cli/bench.cpp
-  cli/bench_model.cpp
+  cli/bench/bench.cpp
+  cli/bench/bench_model.cpp
   cli/demo.cpp
   cli/files.cpp
-  cli/input_axes.cpp
-  cli/inspect.cpp
-  cli/inspect_model.cpp
+  cli/run/input_axes.cpp
+  cli/inspect/inspect.cpp
+  cli/inspect/inspect_model.cpp
   cli/integer_inputs.cpp
-  cli/large/comparison.cpp
-  cli/large/progress.cpp
-  cli/large/run_task.cpp
-  cli/large/shared_output.cpp
-  cli/large/sizes.cpp
+  cli/run/comparison.cpp
+  cli/run/progress.cpp
+  cli/run/run_task.cpp
+  cli/run/shared_output.cpp
+  cli/sizes.cpp
   cli/location.cpp
   cli/measure.cpp
   cli/models.cpp
-  cli/output_name.cpp
+  cli/run/output_name.cpp
   cli/program.cpp
   cli/ranks.cpp
-  cli/roofline.cpp
-  cli/run.cpp
-  cli/run_model.cpp
+  cli/bench/roofline.cpp
+  cli/run/run.cpp
+  cli/run/run_model.cpp
   cli/storage.cpp)
 target_include_directories(voxfuse_command_objects PRIVATE cli)
 target_link_libraries(voxfuse_command_objects PRIVATE CLI11::CLI11)
@@ -90,9 +90,9 @@ add_library(
   cli/device.cpp
   cli/draw.cpp
   cli/inference.cpp
-  cli/large/streamed.cpp
-  cli/large/task.cpp
-  cli/limits.cpp
+  cli/run/streamed.cpp
+  cli/run/task.cpp
+  cli/bench/limits.cpp
   $<TARGET_OBJECTS:voxfuse_command_objects>)
 voxfuse_configure_target(voxfuse_commands)
 voxfuse_compile_in_units(voxfuse_commands 12)
@@ -104,11 +104,11 @@ if(VOXFUSE_ENABLE_MPI)
   target_sources(voxfuse_commands PRIVATE cli/mpi/networks.cpp)
   target_link_libraries(voxfuse_commands PUBLIC voxfuse::mpi)
   # Never built. It gives clang-tidy the flags of the file that this build leaves out.
-  add_library(voxfuse_without_mpi OBJECT EXCLUDE_FROM_ALL cli/without_mpi.cpp)
+  add_library(voxfuse_without_mpi OBJECT EXCLUDE_FROM_ALL cli/mpi/without_mpi.cpp)
   voxfuse_configure_target(voxfuse_without_mpi)
   target_link_libraries(voxfuse_without_mpi PRIVATE voxfuse_commands)
 else()
-  target_sources(voxfuse_commands PRIVATE cli/without_mpi.cpp)
+  target_sources(voxfuse_commands PRIVATE cli/mpi/without_mpi.cpp)
 endif()
 
 add_executable(voxfuse_cli cli/main.cpp)

@@ -6,10 +6,10 @@
 #include <string>
 #include <vector>
 
+#include "common/paths.hpp"
 #include "computation.hpp"
 #include "device.hpp"
 #include "draw.hpp"
-#include "paths.hpp"
 
 namespace voxfuse::cli {
 

@@ -4,7 +4,7 @@
 #include <voxfuse/plan.hpp>
 
 #include "cases/make_case.hpp"
-#include "memory.hpp"
+#include "common/memory.hpp"
 #include "tensors.hpp"
 
 namespace voxfuse::cli {

@@ -7,9 +7,9 @@
 #include <voxfuse/error.hpp>
 #include <voxfuse/limits.hpp>
 
+#include "common/memory.hpp"
+#include "common/text.hpp"
 #include "elements.hpp"
-#include "memory.hpp"
-#include "text.hpp"
 
 namespace voxfuse::cli {
 namespace {

@@ -3,7 +3,7 @@
 #include <ostream>
 #include <vector>
 
-#include "memory.hpp"
+#include "common/memory.hpp"
 
 namespace voxfuse::cli {
 namespace {

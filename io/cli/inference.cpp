@@ -3,8 +3,8 @@
 #include <array>
 #include <voxfuse/network.hpp>
 
+#include "common/memory.hpp"
 #include "measure.hpp"
-#include "memory.hpp"
 #include "onnx/translate.hpp"
 #include "tensors.hpp"
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "computation.hpp"
-#include "onnx/ports.hpp"
+#include "onnx/model/ports.hpp"
 
 namespace voxfuse::cli {
 

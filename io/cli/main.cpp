@@ -8,8 +8,8 @@
 #include <iostream>
 
 #include "commands.hpp"
+#include "common/pending_file.hpp"
 #include "hdf5/reading.hpp"
-#include "pending_file.hpp"
 #include "ranks.hpp"
 
 int main(int argc, char** argv) {

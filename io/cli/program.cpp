@@ -7,10 +7,10 @@
 #include <voxfuse/version.hpp>
 
 #include "commands.hpp"
-#include "large/sizes.hpp"
+#include "common/spelling.hpp"
+#include "common/text.hpp"
 #include "ranks.hpp"
-#include "spelling.hpp"
-#include "text.hpp"
+#include "sizes.hpp"
 
 namespace voxfuse::cli {
 namespace {

@@ -7,9 +7,9 @@
 
 #include "cases/case_file.hpp"
 #include "cases/make_case.hpp"
+#include "common/memory.hpp"
 #include "hdf5/input_file.hpp"
 #include "hdf5/output_file.hpp"
-#include "memory.hpp"
 #include "strided_copy.hpp"
 
 namespace voxfuse::io {

@@ -5,9 +5,9 @@
 #include <sstream>
 #include <utility>
 
+#include "bench/roofline.hpp"
 #include "harness.hpp"
 #include "measure.hpp"
-#include "roofline.hpp"
 #include "support/catch.hpp"
 
 namespace voxfuse::test {

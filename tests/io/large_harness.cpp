@@ -13,7 +13,7 @@
 
 #include "device.hpp"
 #include "hdf5/dataset.hpp"
-#include "large/sizes.hpp"
+#include "sizes.hpp"
 #include "support/catch.hpp"
 
 namespace voxfuse::test {

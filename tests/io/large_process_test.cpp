@@ -12,9 +12,9 @@
 #include <thread>
 
 #include "hdf5/dataset.hpp"
-#include "large/progress.hpp"
-#include "large/sizes.hpp"
 #include "large_harness.hpp"
+#include "run/progress.hpp"
+#include "sizes.hpp"
 #include "support/catch.hpp"
 
 namespace voxfuse::test {

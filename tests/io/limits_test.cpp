@@ -3,10 +3,10 @@
 #include <nlohmann/json.hpp>
 
 #include "cases/case_spec.hpp"
+#include "common/memory.hpp"
 #include "device.hpp"
 #include "harness.hpp"
 #include "hdf5/handle.hpp"
-#include "memory.hpp"
 #include "support/catch.hpp"
 
 namespace voxfuse::test {

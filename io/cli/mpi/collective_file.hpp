@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "large/shared_output.hpp"
+#include "run/shared_output.hpp"
 
 namespace voxfuse::cli {
 

@@ -1,5 +1,5 @@
 // A task on all ranks: each holds its block in memory if all can, and streams its part otherwise.
-#include "large/networks.hpp"
+#include "run/networks.hpp"
 
 #include <algorithm>
 #include <array>
@@ -8,7 +8,7 @@
 #include <voxfuse/mpi/streamed_network.hpp>
 #include <voxfuse/streamed_network.hpp>
 
-#include "memory.hpp"
+#include "common/memory.hpp"
 #include "mpi/collective_file.hpp"
 #include "ranks.hpp"
 #include "tensors.hpp"

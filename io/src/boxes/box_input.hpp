@@ -5,7 +5,7 @@
 #include <functional>
 
 #include "boxes/encoding.hpp"
-#include "boxes/pieces.hpp"
+#include "common/pieces.hpp"
 #include "hdf5/dataset.hpp"
 #include "hdf5/layout.hpp"
 

@@ -10,8 +10,8 @@
 #include <cstring>
 #include <string_view>
 
+#include "common/memory.hpp"
 #include "hdf5/input_file.hpp"
-#include "memory.hpp"
 
 namespace voxfuse::io::detail {
 namespace {

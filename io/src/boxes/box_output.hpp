@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "boxes/encoding.hpp"
-#include "boxes/pieces.hpp"
+#include "common/pieces.hpp"
 #include "hdf5/output_file.hpp"
 
 namespace voxfuse::io::detail {

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "numbers.hpp"
+#include "common/numbers.hpp"
 
 namespace voxfuse {
 enum class ElementType;

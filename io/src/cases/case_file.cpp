@@ -4,8 +4,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "numbers.hpp"
-#include "spelling.hpp"
+#include "common/numbers.hpp"
+#include "common/spelling.hpp"
 
 namespace voxfuse::io::detail {
 namespace {

@@ -4,7 +4,7 @@
 #include <set>
 #include <voxfuse/error.hpp>
 
-#include "spelling.hpp"
+#include "common/spelling.hpp"
 
 namespace voxfuse::io::detail {
 namespace {

@@ -7,7 +7,7 @@
 #include <voxfuse/shape.hpp>
 
 #include "cases/case_spec.hpp"
-#include "paths.hpp"
+#include "common/paths.hpp"
 
 namespace voxfuse::io::detail {
 

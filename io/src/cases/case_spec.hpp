@@ -8,7 +8,7 @@
 #include <voxfuse/shape.hpp>
 
 #include "cases/fields.hpp"
-#include "text.hpp"
+#include "common/text.hpp"
 
 namespace voxfuse::io::detail {
 

@@ -4,8 +4,8 @@
 #include <nlohmann/json.hpp>
 #include <voxfuse/error.hpp>
 
-#include "numbers.hpp"
-#include "spelling.hpp"
+#include "common/numbers.hpp"
+#include "common/spelling.hpp"
 
 namespace voxfuse::io::detail {
 namespace {

@@ -7,7 +7,7 @@
 #include <voxfuse/shape.hpp>
 
 #include "cases/json_text.hpp"
-#include "text.hpp"
+#include "common/text.hpp"
 
 namespace voxfuse::io::detail {
 

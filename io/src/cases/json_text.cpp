@@ -7,7 +7,7 @@
 #include <vector>
 #include <voxfuse/error.hpp>
 
-#include "text.hpp"
+#include "common/text.hpp"
 
 namespace voxfuse::io::detail {
 namespace {

@@ -3,7 +3,7 @@
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 
-#include "paths.hpp"
+#include "common/paths.hpp"
 
 namespace voxfuse::io::detail {
 

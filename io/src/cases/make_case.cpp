@@ -6,7 +6,7 @@
 #include <optional>
 #include <utility>
 
-#include "spelling.hpp"
+#include "common/spelling.hpp"
 
 namespace voxfuse::io::detail {
 namespace {

@@ -4,8 +4,8 @@
 #include <variant>
 #include <vector>
 
+#include "common/text.hpp"
 #include "hdf5/handle.hpp"
-#include "text.hpp"
 
 namespace voxfuse::io::detail {
 

@@ -6,12 +6,12 @@
 #include <limits>
 #include <sstream>
 
-#include "boxes/pieces.hpp"
+#include "common/memory.hpp"
+#include "common/pieces.hpp"
 #include "hdf5/attributes.hpp"
 #include "hdf5/layout.hpp"
 #include "hdf5/reading.hpp"
 #include "hdf5/sources.hpp"
-#include "memory.hpp"
 
 namespace voxfuse::io::detail {
 namespace {

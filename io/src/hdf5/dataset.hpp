@@ -6,10 +6,10 @@
 #include <vector>
 #include <voxfuse/box.hpp>
 
+#include "common/numbers.hpp"
+#include "common/paths.hpp"
 #include "hdf5/handle.hpp"
 #include "hdf5/packing.hpp"
-#include "numbers.hpp"
-#include "paths.hpp"
 
 namespace voxfuse::io::detail {
 

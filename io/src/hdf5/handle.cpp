@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <string_view>
 
-#include "text.hpp"
+#include "common/text.hpp"
 
 namespace voxfuse::io::detail {
 namespace {

@@ -8,7 +8,7 @@
 #include <utility>
 #include <voxfuse/error.hpp>
 
-#include "numbers.hpp"
+#include "common/numbers.hpp"
 
 namespace voxfuse::io::detail {
 

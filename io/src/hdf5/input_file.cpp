@@ -5,11 +5,11 @@
 #include <string_view>
 #include <vector>
 
+#include "common/spelling.hpp"
 #include "hdf5/filters.hpp"
 #include "hdf5/layout.hpp"
 #include "hdf5/reading.hpp"
 #include "hdf5/sources.hpp"
-#include "spelling.hpp"
 
 namespace voxfuse::io::detail {
 namespace {

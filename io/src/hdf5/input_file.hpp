@@ -2,11 +2,11 @@
 
 #include <string>
 
+#include "common/paths.hpp"
+#include "common/text.hpp"
 #include "hdf5/attributes.hpp"
 #include "hdf5/dataset.hpp"
 #include "hdf5/handle.hpp"
-#include "paths.hpp"
-#include "text.hpp"
 
 namespace voxfuse::io::detail {
 

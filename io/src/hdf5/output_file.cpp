@@ -5,8 +5,8 @@
 #include <vector>
 #include <voxfuse/version.hpp>
 
+#include "common/memory.hpp"
 #include "hdf5/input_file.hpp"
-#include "memory.hpp"
 
 namespace voxfuse::io::detail {
 namespace {

@@ -4,9 +4,9 @@
 #include <string>
 #include <voxfuse/shape.hpp>
 
+#include "common/pending_file.hpp"
+#include "common/text.hpp"
 #include "hdf5/handle.hpp"
-#include "pending_file.hpp"
-#include "text.hpp"
 
 namespace voxfuse::io::detail {
 

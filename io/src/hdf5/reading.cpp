@@ -8,7 +8,7 @@
 #include <csignal>
 #include <cstring>
 
-#include "text.hpp"
+#include "common/text.hpp"
 
 namespace voxfuse::io::detail {
 namespace {

@@ -10,9 +10,9 @@
 #include <string_view>
 #include <utility>
 
+#include "common/memory.hpp"
+#include "common/text.hpp"
 #include "hdf5/filters.hpp"
-#include "memory.hpp"
-#include "text.hpp"
 
 namespace voxfuse::io::detail {
 namespace {

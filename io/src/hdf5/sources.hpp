@@ -4,8 +4,8 @@
 
 #include <string>
 
+#include "common/paths.hpp"
 #include "hdf5/handle.hpp"
-#include "paths.hpp"
 
 namespace voxfuse::io::detail {
 

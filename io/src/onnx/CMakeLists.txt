@@ -2,24 +2,24 @@
 
 voxfuse_add_host_objects(
   voxfuse_onnx_model
-  allowance.cpp
-  check.cpp
-  constant.cpp
+  model/allowance.cpp
+  model/check.cpp
+  model/constant.cpp
   demands.cpp
-  external_data.cpp
-  kind.cpp
-  operator.cpp
-  ports.cpp
-  prune.cpp
-  shapes.cpp)
+  model/external_data.cpp
+  model/kind.cpp
+  model/operator.cpp
+  model/ports.cpp
+  model/prune.cpp
+  model/shapes.cpp)
 
 if(NOT voxfuse_has_onnx)
-  target_sources(voxfuse_onnx_model PRIVATE without_onnx.cpp)
+  target_sources(voxfuse_onnx_model PRIVATE model/without_onnx.cpp)
 else()
   # Never built here; it gives the linters and editors the flags for this source.
-  voxfuse_add_host_objects(voxfuse_without_onnx without_onnx.cpp)
+  voxfuse_add_host_objects(voxfuse_without_onnx model/without_onnx.cpp)
   set_target_properties(voxfuse_without_onnx PROPERTIES EXCLUDE_FROM_ALL ON)
-  target_sources(voxfuse_onnx_model PRIVATE functions.cpp read_model.cpp read_tensor.cpp)
+  target_sources(voxfuse_onnx_model PRIVATE model/functions.cpp model/read_model.cpp model/read_tensor.cpp)
   target_link_libraries(voxfuse_onnx_model PRIVATE voxfuse::onnx_messages)
   target_link_libraries(voxfuse_io PRIVATE $<BUILD_INTERFACE:voxfuse::onnx_messages>)
 endif()

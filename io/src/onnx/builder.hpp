@@ -9,8 +9,8 @@
 #include <vector>
 #include <voxfuse/graph.hpp>
 
-#include "onnx/allowance.hpp"
-#include "onnx/constant.hpp"
+#include "onnx/model/allowance.hpp"
+#include "onnx/model/constant.hpp"
 
 namespace voxfuse::io::detail::onnx {
 

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "onnx/builder.hpp"
-#include "onnx/model.hpp"
+#include "onnx/model/model.hpp"
 
 namespace voxfuse::io::detail::onnx {
 

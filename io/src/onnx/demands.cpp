@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "onnx/integers.hpp"
-#include "onnx/operator.hpp"
+#include "onnx/model/operator.hpp"
 
 namespace voxfuse::io::detail::onnx {
 namespace {

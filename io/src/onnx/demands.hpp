@@ -4,7 +4,7 @@
 #include <map>
 #include <string>
 
-#include "onnx/model.hpp"
+#include "onnx/model/model.hpp"
 
 namespace voxfuse::io::detail::onnx {
 

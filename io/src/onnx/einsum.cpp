@@ -4,7 +4,7 @@
 #include <map>
 #include <sstream>
 
-#include "text.hpp"
+#include "common/text.hpp"
 
 namespace voxfuse::io::detail::onnx {
 namespace {

@@ -8,7 +8,7 @@
 #include <sstream>
 
 #include "onnx/call.hpp"
-#include "onnx/operator.hpp"
+#include "onnx/model/operator.hpp"
 
 namespace voxfuse::io::detail::onnx {
 namespace {

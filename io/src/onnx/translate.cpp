@@ -9,9 +9,9 @@
 #include "onnx/demands.hpp"
 #include "onnx/evaluate.hpp"
 #include "onnx/integers.hpp"
-#include "onnx/operator.hpp"
-#include "onnx/ports.hpp"
-#include "onnx/problems.hpp"
+#include "onnx/model/operator.hpp"
+#include "onnx/model/ports.hpp"
+#include "onnx/model/problems.hpp"
 
 namespace voxfuse::io {
 namespace detail::onnx {

@@ -4,7 +4,7 @@
 #include <string>
 #include <voxfuse/graph.hpp>
 
-#include "onnx/model.hpp"
+#include "onnx/model/model.hpp"
 
 namespace voxfuse::io::detail::onnx {
 

@@ -4,8 +4,8 @@
 #include "onnx/algebra.hpp"
 #include "onnx/call.hpp"
 #include "onnx/choices.hpp"
+#include "onnx/model/operator.hpp"
 #include "onnx/movement.hpp"
-#include "onnx/operator.hpp"
 #include "onnx/spellings.hpp"
 
 namespace voxfuse::io::detail::onnx {

@@ -9,8 +9,8 @@
 #include "onnx/assignment.hpp"
 #include "onnx/call.hpp"
 #include "onnx/choices.hpp"
+#include "onnx/model/operator.hpp"
 #include "onnx/movement.hpp"
-#include "onnx/operator.hpp"
 
 namespace voxfuse::io::detail::onnx {
 namespace {

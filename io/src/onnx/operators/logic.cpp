@@ -4,7 +4,7 @@
 #include "onnx/algebra.hpp"
 #include "onnx/call.hpp"
 #include "onnx/choices.hpp"
-#include "onnx/operator.hpp"
+#include "onnx/model/operator.hpp"
 
 namespace voxfuse::io::detail::onnx {
 namespace {

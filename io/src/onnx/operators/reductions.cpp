@@ -1,8 +1,8 @@
 // Operators that look along whole axes.
 #include "onnx/algebra.hpp"
 #include "onnx/call.hpp"
+#include "onnx/model/operator.hpp"
 #include "onnx/movement.hpp"
-#include "onnx/operator.hpp"
 #include "onnx/statistics.hpp"
 
 namespace voxfuse::io::detail::onnx {

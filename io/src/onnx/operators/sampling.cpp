@@ -4,8 +4,8 @@
 #include <map>
 
 #include "onnx/call.hpp"
+#include "onnx/model/operator.hpp"
 #include "onnx/movement.hpp"
-#include "onnx/operator.hpp"
 
 namespace voxfuse::io::detail::onnx {
 namespace {

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "onnx/call.hpp"
+#include "onnx/model/operator.hpp"
 #include "onnx/movement.hpp"
-#include "onnx/operator.hpp"
 
 namespace voxfuse::io::detail::onnx {
 namespace {

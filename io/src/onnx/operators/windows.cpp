@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "onnx/call.hpp"
-#include "onnx/operator.hpp"
+#include "onnx/model/operator.hpp"
 
 namespace voxfuse::io::detail::onnx {
 namespace {

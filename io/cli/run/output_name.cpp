@@ -1,0 +1,49 @@
+#include "run/output_name.hpp"
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+#include <voxfuse/error.hpp>
+
+namespace voxfuse::cli {
+namespace {
+
+/// Any other suffix passes, as names such as "run_0.25" and "tmp.a1B2" have one by accident.
+/// netCDF-4 opens the output, so ".nc" passes too.
+constexpr auto other_formats = std::to_array<std::string_view>(
+    {// pictures and films
+     ".avi", ".bmp", ".btf", ".eps", ".exr", ".gif", ".jp2", ".jpeg", ".jpg", ".mov", ".mp4",
+     ".pbm", ".pdf", ".pgm", ".png", ".ppm", ".svg", ".tf2", ".tf8", ".tif", ".tiff", ".webp",
+     // scans and microscopy
+     ".am", ".ccp4", ".czi", ".dcm", ".dicom", ".dm3", ".dm4", ".em", ".hdr", ".ics", ".ids",
+     ".img", ".ims", ".klb", ".lif", ".lsm", ".map", ".mgh", ".mgz", ".mha", ".mhd", ".mnc", ".mrc",
+     ".mrcs", ".n5", ".nd2", ".nhdr", ".nifti", ".nii", ".nrrd", ".raw", ".rec", ".v3draw", ".vol",
+     // simulations and surveys
+     ".bp", ".cdf", ".cdl", ".cgns", ".cube", ".exo", ".fit", ".fits", ".fts", ".grb", ".grb2",
+     ".grib", ".grib2", ".h4", ".hdf4", ".nc3", ".obj", ".plt", ".ply", ".pvd", ".pvti", ".pvtu",
+     ".segy", ".sgy", ".silo", ".stl", ".vdb", ".vti", ".vtk", ".vtkhdf", ".vtp", ".vtr", ".vts",
+     ".vtu", ".xdmf", ".xmf",
+     // arrays and models
+     ".arrow", ".b2nd", ".ckpt", ".feather", ".h5ad", ".jld", ".jld2", ".keras", ".mat", ".npy",
+     ".npz", ".onnx", ".parquet", ".pb", ".pickle", ".pkl", ".pt", ".pth", ".rdata", ".rds",
+     ".safetensors", ".zarr",
+     // text and tables
+     ".csv", ".db", ".htm", ".html", ".json", ".md", ".sqlite", ".toml", ".tsv", ".txt", ".xls",
+     ".xlsx", ".xml", ".yaml", ".yml",
+     // archives
+     ".7z", ".bz2", ".gz", ".lz4", ".rar", ".tar", ".tgz", ".xz", ".zip", ".zst"});
+
+}  // namespace
+
+void check_output_name(const io::detail::Path& file, const io::detail::Paths& inputs) {
+  io::detail::check_writable(file, inputs);
+  for (const io::detail::Path& name : {file, io::detail::write_target(file)}) {
+    const std::string suffix = io::detail::suffix_of(name);
+    if (std::ranges::count(other_formats, suffix) == 0) continue;
+    throw Error(name.string(), "ends in " + suffix +
+                                   ", but voxfuse writes only HDF5; end the name in .h5, and "
+                                   "convert that file");
+  }
+}
+
+}  // namespace voxfuse::cli

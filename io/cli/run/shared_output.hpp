@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "run/task.hpp"
+
+namespace voxfuse::cli {
+
+/// A task's output file. The first rank lays it out and owns its name, so that a failure there
+/// leaves no rank inside a collective call; all of them write to it. They make it, and call
+/// `allocate` and `commit`, together.
+class SharedOutput {
+ public:
+  SharedOutput(const std::string& name, const Task& task);
+
+  [[nodiscard]] const std::string& name() const noexcept { return name_; }
+  /// Until `commit`.
+  [[nodiscard]] const io::detail::Path& path() const noexcept { return path_; }
+  [[nodiscard]] const io::detail::OutputDatasets& datasets() const noexcept { return datasets_; }
+  [[nodiscard]] const io::detail::BoxOutput& boxes() const noexcept { return *boxes_; }
+
+  /// Takes the room on the disk now, where the file system can.
+  void allocate() const;
+  /// As for a `ReservedFile`, on the first rank.
+  void set_signed(bool is_signed) const;
+  void commit();
+
+ private:
+  std::string name_;
+  io::detail::OutputDatasets datasets_;
+  std::optional<io::detail::ReservedFile> reserved_;
+  io::detail::Path path_;
+  std::unique_ptr<io::detail::BoxOutput> boxes_;
+};
+
+}  // namespace voxfuse::cli

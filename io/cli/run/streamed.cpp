@@ -1,0 +1,162 @@
+// A task within a budget of memory.
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <chrono>
+#include <ostream>
+#include <voxfuse/streamed_network.hpp>
+
+#include "common/memory.hpp"
+#include "ranks.hpp"
+#include "run/networks.hpp"
+#include "run/progress.hpp"
+#include "run/shared_output.hpp"
+#include "sizes.hpp"
+
+namespace voxfuse::cli {
+namespace {
+
+namespace fs = std::filesystem;
+using Clock = std::chrono::steady_clock;
+using SharedNetwork = std::shared_ptr<const detail::StreamedBase>;
+
+/// Of the 150 MB that a run may hold beyond its budget. The rest is for the program itself.
+constexpr double allowance_bytes = 80e6;
+/// The stacks of the threads that read and write, and what HDF5 takes for the output.
+constexpr double threads_bytes = 20e6;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+double reading_bytes(const Task& task) {
+  double bytes = task.expected ? task.expected->working_bytes() : 0;
+  for (const auto& input : task.inputs) bytes += input.second->working_bytes();
+  return bytes;
+}
+
+/// What the weights and the reading of files take from the budget.
+std::size_t overhead_of(const Task& task) {
+  return static_cast<std::size_t>(
+      std::max(task.weight_bytes + reading_bytes(task) - allowance_bytes, 0.0));
+}
+
+/// The default leaves a part of the free memory unused, unless the run cannot do without it.
+SharedNetwork plan_in_free_memory(const Task& task, StreamOptions options) {
+  if (!ranks::is_alone()) return make_streamed_network(*task.graph, options);  // which share it out
+  const auto usual = static_cast<double>(free_memory(Kokkos::DefaultExecutionSpace()));
+  const double on_host = io::detail::free_host_memory();
+  // Readers mostly take less than they may, so they never get all of it.
+  options.memory = static_cast<std::size_t>(
+      std::clamp(on_host - reading_bytes(task) - threads_bytes, usual / 8, usual));
+  try {
+    return make_streamed_network(*task.graph, options);
+  } catch (const BudgetTooSmall& error) {
+    if (!device_is_cpu() || static_cast<double>(error.least()) > on_host) throw;
+    options.memory = error.least();
+    return make_streamed_network(*task.graph, options);
+  }
+}
+
+SharedNetwork plan(const Task& task, std::optional<std::size_t> budget, StreamOptions options) {
+  const std::size_t overhead = overhead_of(task);
+  if (budget) options.memory = std::max(*budget, overhead + 1) - overhead;
+  SharedNetwork network;
+  double least = 0;
+  try {
+    network =
+        budget ? make_streamed_network(*task.graph, options) : plan_in_free_memory(task, options);
+  } catch (const BudgetTooSmall& error) {
+    least = static_cast<double>(error.least() + overhead);
+  }
+  least = ranks::largest(least);
+  if (least == 0) return network;
+  const std::string needed = "this run needs at least " +
+                             format_size(static_cast<std::size_t>(least)) +
+                             (ranks::is_alone() ? "" : " on each rank");
+  if (!budget) throw Error("memory", "too little is free, even for blocks; " + needed);
+  throw Error("--memory", "is " + format_size(*budget) + ", which is too small; " + needed);
+}
+
+bool are_on_one_disk(const fs::path& one, const fs::path& other) {
+  struct stat first {};
+  struct stat second {};
+  return stat(one.c_str(), &first) == 0 && stat(other.c_str(), &second) == 0 &&
+         first.st_dev == second.st_dev;
+}
+
+/// The output takes its room only as it is written, when the scratch files are at their largest.
+void check_room(const Task& task, const std::string& output, const fs::path& scratch,
+                double own_scratch_bytes) {
+  const fs::path folder = io::detail::write_target(output).parent_path();
+  const double shared = ranks::sum(are_on_one_disk(folder, scratch) ? own_scratch_bytes : 0);
+  const double values = io::detail::stored_bytes(task.outputs);
+  std::error_code unknown;
+  const fs::space_info space = fs::space(folder, unknown);
+  const auto available = static_cast<double>(space.available);
+  if (!ranks::is_first() || unknown || space.capacity == 0 || shared == 0) return;
+  if (values + shared <= available) return;
+  throw Error(output, "needs " + io::detail::format_bytes(values) + ", and its scratch files " +
+                          io::detail::format_bytes(shared) + ", but the disk has " +
+                          io::detail::format_bytes(available) +
+                          " free; --scratch can name another disk");
+}
+
+StreamTimes execute(const SharedNetwork& network, const Task& task, const SharedOutput& output,
+                    Comparison& comparison) {
+  std::map<std::string, BoxReader> readers;
+  for (const auto& entry : task.inputs) {
+    readers[entry.first] = [&entry](const Box& box, void* values) {
+      entry.second->read(box, values);
+    };
+  }
+  std::map<std::string, BoxWriter> writers;
+  for (const io::detail::OutputDataset& dataset : output.datasets()) {
+    writers[dataset.name] = [&](const Box& box, const void* values) {
+      output.boxes().write(dataset, box, values);
+      comparison.add(box, values);
+    };
+  }
+  return network->execute(readers, writers);
+}
+
+}  // namespace
+
+Figures run_streamed(const Task& task, const RunArguments& arguments, const Console& console,
+                     Comparison& comparison) {
+  Figures figures;
+  Progress progress(console.err, console.err_is_terminal);
+  Clock::time_point start;
+  StreamOptions options;
+  options.scratch = arguments.scratch ? fs::path(*arguments.scratch)
+                                      : io::detail::write_target(arguments.output).parent_path();
+  options.math = arguments.plan.math;
+  options.without_engines = arguments.plan.without_engines;
+  for (const auto& [name, input] : task.inputs) {
+    if (const Shape chunk = input->packed_chunk(); !chunk.empty()) options.chunks[name] = chunk;
+  }
+  options.progress = [&](double share) {
+    if (share < 1) ++figures.blocks;  // the last call comes after the writing
+    progress.update(share, seconds_since(start));
+  };
+  ranks::agree();
+  const SharedNetwork network = plan(task, arguments.memory, options);
+  if (arguments.plan.describe) console.out << network->describe() << std::flush;
+  figures.memory = static_cast<double>(network->memory_bytes());
+  figures.scratch = static_cast<double>(network->scratch_bytes());
+
+  start = Clock::now();
+  SharedOutput output(arguments.output, task);  // which first clears what a killed run left
+  ranks::together([&] { check_room(task, arguments.output, options.scratch, figures.scratch); });
+  StreamTimes times;
+  ranks::together([&] { times = execute(network, task, output, comparison); });
+  const Clock::time_point written = Clock::now();
+  output.commit();
+  figures.reading = 1e3 * times.reading;
+  figures.computing = 1e3 * times.computing;
+  figures.writing = 1e3 * (times.writing + seconds_since(written));
+  figures.total = 1e3 * seconds_since(start);
+  return figures;
+}
+
+}  // namespace voxfuse::cli
