@@ -49,14 +49,14 @@ std::size_t vendor_free_bytes(const ExecutionSpace& /*exec*/) {
 template <class M, class T>
 using AnyMapKernel = MapKernel<M, T, true>;
 template <class M, class T>
-using AnyStreamKernel = StreamKernel<M, T, true>;
+using AnyElementwiseKernel = ElementwiseKernel<M, T, true>;
 /// Double and the host gain too little to be compiled twice.
 template <class M, class T>
 inline constexpr bool keeps_rare_steps = M::on_host || std::is_same_v<T, double>;
 template <class M, class T>
 using CommonMapKernel = MapKernel<M, T, keeps_rare_steps<M, T>>;
 template <class M, class T>
-using CommonStreamKernel = StreamKernel<M, T, keeps_rare_steps<M, T>>;
+using CommonElementwiseKernel = ElementwiseKernel<M, T, keeps_rare_steps<M, T>>;
 template <class M, class T>
 using MomentsKernel = WindowKernel<M, T, true>;
 template <class M, class T>
@@ -152,11 +152,11 @@ class KokkosDevice : public Device {
   void launch(ElementType type, const ResampleArguments& arguments) const override {
     launch_typed<ResampleKernel, 8>(resample_label_, type, 0, arguments);
   }
-  void launch(ElementType type, const StreamArguments& arguments) const override {
+  void launch(ElementType type, const ElementwiseArguments& arguments) const override {
     if (has_rare_steps(arguments.program)) {
-      launch_typed<AnyStreamKernel, 4>(stream_label_, type, 0, arguments);
+      launch_typed<AnyElementwiseKernel, 4>(elementwise_label_, type, 0, arguments);
     } else {
-      launch_typed<CommonStreamKernel, 6>(stream_label_, type, 0, arguments);
+      launch_typed<CommonElementwiseKernel, 6>(elementwise_label_, type, 0, arguments);
     }
   }
   void launch(ElementType type, const TransposeArguments& arguments) const override {
@@ -224,7 +224,7 @@ class KokkosDevice : public Device {
   std::string map_label_ = "voxfuse::map";
   std::string pick_label_ = "voxfuse::pick";
   std::string resample_label_ = "voxfuse::resample";
-  std::string stream_label_ = "voxfuse::stream";
+  std::string elementwise_label_ = "voxfuse::elementwise";
   std::string transpose_label_ = "voxfuse::transpose";
   std::string window_label_ = "voxfuse::window";
 };

@@ -38,7 +38,7 @@ inline double staging_cycles(const StagedShape& shape, int lanes, bool has_whole
          60.0 * static_cast<double>(shape.planes);
 }
 
-/// Of one channel of a block, with a short tail and a store.
+/// Of one channel of a slice, with a short tail and a store.
 inline double finishing_cycles(Index3 box, int lanes, bool has_whole_rows) {
   const double row = 4 + 4.0 * divide_up(box.w, lanes) + box.w / 4.0 + (has_whole_rows ? 0 : 30);
   return box.d * (box.h * row + 60) + 100;

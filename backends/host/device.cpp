@@ -80,8 +80,9 @@ class HostDevice final : public KokkosDevice<ExecutionSpace> {
       Base::launch(type, arguments);
     }
   }
-  void launch(ElementType type, const StreamArguments& arguments) const override {
-    if (type != ElementType::float32 || !launch_stream(launcher_, stream_label_, arguments)) {
+  void launch(ElementType type, const ElementwiseArguments& arguments) const override {
+    if (type != ElementType::float32 ||
+        !launch_elementwise(launcher_, elementwise_label_, arguments)) {
       Base::launch(type, arguments);
     }
   }
@@ -92,7 +93,7 @@ class HostDevice final : public KokkosDevice<ExecutionSpace> {
   std::vector<EngineEntry> engines_;
   std::string map_label_ = "voxfuse::map";
   std::string resample_label_ = "voxfuse::resample";
-  std::string stream_label_ = "voxfuse::stream";
+  std::string elementwise_label_ = "voxfuse::elementwise";
 };
 
 }  // namespace host

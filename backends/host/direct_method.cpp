@@ -80,64 +80,64 @@ void DirectMethod::pack(std::span<const double> weights, std::byte* target) cons
 }
 
 PhaseSums DirectMethod::compute(const Loader& input, const float* weights, const Program& program,
-                                const Block& block, const Block* next,
+                                const VectorSlice& slice, const VectorSlice* next,
                                 ScratchCursor scratch) const {
   const StagedShape& shape = tiling_.tile.shape;
   const Index3 phases = geometry_.phase_counts();
-  const Index3 cells = cells_of(block.extents, phases);
+  const Index3 cells = cells_of(slice.extents, phases);
   Staging staging =
-      tiling_.tile.locate(input, cells_of(block.origin, phases), tiling_.stage_channels, scratch);
+      tiling_.tile.locate(input, cells_of(slice.origin, phases), tiling_.stage_channels, scratch);
   const Cover cover(scratch, cells, shape.plane_pitch(), shape.row_pitch, routines_.lanes);
   const bool slides = tiling_.slides && cells.h >= fewest_sliding_rows;
   const bool in_place = slides || (phases_.size() == 1 && cover.aligns_rows);
   const int pitch =
-      in_place ? block.pitch : static_cast<int>(odd_lines(cover.vectors * routines_.lanes));
-  const int phase_pitch = block.channels * pitch;
-  float* const sums = in_place ? block.values : scratch.take<float>(phases.volume() * phase_pitch);
+      in_place ? slice.pitch : static_cast<int>(odd_lines(cover.vectors * routines_.lanes));
+  const int phase_pitch = slice.channels * pitch;
+  float* const sums = in_place ? slice.values : scratch.take<float>(phases.volume() * phase_pitch);
 
-  weights += block.first_channel * row_weights_;
-  const auto inputs_of = [&](const Block& of) {
+  weights += slice.first_channel * row_weights_;
+  const auto inputs_of = [&](const VectorSlice& of) {
     const int first = of.first_channel / geometry_.out_channels * geometry_.in_channels;
     return std::pair(first, divide_up(of.channels, geometry_.out_channels) * geometry_.in_channels);
   };
-  const int first_input = inputs_of(block).first;
-  const int input_count = inputs_of(block).second;
+  const int first_input = inputs_of(slice).first;
+  const int input_count = inputs_of(slice).second;
   const double input_work =
-      static_cast<double>(row_weights_) * block.channels * cover.vectors / input_count;
+      static_cast<double>(row_weights_) * slice.channels * cover.vectors / input_count;
   Prefetcher prefetcher;
   const auto stage = [&](int first, int count) {
-    aim(staging, input, block.sample, first, count);
+    aim(staging, input, slice.sample, first, count);
     routines_.stage(staging);
 
     prefetcher.clear();
-    const auto fetch = [&](const Block& of, int from, int left) {
+    const auto fetch = [&](const VectorSlice& of, int from, int left) {
       const bool at_once = has_channels_last(input.tensor);  // all channels share their lines
-      if (at_once && &of == &block) return;
+      if (at_once && &of == &slice) return;
       tiling_.tile.prefetch(input, of.sample, cells_of(of.origin, phases), from,
                             at_once ? left : std::min(left, tiling_.stage_channels), prefetcher);
     };
     const int done = first + count - first_input;
     if (done < input_count) {
-      fetch(block, first + count, input_count - done);
+      fetch(slice, first + count, input_count - done);
     } else if (next) {
       fetch(*next, inputs_of(*next).first, inputs_of(*next).second);
     }
     const auto rows_after = [&](int inputs) {
-      if (has_channels_last(program.store)) return inputs == input_count ? block.channels : 0;
-      return static_cast<int>(std::int64_t{block.channels} * inputs / input_count);
+      if (has_channels_last(program.store)) return inputs == input_count ? slice.channels : 0;
+      return static_cast<int>(std::int64_t{slice.channels} * inputs / input_count);
     };
-    prefetch_tail(program, block, rows_after(done - count),
+    prefetch_tail(program, slice, rows_after(done - count),
                   rows_after(done) - rows_after(done - count), prefetcher);
     prefetcher.spread_over(input_work * count);
   };
-  for_each_share(block.first_channel, block.channels, stage, [&](const Share& share) {
+  for_each_share(slice.first_channel, slice.channels, stage, [&](const Share& share) {
     const float* const inputs = staging.target + share.first_staged * staging.channel_pitch;
     const int* const offsets = term_offsets_[share.phase].data();
     const int terms = share.inputs * static_cast<int>(phases_[share.phase].size());
     if (slides) {
       routines_.slide({inputs, shape.row_pitch, shape.plane_pitch(), offsets, terms,
                        geometry_.kernel().h, weights},
-                      block, share.first_row, prefetcher);
+                      slice, share.first_row, prefetcher);
     } else {
       routines_.multiply({.inputs = inputs,
                           .starts = cover.starts,

@@ -1,8 +1,8 @@
-// Computes one block as a matrix product over (input channel, tap) terms, a few staged channels at
+// Computes one slice as a matrix product over (input channel, tap) terms, a few staged channels at
 // a time. Its scratch:
 //
 //   staged  [channel][...]             see staged_tile.hpp
-//   sums    [phase][channel][column]   unless they can go straight to the block
+//   sums    [phase][channel][column]   unless they can go straight to the slice
 #pragma once
 
 #include <cstddef>
@@ -21,17 +21,17 @@ class DirectMethod {
   [[nodiscard]] std::size_t weight_count() const;
   /// Writes as many floats as `weight_count` says.
   void pack(std::span<const double> weights, std::byte* target) const;
-  /// Computes a block, and returns where its sums are unless they are in the block. Meanwhile it
-  /// prefetches for the `program`, and the first stage of the `next` block if there is one.
+  /// Computes a slice, and returns where its sums are unless they are in the slice. Meanwhile it
+  /// prefetches for the `program`, and the first stage of the `next` slice if there is one.
   [[nodiscard]] PhaseSums compute(const Loader& input, const float* weights, const Program& program,
-                                  const Block& block, const Block* next,
+                                  const VectorSlice& slice, const VectorSlice* next,
                                   ScratchCursor scratch) const;
 
  private:
   /// One phase of some staged channels, for the rows of one group.
   struct Share {
     int group;
-    int first_row;  ///< in the block
+    int first_row;  ///< in the slice
     int rows;
     int first_input;  ///< in the group
     int inputs;

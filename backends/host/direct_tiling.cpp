@@ -79,13 +79,13 @@ class DirectSearch {
     const std::int64_t sums =
         phases.volume() * blocks.size * odd_lines(vectors * lanes) + line_floats;
     const std::int64_t floats = shape.floats(staged) + Cover::floats(cells, lanes) + sums;
-    const BlockRoom room(box, blocks.size, lanes);
+    const SliceRoom room(box, blocks.size, lanes);
     if (floats + room.floats() > scratch_floats) return;
 
     const int groups = blocks.whole_groups();
     const int rows = blocks.size / groups;
     const double terms = taps_ * geometry_.in_channels;
-    const auto block_vectors = static_cast<double>(room.pitch) / lanes;
+    const auto slice_vectors = static_cast<double>(room.pitch) / lanes;
     const bool slides = can_slide(staged) && cells.h >= fewest_sliding_rows;
     const bool in_place =
         slides || (phase_count == 1 &&
@@ -93,7 +93,7 @@ class DirectSearch {
     const bool whole_rows = box.w == output.w;
     const int chain = std::clamp(static_cast<int>(staged * taps_ / phase_count), 1, direct_chain);
     const double products =
-        slides ? 0.6 * terms * block_vectors * round_up(cells.h, fewest_sliding_rows) / cells.h
+        slides ? 0.6 * terms * slice_vectors * round_up(cells.h, fewest_sliding_rows) / cells.h
                : phase_count * product_cycles(routines_, rows, vectors, terms / phase_count, chain);
     // Transposing takes as long for a few channels as for a vector of them.
     const auto with_idle_lanes = [&](int channels) {
@@ -102,7 +102,7 @@ class DirectSearch {
     const double staging = staging_cycles(shape, lanes, whole_rows) * geometry_.in_channels *
                            with_idle_lanes(staged) / staged;
     const double finishing = finishing_cycles(box, lanes, whole_rows) +
-                             (in_place ? 0 : 3 * block_vectors + 3.0 * box.d * box.h);
+                             (in_place ? 0 : 3 * slice_vectors + 3.0 * box.d * box.h);
     const double misaligned = shape.row_pitch % lanes == 0 ? 1 : 1.01;
     const double team =
         groups * (products * misaligned + staging) + with_idle_lanes(blocks.size) * finishing;

@@ -16,7 +16,7 @@ struct DirectTiling {
   ChannelBlocks channels;
   int stage_channels;   ///< a part of one group's inputs, or those of some whole groups
   bool slides;          ///< see `Sliding`
-  std::int64_t floats;  ///< of scratch, besides the block
+  std::int64_t floats;  ///< of scratch, besides the slice
   double cycles;        ///< of a pass
 
   [[nodiscard]] Index3 cells() const { return {tile.d.cells, tile.h.cells, tile.w.cells}; }

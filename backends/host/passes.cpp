@@ -13,33 +13,33 @@ void launch_map(const Launcher& launcher, const std::string& label, const MapArg
   const MapTiling& tiling = map.tiling;
   const Boxes& boxes = tiling.boxes;
   const ChannelBlocks channels{1, tiling.channels, tiling.block_channels};
-  const BlockRoom room(boxes.box, tiling.block_channels, routines.lanes);
+  const SliceRoom room(boxes.box, tiling.block_channels, routines.lanes);
   launcher(label, tiling.teams, TeamsOf([&](int sample, float* memory) {
              Index3 box = boxes.peel(sample);
              const int channel_block = tiling.channel_blocks.peel(sample);
              for (const int end = boxes.stack_end(box); box.d < end; ++box.d) {
                ScratchCursor scratch(memory);
-               Block block = block_in(boxes, box, sample, room, scratch);
-               channels.assign(channel_block, block);
-               routines.finish(map.program, block, {&map.source, map.parts});
+               VectorSlice slice = slice_in(boxes, box, sample, room, scratch);
+               channels.assign(channel_block, slice);
+               routines.finish(map.program, slice, {&map.source, map.parts});
              }
            }));
 }
 
-/// A row of the stream counts as one channel. If channels come last, its voxels lie along h and its
+/// A row counts as one channel. If channels come last, its voxels lie along h and its
 /// true channels along w.
-bool launch_stream(const Launcher& launcher, const std::string& label,
-                   const StreamArguments& stream) {
+bool launch_elementwise(const Launcher& launcher, const std::string& label,
+                        const ElementwiseArguments& elementwise) {
   // So short that loads, steps and stores overlap, and many for each team.
-  constexpr int block_length = 1024;
-  constexpr int team_blocks = 32;
-  const StreamTiling& tiling = stream.tiling;
+  constexpr int slice_length = 1024;
+  constexpr int team_slices = 32;
+  const ElementwiseTiling& tiling = elementwise.tiling;
   if (tiling.length > max_extent) return false;
   const int period = tiling.period.divisor();
   const auto length = static_cast<int>(tiling.length);
   const Index3 extents = period > 1 ? Index3{1, length / period, period} : Index3{1, 1, length};
-  const int width = std::min(extents.w, block_length);
-  const Index3 box{1, std::min(extents.h, block_length / round_up(width, line_floats)), width};
+  const int width = std::min(extents.w, slice_length);
+  const Index3 box{1, std::min(extents.h, slice_length / round_up(width, line_floats)), width};
 
   const auto along_row = [&](TensorRef tensor) {
     tensor.d = 0;
@@ -47,8 +47,8 @@ bool launch_stream(const Launcher& launcher, const std::string& label,
     tensor.w = 1;
     return tensor;
   };
-  const TensorRef source = along_row(stream.source);
-  Program program = stream.program;
+  const TensorRef source = along_row(elementwise.source);
+  Program program = elementwise.program;
   program.store = along_row(program.store);
   for (Instruction& step : std::span(program.instructions, program.steps)) {
     if (step.op == Op::add || step.op == Op::subtract || step.op == Op::multiply) {
@@ -60,20 +60,20 @@ bool launch_stream(const Launcher& launcher, const std::string& label,
 
   const Routines& routines = best_routines();
   const Boxes boxes = make_boxes(extents, {1, 1, 1}, box, 1);
-  const BlockRoom room(box, 1, routines.lanes);
-  const std::int64_t blocks = boxes.slice_count() * (tiling.items / tiling.row_items.divisor());
-  const auto teams = static_cast<int>(divide_up(blocks, team_blocks));
+  const SliceRoom room(box, 1, routines.lanes);
+  const std::int64_t slices = boxes.slice_count() * (tiling.items / tiling.row_items.divisor());
+  const auto teams = static_cast<int>(divide_up(slices, team_slices));
   launcher(label, teams, TeamsOf([&](int team, float* memory) {
-             const std::int64_t first = std::int64_t{team} * team_blocks;
-             for (std::int64_t i = first; i < std::min(first + team_blocks, blocks); ++i) {
+             const std::int64_t first = std::int64_t{team} * team_slices;
+             for (std::int64_t i = first; i < std::min(first + team_slices, slices); ++i) {
                auto rest = static_cast<int>(i);
                const Index3 index = boxes.peel(rest);
                const int row = tiling.rows.peel(rest);
                ScratchCursor scratch(memory);
-               Block block = block_in(boxes, index, rest, room, scratch);
-               block.first_channel = row;
-               block.channels = 1;
-               routines.finish(program, block, {&source, stream.parts});
+               VectorSlice slice = slice_in(boxes, index, rest, room, scratch);
+               slice.first_channel = row;
+               slice.channels = 1;
+               routines.finish(program, slice, {&source, elementwise.parts});
              }
            }));
   return true;

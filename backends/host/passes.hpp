@@ -7,15 +7,15 @@ namespace voxfuse::detail {
 
 struct MapArguments;
 struct ResampleArguments;
-struct StreamArguments;
+struct ElementwiseArguments;
 
 namespace host {
 
 void launch_map(const Launcher& launcher, const std::string& label, const MapArguments& map);
 
-/// Returns false, and launches nothing, if a row is too long for a block's coordinates.
-bool launch_stream(const Launcher& launcher, const std::string& label,
-                   const StreamArguments& stream);
+/// Returns false, and launches nothing, if a row is too long for a slice's coordinates.
+bool launch_elementwise(const Launcher& launcher, const std::string& label,
+                        const ElementwiseArguments& elementwise);
 
 /// Likewise, for two-byte tensors or a target whose columns are not neighbours.
 bool launch_resample(const Launcher& launcher, const std::string& label,

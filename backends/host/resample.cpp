@@ -1,6 +1,6 @@
 // Resampling on a CPU. A team takes a band of rows of one channel through all planes. It widens
 // each source row once, blends those into the band's rows, and blends two such bands into each
-// plane. So only the first stage, on the fewest values, is not a sweep over vectors.
+// plane. So only the first stage, on the fewest values, is not a scan over vectors.
 #include <algorithm>
 #include <array>
 

@@ -12,7 +12,7 @@ namespace voxfuse::detail::host {
 
 /// A host team's slice: some channels of a dense box of voxels, as [channel][d][h][w]. Rows are
 /// padded to whole, aligned vectors, and the padding holds anything.
-struct Block {
+struct VectorSlice {
   float* values;
   float* spare;  ///< room for twice as many channels as a vector has lanes
   int pitch;     ///< from one channel to the next
@@ -68,7 +68,7 @@ struct Product {
   bool adds;  ///< to what the sums hold
 };
 
-/// One channel of a block, from terms that come in runs of `taps` consecutive staged rows.
+/// One channel of a slice, from terms that come in runs of `taps` consecutive staged rows.
 struct Sliding {
   const float* inputs;
   int row_pitch;
@@ -80,7 +80,7 @@ struct Sliding {
 };
 inline constexpr int fewest_sliding_rows = 8;
 
-/// Sums as [phase][channel][column], to be interleaved into a block.
+/// Sums as [phase][channel][column], to be interleaved into a slice.
 struct PhaseSums {
   const float* values;
   int pitch;
@@ -90,7 +90,7 @@ struct PhaseSums {
   int plane_rows;         ///< rows of cells in a plane
 };
 
-/// What fills a block before its steps run, if it is not full yet.
+/// What fills a slice before its steps run, if it is not full yet.
 struct Source {
   const TensorRef* tensor = nullptr;
   int parts = 1;  ///< neighbouring samples of the tensor that add up to one
@@ -148,7 +148,7 @@ struct Admission {
   StagedMass mass;
 };
 
-/// From [channel][point][column] to a block.
+/// From [channel][point][column] to a slice.
 struct OutputTransform {
   Filtering d;
   Filtering h;
@@ -164,14 +164,14 @@ struct Routines {
   int (*tile_vectors)(int rows);
   void (*stage)(const Staging&);
   void (*multiply)(const Product&, Prefetcher&);
-  void (*slide)(const Sliding&, const Block&, int channel, Prefetcher&);
+  void (*slide)(const Sliding&, const VectorSlice&, int channel, Prefetcher&);
   void (*transform_input)(const InputTransform&);
   /// Sets the mass to that of the staged channels, each times its scale, or adds that.
   void (*weigh)(const Staging&, const float* scales, bool adds, StagedMass);
   bool (*admits)(const Admission&, Index3 extents);
   /// False if a channel's products cancel; see `winograd::most_cancellation`.
-  bool (*transform_output)(const OutputTransform&, const Block&);
-  void (*finish)(const Program&, const Block&, const Source&);
+  bool (*transform_output)(const OutputTransform&, const VectorSlice&);
+  void (*finish)(const Program&, const VectorSlice&, const Source&);
 };
 
 /// Those of the widest instruction set that this CPU has and `VOXFUSE_SIMD` allows.

@@ -1,4 +1,4 @@
-// The direct method on a CPU. One team computes and finishes one block.
+// The direct method on a CPU. One team computes and finishes one slice.
 #include <memory>
 #include <utility>
 
@@ -47,29 +47,29 @@ class SimdEngine final : public Engine {
   void launch(const std::byte* packed, const Loader& input, const Program& program) const override {
     launcher_(label_, league_.size(), TeamsOf([&](int team, float* memory) {
                 ScratchCursor scratch(memory);
-                const Block block = block_of(team, scratch);
+                const VectorSlice slice = slice_of(team, scratch);
                 ScratchCursor unused(memory);
-                const Block next = block_of((team + 1) % league_.size(), unused);
+                const VectorSlice next = slice_of((team + 1) % league_.size(), unused);
                 const auto* const weights = TableCursor(packed).take<float>(0);
                 routines_.finish(
-                    program, block,
-                    {.sums = method_.compute(input, weights, program, block, &next, scratch)});
+                    program, slice,
+                    {.sums = method_.compute(input, weights, program, slice, &next, scratch)});
               }));
   }
 
  private:
-  Block block_of(int team, ScratchCursor& scratch) const {
+  VectorSlice slice_of(int team, ScratchCursor& scratch) const {
     const auto [sample, box, channel_block] = league_.place_of(team);
-    Block block = block_in(league_.boxes(), box, sample, room_, scratch);
-    method_.tiling().channels.assign(channel_block, block);
-    return block;
+    VectorSlice slice = slice_in(league_.boxes(), box, sample, room_, scratch);
+    method_.tiling().channels.assign(channel_block, slice);
+    return slice;
   }
 
   const Routines& routines_ = best_routines();
   Launcher launcher_;
   DirectMethod method_;
   League league_;
-  BlockRoom room_;
+  SliceRoom room_;
   std::string label_ = "voxfuse::convolve[simd]";
 };
 

@@ -4,37 +4,37 @@
 
 namespace voxfuse::detail::host {
 
-BlockRoom::BlockRoom(Index3 box, int channels, int lanes)
+SliceRoom::SliceRoom(Index3 box, int channels, int lanes)
     : pitch(odd_lines(std::int64_t{box.d} * box.h * round_up(box.w, lanes))),
       value_floats(channels * pitch),
       spare_floats(2 * lanes * pitch),
       lanes(lanes) {}
 
-Block BlockRoom::take(ScratchCursor& scratch, Index3 extents) const {
-  Block block{};
-  block.values = scratch.take<float>(value_floats);
-  block.spare = scratch.take<float>(spare_floats);
-  block.pitch = static_cast<int>(pitch);
-  block.row_pitch = round_up(extents.w, lanes);
-  block.extents = extents;
-  return block;
+VectorSlice SliceRoom::take(ScratchCursor& scratch, Index3 extents) const {
+  VectorSlice slice{};
+  slice.values = scratch.take<float>(value_floats);
+  slice.spare = scratch.take<float>(spare_floats);
+  slice.pitch = static_cast<int>(pitch);
+  slice.row_pitch = round_up(extents.w, lanes);
+  slice.extents = extents;
+  return slice;
 }
 
-Block block_in(const Boxes& boxes, Index3 box, int sample, const BlockRoom& room,
-               ScratchCursor& scratch) {
+VectorSlice slice_in(const Boxes& boxes, Index3 box, int sample, const SliceRoom& room,
+                     ScratchCursor& scratch) {
   const VoxelRun run = boxes.run(box, {});
-  Block block = room.take(scratch, run.extents);
-  block.sample = sample;
-  block.voxel_block = boxes.voxel_block(box, 0);
-  block.origin = run.origin;
-  return block;
+  VectorSlice slice = room.take(scratch, run.extents);
+  slice.sample = sample;
+  slice.voxel_block = boxes.voxel_block(box, 0);
+  slice.origin = run.origin;
+  return slice;
 }
 
-void prefetch_tail(const Program& program, const Block& block, int first, int count,
+void prefetch_tail(const Program& program, const VectorSlice& slice, int first, int count,
                    Prefetcher& prefetcher) {
   const auto add = [&](const TensorRef& tensor) {
-    prefetcher.add(tensor, block.sample, block.first_channel + first, count, block.origin,
-                   block.extents);
+    prefetcher.add(tensor, slice.sample, slice.first_channel + first, count, slice.origin,
+                   slice.extents);
   };
   add(program.store);
   for (const Instruction& step : std::span(program.instructions, program.steps)) {

@@ -1,4 +1,4 @@
-// How the host engines cut the output into blocks. A box holds all phases of its cells, so the
+// How the host engines cut the output into slices. A box holds all phases of its cells, so the
 // tail sees plain voxels.
 #pragma once
 
@@ -25,16 +25,16 @@ struct ChannelBlocks {
   [[nodiscard]] int channels(int block) const {
     return (block + 1 < count() ? first(block + 1) : groups * group_channels) - first(block);
   }
-  void assign(int number, Block& block) const {
-    block.channel_block = number;
-    block.first_channel = first(number);
-    block.channels = channels(number);
+  void assign(int number, VectorSlice& slice) const {
+    slice.channel_block = number;
+    slice.first_channel = first(number);
+    slice.channels = channels(number);
   }
 };
 
-/// The room that blocks of these extents take.
-struct BlockRoom {
-  BlockRoom(Index3 box, int channels, int lanes);
+/// The room that slices of these extents take.
+struct SliceRoom {
+  SliceRoom(Index3 box, int channels, int lanes);
 
   std::int64_t pitch;
   std::int64_t value_floats;
@@ -42,16 +42,16 @@ struct BlockRoom {
   int lanes;
 
   [[nodiscard]] std::int64_t floats() const { return value_floats + spare_floats; }
-  /// A block with these extents, yet to be placed in the tensor.
-  [[nodiscard]] Block take(ScratchCursor& scratch, Index3 extents) const;
+  /// A slice with these extents, yet to be placed in the tensor.
+  [[nodiscard]] VectorSlice take(ScratchCursor& scratch, Index3 extents) const;
 };
 
-/// The block of one sample that lies in a box, yet to be given its channels.
-Block block_in(const Boxes& boxes, Index3 box, int sample, const BlockRoom& room,
-               ScratchCursor& scratch);
+/// The slice of one sample that lies in a box, yet to be given its channels.
+VectorSlice slice_in(const Boxes& boxes, Index3 box, int sample, const SliceRoom& room,
+                     ScratchCursor& scratch);
 
-/// Adds what the tail stores and reads for `count` channels of a block, from its `first` on.
-void prefetch_tail(const Program& program, const Block& block, int first, int count,
+/// Adds what the tail stores and reads for `count` channels of a slice, from its `first` on.
+void prefetch_tail(const Program& program, const VectorSlice& slice, int first, int count,
                    Prefetcher& prefetcher);
 
 /// Sizes, in units, that cut an extent into nearly equal parts; none is above `most` but the least.
@@ -72,7 +72,7 @@ struct Cover {
   int* starts;
   int* row_starts;  ///< where each row begins when the vectors are put side by side
   int vectors = 0;
-  bool aligns_rows = true;  ///< so that they lie as in a block
+  bool aligns_rows = true;  ///< so that they lie as in a slice
 };
 
 }  // namespace voxfuse::detail::host

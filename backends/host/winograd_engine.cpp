@@ -3,7 +3,7 @@
 //
 //   mass      see winograd/rule.hpp
 //   inputs    [point][in channel][run along w][tile][column]
-//   products  [out channel][point][column]     of one block
+//   products  [out channel][point][column]     of one slice
 //
 // A box that the rule does not admit goes to the direct method, with all the team's blocks at once.
 #include <algorithm>
@@ -29,7 +29,7 @@ class WinogradEngine final : public Engine {
         direct_(geometry, routines_, tiling.direct),
         group_teams_(divide_up(tiling.channels.per_group(), tiling.team_blocks)),
         league_(geometry, tiling.box, geometry.groups * group_teams_),
-        block_room_(tiling.box, tiling.channels.size, routines_.lanes),
+        slice_room_(tiling.box, tiling.channels.size, routines_.lanes),
         room_(tiling.tile.shape, tiling.tiles(), product_count(tiling.d, tiling.h),
               routines_.lanes),
         point_pitch_(static_cast<int>(room_.point_pitch(geometry.in_channels))) {
@@ -65,7 +65,7 @@ class WinogradEngine final : public Engine {
                 box.h, ", ", box.w, ") voxels, ", routines_.lanes, " lanes, ", tiling_.d.outputs,
                 " x ", tiling_.h.outputs, " outputs from ", tiling_.d.points, " x ",
                 tiling_.h.points, " points, ",
-                (tiling_.floats + block_room_.floats()) * sizeof(float), " bytes of scratch");
+                (tiling_.floats + slice_room_.floats()) * sizeof(float), " bytes of scratch");
   }
 
   [[nodiscard]] double seconds() const override {
@@ -128,46 +128,46 @@ class WinogradEngine final : public Engine {
                 const Program& program) const {
     const auto [sample, box, share] = league_.place_of(team);
     const int group = share / group_teams_;
-    Block block = block_in(league_.boxes(), box, sample, block_room_, scratch);
+    VectorSlice slice = slice_in(league_.boxes(), box, sample, slice_room_, scratch);
     const int per_group = tiling_.channels.per_group();
     const int first = share % group_teams_ * tiling_.team_blocks;
     const BlockRange blocks{group * per_group + first,
                             std::min(tiling_.team_blocks, per_group - first)};
-    const int done = run_filtered(team, blocks, block, tables, input, program, scratch);
+    const int done = run_filtered(team, blocks, slice, tables, input, program, scratch);
     if (done == blocks.count) return;
 
-    Block all = block;
+    VectorSlice all = slice;
     tiling_.direct.channels.assign(share, all);
     all.values = scratch.take<float>(std::int64_t{all.channels} * all.pitch);
     const PhaseSums of_all = direct_.compute(input, tables.weights, program, all, nullptr, scratch);
     for (int i = done; i < blocks.count; ++i) {
-      tiling_.channels.assign(blocks.first + i, block);
-      const int before = block.first_channel - all.first_channel;
-      block.values = all.values + before * all.pitch;
+      tiling_.channels.assign(blocks.first + i, slice);
+      const int before = slice.first_channel - all.first_channel;
+      slice.values = all.values + before * all.pitch;
       PhaseSums sums = of_all;
       if (sums.values) sums.values += before * sums.pitch;
-      routines_.finish(program, block, {.sums = sums});
+      routines_.finish(program, slice, {.sums = sums});
     }
   }
 
   /// Returns how many of the blocks it has finished.
-  int run_filtered(int team, BlockRange blocks, Block block, const Tables& tables,
+  int run_filtered(int team, BlockRange blocks, VectorSlice slice, const Tables& tables,
                    const Loader& input, const Program& program, ScratchCursor scratch) const {
     auto* const inputs = scratch.take<float>(std::int64_t{room_.points} * point_pitch_);
     const int group = blocks.first / tiling_.channels.per_group();
-    if (!transform_inputs(input, tables, block, group, inputs, scratch)) return 0;
-    const Cover cover(scratch, cells_of(block.extents, tile_extents()), room_.plane_pitch,
+    if (!transform_inputs(input, tables, slice, group, inputs, scratch)) return 0;
+    const Cover cover(scratch, cells_of(slice.extents, tile_extents()), room_.plane_pitch,
                       tiling_.tile.shape.row_pitch, routines_.lanes);
     for (int i = 0; i < blocks.count; ++i) {
-      tiling_.channels.assign(blocks.first + i, block);
+      tiling_.channels.assign(blocks.first + i, slice);
       Prefetcher prefetcher;
       prefetch_share(input, (team + 1) % league_.size(), i, blocks.count, prefetcher);
-      prefetch_tail(program, block, 0, block.channels, prefetcher);
-      prefetcher.spread_over(static_cast<double>(row_weights()) * block.channels * cover.vectors);
-      if (!convolve(inputs, tables.weights + direct_.weight_count(), cover, block, prefetcher,
+      prefetch_tail(program, slice, 0, slice.channels, prefetcher);
+      prefetcher.spread_over(static_cast<double>(row_weights()) * slice.channels * cover.vectors);
+      if (!convolve(inputs, tables.weights + direct_.weight_count(), cover, slice, prefetcher,
                     scratch))
         return i;
-      routines_.finish(program, block, {});
+      routines_.finish(program, slice, {});
     }
     return blocks.count;
   }
@@ -188,16 +188,16 @@ class WinogradEngine final : public Engine {
   [[nodiscard]] Index3 tile_extents() const { return {tiling_.d.outputs, tiling_.h.outputs, 1}; }
 
   /// Returns whether the rule admits the box.
-  bool transform_inputs(const Loader& input, const Tables& tables, const Block& block, int group,
-                        float* target, ScratchCursor scratch) const {
+  bool transform_inputs(const Loader& input, const Tables& tables, const VectorSlice& slice,
+                        int group, float* target, ScratchCursor scratch) const {
     const int channels = geometry_.in_channels;
-    Staging staging = tiling_.tile.locate(input, cells_of(block.origin, tile_extents()),
+    Staging staging = tiling_.tile.locate(input, cells_of(slice.origin, tile_extents()),
                                           tiling_.stage_channels, scratch);
     const StagedMass mass{scratch.take<float>(staging.channel_pitch),
                           scratch.take<float>(staging.channel_pitch)};
     InputTransform transform = transform_;
     for (int first = 0; first < channels; first += tiling_.stage_channels) {
-      aim(staging, input, block.sample, group * channels + first,
+      aim(staging, input, slice.sample, group * channels + first,
           std::min(tiling_.stage_channels, channels - first));
       routines_.stage(staging);
       routines_.weigh(staging, tables.channel_scales + (group * channels + first), first > 0, mass);
@@ -213,15 +213,15 @@ class WinogradEngine final : public Engine {
     }
     return routines_.admits({*tables.rule, transform_, staging.row_pitch, tap_offsets_.data(),
                              static_cast<int>(tap_offsets_.size()), mass},
-                            block.extents);
+                            slice.extents);
   }
 
-  bool convolve(const float* inputs, const float* weights, const Cover& cover, const Block& block,
-                Prefetcher& prefetcher, ScratchCursor scratch) const {
+  bool convolve(const float* inputs, const float* weights, const Cover& cover,
+                const VectorSlice& slice, Prefetcher& prefetcher, ScratchCursor scratch) const {
     const auto channel_pitch = static_cast<int>(room_.product_channel_pitch());
-    auto* const products = scratch.take<float>(std::int64_t{block.channels} * channel_pitch);
+    auto* const products = scratch.take<float>(std::int64_t{slice.channels} * channel_pitch);
     const auto terms = static_cast<int>(term_offsets_.size());
-    weights += block.first_channel * row_weights();
+    weights += slice.first_channel * row_weights();
     for (int point = 0; point < room_.points; ++point) {
       routines_.multiply({.inputs = inputs + point * point_pitch_,
                           .starts = cover.starts,
@@ -229,8 +229,8 @@ class WinogradEngine final : public Engine {
                           .offsets = term_offsets_.data(),
                           .terms = terms,
                           .chain = winograd_chain,
-                          .weights = weights + std::int64_t{point} * block.channels * terms,
-                          .rows = block.channels,
+                          .weights = weights + std::int64_t{point} * slice.channels * terms,
+                          .rows = slice.channels,
                           .sums = products + point * room_.product_pitch,
                           .pitch = channel_pitch,
                           .adds = false},
@@ -238,7 +238,7 @@ class WinogradEngine final : public Engine {
     }
     return routines_.transform_output(
         {tiling_.d, tiling_.h, products, room_.product_pitch, channel_pitch, cover.row_starts},
-        block);
+        slice);
   }
 
   const Routines& routines_ = best_routines();
@@ -248,7 +248,7 @@ class WinogradEngine final : public Engine {
   DirectMethod direct_;
   int group_teams_;
   League league_;
-  BlockRoom block_room_;
+  SliceRoom slice_room_;
   WinogradRoom room_;
   int point_pitch_;
   std::vector<int> term_offsets_;

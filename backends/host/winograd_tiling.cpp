@@ -95,13 +95,13 @@ class WinogradSearch {
     const int staged =
         std::min(has_channels_last(problem_.input) ? lanes : weighed_channels, inputs);
     const WinogradRoom room(shape, tiles, points, lanes);
-    const BlockRoom block_room(box, blocks.size, lanes);
+    const SliceRoom slice_room(box, blocks.size, lanes);
     // Staging is over before the products, so it needs no room in the cache beside them.
     const std::int64_t multiplied = Cover::floats(tiles, lanes) +
                                     points * room.point_pitch(inputs) +
                                     blocks.size * room.product_channel_pitch();
     const std::int64_t floats = multiplied + shape.floats(staged + 2);  // and the mass
-    if (floats + block_room.floats() > scratch_floats) return;
+    if (floats + slice_room.floats() > scratch_floats) return;
 
     const bool whole_rows = box.w == output.w;
     const double transforming = points * (4.0 * shape.runs * room.run_pitch / lanes);
@@ -109,11 +109,11 @@ class WinogradSearch {
         inputs * (staging_cycles(shape, lanes, whole_rows) + transforming + 60);
     const double terms = 1.0 * inputs * geometry_.kernel().w;
     const double collecting = (3.5 * points + 20) * tiles.d * tiles.h * divide_up(tiles.w, lanes);
-    const bool streams_weights = weight_floats(along_d, along_h) > cached_floats / 2;
+    const bool reloads_weights = weight_floats(along_d, along_h) > cached_floats / 2;
     const double block =
         points * (product_cycles(routines_, blocks.size, room.product_pitch / lanes, terms,
                                  winograd_chain) +
-                  (streams_weights ? 0.15 * blocks.size * terms : 0) + 40) +
+                  (reloads_weights ? 0.15 * blocks.size * terms : 0) + 40) +
         blocks.size * (collecting + finishing_cycles(box, lanes, whole_rows));
     const double boxes = static_cast<double>(cells_of(output, box).volume()) * geometry_.groups *
                          std::max(geometry_.samples, 1);
@@ -122,13 +122,13 @@ class WinogradSearch {
       const double cycles =
           pass_cycles(preparing + team_blocks * block * share,
                       boxes * divide_up(blocks.per_group(), team_blocks),
-                      static_cast<double>(multiplied + shape.floats(1) + block_room.value_floats));
+                      static_cast<double>(multiplied + shape.floats(1) + slice_room.value_floats));
       if (best_ && cycles >= best_->cycles) continue;
       const ChannelBlocks of_team{blocks.groups, blocks.group_channels,
                                   std::min(team_blocks * blocks.size, blocks.group_channels)};
       const std::optional<DirectTiling> direct = choose_direct(problem_, routines_, box, of_team);
       if (!direct ||
-          block_room.floats() + of_team.size * block_room.pitch + direct->floats > scratch_floats)
+          slice_room.floats() + of_team.size * slice_room.pitch + direct->floats > scratch_floats)
         continue;
       best_ = WinogradTiling{along_d,     along_h, {d, h, w, shape}, box,    blocks,
                              team_blocks, staged,  floats,           cycles, *direct};

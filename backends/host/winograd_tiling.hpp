@@ -37,7 +37,7 @@ struct WinogradTiling {
   ChannelBlocks channels;
   int team_blocks;  ///< blocks of one group that share the transformed input
   int stage_channels;
-  std::int64_t floats;  ///< of scratch, besides the block and the direct method's
+  std::int64_t floats;  ///< of scratch, besides the slice and the direct method's
   double cycles;        ///< of a pass
   DirectTiling direct;
 

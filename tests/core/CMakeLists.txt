@@ -61,6 +61,7 @@ voxfuse_add_test(
           harness/tour.cpp
           choices_test.cpp
           determinism_test.cpp
+          elementwise_test.cpp
           errors_test.cpp
           folds_test.cpp
           geometry_test.cpp
@@ -88,7 +89,6 @@ voxfuse_add_test(
           steps_test.cpp
           storage_test.cpp
           streamed_test.cpp
-          streams_test.cpp
           tails_test.cpp
           tiled_test.cpp
           tiles_test.cpp
@@ -98,7 +98,7 @@ voxfuse_add_test(
   LIBRARIES voxfuse_test_reference voxfuse_test_views
   LABELS core
   TAGS reference geometry tiles layouts steps tails numbers nonfinite random plan views errors
-       tools tuned pools lines reductions folds modes storage streams splits sizes sanitize host
+       tools tuned pools lines reductions folds modes storage elementwise splits sizes sanitize host
        locality marching tiled winograd network nodes graph stream ${kernelbench_tag})
 voxfuse_compile_for_host(core_tests)
 

@@ -61,7 +61,7 @@ void note_fence(const char* label, std::uint32_t instance, std::uint64_t* /*id*/
 
 // Tools are not told where memory lies. But one GPU suffices: an allocation that names no instance,
 // and so lands on the default GPU, fences the default instance.
-TEST_CASE("Memory is allocated and copied on the given instance", "[streams]") {
+TEST_CASE("Memory is allocated and copied on the given instance", "[elementwise]") {
   namespace tools = Kokkos::Tools::Experimental;
   const auto instances =
       Kokkos::Experimental::partition_space(Kokkos::DefaultExecutionSpace(), std::vector{1, 1});

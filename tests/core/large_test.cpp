@@ -174,7 +174,7 @@ TEST_CASE("Over 2^31 elements in pools", "[.][huge]") {
   check_enlarged(windows);
 }
 
-TEST_CASE("Over 2^31 elements in reductions, lines and pointwise steps", "[.][huge]") {
+TEST_CASE("Over 2^31 elements in reductions, lines and elementwise steps", "[.][huge]") {
   for (const char* over : {"dhw", "ncdhw", "d"}) {
     check_enlarged(huge_statistic({{.op = "mean", .over = over, .keepdim = true}}));
   }

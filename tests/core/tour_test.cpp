@@ -24,7 +24,7 @@ TEST_CASE("Every kind of kernel is labelled, and launched with no allocation or 
       CHECK(events.fences == std::vector<std::string>{});
     });
   });
-  std::set<std::string> labels{"voxfuse::map", "voxfuse::stream", "voxfuse::transpose",
+  std::set<std::string> labels{"voxfuse::map", "voxfuse::elementwise", "voxfuse::transpose",
                                "voxfuse::window"};
   for (const Target& target : all_targets()) {
     labels.insert("voxfuse::convolve[" + target.engine + "]");

@@ -19,18 +19,18 @@ class BandedEngine final : public Engine {
 
   [[nodiscard]] double seconds() const override { return without_tail * tiling_.seconds; }
 
-  [[nodiscard]] double pass_seconds(const Ending& ending) const override {
-    const bool stores_singly = ending.stores && tiling_.output.w % 4 != 0;
+  [[nodiscard]] double pass_seconds(const Epilogue& epilogue) const override {
+    const bool stores_singly = epilogue.stores && tiling_.output.w % 4 != 0;
     const double values =
         1.0 * tiling_.warps * tiling_.stack * BandedTiling::square * BandedTiling::square;
     return seconds() + (stores_singly ? values * Gpu::lone_store_seconds : 0);
   }
 
-  [[nodiscard]] std::string refusal_of(const Ending& ending) const override {
-    if (!ending.steps_by_channel) return "its steps take no operands that vary by voxel";
+  [[nodiscard]] std::string refusal_of(const Epilogue& epilogue) const override {
+    if (!epilogue.steps_by_channel) return "its steps take no operands that vary by voxel";
     const bool takes_moments =
-        ending.across == Across::voxels && ending.reducer == Reducer::moments;
-    return ending.across == Across::nothing || takes_moments ? "" : "it has no such reduction";
+        epilogue.across == Across::voxels && epilogue.reducer == Reducer::moments;
+    return epilogue.across == Across::nothing || takes_moments ? "" : "it has no such reduction";
   }
 
   [[nodiscard]] SliceLayout slices() const override {

@@ -42,7 +42,7 @@ struct BandedKernel : BandedArguments {
     BandedProducts<Size, Rounds> products(tables, place.channel);
     RowMoments moments;
 #pragma unroll 1
-    for (int sweep = 0; sweep < 3; ++sweep) {
+    for (int scan = 0; scan < 3; ++scan) {
       march(place, *scratch, products, moments);
       if (program.across != Across::voxels) break;
       const bool stands = moments.settle(program, [&](int row) {

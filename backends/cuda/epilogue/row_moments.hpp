@@ -9,7 +9,7 @@
 
 namespace voxfuse::detail::cuda {
 
-/// As in `moments_of`, a sweep may have to be repeated, twice at most.
+/// As in `moments_of`, a scan may have to be repeated, twice at most.
 class RowMoments {
  public:
   /// From the four values at `first`. Only the first call counts.
@@ -53,7 +53,7 @@ class RowMoments {
   }
 
   /// Writes each row's partial to `target_of(row)` unless that is null, and returns whether they
-  /// stand. If not, it is ready for another sweep.
+  /// stand. If not, it is ready for another scan.
   template <class TargetOf>
   __device__ __forceinline__ bool settle(const Program& program, const TargetOf& target_of) {
     using Range = SquareRange<float>;

@@ -1,4 +1,4 @@
-// Pointwise steps on the two rows of values that a thread has from a matrix product. Unlike the
+// Elementwise steps on the two rows of values that a thread has from a matrix product. Unlike the
 // interpreter's, they have no alternatives that would each need registers of their own.
 #pragma once
 
@@ -95,7 +95,7 @@ struct RowChannels {
   }
 };
 
-/// Any pointwise step whose operand, if it has one, is the same for all voxels.
+/// Any elementwise step whose operand, if it has one, is the same for all voxels.
 template <int Count, class Update>
 __device__ __forceinline__ void run_by_channel(const Instruction& instruction,
                                                const RowChannels& rows, float (&sums)[2][Count],

@@ -14,7 +14,7 @@ __device__ __forceinline__ float quad_sum(float x) {
 }
 
 /// The mean of two values of each lane in a quad, or 0 if that is not finite. Only voxels count:
-/// any other value could lie so far off that no repeated sweep recovers.
+/// any other value could lie so far off that no repeated scan recovers.
 __device__ __forceinline__ float quad_pivot(const float (&values)[2], const bool (&are_voxels)[2]) {
   const float eighths =
       quad_sum((are_voxels[0] ? 0.125F * values[0] : 0) + (are_voxels[1] ? 0.125F * values[1] : 0));

@@ -29,11 +29,11 @@ class MmaEngine final : public Engine {
 
   [[nodiscard]] double seconds() const override { return direct_.value_or(tiling_).seconds; }
 
-  [[nodiscard]] double pass_seconds(const Ending& ending) const override {
-    if (!ending.steps_by_channel) return seconds();
+  [[nodiscard]] double pass_seconds(const Epilogue& epilogue) const override {
+    if (!epilogue.steps_by_channel) return seconds();
     // Fitted to passes that `wgmma` ends with less work.
-    if (ending.stores && tiling_.phases > 1) return 1.6 * seconds();
-    return (ending.stores || ending.windows ? 1.2 : 1) * seconds();
+    if (epilogue.stores && tiling_.phases > 1) return 1.6 * seconds();
+    return (epilogue.stores || epilogue.windows ? 1.2 : 1) * seconds();
   }
 
   [[nodiscard]] SliceLayout slices() const override {

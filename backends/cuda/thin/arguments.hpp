@@ -12,13 +12,13 @@
 namespace voxfuse::detail::cuda {
 
 /// How a pass ends. A store goes by a thread's four voxels, or by single ones.
-enum class ThinEnd { quads, voxels, moments, channels, pool };
+enum class ThinEpilogue { quads, voxels, moments, channels, pool };
 
 struct ThinArguments {
   ThinTiling tiling;
   ThinTables tables;
   Loader input;
-  ThinEnd end;
+  ThinEpilogue epilogue;
   bool stores_pairs;  ///< of channels, in one instruction
   Program program;
 };

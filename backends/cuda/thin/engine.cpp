@@ -36,24 +36,25 @@ class ThinEngine final : public Engine {
 
   [[nodiscard]] double seconds() const override { return without_tail * tiling_.seconds; }
 
-  [[nodiscard]] double pass_seconds(const Ending& ending) const override {
+  [[nodiscard]] double pass_seconds(const Epilogue& epilogue) const override {
     const auto values = static_cast<double>(geometry_.output_shape().elements());
-    return seconds() + (ending.stores ? scattering_ * values * Gpu::lone_store_seconds : 0);
+    return seconds() + (epilogue.stores ? scattering_ * values * Gpu::lone_store_seconds : 0);
   }
 
-  [[nodiscard]] std::string refusal_of(const Ending& ending) const override {
-    if (!ending.steps_by_channel) return "its steps take no operands that vary by voxel";
-    const bool reduces = ending.across != Across::nothing;
-    const bool pools = ending.windows.has_value();
-    if ((ending.stores ? 1 : 0) + (reduces ? 1 : 0) + (pools ? 1 : 0) > 1) {
+  [[nodiscard]] std::string refusal_of(const Epilogue& epilogue) const override {
+    if (!epilogue.steps_by_channel) return "its steps take no operands that vary by voxel";
+    const bool reduces = epilogue.across != Across::nothing;
+    const bool pools = epilogue.windows.has_value();
+    if ((epilogue.stores ? 1 : 0) + (reduces ? 1 : 0) + (pools ? 1 : 0) > 1) {
       return "it cannot store an intermediate, or pool, in a pass that reduces";
     }
     const Index3 output = tiling_.output;
-    if (pools && *ending.windows != Index3{output.d / 2, output.h / 2, output.w / 2}) {
+    if (pools && *epilogue.windows != Index3{output.d / 2, output.h / 2, output.w / 2}) {
       return "it pools only whole windows";
     }
-    const bool takes_reducer = ending.across == Across::voxels ? ending.reducer == Reducer::moments
-                                                               : ending.reducer <= Reducer::min;
+    const bool takes_reducer = epilogue.across == Across::voxels
+                                   ? epilogue.reducer == Reducer::moments
+                                   : epilogue.reducer <= Reducer::min;
     return reduces && !takes_reducer ? "it has no such reduction" : "";
   }
 
@@ -74,7 +75,7 @@ class ThinEngine final : public Engine {
     const ThinArguments arguments{.tiling = tiling_,
                                   .tables = tables_at(tiling_, geometry_, packed),
                                   .input = input,
-                                  .end = end_of(program),
+                                  .epilogue = epilogue_of(program),
                                   .stores_pairs = stores_pairs(program.store),
                                   .program = program};
     (tiling_.rounds ? launch_thin<true> : launch_thin<false>)(label_, exec_, arguments);
@@ -93,13 +94,14 @@ class ThinEngine final : public Engine {
            (plane_starts(store) | store.h | store.w | tiling_.out_channels) % 2 == 0;
   }
 
-  [[nodiscard]] ThinEnd end_of(const Program& program) const {
-    if (program.pooling.target.data) return ThinEnd::pool;
-    if (program.across == Across::channels) return ThinEnd::channels;
-    if (program.across == Across::voxels) return ThinEnd::moments;
+  [[nodiscard]] ThinEpilogue epilogue_of(const Program& program) const {
+    if (program.pooling.target.data) return ThinEpilogue::pool;
+    if (program.across == Across::channels) return ThinEpilogue::channels;
+    if (program.across == Across::voxels) return ThinEpilogue::moments;
     const TensorRef& store = program.store;
     const bool has_quads = store.w == 1 && (plane_starts(store) | store.c) % 4 == 0;
-    return has_quads && tiling_.has_whole_quads(store.h) ? ThinEnd::quads : ThinEnd::voxels;
+    return has_quads && tiling_.has_whole_quads(store.h) ? ThinEpilogue::quads
+                                                         : ThinEpilogue::voxels;
   }
 
   Kokkos::Cuda exec_;

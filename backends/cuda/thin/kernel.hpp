@@ -13,7 +13,7 @@
 
 namespace voxfuse::detail::cuda {
 
-template <int Eights, bool Rounds, ThinEnd Ends>
+template <int Eights, bool Rounds, ThinEpilogue Kind>
 struct ThinKernel : ThinArguments {
   using Products = ThinProducts<Eights, Rounds>;
   using Values = ThinValues<Rounds>;
@@ -32,7 +32,7 @@ struct ThinKernel : ThinArguments {
     auto* const tile = reinterpret_cast<uint2*>(scratch + ThinTiling::header_bytes);
     const TileScale scale = ThinStaging(*this, box, thread)
                                 .write<Rounds>(team, reinterpret_cast<Magnitudes*>(scratch), tile);
-    const int rows_of_pairs = Ends == ThinEnd::pool ? box.extents.h & ~1 : box.extents.h;
+    const int rows_of_pairs = Kind == ThinEpilogue::pool ? box.extents.h & ~1 : box.extents.h;
     const int pairs = rows_of_pairs * tiling.row_pairs.divisor();
     const int columns = divide_up(pairs, column_pairs);
 #pragma unroll 1
@@ -49,7 +49,7 @@ struct ThinKernel : ThinArguments {
       const float factors[2] = {factor_of(0), factor_of(1)};
       RowMoments moments;
 #pragma unroll 1
-      for (int sweep = 0; sweep < 3; ++sweep) {
+      for (int scan = 0; scan < 3; ++scan) {
         // The warps take turns, through the columns of all blocks.
 #pragma unroll 1
         for (int column = (warp - block * columns) & (team_warps - 1); column < columns;
@@ -65,7 +65,7 @@ struct ThinKernel : ThinArguments {
                   });
           });
         }
-        if constexpr (Ends != ThinEnd::moments) break;
+        if constexpr (Kind != ThinEpilogue::moments) break;
         const bool stands = moments.settle(program, [&](int row) {
           const Index3 slot{0, 0, box.number * team_warps + warp};
           return row < rows.channels
@@ -90,7 +90,7 @@ struct ThinKernel : ThinArguments {
 
   /// Of a pair's first voxel in the box. For a pool, every two pairs lie above each other.
   [[nodiscard]] __device__ __forceinline__ Index3 cell_of(int pair) const {
-    constexpr int stacked = Ends == ThinEnd::pool ? 1 : 0;
+    constexpr int stacked = Kind == ThinEpilogue::pool ? 1 : 0;
     const Division place = tiling.row_pairs(pair >> stacked);
     return {0, (place.quotient << stacked) + (pair & stacked), 2 * place.remainder};
   }
@@ -129,14 +129,14 @@ struct ThinKernel : ThinArguments {
   __device__ __forceinline__ void end_column(const ThinRows& rows, const ThinVoxels& voxels,
                                              int depth, RowMoments& moments,
                                              const March& march) const {
-    const auto into = [&](auto end) {
-      march([&](Values& values, ThinPlanes planes) { end.take(values, planes); });
+    const auto into = [&](auto finisher) {
+      march([&](Values& values, ThinPlanes planes) { finisher.take(values, planes); });
     };
-    if constexpr (Ends == ThinEnd::quads || Ends == ThinEnd::voxels)
-      into(ThinStore<Ends == ThinEnd::quads>(*this, rows, voxels, lead));
-    if constexpr (Ends == ThinEnd::pool) into(ThinPool(*this, rows, voxels, lead));
-    if constexpr (Ends == ThinEnd::channels) into(ThinChannelFold(*this, rows, voxels, lead));
-    if constexpr (Ends == ThinEnd::moments) {
+    if constexpr (Kind == ThinEpilogue::quads || Kind == ThinEpilogue::voxels)
+      into(ThinStore<Kind == ThinEpilogue::quads>(*this, rows, voxels, lead));
+    if constexpr (Kind == ThinEpilogue::pool) into(ThinPool(*this, rows, voxels, lead));
+    if constexpr (Kind == ThinEpilogue::channels) into(ThinChannelFold(*this, rows, voxels, lead));
+    if constexpr (Kind == ThinEpilogue::moments) {
       const int count = __popc(voxels.mask) * depth;
       moments.count(count, count);
       march([&](Values& values, ThinPlanes planes) {
@@ -151,22 +151,22 @@ struct ThinKernel : ThinArguments {
 template <bool Rounds>
 void launch_thin(const std::string& label, const Kokkos::Cuda& exec,
                  const ThinArguments& arguments) {
-  const auto launch = [&]<int Eights, ThinEnd Ends>() {
-    if (arguments.tiling.eights != Eights || arguments.end != Ends) return;
+  const auto launch = [&]<int Eights, ThinEpilogue Kind>() {
+    if (arguments.tiling.eights != Eights || arguments.epilogue != Kind) return;
     launch_teams<thin_teams(Eights, Rounds)>(label, exec, arguments.tiling.teams,
                                              ThinTiling::scratch_bytes,
-                                             ThinKernel<Eights, Rounds, Ends>{arguments});
+                                             ThinKernel<Eights, Rounds, Kind>{arguments});
   };
-  const auto with_each_end = [&]<int Eights>() {
-    launch.template operator()<Eights, ThinEnd::quads>();
-    launch.template operator()<Eights, ThinEnd::voxels>();
-    launch.template operator()<Eights, ThinEnd::moments>();
-    launch.template operator()<Eights, ThinEnd::channels>();
-    launch.template operator()<Eights, ThinEnd::pool>();
+  const auto with_each_epilogue = [&]<int Eights>() {
+    launch.template operator()<Eights, ThinEpilogue::quads>();
+    launch.template operator()<Eights, ThinEpilogue::voxels>();
+    launch.template operator()<Eights, ThinEpilogue::moments>();
+    launch.template operator()<Eights, ThinEpilogue::channels>();
+    launch.template operator()<Eights, ThinEpilogue::pool>();
   };
-  with_each_end.template operator()<ThinTiling::kernel_eights[0]>();
-  with_each_end.template operator()<ThinTiling::kernel_eights[1]>();
-  with_each_end.template operator()<ThinTiling::kernel_eights[2]>();
+  with_each_epilogue.template operator()<ThinTiling::kernel_eights[0]>();
+  with_each_epilogue.template operator()<ThinTiling::kernel_eights[1]>();
+  with_each_epilogue.template operator()<ThinTiling::kernel_eights[2]>();
 }
 
 }  // namespace voxfuse::detail::cuda

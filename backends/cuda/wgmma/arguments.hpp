@@ -30,7 +30,7 @@ class ShortDivider {
 };
 
 /// How a pass ends.
-enum class End {
+enum class WgmmaEpilogue {
   direct,   ///< all steps run on the accumulators; see direct.hpp
   stepped,  ///< likewise, after the steps of wgmma_stepped.hpp
   sliced,   ///< see sliced.hpp
@@ -41,7 +41,7 @@ struct WgmmaArguments {
   WgmmaTables tables;
   Loader input;
   bool loads_packets;  ///< a line's eight channels are aligned neighbours
-  End end;
+  WgmmaEpilogue epilogue;
   bool pools_blocks;            ///< see pool.hpp
   ShortDivider item_divider{};  ///< into lines, or into positions if it loads packets
   Program program;

@@ -23,12 +23,12 @@ TeamCounts count(const WgmmaTiling& tiling, const JobWork& work, bool is_sliced)
   const double jobs = 1.0 * tiling.team_jobs * tiling.stack;
   const double blocks = jobs * tiling.job_blocks;
   const double stagings = is_sliced && tiling.slice_start == tiling.tile_start ? blocks : jobs;
-  const double job_stages = std::ceil(work.lines / tiling.splits / tiling.stage_lines);
+  const double job_stages = std::ceil(work.lines / tiling.split_k / tiling.stage_lines);
   const double stages = stagings * job_stages;
   return {.blocks = blocks,
           .stages = stages,
           .items = stages * 2 * divide_up(tiling.tile_items, 2 * gpu_team_size),
-          .steps = blocks * (work.terms / tiling.splits / 2 + job_stages / 4),
+          .steps = blocks * (work.terms / tiling.split_k / 2 + job_stages / 4),
           .slices = blocks * work.slices};
 }
 
@@ -93,7 +93,7 @@ double pass_seconds(const WgmmaTiling& tiling, const JobWork& work, const Demand
   // Teams of neighbouring planes that start together find each other's input in the cache.
   const double sharing = tiling.rows.fold > 1 ? 0.99 : 1;
   return sharing * seconds_of(tiling, work, demands, gpu, !demands.pools()) +
-         (tiling.splits > 1 ? adding_parts : 0);
+         (tiling.split_k > 1 ? adding_parts : 0);
 }
 
 EngineSeconds engine_seconds(const WgmmaTiling& tiling, const JobWork& work, const Demands& demands,

@@ -11,12 +11,12 @@
 namespace voxfuse::detail::cuda {
 
 template <int Columns, int Pair>
-class DirectEnd {
+class DirectEpilogue {
  public:
   using Pieces = WarpPieces<Columns, Pair>;
   using Sums = WarpgroupSums<Columns>;
 
-  __device__ __forceinline__ explicit DirectEnd(const Pieces& warp)
+  __device__ __forceinline__ explicit DirectEpilogue(const Pieces& warp)
       : warp_(warp), program_(warp.program) {}
 
   /// Spoils the sums.
@@ -141,7 +141,7 @@ class DirectEnd {
     }
     Partial<float> partials[halves];
 #pragma unroll 1
-    for (int sweep = 0; sweep < 3; ++sweep) {
+    for (int scan = 0; scan < 3; ++scan) {
       // Four sums apart, so that an addition need not wait for the one before it.
       OffsetSums<float> parts[2][2];
 #pragma unroll

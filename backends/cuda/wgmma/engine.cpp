@@ -17,18 +17,18 @@ class WgmmaEngine final : public Engine {
     return text(tiling_.job_blocks, " block(s) of ", rows.block_parts * rows.slice_channels(),
                 " channels and ", rows.fold, " plane(s) x ", describe(tiling_.strips), ", ",
                 tiling_.stages, " stage(s) of ", line_slots * tiling_.stage_lines, " inputs",
-                tiling_.splits > 1 ? text(", each sum split in ", tiling_.splits) : "", ", ",
+                tiling_.split_k > 1 ? text(", each sum split in ", tiling_.split_k) : "", ", ",
                 wgmma_shapes[tiling_.shape].teams, " teams a multiprocessor",
                 wgmma_shapes[tiling_.shape].rounds ? ", operands rounded to 11 bits" : "");
   }
 
   [[nodiscard]] double seconds() const override { return tiling_.seconds; }
-  [[nodiscard]] double pass_seconds(const Ending& ending) const override {
-    if (ending.windows && ending.across != Across::nothing) return 1.6 * tiling_.seconds;
-    return ending.stores || ending.windows ? tiling_.seconds : tiling_.reducing_seconds;
+  [[nodiscard]] double pass_seconds(const Epilogue& epilogue) const override {
+    if (epilogue.windows && epilogue.across != Across::nothing) return 1.6 * tiling_.seconds;
+    return epilogue.stores || epilogue.windows ? tiling_.seconds : tiling_.reducing_seconds;
   }
   [[nodiscard]] bool applies_prologue() const override { return tiling_.applies_prologue; }
-  [[nodiscard]] int splits() const override { return tiling_.splits; }
+  [[nodiscard]] int split_k() const override { return tiling_.split_k; }
 
   [[nodiscard]] SliceLayout slices() const override {
     const Strips& strips = tiling_.strips;
@@ -48,10 +48,11 @@ class WgmmaEngine final : public Engine {
                              .tables = packer_->tables_at(packed),
                              .input = input,
                              .loads_packets = loads_packets(input.tensor),
-                             .end = end_of(program),
+                             .epilogue = epilogue_of(program),
                              .pools_blocks = pools_blocks(program),
                              .program = program};
-    if (arguments.end == End::direct) arguments.program.register_steps = program.steps;
+    if (arguments.epilogue == WgmmaEpilogue::direct)
+      arguments.program.register_steps = program.steps;
     arguments.item_divider =
         ShortDivider(arguments.loads_packets ? tiling_.stage_lines : tiling_.positions.divisor());
     if (input.prologue.table) return launch_wgmma_with_prologue(label_, exec_, arguments);
@@ -80,14 +81,14 @@ class WgmmaEngine final : public Engine {
            is_whole(pooling.w, strips.step.w, strips.output.w);
   }
 
-  [[nodiscard]] End end_of(const Program& program) const {
-    if (program.pooling.target.data || !writes_directly(program)) return End::sliced;
+  [[nodiscard]] WgmmaEpilogue epilogue_of(const Program& program) const {
+    if (program.pooling.target.data || !writes_directly(program)) return WgmmaEpilogue::sliced;
     const std::span steps(program.instructions, program.steps);
     const bool has_functions = wgmma_shapes[tiling_.shape].one_stage;
     const auto runs_on_sums = [&](const Instruction& step) {
       return suits_registers(step.op) || (step.op == Op::function && has_functions);
     };
-    if (std::ranges::all_of(steps, runs_on_sums)) return End::direct;
+    if (std::ranges::all_of(steps, runs_on_sums)) return WgmmaEpilogue::direct;
     const auto runs_later = [&](const Instruction& step) {
       const TensorRef& operand = step.operand;
       if (!step.reads_kept && !operand.varies_by_voxel()) return !is_line(step.op);
@@ -96,7 +97,7 @@ class WgmmaEngine final : public Engine {
                                    operand.w == store.w && operand.c != 1 && operand.c <= INT32_MAX;
       return step.op <= Op::multiply && (step.reads_kept || lies_like_store);
     };
-    return std::ranges::all_of(steps, runs_later) ? End::stepped : End::sliced;
+    return std::ranges::all_of(steps, runs_later) ? WgmmaEpilogue::stepped : WgmmaEpilogue::sliced;
   }
 
   [[nodiscard]] bool writes_directly(const Program& program) const {

@@ -19,8 +19,8 @@
 
 namespace voxfuse::detail::cuda {
 
-/// Each end has its own kernel, as has the prologue, so that it costs the others no registers.
-template <int Shape, int Pair, End Ends, bool HasPrologue>
+/// Each epilogue has its own kernel, as has the prologue, so that it costs the others no registers.
+template <int Shape, int Pair, WgmmaEpilogue Kind, bool HasPrologue>
 struct WgmmaKernel : WgmmaArguments {
   static constexpr WgmmaShape shape = wgmma_shapes[Shape];
   static constexpr int step_fragments = WgmmaTables::step_fragments(shape.rounds);
@@ -39,12 +39,12 @@ struct WgmmaKernel : WgmmaArguments {
     __syncwarp();
     if constexpr (HasPrologue) copy_prologue(*this, work);
     locate_positions(*this, work);
-    if constexpr (Ends != End::sliced) locate_columns<shape.columns, Pair>(*this, work);
+    if constexpr (Kind != WgmmaEpilogue::sliced) locate_columns<shape.columns, Pair>(*this, work);
 #pragma unroll 1
     while (true) {
       locate_slots(*this, work);
       M::barrier(team);
-      if (!shape.one_stage && tiling.splits > 1) prefetch_weights(work);
+      if (!shape.one_stage && tiling.split_k > 1) prefetch_weights(work);
       if constexpr (shape.one_stage) {
         run_blocks(team, work);
       } else {
@@ -109,7 +109,8 @@ struct WgmmaKernel : WgmmaArguments {
     for (int block = 0; block < tiling.job_blocks; ++block) {
       const TeamWork work = outer.renewed();
       // Slices that lie on the tile spoil it.
-      if (block == 0 || (Ends == End::sliced && tiling.slice_start == tiling.tile_start)) {
+      if (block == 0 ||
+          (Kind == WgmmaEpilogue::sliced && tiling.slice_start == tiling.tile_start)) {
         const WrittenTile tile = Staged(*this, work, 0).write([&](Magnitudes own) {
           return team_scale(team, own, work.by_warp(), allowed(work));
         });
@@ -277,20 +278,20 @@ struct WgmmaKernel : WgmmaArguments {
   __device__ __forceinline__ void end_block(const Team& team, Sums& sums, const TeamWork& outer,
                                             int block, const RowTerms& terms) const {
     const TeamWork work = outer.renewed();
-    run_on_sums<Ends == End::direct && shape.one_stage>(sums, *this, work, block, terms);
-    if constexpr (Ends != End::sliced) {
+    run_on_sums<Kind == WgmmaEpilogue::direct && shape.one_stage>(sums, *this, work, block, terms);
+    if constexpr (Kind != WgmmaEpilogue::sliced) {
       const WarpRows rows = read_whole(rows_of(*this, work, block)[work.warp()]);
       const WarpPieces<shape.columns, Pair> warp(*this, work, rows, sample_of(work));
-      if constexpr (Ends == End::stepped) LaterSteps<shape.columns, Pair>(warp).run(sums);
-      DirectEnd<shape.columns, Pair>(warp).finish(sums);
+      if constexpr (Kind == WgmmaEpilogue::stepped) LaterSteps<shape.columns, Pair>(warp).run(sums);
+      DirectEpilogue<shape.columns, Pair>(warp).finish(sums);
     } else {
-      SlicedEnd<Shape, Pair>(*this, work)
+      SlicedEpilogue<Shape, Pair>(*this, work)
           .finish(team, sums, rows_of(*this, work, block), sample_of(work));
     }
   }
 
   [[nodiscard]] __device__ __forceinline__ int sample_of(const TeamWork& work) const {
-    return work.place().sample * tiling.splits + work.job().split;
+    return work.place().sample * tiling.split_k + work.job().split;
   }
 
   [[nodiscard]] __device__ __forceinline__ static ExponentRange allowed(const TeamWork& work) {
@@ -315,20 +316,21 @@ struct WgmmaKernel : WgmmaArguments {
 };
 
 template <int Shape, int Pair, bool HasPrologue>
-void launch_to_end(const std::string& label, const Kokkos::Cuda& exec,
-                   const WgmmaArguments& arguments) {
+void launch_with_epilogue(const std::string& label, const Kokkos::Cuda& exec,
+                          const WgmmaArguments& arguments) {
   const WgmmaTiling& tiling = arguments.tiling;
   constexpr int teams = wgmma_shapes[Shape].teams;
-  if (arguments.end == End::direct) {
+  if (arguments.epilogue == WgmmaEpilogue::direct) {
     launch_teams<teams>(label, exec, tiling.teams, tiling.direct_bytes,
-                        WgmmaKernel<Shape, Pair, End::direct, HasPrologue>{arguments});
-  } else if (arguments.end == End::stepped) {
+                        WgmmaKernel<Shape, Pair, WgmmaEpilogue::direct, HasPrologue>{arguments});
+  } else if (arguments.epilogue == WgmmaEpilogue::stepped) {
     // The sums stay alive beside the steps, which needs more registers than four teams leave.
-    launch_teams<lesser(teams, 3)>(label, exec, tiling.teams, tiling.direct_bytes,
-                                   WgmmaKernel<Shape, Pair, End::stepped, HasPrologue>{arguments});
+    launch_teams<lesser(teams, 3)>(
+        label, exec, tiling.teams, tiling.direct_bytes,
+        WgmmaKernel<Shape, Pair, WgmmaEpilogue::stepped, HasPrologue>{arguments});
   } else {
     launch_teams<teams>(label, exec, tiling.teams, tiling.sliced_bytes,
-                        WgmmaKernel<Shape, Pair, End::sliced, HasPrologue>{arguments});
+                        WgmmaKernel<Shape, Pair, WgmmaEpilogue::sliced, HasPrologue>{arguments});
   }
 }
 
@@ -336,8 +338,8 @@ template <int Shape>
 void launch_wgmma(const std::string& label, const Kokkos::Cuda& exec,
                   const WgmmaArguments& arguments) {
   if (arguments.tiling.rows.pair == 1)
-    return launch_to_end<Shape, 1, false>(label, exec, arguments);
-  launch_to_end<Shape, 2, false>(label, exec, arguments);
+    return launch_with_epilogue<Shape, 1, false>(label, exec, arguments);
+  launch_with_epilogue<Shape, 2, false>(label, exec, arguments);
 }
 
 }  // namespace voxfuse::detail::cuda

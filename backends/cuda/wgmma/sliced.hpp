@@ -8,12 +8,12 @@
 namespace voxfuse::detail::cuda {
 
 template <int Shape, int Pair>
-class SlicedEnd {
+class SlicedEpilogue {
  public:
   static constexpr WgmmaShape shape = wgmma_shapes[Shape];
   using Sums = WarpgroupSums<shape.columns>;
 
-  __device__ __forceinline__ SlicedEnd(const WgmmaArguments& arguments, const TeamWork& work)
+  __device__ __forceinline__ SlicedEpilogue(const WgmmaArguments& arguments, const TeamWork& work)
       : arguments_(arguments),
         program_(arguments.program),
         tiling_(arguments.tiling),

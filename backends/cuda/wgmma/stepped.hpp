@@ -1,5 +1,5 @@
-// Runs the pointwise steps that the direct end has no registers for: functions after a long sum,
-// kept values and tensor operands. They take a few pieces of the accumulators at a time.
+// Runs the elementwise steps that the direct epilogue has no registers for: functions after a long
+// sum, kept values and tensor operands. They take a few pieces of the accumulators at a time.
 #pragma once
 
 #include <cstdint>

@@ -21,7 +21,7 @@ WgmmaPacker::WgmmaPacker(const Geometry& geometry, const WgmmaTiling& tiling)
     const auto first = static_cast<int>(lines_.size());
     const auto count = static_cast<int>(lines.size());
     lines_.insert(lines_.end(), lines.begin(), lines.end());
-    for (int split = 0; split < tiling.splits; ++split) {
+    for (int split = 0; split < tiling.split_k; ++split) {
       const int done = std::min(split * tiling.job_lines, count);
       add_job(block, first + done, std::min(tiling.job_lines, count - done), split);
     }

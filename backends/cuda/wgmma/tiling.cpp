@@ -207,15 +207,17 @@ class WgmmaSearch {
     const double unsplit_teams = plane_teams * tiling.stacks.divisor();
     if (unsplit_teams > max_extent) return;
     const Demands& demands = problem_.demands;
-    const bool may_split = problem_.may_split && plan.job_blocks == 1 && Demands{}.covers(demands);
-    for (int splits = 1; splits <= plan.most_lines; splits += divide_up(splits, 3)) {
-      if (splits > 1 && (!may_split || unsplit_teams == 0 || unsplit_teams * splits > most_teams))
+    const bool may_split_k =
+        problem_.may_split_k && plan.job_blocks == 1 && Demands{}.covers(demands);
+    for (int split_k = 1; split_k <= plan.most_lines; split_k += divide_up(split_k, 3)) {
+      if (split_k > 1 &&
+          (!may_split_k || unsplit_teams == 0 || unsplit_teams * split_k > most_teams))
         break;
       tiling.job_lines =
-          splits == 1 ? plan.most_lines : round_up(divide_up(plan.most_lines, splits), 2);
-      tiling.splits = divide_up(plan.most_lines, tiling.job_lines);
-      tiling.job_teams = Divider(plan.blocks / plan.job_blocks / plan.team_jobs * tiling.splits);
-      tiling.teams = static_cast<int>(unsplit_teams) * tiling.splits;
+          split_k == 1 ? plan.most_lines : round_up(divide_up(plan.most_lines, split_k), 2);
+      tiling.split_k = divide_up(plan.most_lines, tiling.job_lines);
+      tiling.job_teams = Divider(plan.blocks / plan.job_blocks / plan.team_jobs * tiling.split_k);
+      tiling.teams = static_cast<int>(unsplit_teams) * tiling.split_k;
       if (!fit_scratch(tiling, std::min(plan.most_terms, tiling.job_lines * plan.most_line_terms),
                        gpu_.scratch_bytes))
         continue;

@@ -60,7 +60,7 @@ struct WgmmaTiling {
   int places = 0;
 
   // What a team computes: `team_jobs` jobs in each of `stack` planes.
-  int splits = 1;
+  int split_k = 1;
   int job_blocks = 1;
   int team_jobs = 1;
   Divider job_teams{};

@@ -5,9 +5,9 @@ namespace voxfuse::detail::cuda {
 
 void launch_wgmma_with_prologue(const std::string& label, const Kokkos::Cuda& exec,
                                 const WgmmaArguments& arguments) {
-  if (arguments.tiling.shape == 1) return launch_to_end<1, 1, true>(label, exec, arguments);
-  if (arguments.tiling.shape == 3) return launch_to_end<3, 1, true>(label, exec, arguments);
-  launch_to_end<4, 1, true>(label, exec, arguments);
+  if (arguments.tiling.shape == 1) return launch_with_epilogue<1, 1, true>(label, exec, arguments);
+  if (arguments.tiling.shape == 3) return launch_with_epilogue<3, 1, true>(label, exec, arguments);
+  launch_with_epilogue<4, 1, true>(label, exec, arguments);
 }
 
 }  // namespace voxfuse::detail::cuda

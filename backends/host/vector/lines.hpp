@@ -71,19 +71,19 @@ inline void softmax_channels(const ChannelLine& line) {
   line.update([&](Vec x) { return x * scale; });
 }
 
-inline void run_on_lines(const Instruction& instruction, const Block& block) {
-  const int width = block.extents.w;
-  const int rows = instruction.joins_rows ? rows_of(block) : 1;
-  for (int row = 0; row < rows_of(block); row += rows) {
-    float* const first = block.values + row * block.row_pitch;
+inline void run_on_lines(const Instruction& instruction, const VectorSlice& slice) {
+  const int width = slice.extents.w;
+  const int rows = instruction.joins_rows ? rows_of(slice) : 1;
+  for (int row = 0; row < rows_of(slice); row += rows) {
+    float* const first = slice.values + row * slice.row_pitch;
     if (instruction.along_row) {
-      for (int channel = 0; channel < block.channels; ++channel) {
-        run_along_rows(instruction, {first + channel * block.pitch, rows, block.row_pitch, width});
+      for (int channel = 0; channel < slice.channels; ++channel) {
+        run_along_rows(instruction, {first + channel * slice.pitch, rows, slice.row_pitch, width});
       }
       continue;
     }
     for (int column = 0; column < width; column += lanes) {
-      const ChannelLine line{first + column, block.pitch, block.channels};
+      const ChannelLine line{first + column, slice.pitch, slice.channels};
       instruction.op == Op::line_softmax ? softmax_channels(line)
                                          : normalise_channels(instruction, line, width - column);
     }

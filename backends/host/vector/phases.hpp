@@ -1,4 +1,4 @@
-// Turns the sums of all phases, whose vectors may run on from row to row, into a block.
+// Turns the sums of all phases, whose vectors may run on from row to row, into a slice.
 #pragma once
 
 #include "host/vector/vec.hpp"
@@ -24,22 +24,22 @@ VOXFUSE_INLINE void interleave_row(const float* sums, int phases, int phase_pitc
   }
 }
 
-inline void interleave(const PhaseSums& shared, int first_row, const Block& band) {
+inline void interleave(const PhaseSums& shared, int first_row, const VectorSlice& band) {
   const PhaseSums sums = shared;  // these two no store can alias
-  const Block block = band;
+  const VectorSlice slice = band;
   const Index3 phases = sums.phases;
-  const Index3 extents = block.extents;
-  for (int channel = 0; channel < block.channels; ++channel) {
+  const Index3 extents = slice.extents;
+  for (int channel = 0; channel < slice.channels; ++channel) {
     for (int d = 0; d < extents.d; ++d) {
       const int* const starts = sums.row_starts + d / phases.d * sums.plane_rows;
-      float* const plane = block.values + (channel * block.pitch + d * extents.h * block.row_pitch);
+      float* const plane = slice.values + (channel * slice.pitch + d * extents.h * slice.row_pitch);
       for (int phase_h = 0; phase_h < phases.h; ++phase_h) {
         const int phase = (d % phases.d * phases.h + phase_h) * phases.w;
         const float* const first =
             sums.values + (phase * sums.phase_pitch + (first_row + channel) * sums.pitch);
         for (int h = phase_h, cell = 0; h < extents.h; h += phases.h, ++cell) {
           interleave_row(first + starts[cell], phases.w, sums.phase_pitch,
-                         plane + h * block.row_pitch, extents.w);
+                         plane + h * slice.row_pitch, extents.w);
         }
       }
     }

@@ -1,4 +1,4 @@
-// Adds a block to the pool windows that it touches: first down their rows, then along w.
+// Adds a slice to the pool windows that it touches: first down their rows, then along w.
 #pragma once
 
 #include "host/vector/reductions.hpp"
@@ -33,27 +33,27 @@ VOXFUSE_INLINE void pool_along_row(float* row, int width, int size, Vec neutral,
 }
 
 template <class Join>
-void pool_channel(const Pooling& pooling, const Block& block, int channel, Vec neutral,
+void pool_channel(const Pooling& pooling, const VectorSlice& slice, int channel, Vec neutral,
                   const Join& join) {
   const Index3 size{pooling.d.size.divisor(), pooling.h.size.divisor(), pooling.w.size.divisor()};
-  const Division first_plane = pooling.d.size(block.origin.d);
-  const Index3 first{first_plane.quotient, pooling.h.size(block.origin.h).quotient,
-                     pooling.w.size(block.origin.w).quotient};
-  const Index3 extents = block.extents;
+  const Division first_plane = pooling.d.size(slice.origin.d);
+  const Index3 first{first_plane.quotient, pooling.h.size(slice.origin.h).quotient,
+                     pooling.w.size(slice.origin.w).quotient};
+  const Index3 extents = slice.extents;
   const Index3 windows{lesser(divide_up(extents.d, size.d), pooling.d.outputs - first.d),
                        lesser(divide_up(extents.h, size.h), pooling.h.outputs - first.h),
                        lesser(divide_up(extents.w, size.w), pooling.w.outputs - first.w)};
   // Scaling each value keeps a mean in range where the sum is not.
   const Vec scale = pooling.reducer == Reducer::sum ? pooling.scale.as<float>() : 1;
-  const int pitch = block.row_pitch;
+  const int pitch = slice.row_pitch;
   const std::int64_t stride = pooling.target.w;
-  float* const joined = block.spare;
+  float* const joined = slice.spare;
   for (int d = 0; d < windows.d; ++d) {
     const int planes = lesser(size.d, extents.d - d * size.d);
     for (int h = 0; h < windows.h; ++h) {
       const int rows = lesser(size.h, extents.h - h * size.h);
       const float* const corner =
-          block.values + (channel * block.pitch + (d * size.d * extents.h + h * size.h) * pitch);
+          slice.values + (channel * slice.pitch + (d * size.d * extents.h + h * size.h) * pitch);
       const int halved = size.w % 2 == 0 ? 2 : 1;
       for (int column = 0; column < extents.w; column += 2 * lanes) {
         const int left = extents.w - column;
@@ -75,7 +75,7 @@ void pool_channel(const Pooling& pooling, const Block& block, int channel, Vec n
         }
       }
       pool_along_row(joined, divide_up(extents.w, halved), size.w / halved, neutral, join);
-      float* const target = pooling.target.at<float>(block.sample, block.first_channel + channel,
+      float* const target = pooling.target.at<float>(slice.sample, slice.first_channel + channel,
                                                      {first.d + d, first.h + h, first.w});
       // A stack of single planes gathers its windows in the target.
       if (first_plane.remainder != 0) {
@@ -90,10 +90,10 @@ void pool_channel(const Pooling& pooling, const Block& block, int channel, Vec n
   }
 }
 
-inline void pool_block(const Pooling& pooling, const Block& block) {
+inline void pool_slice(const Pooling& pooling, const VectorSlice& slice) {
   with_join(pooling.reducer, [&](Vec neutral, auto join) {
-    for (int channel = 0; channel < block.channels; ++channel) {
-      pool_channel(pooling, block, channel, neutral, join);
+    for (int channel = 0; channel < slice.channels; ++channel) {
+      pool_channel(pooling, slice, channel, neutral, join);
     }
   });
 }

@@ -128,18 +128,18 @@ void slide_tile(const Sliding& sliding, const float* inputs, float* target, int 
 }
 
 template <int Taps>
-void slide_taps(const Sliding& sliding, const Block& block, float* channel,
+void slide_taps(const Sliding& sliding, const VectorSlice& slice, float* channel,
                 Prefetcher& prefetcher) {
   constexpr int few = fewest_sliding_rows;
   constexpr int many = registers > 16 ? 2 * few : few;
-  const int rows = block.extents.h;
-  for (int plane = 0; plane < block.extents.d; ++plane) {
+  const int rows = slice.extents.h;
+  for (int plane = 0; plane < slice.extents.d; ++plane) {
     for (int done = 0; done < rows;) {
       const int count = rows - done >= many ? many : few;
       const int row = lesser(done, rows - count);  // the last tile may overlap the one before it
       const float* inputs = sliding.inputs + plane * sliding.plane_pitch + row * sliding.row_pitch;
-      float* target = channel + (plane * rows + row) * block.row_pitch;
-      for (int column = 0; column < block.row_pitch; column += lanes) {
+      float* target = channel + (plane * rows + row) * slice.row_pitch;
+      for (int column = 0; column < slice.row_pitch; column += lanes) {
         Sliding chain = sliding;
         for (int term = 0; term < sliding.terms; term += chain.terms) {
           chain.offsets = sliding.offsets + term;
@@ -147,7 +147,7 @@ void slide_taps(const Sliding& sliding, const Block& block, float* channel,
           chain.terms = lesser(sliding.terms - term, direct_chain / Taps * Taps);
           (count == many
                ? slide_tile<Taps, many>
-               : slide_tile<Taps, few>)(chain, inputs + column, target + column, block.row_pitch,
+               : slide_tile<Taps, few>)(chain, inputs + column, target + column, slice.row_pitch,
                                         term > 0,
                                         prefetcher.take(count * chain.terms, chain.terms));
         }
@@ -157,11 +157,12 @@ void slide_taps(const Sliding& sliding, const Block& block, float* channel,
   }
 }
 
-inline void slide(const Sliding& sliding, const Block& block, int channel, Prefetcher& prefetcher) {
-  float* const target = block.values + channel * block.pitch;
-  if (sliding.taps == 3) return slide_taps<3>(sliding, block, target, prefetcher);
-  if (sliding.taps == 5) return slide_taps<5>(sliding, block, target, prefetcher);
-  slide_taps<7>(sliding, block, target, prefetcher);
+inline void slide(const Sliding& sliding, const VectorSlice& slice, int channel,
+                  Prefetcher& prefetcher) {
+  float* const target = slice.values + channel * slice.pitch;
+  if (sliding.taps == 3) return slide_taps<3>(sliding, slice, target, prefetcher);
+  if (sliding.taps == 5) return slide_taps<5>(sliding, slice, target, prefetcher);
+  slide_taps<7>(sliding, slice, target, prefetcher);
 }
 
 }  // namespace voxfuse::detail::host::VOXFUSE_ISA

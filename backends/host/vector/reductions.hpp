@@ -1,4 +1,4 @@
-// Reduces a block along its rows or across its channels.
+// Reduces a slice along its rows or across its channels.
 #pragma once
 
 #include "host/vector/steps.hpp"
@@ -38,7 +38,7 @@ struct RowSpan {
 
   [[nodiscard]] int count() const { return rows * width; }
 
-  /// The mean of a few values is seldom so far from that of all that a second sweep is needed.
+  /// The mean of a few values is seldom so far from that of all that a second scan is needed.
   [[nodiscard]] float first() const {
     const int few = lesser(width, lanes);
     const Vec middle = load(values + rows / 2 * pitch + (width - few) / 2);
@@ -96,12 +96,12 @@ inline Partial<float> summarise_rows(Reducer reducer, const RowSpan& span) {
   return total;
 }
 
-inline void reduce_voxels(const Program& program, const Block& block) {
-  for (int channel = 0; channel < block.channels; ++channel) {
-    const RowSpan span{block.values + channel * block.pitch, rows_of(block), block.row_pitch,
-                       block.extents.w};
-    *program.reduced.at<Partial<float>>(block.sample, block.first_channel + channel,
-                                        {0, 0, block.voxel_block}) =
+inline void reduce_voxels(const Program& program, const VectorSlice& slice) {
+  for (int channel = 0; channel < slice.channels; ++channel) {
+    const RowSpan span{slice.values + channel * slice.pitch, rows_of(slice), slice.row_pitch,
+                       slice.extents.w};
+    *program.reduced.at<Partial<float>>(slice.sample, slice.first_channel + channel,
+                                        {0, 0, slice.voxel_block}) =
         summarise_rows(program.reducer, span);
   }
 }
@@ -136,12 +136,12 @@ struct ChannelLine {
 };
 
 /// `Reducer::exponentials` gives logsumexp.
-inline void reduce_channels(const Program& program, const Block& block) {
+inline void reduce_channels(const Program& program, const VectorSlice& slice) {
   const auto line = [&](int i) {
-    return ChannelLine{block.values + i, block.pitch, block.channels};
+    return ChannelLine{slice.values + i, slice.pitch, slice.channels};
   };
   if (program.reducer == Reducer::exponentials) {
-    update(block.spare, length_of(block), [&](Vec, int i) {
+    update(slice.spare, length_of(slice), [&](Vec, int i) {
       const Vec maximum = line(i).finite_maximum();
       Vec total = line(i).sum([&](Vec x) { return VectorMachine::exp(x - maximum); });
       for (int lane = 0; lane < lanes; ++lane) total.all[lane] = __builtin_logf(total.all[lane]);
@@ -150,14 +150,14 @@ inline void reduce_channels(const Program& program, const Block& block) {
   } else {
     const Vec scale = program.scale.as<float>();
     with_join(program.reducer, [&](Vec /*neutral*/, auto join) {
-      update(block.spare, length_of(block),
+      update(slice.spare, length_of(slice),
              [&](Vec, int i) { return scale * line(i).fold([](Vec x) { return x; }, join); });
     });
   }
-  Block result = with_values(block, block.spare);
-  result.first_channel = block.channel_block;
+  VectorSlice result = with_values(slice, slice.spare);
+  result.first_channel = slice.channel_block;
   result.channels = 1;
-  store_block(result, program.reduced);
+  store_slice(result, program.reduced);
 }
 
 }  // namespace voxfuse::detail::host::VOXFUSE_ISA

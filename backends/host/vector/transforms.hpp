@@ -134,7 +134,7 @@ inline void transform_input(const InputTransform& job) {
   });
 }
 
-/// One channel's sums over a block.
+/// One channel's sums over a slice.
 struct ChannelEnergy {
   Vec energy = 0;
   Vec squares = 0;
@@ -194,18 +194,18 @@ VOXFUSE_INLINE void for_each_tile_row(int planes, int rows, Index3 extents, cons
 }
 
 template <class D, class H>
-bool transform_output_as(const OutputTransform& job, const Block& block) {
+bool transform_output_as(const OutputTransform& job, const VectorSlice& slice) {
   constexpr float white_noise = 4.8F;  // the root of the energy over the outputs, at 6 x 6 points
   constexpr float most_ratio = white_noise * winograd::most_cancellation;
-  const int row_pitch = block.row_pitch;
-  const int plane_pitch = block.extents.h * row_pitch;
+  const int row_pitch = slice.row_pitch;
+  const int plane_pitch = slice.extents.h * row_pitch;
   const int point_pitch = job.point_pitch;
-  for (int channel = 0; channel < block.channels; ++channel) {
+  for (int channel = 0; channel < slice.channels; ++channel) {
     ChannelEnergy sums;
-    for_each_tile_row(D::outputs, H::outputs, block.extents, [&](int tile, Index3 at, Index3 size) {
+    for_each_tile_row(D::outputs, H::outputs, slice.extents, [&](int tile, Index3 at, Index3 size) {
       const float* products = job.products + (channel * job.channel_pitch + job.tile_starts[tile]);
       float* target =
-          block.values + (channel * block.pitch + at.d * plane_pitch + at.h * row_pitch);
+          slice.values + (channel * slice.pitch + at.d * plane_pitch + at.h * row_pitch);
       int column = 0;
       for (; column + lanes <= size.w; column += lanes) {
         collect_tile<D, H, true>(products + column, point_pitch, lanes, size, target + column,
@@ -222,11 +222,11 @@ bool transform_output_as(const OutputTransform& job, const Block& block) {
   return true;
 }
 
-inline bool transform_output(const OutputTransform& job, const Block& block) {
+inline bool transform_output(const OutputTransform& job, const VectorSlice& slice) {
   bool is_sound = false;
   with_filter(job.d, [&](auto d) {
     with_filter(job.h, [&](auto h) {
-      is_sound = transform_output_as<decltype(d), decltype(h)>(job, block);
+      is_sound = transform_output_as<decltype(d), decltype(h)>(job, slice);
     });
   });
   return is_sound;

@@ -28,13 +28,14 @@ std::string rank_sweep_text(const RankRunner& runner, std::size_t index) {
                ? "computes one box\n"
                : text("computes the interior meanwhile, then a shell of ", pieces - 1, '\n');
   const Runner& first = runner.piece(index, 0);
-  for (std::size_t stage = 0; stage < first.network().cut.stages.size(); ++stage) {
-    const Executor* const executor = first.executor(stage);
-    lines += text("  ", first.network().cut.stages[stage].name, ": ",
-                  first.network().cut.stages[stage].source.spec.shape);
+  for (std::size_t partition = 0; partition < first.network().partitioning.partitions.size();
+       ++partition) {
+    const Executor* const executor = first.executor(partition);
+    lines += text("  ", first.network().partitioning.partitions[partition].name, ": ",
+                  first.network().partitioning.partitions[partition].source.spec.shape);
     if (executor && executor->schedule().geometry)
       lines += ", engine " + executor->schedule().chosen.name;
-    lines += text("\n    ", joined(launch_texts(first, stage), "\n    "), '\n');
+    lines += text("\n    ", joined(launch_texts(first, partition), "\n    "), '\n');
   }
   return lines;
 }

@@ -30,7 +30,8 @@ std::vector<Succession> prepare_successions(RankPlan& plan, const Nodes& nodes) 
 }
 
 void overwrite_if_safe(RankPlan& plan, const Succession& succession, const NetworkSchedule& piece) {
-  if (!may_overwrite_input(piece.cut, piece.schedules, succession.read, succession.write)) return;
+  if (!may_overwrite_input(piece.partitioning, piece.schedules, succession.read, succession.write))
+    return;
   const RankSweep::Piece& slots = plan.sweeps[succession.sweep].pieces.front();
   RankBuffer& value = plan.buffers[slots.reads[succession.read].buffer];
   value.home = RankBuffer::Home::output;

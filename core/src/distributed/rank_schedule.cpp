@@ -81,7 +81,7 @@ RankSchedule schedule_pieces(const std::shared_ptr<const Device>& device, const 
       pieces.push_back(schedule_block(device, work.shares[index].crops[pieces.size()],
                                       work.inputs.front().type, specs_of(piece.reads),
                                       specs_of(piece.writes), of_piece));
-      workspace = std::max(workspace, pieces.back().cut.workspace_bytes);
+      workspace = std::max(workspace, pieces.back().partitioning.workspace_bytes);
       schedule.seconds += pieces.back().seconds;
     }
     plan.buffers[sweep.workspace].spec = row_major(

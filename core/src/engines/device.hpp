@@ -17,7 +17,7 @@ namespace voxfuse::detail {
 struct MapArguments;
 struct PickArguments;
 struct ResampleArguments;
-struct StreamArguments;
+struct ElementwiseArguments;
 struct TransposeArguments;
 struct WindowArguments;
 
@@ -65,7 +65,7 @@ class Device {
   virtual void launch(ElementType type, const MapArguments& arguments) const = 0;
   virtual void launch(ElementType type, const PickArguments& arguments) const = 0;
   virtual void launch(ElementType type, const ResampleArguments& arguments) const = 0;
-  virtual void launch(ElementType type, const StreamArguments& arguments) const = 0;
+  virtual void launch(ElementType type, const ElementwiseArguments& arguments) const = 0;
   virtual void launch(ElementType type, const TransposeArguments& arguments) const = 0;
   virtual void launch(ElementType type, const WindowArguments& arguments) const = 0;
 };

@@ -26,7 +26,7 @@ struct Problem {
   ElementType type;
   Demands demands{};
   bool may_round = false;         ///< the operands, to 11 bits
-  bool may_split = false;         ///< see `Engine::splits`
+  bool may_split_k = false;       ///< see `Engine::split_k`
   bool precedes_softmax = false;  ///< which turns absolute errors into relative ones
   TensorRef input{};              ///< its strides and storage, without its address
   bool has_prologue = false;      ///< see `Engine::applies_prologue`
@@ -36,7 +36,7 @@ struct Problem {
 };
 
 /// What a pass does with the convolution's values, as far as the planner knows.
-struct Ending {
+struct Epilogue {
   /// No step runs along a line, reads a kept value, or has an operand that varies by voxel.
   bool steps_by_channel = true;
   bool stores = false;
@@ -54,9 +54,11 @@ class Engine {
   /// An estimate for one pass, good enough to rank engines and to weigh recomputing.
   [[nodiscard]] virtual double seconds() const = 0;
   /// The same for a pass that ends so.
-  [[nodiscard]] virtual double pass_seconds(const Ending& /*ending*/) const { return seconds(); }
+  [[nodiscard]] virtual double pass_seconds(const Epilogue& /*epilogue*/) const {
+    return seconds();
+  }
   /// Why it cannot end a pass so. An engine that calls `finish` can end any.
-  [[nodiscard]] virtual std::string refusal_of(const Ending& /*ending*/) const { return {}; }
+  [[nodiscard]] virtual std::string refusal_of(const Epilogue& /*epilogue*/) const { return {}; }
   /// Whether it writes each result of a pool or a reduction over channels once, in any type.
   [[nodiscard]] virtual bool writes_results_once() const { return false; }
   /// Whether it runs the loader's `Prologue`. If not, a pass before it does.
@@ -65,8 +67,8 @@ class Engine {
   [[nodiscard]] virtual bool runs_rare_steps() const { return false; }
   [[nodiscard]] virtual SliceLayout slices() const = 0;
   /// Where outputs are too few to fill the device, teams share each sum. Part `p` of sample `n`
-  /// then comes out as sample `n * splits() + p`, and the next pass adds the parts.
-  [[nodiscard]] virtual int splits() const { return 1; }
+  /// then comes out as sample `n * split_k() + p`, and the next pass adds the parts.
+  [[nodiscard]] virtual int split_k() const { return 1; }
   /// The weights, given in PyTorch's layout, and any tables, as the kernel reads them.
   /// The size must not depend on the values, unless the problem `spares_memory`.
   [[nodiscard]] virtual std::vector<std::byte> pack(std::span<const double> weights) const = 0;

@@ -8,7 +8,7 @@
 
 namespace voxfuse::detail {
 
-/// The pointwise kinds come first.
+/// The elementwise kinds come first.
 enum class StepKind {
   add,
   subtract,
@@ -60,7 +60,7 @@ std::string name_of(const Step& step);
 /// "step 3 (relu)". Saving a value does not count as a step.
 std::string place_of(std::span<const Step> steps, std::size_t position);
 
-inline bool is_pointwise(const Step& step) { return step.kind <= StepKind::clamp; }
+inline bool is_elementwise(const Step& step) { return step.kind <= StepKind::clamp; }
 
 /// Equal for two steps that differ in nothing but the values in their tensors.
 std::string signature_of(const Step& step);

@@ -1,4 +1,4 @@
-// A pass of pointwise steps between tensors of one layout, at the speed of memory.
+// A pass of elementwise steps between tensors of one layout, at the speed of memory.
 //
 // A row is a contiguous run: one channel of a sample, or a whole sample if channels come last. A
 // thread takes quads that lie so far apart that they all have the same four channels:
@@ -16,11 +16,11 @@
 namespace voxfuse::detail {
 
 /// The quads that a thread has in flight.
-KOKKOS_FORCEINLINE_FUNCTION constexpr int stream_slots(int element_bytes) {
+KOKKOS_FORCEINLINE_FUNCTION constexpr int elementwise_slots(int element_bytes) {
   return 32 / element_bytes;
 }
 
-struct StreamTiling {
+struct ElementwiseTiling {
   static constexpr int team_items = 128;
 
   std::int64_t length = 0;  ///< of a row
@@ -35,8 +35,8 @@ struct StreamTiling {
   int teams = 0;
 };
 
-struct StreamArguments {
-  StreamTiling tiling;
+struct ElementwiseArguments {
+  ElementwiseTiling tiling;
   TensorRef source;
   int parts;  ///< neighbouring samples of the source that add up to one; then the depth is 1
   Program program;
@@ -44,8 +44,8 @@ struct StreamArguments {
 
 /// Without the rare instructions it needs fewer registers.
 template <class M, class T, bool WithRare>
-struct StreamKernel : StreamArguments {
-  static constexpr int slots = stream_slots(sizeof(T));
+struct ElementwiseKernel : ElementwiseArguments {
+  static constexpr int slots = elementwise_slots(sizeof(T));
   using Values = T[4][slots];
 
   /// A thread's elements.
@@ -65,12 +65,12 @@ struct StreamKernel : StreamArguments {
   template <class Team>
   KOKKOS_FORCEINLINE_FUNCTION void operator()(const Team& team) const {
     // Backwards, as the end of what the last pass wrote is still in the cache.
-    const int first = (tiling.teams - 1 - team.league_rank()) * StreamTiling::team_items;
-    for_each_item<M>(team, lesser(tiling.items - first, StreamTiling::team_items),
-                     [&](int item) { M::reread(*this).stream(first + item); });
+    const int first = (tiling.teams - 1 - team.league_rank()) * ElementwiseTiling::team_items;
+    for_each_item<M>(team, lesser(tiling.items - first, ElementwiseTiling::team_items),
+                     [&](int item) { M::reread(*this).run_item(first + item); });
   }
 
-  KOKKOS_FORCEINLINE_FUNCTION void stream(int number) const {
+  KOKKOS_FORCEINLINE_FUNCTION void run_item(int number) const {
     const Share share = locate(number);
     Values values = {};
     if (parts > 1) {

@@ -10,7 +10,7 @@
 
 namespace voxfuse::detail {
 
-/// Pointwise instructions that run between two barriers.
+/// Elementwise instructions that run between two barriers.
 struct Segment {
   int first;
   int end;

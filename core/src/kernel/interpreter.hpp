@@ -1,4 +1,4 @@
-// Runs pointwise instructions on values in registers, with one branch per instruction for all.
+// Runs elementwise instructions on values in registers, with one branch per instruction for all.
 #pragma once
 
 #include "kernel/functions.hpp"

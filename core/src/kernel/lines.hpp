@@ -13,7 +13,7 @@ struct Line {
   T* values;
   int stride;
   int length;
-  int start = 0;  ///< where a sweep begins, so that neighbouring threads meet different banks
+  int start = 0;  ///< where a scan begins, so that neighbouring threads meet different banks
 
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION T first() const { return values[length / 2 * stride]; }
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION int count() const { return length; }

@@ -50,7 +50,7 @@ struct MapKernel : MapArguments {
     }
   }
 
-  /// Only where the stream kernel cannot, as for an output with gaps.
+  /// Only where the elementwise kernel cannot, as for an output with gaps.
   template <class Team>
   KOKKOS_FORCEINLINE_FUNCTION void add_parts(const Team& team, const Slice<T>& slice) const {
     const int columns = slice.run.columns;

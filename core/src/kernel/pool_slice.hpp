@@ -27,7 +27,7 @@ template <class M, int Rows, class Fold, class T>
 KOKKOS_FORCEINLINE_FUNCTION void pool_window(const Pooling& pooling, const Slice<T>& slice,
                                              Index3 extents, const T* values, T* target,
                                              int channels, bool opens) {
-  // Loaded first and joined last, so that the sweep hides the latency.
+  // Loaded first and joined last, so that the scan hides the latency.
   T earlier[Rows];
   T totals[Rows];
   VOXFUSE_UNROLL

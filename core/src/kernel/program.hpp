@@ -37,8 +37,8 @@ struct alignas(16) Affine {
 /// Kernels read a table of `Affine` for whole blocks of channels, so this many follow the last.
 inline constexpr int affine_padding = 64;
 
-/// In four groups: short enough for an engine's accumulators, other pointwise, pointwise but left
-/// out of most kernels, along a line.
+/// In four groups: short enough for an engine's accumulators, other elementwise, elementwise but
+/// left out of most kernels, along a line.
 enum class Op {
   affine,  ///< the operand is a table of `Affine` with one row of channels for each sample
   clamp,

@@ -128,7 +128,7 @@ struct OffsetSums {
   }
 };
 
-/// One sweep around a pivot from the data, so that a large mean cancels nothing. The sweep is
+/// One scan around a pivot from the data, so that a large mean cancels nothing. The scan is
 /// repeated if the squares leave T's range, and if the pivot proves to be an outlier.
 template <class M, class T, class Source>
 KOKKOS_FORCEINLINE_FUNCTION Partial<T> moments_of(const Source& source) {

@@ -25,7 +25,7 @@ double Estimator::least_seconds(const Geometry& geometry, bool has_prologue) con
   const Problem problem{.geometry = geometry,
                         .type = arithmetic_,
                         .may_round = options_.math != Math::fp32,
-                        .may_split = true,
+                        .may_split_k = true,
                         .input = strided({0, {0, 1, 2, 3, 4}}, input.type, input.strides),
                         .has_prologue = has_prologue};
   try {
@@ -40,7 +40,7 @@ double Estimator::least_seconds(const Geometry& geometry, bool has_prologue) con
         least = std::min(least, engine->seconds());
     }
   } catch (const TooManyTeams&) {
-    return HUGE_VAL;  // planning its stage will say so, and name the node
+    return HUGE_VAL;  // planning its partition will say so, and name the node
   }
   return least;
 }

@@ -1,4 +1,5 @@
-// What the engines expect a layer to take between two inner tensors, before any stage is planned.
+// What the engines expect a layer to take between two inner tensors, before any partition is
+// planned.
 #pragma once
 
 #include <map>

@@ -4,17 +4,18 @@
 
 namespace voxfuse::detail {
 
-Place add_inner(Cut& cut, ElementType type, const Shape& shape, bool channels_last) {
-  cut.stores.push_back(
+Place add_inner(Partitioning& partitioning, ElementType type, const Shape& shape,
+                bool channels_last) {
+  partitioning.stores.push_back(
       {Store::Home::workspace, static_cast<std::size_t>(shape.elements()) * size_of(type)});
-  return {.store = static_cast<int>(cut.stores.size() - 1),
+  return {.store = static_cast<int>(partitioning.stores.size() - 1),
           .spec = inner_spec(type, shape, channels_last)};
 }
 
-Place add_inner(Cut& cut, const CutRules& rules, const Node& node) {
+Place add_inner(Partitioning& partitioning, const PartitioningRules& rules, const Node& node) {
   // Indices must stay exact, and rounding a tensor without voxels would save nothing.
   const bool stays_wide = node.is<Argmax>() || voxel_count(node.shape) == 1;
-  return add_inner(cut, stays_wide ? rules.arithmetic : rules.inner, node.shape,
+  return add_inner(partitioning, stays_wide ? rules.arithmetic : rules.inner, node.shape,
                    rules.channels_last);
 }
 
@@ -34,8 +35,8 @@ std::optional<Place> source_place(const Nodes& nodes, const Node& view, const Pl
   return transposed(place, back);
 }
 
-std::vector<Place> choose_homes(const Nodes& nodes, const Fusion& fusion, const CutRules& rules,
-                                Cut& cut) {
+std::vector<Place> choose_homes(const Nodes& nodes, const Fusion& fusion,
+                                const PartitioningRules& rules, Partitioning& partitioning) {
   std::vector<Place> homes(nodes.size());
   // No pass can be planned to read an output, as its strides are not known.
   const auto offer = [&](int value, const Place& place) {
@@ -51,11 +52,12 @@ std::vector<Place> choose_homes(const Nodes& nodes, const Fusion& fusion, const 
     const auto norm = fusion.norms.find(index);
     if (!fusion.is_needed[index]) continue;
     if (node.is<OutputPort>()) {
-      cut.stores.push_back({.home = Store::Home::output, .port = --port});
-      home = place_of_output(static_cast<int>(cut.stores.size() - 1), rules.outputs[port].spec);
+      partitioning.stores.push_back({.home = Store::Home::output, .port = --port});
+      home = place_of_output(static_cast<int>(partitioning.stores.size() - 1),
+                             rules.outputs[port].spec);
       offer(node.sources[0], home);
     } else if (node.is<Concat>()) {
-      if (!home) home = add_inner(cut, rules, node);
+      if (!home) home = add_inner(partitioning, rules, node);
       for (std::size_t part = 0; part < node.sources.size(); ++part) {
         offer(node.sources[part], part_of(nodes, node, part, home));
       }

@@ -26,14 +26,17 @@ const std::vector<Graph::Port>& NetworkBase::inputs() const { return runner().ne
 
 const std::vector<Graph::Port>& NetworkBase::outputs() const { return runner().network().outputs; }
 
-std::size_t NetworkBase::workspace_bytes() const { return runner().network().cut.workspace_bytes; }
+std::size_t NetworkBase::workspace_bytes() const {
+  return runner().network().partitioning.workspace_bytes;
+}
 
 std::size_t NetworkBase::constant_bytes() const { return runner().constant_bytes(); }
 
 double NetworkBase::flops() const {
   double total = 0;
-  for (std::size_t stage = 0; stage < runner().network().cut.stages.size(); ++stage) {
-    const Executor* const executor = runner().executor(stage);
+  for (std::size_t partition = 0; partition < runner().network().partitioning.partitions.size();
+       ++partition) {
+    const Executor* const executor = runner().executor(partition);
     if (!executor) continue;
     if (const auto& geometry = executor->schedule().geometry) total += geometry->flops();
   }
@@ -54,11 +57,11 @@ std::vector<PassTime> NetworkBase::time_passes(std::span<const NamedInput> input
   std::vector<PassTime> times;
   timed.device().wait();
   Clock::time_point start = Clock::now();
-  timed.enqueue({inputs, outputs}, [&](std::size_t stage, std::size_t launch) {
+  timed.enqueue({inputs, outputs}, [&](std::size_t partition, std::size_t launch) {
     timed.device().wait();
     const std::chrono::duration<double> taken = Clock::now() - start;
-    times.push_back({timed.network().cut.stages[stage].name, launch_texts(timed, stage)[launch],
-                     taken.count()});
+    times.push_back({timed.network().partitioning.partitions[partition].name,
+                     launch_texts(timed, partition)[launch], taken.count()});
     start = Clock::now();
   });
   return times;

@@ -26,16 +26,16 @@ bool reads_before_writing(const Schedule& schedule, const Test& is_overwritten) 
                       [&](const Pass& pass) { return std::ranges::any_of(pass.reads(), is_lost); });
 }
 
-/// Whether the stage may write its target at just the place where it reads this store.
-bool works_in_place(const Stage& stage, const Schedule* schedule, const Place& read) {
-  const auto* fused = std::get_if<Fused>(&stage.work);
-  Place written = stage.target;
+/// Whether the partition may write its target at just the place where it reads this store.
+bool works_in_place(const Partition& partition, const Schedule* schedule, const Place& read) {
+  const auto* fused = std::get_if<Fused>(&partition.work);
+  Place written = partition.target;
   written.store = read.store;
   written.in_output.reset();
   if (!fused || read != written || read.spec.type != written.spec.type) return false;
-  if (!schedule) return !fused->convolution || stage.source.store != read.store;
+  if (!schedule) return !fused->convolution || partition.source.store != read.store;
   return reads_before_writing(*schedule, [&](const Buffer& buffer) {
-    if (buffer.home == Buffer::Home::input) return stage.source.store == read.store;
+    if (buffer.home == Buffer::Home::input) return partition.source.store == read.store;
     return buffer.home == Buffer::Home::operand &&
            std::ranges::find(fused->operands, buffer.name, &Fused::Operand::name)->place.store ==
                read.store;
@@ -65,15 +65,15 @@ bool are_separate_slabs(const Place& a, const Place& b, std::size_t bytes) {
          (of_a->end <= of_b->begin || of_b->end <= of_a->begin);
 }
 
-/// The stages that use a store, in order.
+/// The partitions that use a store, in order.
 struct Users {
   std::vector<std::size_t> writers{};
   std::vector<std::pair<std::size_t, const Place*>> reads{};
   bool is_overwritten = false;
 };
 
-bool can_overwrite(const Cut& cut, std::span<const Schedule> schedules, const Users& target,
-                   const Users& old, std::size_t bytes) {
+bool can_overwrite(const Partitioning& partitioning, std::span<const Schedule> schedules,
+                   const Users& target, const Users& old, std::size_t bytes) {
   if (old.is_overwritten || old.reads.empty() || old.writers.empty() ||
       old.writers.back() >= target.writers.front() ||
       old.reads.back().first < target.writers.front() ||
@@ -81,11 +81,11 @@ bool can_overwrite(const Cut& cut, std::span<const Schedule> schedules, const Us
     return false;
   }
   for (const std::size_t writer : target.writers) {
-    const Stage& stage = cut.stages[writer];
+    const Partition& partition = partitioning.partitions[writer];
     const Schedule* const schedule = schedules.empty() ? nullptr : &schedules[writer];
     for (const auto& [reader, read] : old.reads) {
-      const bool is_safe = reader < writer || are_separate_slabs(stage.target, *read, bytes) ||
-                           (reader == writer && works_in_place(stage, schedule, *read));
+      const bool is_safe = reader < writer || are_separate_slabs(partition.target, *read, bytes) ||
+                           (reader == writer && works_in_place(partition, schedule, *read));
       if (!is_safe) return false;
     }
   }
@@ -94,42 +94,44 @@ bool can_overwrite(const Cut& cut, std::span<const Schedule> schedules, const Us
 
 }  // namespace
 
-void overwrite_last_reads(Cut& cut, std::span<const Schedule> schedules) {
-  for (Store& store : cut.stores) store.lies_in.reset();
-  std::vector<Users> users(cut.stores.size());
+void overwrite_last_reads(Partitioning& partitioning, std::span<const Schedule> schedules) {
+  for (Store& store : partitioning.stores) store.lies_in.reset();
+  std::vector<Users> users(partitioning.stores.size());
   std::vector<int> written;  // the stores of the workspace, by their first writer
-  for (std::size_t index = 0; index < cut.stages.size(); ++index) {
-    const Stage& stage = cut.stages[index];
-    for (const Place* read : reads_of(stage)) users[read->store].reads.emplace_back(index, read);
-    const int store = stage.target.store;
-    if (!stage.target || cut.stores[store].home != Store::Home::workspace) continue;
+  for (std::size_t index = 0; index < partitioning.partitions.size(); ++index) {
+    const Partition& partition = partitioning.partitions[index];
+    for (const Place* read : reads_of(partition))
+      users[read->store].reads.emplace_back(index, read);
+    const int store = partition.target.store;
+    if (!partition.target || partitioning.stores[store].home != Store::Home::workspace) continue;
     if (users[store].writers.empty()) written.push_back(store);
     users[store].writers.push_back(index);
   }
   for (const int store : written) {
-    Store& target = cut.stores[store];
+    Store& target = partitioning.stores[store];
     const auto old = std::ranges::find_if(written, [&](int other) {
-      return cut.stores[other].bytes == target.bytes &&
-             can_overwrite(cut, schedules, users[store], users[other], target.bytes);
+      return partitioning.stores[other].bytes == target.bytes &&
+             can_overwrite(partitioning, schedules, users[store], users[other], target.bytes);
     });
     if (old == written.end()) continue;
     users[*old].is_overwritten = true;
-    target.lies_in = cut.stores[*old].lies_in.value_or(*old);
+    target.lies_in = partitioning.stores[*old].lies_in.value_or(*old);
   }
 }
 
-bool may_overwrite_input(const Cut& cut, std::span<const Schedule> schedules, std::size_t input,
-                         std::size_t output) {
+bool may_overwrite_input(const Partitioning& partitioning, std::span<const Schedule> schedules,
+                         std::size_t input, std::size_t output) {
   const auto is_in = [&](const Place& place, Store::Home home, std::size_t port) {
-    return place && cut.stores[place.store].home == home && cut.stores[place.store].port == port;
+    return place && partitioning.stores[place.store].home == home &&
+           partitioning.stores[place.store].port == port;
   };
   bool is_lost = false;
-  for (std::size_t index = 0; index < cut.stages.size(); ++index) {
-    const Stage& stage = cut.stages[index];
-    const bool writes = is_in(stage.target, Store::Home::output, output);
-    for (const Place* read : reads_of(stage)) {
+  for (std::size_t index = 0; index < partitioning.partitions.size(); ++index) {
+    const Partition& partition = partitioning.partitions[index];
+    const bool writes = is_in(partition.target, Store::Home::output, output);
+    for (const Place* read : reads_of(partition)) {
       if (!is_in(*read, Store::Home::input, input)) continue;
-      if (is_lost || (writes && !works_in_place(stage, &schedules[index], *read))) return false;
+      if (is_lost || (writes && !works_in_place(partition, &schedules[index], *read))) return false;
     }
     is_lost = is_lost || writes;
   }

@@ -1,4 +1,4 @@
-// Turns chains and the other nodes into stages, in the graph's order.
+// Turns chains and the other nodes into partitions, in the graph's order.
 #include "network/partitioning.hpp"
 
 #include <algorithm>
@@ -27,13 +27,13 @@ bool runs_backwards(const Place& place) {
   return std::ranges::any_of(place.spec.strides, [](std::int64_t stride) { return stride < 0; });
 }
 
-class Cutter {
+class Partitioner {
  public:
-  Cutter(const Nodes& nodes, const CutRules& rules)
+  Partitioner(const Nodes& nodes, const PartitioningRules& rules)
       : nodes_(nodes),
         rules_(rules),
         fusion_(fuse(nodes, rules.applies_prologue)),
-        homes_(choose_homes(nodes, fusion_, rules, cut_)),
+        homes_(choose_homes(nodes, fusion_, rules, partitioning_)),
         places_(nodes.size()) {
     for (const auto& [last, norm] : fusion_.norms) {
       add_table(last, norm);
@@ -41,7 +41,7 @@ class Cutter {
     }
   }
 
-  Cut run() && {
+  Partitioning run() && {
     std::size_t inputs = 0;
     for (int index = 0; index < std::ssize(nodes_); ++index) {
       const Node& node = nodes_[index];
@@ -51,40 +51,41 @@ class Cutter {
       } else if (fusion_.is_needed[index]) {
         add(index);
       }
-      // Those whose statistics no stage has taken on its way.
+      // Those whose statistics no partition has taken on its way.
       for (auto [norm, end] = norms_of_.equal_range(index); norm != end; ++norm) {
         Fused fused;
         end_with_statistics(fused, norm->second);
-        add_stage(fusion_.norms.at(norm->second).nodes.front(), std::move(fused), places_[index],
-                  {});
+        add_partition(fusion_.norms.at(norm->second).nodes.front(), std::move(fused),
+                      places_[index], {});
       }
     }
-    return std::move(cut_);
+    return std::move(partitioning_);
   }
 
  private:
   Place add_store(Store store, const TensorSpec& spec) {
-    cut_.stores.push_back(std::move(store));
-    return {.store = static_cast<int>(cut_.stores.size() - 1), .spec = spec};
+    partitioning_.stores.push_back(std::move(store));
+    return {.store = static_cast<int>(partitioning_.stores.size() - 1), .spec = spec};
   }
 
   template <class Work>
-  void add_stage(int node, Work work, const Place& source, const Place& target) {
-    cut_.stages.push_back({name_of(nodes_, node), std::move(work), source, target});
+  void add_partition(int node, Work work, const Place& source, const Place& target) {
+    partitioning_.partitions.push_back({name_of(nodes_, node), std::move(work), source, target});
   }
 
   Place target_of(int index) {
-    return places_[index] = homes_[index] ? homes_[index] : add_inner(cut_, rules_, nodes_[index]);
+    return places_[index] =
+               homes_[index] ? homes_[index] : add_inner(partitioning_, rules_, nodes_[index]);
   }
 
   /// Kernels see the last axis of such a value as one element.
   Place dense_target_of(int index) {
-    return places_[index] = add_inner(cut_, rules_.arithmetic, nodes_[index].shape, false);
+    return places_[index] = add_inner(partitioning_, rules_.arithmetic, nodes_[index].shape, false);
   }
 
   TablePlace new_table(const Shape& shape) {
-    const TablePlace table{cut_.table_entries, {shape[c_axis]}};
-    cut_.table_entries += shape[n_axis] * shape[c_axis];
+    const TablePlace table{partitioning_.table_entries, {shape[c_axis]}};
+    partitioning_.table_entries += shape[n_axis] * shape[c_axis];
     return table;
   }
 
@@ -125,19 +126,19 @@ class Cutter {
         copy(index, places_[node.sources[part]], part_of(nodes_, node, part, target_of(index)));
       }
     } else if (node.resamples()) {
-      add_stage(index, resampling_of(node, nodes_[node.sources[0]].shape, all_of(node.shape)),
-                places_[node.sources[0]], target_of(index));
+      add_partition(index, resampling_of(node, nodes_[node.sources[0]].shape, all_of(node.shape)),
+                    places_[node.sources[0]], target_of(index));
     } else if (const auto* resampling = node.as<Resampling>()) {
-      add_stage(index, *resampling, places_[node.sources[0]], target_of(index));
+      add_partition(index, *resampling, places_[node.sources[0]], target_of(index));
     } else if (node.is<Summary>()) {
       if (places_[index]) return;  // a chain has taken it on its way
       Fused fused;
       end_with_summary(fused, index);
-      add_stage(index, std::move(fused), places_[node.sources[0]], {});
+      add_partition(index, std::move(fused), places_[node.sources[0]], {});
     } else if (const auto* merge = node.as<Merge>()) {
-      add_stage(index, *merge, places_[node.sources[0]], dense_target_of(index));
+      add_partition(index, *merge, places_[node.sources[0]], dense_target_of(index));
     } else if (const auto* argmax = node.as<Argmax>()) {
-      add_stage(index, Pick{*argmax}, places_[node.sources[0]], target_of(index));
+      add_partition(index, Pick{*argmax}, places_[node.sources[0]], target_of(index));
     } else if (!node.is<Step>() && !node.is<Convolution>()) {
       places_[index] = view(index);
     }
@@ -158,12 +159,12 @@ class Cutter {
       const Place part = sliced(source, *stepping, node.shape[stepping->axis]);
       if (!runs_backwards(part)) return part;
       const Place target =
-          home ? home : add_inner(cut_, part.spec.type, node.shape, rules_.channels_last);
+          home ? home : add_inner(partitioning_, part.spec.type, node.shape, rules_.channels_last);
       copy(index, part, target);
       return target;
     }
     if (const auto free = reshaped(source, node.shape)) return *free;
-    Place target = add_inner(cut_, source.spec.type, source.spec.shape, false);
+    Place target = add_inner(partitioning_, source.spec.type, source.spec.shape, false);
     copy(index, source, target);
     target.spec = row_major(source.spec.type, node.shape);
     return target;
@@ -176,14 +177,14 @@ class Cutter {
     const Shape& shape = source.spec.shape;
     if (shape.size() > axis_count || voxel_count(shape) < fewest_voxels || runs_backwards(source) ||
         holds_indices(target)) {
-      add_stage(node, Pick{}, source, target);
+      add_partition(node, Pick{}, source, target);
     } else {
-      add_stage(node, Fused{}, source, target);
+      add_partition(node, Fused{}, source, target);
     }
   }
 
   [[nodiscard]] bool holds_indices(const Place& place) const {
-    return place.in_output && rules_.outputs[cut_.stores[place.store].port].holds_indices;
+    return place.in_output && rules_.outputs[partitioning_.stores[place.store].port].holds_indices;
   }
 
   void add_chain(const Chain& chain) {
@@ -214,8 +215,8 @@ class Cutter {
     if (chain.summary >= 0) end_with_summary(fused, chain.summary);
     const bool is_stored = chain.summary < 0 || fusion_.readers[last].size() > 1;
     const Place source = places_[first.source];
-    add_stage(starts_with_table ? norm->second.nodes.front() : first.node, std::move(fused), source,
-              is_stored ? target_of(last) : Place{});
+    add_partition(starts_with_table ? norm->second.nodes.front() : first.node, std::move(fused),
+                  source, is_stored ? target_of(last) : Place{});
   }
 
   Step step_of(const Chain& chain, const Chain::Link& link, Fused& fused) const {
@@ -250,9 +251,9 @@ class Cutter {
   }
 
   const Nodes& nodes_;
-  const CutRules& rules_;
+  const PartitioningRules& rules_;
   Fusion fusion_;
-  Cut cut_;
+  Partitioning partitioning_;
   std::vector<Place> homes_;
   std::vector<Place> places_;  ///< of a lazy value, that of the norm's source
   std::map<int, TablePlace> tables_;
@@ -261,6 +262,8 @@ class Cutter {
 
 }  // namespace
 
-Cut cut_graph(const Nodes& nodes, const CutRules& rules) { return Cutter(nodes, rules).run(); }
+Partitioning partition_graph(const Nodes& nodes, const PartitioningRules& rules) {
+  return Partitioner(nodes, rules).run();
+}
 
 }  // namespace voxfuse::detail

@@ -1,4 +1,4 @@
-// A graph after it is cut, as plain data: stores of memory, and the stages that read and write
+// A partitioned graph, as plain data: stores of memory, and the partitions that read and write
 // them.
 #pragma once
 
@@ -59,7 +59,7 @@ struct Pick {
   std::optional<Argmax> search{};
 };
 
-struct Stage {
+struct Partition {
   std::string name;
   std::variant<Fused, Resampling, Pick, Merge> work;
   Place source;
@@ -67,22 +67,22 @@ struct Stage {
   int scratch = -1;  ///< the store for what its own passes hand to each other
 };
 
-inline std::vector<const Place*> reads_of(const Stage& stage) {
-  std::vector<const Place*> places{&stage.source};
-  if (const auto* fused = std::get_if<Fused>(&stage.work)) {
+inline std::vector<const Place*> reads_of(const Partition& partition) {
+  std::vector<const Place*> places{&partition.source};
+  if (const auto* fused = std::get_if<Fused>(&partition.work)) {
     for (const Fused::Operand& operand : fused->operands) places.push_back(&operand.place);
   }
   return places;
 }
 
-struct Cut {
+struct Partitioning {
   std::vector<Store> stores{};
-  std::vector<Stage> stages{};
+  std::vector<Partition> partitions{};
   std::int64_t table_entries = 0;
   std::size_t workspace_bytes = 0;
 };
 
-struct CutRules {
+struct PartitioningRules {
   ElementType arithmetic;
   ElementType inner;  ///< how inner tensors are stored
   bool channels_last;
@@ -90,17 +90,17 @@ struct CutRules {
   AppliesPrologue applies_prologue;
 };
 
-Cut cut_graph(const Nodes& nodes, const CutRules& rules);
+Partitioning partition_graph(const Nodes& nodes, const PartitioningRules& rules);
 
-/// Sets `Store::lies_in`. Without the stages' schedules, it assumes that they will allow it.
-void overwrite_last_reads(Cut& cut, std::span<const Schedule> schedules);
+/// Sets `Store::lies_in`. Without the partitions' schedules, it assumes that they will allow it.
+void overwrite_last_reads(Partitioning& partitioning, std::span<const Schedule> schedules);
 
 /// Whether the caller may pass the same memory for these two ports, in the layout that both were
 /// planned for.
-bool may_overwrite_input(const Cut& cut, std::span<const Schedule> schedules, std::size_t input,
-                         std::size_t output);
+bool may_overwrite_input(const Partitioning& partitioning, std::span<const Schedule> schedules,
+                         std::size_t input, std::size_t output);
 
 /// Gives each store in the workspace its offset. Those that are never alive together share memory.
-void place_stores(Cut& cut);
+void place_stores(Partitioning& partitioning);
 
 }  // namespace voxfuse::detail

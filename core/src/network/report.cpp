@@ -10,9 +10,10 @@ std::string bytes_text(const Place& place) {
                    size_of(place.spec.type));
 }
 
-std::string move_text(const Stage& stage) {
-  if (const auto* pick = std::get_if<Pick>(&stage.work)) return pick->search ? "argmax" : "copy";
-  const auto* resampling = std::get_if<Resampling>(&stage.work);
+std::string move_text(const Partition& partition) {
+  if (const auto* pick = std::get_if<Pick>(&partition.work))
+    return pick->search ? "argmax" : "copy";
+  const auto* resampling = std::get_if<Resampling>(&partition.work);
   return resampling ? resampling->label : "merge summaries";
 }
 
@@ -27,11 +28,11 @@ std::string ports_text(const char* kind, const std::vector<Graph::Port>& ports) 
 
 }  // namespace
 
-std::vector<std::string> launch_texts(const Runner& runner, std::size_t stage) {
-  if (const Executor* executor = runner.executor(stage)) {
+std::vector<std::string> launch_texts(const Runner& runner, std::size_t partition) {
+  if (const Executor* executor = runner.executor(partition)) {
     return launch_texts(executor->schedule(), executor->constants().folded());
   }
-  const Stage& move = runner.network().cut.stages[stage];
+  const Partition& move = runner.network().partitioning.partitions[partition];
   return {text(move_text(move), " (reads ", bytes_text(move.source), ", writes ",
                bytes_text(move.target), ')')};
 }
@@ -43,10 +44,10 @@ std::string describe(const Runner& runner) {
                 network.channels_last ? ", channels-last" : ", row-major", ", on ",
                 runner.device().name(), '\n');
   std::size_t passes = 0;
-  for (std::size_t index = 0; index < network.cut.stages.size(); ++index) {
-    const Stage& stage = network.cut.stages[index];
-    lines += text(stage.name, ": ", stage.source.spec.shape);
-    if (stage.target) lines += text(" -> ", stage.target.spec.shape);
+  for (std::size_t index = 0; index < network.partitioning.partitions.size(); ++index) {
+    const Partition& partition = network.partitioning.partitions[index];
+    lines += text(partition.name, ": ", partition.source.spec.shape);
+    if (partition.target) lines += text(" -> ", partition.target.spec.shape);
     if (const Executor* executor = runner.executor(index)) {
       const Schedule& schedule = executor->schedule();
       if (schedule.geometry)
@@ -56,7 +57,7 @@ std::string describe(const Runner& runner) {
     for (const std::string& launch : launch_texts(runner, index))
       lines += text("  pass ", ++passes, ": ", launch, '\n');
   }
-  return lines + text("workspace: ", size_text(network.cut.workspace_bytes),
+  return lines + text("workspace: ", size_text(network.partitioning.workspace_bytes),
                       "\nconstants: ", size_text(runner.constant_bytes()), '\n');
 }
 

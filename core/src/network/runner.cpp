@@ -37,27 +37,27 @@ Runner::Runner(std::shared_ptr<const Device> device, NetworkSchedule network,
                const NetworkOptions& options)
     : device_(std::move(device)),
       network_(std::move(network)),
-      workspace_(workspace_for(*device_, network_.cut.workspace_bytes, options.workspace)),
+      workspace_(workspace_for(*device_, network_.partitioning.workspace_bytes, options.workspace)),
       tables_(*device_, network_),
       inputs_(network_.inputs.size()),
       outputs_(network_.outputs.size()) {
-  Cut& cut = network_.cut;
+  Partitioning& partitioning = network_.partitioning;
   if (options.workspace) {
     const ElementType type = network_.inputs.front().spec.type;
-    const auto elements = static_cast<std::int64_t>(cut.workspace_bytes / size_of(type));
+    const auto elements = static_cast<std::int64_t>(partitioning.workspace_bytes / size_of(type));
     lent_workspace_ = {.spec = row_major(type, {elements}), .data = workspace_.get()};
   }
   device_->reserve_scratch();  // before the weights take what is left
   WeightPool pool;             // as the slabs of a layer have the same
-  for (std::size_t index = 0; index < cut.stages.size(); ++index) {
-    Stage& stage = cut.stages[index];
+  for (std::size_t index = 0; index < partitioning.partitions.size(); ++index) {
+    Partition& partition = partitioning.partitions[index];
     std::unique_ptr<const Executor>& executor = executors_.emplace_back();
-    auto* const fused = std::get_if<Fused>(&stage.work);
+    auto* const fused = std::get_if<Fused>(&partition.work);
     if (!fused) continue;
-    const std::shared_ptr<std::byte> scratch(workspace_,
-                                             workspace_.get() + cut.stores[stage.scratch].offset);
+    const std::shared_ptr<std::byte> scratch(
+        workspace_, workspace_.get() + partitioning.stores[partition.scratch].offset);
     executor = std::make_unique<Executor>(device_, std::move(network_.schedules[index]),
-                                          recipe_of(stage), scratch, pool);
+                                          recipe_of(partition), scratch, pool);
     operands_.reserve(fused->operands.size());
     // The caller's weights are copied, and must not be kept alive.
     *fused = {.prologue = fused->prologue,
@@ -66,7 +66,7 @@ Runner::Runner(std::shared_ptr<const Device> device, NetworkSchedule network,
               .summary_target = fused->summary_target};
   }
   network_.schedules.clear();
-  for (Store& store : cut.stores) store.values = {};
+  for (Store& store : partitioning.stores) store.values = {};
 }
 
 Runner::~Runner() { device_->wait(); }
@@ -77,7 +77,7 @@ std::size_t Runner::constant_bytes() const {
   return bytes;
 }
 
-void Runner::enqueue(const Ports& ports, const StageLaunched& launched) const {
+void Runner::enqueue(const Ports& ports, const PartitionLaunched& launched) const {
   check_ports(*device_, network_, lent_workspace_, ports);
   for (std::size_t port = 0; port < inputs_.size(); ++port)
     inputs_[port] = {borrow(*find_named(ports.inputs, network_.inputs[port].name))};
@@ -85,16 +85,16 @@ void Runner::enqueue(const Ports& ports, const StageLaunched& launched) const {
     const NamedOutput& output = *find_named(ports.outputs, network_.outputs[port].name);
     outputs_[port] = {borrow(output), holds_integers(output)};
   }
-  run_stages(launched);
+  run_partitions(launched);
 }
 
 void Runner::run(std::span<const Borrowed> inputs, std::span<const Borrowed> outputs) const {
   for (std::size_t port = 0; port < inputs_.size(); ++port) inputs_[port] = {inputs[port]};
   for (std::size_t port = 0; port < outputs_.size(); ++port) outputs_[port] = {outputs[port]};
-  run_stages({});
+  run_partitions({});
 }
 
-void Runner::run_stages(const StageLaunched& launched) const {
+void Runner::run_partitions(const PartitionLaunched& launched) const {
   for (std::size_t index = 0; index < executors_.size(); ++index) {
     const auto run_work = [&]<class Work>(const Work& work) {
       if constexpr (std::is_same_v<Work, Fused>) {
@@ -104,13 +104,13 @@ void Runner::run_stages(const StageLaunched& launched) const {
         if (launched) launched(index, 0);
       }
     };
-    std::visit(run_work, network_.cut.stages[index].work);
+    std::visit(run_work, network_.partitioning.partitions[index].work);
   }
 }
 
 Borrowed Runner::locate(const Place& place) const {
   if (!place) return {};
-  const Store& store = network_.cut.stores[place.store];
+  const Store& store = network_.partitioning.stores[place.store];
   Place found = place;
   const void* start = nullptr;
   if (store.home == Store::Home::input) {
@@ -129,9 +129,9 @@ Borrowed Runner::locate(const Place& place) const {
           .data = static_cast<const std::byte*>(start) + found.offset * element_bytes};
 }
 
-void Runner::run_plan(std::size_t index, const StageLaunched& launched) const {
-  const Stage& stage = network_.cut.stages[index];
-  const auto& fused = std::get<Fused>(stage.work);
+void Runner::run_plan(std::size_t index, const PartitionLaunched& launched) const {
+  const Partition& partition = network_.partitioning.partitions[index];
+  const auto& fused = std::get<Fused>(partition.work);
   operands_.clear();
   for (const Fused::Operand& operand : fused.operands)
     operands_.emplace_back(operand.name, locate(operand.place));
@@ -141,21 +141,21 @@ void Runner::run_plan(std::size_t index, const StageLaunched& launched) const {
   if (fused.summary_target)
     tables.statistics =
         static_cast<std::byte*>(const_cast<void*>(locate(fused.summary_target).data));
-  executors_[index]->run({with_five_axes(locate(stage.source)),
-                          with_five_axes(locate(stage.target)), operands_, tables},
+  executors_[index]->run({with_five_axes(locate(partition.source)),
+                          with_five_axes(locate(partition.target)), operands_, tables},
                          each);
 }
 
 void Runner::run_move(const Resampling& resampling, std::size_t index) const {
-  const Stage& stage = network_.cut.stages[index];
-  const Borrowed target = with_five_axes(locate(stage.target));
+  const Partition& partition = network_.partitioning.partitions[index];
+  const Borrowed target = with_five_axes(locate(partition.target));
 
   ResampleArguments arguments{tile_resample(target.spec),
-                              reference_to(locate(stage.source)),
+                              reference_to(locate(partition.source)),
                               reference_to(target),
                               {},
                               Number(resampling.fill)};
-  const auto* taps = reinterpret_cast<const ResampleTap*>(tables_.of_stage(index));
+  const auto* taps = reinterpret_cast<const ResampleTap*>(tables_.of_partition(index));
   for (int axis = 0; axis < axis_count; ++axis) {
     arguments.taps[axis] = taps;
     taps += target.spec.shape[axis];
@@ -164,22 +164,22 @@ void Runner::run_move(const Resampling& resampling, std::size_t index) const {
 }
 
 void Runner::run_move(const Merge& merge, std::size_t index) const {
-  const Stage& stage = network_.cut.stages[index];
-  const Shape& parts = stage.source.spec.shape;
+  const Partition& partition = network_.partitioning.partitions[index];
+  const Shape& parts = partition.source.spec.shape;
   // Both are dense, and their strides count whole partials and results.
   const TensorRef source{
-      const_cast<void*>(locate(stage.source).data), parts[2], 1, 0, 0, parts[1] * parts[2]};
-  const TensorRef target{const_cast<void*>(locate(stage.target).data),
-                         stage.target.spec.shape[c_axis], 1};
+      const_cast<void*>(locate(partition.source).data), parts[2], 1, 0, 0, parts[1] * parts[2]};
+  const TensorRef target{const_cast<void*>(locate(partition.target).data),
+                         partition.target.spec.shape[c_axis], 1};
   device_->launch(network_.arithmetic, WindowArguments{tile_merge(merge, parts), merge.statistic,
                                                        source, target, nullptr});
 }
 
 void Runner::run_move(const Pick& pick, std::size_t index) const {
-  const Stage& stage = network_.cut.stages[index];
-  const Borrowed source = locate(stage.source);
-  const Borrowed target = locate(stage.target);
-  const Store& store = network_.cut.stores[stage.target.store];
+  const Partition& partition = network_.partitioning.partitions[index];
+  const Borrowed source = locate(partition.source);
+  const Borrowed target = locate(partition.target);
+  const Store& store = network_.partitioning.stores[partition.target.store];
   const bool to_integers = store.home == Store::Home::output && outputs_[store.port].holds_integers;
   PickArguments arguments{
       .tiling = tile_pick(source.spec.strides, target.spec, device_->reaches({.host = true})),

@@ -14,8 +14,8 @@ namespace voxfuse::detail {
 
 class Runner {
  public:
-  /// Is called with a stage, and the number of a launch within it.
-  using StageLaunched = std::function<void(std::size_t, std::size_t)>;
+  /// Is called with a partition, and the number of a launch within it.
+  using PartitionLaunched = std::function<void(std::size_t, std::size_t)>;
 
   Runner(std::shared_ptr<const Device> device, NetworkSchedule network,
          const NetworkOptions& options);
@@ -27,13 +27,13 @@ class Runner {
   [[nodiscard]] const Device& device() const { return *device_; }
   /// Without the plans' schedules, and without any tensor of the caller's.
   [[nodiscard]] const NetworkSchedule& network() const { return network_; }
-  /// Null unless the stage is `Fused`.
-  [[nodiscard]] const Executor* executor(std::size_t stage) const {
-    return executors_[stage].get();
+  /// Null unless the partition is `Fused`.
+  [[nodiscard]] const Executor* executor(std::size_t partition) const {
+    return executors_[partition].get();
   }
   [[nodiscard]] std::size_t constant_bytes() const;
 
-  void enqueue(const Ports& ports, const StageLaunched& launched) const;
+  void enqueue(const Ports& ports, const PartitionLaunched& launched) const;
   /// In the order of the ports, and unchecked. Inputs have the strides that were planned.
   void run(std::span<const Borrowed> inputs, std::span<const Borrowed> outputs) const;
 
@@ -43,9 +43,9 @@ class Runner {
     bool holds_integers = false;
   };
 
-  void run_stages(const StageLaunched& launched) const;
+  void run_partitions(const PartitionLaunched& launched) const;
   [[nodiscard]] Borrowed locate(const Place& place) const;
-  void run_plan(std::size_t index, const StageLaunched& launched) const;
+  void run_plan(std::size_t index, const PartitionLaunched& launched) const;
   void run_move(const Resampling& resampling, std::size_t index) const;
   void run_move(const Pick& pick, std::size_t index) const;
   void run_move(const Merge& merge, std::size_t index) const;
@@ -59,11 +59,11 @@ class Runner {
   std::vector<std::unique_ptr<const Executor>> executors_;
   mutable std::vector<Bound> inputs_;  ///< of the call in progress
   mutable std::vector<Bound> outputs_;
-  mutable std::vector<NamedInput> operands_;  ///< room for those of any stage
+  mutable std::vector<NamedInput> operands_;  ///< room for those of any partition
 };
 
-/// One line for each launch of a stage.
-std::vector<std::string> launch_texts(const Runner& runner, std::size_t stage);
+/// One line for each launch of a partition.
+std::vector<std::string> launch_texts(const Runner& runner, std::size_t partition);
 std::string describe(const Runner& runner);
 
 }  // namespace voxfuse::detail

@@ -97,38 +97,38 @@ std::vector<Graph::Port> likely_outputs(const NetworkSchedule& network,
   return outputs;
 }
 
-void schedule_stage(const std::shared_ptr<const Device>& device, const NetworkOptions& options,
-                    Stage& stage, NetworkSchedule& network) {
+void schedule_partition(const std::shared_ptr<const Device>& device, const NetworkOptions& options,
+                        Partition& partition, NetworkSchedule& network) {
   Schedule& schedule = network.schedules.emplace_back();
-  const TensorSpec& target = stage.target.spec;
-  if (!std::holds_alternative<Fused>(stage.work)) {
+  const TensorSpec& target = partition.target.spec;
+  if (!std::holds_alternative<Fused>(partition.work)) {
     // Tiling throws if the pass is too large to be launched.
-    if (std::holds_alternative<Pick>(stage.work))
-      tile_pick(stage.source.spec.strides, target, false);
-    if (std::holds_alternative<Resampling>(stage.work)) tile_resample(lifted(target));
+    if (std::holds_alternative<Pick>(partition.work))
+      tile_pick(partition.source.spec.strides, target, false);
+    if (std::holds_alternative<Resampling>(partition.work)) tile_resample(lifted(target));
     return;
   }
-  const PlanOptions plan{.output = stage.target ? std::optional(lifted(target)) : std::nullopt,
+  const PlanOptions plan{.output = partition.target ? std::optional(lifted(target)) : std::nullopt,
                          .math = options.math,
                          .tuning = options.tuning,
                          .without_engines = options.without_engines};
-  schedule = make_schedule(device, recipe_of(stage), lifted(stage.source.spec), plan);
-  stage.scratch = static_cast<int>(network.cut.stores.size());
-  network.cut.stores.push_back({Store::Home::workspace, schedule.workspace_bytes});
+  schedule = make_schedule(device, recipe_of(partition), lifted(partition.source.spec), plan);
+  partition.scratch = static_cast<int>(network.partitioning.stores.size());
+  network.partitioning.stores.push_back({Store::Home::workspace, schedule.workspace_bytes});
   network.seconds += estimate_seconds(schedule, *device);
 }
 
-/// As far as can be told before the stages are planned.
-std::size_t likely_workspace(Cut& cut) {
-  overwrite_last_reads(cut, {});
-  place_stores(cut);
-  return cut.workspace_bytes;
+/// As far as can be told before the partitions are planned.
+std::size_t likely_workspace(Partitioning& partitioning) {
+  overwrite_last_reads(partitioning, {});
+  place_stores(partitioning);
+  return partitioning.workspace_bytes;
 }
 
-void spare_memory_if_large(Cut& cut, std::size_t slab_bytes) {
-  if (likely_workspace(cut) <= slab_bytes) return;
-  for (Stage& stage : cut.stages) {
-    if (auto* fused = std::get_if<Fused>(&stage.work)) fused->spares_memory = true;
+void spare_memory_if_large(Partitioning& partitioning, std::size_t slab_bytes) {
+  if (likely_workspace(partitioning) <= slab_bytes) return;
+  for (Partition& partition : partitioning.partitions) {
+    if (auto* fused = std::get_if<Fused>(&partition.work)) fused->spares_memory = true;
   }
 }
 
@@ -138,7 +138,7 @@ NetworkSchedule in_layout(const std::shared_ptr<const Device>& device, const Nod
   const Estimator estimator(*device, options, network.arithmetic, network.inner, channels_last);
   const auto large = static_cast<std::int64_t>(
       std::max<std::size_t>(options.slab_bytes / size_of(network.arithmetic), 1));
-  const auto cut_of = [&](const Nodes& nodes) {
+  const auto partitioning_of = [&](const Nodes& nodes) {
     const auto applies_prologue = [&](int index, bool saves_copy) {
       const Node& node = nodes[index];
       const Shape& source = nodes[node.sources[0]].shape;
@@ -146,32 +146,32 @@ NetworkSchedule in_layout(const std::shared_ptr<const Device>& device, const Nod
           make_geometry(std::get<Convolution>(node.work), lifted(source)),
           source.elements() > large, saves_copy);
     };
-    return cut_graph(nodes, {network.arithmetic, network.inner, channels_last,
-                             likely_outputs(network, options), applies_prologue});
+    return partition_graph(nodes, {network.arithmetic, network.inner, channels_last,
+                                   likely_outputs(network, options), applies_prologue});
   };
   const auto peak_of = [&](const Nodes& nodes) {
-    Cut cut = cut_of(nodes);
-    return likely_workspace(cut);
+    Partitioning partitioning = partitioning_of(nodes);
+    return likely_workspace(partitioning);
   };
   network.channels_last = channels_last;
-  network.cut =
-      cut_of(with_less_memory(with_siblings_joined(given, *device, estimator), large, peak_of));
-  spare_memory_if_large(network.cut, options.slab_bytes);
-  for (Stage& stage : network.cut.stages) {
-    at_node(stage.name, [&] { schedule_stage(device, options, stage, network); });
+  network.partitioning = partitioning_of(
+      with_less_memory(with_siblings_joined(given, *device, estimator), large, peak_of));
+  spare_memory_if_large(network.partitioning, options.slab_bytes);
+  for (Partition& partition : network.partitioning.partitions) {
+    at_node(partition.name, [&] { schedule_partition(device, options, partition, network); });
   }
-  overwrite_last_reads(network.cut, network.schedules);
-  place_stores(network.cut);
+  overwrite_last_reads(network.partitioning, network.schedules);
+  place_stores(network.partitioning);
   return network;
 }
 
 }  // namespace
 
-Recipe recipe_of(const Stage& stage) {
+Recipe recipe_of(const Partition& partition) {
   static const Tail no_head;
-  const auto& fused = std::get<Fused>(stage.work);
+  const auto& fused = std::get<Fused>(partition.work);
   Links links{.hides_output = fused.hides_target,
-              .has_output = static_cast<bool>(stage.target),
+              .has_output = static_cast<bool>(partition.target),
               .spares_memory = fused.spares_memory};
   if (fused.prologue) links.prologue = fused.prologue->rows;
   if (fused.statistics) links.statistics = fused.statistics->rows;

@@ -1,4 +1,4 @@
-// Cuts a graph for a device, and plans each of its stages.
+// Partitions a graph for a device, and plans each of its partitions.
 #pragma once
 
 #include <memory>
@@ -17,8 +17,8 @@ struct NetworkSchedule {
   ElementType arithmetic;
   ElementType inner;
   bool channels_last = false;
-  Cut cut{};
-  std::vector<Schedule> schedules{};  ///< of each stage; empty unless it is `Fused`
+  Partitioning partitioning{};
+  std::vector<Schedule> schedules{};  ///< of each partition; empty unless it is `Fused`
   double seconds = 0;                 ///< an estimate
 };
 
@@ -38,7 +38,7 @@ NetworkSchedule schedule_nodes(const std::shared_ptr<const Device>& device, cons
 /// weights.
 std::size_t constant_bytes_of(const Device& device, const NetworkSchedule& network);
 
-/// It borrows from the stage.
-Recipe recipe_of(const Stage& stage);
+/// It borrows from the partition.
+Recipe recipe_of(const Partition& partition);
 
 }  // namespace voxfuse::detail

@@ -63,29 +63,30 @@ Entries entries_after_norm(const Device& device, const std::vector<Step>& steps,
 
 struct PackedTables {
   std::vector<std::byte> bytes;
-  std::vector<std::size_t> stage_offsets;
+  std::vector<std::size_t> partition_offsets;
   std::vector<std::size_t> store_offsets;
 };
 
 PackedTables pack_tables(const Device& device, const NetworkSchedule& network) {
-  const Cut& cut = network.cut;
+  const Partitioning& partitioning = network.partitioning;
   PackedTables tables;
   std::vector<std::byte>& packed = tables.bytes;
-  if (cut.table_entries > 0) {
-    append_values(packed, Entries(cut.table_entries + affine_padding).numbers(),
+  if (partitioning.table_entries > 0) {
+    append_values(packed, Entries(partitioning.table_entries + affine_padding).numbers(),
                   network.arithmetic);
   }
-  for (const Stage& stage : cut.stages) {
-    tables.stage_offsets.push_back(packed.size());
-    if (const auto* resampling = std::get_if<Resampling>(&stage.work))
+  for (const Partition& partition : partitioning.partitions) {
+    tables.partition_offsets.push_back(packed.size());
+    if (const auto* resampling = std::get_if<Resampling>(&partition.work))
       append_table(packed, resampling->taps);
-    const auto* fused = std::get_if<Fused>(&stage.work);
+    const auto* fused = std::get_if<Fused>(&partition.work);
     if (!fused || !fused->statistics) continue;
-    const std::int64_t channels = (stage.target ? stage.target : stage.source).spec.shape[c_axis];
+    const std::int64_t channels =
+        (partition.target ? partition.target : partition.source).spec.shape[c_axis];
     append_values(packed, entries_after_norm(device, fused->after_norm, channels).numbers(),
                   network.arithmetic);
   }
-  for (const Store& store : cut.stores) {
+  for (const Store& store : partitioning.stores) {
     tables.store_offsets.push_back(packed.size());
     if (store.home == Store::Home::constant)
       append_values(packed, values_of(device, store.values), network.arithmetic);
@@ -97,10 +98,10 @@ PackedTables pack_tables(const Device& device, const NetworkSchedule& network) {
 
 std::size_t constant_bytes_of(const Device& device, const NetworkSchedule& network) {
   std::size_t bytes = pack_tables(device, network).bytes.size();
-  for (std::size_t index = 0; index < network.cut.stages.size(); ++index) {
-    const Stage& stage = network.cut.stages[index];
-    if (std::holds_alternative<Fused>(stage.work))
-      bytes += constant_bytes_of(network.schedules[index], recipe_of(stage));
+  for (std::size_t index = 0; index < network.partitioning.partitions.size(); ++index) {
+    const Partition& partition = network.partitioning.partitions[index];
+    if (std::holds_alternative<Fused>(partition.work))
+      bytes += constant_bytes_of(network.schedules[index], recipe_of(partition));
   }
   return bytes;
 }
@@ -108,18 +109,18 @@ std::size_t constant_bytes_of(const Device& device, const NetworkSchedule& netwo
 NetworkTables::NetworkTables(const Device& device, const NetworkSchedule& network)
     : entry_bytes_(Entries::fields * size_of(network.arithmetic)) {
   PackedTables tables = pack_tables(device, network);
-  stage_offsets_ = std::move(tables.stage_offsets);
+  partition_offsets_ = std::move(tables.partition_offsets);
   store_offsets_ = std::move(tables.store_offsets);
   bytes_ = tables.bytes.size();
   memory_ = allocate(device, "tables", bytes_);
   if (memory_) device.upload(memory_.get(), tables.bytes);
 }
 
-LinkedTables NetworkTables::linked(const Fused& fused, std::size_t stage) const {
+LinkedTables NetworkTables::linked(const Fused& fused, std::size_t partition) const {
   const auto rows = [&](const std::optional<TablePlace>& table) {
     return table ? at(static_cast<std::size_t>(table->first) * entry_bytes_) : nullptr;
   };
-  return {rows(fused.prologue), rows(fused.statistics), of_stage(stage)};
+  return {rows(fused.prologue), rows(fused.statistics), of_partition(partition)};
 }
 
 }  // namespace voxfuse::detail

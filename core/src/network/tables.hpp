@@ -19,16 +19,16 @@ class NetworkTables {
     return at(store_offsets_[store]);
   }
   /// The taps of a resize or a pad, or what follows a norm.
-  [[nodiscard]] const std::byte* of_stage(std::size_t stage) const {
-    return at(stage_offsets_[stage]);
+  [[nodiscard]] const std::byte* of_partition(std::size_t partition) const {
+    return at(partition_offsets_[partition]);
   }
-  [[nodiscard]] LinkedTables linked(const Fused& fused, std::size_t stage) const;
+  [[nodiscard]] LinkedTables linked(const Fused& fused, std::size_t partition) const;
 
  private:
   [[nodiscard]] std::byte* at(std::size_t offset) const { return memory_.get() + offset; }
 
   std::size_t entry_bytes_;
-  std::vector<std::size_t> stage_offsets_;
+  std::vector<std::size_t> partition_offsets_;
   std::vector<std::size_t> store_offsets_;
   std::size_t bytes_ = 0;
   std::shared_ptr<std::byte> memory_;

@@ -1,4 +1,4 @@
-// The tables and tiles of the stages that no plan runs.
+// The tables and tiles of the partitions that no plan runs.
 #pragma once
 
 #include <vector>

@@ -52,31 +52,31 @@ void plan_output_layout(Schedule& schedule, const PlanOptions& options, bool may
   }
 }
 
-void convolve(const Geometry& geometry, int splits, PassBuilder& builder, Lowering& lowering,
+void convolve(const Geometry& geometry, int split_k, PassBuilder& builder, Lowering& lowering,
               Value& value, const Recipe& recipe) {
   const int channels = geometry.groups * geometry.out_channels;
   const Index3 voxels = geometry.output();
   value.convolved = true;
   value.extents = {geometry.samples, channels, voxels.d, voxels.h, voxels.w};
-  if (splits > 1) builder.store_in_parts(value, splits);
+  if (split_k > 1) builder.store_in_parts(value, split_k);
   if (bias_of(*recipe.convolution)) {
     builder.combine(value, Op::add, lowering.constant({}, {channels}, {c_axis}), "bias");
   }
   lowering.save("conv", value, steps_of(recipe.tail));
 }
 
-Ending ending_of(const Pass& pass) {
+Epilogue epilogue_of(const Pass& pass) {
   const auto is_by_channel = [](const PlannedStep& step) {
     const Op op = step.instruction.op;
     return op != Op::keep && !is_line(op) && !step.operand.varies_by_voxel();
   };
-  Ending ending{.steps_by_channel = std::ranges::all_of(pass.steps, is_by_channel),
-                .stores = static_cast<bool>(pass.store),
-                .across = pass.across,
-                .reducer = pass.statistic.reducer};
+  Epilogue epilogue{.steps_by_channel = std::ranges::all_of(pass.steps, is_by_channel),
+                    .stores = static_cast<bool>(pass.store),
+                    .across = pass.across,
+                    .reducer = pass.statistic.reducer};
   const Pooling& pooling = pass.pooling;
-  if (pass.pooled) ending.windows = {pooling.d.outputs, pooling.h.outputs, pooling.w.outputs};
-  return ending;
+  if (pass.pooled) epilogue.windows = {pooling.d.outputs, pooling.h.outputs, pooling.w.outputs};
+  return epilogue;
 }
 
 }  // namespace
@@ -116,7 +116,7 @@ Draft make_draft(const Request& request, const EngineEntry& entry, const Demands
                           .type = schedule.arithmetic(),
                           .demands = demands,
                           .may_round = math != Math::fp32,
-                          .may_split = approach.may_split,
+                          .may_split_k = approach.may_split_k,
                           .precedes_softmax = has_softmax(recipe.tail),
                           .input = strided(value.source, source.type, source.strides),
                           .has_prologue = has_prologue,
@@ -132,7 +132,7 @@ Draft make_draft(const Request& request, const EngineEntry& entry, const Demands
     if (!offer.engine) return {.schedule = {}, .refusal = offer.refusal};
     schedule.geometry = geometry;
     schedule.chosen.engine = std::move(offer.engine);
-    convolve(geometry, schedule.splits(), builder, lowering, value, recipe);
+    convolve(geometry, schedule.split_k(), builder, lowering, value, recipe);
   } else if (prologue) {
     builder.apply_prologue(value, *prologue);
   }
@@ -144,7 +144,7 @@ Draft make_draft(const Request& request, const EngineEntry& entry, const Demands
   if (has_output) builder.write_output(value);
   for (const Pass& pass : schedule.passes) {
     if (!std::holds_alternative<Convolve>(pass.work)) continue;
-    std::string refusal = schedule.chosen.engine->refusal_of(ending_of(pass));
+    std::string refusal = schedule.chosen.engine->refusal_of(epilogue_of(pass));
     if (!refusal.empty()) return {.schedule = {}, .refusal = std::move(refusal)};
   }
   if (has_output) plan_output_layout(schedule, request.options, approach.may_transpose_output);
@@ -165,7 +165,7 @@ double estimate_seconds(const Schedule& schedule, const Device& device) {
     seconds += launch_seconds + slowness * moving(schedule.bytes_of(pass.reads()) +
                                                   schedule.bytes_of(pass.writes()));
     if (std::holds_alternative<Convolve>(pass.work)) {
-      seconds += schedule.chosen.engine->pass_seconds(ending_of(pass));
+      seconds += schedule.chosen.engine->pass_seconds(epilogue_of(pass));
     }
   }
   for (const auto& copy : {schedule.transposed_input, schedule.transposed_output}) {

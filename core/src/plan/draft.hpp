@@ -18,7 +18,7 @@ struct Request {
 /// What a draft may spend workspace on.
 struct Approach {
   Intermediate intermediate = Intermediate::cheapest;
-  bool may_split = true;
+  bool may_split_k = true;
   bool may_transpose_input = true;
   bool may_transpose_output = true;
 };

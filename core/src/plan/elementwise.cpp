@@ -53,7 +53,7 @@ class Rows {
   int period_ = 1;
 };
 
-bool can_stream(const Instruction& instruction, const Rows& rows) {
+bool suits_rows(const Instruction& instruction, const Rows& rows) {
   const Op op = instruction.op;
   if (op == Op::standardise || op == Op::scaled_exp) return !instruction.operand.varies_by_voxel();
   if (op == Op::add || op == Op::subtract || op == Op::multiply) {
@@ -68,7 +68,8 @@ bool can_stream(const Instruction& instruction, const Rows& rows) {
 
 }  // namespace
 
-std::optional<StreamTiling> tile_stream(const MapArguments& map, ElementType type, int threads) {
+std::optional<ElementwiseTiling> tile_elementwise(const MapArguments& map, ElementType type,
+                                                  int threads) {
   const Program& program = map.program;
   if (!program.store.data || program.pooling.target.data || program.across != Across::nothing) {
     return std::nullopt;
@@ -77,7 +78,7 @@ std::optional<StreamTiling> tile_stream(const MapArguments& map, ElementType typ
   if (!rows.lie_in(program.store) ||
       !(map.parts > 1 ? rows.lie_in(map.source) : rows.match(map.source)) ||
       !std::ranges::all_of(std::span(program.instructions, program.steps),
-                           [&](const Instruction& step) { return can_stream(step, rows); })) {
+                           [&](const Instruction& step) { return suits_rows(step, rows); })) {
     return std::nullopt;
   }
   constexpr int longest_period = 1 << 20;  // keeps the positions in a row within an int
@@ -85,27 +86,28 @@ std::optional<StreamTiling> tile_stream(const MapArguments& map, ElementType typ
   const std::int64_t row_count = std::int64_t{map.tiling.samples} * rows.per_sample();
   if (quads > max_extent || rows.period() > longest_period) return std::nullopt;
 
-  const int slots = map.parts > 1 ? 1 : stream_slots(static_cast<int>(size_of(type)));
+  const int slots = map.parts > 1 ? 1 : elementwise_slots(static_cast<int>(size_of(type)));
   const auto depth =
       static_cast<int>(std::clamp<std::int64_t>(quads * row_count / threads, 1, slots));
   // Neighbouring threads cover whole sectors, and each meets the same channels again.
   const int unit = std::lcm(rows.period() / std::gcd(rows.period(), 4), 4);
-  const std::int64_t parts_of_row = divide_up(quads, StreamTiling::team_items * depth);
+  const std::int64_t parts_of_row = divide_up(quads, ElementwiseTiling::team_items * depth);
   const std::int64_t spacing = round_up(divide_up(quads, parts_of_row * depth), unit);
   const std::int64_t quad_items = divide_up(quads, spacing * depth) * spacing;
   const std::int64_t row_items = quad_items + (rows.have_edges() ? 2 : 0);
   const std::int64_t items = row_items * row_count;
   if (items > INT32_MAX) return std::nullopt;
-  return StreamTiling{.length = rows.length(),
-                      .rows = Divider(rows.per_sample()),
-                      .period = Divider(rows.period()),
-                      .spacing = Divider(static_cast<int>(spacing)),
-                      .depth = depth,
-                      .row_items = Divider(static_cast<int>(row_items)),
-                      .quad_items = static_cast<int>(quad_items),
-                      .phase = rows.phase_of(program.store),
-                      .items = static_cast<int>(items),
-                      .teams = static_cast<int>(divide_up(items, StreamTiling::team_items))};
+  return ElementwiseTiling{
+      .length = rows.length(),
+      .rows = Divider(rows.per_sample()),
+      .period = Divider(rows.period()),
+      .spacing = Divider(static_cast<int>(spacing)),
+      .depth = depth,
+      .row_items = Divider(static_cast<int>(row_items)),
+      .quad_items = static_cast<int>(quad_items),
+      .phase = rows.phase_of(program.store),
+      .items = static_cast<int>(items),
+      .teams = static_cast<int>(divide_up(items, ElementwiseTiling::team_items))};
 }
 
 }  // namespace voxfuse::detail

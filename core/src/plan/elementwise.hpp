@@ -1,5 +1,5 @@
-// Whether the stream kernel can run a map pass, and how. That depends on the strides and addresses
-// of one `execute`, so nothing here allocates.
+// Whether the elementwise kernel can run a map pass, and how. That depends on the strides and
+// addresses of one `execute`, so nothing here allocates.
 #pragma once
 
 #include <optional>
@@ -11,6 +11,7 @@
 namespace voxfuse::detail {
 
 /// `threads` is how many the device needs to be busy.
-std::optional<StreamTiling> tile_stream(const MapArguments& map, ElementType type, int threads);
+std::optional<ElementwiseTiling> tile_elementwise(const MapArguments& map, ElementType type,
+                                                  int threads);
 
 }  // namespace voxfuse::detail

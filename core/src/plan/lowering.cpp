@@ -1,4 +1,4 @@
-// The order of steps, and the pointwise ones.
+// The order of steps, and the elementwise ones.
 #include "plan/lowering.hpp"
 
 #include <algorithm>
@@ -30,9 +30,9 @@ bool reads(const Step& step, const std::string& name) {
   return saved && saved->name == name;
 }
 
-/// Whether only pointwise steps come before the last one that reads this name.
+/// Whether only elementwise steps come before the last one that reads this name.
 bool is_read_soon(const std::string& name, std::span<const Step> later) {
-  const auto far = std::find_if_not(later.begin(), later.end(), is_pointwise);
+  const auto far = std::find_if_not(later.begin(), later.end(), is_elementwise);
   const auto reads_name = [&](const Step& step) { return reads(step, name); };
   const auto near =
       later.begin() + std::min<std::ptrdiff_t>(far - later.begin(), max_instructions / 2);

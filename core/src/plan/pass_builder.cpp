@@ -1,4 +1,4 @@
-// Buffers, pointwise steps, and when a value goes to memory.
+// Buffers, elementwise steps, and when a value goes to memory.
 #include "plan/pass_builder.hpp"
 
 #include <algorithm>
@@ -215,8 +215,8 @@ void PassBuilder::store_in_parts(Value& value, int parts) {
   value.parts = parts;
 }
 
-/// A pass that adds parts must stream to be quick, and one with a line through all voxels must keep
-/// its tile. So neither takes on a pool, a reduction or another line.
+/// A pass that adds parts must be elementwise to be quick, and one with a line through all voxels
+/// must keep its tile. So neither takes on a pool, a reduction or another line.
 void PassBuilder::end_special_pass(Value& value) {
   const auto joins_rows = [](const PlannedStep& step) { return step.instruction.joins_rows; };
   if (value.parts > 1 || std::ranges::any_of(value.pending, joins_rows)) store(value);

@@ -52,7 +52,7 @@ std::string traits_of(const Schedule& schedule) {
   const auto convolutions = std::ranges::count_if(schedule.passes, [](const Pass& pass) {
     return std::holds_alternative<Convolve>(pass.work);
   });
-  return text(schedule.splits() > 1 ? text(", in ", schedule.splits(), " parts") : "",
+  return text(schedule.split_k() > 1 ? text(", in ", schedule.split_k(), " parts") : "",
               convolutions > 1 ? text(", run ", convolutions, " times") : "",
               schedule.transposed_input ? ", input transposed" : "",
               schedule.transposed_output ? ", output transposed" : "");

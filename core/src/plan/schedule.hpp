@@ -170,7 +170,7 @@ struct Schedule {
   std::size_t constant_bytes = 0;
   std::size_t workspace_bytes = 0;
 
-  [[nodiscard]] int splits() const { return chosen.engine ? chosen.engine->splits() : 1; }
+  [[nodiscard]] int split_k() const { return chosen.engine ? chosen.engine->split_k() : 1; }
 
   /// The type that kernels compute in.
   [[nodiscard]] ElementType arithmetic() const {

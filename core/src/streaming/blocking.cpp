@@ -40,7 +40,7 @@ std::optional<Blocking> Blocking::within(const SweepPart& part, const BlockSize&
   if (!fits(size.guess)) return std::nullopt;
   Blocking blocking(part, size);
   Footprint& most = blocking.footprint_;
-  std::size_t stages = 0;
+  std::size_t partitions = 0;
   for (const std::size_t block_class : blocking.sample_classes()) {
     const Crop crop = part.crop(blocking.block(block_class, 0));
     const Footprint buffers = part.footprint(crop, size.edges);
@@ -50,7 +50,7 @@ std::optional<Blocking> Blocking::within(const SweepPart& part, const BlockSize&
     }
     if (!fits(most)) return std::nullopt;
     NetworkSchedule schedule = part.schedule(crop, size.transforms);
-    most.workspace = std::max(most.workspace, schedule.cut.workspace_bytes);
+    most.workspace = std::max(most.workspace, schedule.partitioning.workspace_bytes);
     // Counting the constants packs the weights, which the guess may already spare.
     Footprint likely = most;
     likely.constants = std::max(most.constants, size.guess.constants);
@@ -58,9 +58,10 @@ std::optional<Blocking> Blocking::within(const SweepPart& part, const BlockSize&
     most.constants = std::max(most.constants, constant_bytes_of(*part.setting->device, schedule));
     if (!fits(most)) return std::nullopt;
     // The budget does not count schedules, so few are kept.
-    constexpr std::size_t most_kept_stages = 256;
-    stages += schedule.cut.stages.size();
-    if (stages <= most_kept_stages) blocking.schedules_.emplace(block_class, std::move(schedule));
+    constexpr std::size_t most_kept_partitions = 256;
+    partitions += schedule.partitioning.partitions.size();
+    if (partitions <= most_kept_partitions)
+      blocking.schedules_.emplace(block_class, std::move(schedule));
   }
   return blocking;
 }

@@ -126,7 +126,7 @@ class TailDrawer {
     }
   }
 
-  /// Reads the present value again after a few pointwise steps.
+  /// Reads the present value again after a few elementwise steps.
   void append_reuse() {
     const std::string name = save(results_.size() - 1);
     append({.op = dice_->pick({"tanh", "sigmoid", "relu"})});

@@ -33,7 +33,7 @@ class PortableEngine final : public Engine {
     constexpr double multiply_adds_per_second = M::on_host ? 8e9 : 1.2e13;
     const portable::Tiling& tiling = layout_.tiling;
     const double column =
-        1.0 * tiling.taps * tiling.in_channels * (tiling.block_channels + gather_cost) / splits() +
+        1.0 * tiling.taps * tiling.in_channels * (tiling.block_channels + gather_cost) / split_k() +
         column_cost * static_cast<double>(layout_.phase_taps.size());
     // A GPU needs a few hundred teams to be busy.
     const int teams = M::on_host ? tiling.teams : std::max(tiling.teams, 256);
@@ -45,7 +45,7 @@ class PortableEngine final : public Engine {
     return layout_of(tiling.boxes, tiling.groups.divisor() * tiling.blocks_per_group.divisor());
   }
 
-  [[nodiscard]] int splits() const override { return layout_.tiling.splits.divisor(); }
+  [[nodiscard]] int split_k() const override { return layout_.tiling.split_k.divisor(); }
 
   [[nodiscard]] std::vector<std::byte> pack(std::span<const double> weights) const override {
     return portable::pack(problem_, layout_, weights);
@@ -88,7 +88,8 @@ Offer offer_portable(const ExecutionSpace& exec, const Problem& problem) {
   using Tile = portable::ThreadTile<Machine<ExecutionSpace>::on_host>;
   auto layout = portable::choose_layout(problem, Tile::channels, scratch_limit(exec));
   if (!layout) return {.refusal = "its slices cannot hold " + to_string(problem.demands)};
-  if (problem.may_split) portable::split_sums(layout->tiling, Machine<ExecutionSpace>::on_host);
+  if (problem.may_split_k)
+    portable::choose_split_k(layout->tiling, Machine<ExecutionSpace>::on_host);
   return {.engine =
               std::make_unique<PortableEngine<ExecutionSpace>>(exec, problem, std::move(*layout))};
 }

@@ -54,7 +54,7 @@ struct Kernel {
                    .channel_block = group * tiling.blocks_per_group.divisor() + block,
                    .voxel_block = 0,
                    .run = {}};
-    const std::int64_t source = stride_times(tiling.splits(sample).quotient, input.tensor.n) +
+    const std::int64_t source = stride_times(tiling.split_k(sample).quotient, input.tensor.n) +
                                 stride_times(group * tiling.in_channels, input.tensor.c);
     const auto phases = static_cast<int>(boxes.phases.volume());
     for (const int end = boxes.stack_end(box); box.d < end; ++box.d) {
@@ -80,9 +80,10 @@ struct Kernel {
                                             TapRange taps) const {
     std::int64_t pairs_left = std::int64_t{taps.count} * tiling.in_channels;
     int first_channel = 0;
-    if (tiling.splits.divisor() > 1) {
-      const std::int64_t share = divide_up(pairs_left, tiling.splits.divisor());
-      const std::int64_t before = lesser(share * tiling.splits(slice.sample).remainder, pairs_left);
+    if (tiling.split_k.divisor() > 1) {
+      const std::int64_t share = divide_up(pairs_left, tiling.split_k.divisor());
+      const std::int64_t before =
+          lesser(share * tiling.split_k(slice.sample).remainder, pairs_left);
       pairs_left = lesser(pairs_left - before, share);
       taps.first += static_cast<int>(before / tiling.in_channels);
       first_channel = static_cast<int>(before % tiling.in_channels);

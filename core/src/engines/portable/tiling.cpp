@@ -96,16 +96,16 @@ std::optional<Layout> choose_layout(const Problem& problem, int thread_channels,
   return layout;
 }
 
-void split_sums(Tiling& tiling, bool on_host) {
+void choose_split_k(Tiling& tiling, bool on_host) {
   const int enough_teams = on_host ? 8 : 512;
   const int fewest_pairs = on_host ? 1024 : 128;  // outweigh storing and adding a part
   const std::int64_t pairs =
       std::int64_t{tiling.taps} * tiling.in_channels / tiling.boxes.phases.volume();
-  const auto splits = static_cast<int>(
+  const auto split_k = static_cast<int>(
       std::min<std::int64_t>(pairs / fewest_pairs, enough_teams / std::max(tiling.teams, 1)));
-  if (splits < 2) return;
-  tiling.splits = Divider(splits);
-  tiling.teams *= splits;
+  if (split_k < 2) return;
+  tiling.split_k = Divider(split_k);
+  tiling.teams *= split_k;
 }
 
 std::vector<std::byte> pack(const Problem& problem, const Layout& layout,

@@ -35,7 +35,7 @@ struct Tiling {
   Index3 input_step{};
   Divider blocks_per_group{};
   Divider groups{};
-  Divider splits{};  ///< teams that share each sum
+  Divider split_k{};  ///< teams that share each sum
   int teams = 0;
   int scratch_bytes = 0;
 };
@@ -51,7 +51,7 @@ struct Layout {
 std::optional<Layout> choose_layout(const Problem& problem, int thread_channels, int scratch_limit);
 
 /// Lets teams share each sum if they are too few for the device, and the sums are long.
-void split_sums(Tiling& tiling, bool on_host);
+void choose_split_k(Tiling& tiling, bool on_host);
 
 /// Each phase's taps, the tap offsets, then weights as [group][block][tap][in channel][out
 /// channel].

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "engines/tiled/sweep.hpp"
+#include "engines/tiled/main_loop.hpp"
 #include "engines/winograd/rule.hpp"
 
 namespace voxfuse::detail::tiled {
@@ -22,8 +22,8 @@ struct Admission {
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION bool admits(const Team& team) const {
     const Tiling& tiling = arguments.tiling;
     const Stager<M> stager{tiling, arguments.input, scratch};
-    const SweepEntry sweep = arguments.tables.sweeps[0];
-    const Index3 corner = arguments.corner_of(job, sweep);
+    const TapGroupEntry tap_group = arguments.tables.tap_groups[0];
+    const Index3 corner = arguments.corner_of(job, tap_group);
     int* const refusals = stager.template at<int>(tiling.places.terms);
     M::barrier(team);
     stager.locate_columns(team, corner.w);
@@ -36,7 +36,7 @@ struct Admission {
     });
     M::barrier(team);
     for_each_item<M>(team, tiling.strip_count * strip_voxels, [&](int item) {
-      if (!admits_column(sweep, tiling.strips.cell(item / strip_voxels), item % strip_voxels)) {
+      if (!admits_column(tap_group, tiling.strips.cell(item / strip_voxels), item % strip_voxels)) {
         Kokkos::atomic_add(refusals, 1);
       }
     });
@@ -98,7 +98,7 @@ struct Admission {
     }
   }
 
-  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION bool admits_column(const SweepEntry& sweep,
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION bool admits_column(const TapGroupEntry& tap_group,
                                                                Index3 strip, int voxel) const {
     const Tiling& tiling = arguments.tiling;
     const Index3 extents = tiling.boxes.run(job.box, {}).extents;
@@ -108,8 +108,8 @@ struct Admission {
         scratch + (strip.d * pitch.d + strip.h * pitch.h + strip.w * pitch.w + voxel);
     Mass rows[bundle_rows] = {};
     VOXFUSE_KEEP_LOOP
-    for (int term = 0; term < sweep.taps; ++term) {
-      const float* const plane = first + arguments.tables.terms[sweep.first_term + term];
+    for (int term = 0; term < tap_group.taps; ++term) {
+      const float* const plane = first + arguments.tables.terms[tap_group.first_term + term];
       VOXFUSE_KEEP_LOOP
       for (int tap = 0; tap < tiling.taps; ++tap) {
         VOXFUSE_UNROLL

@@ -17,13 +17,14 @@ struct Effort {
 
 double rounds_of(double items) { return std::ceil(items / gpu_team_size); }
 
-void add_sweep(Effort& effort, const Layer& layer, const Tiling& tiling, const Sweep& sweep) {
-  if (sweep.taps.empty()) return;
+void add_tap_group(Effort& effort, const Layer& layer, const Tiling& tiling,
+                   const TapGroup& tap_group) {
+  if (tap_group.taps.empty()) return;
   const Pattern& pattern = patterns[layer.pattern];
   const int all_stages = divide_up(tiling.in_channels, tiling.stage_channels);
-  const double stages = divide_up(all_stages, tiling.splits.divisor());
+  const double stages = divide_up(all_stages, tiling.split_k.divisor());
   const double channels = 1.0 * tiling.in_channels / all_stages;
-  const double terms = channels * static_cast<double>(sweep.taps.size());
+  const double terms = channels * static_cast<double>(tap_group.taps.size());
   const double product = 1.0 * pattern.taps * strip_channels * strip_voxels / pattern.spread +
                          2 * pattern.taps + divide_up(pattern.window(), 4) + 8;
   const double weights = terms * tiling.points * tiling.block_channels * pattern.taps;
@@ -31,7 +32,7 @@ void add_sweep(Effort& effort, const Layer& layer, const Tiling& tiling, const S
   const double weight_rounds = rounds_of(weights / 4);
   const double input_rounds = rounds_of(inputs / bundle_rows);
   effort.instructions += 150 + stages * (170 + terms * product + 4 * weight_rounds +
-                                         (sweep.transforms ? 100 : 75) * input_rounds);
+                                         (tap_group.transforms ? 100 : 75) * input_rounds);
   effort.waits += 700 * stages * (std::ceil(weight_rounds / 8) + std::ceil(input_rounds / 4));
   effort.floats += stages * (weights + inputs);
 }
@@ -51,12 +52,12 @@ double seconds_of(const Layer& layer, const Tiling& tiling) {
   constexpr double instructions_per_second = 1.7e9;
   constexpr double cycles_per_float = 0.055;
   Effort box;
-  for (const Sweep& sweep : layer.sweeps) {
-    add_sweep(box, layer, tiling, sweep);
+  for (const TapGroup& tap_group : layer.tap_groups) {
+    add_tap_group(box, layer, tiling, tap_group);
     // The tail, and before it the transform of the outputs. Short rows use memory poorly.
-    box.instructions += (sweep.transforms ? 3000 : 1600) + 8000.0 / tiling.boxes.box.w;
+    box.instructions += (tap_group.transforms ? 3000 : 1600) + 8000.0 / tiling.boxes.box.w;
     box.waits += 2000;
-    if (!sweep.transforms) continue;
+    if (!tap_group.transforms) continue;
     add_admission(box, tiling);
     break;
   }

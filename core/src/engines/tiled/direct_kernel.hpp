@@ -3,7 +3,7 @@
 // in registers. Phases along d and h take turns; a strip holds both phases along w.
 #pragma once
 
-#include "engines/tiled/sweep.hpp"
+#include "engines/tiled/main_loop.hpp"
 #include "kernel/finish.hpp"
 
 namespace voxfuse::detail::tiled {
@@ -21,7 +21,8 @@ struct DirectKernel : Arguments {
       for (int phase = 0; phase < phases; ++phase) {
         Threads<M> threads;
         threads.clear();
-        M::reread(*this).template add_sweep<Patterns, false>(team, job, phase, scratch, threads);
+        M::reread(*this).template add_tap_group<Patterns, false>(team, job, phase, scratch,
+                                                                 threads);
         M::barrier(team);
         const Slice<float> slice = M::reread(*this).slice_of(job, phase, scratch);
         threads.each(team, tiling, [&](int /*thread*/, const Role& role, const Sums& totals) {

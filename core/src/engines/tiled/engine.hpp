@@ -40,7 +40,7 @@ class TiledEngine final : public Engine {
     return layout_of(tiling_.boxes, tiling_.groups.divisor() * tiling_.blocks_per_group.divisor());
   }
 
-  [[nodiscard]] int splits() const override { return tiling_.splits.divisor(); }
+  [[nodiscard]] int split_k() const override { return tiling_.split_k.divisor(); }
 
   [[nodiscard]] std::vector<std::byte> pack(std::span<const double> weights) const override {
     return tiled::pack(layer_, tiling_, weights);

@@ -29,28 +29,28 @@ int index_of(const Pattern& pattern) {
   return static_cast<int>(std::ranges::find(patterns, pattern) - patterns.begin());
 }
 
-Sweep sweep_over(std::vector<Tap> taps) {
+TapGroup tap_group_over(std::vector<Tap> taps) {
   const Index3 first = taps.empty() ? Index3{} : taps.front().offset;
   return {.taps = std::move(taps), .first = first};
 }
 
-std::vector<Sweep> sweeps_of(Geometry geometry, Method method) {
+std::vector<TapGroup> tap_groups_of(Geometry geometry, Method method) {
   geometry.axes[2] = {};
-  std::vector<Sweep> sweeps;
-  for (Phase& phase : phases_of(geometry)) sweeps.push_back(sweep_over(std::move(phase)));
-  if (method == Method::direct) return sweeps;
+  std::vector<TapGroup> tap_groups;
+  for (Phase& phase : phases_of(geometry)) tap_groups.push_back(tap_group_over(std::move(phase)));
+  if (method == Method::direct) return tap_groups;
 
-  const Sweep whole = sweeps.front();
-  sweeps.clear();
+  const TapGroup whole = tap_groups.front();
+  tap_groups.clear();
   for (int row = 0; row < geometry.kernel().h; ++row) {
     std::vector<Tap> taps = whole.taps;
     std::erase_if(taps, [&](const Tap& tap) { return tap.offset.h != whole.first.h + row; });
-    sweeps.push_back(sweep_over(std::move(taps)));
+    tap_groups.push_back(tap_group_over(std::move(taps)));
   }
-  Sweep transformed = sweeps.front();
+  TapGroup transformed = tap_groups.front();
   transformed.transforms = true;
-  sweeps.insert(sweeps.begin(), std::move(transformed));
-  return sweeps;
+  tap_groups.insert(tap_groups.begin(), std::move(transformed));
+  return tap_groups;
 }
 
 std::string refusal_of_filter(const Problem& problem) {
@@ -92,13 +92,13 @@ Layer layer_of(const Geometry& geometry, Method method) {
               .pattern = index_of(pattern),
               .first_column = (lead - pattern.parity) / pattern.spread,
               .output_step = {geometry.output_step().d, geometry.output_step().h, 1},
-              .sweeps = sweeps_of(geometry, method)};
-  for (const Sweep& sweep : layer.sweeps) {
-    if (sweep.taps.empty()) continue;
-    const Index3 last = sweep.taps.back().offset;
-    layer.span.d = std::max(layer.span.d, last.d - sweep.first.d + 1);
-    layer.span.h = std::max(layer.span.h, last.h - sweep.first.h + 1);
-    layer.most_taps = std::max(layer.most_taps, static_cast<int>(sweep.taps.size()));
+              .tap_groups = tap_groups_of(geometry, method)};
+  for (const TapGroup& tap_group : layer.tap_groups) {
+    if (tap_group.taps.empty()) continue;
+    const Index3 last = tap_group.taps.back().offset;
+    layer.span.d = std::max(layer.span.d, last.d - tap_group.first.d + 1);
+    layer.span.h = std::max(layer.span.h, last.h - tap_group.first.h + 1);
+    layer.most_taps = std::max(layer.most_taps, static_cast<int>(tap_group.taps.size()));
   }
   return layer;
 }

@@ -11,41 +11,41 @@ namespace {
 
 using RowFactors = std::array<double, filter_points>;
 
-int points_of(const Sweep& sweep) { return sweep.transforms ? filter_points : 1; }
+int points_of(const TapGroup& tap_group) { return tap_group.transforms ? filter_points : 1; }
 
 /// Kernels read one term ahead.
-int term_entries(const Sweep& sweep, const Tiling& tiling) {
-  return static_cast<int>(sweep.taps.size()) * tiling.stage_channels + 1;
+int term_entries(const TapGroup& tap_group, const Tiling& tiling) {
+  return static_cast<int>(tap_group.taps.size()) * tiling.stage_channels + 1;
 }
 
-std::int64_t weight_count(const Sweep& sweep, const Tiling& tiling) {
-  return std::ssize(sweep.taps) * tiling.in_channels * points_of(sweep) * tiling.block_channels *
-         tiling.taps;
+std::int64_t weight_count(const TapGroup& tap_group, const Tiling& tiling) {
+  return std::ssize(tap_group.taps) * tiling.in_channels * points_of(tap_group) *
+         tiling.block_channels * tiling.taps;
 }
 
-void append_terms(std::vector<int>& terms, const Sweep& sweep, const Tiling& tiling) {
+void append_terms(std::vector<int>& terms, const TapGroup& tap_group, const Tiling& tiling) {
   for (int channel = 0; channel < tiling.stage_channels; ++channel) {
-    for (const Tap& tap : sweep.taps) {
-      const int plane = tap.offset.d - sweep.first.d;
+    for (const Tap& tap : tap_group.taps) {
+      const int plane = tap.offset.d - tap_group.first.d;
       terms.push_back(tiling.row_start(channel * tiling.channel_rows +
                                        plane * tiling.tile_rows.pitch.divisor() + tap.offset.h -
-                                       sweep.first.h));
+                                       tap_group.first.h));
     }
   }
   terms.push_back(0);
 }
 
-/// Writes one block's weights for one sweep to zeroed memory.
+/// Writes one block's weights for one tap group to zeroed memory.
 void write_weights(float* target, const Geometry& geometry, const Tiling& tiling,
-                   const Sweep& sweep, int block, std::span<const double> weights) {
+                   const TapGroup& tap_group, int block, std::span<const double> weights) {
   const auto [group, block_in_group] = tiling.blocks_per_group(block);
   const int first = block_in_group * tiling.block_channels;
   const int channels = std::min(tiling.block_channels, tiling.out_channels - first);
-  const int rows = sweep.transforms ? geometry.kernel().h : 1;
+  const int rows = tap_group.transforms ? geometry.kernel().h : 1;
   std::vector<RowFactors> factors;
-  factors.reserve(points_of(sweep));
-  for (int point = 0; point < points_of(sweep); ++point) {
-    factors.push_back(sweep.transforms
+  factors.reserve(points_of(tap_group));
+  for (int point = 0; point < points_of(tap_group); ++point) {
+    factors.push_back(tap_group.transforms
                           ? winograd::tap_factors<RowFactors>(finite_points, point, rows)
                           : RowFactors{1});
   }
@@ -55,7 +55,7 @@ void write_weights(float* target, const Geometry& geometry, const Tiling& tiling
   const std::int64_t channel_step = geometry.weight_index(0, 1, 0, {});
   const int point_weights = tiling.block_channels * tiling.taps;
   for (int input = 0; input < tiling.in_channels; ++input) {
-    for (const Tap& tap : sweep.taps) {
+    for (const Tap& tap : tap_group.taps) {
       const std::int64_t start = geometry.weight_index(
           group, first, input,
           {tap.kernel_index.d, tap.kernel_index.h, geometry.transposed ? tiling.taps - 1 : 0});
@@ -85,9 +85,9 @@ struct Counts {
 Counts counts_of(const Layer& layer, const Tiling& tiling) {
   Counts counts{.blocks =
                     std::size_t{1} * layer.geometry.groups * tiling.blocks_per_group.divisor()};
-  for (const Sweep& sweep : layer.sweeps) {
-    counts.terms += term_entries(sweep, tiling);
-    counts.block_weights += weight_count(sweep, tiling);
+  for (const TapGroup& tap_group : layer.tap_groups) {
+    counts.terms += term_entries(tap_group, tiling);
+    counts.block_weights += weight_count(tap_group, tiling);
   }
   return counts;
 }
@@ -96,21 +96,22 @@ Counts counts_of(const Layer& layer, const Tiling& tiling) {
 
 std::vector<std::byte> pack(const Layer& layer, const Tiling& tiling,
                             std::span<const double> weights) {
-  std::vector<SweepEntry> entries;
+  std::vector<TapGroupEntry> entries;
   std::vector<int> terms;
   std::int64_t block_weights = 0;
-  for (const Sweep& sweep : layer.sweeps) {
-    entries.push_back({sweep.first.d, sweep.first.h, static_cast<int>(sweep.taps.size()),
-                       static_cast<int>(terms.size()), block_weights});
-    append_terms(terms, sweep, tiling);
-    block_weights += weight_count(sweep, tiling);
+  for (const TapGroup& tap_group : layer.tap_groups) {
+    entries.push_back({tap_group.first.d, tap_group.first.h,
+                       static_cast<int>(tap_group.taps.size()), static_cast<int>(terms.size()),
+                       block_weights});
+    append_terms(terms, tap_group, tiling);
+    block_weights += weight_count(tap_group, tiling);
   }
   const int blocks = layer.geometry.groups * tiling.blocks_per_group.divisor();
   std::vector<float> values(block_weights * blocks);
   for (int block = 0; block < blocks; ++block) {
-    for (std::size_t sweep = 0; sweep < entries.size(); ++sweep) {
-      write_weights(values.data() + block * block_weights + entries[sweep].first_weight,
-                    layer.geometry, tiling, layer.sweeps[sweep], block, weights);
+    for (std::size_t tap_group = 0; tap_group < entries.size(); ++tap_group) {
+      write_weights(values.data() + block * block_weights + entries[tap_group].first_weight,
+                    layer.geometry, tiling, layer.tap_groups[tap_group], block, weights);
     }
   }
   std::vector<std::byte> packed;
@@ -130,7 +131,7 @@ std::vector<std::byte> pack(const Layer& layer, const Tiling& tiling,
 Tables tables_in(const std::byte* packed, const Layer& layer, const Tiling& tiling) {
   const auto [terms, blocks, block_weights] = counts_of(layer, tiling);
   TableCursor cursor(packed);
-  return {.sweeps = cursor.take<SweepEntry>(layer.sweeps.size()),
+  return {.tap_groups = cursor.take<TapGroupEntry>(layer.tap_groups.size()),
           .terms = cursor.take<int>(terms),
           .weights = cursor.take<float>(blocks * block_weights),
           .rule = cursor.take<winograd::Rule>(0),

@@ -11,8 +11,8 @@
 
 namespace voxfuse::detail::tiled {
 
-/// A `Sweep` as kernels see it. A *term* is one input channel under one of its taps.
-struct SweepEntry {
+/// A `TapGroup` as kernels see it. A *term* is one input channel under one of its taps.
+struct TapGroupEntry {
   int first_plane;
   int first_row;
   int taps;
@@ -21,9 +21,9 @@ struct SweepEntry {
 };
 
 struct Tables {
-  const SweepEntry* sweeps;
+  const TapGroupEntry* tap_groups;
   const int* terms;  ///< where each term of a stage begins in the tile
-  /// [group][block][sweep][term][point][quad of output channels][tap along w][4]
+  /// [group][block][tap group][term][point][quad of output channels][tap along w][4]
   const float* weights;
   const winograd::Rule* rule;  ///< only for Winograd's method; the channels' scales follow it
   std::int64_t block_weights;

@@ -132,14 +132,14 @@ std::vector<int> block_sizes(int channels, bool whole) {
 }
 
 /// Adds the same tiling with its sums shared among teams, if they are too few for a GPU.
-void add_splits(std::vector<Tiling>& tilings, Tiling tiling) {
+void add_split_k(std::vector<Tiling>& tilings, Tiling tiling) {
   constexpr int enough_teams = 128 * teams_per_core;
   const int stages = divide_up(tiling.in_channels, tiling.stage_channels);
   const int most = std::min(stages, enough_teams / std::max(tiling.teams, 1));
   if (most < 2) return;
-  const int splits = divide_up(stages, divide_up(stages, most));
-  tiling.splits = Divider(splits);
-  tiling.teams *= splits;
+  const int split_k = divide_up(stages, divide_up(stages, most));
+  tiling.split_k = Divider(split_k);
+  tiling.teams *= split_k;
   tilings.push_back(tiling);
 }
 
@@ -162,7 +162,7 @@ std::vector<Tiling> tilings_of(const Problem& problem, const Layer& layer, int s
               .first_column = layer.first_column,
               .input_step = {geometry.input_step().d, geometry.input_step().h, pattern.advance()}};
   base.gains = gains_for(base.strip_rows);
-  if (filters) base.last_row = layer.sweeps.back().first.h + geometry.output().h - 1;
+  if (filters) base.last_row = layer.tap_groups.back().first.h + geometry.output().h - 1;
   const Index3 strips =
       cells_of(cells_of(geometry.output(), layer.output_step), {1, base.strip_rows, strip_voxels});
   const Index3 unit{window->d, window->h / std::gcd(window->h, base.strip_rows),
@@ -183,7 +183,7 @@ std::vector<Tiling> tilings_of(const Problem& problem, const Layer& layer, int s
         if (!tiling) continue;
         tilings.push_back(*tiling);
         // The rule for Winograd's method needs all input channels.
-        if (problem.may_split && !filters) add_splits(tilings, *tiling);
+        if (problem.may_split_k && !filters) add_split_k(tilings, *tiling);
       }
     }
   }

@@ -24,7 +24,7 @@ constexpr int longest_chain(Method method) { return method == Method::winograd ?
 
 /// Taps along d and h that run over the same staged tiles: one phase, or for Winograd's method
 /// first the transformed kernel and then each plain row of it.
-struct Sweep {
+struct TapGroup {
   std::vector<Tap> taps;
   Index3 first{};  ///< the least offsets, where the tile begins
   bool transforms = false;
@@ -37,9 +37,9 @@ struct Layer {
   int pattern = 0;
   int first_column = 0;  ///< of the input, for the first voxel of a row
   Index3 output_step{};  ///< 1 along w, as a strip holds both phases
-  Index3 span{1, 1, 1};  ///< of the widest sweep
+  Index3 span{1, 1, 1};  ///< of the widest tap group
   int most_taps = 0;
-  std::vector<Sweep> sweeps{};
+  std::vector<TapGroup> tap_groups{};
 };
 
 /// Where each part of the scratch begins, in floats. The slice later takes the place of them all.
@@ -59,7 +59,7 @@ struct Tiling {
   int block_channels = 0;
   Divider blocks_per_group{};
   Divider groups{};
-  Divider splits{};  ///< teams that share each sum
+  Divider split_k{};  ///< teams that share each sum
 
   int points = 1;       ///< threads that share a strip's channels
   int strip_rows = 1;   ///< outputs along h that they yield

@@ -7,7 +7,7 @@
 
 #include "engines/tiled/admission.hpp"
 #include "engines/tiled/cancellation.hpp"
-#include "engines/tiled/sweep.hpp"
+#include "engines/tiled/main_loop.hpp"
 #include "kernel/finish.hpp"
 
 namespace voxfuse::detail::tiled {
@@ -24,7 +24,7 @@ struct WinogradKernel : Arguments {
       Threads<M> threads;
       if (is_filtered) {
         threads.clear();
-        M::reread(*this).template add_sweep<Filtered, true>(team, job, 0, scratch, threads);
+        M::reread(*this).template add_tap_group<Filtered, true>(team, job, 0, scratch, threads);
         trade(team, scratch, threads);
         is_filtered = M::reread(*this).collect(team, job, scratch, threads);
       }
@@ -37,14 +37,15 @@ struct WinogradKernel : Arguments {
     }
   }
 
-  /// The direct method, in one sweep for each row of the kernel.
+  /// The direct method, in one tap group for each row of the kernel.
   template <class Team>
   KOKKOS_FORCEINLINE_FUNCTION void sum_rows(const Team& team, const Job& job, float* scratch,
                                             Threads<M>& threads) const {
     threads.clear();
     VOXFUSE_KEEP_LOOP
-    for (int sweep = 1; sweep <= filter_points + 1 - tiling.strip_rows; ++sweep) {
-      M::reread(*this).template add_sweep<Filtered, false>(team, job, sweep, scratch, threads);
+    for (int tap_group = 1; tap_group <= filter_points + 1 - tiling.strip_rows; ++tap_group) {
+      M::reread(*this).template add_tap_group<Filtered, false>(team, job, tap_group, scratch,
+                                                               threads);
     }
     trade(team, scratch, threads);
     M::barrier(team);

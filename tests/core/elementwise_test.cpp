@@ -1,4 +1,4 @@
-// Passes of pointwise steps, which stream where the layouts allow it.
+// The elementwise kernel, which runs where the layouts allow it.
 #include <string>
 
 #include "core/harness/check.hpp"
@@ -29,7 +29,7 @@ Problem residual_norm(const Extents& shape, Precision precision) {
           .inputs = {"skip"}};
 }
 
-TEST_CASE("The pass after a norm streams rows of any length and alignment", "[streams]") {
+TEST_CASE("The pass after a norm takes rows of any length and alignment", "[elementwise]") {
   const Extents shape =
       GENERATE(Extents{2, 320, 4, 4, 4}, Extents{3, 5, 1, 3, 1}, Extents{2, 34, 3, 5, 7},
                Extents{3, 3, 9, 21, 23}, Extents{1, 1, 2, 3, 1031}, Extents{1, 131, 2, 9, 9});
@@ -37,24 +37,25 @@ TEST_CASE("The pass after a norm streams rows of any length and alignment", "[st
       residual_norm(shape, GENERATE(Precision::float32, Precision::float64, Precision::float16));
   for (const Layout layout : {Layout::right, Layout::channels_last}) {
     check(problem, {all_in(layout)});
-    CHECK(last_kernel(problem, all_in(layout)) == "voxfuse::stream");
+    CHECK(last_kernel(problem, all_in(layout)) == "voxfuse::elementwise");
   }
 }
 
-TEST_CASE("A thread streams several quads of a large tensor", "[streams]") {
+TEST_CASE("A thread takes several quads of a large tensor", "[elementwise]") {
   check(residual_norm({1, 6, 31, 63, 95}, Precision::float32),
         Setups{all_in(Layout::right), all_in(Layout::channels_last)});
 }
 
-TEST_CASE("Rows shorter than a quad stream too", "[streams]") {
+TEST_CASE("Rows shorter than a quad are elementwise too", "[elementwise]") {
   const Problem problem{.op = Operator::none,
                         .input = {5, GENERATE(1, 2, 7), 1, 1, GENERATE(1, 2)},
                         .tail = {{.op = "multiply", .by = 3.0}, {.op = "tanh"}}};
   check(problem, Setups{all_in(Layout::right), all_in(Layout::channels_last)});
-  CHECK(last_kernel(problem, {}) == "voxfuse::stream");
+  CHECK(last_kernel(problem, {}) == "voxfuse::elementwise");
 }
 
-TEST_CASE("A prelu with a slope for each channel streams, as do the rare functions", "[streams]") {
+TEST_CASE("A prelu with a slope for each channel is elementwise, as are the rare functions",
+          "[elementwise]") {
   Problem problem{
       .op = Operator::none,
       .input = {2, GENERATE(6, 8), 3, 5, 7},
@@ -63,22 +64,22 @@ TEST_CASE("A prelu with a slope for each channel streams, as do the rare functio
   problem.operands["slope"] = {problem.input[1], 1, 1, 1};
   for (const Layout layout : {Layout::right, Layout::channels_last}) {
     check(problem, {all_in(layout)});
-    CHECK(last_kernel(problem, all_in(layout)) == "voxfuse::stream");
+    CHECK(last_kernel(problem, all_in(layout)) == "voxfuse::elementwise");
   }
 }
 
-TEST_CASE("A softmax over voxels and a norm over a whole sample stream", "[streams]") {
+TEST_CASE("A softmax over voxels and a norm over a whole sample end elementwise", "[elementwise]") {
   const Problem problem = small_layer(
       Operator::conv3d,
       {GENERATE(Step{.op = "softmax", .over = "dhw"}, Step{.op = "layer_norm", .over = "cdhw"})});
   for (const Layout layout : {Layout::right, Layout::channels_last}) {
     const Setup setup{.input = layout, .output = layout, .intermediate = Reuse::store};
     check(problem, {setup});
-    CHECK(last_kernel(problem, setup) == "voxfuse::stream");
+    CHECK(last_kernel(problem, setup) == "voxfuse::elementwise");
   }
 }
 
-TEST_CASE("Unlike layouts and tensors with gaps go through slices", "[streams]") {
+TEST_CASE("Unlike layouts and tensors with gaps go through slices", "[elementwise]") {
   const Problem problem = residual_norm({2, 36, 3, 5, 8}, Precision::float32);
   for (const Setup& setup :
        {all_in(Layout::ghost_cells), Setup{.input = Layout::channels_last},

@@ -1,36 +1,36 @@
-// Moves a block from and to a tensor of any strides and element type.
+// Moves a slice from and to a tensor of any strides and element type.
 #pragma once
 
 #include "host/vector/elements.hpp"
 
 namespace voxfuse::detail::host::VOXFUSE_ISA {
 
-VOXFUSE_INLINE int rows_of(const Block& block) { return block.extents.d * block.extents.h; }
+VOXFUSE_INLINE int rows_of(const VectorSlice& slice) { return slice.extents.d * slice.extents.h; }
 
 /// The values of one channel, padding included.
-VOXFUSE_INLINE int length_of(const Block& block) { return rows_of(block) * block.row_pitch; }
+VOXFUSE_INLINE int length_of(const VectorSlice& slice) { return rows_of(slice) * slice.row_pitch; }
 
-VOXFUSE_INLINE Block with_values(Block block, float* values) {
-  block.values = values;
-  return block;
+VOXFUSE_INLINE VectorSlice with_values(VectorSlice slice, float* values) {
+  slice.values = values;
+  return slice;
 }
 
-VOXFUSE_INLINE bool moves_by_channels(const TensorRef& tensor, const Block& block) {
-  return tensor.c == 1 && tensor.w > 1 && block.channels > 1;
+VOXFUSE_INLINE bool moves_by_channels(const TensorRef& tensor, const VectorSlice& slice) {
+  return tensor.c == 1 && tensor.w > 1 && slice.channels > 1;
 }
 
-/// Calls `body(row of the block, offset in the tensor)` for the rows of every `step`-th channel.
+/// Calls `body(row of the slice, offset in the tensor)` for the rows of every `step`-th channel.
 template <class Body>
-VOXFUSE_INLINE void for_each_row(const Block& shared, const TensorRef& strides, int step,
+VOXFUSE_INLINE void for_each_row(const VectorSlice& shared, const TensorRef& strides, int step,
                                  const Body& body) {
-  const Block block = shared;  // these two no store can alias
+  const VectorSlice slice = shared;  // these two no store can alias
   const TensorRef tensor = strides;
-  const std::int64_t first = block.sample * tensor.n + tensor.offset(block.origin);
-  for (int channel = 0; channel < block.channels; channel += step) {
-    float* row = block.values + channel * block.pitch;
-    for (int d = 0; d < block.extents.d; ++d) {
-      std::int64_t offset = first + (block.first_channel + channel) * tensor.c + d * tensor.d;
-      for (int h = 0; h < block.extents.h; ++h, row += block.row_pitch, offset += tensor.h) {
+  const std::int64_t first = slice.sample * tensor.n + tensor.offset(slice.origin);
+  for (int channel = 0; channel < slice.channels; channel += step) {
+    float* row = slice.values + channel * slice.pitch;
+    for (int d = 0; d < slice.extents.d; ++d) {
+      std::int64_t offset = first + (slice.first_channel + channel) * tensor.c + d * tensor.d;
+      for (int h = 0; h < slice.extents.h; ++h, row += slice.row_pitch, offset += tensor.h) {
         body(row, offset);
       }
     }
@@ -39,35 +39,35 @@ VOXFUSE_INLINE void for_each_row(const Block& shared, const TensorRef& strides, 
 
 /// Of at most a vector of channels.
 template <class Element>
-void load_transposed(const Block& block, const TensorRef& tensor, const Element* elements) {
-  const int width = block.extents.w;
-  for_each_row(block, tensor, lanes, [&](float* row, std::int64_t offset) {
+void load_transposed(const VectorSlice& slice, const TensorRef& tensor, const Element* elements) {
+  const int width = slice.extents.w;
+  for_each_row(slice, tensor, lanes, [&](float* row, std::int64_t offset) {
     for (int column = 0; column < width; column += lanes) {
       Vec square[lanes];
       VOXFUSE_UNROLL_ALL
       for (int i = 0; i < lanes; ++i) {
         const std::int64_t voxel = offset + lesser(column + i, width - 1) * tensor.w;
-        square[i] = load_lanes(elements + voxel, 0, block.channels);
+        square[i] = load_lanes(elements + voxel, 0, slice.channels);
       }
       transpose(square);
       VOXFUSE_UNROLL_ALL
       for (int i = 0; i < lanes; ++i) {
-        if (i < block.channels) store(row + i * block.pitch + column, square[i]);
+        if (i < slice.channels) store(row + i * slice.pitch + column, square[i]);
       }
     }
   });
 }
 
 template <class Element>
-void store_transposed(const Block& block, const TensorRef& tensor, Element* elements) {
-  const int width = block.extents.w;
-  const int channels = block.channels;
-  for_each_row(block, tensor, lanes, [&](const float* row, std::int64_t offset) {
+void store_transposed(const VectorSlice& slice, const TensorRef& tensor, Element* elements) {
+  const int width = slice.extents.w;
+  const int channels = slice.channels;
+  for_each_row(slice, tensor, lanes, [&](const float* row, std::int64_t offset) {
     for (int column = 0; column < width; column += lanes) {
       Vec square[lanes];
       VOXFUSE_UNROLL_ALL
       for (int i = 0; i < lanes; ++i) {
-        square[i] = load(row + lesser(i, channels - 1) * block.pitch + column);
+        square[i] = load(row + lesser(i, channels - 1) * slice.pitch + column);
       }
       transpose(square);
       VOXFUSE_UNROLL_ALL
@@ -80,12 +80,12 @@ void store_transposed(const Block& block, const TensorRef& tensor, Element* elem
 }
 
 template <class Element>
-[[gnu::flatten]] void load_rows(const Block& block, const TensorRef& tensor,
+[[gnu::flatten]] void load_rows(const VectorSlice& slice, const TensorRef& tensor,
                                 const Element* elements) {
-  constexpr int ahead = 1024;  // about the next block
-  const int width = block.extents.w;
+  constexpr int ahead = 1024;  // about the next slice
+  const int width = slice.extents.w;
   const std::int64_t stride = tensor.w;
-  for_each_row(block, tensor, 1, [&](float* row, std::int64_t offset) {
+  for_each_row(slice, tensor, 1, [&](float* row, std::int64_t offset) {
     const Element* const source = elements + offset;
     int column = 0;
     if (stride == 1) {
@@ -121,26 +121,27 @@ VOXFUSE_INLINE void store_row(const float* row, int width, Element* target, std:
 }
 
 template <class Element>
-[[gnu::flatten]] void store_rows(const Block& block, const TensorRef& tensor, Element* elements) {
-  const int width = block.extents.w;
+[[gnu::flatten]] void store_rows(const VectorSlice& slice, const TensorRef& tensor,
+                                 Element* elements) {
+  const int width = slice.extents.w;
   const std::int64_t stride = tensor.w;
-  for_each_row(block, tensor, 1, [=](const float* row, std::int64_t offset) {
+  for_each_row(slice, tensor, 1, [=](const float* row, std::int64_t offset) {
     store_row(row, width, elements + offset, stride);
   });
 }
 
 /// These two take at most a vector of channels.
-inline void load_block(const Block& block, const TensorRef& tensor) {
+inline void load_slice(const VectorSlice& slice, const TensorRef& tensor) {
   with_elements(tensor, [&](const auto* elements) {
-    if (moves_by_channels(tensor, block)) return load_transposed(block, tensor, elements);
-    load_rows(block, tensor, elements);
+    if (moves_by_channels(tensor, slice)) return load_transposed(slice, tensor, elements);
+    load_rows(slice, tensor, elements);
   });
 }
 
-inline void store_block(const Block& block, const TensorRef& tensor) {
+inline void store_slice(const VectorSlice& slice, const TensorRef& tensor) {
   with_elements(tensor, [&](auto* elements) {
-    if (moves_by_channels(tensor, block)) return store_transposed(block, tensor, elements);
-    store_rows(block, tensor, elements);
+    if (moves_by_channels(tensor, slice)) return store_transposed(slice, tensor, elements);
+    store_rows(slice, tensor, elements);
   });
 }
 

@@ -1,4 +1,4 @@
-// What the two tiled kernels share: a team's job, and the loop over the stages of one sweep.
+// What the two tiled kernels share: a team's job, and the loop over the stages of one tap group.
 #pragma once
 
 #include <cstdint>
@@ -51,47 +51,48 @@ struct Arguments {
 
   /// Where the staged tile begins in the padded input.
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Index3 corner_of(const Job& job,
-                                                             const SweepEntry& sweep) const {
+                                                             const TapGroupEntry& tap_group) const {
     const Index3 cell = tiling.boxes.first_cell(job.box);
-    return {cell.d * tiling.input_step.d + sweep.first_plane,
-            cell.h * tiling.input_step.h + sweep.first_row,
+    return {cell.d * tiling.input_step.d + tap_group.first_plane,
+            cell.h * tiling.input_step.h + tap_group.first_row,
             cell.w / strip_voxels * tiling.input_step.w + tiling.first_column};
   }
 
-  /// Adds a sweep to the totals. A barrier comes before it writes the scratch, but none follows.
+  /// Adds a tap group to the totals. A barrier comes before it writes the scratch, but none
+  /// follows.
   template <class Patterns, bool Transforms, class M, class Team>
-  KOKKOS_FORCEINLINE_FUNCTION void add_sweep(const Team& team, const Job& job, int index,
-                                             float* scratch, Threads<M>& threads) const {
-    const SweepEntry sweep = tables.sweeps[index];
-    if (sweep.taps == 0) return;
+  KOKKOS_FORCEINLINE_FUNCTION void add_tap_group(const Team& team, const Job& job, int index,
+                                                 float* scratch, Threads<M>& threads) const {
+    const TapGroupEntry tap_group = tables.tap_groups[index];
+    if (tap_group.taps == 0) return;
     const Stager<M> stager{tiling, input, scratch};
-    const Index3 corner = corner_of(job, sweep);
-    const auto [sample, part] = tiling.splits(job.sample);
+    const Index3 corner = corner_of(job, tap_group);
+    const auto [sample, part] = tiling.split_k(job.sample);
     const int point_weights = tiling.block_channels * tiling.taps;
     const int term_weights = (Transforms ? filter_points : 1) * point_weights;
     const float* const weights =
-        tables.weights + sweep.first_weight + stride_times(block_of(job), tables.block_weights);
+        tables.weights + tap_group.first_weight + stride_times(block_of(job), tables.block_weights);
     int* const terms = stager.template at<int>(tiling.places.terms);
 
     M::barrier(team);
     stager.locate_columns(team, corner.w);
-    for_each_item<M>(team, sweep.taps * tiling.stage_channels + 1,
-                     [&](int term) { terms[term] = tables.terms[sweep.first_term + term]; });
+    for_each_item<M>(team, tap_group.taps * tiling.stage_channels + 1,
+                     [&](int term) { terms[term] = tables.terms[tap_group.first_term + term]; });
     VOXFUSE_KEEP_LOOP
     for (int channel = part * tiling.stage_channels, located = 0; channel < tiling.in_channels;
-         channel += tiling.splits.divisor() * tiling.stage_channels) {
+         channel += tiling.split_k.divisor() * tiling.stage_channels) {
       const int channels = lesser(tiling.stage_channels, tiling.in_channels - channel);
       if (channels != located) stager.locate_rows(team, corner, channels);
       located = channels;
       M::barrier(team);
-      stager.copy_weights(team, weights + stride_times(channel, sweep.taps * term_weights),
-                          channels * sweep.taps * term_weights);
+      stager.copy_weights(team, weights + stride_times(channel, tap_group.taps * term_weights),
+                          channels * tap_group.taps * term_weights);
       stager.load_tile(team, sample, job.group * tiling.in_channels + channel, channels,
                        Transforms);
       M::barrier(team);
       // One channel of a large kernel is more than a chain.
       VOXFUSE_KEEP_LOOP
-      for (int done = 0; done < channels * sweep.taps; done += tiling.chain_terms) {
+      for (int done = 0; done < channels * tap_group.taps; done += tiling.chain_terms) {
         threads.each(team, tiling, [&](int /*thread*/, const Role& role, Sums& totals) {
           const Index3 strip = tiling.strips.cell(role.strip);
           const Index3 pitch = tiling.strip_pitch;
@@ -104,7 +105,7 @@ struct Arguments {
               .to_second_quad = point_weights / 2,
               .term_weights = term_weights,
               .terms = terms + done,
-              .term_count = lesser(channels * sweep.taps - done, tiling.chain_terms)};
+              .term_count = lesser(channels * tap_group.taps - done, tiling.chain_terms)};
           multiply<M, Patterns::first, Patterns::end>(tiling.pattern, operands, totals);
         });
       }
