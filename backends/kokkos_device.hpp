@@ -86,8 +86,9 @@ class KokkosDevice : public Device {
   }
 
   [[nodiscard]] std::string name() const override { return ExecutionSpace::name(); }
-  [[nodiscard]] bool reaches(Reach memory) const override {
-    return on_host ? memory.host : memory.device;
+  [[nodiscard]] bool reaches(MemoryKind memory) const override {
+    if (!on_host) return memory != MemoryKind::host;
+    return memory != MemoryKind::device || Machine<Kokkos::DefaultExecutionSpace>::on_host;
   }
   [[nodiscard]] bool is_cpu() const override { return instance_is_cpu(exec_); }
   [[nodiscard]] double bytes_per_second() const override { return on_host ? 1e10 : 2.5e12; }
@@ -116,7 +117,7 @@ class KokkosDevice : public Device {
     const auto to = bytes_at<Kokkos::HostSpace>(target.data(), target.size());
     const auto from =
         bytes_at<Kokkos::DefaultExecutionSpace::memory_space>(source.data, target.size());
-    if (source.reach.host) {
+    if (source.is_on_host()) {
       std::memcpy(target.data(), source.data, target.size());
     } else if constexpr (on_host) {
       Kokkos::deep_copy(to, from);

@@ -63,8 +63,8 @@ class HostDevice final : public KokkosDevice<ExecutionSpace> {
     static std::atomic<int> reserved_threads;
     const std::size_t bytes = std::size_t{TeamKernel::scratch_bytes} * threads_;
     if (threads_ > reserved_threads && static_cast<double>(bytes) > free_host_memory()) {
-      throw Shortage("scratch", text("needs ", bytes, " bytes for ", threads_,
-                                     " thread(s), which the host cannot allocate"));
+      throw OutOfMemory("scratch", text("needs ", bytes, " bytes for ", threads_,
+                                        " thread(s), which the host cannot allocate"));
     }
     launcher_("voxfuse::reserve_scratch", 1, TeamsOf([](int /*team*/, float* /*scratch*/) {}));
     reserved_threads = std::max<int>(reserved_threads, threads_);

@@ -78,8 +78,8 @@ std::unique_ptr<Plan<Space>> make_plan(const io::Case& layer, const Tensor& x, P
                                          like(x), options);
   } catch (const Error& error) {
     if (error.argument() != "workspace") throw;
-    throw io::detail::Shortage(
-        "memory", std::string("too little is left beside the tensors; ") + error.what());
+    throw OutOfMemory("memory",
+                      std::string("too little is left beside the tensors; ") + error.what());
   }
 }
 

@@ -70,9 +70,9 @@ DeviceArray::DeviceArray(const std::string& name, Precision precision, const Pla
     memory_ = {memory, memory->data()};
     if (device_is_cpu()) voxfuse::detail::prefer_huge_pages(memory->data(), memory->size());
   } catch (const std::exception&) {
-    throw io::detail::Shortage(name, "has shape " + to_string(shape) + " and needs " +
-                                         io::detail::format_bytes(needed) + ", which " +
-                                         backend_name() + " could not allocate");
+    throw OutOfMemory(name, "has shape " + to_string(shape) + " and needs " +
+                                io::detail::format_bytes(needed) + ", which " + backend_name() +
+                                " could not allocate");
   }
 }
 

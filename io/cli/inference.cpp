@@ -67,8 +67,8 @@ Inference::Inference(const Model& model, const Shapes& inputs, Precision precisi
   }
   try {
     state_->network = std::make_unique<Network<Space>>(Space(), graph, options);
-  } catch (const io::detail::Shortage& error) {
-    throw io::detail::Shortage(model.file, error.what());
+  } catch (const OutOfMemory& error) {
+    throw OutOfMemory(model.file, error.what());
   }
 }
 
@@ -88,8 +88,8 @@ void Inference::bind(Arrays inputs) {
   // The host has only promised the workspace so far.
   if (const auto bytes = static_cast<double>(workspace_bytes());
       device_is_cpu() && bytes > io::detail::free_host_memory()) {
-    throw io::detail::Shortage(
-        state.file, "beside its inputs and outputs, " + io::detail::describe_shortage(bytes));
+    throw OutOfMemory(state.file,
+                      "beside its inputs and outputs, " + io::detail::describe_shortage(bytes));
   }
 }
 

@@ -72,7 +72,7 @@ void copy_on(const Borrowed& view, const HostArray<T>& host, Direction direction
 
 template <class T>
 void copy(const Borrowed& view, const HostArray<T>& host, Direction direction) {
-  if (view.reach.host) {
+  if (view.is_on_host()) {
     copy_on<Kokkos::DefaultHostExecutionSpace>(view, host, direction);
   } else {
     copy_on<Kokkos::DefaultExecutionSpace>(view, host, direction);

@@ -17,7 +17,8 @@ namespace detail {
 namespace {
 
 bool is_row_major_on_host(const Borrowed& view) {
-  return view.reach.host && view.spec.strides == row_major(view.spec.type, view.spec.shape).strides;
+  return view.is_on_host() &&
+         view.spec.strides == row_major(view.spec.type, view.spec.shape).strides;
 }
 
 void check_usable(const Tensor& tensor, const std::string& what) {
@@ -25,9 +26,6 @@ void check_usable(const Tensor& tensor, const std::string& what) {
   const Borrowed& view = borrow(tensor);
   if (view.data == nullptr && view.spec.shape.elements() != 0) {
     throw Error(what, "is given a View that has no memory");
-  }
-  if (!view.reach.host && !view.reach.device) {
-    throw Error(what, "is given a View that neither the host nor the default device can access");
   }
 }
 

@@ -4,12 +4,11 @@
 #include <algorithm>
 #include <cstdint>
 #include <vector>
+#include <voxfuse/detail/peers.hpp>
 #include <voxfuse/error.hpp>
 #include <voxfuse/mpi/network.hpp>
 
 #include "device_memory.hpp"
-#include "distributed/agreement.hpp"
-#include "distributed/ownership.hpp"
 
 namespace voxfuse::detail {
 namespace {
@@ -161,8 +160,7 @@ Box even_block(MPI_Comm communicator, const Graph& graph) {
   int ranks = 0;
   MPI_Comm_rank(communicator, &rank);
   MPI_Comm_size(communicator, &ranks);
-  const detail::Nodes& nodes = nodes_of(graph);
-  return detail::even_blocks(detail::volume_of(nodes, detail::volume_axes_of(nodes)), ranks)[rank];
+  return detail::even_block_of(graph, rank, ranks);
 }
 
 }  // namespace voxfuse::mpi

@@ -7,8 +7,6 @@
 #include <cstdlib>
 #include <voxfuse/error.hpp>
 
-#include "common/text.hpp"
-
 #ifdef OPEN_MPI
 #include <mpi-ext.h>
 #endif
@@ -41,7 +39,8 @@ bool mpi_takes_memory_of(std::string_view space) {
   const std::string_view buffers = setting ? setting : "";
   if (buffers == "host" || buffers == "device") return buffers == "device";
   if (!buffers.empty()) {
-    throw Error("VOXFUSE_MPI_BUFFERS", text("is \"", buffers, "\"; it must be host or device"));
+    throw Error("VOXFUSE_MPI_BUFFERS",
+                "is \"" + std::string(buffers) + "\"; it must be host or device");
   }
   const bool is_gpu = space == "Cuda" || space == "HIP" || space == "SYCL";
   return !is_gpu || library_takes(space);

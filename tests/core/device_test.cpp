@@ -76,7 +76,7 @@ TEST_CASE("Memory is allocated and copied on the given instance", "[elementwise]
   const auto pinned = device->allocate_pinned("pinned", sent.size());
   device->upload(first.get(), sent);
   device->copy(second.get(), first.get(), sent.size());
-  device->download(received, {.data = second.get(), .reach = {.device = true}});
+  device->download(received, {.data = second.get(), .memory = MemoryKind::device});
   tools::set_callbacks(previous);
 
   CHECK(received == sent);

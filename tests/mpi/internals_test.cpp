@@ -3,11 +3,11 @@
 #include <voxfuse/detail/host_memory.hpp>
 #include <voxfuse/mpi/detail/make_peers.hpp>
 
+#include <voxfuse/detail/peers.hpp>
 #include "distributed/agreement.hpp"
 #include "distributed/ownership.hpp"
 #include "mpi/distributed.hpp"
 #include "support/catch.hpp"
-#include "sweeps/peers.hpp"
 
 namespace voxfuse::test {
 namespace {
@@ -51,9 +51,9 @@ TEST_CASE("Each of 1,024 ranks gets a periodic halo from its 26 neighbours") {
 TEST_CASE("One rank's shortage of memory is one on all, so that all can turn to blocks") {
   const auto peers = detail::make_peers(MPI_COMM_WORLD, "Serial");
   const auto fail_on_last = [&] {
-    if (peers->rank() == peers->size() - 1) throw detail::Shortage("weight", "is too large");
+    if (peers->rank() == peers->size() - 1) throw OutOfMemory("weight", "is too large");
   };
-  CHECK_THROWS_AS(detail::on_all_ranks(*peers, fail_on_last), detail::Shortage);
+  CHECK_THROWS_AS(detail::on_all_ranks(*peers, fail_on_last), OutOfMemory);
 }
 
 TEST_CASE("A message may be longer than an int can count", "[.large]") {

@@ -1,19 +1,18 @@
 // Numbers stored in two bytes. They have no arithmetic: convert them to float and back.
 #pragma once
 
-#include <Kokkos_Macros.hpp>
 #include <cstdint>
-#include <cstring>
+#include <voxfuse/detail/host_device.hpp>
 
 namespace voxfuse {
 namespace detail {
 
 /// `std::bit_cast`, for device code too.
 template <class To, class From>
-KOKKOS_FORCEINLINE_FUNCTION To same_bits(const From& from) {
+VOXFUSE_FORCE_INLINE To same_bits(const From& from) {
   static_assert(sizeof(To) == sizeof(From));
   To to;
-  memcpy(static_cast<void*>(&to), &from, sizeof(To));
+  __builtin_memcpy(static_cast<void*>(&to), &from, sizeof(To));
   return to;
 }
 
@@ -21,7 +20,7 @@ inline constexpr std::uint32_t float_sign = 0x8000'0000U;
 inline constexpr std::uint32_t float_infinity = 0x7f80'0000U;
 
 /// Shifts right, rounding to nearest and ties to even.
-KOKKOS_FORCEINLINE_FUNCTION constexpr std::uint32_t drop_bits(std::uint32_t word, unsigned count) {
+VOXFUSE_FORCE_INLINE constexpr std::uint32_t drop_bits(std::uint32_t word, unsigned count) {
   return (word + ((1U << (count - 1)) - 1) + (word >> count & 1U)) >> count;
 }
 
@@ -34,9 +33,9 @@ struct Float16 {
   Float16() = default;
 
   /// Rounds to nearest, ties to even.
-  KOKKOS_INLINE_FUNCTION explicit Float16(float value) : bits(rounded(value)) {}
+  VOXFUSE_HOST_DEVICE explicit Float16(float value) : bits(rounded(value)) {}
 
-  KOKKOS_INLINE_FUNCTION explicit operator float() const {
+  VOXFUSE_HOST_DEVICE explicit operator float() const {
     const std::uint32_t magnitude = bits & 0x7fffU;
     std::uint32_t word = (magnitude << 13U) + rebias;
     if (magnitude >= infinity) word |= detail::float_infinity;
@@ -50,7 +49,7 @@ struct Float16 {
   static constexpr std::uint32_t infinity = 0x7c00U;
   static constexpr std::uint32_t rebias = (127U - 15U) << 23U;
 
-  KOKKOS_INLINE_FUNCTION static std::uint16_t rounded(float value) {
+  VOXFUSE_HOST_DEVICE static std::uint16_t rounded(float value) {
     const auto word = detail::same_bits<std::uint32_t>(value);
     const std::uint32_t magnitude = word & ~detail::float_sign;
     const std::uint32_t exponent = magnitude >> 23U;
@@ -73,14 +72,14 @@ struct BFloat16 {
   BFloat16() = default;
 
   /// Rounds to nearest, ties to even.
-  KOKKOS_INLINE_FUNCTION explicit BFloat16(float value) : bits(rounded(value)) {}
+  VOXFUSE_HOST_DEVICE explicit BFloat16(float value) : bits(rounded(value)) {}
 
-  KOKKOS_INLINE_FUNCTION explicit operator float() const {
+  VOXFUSE_HOST_DEVICE explicit operator float() const {
     return detail::same_bits<float>(std::uint32_t{bits} << 16U);
   }
 
  private:
-  KOKKOS_INLINE_FUNCTION static std::uint16_t rounded(float value) {
+  VOXFUSE_HOST_DEVICE static std::uint16_t rounded(float value) {
     const auto word = detail::same_bits<std::uint32_t>(value);
     const bool is_nan = (word & ~detail::float_sign) > detail::float_infinity;
     return static_cast<std::uint16_t>(is_nan ? word >> 16U | 0x40U : detail::drop_bits(word, 16));

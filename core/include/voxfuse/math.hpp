@@ -1,5 +1,7 @@
 #pragma once
 
+#include <string_view>
+
 namespace voxfuse {
 
 /// The accuracy that float and two-byte Views are computed to. Double Views are always computed in
@@ -10,6 +12,11 @@ enum class Math {
   fp16,  ///< operands rounded to 11 bits, with float32 sums
   bf16,  ///< operands rounded to 8 bits, with float32 sums
 };
+
+[[nodiscard]] constexpr std::string_view to_string(Math math) noexcept {
+  constexpr std::string_view names[] = {"fp32", "tf32", "fp16", "bf16"};
+  return names[static_cast<int>(math)];
+}
 
 /// The accuracy contract's bound on the relative RMS error.
 [[nodiscard]] constexpr double error_bound(Math math) noexcept {

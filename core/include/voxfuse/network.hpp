@@ -5,12 +5,13 @@
 #include <vector>
 #include <voxfuse/detail/network_base.hpp>
 #include <voxfuse/graph.hpp>
+#include <voxfuse/view.hpp>
 
 namespace voxfuse {
 
 /// A graph, cut into fused passes, packed and allocated for one execution space instance.
 /// The members that report on it are in `detail::NetworkBase`.
-template <class ExecutionSpace>
+template <class ExecutionSpace = Kokkos::DefaultExecutionSpace>
 class Network : public detail::NetworkBase {
   static_assert(Kokkos::is_execution_space<ExecutionSpace>::value,
                 "voxfuse: the first argument must be a Kokkos execution space instance.");

@@ -2,11 +2,11 @@
 
 #include <cstddef>
 #include <limits>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
-#include <voxfuse/detail/view_traits.hpp>
 #include <voxfuse/error.hpp>
 #include <voxfuse/math.hpp>
 #include <voxfuse/tensor.hpp>
@@ -33,21 +33,27 @@ class Workspace {
   Workspace(const View& view)
       : data_(view.data()),
         bytes_(view.size() * sizeof(typename View::value_type)),
-        reach_(detail::reach_of<View>),
+        memory_(detail::ViewTraits<View>::memory),
         owner_(std::make_shared<View>(view)) {
-    static_assert(detail::is_writable<View>, "voxfuse: a workspace cannot be a View of const.");
+    static_assert(detail::ViewTraits<View>::writable,
+                  "voxfuse: a workspace cannot be a View of const.");
     if (!view.span_is_contiguous()) throw Error("workspace", "has gaps; it must be contiguous");
+  }
+
+  /// Memory of the caller's, which must outlive the plan.
+  Workspace(void* data, std::size_t bytes, MemoryKind memory)
+      : data_(data), bytes_(bytes), memory_(memory) {
+    if (!data && bytes > 0) throw Error("workspace", "is null");
   }
 
   [[nodiscard]] void* data() const noexcept { return data_; }
   [[nodiscard]] std::size_t bytes() const noexcept { return bytes_; }
-
-  friend detail::Reach reach(const Workspace& workspace) noexcept { return workspace.reach_; }
+  [[nodiscard]] MemoryKind memory() const noexcept { return memory_; }
 
  private:
   void* data_;
   std::size_t bytes_;
-  detail::Reach reach_;
+  MemoryKind memory_;
   std::shared_ptr<const void> owner_;
 };
 
@@ -65,6 +71,24 @@ struct PlanOptions {
   Tuning tuning = Tuning::estimate;
   /// Engines to leave out. They need not be part of this build.
   std::vector<std::string> without_engines{};
+};
+
+struct NetworkOptions {
+  /// With `fp16` or `bf16`, the inner tensors of a float network are stored in that type.
+  Math math = Math::fp32;
+  /// The layouts to tune for, by name. Other outputs are expected to be laid out like the first
+  /// input. `execute` takes any layout either way.
+  std::map<std::string, TensorSpec> outputs{};
+  /// Used instead of an allocation. It must hold `workspace_bytes()`.
+  std::optional<Workspace> workspace{};
+  /// The layout of inner tensors. If not given, the engines' estimates decide.
+  std::optional<bool> channels_last{};
+  Tuning tuning = Tuning::estimate;
+  /// Engines to leave out. They need not be part of this build.
+  std::vector<std::string> without_engines{};
+  /// With larger inner tensors, counted in float or double, the network saves memory where that
+  /// takes little time, as by running layers in slabs of this size. `SIZE_MAX` prefers speed.
+  std::size_t slab_bytes = std::size_t{128} << 20U;
 };
 
 }  // namespace voxfuse

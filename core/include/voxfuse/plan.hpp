@@ -5,14 +5,15 @@
 #include <string>
 #include <type_traits>
 #include <vector>
+#include <voxfuse/detail/functor_pass.hpp>
 #include <voxfuse/detail/plan_base.hpp>
-#include <voxfuse/detail/view_traits.hpp>
+#include <voxfuse/view.hpp>
 
 namespace voxfuse {
 
 /// A convolution and its tail, checked, packed and allocated for one input layout and one
 /// execution space instance. The members that report on it are in `detail::PlanBase`.
-template <class ExecutionSpace>
+template <class ExecutionSpace = Kokkos::DefaultExecutionSpace>
 class Plan : public detail::PlanBase {
   static_assert(Kokkos::is_execution_space<ExecutionSpace>::value,
                 "voxfuse: the first argument must be a Kokkos execution space instance.");
@@ -89,7 +90,7 @@ class Plan : public detail::PlanBase {
       static_assert(detail::can_reach<ExecutionSpace, View>,
                     "voxfuse: the input and the output must be in memory that the execution "
                     "space can access.");
-      return detail::borrow(view);
+      return detail::ViewTraits<View>::borrow(view);
     } else {
       static_assert(std::is_same_v<View, Tensor>,
                     "voxfuse: the input and the output must be Kokkos::Views or Tensors.");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <voxfuse/detail/streamed_base.hpp>
+#include <voxfuse/view.hpp>
 
 namespace voxfuse {
 
@@ -13,7 +14,7 @@ template <class ExecutionSpace>
 }
 
 /// The members that report on it are in `detail::StreamedBase`.
-template <class ExecutionSpace>
+template <class ExecutionSpace = Kokkos::DefaultExecutionSpace>
 class StreamedNetwork : public detail::StreamedBase {
   static_assert(Kokkos::is_execution_space<ExecutionSpace>::value,
                 "voxfuse: the first argument must be a Kokkos execution space instance.");

@@ -16,3 +16,4 @@
 #include <voxfuse/tail.hpp>
 #include <voxfuse/tensor.hpp>
 #include <voxfuse/version.hpp>
+#include <voxfuse/view.hpp>

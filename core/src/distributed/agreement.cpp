@@ -5,7 +5,6 @@
 #include <cstdint>
 #include <stdexcept>
 #include <string>
-#include <voxfuse/detail/host_memory.hpp>
 #include <voxfuse/error.hpp>
 
 #include "common/text.hpp"
@@ -23,8 +22,8 @@ std::string failure_report(const std::exception_ptr& failure) {
   try {
     std::rethrow_exception(failure);
   } catch (const Error& error) {
-    const char end = dynamic_cast<const Shortage*>(&error) ? end_of_shortage : end_of_argument;
-    return text(error.argument(), end, error.what() + error.argument().size() + 2);
+    const char end = dynamic_cast<const OutOfMemory*>(&error) ? end_of_shortage : end_of_argument;
+    return text(error.argument(), end, error.problem());
   } catch (const std::exception& error) {
     return text(end_of_argument, error.what());
   } catch (...) {
@@ -76,8 +75,7 @@ void check_same_graph(Peers& peers, const Graph& graph, Math math) {
   const Nodes& nodes = nodes_of(graph);
   check_same(peers, "graph", joined(ports));
   check_same(peers, "graph", text(nodes.size(), " nodes with the digest ", digest_of(nodes)));
-  check_same(peers, "math",
-             std::array{"fp32", "tf32", "fp16", "bf16"}[static_cast<std::size_t>(math)]);
+  check_same(peers, "math", std::string(to_string(math)));
 }
 
 void agree(Peers& peers, const std::exception_ptr& failure) {
@@ -92,7 +90,7 @@ void agree(Peers& peers, const std::exception_ptr& failure) {
   const std::string argument(first->begin(), middle);
   const std::string problem =
       text(std::string(middle + 1, first->end()), " (on rank ", first - reports.begin(), ')');
-  if (*middle == end_of_shortage) throw Shortage(argument, problem);
+  if (*middle == end_of_shortage) throw OutOfMemory(argument, problem);
   if (argument.empty()) throw std::runtime_error(problem);
   throw Error(argument, problem);
 }

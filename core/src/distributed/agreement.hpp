@@ -2,32 +2,15 @@
 #pragma once
 
 #include <cstring>
-#include <exception>
 #include <span>
 #include <string>
 #include <type_traits>
 #include <vector>
 #include <voxfuse/graph.hpp>
 
-#include "sweeps/peers.hpp"
+#include <voxfuse/detail/peers.hpp>
 
 namespace voxfuse::detail {
-
-/// If any rank gives a failure, all throw that of the lowest such rank. Its text names that rank,
-/// unless all failed alike. An Error keeps its argument.
-void agree(Peers& peers, const std::exception_ptr& failure);
-
-/// Runs `body`, which must not communicate, and then agrees on what it threw.
-template <class Body>
-void on_all_ranks(Peers& peers, const Body& body) {
-  std::exception_ptr failure;
-  try {
-    body();
-  } catch (...) {
-    failure = std::current_exception();
-  }
-  agree(peers, failure);
-}
 
 /// Throws on all ranks, about `argument`, unless all give the same text.
 void check_same(Peers& peers, const char* argument, const std::string& own);

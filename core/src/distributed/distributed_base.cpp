@@ -42,6 +42,11 @@ std::string rank_sweep_text(const RankRunner& runner, std::size_t index) {
 
 }  // namespace
 
+Box even_block_of(const Graph& graph, int rank, int ranks) {
+  const Nodes& nodes = nodes_of(graph);
+  return even_blocks(volume_of(nodes, volume_axes_of(nodes)), ranks)[rank];
+}
+
 DistributedBase::DistributedBase(std::shared_ptr<const Device> device,
                                  const std::shared_ptr<Peers>& peers, const Graph& graph,
                                  const Box& block, const mpi::NetworkOptions& options) {

@@ -3,9 +3,9 @@
 
 #include <vector>
 
+#include <voxfuse/detail/boxes.hpp>
 #include "graph/crop.hpp"
 #include "sweeps/volume_axes.hpp"
-#include "tensor/boxes.hpp"
 
 namespace voxfuse::detail {
 

@@ -13,10 +13,8 @@ namespace voxfuse::detail {
 namespace {
 
 Workspace workspace_at(const Borrowed& tensor) {
-  const auto count = static_cast<std::size_t>(tensor.spec.shape.elements());
-  auto* const data = static_cast<float*>(const_cast<void*>(tensor.data));
-  if (tensor.reach.host) return Kokkos::View<float*, Kokkos::HostSpace>(data, count);
-  return Kokkos::View<float*, Kokkos::DefaultExecutionSpace::memory_space>(data, count);
+  const auto bytes = static_cast<std::size_t>(tensor.spec.shape.elements()) * sizeof(float);
+  return {const_cast<void*>(tensor.data), bytes, tensor.memory};
 }
 
 /// Row-major. The constant repeats where the box passes its ends.
@@ -133,7 +131,7 @@ void RankRunner::allocate_memory() {
   for (const RankBuffer& buffer : buffers) {
     const bool is_port = buffer.home == Home::input || buffer.home == Home::output;
     const std::byte* data = is_port ? nullptr : memory(buffer.home).on_device.get() + buffer.offset;
-    tensors_.push_back({buffer.spec, data, own_reach(), true});
+    tensors_.push_back({buffer.spec, data, device_->own_memory(), true});
   }
 }
 

@@ -40,10 +40,6 @@ class RankRunner {
   [[nodiscard]] const Memory& memory(Home home) const {
     return memories_[static_cast<std::size_t>(home)];
   }
-  [[nodiscard]] Reach own_reach() const {
-    const bool on_host = device_->reaches({.host = true});
-    return {.host = on_host, .device = !on_host};
-  }
   void allocate_memory();
   void bind(const Ports& ports) const;
   [[nodiscard]] Borrowed locate(const RankSweep::Slot& slot) const;

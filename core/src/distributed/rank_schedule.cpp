@@ -97,7 +97,7 @@ RankSchedule in_faster_layout(const std::shared_ptr<const Device>& device, const
                               const Ownership& ownership, const mpi::NetworkOptions& options) {
   RankSchedule first =
       schedule_pieces(device, work, ownership, options, options.channels_last.value_or(false));
-  if (options.channels_last || device->reaches({.host = true})) return first;
+  if (options.channels_last || device->reaches(MemoryKind::host)) return first;
   RankSchedule second = schedule_pieces(device, work, ownership, options, true);
   constexpr double clear_gain = 0.95;
   return std::move(second.seconds < clear_gain * first.seconds ? second : first);

@@ -5,9 +5,9 @@
 #include <vector>
 #include <voxfuse/detail/distributed_base.hpp>
 
+#include <voxfuse/detail/peers.hpp>
 #include "distributed/rank_plan.hpp"
 #include "network/scheduling.hpp"
-#include "sweeps/peers.hpp"
 
 namespace voxfuse::detail {
 

@@ -50,7 +50,7 @@ void RankRunner::run_sweep(std::size_t index) const {
     copy(sweep.packs);
     if (outgoing.on_host && !sweep.sends.empty()) {
       device_->download({outgoing.on_host.get(), bytes_in(sweep.sends)},
-                        {.data = outgoing.on_device.get(), .reach = own_reach()});
+                        {.data = outgoing.on_device.get(), .memory = device_->own_memory()});
     }
     // MPI knows nothing of the device's queue, where the last sweep may still be unpacking.
     if (!sweep.sends.empty() || !sweep.receives.empty()) device_->wait();
@@ -109,7 +109,7 @@ void RankRunner::copy(const std::vector<RankSweep::Copy>& copies) const {
     const Borrowed target = locate(one.target);
     const auto width = static_cast<int>(size_of(target.spec.type));
     const PickArguments arguments{
-        .tiling = tile_pick(source.spec.strides, target.spec, own_reach().host),
+        .tiling = tile_pick(source.spec.strides, target.spec, device_->own_memory().host),
         .source = source.data,
         .source_storage = storage_of(source.spec.type),
         .target = const_cast<void*>(target.data),

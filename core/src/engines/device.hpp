@@ -36,7 +36,11 @@ class Device {
   virtual ~Device() = default;
 
   [[nodiscard]] virtual std::string name() const = 0;
-  [[nodiscard]] virtual bool reaches(Reach memory) const = 0;
+  [[nodiscard]] virtual bool reaches(MemoryKind memory) const = 0;
+  /// The kind that it allocates.
+  [[nodiscard]] MemoryKind own_memory() const {
+    return reaches(MemoryKind::host) ? MemoryKind::host : MemoryKind::device;
+  }
   /// Its memory is then the host's, even where Kokkos keeps the two apart, as on SYCL.
   [[nodiscard]] virtual bool is_cpu() const = 0;
   /// A rough figure for the cost model.

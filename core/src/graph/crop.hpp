@@ -4,9 +4,9 @@
 #include <cstdint>
 #include <vector>
 
+#include <voxfuse/detail/boxes.hpp>
 #include "graph/node.hpp"
 #include "graph/node_crop.hpp"
-#include "tensor/boxes.hpp"
 
 namespace voxfuse::detail {
 

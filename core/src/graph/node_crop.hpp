@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <vector>
 
+#include <voxfuse/detail/boxes.hpp>
 #include "graph/node.hpp"
-#include "tensor/boxes.hpp"
 
 namespace voxfuse::detail {
 

@@ -2,8 +2,8 @@
 // is. Every pass reads an element of its source or of an operand before it stores that element.
 #include <algorithm>
 
+#include <voxfuse/detail/boxes.hpp>
 #include "network/partitioning.hpp"
-#include "tensor/boxes.hpp"
 
 namespace voxfuse::detail {
 namespace {

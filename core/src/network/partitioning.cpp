@@ -5,10 +5,10 @@
 #include <map>
 #include <utility>
 
+#include <voxfuse/detail/boxes.hpp>
 #include "common/text.hpp"
 #include "network/homes.hpp"
 #include "network/taps.hpp"
-#include "tensor/boxes.hpp"
 #include "tensor/lifting.hpp"
 
 namespace voxfuse::detail {

@@ -42,7 +42,7 @@ void check_tensor(const Device& device, const Named& given, const TensorSpec& ne
                             to_string(needed.type)));
   }
   if (!tensor.data && needed.shape.elements() > 0) refuse_port(given, "has no memory");
-  if (!device.reaches(tensor.reach)) {
+  if (!device.reaches(tensor.memory)) {
     refuse_port(given, text("is in memory that ", device.name(), " cannot access"));
   }
   if (workspace.data && overlap(tensor, workspace)) refuse_port(given, "overlaps the workspace");

@@ -182,7 +182,7 @@ void Runner::run_move(const Pick& pick, std::size_t index) const {
   const Store& store = network_.partitioning.stores[partition.target.store];
   const bool to_integers = store.home == Store::Home::output && outputs_[store.port].holds_integers;
   PickArguments arguments{
-      .tiling = tile_pick(source.spec.strides, target.spec, device_->reaches({.host = true})),
+      .tiling = tile_pick(source.spec.strides, target.spec, device_->reaches(MemoryKind::host)),
       .source = source.data,
       .source_storage = storage_of(source.spec.type),
       .target = const_cast<void*>(target.data),

@@ -26,8 +26,9 @@ void at_node(const std::string& name, const Body& body) {
   try {
     body();
   } catch (const Error& error) {
-    const std::string problem = std::string(error.what()).substr(error.argument().size() + 2);
-    throw Error(error.argument(), text(problem, " (at the node \"", name, "\")"));
+    const std::string problem = text(error.problem(), " (at the node \"", name, "\")");
+    if (dynamic_cast<const OutOfMemory*>(&error)) throw OutOfMemory(error.argument(), problem);
+    throw Error(error.argument(), problem);
   }
 }
 
@@ -207,7 +208,7 @@ NetworkSchedule schedule_nodes(const std::shared_ptr<const Device>& device, cons
   check_integers_are_exact(nodes, type, inner);
 
   // The CPU engines transpose channels-last tensors, which never pays.
-  if (options.channels_last || device->reaches({.host = true})) {
+  if (options.channels_last || device->reaches(MemoryKind::host)) {
     return in_layout(device, nodes, options, network, options.channels_last.value_or(false));
   }
   NetworkOptions estimating = options;

@@ -47,8 +47,7 @@ std::vector<std::vector<int>> sibling_groups(const Nodes& nodes, const std::vect
 
 Tensor on_host(std::vector<double> values, const Shape& shape) {
   const auto owner = std::make_shared<std::vector<double>>(std::move(values));
-  using View = Kokkos::View<double*, Kokkos::HostSpace, Kokkos::MemoryTraits<Kokkos::Unmanaged>>;
-  return TensorAccess::owning(Tensor(View(owner->data(), owner->size())).reshaped(shape), owner);
+  return {owner->data(), row_major(ElementType::float64, shape), MemoryKind::host, owner};
 }
 
 Node joined_node(const Nodes& nodes, const std::vector<int>& group, const Device& device) {

@@ -24,8 +24,8 @@ std::shared_ptr<std::byte> allocate(const Device& device, const std::string& arg
                                     std::size_t bytes) {
   if (bytes == 0) return nullptr;
   const auto refusal = [&] {
-    return Shortage(argument,
-                    text("needs ", bytes, " bytes, which ", device.name(), " cannot allocate"));
+    return OutOfMemory(argument,
+                       text("needs ", bytes, " bytes, which ", device.name(), " cannot allocate"));
   };
   // A system that overcommits would grant them, and kill the process once a pass writes there.
   if (device.is_cpu() && exceeds(bytes, memory_left)) throw refusal();
@@ -40,11 +40,11 @@ std::shared_ptr<std::byte> allocate(const Device& device, const std::string& arg
 
 void check_host_has(const std::string& argument, std::size_t bytes) {
   if (!exceeds(bytes, fillable_host_memory)) return;
-  throw Shortage(argument, text("needs ", bytes, " bytes, which the host cannot allocate"));
+  throw OutOfMemory(argument, text("needs ", bytes, " bytes, which the host cannot allocate"));
 }
 
 std::shared_ptr<std::byte> adopt(const Device& device, const Workspace& workspace) {
-  if (!device.reaches(reach(workspace))) {
+  if (!device.reaches(workspace.memory())) {
     throw Error("workspace", text("is in memory that ", device.name(), " cannot access"));
   }
   constexpr std::size_t alignment = alignof(Partial<double>);

@@ -9,7 +9,7 @@
 
 namespace voxfuse::detail {
 
-/// Throws a `Shortage` about `argument` that gives the size if the memory cannot be had.
+/// Throws a `OutOfMemory` about `argument` that gives the size if the memory cannot be had.
 std::shared_ptr<std::byte> allocate(const Device& device, const std::string& argument,
                                     std::size_t bytes);
 

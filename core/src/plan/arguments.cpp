@@ -41,7 +41,7 @@ void check_memory(const Subject& subject, const Device& device, const Borrowed& 
                   const Borrowed& workspace) {
   if (tensor.spec.shape.elements() == 0) return;
   if (!tensor.data) subject.refuse("has no memory");
-  if (!device.reaches(tensor.reach)) {
+  if (!device.reaches(tensor.memory)) {
     subject.refuse(text("is in memory that ", device.name(), " cannot access"));
   }
   if (workspace.data && overlap(tensor, workspace)) subject.refuse("overlaps the workspace");

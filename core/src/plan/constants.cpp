@@ -86,7 +86,8 @@ std::vector<std::byte> pack_weights(const Schedule& schedule, const Shape& shape
   try {
     return schedule.chosen.engine->pack(widen());
   } catch (const std::bad_alloc&) {
-    throw Shortage("weight", text("has shape ", shape, "; the host has no memory left to pack it"));
+    throw OutOfMemory("weight",
+                      text("has shape ", shape, "; the host has no memory left to pack it"));
   }
 }
 
@@ -180,7 +181,7 @@ void Constants::set_operands(const Tail& head, const Tail& tail) {
 bool Constants::copy_as_it_is(const Buffer& buffer, const Tensor& tensor) const {
   const Borrowed& source = borrow(tensor);
   if (source.spec.type != buffer.spec.type || !same_strides(source.spec, buffer.spec) ||
-      !device_.reaches(source.reach) || buffer.bytes() == 0 ||
+      !device_.reaches(source.memory) || buffer.bytes() == 0 ||
       is_folded(schedule_, static_cast<int>(&buffer - schedule_.buffers.data()))) {
     return false;
   }

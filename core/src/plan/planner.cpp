@@ -162,8 +162,8 @@ class Search {
 
   Candidate& best() {
     if (is_over_limit()) {
-      throw Error("workspace", text("is limited to ", limit_, " bytes; this plan needs at least ",
-                                    least_workspace_));
+      throw OutOfMemory("workspace", text("is limited to ", limit_,
+                                          " bytes; this plan needs at least ", least_workspace_));
     }
     if (drafts_.empty()) {
       throw Error("without_engines", text("leaves no engine that takes the problem",

@@ -55,7 +55,8 @@ Trials::Trials(std::shared_ptr<const Device> device, const Recipe& recipe, const
 
 Borrowed Trials::scratch(const TensorSpec& spec) {
   memory_.push_back(allocate(*device_, "tuning", span_bytes(spec)));
-  return {.spec = spec, .data = memory_.back().get(), .reach = {true, true}, .writable = true};
+  return {
+      .spec = spec, .data = memory_.back().get(), .memory = MemoryKind::shared, .writable = true};
 }
 
 Borrowed Trials::filled_scratch(const TensorSpec& spec) {

@@ -7,15 +7,6 @@
 #include "plan/allocation.hpp"
 
 namespace voxfuse::detail {
-namespace {
-
-template <class Memory>
-Workspace workspace_at(std::byte* start, std::size_t bytes) {
-  return Kokkos::View<char*, Memory, Kokkos::MemoryTraits<Kokkos::Unmanaged>>(
-      reinterpret_cast<char*>(start), bytes);
-}
-
-}  // namespace
 
 void BlockMemory::prepare(const Allocations& sizes, const Footprint& footprint) {
   footprint_ = footprint;
@@ -28,7 +19,7 @@ void BlockMemory::prepare(const Allocations& sizes, const Footprint& footprint) 
   try {
     pinned_ = setting_.device->allocate_pinned("voxfuse::staging", sizes.pinned);
   } catch (const std::exception&) {
-    throw Error("memory", text("needs ", sizes.pinned, " bytes, which the host cannot pin"));
+    throw OutOfMemory("memory", text("needs ", sizes.pinned, " bytes, which the host cannot pin"));
   }
 }
 
@@ -38,10 +29,9 @@ std::span<std::byte> BlockMemory::on_host() const {
 }
 
 Workspace BlockMemory::workspace() const {
-  if (setting_.shares_memory())
-    return workspace_at<Kokkos::HostSpace>(reads(0) + footprint_.staging(), footprint_.workspace);
-  return workspace_at<Kokkos::DefaultExecutionSpace::memory_space>(on_device_.get() + slot_bytes(),
-                                                                   footprint_.workspace);
+  std::byte* const start =
+      setting_.shares_memory() ? reads(0) + footprint_.staging() : on_device_.get() + slot_bytes();
+  return {start, footprint_.workspace, setting_.device->own_memory()};
 }
 
 }  // namespace voxfuse::detail

@@ -60,7 +60,7 @@ GivenValues::GivenValues(const Streamer& streamer, const std::map<std::string, B
   device.wait();  // for whatever fills the constants
   for (int index = 0; index < std::ssize(sweeps_.nodes); ++index) {
     const auto* constant = sweeps_.nodes[index].as<Tensor>();
-    if (!constant || borrow(*constant).reach.host) continue;
+    if (!constant || borrow(*constant).is_on_host()) continue;
     std::vector<std::byte>& copy = copies_[index];
     copy.resize(static_cast<std::size_t>(span_of(constant->spec())) * size_of(constant->type()));
     device.download(copy, borrow(*constant));
@@ -106,7 +106,7 @@ void GivenValues::read_within(int value, const Box& box, std::byte* values) cons
 
 void GivenValues::read_constant(int value, const Box& box, std::byte* values) const {
   const Borrowed& constant = borrow(std::get<Tensor>(sweeps_.nodes[value].work));
-  const void* const data = constant.reach.host ? constant.data : copies_.at(value).data();
+  const void* const data = constant.is_on_host() ? constant.data : copies_.at(value).data();
   with_element_type(constant.spec.type, [&](auto element) {
     const auto* const tensor = static_cast<const decltype(element)*>(data);
     if (streamer_.setting().type == ElementType::float64) {

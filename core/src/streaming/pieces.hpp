@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "tensor/boxes.hpp"
+#include <voxfuse/detail/boxes.hpp>
 
 namespace voxfuse::detail {
 

@@ -124,20 +124,21 @@ class Pipeline {
   void compute(const Runner& runner, const Block& block) {
     const Stopwatch watch;
     const Device& device = *setting_.device;
-    const Reach reach{.host = setting_.shares_memory(), .device = !setting_.shares_memory()};
+    const MemoryKind memory = device.own_memory();
     const auto tensors_at = [&](const std::byte* start, const PartBuffers& buffers) {
       std::vector<Borrowed> tensors(buffers.specs.size());
       for (std::size_t i = 0; i < tensors.size(); ++i)
-        tensors[i] = {buffers.specs[i], start + buffers.offsets[i], reach, true};
+        tensors[i] = {buffers.specs[i], start + buffers.offsets[i], memory, true};
       return tensors;
     };
     std::byte* const reads = memory_.device_reads(block.number);
     std::byte* const writes = memory_.device_writes(block.number);
-    if (reach.device) device.upload(reads, {memory_.reads(block.number), block.reads.bytes});
+    if (!setting_.shares_memory())
+      device.upload(reads, {memory_.reads(block.number), block.reads.bytes});
     runner.run(tensors_at(reads, block.reads), tensors_at(writes, block.writes));
-    if (reach.device) {
+    if (!setting_.shares_memory()) {
       device.download({memory_.writes(block.number), block.writes.bytes},
-                      {.data = writes, .reach = reach});
+                      {.data = writes, .memory = memory});
     }
     device.wait();
     computing_ += watch.seconds();

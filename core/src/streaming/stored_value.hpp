@@ -6,8 +6,8 @@
 #include <optional>
 #include <vector>
 
+#include <voxfuse/detail/boxes.hpp>
 #include "streaming/scratch_file.hpp"
-#include "tensor/boxes.hpp"
 
 namespace voxfuse::detail {
 

@@ -35,7 +35,7 @@ struct StreamSetting {
     return type == ElementType::float64 ? type : ElementType::float32;
   }
   /// If not, blocks are copied to the device and back.
-  [[nodiscard]] bool shares_memory() const { return device->reaches({.host = true}); }
+  [[nodiscard]] bool shares_memory() const { return device->reaches(MemoryKind::host); }
   /// Unless it `transforms`, they leave out the engines that `transforms_weights`.
   [[nodiscard]] NetworkOptions options_for(bool transforms) const;
   /// The share of a layer's time that those engines save, by their estimates.

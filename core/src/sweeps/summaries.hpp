@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
+#include <voxfuse/detail/peers.hpp>
 #include "graph/node.hpp"
-#include "sweeps/peers.hpp"
 
 namespace voxfuse::detail {
 

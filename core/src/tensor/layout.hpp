@@ -3,7 +3,7 @@
 
 #include <cstdint>
 #include <string>
-#include <voxfuse/detail/functor_pass.hpp>
+#include <voxfuse/detail/element_walk.hpp>
 #include <voxfuse/tensor.hpp>
 
 namespace voxfuse::detail {

@@ -82,11 +82,6 @@ struct TensorAccess {
     const auto& [type, shape, strides] = tensor.spec();
     return seen_as(tensor, {type, detail::lowered(shape, rank), detail::lowered(strides, rank)});
   }
-
-  static Tensor owning(Tensor unmanaged, std::shared_ptr<const void> owner) {
-    unmanaged.owner_ = std::move(owner);
-    return unmanaged;
-  }
 };
 
 struct TailAccess {

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 #include <voxfuse/error.hpp>
 #include <voxfuse/tensor.hpp>
 
@@ -43,6 +44,25 @@ TensorSpec row_major(ElementType type, const Shape& shape) {
     if (!empty || stride <= INT64_MAX / extent) stride *= extent;
   }
   return spec;
+}
+
+Tensor::Tensor(const void* data, const TensorSpec& spec, MemoryKind memory,
+               std::shared_ptr<const void> owner)
+    : borrowed_{spec, data, memory}, owner_(std::move(owner)), exists_(true) {
+  detail::check_spec("spec", spec);
+  if (!data && spec.shape.elements() > 0) {
+    throw Error("data", detail::text("is null for a tensor of shape ", spec.shape));
+  }
+  if (reinterpret_cast<std::uintptr_t>(data) % size_of(spec.type) != 0) {
+    throw Error("data", detail::text("starts at ", data, "; ", to_string(spec.type),
+                                     " must be aligned to ", size_of(spec.type), " bytes"));
+  }
+}
+
+Tensor::Tensor(void* data, const TensorSpec& spec, MemoryKind memory,
+               std::shared_ptr<const void> owner)
+    : Tensor(static_cast<const void*>(data), spec, memory, std::move(owner)) {
+  borrowed_.writable = true;
 }
 
 Tensor Tensor::reshaped(const Shape& new_shape) const {

@@ -79,8 +79,7 @@ Report list_each(const io::detail::Names& names, const Describe& describe) {
     try {
       entries[name] = describe(name);
     } catch (const Error& error) {
-      entries[name] = {
-          {"unreadable", std::string(error.what()).substr(error.argument().size() + 2)}};
+      entries[name] = {{"unreadable", error.problem()}};
     }
   }
   return entries;

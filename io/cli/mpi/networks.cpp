@@ -69,7 +69,7 @@ std::optional<Blocks> allocate_blocks(const Network& network, const Task& task) 
       add(blocks.inputs, port.name, network.input_box(port.name));
     for (const auto& port : network.outputs())
       add(blocks.outputs, port.name, network.output_box(port.name));
-  } catch (const io::detail::Shortage&) {
+  } catch (const OutOfMemory&) {
     fits = false;
   }
   // The host has only promised its memory so far, to all the ranks that share it.
@@ -90,7 +90,7 @@ std::optional<Network> make_network(const Graph& graph, const PlanSettings& sett
   ranks::together([&] { block = mpi::even_block(MPI_COMM_WORLD, graph); });
   try {
     return Network(Space(), MPI_COMM_WORLD, graph, block, options);
-  } catch (const io::detail::Shortage&) {
+  } catch (const OutOfMemory&) {
     return {};
   }
 }

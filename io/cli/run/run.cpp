@@ -55,8 +55,7 @@ void check_datasets_fit(const std::string& case_file, const Dataset& input,
   for (const auto& parameter : parameters) count(parameter.second, element_bytes);
   if (expected) count(*expected, sizeof(double));
   if (device_is_cpu() && total > io::detail::free_host_memory()) {
-    throw io::detail::Shortage(case_file,
-                               "with all its tensors, " + io::detail::describe_shortage(total));
+    throw OutOfMemory(case_file, "with all its tensors, " + io::detail::describe_shortage(total));
   }
 }
 

@@ -135,8 +135,8 @@ void run_whole(const OpenModel& open, const Shapes& shapes, const RunArguments& 
   if (const auto bytes =
           static_cast<double>(inference.workspace_bytes() + inference.tensor_bytes());
       device_is_cpu() && bytes > io::detail::free_host_memory()) {
-    throw io::detail::Shortage(arguments.file,
-                               "with all its tensors, " + io::detail::describe_shortage(bytes));
+    throw OutOfMemory(arguments.file,
+                      "with all its tensors, " + io::detail::describe_shortage(bytes));
   }
   std::ostringstream warnings;  // held back, so that a refusal is the only message
   Arrays inputs;

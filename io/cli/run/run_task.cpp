@@ -76,7 +76,7 @@ bool runs_whole(const RunArguments& arguments, const std::function<void()>& run_
   } catch (const std::bad_alloc&) {
     if (option_for_whole(arguments).empty()) return false;
     throw;
-  } catch (const io::detail::Shortage& shortage) {
+  } catch (const OutOfMemory& shortage) {
     const std::string option = option_for_whole(arguments);
     if (option.empty()) return false;
     throw std::runtime_error(shortage.what() + ("; without " + option + " it can run in blocks"));

@@ -1,7 +1,6 @@
 #include "boxes/encoding.hpp"
 
 #include <algorithm>
-#include <voxfuse/tensor.hpp>
 
 namespace voxfuse::io::detail {
 namespace {

@@ -1,14 +1,11 @@
-// An element type in memory, for the code that moves boxes and is compiled without Kokkos.
+// An element type in memory, for the code that moves boxes.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <voxfuse/tensor.hpp>
 
 #include "common/numbers.hpp"
-
-namespace voxfuse {
-enum class ElementType;
-}
 
 namespace voxfuse::io::detail {
 

@@ -29,7 +29,7 @@ void add_layer(Graph& graph, Graph::Value x, const Case& layer) {
     x = graph.apply(x, layer.head);
   } catch (const Error& error) {
     if (error.argument() != "tail") throw;
-    throw Error("head", std::string(error.what()).substr(std::string("tail: ").size()));
+    throw Error("head", error.problem());
   }
   if (x.shape().size() != 5) throw Error("head", "drops an axis; it must keep every one");
   graph.output("output", graph.convolve(x, layer.convolution, layer.tail));

@@ -1,5 +1,7 @@
 #include "cases/case_spec.hpp"
 
+#include <voxfuse/tail.hpp>
+
 namespace voxfuse::io::detail {
 
 Names axis_names() { return {"n", "c", "d", "h", "w"}; }
@@ -35,8 +37,8 @@ CaseSpec parse_case_spec(const Fields& fields) {
     fields.refuse_value("output_padding", "0 for conv3d");
   }
 
-  spec.head = fields.steps("head", most_steps());
-  spec.tail = fields.steps("tail", most_steps());
+  spec.head = fields.steps("head", max_tail_steps);
+  spec.tail = fields.steps("tail", max_tail_steps);
   spec.operands = operands_of(spec.head);
   for (OperandUse& use : operands_of(spec.tail)) spec.operands.push_back(std::move(use));
   return spec;

@@ -45,10 +45,7 @@ void drop_axes(const Fields& step, std::string& axes);
 /// Checks the form of every value and step. Whether they suit the tensors is the plan's to say.
 [[nodiscard]] CaseSpec parse_case_spec(const Fields& fields);
 
-/// The library's limit on a head or a tail, whose header needs Kokkos.
-[[nodiscard]] std::size_t most_steps();
-
-/// Checks the form of each step, and lists the tensors that they name. Kokkos need not be running.
+/// Checks the form of each step, and lists the tensors that they name.
 [[nodiscard]] std::vector<OperandUse> operands_of(const std::vector<Fields>& steps);
 
 }  // namespace voxfuse::io::detail

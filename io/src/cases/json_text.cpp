@@ -50,8 +50,8 @@ class FormCheck final : public Json::json_sax_t {
   }
 
   bool parse_error(std::size_t, const std::string&, const Json::exception& error) override {
-    const std::string message = error.what();  // "[json.exception.NAME] cause"
-    throw Error(what_, "is not valid JSON: " + message.substr(message.find(' ') + 1, 300));
+    constexpr std::size_t longest = 340;  // it quotes a token of any length
+    throw Error(what_, "is not valid JSON: " + std::string(error.what()).substr(0, longest));
   }
 
  private:

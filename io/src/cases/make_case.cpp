@@ -217,11 +217,9 @@ Convolution make_convolution(const CaseSpec& spec, const Tensor& weight, const T
 
 }  // namespace
 
-std::size_t most_steps() { return max_tail_steps; }
-
 std::vector<OperandUse> operands_of(const std::vector<Fields>& steps) {
   const float unused = 0;
-  const Tensor stand_in{Kokkos::View<const float*, Kokkos::HostSpace>(&unused, 1)};
+  const Tensor stand_in(&unused, row_major(ElementType::float32, {1}), MemoryKind::host);
   std::vector<OperandUse> uses;
   make_tail(steps, [&](const OperandUse& use) {
     uses.push_back(use);

@@ -13,7 +13,7 @@ double bytes_of(const Shape& shape, std::size_t element_bytes) {
 void check_fits_in_memory(const std::string& what, const Shape& shape, std::size_t element_bytes) {
   const double bytes = bytes_of(shape, element_bytes);
   if (bytes > free_host_memory()) {
-    throw Shortage(what, "has shape " + to_string(shape) + " and " + describe_shortage(bytes));
+    throw OutOfMemory(what, "has shape " + to_string(shape) + " and " + describe_shortage(bytes));
   }
 }
 

@@ -13,7 +13,6 @@ namespace voxfuse::io::detail {
 
 using voxfuse::detail::control_group_limit;
 using voxfuse::detail::free_host_memory;
-using voxfuse::detail::Shortage;
 
 /// As a double, which cannot overflow.
 [[nodiscard]] double bytes_of(const Shape& shape, std::size_t element_bytes);

@@ -132,7 +132,7 @@ void Dataset::read_as(const Box& box, hid_t memory_type, void* values) const {
   if (const std::string filter = missing_filter_of(id(), name_); !filter.empty()) {
     throw Error(name_, filter);
   }
-  if (is_shortage) throw Shortage(name_, problem);
+  if (is_shortage) throw OutOfMemory(name_, problem);
   throw Error(name_, problem);
 }
 

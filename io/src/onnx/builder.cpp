@@ -1,7 +1,7 @@
 #include "onnx/builder.hpp"
 
-#include <Kokkos_Core.hpp>
 #include <algorithm>
+#include <voxfuse/view.hpp>
 
 namespace voxfuse::io::detail::onnx {
 namespace {

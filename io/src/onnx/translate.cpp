@@ -31,9 +31,10 @@ std::string in_terms_of_node(const std::runtime_error& error) {
   const auto* of_graph = dynamic_cast<const Error*>(&error);
   if (of_graph == nullptr) return error.what();
   const std::string& argument = of_graph->argument();
-  const std::string problem = std::string(error.what()).substr(argument.size() + 1);
-  if (argument == "tail") return "it" + problem.substr(problem.find(')') + 1);
-  if (argument == "value") return "its result" + problem;
+  const std::string problem = ' ' + of_graph->problem();
+  if (const auto* of_step = dynamic_cast<const StepError*>(&error))
+    return "it " + of_step->reason();
+  if (argument == "value" || argument == "tail") return "its result" + problem;
   return (argument.find(' ') == std::string::npos ? "its " : "") + argument + problem;
 }
 

@@ -2,41 +2,21 @@
 #pragma once
 
 #include <cstddef>
-#include <map>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 #include <voxfuse/box.hpp>
 #include <voxfuse/detail/network_base.hpp>
+#include <voxfuse/mpi/options.hpp>
 
-namespace voxfuse {
-namespace mpi {
-
-/// What `execute` takes: any strides, or only contiguous Views of `LayoutRight` or `LayoutLeft`.
-enum class OutputLayout { any, right, left };
-
-struct NetworkOptions {
-  /// With `fp16` or `bf16`, the inner tensors of a float network and their halos have that type.
-  Math math = Math::fp32;
-  /// The layouts of this rank's Views, by name, as from `like(view)`. `execute` takes only those.
-  /// Other inputs are contiguous, with their axes in the order of the graph's strides.
-  std::map<std::string, TensorSpec> inputs{};
-  /// The layout of inner tensors. If not given, the engines' estimates decide.
-  std::optional<bool> channels_last{};
-  /// Engines to leave out. They need not be part of this build.
-  std::vector<std::string> without_engines{};
-  /// If it is known, a value can be kept in the output that is made of it, as before a last norm.
-  OutputLayout output_layout = OutputLayout::any;
-};
-
-}  // namespace mpi
-
-namespace detail {
+namespace voxfuse::detail {
 
 class Peers;
 class RankRunner;
+
+/// See `mpi::even_block`.
+[[nodiscard]] Box even_block_of(const Graph& graph, int rank, int ranks);
 
 class DistributedBase {
  public:
@@ -72,5 +52,4 @@ class DistributedBase {
   std::unique_ptr<const RankRunner> runner_;
 };
 
-}  // namespace detail
-}  // namespace voxfuse
+}  // namespace voxfuse::detail

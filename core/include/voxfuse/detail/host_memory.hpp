@@ -4,15 +4,8 @@
 
 #include <cstddef>
 #include <filesystem>
-#include <voxfuse/error.hpp>
 
 namespace voxfuse::detail {
-
-/// Something does not fit in the memory of the host or of a device as a whole. Blocks may do.
-class Shortage : public Error {
- public:
-  using Error::Error;
-};
 
 /// The most that a process's control groups and their ancestors let it fill, beside what their
 /// other processes hold; infinite if none has a limit. `membership` is as /proc/self/cgroup, and

@@ -5,34 +5,15 @@
 #include <memory>
 #include <span>
 #include <string>
-#include <string_view>
 #include <vector>
 #include <voxfuse/convolution.hpp>
-#include <voxfuse/detail/functor_pass.hpp>
+#include <voxfuse/detail/element_walk.hpp>
+#include <voxfuse/named.hpp>
 #include <voxfuse/options.hpp>
 #include <voxfuse/tail.hpp>
 #include <voxfuse/tensor.hpp>
 
-namespace voxfuse {
-
-/// The value of an `Input` operand for one `execute`: `{"skip", view}`. It borrows both.
-class NamedInput {
- public:
-  template <detail::AnyView View>
-  NamedInput(std::string_view name, const View& view) : name_(name), value_(detail::borrow(view)) {}
-  NamedInput(std::string_view name, const Tensor& tensor) : name_(name), value_(borrow(tensor)) {}
-  NamedInput(std::string_view name, const detail::Borrowed& value) : name_(name), value_(value) {}
-
-  [[nodiscard]] std::string_view name() const noexcept { return name_; }
-
-  friend const detail::Borrowed& borrow(const NamedInput& input) noexcept { return input.value_; }
-
- private:
-  std::string_view name_;
-  detail::Borrowed value_;
-};
-
-namespace detail {
+namespace voxfuse::detail {
 
 class Device;
 class Executor;
@@ -83,5 +64,4 @@ class PlanBase {
   std::unique_ptr<Executor> executor_;
 };
 
-}  // namespace detail
-}  // namespace voxfuse
+}  // namespace voxfuse::detail

@@ -4,6 +4,7 @@
 #include <voxfuse/convolution.hpp>
 #include <voxfuse/graph.hpp>
 #include <voxfuse/tail.hpp>
+#include <voxfuse/view.hpp>
 
 namespace voxfuse::io {
 

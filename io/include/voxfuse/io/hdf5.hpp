@@ -12,6 +12,7 @@
 #include <voxfuse/error.hpp>
 #include <voxfuse/shape.hpp>
 #include <voxfuse/tensor.hpp>
+#include <voxfuse/view.hpp>
 
 namespace voxfuse::io {
 

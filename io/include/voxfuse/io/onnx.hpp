@@ -13,6 +13,7 @@
 #include <vector>
 #include <voxfuse/graph.hpp>
 #include <voxfuse/tensor.hpp>
+#include <voxfuse/view.hpp>
 
 namespace voxfuse::io {
 

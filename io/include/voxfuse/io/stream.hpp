@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 #include <voxfuse/streamed_network.hpp>
+#include <voxfuse/view.hpp>
 
 namespace voxfuse::io {
 

@@ -7,6 +7,7 @@
 #include <span>
 #include <voxfuse/detail/distributed_base.hpp>
 #include <voxfuse/mpi/detail/make_peers.hpp>
+#include <voxfuse/view.hpp>
 
 namespace voxfuse::mpi {
 
@@ -16,7 +17,7 @@ namespace voxfuse::mpi {
 
 /// All ranks make, execute and destroy it together. If one of them throws, all do.
 /// The members that report on it are in `detail::DistributedBase`.
-template <class ExecutionSpace>
+template <class ExecutionSpace = Kokkos::DefaultExecutionSpace>
 class Network : public detail::DistributedBase {
   static_assert(Kokkos::is_execution_space<ExecutionSpace>::value,
                 "voxfuse: the first argument must be a Kokkos execution space instance.");

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <exception>
 #include <span>
 #include <vector>
 
@@ -36,5 +37,21 @@ class Peers {
   [[nodiscard]] virtual bool hears_alarm() = 0;
   virtual void clear_alarms() = 0;
 };
+
+/// If any rank gives a failure, all throw that of the lowest such rank. Its text names that rank,
+/// unless all failed alike. An Error keeps its argument.
+void agree(Peers& peers, const std::exception_ptr& failure);
+
+/// Runs `body`, which must not communicate, and then agrees on what it threw.
+template <class Body>
+void on_all_ranks(Peers& peers, const Body& body) {
+  std::exception_ptr failure;
+  try {
+    body();
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  agree(peers, failure);
+}
 
 }  // namespace voxfuse::detail

@@ -1,0 +1,68 @@
+// What `execute` takes by name, and what `profile` gives.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <voxfuse/tensor.hpp>
+
+namespace voxfuse {
+
+/// The value of an `Input` operand for one `execute`: `{"skip", view}`. It borrows both.
+class NamedInput {
+ public:
+  template <detail::AnyView View>
+  NamedInput(std::string_view name, const View& view)
+      : name_(name), value_(detail::ViewTraits<View>::borrow(view)) {}
+  NamedInput(std::string_view name, const Tensor& tensor) : name_(name), value_(borrow(tensor)) {}
+  NamedInput(std::string_view name, const detail::Borrowed& value) : name_(name), value_(value) {}
+
+  [[nodiscard]] std::string_view name() const noexcept { return name_; }
+
+  friend const detail::Borrowed& borrow(const NamedInput& input) noexcept { return input.value_; }
+
+ private:
+  std::string_view name_;
+  detail::Borrowed value_;
+};
+
+/// Where one `execute` writes an output: `{"labels", view}`. It borrows both.
+/// An output that `holds_indices` also takes a View of 32-bit or 64-bit integers.
+class NamedOutput {
+ public:
+  template <detail::AnyView View>
+  NamedOutput(std::string_view name, const View& view)
+      : name_(name), holds_integers_(std::is_integral_v<typename View::value_type>) {
+    using Traits = detail::ViewTraits<View>;
+    static_assert(Traits::writable, "voxfuse: an output cannot be a View of const.");
+    if constexpr (std::is_integral_v<typename View::value_type>) {
+      constexpr std::size_t bytes = sizeof(typename View::value_type);
+      static_assert(bytes == 4 || bytes == 8, "voxfuse: indices take 32-bit or 64-bit integers.");
+      // The type only says how wide they are.
+      value_ = Traits::borrow(view, bytes == 4 ? ElementType::float32 : ElementType::float64);
+    } else {
+      value_ = Traits::borrow(view);
+    }
+  }
+  NamedOutput(std::string_view name, const Tensor& tensor) : name_(name), value_(borrow(tensor)) {}
+
+  [[nodiscard]] std::string_view name() const noexcept { return name_; }
+
+  friend const detail::Borrowed& borrow(const NamedOutput& output) noexcept {
+    return output.value_;
+  }
+  friend bool holds_integers(const NamedOutput& output) noexcept { return output.holds_integers_; }
+
+ private:
+  std::string_view name_;
+  bool holds_integers_ = false;
+  detail::Borrowed value_;
+};
+
+struct PassTime {
+  std::string node;  ///< the first of those that were fused
+  std::string pass;  ///< as `describe()` words it
+  double seconds = 0;
+};
+
+}  // namespace voxfuse
