@@ -125,32 +125,26 @@ struct WgmmaKernel : WgmmaArguments {
   __device__ __forceinline__ RowTerms multiply_block(Sums& sums, const TeamWork& work, int block,
                                                      TileScale scale) const {
     const StageEntry stage = work.stage(block);
+    const bool multiplies = scale.splits() && stage.steps > 0;
+    const bool has_rest =
+        !multiplies || stage.whole_steps > 0 || (!shape.rounds && stage.chain < stage.steps);
     RowTerms terms;
-    if (scale.splits() && stage.steps > 0) {
-      terms = multiply_chain(sums, work, block, 0);
+    // Where the two ways share a product, the assembler runs out of registers and makes it serial.
+    if (shape.rounds ? multiplies : !has_rest) {
+      terms = multiply_chain(sums, work, block, [&] { return steps_of(work, work.stage(block)); });
     } else {
       clear(sums);
       terms = row_terms(*this, work, block);
     }
-    const WholeRange rest = rest_of(work, block, 0, scale);
-    if (rest.first < rest.end || (!shape.rounds && work.stage(block).chain < rest.first))
-      add_to_block(sums, work, rest);
+    if (has_rest) add_to_block(sums, work, rest_of(work, block, 0, scale));
     for (float& row : terms.scales) row = scale.splits() ? row * scale.inverse : 1;
     return terms;
   }
 
-  /// One chain of a block, from its step `start` on.
+  /// `steps()` finds the chain's steps anew each time, which spares registers.
+  template <class Steps>
   __device__ __forceinline__ RowTerms multiply_chain(Sums& sums, const TeamWork& work, int block,
-                                                     int start) const {
-    const auto steps = [&] {
-      const StageEntry stage = work.stage(block);
-      StepRange range = steps_of(work, stage);
-      if constexpr (!shape.rounds) {
-        range = {range.fragments + start * step_fragments, range.words + start,
-                 lesser<int>(stage.chain, stage.steps - start)};
-      }
-      return range;
-    };
+                                                     const Steps& steps) const {
     // Corrections come first: while the sums are small, the tensor cores' truncation costs nothing.
     FirstChain first(steps());
     RowTerms terms;
@@ -173,7 +167,7 @@ struct WgmmaKernel : WgmmaArguments {
     return {block, stage, scale.splits() ? entry.steps : 0, entry.steps + entry.whole_steps, scale};
   }
 
-  /// What follows the first chain: any others, and the whole steps.
+  /// The whole steps. Without rounding, also those before them, in short chains.
   __device__ __forceinline__ void add_to_block(Sums& sums, const TeamWork& work,
                                                const WholeRange& range) const {
     if constexpr (shape.rounds) {
@@ -182,11 +176,15 @@ struct WgmmaKernel : WgmmaArguments {
       // Four teams leave no registers for a second set of sums, so this one is in local memory.
       volatile float totals[2][shape.columns / 4];
 #pragma unroll
-      for (int i = 0; i < shape.columns / 2; ++i) totals[i % 2][i / 2] = sums[i % 2][i / 2];
-      const auto chain = [&] { return work.stage(range.block).chain; };
+      for (int i = 0; i < shape.columns / 2; ++i) totals[i % 2][i / 2] = 0;
 #pragma unroll 1
-      for (int start = chain(); start < range.first; start += chain()) {
-        multiply_chain(sums, work, range.block, start);
+      for (int start = 0; start < range.first; start += work.stage(range.block).chain) {
+        multiply_chain(sums, work, range.block, [&] {
+          const StageEntry stage = work.stage(range.block);
+          const StepRange all = steps_of(work, stage);
+          return StepRange{all.fragments + start * step_fragments, all.words + start,
+                           lesser<int>(stage.chain, stage.steps - start)};
+        });
 #pragma unroll
         for (int i = 0; i < shape.columns / 2; ++i)
           totals[i % 2][i / 2] = totals[i % 2][i / 2] + sums[i % 2][i / 2];
