@@ -5,6 +5,13 @@ function(voxfuse_add_kernels)
                               PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 
+# How the tensor-core engines choose tiles and split weights. It needs no CUDA, so every build tests it.
+set(cuda_tiling_sources banded/tiling mma/tiling split/weights thin/tiling wgmma/cells wgmma/cost
+                        wgmma/jobs wgmma/scratch wgmma/strips wgmma/tiling)
+list(TRANSFORM cuda_tiling_sources REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/cuda/\\0.cpp")
+set(cuda_tiling_sources ${cuda_tiling_sources} PARENT_SCOPE)
+
+target_sources(voxfuse PRIVATE engine_names.cpp)
 add_subdirectory(host)
 if(Kokkos_ENABLE_CUDA)
   add_subdirectory(cuda)

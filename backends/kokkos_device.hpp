@@ -1,4 +1,4 @@
-// The Device of any Kokkos execution space. Each file in backends/ instantiates it once.
+// The Device of any Kokkos execution space. Each back end derives its own from it.
 #pragma once
 
 #include <algorithm>
@@ -22,28 +22,25 @@
 
 namespace voxfuse::detail {
 
-/// Specialise this to give an execution space engines of its own.
+/// The engines that any execution space can run, around a back end's own. The tiled ones come last,
+/// so that those may replace them. They choose their tiles for `tiled_for`.
 template <class ExecutionSpace>
-std::vector<EngineEntry> vendor_engines(const ExecutionSpace& /*exec*/) {
-  return {};
-}
-
-/// And this, if they use tensor cores.
-template <class ExecutionSpace>
-double vendor_tensor_flops(const ExecutionSpace& /*exec*/) {
-  return 0;
-}
-
-/// And this, if only its instances know whether they run on a CPU.
-template <class ExecutionSpace>
-bool instance_is_cpu(const ExecutionSpace& /*exec*/) {
-  return Machine<ExecutionSpace>::on_host;
-}
-
-/// And this, if it has memory of its own.
-template <class ExecutionSpace>
-std::size_t vendor_free_bytes(const ExecutionSpace& /*exec*/) {
-  return SIZE_MAX;
+std::vector<EngineEntry> engines_of(const ExecutionSpace& exec, const DeviceFacts& facts,
+                                    const std::vector<EngineEntry>& own,
+                                    const DeviceFacts& tiled_for) {
+  const auto entry = [&](const char* name, auto* offer, const DeviceFacts& device, auto... how) {
+    return EngineEntry{
+        name, [=](const Problem& problem) { return offer(exec, device, problem, how...); }};
+  };
+  std::vector<EngineEntry> engines{entry("portable", offer_portable<ExecutionSpace>, facts),
+                                   entry("pointwise", offer_pointwise<ExecutionSpace>, facts),
+                                   entry("stencil", offer_stencil<ExecutionSpace>, facts)};
+  engines.insert(engines.end(), own.begin(), own.end());
+  engines.push_back(entry("tiled", offer_tiled<ExecutionSpace>, tiled_for, tiled::Method::direct));
+  engines.push_back(
+      entry("tiled_winograd", offer_tiled<ExecutionSpace>, tiled_for, tiled::Method::winograd));
+  engines.back().transforms_weights = true;
+  return engines;
 }
 
 template <class M, class T>
@@ -62,38 +59,23 @@ using MomentsKernel = WindowKernel<M, T, true>;
 template <class M, class T>
 using AnyWindowKernel = WindowKernel<M, T, false>;
 
-struct EmptyKernel {
-  template <class Team>
-  KOKKOS_FUNCTION void operator()(const Team& /*team*/) const {}
-};
-
 template <class ExecutionSpace>
 class KokkosDevice : public Device {
  public:
-  explicit KokkosDevice(const ExecutionSpace& exec) : exec_(exec), engines_(vendor_engines(exec)) {
-    const auto tiled_by = [exec](tiled::Method method) {
-      return [exec, method](const Problem& problem) { return offer_tiled(exec, problem, method); };
-    };
-    engines_.insert(
-        engines_.begin(),
-        {{"portable", [exec](const Problem& problem) { return offer_portable(exec, problem); }},
-         {"pointwise", [exec](const Problem& problem) { return offer_pointwise(exec, problem); }},
-         {"stencil", [exec](const Problem& problem) { return offer_stencil(exec, problem); }},
-         {.name = "tiled", .offer = tiled_by(tiled::Method::direct), .yields_to = "mma"},
-         {.name = "tiled_winograd",
-          .offer = tiled_by(tiled::Method::winograd),
-          .yields_to = "mma"}});
-  }
+  KokkosDevice(const ExecutionSpace& exec, const DeviceFacts& facts,
+               std::vector<EngineEntry> engines)
+      : exec_(exec), facts_(facts), engines_(std::move(engines)) {}
+  /// With no engines of its own.
+  KokkosDevice(const ExecutionSpace& exec, const DeviceFacts& facts)
+      : KokkosDevice(exec, facts, engines_of(exec, facts, {}, facts)) {}
 
+  [[nodiscard]] const ExecutionSpace& exec() const { return exec_; }
   [[nodiscard]] std::string name() const override { return ExecutionSpace::name(); }
   [[nodiscard]] bool reaches(MemoryKind memory) const override {
     if (!on_host) return memory != MemoryKind::host;
     return memory != MemoryKind::device || Machine<Kokkos::DefaultExecutionSpace>::on_host;
   }
-  [[nodiscard]] bool is_cpu() const override { return instance_is_cpu(exec_); }
-  [[nodiscard]] double bytes_per_second() const override { return on_host ? 1e10 : 2.5e12; }
-  [[nodiscard]] double measure_tensor_flops() const override { return vendor_tensor_flops(exec_); }
-  [[nodiscard]] int busy_threads() const override { return on_host ? 1 : 1 << 15; }
+  [[nodiscard]] const DeviceFacts& facts() const override { return facts_; }
   [[nodiscard]] const std::vector<EngineEntry>& engines() const override { return engines_; }
 
   [[nodiscard]] std::shared_ptr<std::byte> allocate(const std::string& label,
@@ -104,7 +86,6 @@ class KokkosDevice : public Device {
                                                            std::size_t bytes) const override {
     return allocate_in<std::conditional_t<on_host, Memory, PinnedSpace>>(label, bytes);
   }
-  [[nodiscard]] std::size_t free_bytes() const override { return vendor_free_bytes(exec_); }
 
   void upload(std::byte* target, std::span<const std::byte> source) const override {
     Kokkos::deep_copy(exec_, bytes_at<Memory>(target, source.size()),
@@ -133,12 +114,6 @@ class KokkosDevice : public Device {
   }
 
   void wait() const override { wait_for(exec_); }
-
-  void reserve_scratch() const override {
-    if constexpr (on_host) {
-      launch_teams<1>("voxfuse::reserve_scratch", exec_, 1, scratch_limit(exec_), EmptyKernel{});
-    }
-  }
 
   void launch(ElementType type, const MapArguments& arguments) const override {
     if (has_rare_steps(arguments.program)) {
@@ -221,6 +196,7 @@ class KokkosDevice : public Device {
   }
 
   ExecutionSpace exec_;
+  DeviceFacts facts_;
   std::vector<EngineEntry> engines_;
   std::string map_label_ = "voxfuse::map";
   std::string pick_label_ = "voxfuse::pick";
@@ -230,9 +206,9 @@ class KokkosDevice : public Device {
   std::string window_label_ = "voxfuse::window";
 };
 
-/// Specialise this to give an execution space passes of its own.
+/// Each back end specialises this, with a `type` that derives from `KokkosDevice`.
 template <class ExecutionSpace>
-struct DeviceOf : std::type_identity<KokkosDevice<ExecutionSpace>> {};
+struct DeviceOf;
 
 template <class ExecutionSpace>
 std::shared_ptr<const Device> make_device(const ExecutionSpace& exec) {

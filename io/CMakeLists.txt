@@ -5,6 +5,7 @@ function(voxfuse_add_host_objects target)
   voxfuse_configure_target(${target})
   voxfuse_compile_in_units(${target} 12)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/io/src
+                                               ${PROJECT_SOURCE_DIR}/io/include
                                                ${PROJECT_SOURCE_DIR}/core/include)
   target_link_libraries(${target} PRIVATE HDF5::HDF5 nlohmann_json::nlohmann_json)
   voxfuse_compile_for_host(${target})
@@ -14,12 +15,21 @@ voxfuse_add_host_objects(
   voxfuse_io_formats
   src/boxes/box_input.cpp
   src/boxes/box_output.cpp
-  src/common/pieces.cpp
+  src/boxes/encoding.cpp
   src/cases/case_file.cpp
+  src/cases/case_graph.cpp
   src/cases/case_list.cpp
   src/cases/case_spec.cpp
   src/cases/fields.cpp
   src/cases/json_text.cpp
+  src/cases/make_case.cpp
+  src/common/memory.cpp
+  src/common/owner_mark.cpp
+  src/common/paths.cpp
+  src/common/pending_file.cpp
+  src/common/pieces.cpp
+  src/common/spelling.cpp
+  src/common/text.cpp
   src/hdf5/attributes.cpp
   src/hdf5/dataset.cpp
   src/hdf5/filters.cpp
@@ -29,16 +39,9 @@ voxfuse_add_host_objects(
   src/hdf5/output_file.cpp
   src/hdf5/packing.cpp
   src/hdf5/reading.cpp
-  src/hdf5/sources.cpp
-  src/common/memory.cpp
-  src/common/owner_mark.cpp
-  src/common/paths.cpp
-  src/common/pending_file.cpp
-  src/common/spelling.cpp
-  src/common/text.cpp)
+  src/hdf5/sources.cpp)
 
-add_library(voxfuse_io src/boxes/encoding.cpp src/cases/case_graph.cpp src/cases/make_case.cpp
-                       src/stream.cpp src/views.cpp $<TARGET_OBJECTS:voxfuse_io_formats>)
+add_library(voxfuse_io src/stream.cpp src/views.cpp $<TARGET_OBJECTS:voxfuse_io_formats>)
 add_library(voxfuse::io ALIAS voxfuse_io)
 voxfuse_configure_target(voxfuse_io)
 voxfuse_compile_in_units(voxfuse_io 12)
@@ -58,26 +61,28 @@ voxfuse_add_host_objects(
   voxfuse_command_objects
   cli/bench/bench.cpp
   cli/bench/bench_model.cpp
+  cli/bench/roofline.cpp
   cli/demo.cpp
   cli/files.cpp
-  cli/run/input_axes.cpp
   cli/inspect/inspect.cpp
   cli/inspect/inspect_model.cpp
   cli/integer_inputs.cpp
-  cli/run/comparison.cpp
-  cli/run/progress.cpp
-  cli/run/run_task.cpp
-  cli/run/shared_output.cpp
-  cli/sizes.cpp
   cli/location.cpp
   cli/measure.cpp
   cli/models.cpp
-  cli/run/output_name.cpp
   cli/program.cpp
   cli/ranks.cpp
-  cli/bench/roofline.cpp
+  cli/run/case_job.cpp
+  cli/run/comparison.cpp
+  cli/run/input_axes.cpp
+  cli/run/model_job.cpp
+  cli/run/output_name.cpp
+  cli/run/progress.cpp
   cli/run/run.cpp
-  cli/run/run_model.cpp
+  cli/run/run_task.cpp
+  cli/run/shared_output.cpp
+  cli/run/task.cpp
+  cli/sizes.cpp
   cli/storage.cpp)
 target_include_directories(voxfuse_command_objects PRIVATE cli)
 target_link_libraries(voxfuse_command_objects PRIVATE CLI11::CLI11)
@@ -85,14 +90,12 @@ target_link_libraries(voxfuse_command_objects PRIVATE CLI11::CLI11)
 # The program without main(), so that tests can run it many times in one process.
 add_library(
   voxfuse_commands STATIC
+  cli/bench/limits.cpp
   cli/compare.cpp
   cli/computation.cpp
   cli/device.cpp
   cli/draw.cpp
-  cli/inference.cpp
   cli/run/streamed.cpp
-  cli/run/task.cpp
-  cli/bench/limits.cpp
   $<TARGET_OBJECTS:voxfuse_command_objects>)
 voxfuse_configure_target(voxfuse_commands)
 voxfuse_compile_in_units(voxfuse_commands 12)

@@ -32,8 +32,7 @@ if(NOT architecture GREATER_EQUAL 80)
   return()
 endif()
 
-target_sources(voxfuse PRIVATE banded/tiling.cpp mma/tiling.cpp mma/weights.cpp split/weights.cpp
-                               thin/tiling.cpp thin/weights.cpp)
+target_sources(voxfuse PRIVATE ${cuda_tiling_sources} mma/weights.cpp thin/weights.cpp)
 voxfuse_add_kernels(banded/engine.cpp mma/direct.cpp mma/engine.cpp thin/engine.cpp thin/rounded.cpp
                     thin/split.cpp)
 set_property(SOURCE device.cpp TARGET_DIRECTORY voxfuse
@@ -59,7 +58,6 @@ target_compile_definitions(voxfuse_wgmma PRIVATE $<TARGET_PROPERTY:voxfuse,COMPI
 target_compile_options(
   voxfuse_wgmma PRIVATE "$<FILTER:$<TARGET_PROPERTY:voxfuse,COMPILE_OPTIONS>,EXCLUDE,^-arch=sm_90$>"
                         -gencode=arch=compute_90a,code=sm_90a)
-target_sources(voxfuse PRIVATE wgmma/cells.cpp wgmma/strips.cpp wgmma/cost.cpp wgmma/jobs.cpp wgmma/scratch.cpp
-                               wgmma/tables.cpp wgmma/tiling.cpp $<TARGET_OBJECTS:voxfuse_wgmma>)
+target_sources(voxfuse PRIVATE wgmma/tables.cpp $<TARGET_OBJECTS:voxfuse_wgmma>)
 set_property(SOURCE device.cpp TARGET_DIRECTORY voxfuse
              APPEND PROPERTY COMPILE_DEFINITIONS VOXFUSE_HAS_WGMMA)

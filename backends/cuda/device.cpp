@@ -4,50 +4,76 @@
 #include "kokkos_device.hpp"
 
 namespace voxfuse::detail {
+namespace cuda {
 
-template <>
-std::vector<EngineEntry> vendor_engines(const Kokkos::Cuda& exec) {
+DeviceFacts facts_of(const Kokkos::Cuda& exec) {
+  const cudaDeviceProp& properties = exec.cuda_device_prop();
+  // Asking takes up to a millisecond, and a node's GPUs are alike.
+  static const int kilohertz = [&] {
+    int rate = 0;
+    cudaDeviceGetAttribute(&rate, cudaDevAttrMemoryClockRate, exec.cuda_device());
+    return rate;
+  }();
+  return {.is_cpu = false,
+          .multiprocessors = properties.multiProcessorCount,
+          .cycles_per_second = Gpu::cycles_per_second,
+          .bytes_per_second = copied_bytes_per_second(kilohertz, properties.memoryBusWidth),
+          .scratch_bytes = scratch_limit(exec),
+          .shared_scratch_bytes = static_cast<int>(properties.sharedMemPerMultiprocessor)};
+}
+
+std::vector<EngineEntry> own_engines(const Kokkos::Cuda& exec) {
   const cudaDeviceProp& properties = exec.cuda_device_prop();
   [[maybe_unused]] const auto entry = [&](const char* name, auto* offer) {
     // Kokkos' own limit sets aside room for the largest team. It takes 8 bytes a thread.
     constexpr int reserved = 8 * gpu_team_size + 64;
-    const cuda::Gpu gpu{properties.multiProcessorCount,
-                        static_cast<int>(properties.sharedMemPerBlock) - reserved};
+    const Gpu gpu{properties.multiProcessorCount,
+                  static_cast<int>(properties.sharedMemPerBlock) - reserved};
     return EngineEntry{name, [=](const Problem& problem) { return offer(exec, gpu, problem); }};
   };
   std::vector<EngineEntry> engines;
 #ifdef VOXFUSE_HAS_MMA
-  engines.push_back(entry("mma", cuda::offer_mma));
-  engines.push_back(entry("thin", cuda::offer_thin));
-  engines.push_back(entry("banded", cuda::offer_banded));
+  engines = {entry("mma", offer_mma), entry("thin", offer_thin), entry("banded", offer_banded)};
+  engines.front().replaces = {"tiled", "tiled_winograd"};
 #endif
 #ifdef VOXFUSE_HAS_WGMMA
   // Code for sm_90a runs on no later GPU.
-  if (properties.major == 9 && properties.minor == 0) {
-    engines.push_back(entry("wgmma", cuda::offer_wgmma));
-  }
+  if (properties.major == 9 && properties.minor == 0)
+    engines.push_back(entry("wgmma", offer_wgmma));
 #endif
   return engines;
 }
 
+class CudaDevice final : public KokkosDevice<Kokkos::Cuda> {
+ public:
+  explicit CudaDevice(const Kokkos::Cuda& exec) : CudaDevice(exec, facts_of(exec)) {}
+
 #ifdef VOXFUSE_HAS_MMA
-template <>
-double vendor_tensor_flops(const Kokkos::Cuda& exec) {
+  [[nodiscard]] double measure_tensor_flops() const override {
 #ifdef VOXFUSE_HAS_WGMMA
-  if (exec.cuda_device_prop().major != 9) return 0;  // it is then compiled for sm_90a
+    if (exec().cuda_device_prop().major != 9) return 0;  // it is then compiled for sm_90a
 #endif
-  return cuda::measure_peak(exec);
-}
+    return measure_peak(exec());
+  }
 #endif
 
+  [[nodiscard]] std::size_t free_bytes() const override {
+    std::size_t left = 0;
+    std::size_t total = 0;
+    const bool is_known = cudaSetDevice(exec().cuda_device()) == cudaSuccess &&
+                          cudaMemGetInfo(&left, &total) == cudaSuccess;
+    return is_known ? left : exec().cuda_device_prop().totalGlobalMem;
+  }
+
+ private:
+  CudaDevice(const Kokkos::Cuda& exec, const DeviceFacts& facts)
+      : KokkosDevice(exec, facts, engines_of(exec, facts, own_engines(exec), facts)) {}
+};
+
+}  // namespace cuda
+
 template <>
-std::size_t vendor_free_bytes(const Kokkos::Cuda& exec) {
-  std::size_t left = 0;
-  std::size_t total = 0;
-  const bool is_known = cudaSetDevice(exec.cuda_device()) == cudaSuccess &&
-                        cudaMemGetInfo(&left, &total) == cudaSuccess;
-  return is_known ? left : exec.cuda_device_prop().totalGlobalMem;
-}
+struct DeviceOf<Kokkos::Cuda> : std::type_identity<cuda::CudaDevice> {};
 
 template std::shared_ptr<const Device> make_device(const Kokkos::Cuda&);
 

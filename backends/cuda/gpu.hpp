@@ -1,6 +1,11 @@
 #pragma once
 
+#include "kernel/machine.hpp"
+
 namespace voxfuse::detail::cuda {
+
+inline constexpr int warp_size = 32;
+inline constexpr int team_warps = gpu_team_size / warp_size;
 
 /// What tile choice needs to know of the device.
 struct Gpu {

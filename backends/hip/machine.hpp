@@ -13,8 +13,7 @@ namespace voxfuse::detail {
 
 template <>
 struct Machine<Kokkos::HIP> : PlainMachine<false> {
-  static constexpr int core_scratch_bytes = 64 << 10;
-  static constexpr int team_scratch_bytes = core_scratch_bytes;
+  static constexpr int team_scratch_bytes = 64 << 10;  ///< all of a compute unit's
 
   /// HIP counts waves on each of a compute unit's four vector units, not teams.
   static constexpr int occupancy_bound(int teams) {

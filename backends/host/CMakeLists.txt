@@ -22,7 +22,8 @@ function(voxfuse_add_routines isa)
   add_library(${target} OBJECT vector/routines.cpp)
   voxfuse_configure_target(${target})
   voxfuse_compile_for_host(${target})
-  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/core/src
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/core/include
+                                               ${PROJECT_SOURCE_DIR}/core/src
                                                ${PROJECT_SOURCE_DIR}/backends)
   target_compile_definitions(${target} PRIVATE VOXFUSE_WITHOUT_KOKKOS VOXFUSE_ISA=${isa}
                                                VOXFUSE_ROUTINES=${isa}_routines)

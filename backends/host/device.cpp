@@ -1,9 +1,11 @@
 // Compiles the kernels for each host execution space that Kokkos was built with, and gives it the
 // vector engines and passes.
 #include <atomic>
+#include <climits>
 #include <voxfuse/detail/host_memory.hpp>
 
 #include "common/text.hpp"
+#include "host/costs.hpp"
 #include "host/engines.hpp"
 #include "host/passes.hpp"
 #include "host/routines.hpp"
@@ -37,26 +39,41 @@ Launcher launcher_on(const ExecutionSpace& exec) {
 }
 
 template <class ExecutionSpace>
+DeviceFacts host_facts(const ExecutionSpace& exec) {
+  return {.is_cpu = true,
+          .multiprocessors = 1,
+          .cycles_per_second = cycles_per_second,
+          .bytes_per_second = 1e10,
+          .scratch_bytes = scratch_limit(exec),
+          .shared_scratch_bytes = INT_MAX};
+}
+
+template <class ExecutionSpace>
+std::vector<EngineEntry> host_engines(const ExecutionSpace& exec) {
+  const auto offer_of = [launcher = launcher_on(exec)](auto* offer) {
+    return [=](const Problem& problem) { return offer(launcher, problem); };
+  };
+  const std::vector<EngineEntry> own{
+      {"simd", offer_of(offer_simd)},
+      {.name = "winograd", .offer = offer_of(offer_winograd), .transforms_weights = true}};
+  // A CPU runs the tiled engines so that they can be tested anywhere. It plays a large, slow GPU.
+  DeviceFacts played = host_facts(exec);
+  played.multiprocessors = 132;
+  played.cycles_per_second = 8.5e4;
+  return engines_of(exec, host_facts(exec), own, played);
+}
+
+template <class ExecutionSpace>
 class HostDevice final : public KokkosDevice<ExecutionSpace> {
   using Base = KokkosDevice<ExecutionSpace>;
 
  public:
   explicit HostDevice(const ExecutionSpace& exec)
-      : Base(exec),
+      : Base(exec, host_facts(exec), host_engines(exec)),
         threads_(exec.concurrency()),
-        launcher_(launcher_on(exec)),
-        engines_(Base::engines()) {
+        launcher_(launcher_on(exec)) {
     best_routines();  // so that a bad setting is refused while planning
-    const auto add = [&](const char* name, auto* offer) {
-      engines_.push_back({name, [=, launcher = launcher_](const Problem& problem) {
-                            return offer(launcher, problem);
-                          }});
-    };
-    add("simd", offer_simd);
-    add("winograd", offer_winograd);
   }
-
-  [[nodiscard]] const std::vector<EngineEntry>& engines() const override { return engines_; }
 
   void reserve_scratch() const override {
     // Kokkos does not survive a failure to allocate it.
@@ -90,7 +107,6 @@ class HostDevice final : public KokkosDevice<ExecutionSpace> {
  private:
   int threads_;
   Launcher launcher_;
-  std::vector<EngineEntry> engines_;
   std::string map_label_ = "voxfuse::map";
   std::string resample_label_ = "voxfuse::resample";
   std::string elementwise_label_ = "voxfuse::elementwise";

@@ -29,7 +29,7 @@ struct RunArguments {
   std::string file;  ///< a case file or a model
   std::string output;
   std::vector<std::string> inputs;
-  std::optional<Precision> precision;
+  std::optional<ElementType> type;
   std::optional<std::size_t> memory;
   std::optional<std::string> scratch;
   bool profile = false;
@@ -43,7 +43,7 @@ struct BenchArguments {
   std::optional<std::string> json;
   std::optional<std::string> details;
   std::optional<int> runs;
-  Precision precision = Precision::float32;
+  ElementType type = ElementType::float32;
   Field data = Field::noise;
   std::optional<double> peak_gbs;
   std::optional<double> peak_tflops;
@@ -57,7 +57,7 @@ struct InspectArguments {
   bool json = false;
   // For a model.
   std::vector<std::string> shapes;
-  Precision precision = Precision::float32;
+  ElementType type = ElementType::float32;
   PlanSettings plan;
 };
 

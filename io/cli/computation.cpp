@@ -1,82 +1,37 @@
 #include "computation.hpp"
 
 #include <algorithm>
+#include <array>
+#include <voxfuse/network.hpp>
 #include <voxfuse/plan.hpp>
 
 #include "cases/make_case.hpp"
 #include "common/memory.hpp"
-#include "tensors.hpp"
+#include "measure.hpp"
+#include "onnx/translate.hpp"
 
 namespace voxfuse::cli {
 namespace {
 
 using Space = Kokkos::DefaultExecutionSpace;
 
-constexpr std::size_t most_axes = 5;
-
-template <class T, std::size_t Rank>
-struct Stars : Stars<T*, Rank - 1> {};
-template <class T>
-struct Stars<T, 0> {
-  using Type = T;
-};
-
-template <class T, std::size_t Rank = most_axes>
-Tensor as_tensor_of(const DeviceArray& array) {
-  auto* const data = static_cast<T*>(array.data());
-  if constexpr (Rank == 0) {
-    return Tensor(Kokkos::View<T*, Space::memory_space>(data, array.shape().elements()))
-        .reshaped(array.shape());
-  } else {
-    if (array.shape().size() != Rank || array.is_row_major())
-      return as_tensor_of<T, Rank - 1>(array);
-    Kokkos::LayoutStride layout;
-    for (std::size_t axis = 0; axis < Rank; ++axis) {
-      layout.dimension[axis] = static_cast<std::size_t>(array.shape()[axis]);
-      layout.stride[axis] = static_cast<std::size_t>(array.placement().strides[axis]);
-    }
-    using View =
-        Kokkos::View<typename Stars<T, Rank>::Type, Kokkos::LayoutStride, Space::memory_space>;
-    return View(data, layout);
-  }
-}
-
-/// Calls `function` with a zero of the C++ type that `precision` stands for.
-template <class Function>
-auto with_type(Precision precision, const Function& function) {
-  if (precision == Precision::float16) return function(Float16{});
-  if (precision == Precision::bfloat16) return function(BFloat16{});
-  return precision == Precision::float32 ? function(0.0F) : function(0.0);
-}
-
-io::Case make_layer(const io::detail::CaseSpec& spec, const Arrays& arrays) {
-  std::map<std::string, Tensor> tensors;
-  for (const auto& [name, array] : arrays) tensors.emplace(name, as_tensor(array));
-  return io::detail::make_case(spec, tensors);
-}
-
-PlanOptions options_of(const PlanSettings& settings) {
-  PlanOptions options;
-  options.math = settings.math;
-  options.engine = settings.engine;
-  options.without_engines = settings.without_engines;
-  if (settings.intermediate == Reuse::store) options.intermediate = Intermediate::store;
-  if (settings.intermediate == Reuse::recompute) options.intermediate = Intermediate::recompute;
-  return options;
+Placement place_port(const Shape& shape, Layout layout) {
+  constexpr std::array axes{"", "n", "nc", "ncw", "nchw", "ncdhw"};
+  return shape.size() < axes.size() ? place(shape, axes[shape.size()], layout)
+                                    : place_row_major(shape);
 }
 
 /// On the host, keeps the workspace within the memory that is left once `promised` bytes are
 /// filled, so that the planner recomputes or refuses where the system would kill the process.
-std::unique_ptr<Plan<Space>> make_plan(const io::Case& layer, const Tensor& x, PlanOptions options,
-                                       double promised) {
+Plan<> make_plan(const io::Case& layer, const TensorSpec& input, PlanOptions options,
+                 double promised) {
   if (device_is_cpu()) {
     options.workspace_limit = static_cast<std::size_t>(
         std::clamp(io::detail::free_host_memory() - promised, 0.0, 0x1p62));
   }
   try {
-    return std::make_unique<Plan<Space>>(Space(), layer.head, layer.convolution, layer.tail,
-                                         like(x), options);
-  } catch (const Error& error) {
+    return {Space(), layer.head, layer.convolution, layer.tail, input, options};
+  } catch (const OutOfMemory& error) {
     if (error.argument() != "workspace") throw;
     throw OutOfMemory("memory",
                       std::string("too little is left beside the tensors; ") + error.what());
@@ -85,75 +40,188 @@ std::unique_ptr<Plan<Space>> make_plan(const io::Case& layer, const Tensor& x, P
 
 }  // namespace
 
-ElementType element_type(Precision precision) {
-  return with_type(precision, []<class T>(T) { return element_type_of<T>(); });
-}
-
-Tensor as_tensor(const DeviceArray& array) {
-  return with_type(array.precision(), [&]<class T>(T) { return as_tensor_of<T>(array); });
-}
-
 struct Computation::State {
-  DeviceArray input;
-  DeviceArray output;
-  Tensor x = as_tensor(input);
-  Tensor y = as_tensor(output);
-  std::unique_ptr<Plan<Space>> plan{};
+  ElementType type;
+  std::string model{};
+  std::unique_ptr<Plan<>> plan{};  ///< or else
+  std::unique_ptr<Network<>> network{};
   double planning_milliseconds = 0;
+  std::map<std::string, Placement> input_places{};
+  std::map<std::string, Placement> output_places{};
+  std::vector<Graph::Port> ports{};  ///< of the outputs
+  double tensor_bytes = 0;
+  Arrays inputs{};
+  Arrays outputs{};
+  std::vector<NamedInput> named_inputs{};
+  std::vector<NamedOutput> named_outputs{};
+
+  TensorSpec declare(std::map<std::string, Placement>& places, const std::string& name,
+                     const Placement& placement) {
+    places[name] = placement;
+    tensor_bytes += io::detail::bytes_of(placement.shape, size_of(type));
+    return {type, placement.shape, placement.strides};
+  }
+
+  template <class Ask>
+  [[nodiscard]] auto ask(const Ask& question) const {
+    return plan ? question(*plan) : question(*network);
+  }
+
+  /// The host has only promised a network's workspace. A plan's was limited to what is left.
+  void check_room(double bytes, const std::string& what) const {
+    if (network && device_is_cpu() && bytes > io::detail::free_host_memory())
+      throw OutOfMemory(model, what + io::detail::describe_shortage(bytes));
+  }
 };
 
-Computation::Computation(const io::detail::CaseSpec& spec, const Arrays& arrays,
-                         const PlanSettings& settings) {
-  const io::Case layer = make_layer(spec, arrays);
-  const DeviceArray& input = arrays.at("input");
-  PlanOptions options = options_of(settings);
+Computation::Computation(const io::detail::CaseSpec& spec, const Arrays& parameters,
+                         const Shape& input, ElementType type, const PlanSettings& settings)
+    : state_(std::make_shared<State>(State{type})) {
+  State& state = *state_;
+  std::map<std::string, Tensor> tensors;
+  for (const auto& [name, array] : parameters) tensors.emplace(name, array.tensor());
+  const io::Case layer = io::detail::make_case(spec, tensors);
+  PlanOptions options{.math = settings.math,
+                      .engine = settings.engine,
+                      .intermediate = settings.intermediate,
+                      .without_engines = settings.without_engines};
   // The plan is to know the output's layout, and only a plan can tell the output's shape.
-  const Shape shape = make_plan(layer, as_tensor(input), options, 0)->output_shape();
-  const Precision precision = input.precision();
-  state_ = std::make_shared<State>(State{
-      convert(input, precision, place(input.shape(), input_axes(input.shape()), settings.layout)),
-      {"output", precision, place(shape, output_axes(spec, input.shape()), settings.layout)}});
-
-  options.output = like(state_->y);
+  const Shape shape = make_plan(layer, row_major(type, input), options, 0).output_shape();
+  const TensorSpec x =
+      state.declare(state.input_places, "input", place(input, input_axes(input), settings.layout));
+  options.output = state.declare(state.output_places, "output",
+                                 place(shape, output_axes(spec, input), settings.layout));
+  state.ports = {{"output", *options.output}};
   if (settings.tune) options.tuning = Tuning::measure;
-  const auto output_bytes = static_cast<double>(state_->output.flat().bytes());
-  state_->planning_milliseconds =
-      milliseconds_of([&] { state_->plan = make_plan(layer, state_->x, options, output_bytes); });
-  fill_with_nan(state_->output);
+  state.planning_milliseconds = milliseconds_of([&] {
+    state.plan = std::make_unique<Plan<>>(make_plan(layer, x, options, state.tensor_bytes));
+  });
 }
 
-void Computation::start() { state_->plan->execute(state_->x, state_->y); }
+Computation::Computation(const io::detail::CaseSpec& spec, const Arrays& arrays,
+                         const PlanSettings& settings)
+    : Computation(spec, arrays, arrays.at("input").shape(), arrays.at("input").type(), settings) {
+  bind({{"input", arrays.at("input")}});
+}
+
+Computation::Computation(const Model& model, const Shapes& inputs, ElementType type,
+                         const PlanSettings& settings)
+    : state_(std::make_shared<State>(State{type, model.file})) {
+  State& state = *state_;
+  state.planning_milliseconds = milliseconds_of([&] {
+    std::map<std::string, TensorSpec> specs;
+    for (const auto& [name, shape] : inputs)
+      specs[name] = state.declare(state.input_places, name, place_port(shape, settings.layout));
+    const Graph graph = io::detail::onnx::translate(model, specs);
+    NetworkOptions options{.math = settings.math,
+                           .tuning = settings.tune ? Tuning::measure : Tuning::estimate,
+                           .without_engines = settings.without_engines};
+    state.ports = graph.outputs();
+    for (const Graph::Port& port : state.ports) {
+      options.outputs[port.name] = state.declare(state.output_places, port.name,
+                                                 place_port(port.spec.shape, settings.layout));
+    }
+    try {
+      state.network = std::make_unique<Network<>>(Space(), graph, options);
+    } catch (const OutOfMemory& error) {
+      throw OutOfMemory(model.file, error.what());
+    }
+  });
+}
+
+void Computation::check_room() const {
+  state_->check_room(static_cast<double>(workspace_bytes()) + state_->tensor_bytes,
+                     "with all its tensors, ");
+}
+
+void Computation::bind(Arrays inputs) {
+  State& state = *state_;
+  state.inputs = std::move(inputs);
+  for (auto& [name, array] : state.inputs) {
+    array = convert(array, state.type, state.input_places.at(name));
+    state.named_inputs.emplace_back(name, array.tensor());
+  }
+  for (const auto& [name, placement] : state.output_places) {
+    const DeviceArray array(name, state.type, placement);
+    fill_with_nan(array);
+    state.outputs.emplace(name, array);
+    state.named_outputs.emplace_back(name, array.tensor());
+  }
+  state.check_room(static_cast<double>(workspace_bytes()), "beside its inputs and outputs, ");
+}
+
+void Computation::start() {
+  const State& state = *state_;
+  if (state.network) return state.network->execute(state.named_inputs, state.named_outputs);
+  state.plan->execute(state.inputs.at("input").tensor(), output().tensor());
+}
 
 double Computation::run() {
   return milliseconds_of([&] { start(); });
 }
 
-const DeviceArray& Computation::output() const { return state_->output; }
-
-std::string Computation::engine() const { return state_->plan->engine(); }
-
-std::string Computation::describe() const { return state_->plan->describe(); }
-
-std::size_t Computation::workspace_bytes() const { return state_->plan->workspace_bytes(); }
-
-std::size_t Computation::own_bytes() const {
-  return state_->output.bytes() + state_->plan->workspace_bytes() + state_->plan->constant_bytes();
+std::vector<PassTime> Computation::profile(int runs) {
+  std::vector<PassTime> passes;
+  std::vector<std::vector<double>> times;
+  for (int run = 0; run < runs; ++run) {
+    passes = state_->network->profile(state_->named_inputs, state_->named_outputs);
+    times.resize(passes.size());
+    for (std::size_t i = 0; i < passes.size(); ++i) {
+      times[i].push_back(passes[i].seconds);
+      passes[i].seconds = median_of(times[i]);
+    }
+  }
+  return passes;
 }
 
-double Computation::flops() const { return state_->plan->flops(); }
+const std::vector<Graph::Port>& Computation::outputs() const { return state_->ports; }
 
-double Computation::planning_milliseconds() const { return state_->planning_milliseconds; }
+const DeviceArray& Computation::output(const std::string& name) const {
+  return state_->outputs.at(name);
+}
+
+std::string Computation::engine() const { return state_->plan ? state_->plan->engine() : ""; }
+
+std::string Computation::describe() const {
+  return state_->ask([](const auto& it) { return it.describe(); });
+}
+
+double Computation::flops() const {
+  return state_->ask([](const auto& it) { return it.flops(); });
+}
 
 double Computation::teraflops(double milliseconds) const {
   return milliseconds > 0 ? flops() / milliseconds * 1e-9 : 0;
 }
 
-double rms_bound(Precision precision, Math math) {
-  return error_bound(math, element_type(precision));
+double Computation::planning_milliseconds() const { return state_->planning_milliseconds; }
+
+std::size_t Computation::workspace_bytes() const {
+  return state_->ask([](const auto& it) { return it.workspace_bytes(); });
+}
+
+std::size_t Computation::constant_bytes() const {
+  return state_->ask([](const auto& it) { return it.constant_bytes(); });
+}
+
+std::size_t Computation::tensor_bytes() const {
+  return static_cast<std::size_t>(std::min(state_->tensor_bytes, 0x1p63));
+}
+
+bool takes_shapes(const Model& model, const Shapes& inputs, ElementType type) {
+  try {
+    std::map<std::string, TensorSpec> specs;
+    for (const auto& [name, shape] : io::detail::onnx::input_shapes(model, inputs)) {
+      specs[name] = row_major(type, shape);
+    }
+    return !io::detail::onnx::translate(model, specs).outputs().empty();
+  } catch (const Error&) {
+    return false;
+  }
 }
 
 DeviceArray compute_reference(const io::detail::CaseSpec& spec, Arrays arrays) {
-  arrays.at("input") = convert(arrays.at("input"), Precision::float64);
+  arrays.at("input") = convert(arrays.at("input"), ElementType::float64);
   Computation computation(spec, arrays, {.engine = "portable"});
   computation.run();
   return computation.output();

@@ -5,18 +5,21 @@
 #include <memory>
 #include <string>
 #include <vector>
-#include <voxfuse/math.hpp>
+#include <voxfuse/graph.hpp>
+#include <voxfuse/named.hpp>
+#include <voxfuse/options.hpp>
 
 #include "cases/case_spec.hpp"
 #include "device.hpp"
+#include "onnx/model/ports.hpp"
 
 namespace voxfuse::cli {
 
-/// A case's tensors by name: "input", "weight", "bias" if there is one, and the operands.
-using Arrays = std::map<std::string, DeviceArray>;
+using io::detail::onnx::Model;
+using io::detail::onnx::Shapes;
 
-/// `voxfuse::Intermediate`, whose header needs Kokkos.
-enum class Reuse { cheapest, store, recompute };
+/// Tensors by name. A case has "input", "weight", "bias" if there is one, and the operands.
+using Arrays = std::map<std::string, DeviceArray>;
 
 /// The options that `run` and `bench` share.
 struct PlanSettings {
@@ -24,40 +27,59 @@ struct PlanSettings {
   Layout layout = Layout::row_major;
   std::string engine{};
   std::vector<std::string> without_engines{};
-  Reuse intermediate = Reuse::cheapest;
+  Intermediate intermediate = Intermediate::cheapest;
   bool tune = false;
   bool describe = false;
 };
 
-/// A case's plan with its input and output, in the input's precision and the settings' layout.
+/// A case's plan or a model's network, with whole inputs and outputs of one type, in the settings'
+/// layout. A case's are named "input" and "output".
 class Computation {
  public:
+  /// These two plan, and allocate no input or output.
+  Computation(const io::detail::CaseSpec& spec, const Arrays& parameters, const Shape& input,
+              ElementType type, const PlanSettings& settings);
+  Computation(const Model& model, const Shapes& inputs, ElementType type,
+              const PlanSettings& settings);
+  /// Plans for the input among the arrays, and binds it.
   Computation(const io::detail::CaseSpec& spec, const Arrays& arrays, const PlanSettings& settings);
 
-  /// Executes the plan, waits for it, and returns the wall-clock milliseconds.
-  double run();
+  /// Throws unless the host has room for what `bind` and a run will fill.
+  void check_room() const;
+  /// Takes an array for each input. The outputs start as NaN, so that a value that is left out
+  /// cannot pass as right.
+  void bind(Arrays inputs);
   /// Executes without waiting.
   void start();
+  /// Executes, waits, and returns the wall-clock milliseconds.
+  double run();
+  /// Each pass's median time over several runs. Of a model only.
+  [[nodiscard]] std::vector<PassTime> profile(int runs);
 
-  /// All NaN before the first run, so that a value that the plan leaves out cannot pass as right.
-  [[nodiscard]] const DeviceArray& output() const;
+  [[nodiscard]] const std::vector<Graph::Port>& outputs() const;
+  [[nodiscard]] const DeviceArray& output(const std::string& name = "output") const;
+  /// Empty for a model.
   [[nodiscard]] std::string engine() const;
   [[nodiscard]] std::string describe() const;
-  [[nodiscard]] std::size_t workspace_bytes() const;
-  /// The output and all that the plan allocates.
-  [[nodiscard]] std::size_t own_bytes() const;
   [[nodiscard]] double flops() const;
   [[nodiscard]] double teraflops(double milliseconds) const;
-  /// Without what only a process's first plan pays.
+  /// For a case, without what only a process's first plan pays.
   [[nodiscard]] double planning_milliseconds() const;
+  [[nodiscard]] std::size_t workspace_bytes() const;
+  [[nodiscard]] std::size_t constant_bytes() const;
+  /// Of the inputs and the outputs, without ghost cells.
+  [[nodiscard]] std::size_t tensor_bytes() const;
+  [[nodiscard]] std::size_t peak_bytes() const {
+    return workspace_bytes() + constant_bytes() + tensor_bytes();
+  }
 
  private:
   struct State;
   std::shared_ptr<State> state_;
 };
 
-/// The accuracy contract's bound on the relative RMS error.
-[[nodiscard]] double rms_bound(Precision precision, Math math);
+/// Whether it can be translated for inputs of these shapes. Needs a `Runtime`.
+[[nodiscard]] bool takes_shapes(const Model& model, const Shapes& inputs, ElementType type);
 
 /// The case's result in float64, by the portable engine.
 [[nodiscard]] DeviceArray compute_reference(const io::detail::CaseSpec& spec, Arrays arrays);

@@ -90,15 +90,18 @@ bool run_sample(const ListedCase& listed, const Path& folder, const Console& con
   const io::detail::InputFile file(case_path);
   const io::detail::CaseSpec spec = io::detail::read_case_spec(file);
   const io::detail::Dataset input = file.dataset("input");
-  Computation computation(spec,
-                          load_case(input, input.shape(), io::detail::open_parameters(file, spec),
-                                    Precision::float32, console.err),
-                          {});
+  Computation computation(
+      spec,
+      load_parameters(io::detail::open_parameters(file, spec), ElementType::float32, console.err),
+      input.shape(), ElementType::float32, {});
+  computation.bind({{"input", load(input, input.shape(), ElementType::float32, console.err)}});
   const double milliseconds = median_milliseconds([&] { computation.start(); }, std::nullopt);
-  write_result(output_path, computation, case_path.string(), input.name());
+  write_outputs(
+      output_path, computation,
+      {{"case", case_path.string()}, {"input", input.name()}, {"backend", backend_name()}});
 
   const io::detail::Dataset output = io::detail::InputFile(output_path).dataset("output");
-  const Difference error = compare(load(output, output.shape(), Precision::float32, console.err),
+  const Difference error = compare(load(output, output.shape(), ElementType::float32, console.err),
                                    compute_reference(listed.spec, drawn));
   const double rate = computation.teraflops(milliseconds);
   console.out << "  input     " << case_path.filename().string() << ' ' << input.shape() << '\n'

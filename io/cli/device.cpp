@@ -55,18 +55,18 @@ std::string kokkos_version() {
          '.' + std::to_string(KOKKOS_VERSION % 100);
 }
 
-DeviceArray::DeviceArray(const std::string& name, Precision precision, const Placement& placement)
-    : name_(name), precision_(precision), placement_(placement) {
+DeviceArray::DeviceArray(const std::string& name, ElementType type, const Placement& placement)
+    : name_(name), type_(type), placement_(placement) {
   const Shape& shape = placement.allocated;
-  const double needed = io::detail::bytes_of(shape, size_of(precision));
+  const double needed = io::detail::bytes_of(shape, size_of(type));
   // The host's allocator may promise memory that is not there, and 2^60 bytes could overflow.
   if (device_is_cpu() || needed > 0x1p60) {
-    io::detail::check_fits_in_memory(name, shape, size_of(precision));
+    io::detail::check_fits_in_memory(name, shape, size_of(type));
   }
   try {
     const auto memory = std::make_shared<Bytes>(
         Kokkos::view_alloc(Kokkos::WithoutInitializing, "voxfuse::cli::" + name),
-        static_cast<std::size_t>(shape.elements()) * size_of(precision));
+        static_cast<std::size_t>(shape.elements()) * size_of(type));
     memory_ = {memory, memory->data()};
     if (device_is_cpu()) voxfuse::detail::prefer_huge_pages(memory->data(), memory->size());
   } catch (const std::exception&) {
@@ -77,11 +77,11 @@ DeviceArray::DeviceArray(const std::string& name, Precision precision, const Pla
 }
 
 std::size_t DeviceArray::bytes() const {
-  return static_cast<std::size_t>(shape().elements()) * size_of(precision_);
+  return static_cast<std::size_t>(shape().elements()) * size_of(type_);
 }
 
 void* DeviceArray::data() const {
-  return memory_.get() + static_cast<std::size_t>(placement_.first) * size_of(precision_);
+  return memory_.get() + static_cast<std::size_t>(placement_.first) * size_of(type_);
 }
 
 DeviceArray DeviceArray::flat() const {
@@ -91,7 +91,7 @@ DeviceArray DeviceArray::flat() const {
 }
 
 void DeviceArray::write_from_host(const std::function<void(void*)>& produce) const {
-  if (!backend_is_host()) io::detail::check_fits_in_memory(name_, shape(), size_of(precision_));
+  if (!backend_is_host()) io::detail::check_fits_in_memory(name_, shape(), size_of(type_));
   const Bytes device(memory_.get(), bytes());
   const auto host = Kokkos::create_mirror_view(Kokkos::HostSpace(), device);
   Kokkos::fence();
@@ -100,15 +100,15 @@ void DeviceArray::write_from_host(const std::function<void(void*)>& produce) con
 }
 
 void DeviceArray::read_on_host(const std::function<void(const void*)>& consume) const {
-  if (!backend_is_host()) io::detail::check_fits_in_memory(name_, shape(), size_of(precision_));
+  if (!backend_is_host()) io::detail::check_fits_in_memory(name_, shape(), size_of(type_));
   const Bytes device(memory_.get(), bytes());
   Kokkos::fence();
   consume(Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), device).data());
 }
 
-DeviceArray convert(const DeviceArray& array, Precision precision, const Placement& placement) {
-  if (array.precision() == precision && array.placement() == placement) return array;
-  DeviceArray result(array.name(), precision, placement);
+DeviceArray convert(const DeviceArray& array, ElementType type, const Placement& placement) {
+  if (array.type() == type && array.placement() == placement) return array;
+  DeviceArray result(array.name(), type, placement);
   if (placement.allocated != placement.shape) start_filling_with_nan(result);
   Kokkos::parallel_for("voxfuse::cli::convert", elements_of(array),
                        Convert{AsDouble(array), AsDouble(result)});
@@ -116,14 +116,14 @@ DeviceArray convert(const DeviceArray& array, Precision precision, const Placeme
   return result;
 }
 
-DeviceArray convert(const DeviceArray& array, Precision precision) {
-  return convert(array, precision, place_row_major(array.shape()));
+DeviceArray convert(const DeviceArray& array, ElementType type) {
+  return convert(array, type, place_row_major(array.shape()));
 }
 
 void start_filling_with_nan(const DeviceArray& array) {
-  if (array.precision() == Precision::float64) {
+  if (array.type() == ElementType::float64) {
     start_filling(array.flat(), std::numeric_limits<double>::quiet_NaN());
-  } else if (array.precision() == Precision::float32) {
+  } else if (array.type() == ElementType::float32) {
     start_filling(array.flat(), std::numeric_limits<float>::quiet_NaN());
   } else {
     start_filling(array.flat(), std::uint16_t{0x7fff});  // NaN in both two-byte types

@@ -7,7 +7,6 @@
 #include <functional>
 #include <memory>
 #include <string>
-#include <voxfuse/shape.hpp>
 
 #include "storage.hpp"
 
@@ -37,18 +36,25 @@ class Runtime {
 class DeviceArray {
  public:
   /// Leaves the values unset. `name` is for the label and for messages.
-  DeviceArray(const std::string& name, Precision precision, const Placement& placement);
-  DeviceArray(const std::string& name, Precision precision, const Shape& shape)
-      : DeviceArray(name, precision, place_row_major(shape)) {}
+  DeviceArray(const std::string& name, ElementType type, const Placement& placement);
+  DeviceArray(const std::string& name, ElementType type, const Shape& shape)
+      : DeviceArray(name, type, place_row_major(shape)) {}
 
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
-  [[nodiscard]] Precision precision() const noexcept { return precision_; }
+  [[nodiscard]] ElementType type() const noexcept { return type_; }
   [[nodiscard]] const Placement& placement() const noexcept { return placement_; }
   [[nodiscard]] const Shape& shape() const noexcept { return placement_.shape; }
   [[nodiscard]] bool is_row_major() const { return placement_ == place_row_major(shape()); }
   /// Both are without the ghost cells.
   [[nodiscard]] std::size_t bytes() const;
   [[nodiscard]] void* data() const;
+  /// It shares the memory.
+  [[nodiscard]] Tensor tensor() const {
+    return {data(),
+            {type_, shape(), placement_.strides},
+            backend_is_host() ? MemoryKind::host : MemoryKind::device,
+            memory_};
+  }
   /// The whole allocation, as one axis.
   [[nodiscard]] DeviceArray flat() const;
 
@@ -58,16 +64,16 @@ class DeviceArray {
 
  private:
   std::string name_;
-  Precision precision_;
+  ElementType type_;
   Placement placement_;
   std::shared_ptr<char> memory_;
 };
 
 /// The same values, rounded if need be, and NaN in any ghost cells. The array itself if that is it.
-[[nodiscard]] DeviceArray convert(const DeviceArray& array, Precision precision,
+[[nodiscard]] DeviceArray convert(const DeviceArray& array, ElementType type,
                                   const Placement& placement);
 /// Row-major.
-[[nodiscard]] DeviceArray convert(const DeviceArray& array, Precision precision);
+[[nodiscard]] DeviceArray convert(const DeviceArray& array, ElementType type);
 
 /// Every value and ghost cell becomes NaN. Waits for the device.
 void fill_with_nan(const DeviceArray& array);

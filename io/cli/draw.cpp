@@ -78,7 +78,7 @@ struct Draw {
 DeviceArray draw(const std::string& name, const Shape& shape, const Distribution& distribution) {
   std::uint64_t seed = 0;
   for (const char letter : name) seed = scramble(seed + static_cast<unsigned char>(letter));
-  DeviceArray array(name, Precision::float32, shape);
+  DeviceArray array(name, ElementType::float32, shape);
   Draw kernel{static_cast<float*>(array.data()), seed, distribution};
   for (std::size_t i = 0; i < std::min<std::size_t>(shape.size(), 3); ++i) {
     kernel.extents[i] = shape[shape.size() - 1 - i];

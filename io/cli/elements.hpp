@@ -15,30 +15,30 @@ using Elements =
 
 inline Elements elements_of(const DeviceArray& array) { return {0, array.shape().elements()}; }
 
-/// An array of any precision and layout, as doubles in row-major order.
+/// An array of any type and layout, as doubles in row-major order.
 class AsDouble {
  public:
   explicit AsDouble(const DeviceArray& array)
       : data_(array.data()),
-        precision_(array.precision()),
+        type_(array.type()),
         strided_axes_(array.is_row_major() ? 0 : static_cast<int>(array.shape().size())) {
     std::copy(array.shape().begin(), array.shape().end(), extents_.data());
     std::copy(array.placement().strides.begin(), array.placement().strides.end(), strides_.data());
   }
 
   KOKKOS_FUNCTION double operator[](std::int64_t i) const {
-    if (precision_ == Precision::float64) return at<double>(i);
-    if (precision_ == Precision::float32) return at<float>(i);
-    if (precision_ == Precision::float16) return static_cast<float>(at<Float16>(i));
+    if (type_ == ElementType::float64) return at<double>(i);
+    if (type_ == ElementType::float32) return at<float>(i);
+    if (type_ == ElementType::float16) return static_cast<float>(at<Float16>(i));
     return static_cast<float>(at<BFloat16>(i));
   }
 
   KOKKOS_FUNCTION void set(std::int64_t i, double value) const {
-    if (precision_ == Precision::float64) {
+    if (type_ == ElementType::float64) {
       at<double>(i) = value;
-    } else if (precision_ == Precision::float32) {
+    } else if (type_ == ElementType::float32) {
       at<float>(i) = static_cast<float>(value);
-    } else if (precision_ == Precision::float16) {
+    } else if (type_ == ElementType::float16) {
       at<Float16>(i) = Float16(static_cast<float>(value));
     } else {
       at<BFloat16>(i) = BFloat16(static_cast<float>(value));
@@ -57,7 +57,7 @@ class AsDouble {
   }
 
   void* data_;
-  Precision precision_;
+  ElementType type_;
   int strided_axes_;
   Kokkos::Array<std::int64_t, Shape::max_rank> extents_{};
   Kokkos::Array<std::int64_t, Shape::max_rank> strides_{};

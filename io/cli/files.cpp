@@ -3,14 +3,26 @@
 #include <ostream>
 #include <vector>
 
+#include "boxes/encoding.hpp"
 #include "common/memory.hpp"
 
 namespace voxfuse::cli {
 namespace {
 
-io::detail::FloatRange range_of(Precision precision) {
-  if (precision == Precision::float16) return io::detail::float16_range;
-  return precision == Precision::bfloat16 ? io::detail::bfloat16_range : io::detail::float32_range;
+/// Whole numbers, as int64.
+void store_indices(io::detail::OutputFile& file, const std::string& dataset,
+                   const DeviceArray& array) {
+  const bool wide = array.type() == ElementType::float64;
+  convert(array, wide ? ElementType::float64 : ElementType::float32)
+      .read_on_host([&](const void* values) {
+        io::detail::check_fits_in_memory(dataset, array.shape(), sizeof(std::int64_t));
+        const auto listed = [&](const auto* first) {
+          return std::vector<std::int64_t>(first, first + array.shape().elements());
+        };
+        const auto indices = wide ? listed(static_cast<const double*>(values))
+                                  : listed(static_cast<const float*>(values));
+        file.write(dataset, array.shape(), indices.data());
+      });
 }
 
 }  // namespace
@@ -23,25 +35,23 @@ void warn_of_missing(const io::detail::Dataset& dataset, std::int64_t missing,
            << " are read as NaN (" << missing << " of " << dataset.shape().elements() << ")\n";
 }
 
-DeviceArray load(const io::detail::Dataset& dataset, const Shape& shape, Precision precision,
+DeviceArray load(const io::detail::Dataset& dataset, const Shape& shape, ElementType type,
                  std::ostream& warnings) {
-  const bool wide = precision == Precision::float64;
-  const DeviceArray array(dataset.name(), wide ? precision : Precision::float32, shape);
+  const bool wide = type == ElementType::float64;
+  const DeviceArray array(dataset.name(), wide ? type : ElementType::float32, shape);
   std::int64_t missing = 0;
   array.write_from_host([&](void* values) {
     missing = wide ? dataset.read(static_cast<double*>(values))
-                   : dataset.read(static_cast<float*>(values), range_of(precision));
+                   : dataset.read(static_cast<float*>(values), io::detail::encoding_of(type).range);
   });
   warn_of_missing(dataset, missing, warnings);
-  return convert(array, precision);
+  return convert(array, type);
 }
 
-Arrays load_case(const io::detail::Dataset& input, const Shape& input_shape,
-                 const io::detail::Datasets& parameters, Precision precision,
-                 std::ostream& warnings) {
+Arrays load_parameters(const io::detail::Datasets& parameters, ElementType type,
+                       std::ostream& warnings) {
   Arrays arrays;
-  arrays.emplace("input", load(input, input_shape, precision, warnings));
-  const Precision unrounded = precision == Precision::float64 ? precision : Precision::float32;
+  const ElementType unrounded = type == ElementType::float64 ? type : ElementType::float32;
   for (const auto& [name, dataset] : parameters) {
     arrays.emplace(name, load(dataset, dataset.shape(), unrounded, warnings));
   }
@@ -49,12 +59,12 @@ Arrays load_case(const io::detail::Dataset& input, const Shape& input_shape,
 }
 
 void store(io::detail::OutputFile& file, const std::string& dataset, const DeviceArray& array) {
-  const Precision stored =
-      array.precision() == Precision::bfloat16 ? Precision::float32 : array.precision();
+  const ElementType stored =
+      array.type() == ElementType::bfloat16 ? ElementType::float32 : array.type();
   convert(array, stored).read_on_host([&](const void* values) {
-    if (stored == Precision::float16) {
+    if (stored == ElementType::float16) {
       file.write_float16(dataset, array.shape(), values);
-    } else if (stored == Precision::float32) {
+    } else if (stored == ElementType::float32) {
       file.write(dataset, array.shape(), static_cast<const float*>(values));
     } else {
       file.write(dataset, array.shape(), static_cast<const double*>(values));
@@ -62,29 +72,13 @@ void store(io::detail::OutputFile& file, const std::string& dataset, const Devic
   });
 }
 
-void store_indices(io::detail::OutputFile& file, const std::string& dataset,
-                   const DeviceArray& array) {
-  const bool wide = array.precision() == Precision::float64;
-  convert(array, wide ? Precision::float64 : Precision::float32)
-      .read_on_host([&](const void* values) {
-        io::detail::check_fits_in_memory(dataset, array.shape(), sizeof(std::int64_t));
-        const auto listed = [&](const auto* first) {
-          return std::vector<std::int64_t>(first, first + array.shape().elements());
-        };
-        const auto indices = wide ? listed(static_cast<const double*>(values))
-                                  : listed(static_cast<const float*>(values));
-        file.write(dataset, array.shape(), indices.data());
-      });
-}
-
-void write_result(const io::detail::Path& file, const Computation& computation,
-                  const std::string& case_file, const std::string& input) {
+void write_outputs(const io::detail::Path& file, const Computation& computation,
+                   const Attributes& attributes) {
   io::detail::OutputFile output(file);
-  output.set_text("case", case_file);
-  output.set_text("input", input);
-  output.set_text("backend", backend_name());
-  output.set_text("engine", computation.engine());
-  store(output, "output", computation.output());
+  for (const auto& [attribute, text] : attributes) output.set_text(attribute, text);
+  if (!computation.engine().empty()) output.set_text("engine", computation.engine());
+  for (const Graph::Port& port : computation.outputs())
+    (port.holds_indices ? store_indices : store)(output, port.name, computation.output(port.name));
   output.commit();
 }
 

@@ -19,22 +19,20 @@ void warn_of_missing(const io::detail::Dataset& dataset, std::int64_t missing,
 
 /// Reads a dataset as `shape`, which has as many elements. Missing values get a line in `warnings`.
 [[nodiscard]] DeviceArray load(const io::detail::Dataset& dataset, const Shape& shape,
-                               Precision precision, std::ostream& warnings);
+                               ElementType type, std::ostream& warnings);
 
-/// The tensors of a case. Only the input is ever rounded to two bytes.
-[[nodiscard]] Arrays load_case(const io::detail::Dataset& input, const Shape& input_shape,
-                               const io::detail::Datasets& parameters, Precision precision,
-                               std::ostream& warnings);
+/// A case's weight, bias and operands. They are never rounded to two bytes.
+[[nodiscard]] Arrays load_parameters(const io::detail::Datasets& parameters, ElementType type,
+                                     std::ostream& warnings);
 
 /// Row-major, and bfloat16 as float32.
 void store(io::detail::OutputFile& file, const std::string& dataset, const DeviceArray& array);
 
-/// Whole numbers, as int64.
-void store_indices(io::detail::OutputFile& file, const std::string& dataset,
-                   const DeviceArray& array);
+/// Text on the root of an output file, which says what produced it.
+using Attributes = std::map<std::string, std::string>;
 
-/// Writes /output, with attributes that say what produced it.
-void write_result(const io::detail::Path& file, const Computation& computation,
-                  const std::string& case_file, const std::string& input);
+/// Writes every output, and adds any engine to the attributes.
+void write_outputs(const io::detail::Path& file, const Computation& computation,
+                   const Attributes& attributes);
 
 }  // namespace voxfuse::cli

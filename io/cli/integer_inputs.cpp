@@ -16,7 +16,7 @@ namespace onnx = io::detail::onnx;
 
 /// A slab along the longest axis.
 Box share_of_rank(const Shape& shape) {
-  Box box = io::detail::whole_box(shape);
+  Box box = io::detail::all_of(shape);
   if (shape.empty()) return box;
   const auto axis = static_cast<std::size_t>(std::ranges::max_element(shape) - shape.begin());
   const auto [rank, count] = ranks::place();

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cases/case_file.hpp"
-#include "inference.hpp"
+#include "computation.hpp"
 
 namespace voxfuse::cli {
 

@@ -57,7 +57,7 @@ double median_of(std::vector<double> values) {
 
 double median_milliseconds(const std::function<void()>& start, std::optional<int> runs) {
   constexpr std::int64_t flush_bytes = 256 << 20;  // several times a GPU's last cache
-  const DeviceArray flush("cache flush", Precision::float64, Shape{flush_bytes / 8});
+  const DeviceArray flush("cache flush", ElementType::float64, Shape{flush_bytes / 8});
   warm_up(start);
 
   const auto fewest = static_cast<std::size_t>(runs.value_or(3));

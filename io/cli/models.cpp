@@ -47,7 +47,7 @@ void refuse_option(bool given, const std::string& option, const std::string& fil
 
 Model open_model(const std::string& file, const PlanSettings& settings) {
   refuse_option(!settings.engine.empty(), "--engine", file);
-  refuse_option(settings.intermediate != Reuse::cheapest, "--intermediate", file);
+  refuse_option(settings.intermediate != Intermediate::cheapest, "--intermediate", file);
   Model model = onnx::read_model(file);
   assume_integer_ranges(model);
   return model;
@@ -86,25 +86,25 @@ Shapes chosen_shapes(const Model& model, const std::vector<std::string>& options
   return onnx::assumed_input_shapes(model, named, assumed_extent);
 }
 
-void print_profile(const std::vector<TimedPass>& passes, std::ostream& out) {
+void print_profile(const std::vector<PassTime>& passes, std::ostream& out) {
   double total = 0;
-  for (const TimedPass& pass : passes) total += pass.milliseconds;
+  for (const PassTime& pass : passes) total += 1e3 * pass.seconds;
   out << "        ms  share  node: pass\n" << std::right;
-  for (const TimedPass& pass : passes) {
-    out << std::setw(10) << format_figure(pass.milliseconds) << std::setw(6)
-        << std::lround(total > 0 ? 100 * pass.milliseconds / total : 0) << "%  "
+  for (const PassTime& pass : passes) {
+    out << std::setw(10) << format_figure(1e3 * pass.seconds) << std::setw(6)
+        << std::lround(total > 0 ? 100 * 1e3 * pass.seconds / total : 0) << "%  "
         << io::detail::one_line(pass.node + ": " + pass.pass) << '\n';
   }
   out << std::setw(10) << format_figure(total) << "         in " << passes.size() << " passes\n";
 }
 
-void print_memory(const Inference& inference, std::ostream& out) {
+void print_memory(const Computation& computation, std::ostream& out) {
   const auto text = [](std::size_t bytes) {
     return io::detail::format_bytes(static_cast<double>(bytes));
   };
-  out << "memory    " << text(inference.peak_bytes()) << ": workspace "
-      << text(inference.workspace_bytes()) << ", weights " << text(inference.constant_bytes())
-      << ", inputs and outputs " << text(inference.tensor_bytes()) << '\n';
+  out << "memory    " << text(computation.peak_bytes()) << ": workspace "
+      << text(computation.workspace_bytes()) << ", weights " << text(computation.constant_bytes())
+      << ", inputs and outputs " << text(computation.tensor_bytes()) << '\n';
 }
 
 }  // namespace voxfuse::cli

@@ -5,14 +5,13 @@
 #include <string>
 
 #include "commands.hpp"
-#include "inference.hpp"
+#include "computation.hpp"
 
 namespace voxfuse::cli {
 
 /// By its name's ending.
 [[nodiscard]] bool is_model(const std::string& file);
 
-[[nodiscard]] ExitStatus run_model(const RunArguments& arguments, const Console& console);
 [[nodiscard]] ExitStatus bench_model(const BenchArguments& arguments, const Console& console);
 [[nodiscard]] ExitStatus inspect_model(const InspectArguments& arguments, const Console& console);
 
@@ -32,7 +31,7 @@ struct Assignment {
 /// From the `--shape` options. Extents that stay open get small defaults.
 [[nodiscard]] Shapes chosen_shapes(const Model& model, const std::vector<std::string>& options);
 
-void print_profile(const std::vector<TimedPass>& passes, std::ostream& out);
-void print_memory(const Inference& inference, std::ostream& out);
+void print_profile(const std::vector<PassTime>& passes, std::ostream& out);
+void print_memory(const Computation& computation, std::ostream& out);
 
 }  // namespace voxfuse::cli

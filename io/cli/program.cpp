@@ -47,11 +47,11 @@ CLI::Option* add_choice(CLI::App& command, const std::string& name, Target& targ
 }
 
 template <class Target>
-void add_type(CLI::App& command, Target& precision, const std::string& help) {
-  add_choice(
-      command, "--type", precision,
-      by_name({Precision::float32, Precision::float64, Precision::float16, Precision::bfloat16}),
-      help)
+void add_type(CLI::App& command, Target& type, const std::string& help) {
+  add_choice(command, "--type", type,
+             by_name({ElementType::float32, ElementType::float64, ElementType::float16,
+                      ElementType::bfloat16}),
+             help)
       ->type_name("TYPE");
 }
 
@@ -93,9 +93,9 @@ void add_shapes(CLI::App& command, Names& shapes) {
 
 /// Those that concern a layer and a model alike.
 void add_network_options(CLI::App& command, PlanSettings& settings) {
-  const Choices<Math> modes{
-      {"fp32", Math::fp32}, {"tf32", Math::tf32}, {"fp16", Math::fp16}, {"bf16", Math::bf16}};
-  add_choice(command, "--math", settings.math, modes, "Accuracy of float32 work (default first)")
+  add_choice(command, "--math", settings.math,
+             by_name({Math::fp32, Math::tf32, Math::fp16, Math::bf16}),
+             "Accuracy of float32 work (default first)")
       ->type_name("MODE");
   add_choice(command, "--layout", settings.layout,
              by_name({Layout::row_major, Layout::channels_last, Layout::left, Layout::ghosted}),
@@ -108,8 +108,9 @@ void add_plan_options(CLI::App& command, PlanSettings& settings) {
   add_network_options(command, settings);
   command.add_option("--engine", settings.engine, "Use this engine, not the cheapest")
       ->type_name("NAME");
-  const Choices<Reuse> reuses{
-      {"cheapest", Reuse::cheapest}, {"store", Reuse::store}, {"recompute", Reuse::recompute}};
+  const Choices<Intermediate> reuses{{"cheapest", Intermediate::cheapest},
+                                     {"store", Intermediate::store},
+                                     {"recompute", Intermediate::recompute}};
   add_choice(command, "--intermediate", settings.intermediate, reuses,
              "For a result that is needed twice (default first)")
       ->type_name("HOW");
@@ -139,7 +140,7 @@ CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
                "For what blocks keep between sweeps (default: the output's)")
       ->type_name("FOLDER");
   command->add_flag("--profile", arguments.profile, "Print the time of each pass of a model");
-  add_type(*command, arguments.precision,
+  add_type(*command, arguments.type,
            "Input and output (default: float32, unless the input is float64)");
   add_plan_options(*command, arguments.plan);
   return command;
@@ -162,7 +163,7 @@ CLI::App* add_bench(CLI::App& app, BenchArguments& arguments) {
   add_optional(*command, "--runs", arguments.runs, "Timed runs of each case (default: 3 to 40)")
       ->type_name("N")
       ->check(CLI::Range(1, 1'000'000).description(""));
-  add_type(*command, arguments.precision, "Input and output (default first)");
+  add_type(*command, arguments.type, "Input and output (default first)");
   Choices<Field> fields;
   for (const char* name : field_names) fields.emplace_back(name, static_cast<Field>(fields.size()));
   add_choice(*command, "--data", arguments.data, fields, "The input (default first)")
@@ -183,7 +184,7 @@ CLI::App* add_inspect(CLI::App& app, InspectArguments& arguments) {
       ->required();
   command->add_flag("--json", arguments.json, "Print JSON");
   add_shapes(*command, arguments.shapes);
-  add_type(*command, arguments.precision, "A model's inputs and outputs (default first)");
+  add_type(*command, arguments.type, "A model's inputs and outputs (default first)");
   add_network_options(*command, arguments.plan);
   return command;
 }

@@ -11,7 +11,7 @@
 
 namespace voxfuse::cli::ranks {
 
-// These four are in mpi/world.cpp, or else in without_mpi.cpp.
+// These four are in mpi/world.cpp, or else in mpi/without_mpi.cpp.
 
 /// Joins the other ranks, if a launcher started any, until `leave`.
 void join();

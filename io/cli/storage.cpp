@@ -12,16 +12,6 @@ constexpr std::int64_t ghost_cells = 2;
 
 }  // namespace
 
-std::string to_string(Precision precision) {
-  return std::array{"float32", "float64", "float16", "bfloat16"}.at(
-      static_cast<std::size_t>(precision));
-}
-
-std::size_t size_of(Precision precision) {
-  if (precision == Precision::float64) return sizeof(double);
-  return precision == Precision::float32 ? sizeof(float) : 2;
-}
-
 std::string to_string(Layout layout) {
   return std::array{"row-major", "channels-last", "left", "ghosted"}.at(
       static_cast<std::size_t>(layout));

@@ -1,20 +1,14 @@
-// How the command line keeps a tensor in memory: its element type and its layout.
+// How the command line lays a tensor out in memory.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
 #include <string>
-#include <voxfuse/shape.hpp>
+#include <voxfuse/tensor.hpp>
 
 #include "cases/case_spec.hpp"
 
 namespace voxfuse::cli {
-
-/// `voxfuse::ElementType`, whose header needs Kokkos.
-enum class Precision { float32, float64, float16, bfloat16 };
-
-[[nodiscard]] std::string to_string(Precision precision);
-[[nodiscard]] std::size_t size_of(Precision precision);
 
 enum class Layout {
   row_major,

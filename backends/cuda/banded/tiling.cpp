@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <cmath>
 
-#include "cuda/ptx/instructions.hpp"
-
 namespace voxfuse::detail::cuda {
 
 std::string banded_refusal(const Problem& problem) {

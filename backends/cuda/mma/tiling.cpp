@@ -4,8 +4,6 @@
 #include <cmath>
 #include <numeric>
 
-#include "cuda/ptx/instructions.hpp"
-
 namespace voxfuse::detail::cuda {
 namespace {
 

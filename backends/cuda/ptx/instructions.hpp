@@ -4,12 +4,9 @@
 #include <cstdint>
 #include <cstring>
 
-#include "kernel/machine.hpp"
+#include "cuda/gpu.hpp"
 
 namespace voxfuse::detail::cuda {
-
-inline constexpr int warp_size = 32;
-inline constexpr int team_warps = gpu_team_size / warp_size;
 
 /// A thread's part of a 16 x 16 matrix of halves. Thread (g, t) = (lane / 4, lane % 4) holds the
 /// column pairs t, t, t + 4, t + 4 of the rows g, g + 8, g, g + 8.

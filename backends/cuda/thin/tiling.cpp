@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <vector>
 
-#include "cuda/ptx/instructions.hpp"
-
 namespace voxfuse::detail::cuda {
 namespace {
 

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "cuda/ptx/instructions.hpp"
-
 namespace voxfuse::detail::cuda {
 
 bool fit_scratch(WgmmaTiling& tiling, int block_terms, int scratch_bytes) {

@@ -35,20 +35,9 @@ std::string failure_report(const std::exception_ptr& failure) {
 std::uint32_t digest_of(const Nodes& nodes) {
   std::uint32_t digest = 2166136261U;
   for (const Node& node : nodes) {
-    std::string line = text(node.work.index(), node.shape, joined(node.sources));
-    if (const auto* pad = node.as<Pad>()) line += text(pad->before, static_cast<int>(pad->mode));
-    if (const auto* gather = node.as<Gather>()) {
-      for (const auto& positions : gather->positions) line += positions ? joined(*positions) : ";";
-    }
-    if (const auto* step = node.as<Step>()) line += name_of(*step) + to_string(step->kernel_size);
-    if (const auto* layer = node.as<Convolution>()) {
-      const auto text_of = [](const auto& how) {
-        return text(how.weight.shape(), how.stride, how.padding, how.dilation);
-      };
-      line += std::visit(text_of, *layer);
-      if (const auto* forward = std::get_if<Conv3d>(layer))
-        line += text(static_cast<int>(forward->padding_mode));
-    }
+    const NodeKind& kind = node.kind();
+    const std::string line =
+        text(kind.name, node.shape, joined(node.sources), kind.settings ? kind.settings(node) : "");
     for (const char letter : line)
       digest = (digest ^ static_cast<std::uint8_t>(letter)) * 16777619U;
   }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "network/chains.hpp"
 #include "tensor/lifting.hpp"
 #include "tensor/place.hpp"
 
@@ -80,11 +79,9 @@ class RankPlanner {
       const TensorSpec& given = plan_.buffers[homes_[node]].spec;
       return contiguous_like(given.strides, given.type, extents);
     }
-    const Node* made = &nodes_[node];
-    while (made->is<Reshape>() || made->is<Permutation>() || made->is<Stepping>())
-      made = &nodes_[made->sources[0]];
+    const Node& made = origin_of(nodes_, node);
     const bool stays_wide =
-        made->is<Argmax>() || made->is<InputPort>() || voxel_count(made->shape) == 1;
+        made.kind().gives_indices || made.is<InputPort>() || voxel_count(made.shape) == 1;
     return inner_spec(stays_wide ? work_.arithmetic : work_.inner, extents, channels_last_);
   }
 

@@ -10,6 +10,7 @@
 #include <voxfuse/detail/distributed_base.hpp>
 
 #include "distributed/shell.hpp"
+#include "tensor/lifetimes.hpp"
 
 namespace voxfuse::detail {
 
@@ -105,8 +106,5 @@ std::size_t place_in_arena(std::vector<RankBuffer>& buffers);
 
 /// A contiguous tensor whose axes lie in the order of those strides, if it has as many.
 TensorSpec contiguous_like(const Shape& strides, ElementType type, const Shape& shape);
-
-/// Of every buffer, so that engines may use their widest loads.
-inline constexpr std::size_t rank_buffer_alignment = 256;
 
 }  // namespace voxfuse::detail

@@ -19,7 +19,7 @@ Workspace workspace_at(const Borrowed& tensor) {
 
 /// Row-major. The constant repeats where the box passes its ends.
 std::vector<double> box_of_constant(const Device& device, const Node& constant, const Box& box) {
-  const std::vector<double> whole = values_of(device, std::get<Tensor>(constant.work));
+  const std::vector<double> whole = values_of(device, constant.get<Tensor>());
   std::vector<double> values(box.extents.elements());
   for (std::int64_t position = 0; position < std::ssize(values); ++position) {
     std::int64_t source = 0;
@@ -97,7 +97,7 @@ RankRunner::RankRunner(std::shared_ptr<const Device> device, std::shared_ptr<Pee
   }
   schedule_.pieces.clear();
   for (Node& node : schedule_.nodes) {
-    if (!node.is<Summary>()) node.work = Reshape{};  // lets go of the caller's weights
+    if (!node.is<Summary>()) node.work = Tensor{};  // lets go of the caller's weights
   }
   device_->reserve_scratch();
 }
@@ -111,7 +111,7 @@ void RankRunner::allocate_memory() {
   std::vector<std::byte> constants;
   for (RankBuffer& buffer : buffers) {
     if (buffer.home == Home::constants) {
-      buffer.offset = round_up(constants.size(), rank_buffer_alignment);
+      buffer.offset = round_up(constants.size(), buffer_alignment);
       constants.resize(buffer.offset);
       append_values(constants, box_of_constant(*device_, schedule_.nodes[buffer.node], buffer.box),
                     buffer.spec.type);

@@ -92,17 +92,6 @@ RankSchedule schedule_pieces(const std::shared_ptr<const Device>& device, const 
   return schedule;
 }
 
-/// As on one rank. Messages are row-major, so the ranks need not choose alike.
-RankSchedule in_faster_layout(const std::shared_ptr<const Device>& device, const RankWork& work,
-                              const Ownership& ownership, const mpi::NetworkOptions& options) {
-  RankSchedule first =
-      schedule_pieces(device, work, ownership, options, options.channels_last.value_or(false));
-  if (options.channels_last || device->reaches(MemoryKind::host)) return first;
-  RankSchedule second = schedule_pieces(device, work, ownership, options, true);
-  constexpr double clear_gain = 0.95;
-  return std::move(second.seconds < clear_gain * first.seconds ? second : first);
-}
-
 }  // namespace
 
 RankSchedule schedule_rank(const std::shared_ptr<const Device>& device, Peers& peers,
@@ -129,7 +118,10 @@ RankSchedule schedule_rank(const std::shared_ptr<const Device>& device, Peers& p
 
   RankSchedule schedule;
   on_all_ranks(peers, [&] {
-    schedule = in_faster_layout(device, work, ownership, options);
+    // Messages are row-major, so the ranks need not choose alike.
+    schedule = in_faster_layout(*device, options.channels_last, [&](bool channels_last) {
+      return schedule_pieces(device, work, ownership, options, channels_last);
+    });
     schedule.inputs = graph.inputs();
     schedule.outputs = graph.outputs();
     schedule.nodes = std::move(work.sweeps.nodes);

@@ -4,7 +4,7 @@
 
 #include "distributed/agreement.hpp"
 #include "distributed/rank_runner.hpp"
-#include "network/taps.hpp"
+#include "network/move_tiling.hpp"
 #include "sweeps/summaries.hpp"
 
 namespace voxfuse::detail {
@@ -109,7 +109,7 @@ void RankRunner::copy(const std::vector<RankSweep::Copy>& copies) const {
     const Borrowed target = locate(one.target);
     const auto width = static_cast<int>(size_of(target.spec.type));
     const PickArguments arguments{
-        .tiling = tile_pick(source.spec.strides, target.spec, device_->own_memory().host),
+        .tiling = tile_pick(source.spec.strides, target.spec, device_->reaches(MemoryKind::host)),
         .source = source.data,
         .source_storage = storage_of(source.spec.type),
         .target = const_cast<void*>(target.data),

@@ -129,7 +129,7 @@ class ShellCutter {
 
 SweepShare share_of(const Sweeps& sweeps, const Sweep& sweep, const Ownership& ownership,
                     int rank) {
-  SweepShare share = ShellCutter(sweeps, sweep, ownership, rank).partitioning();
+  SweepShare share = ShellCutter(sweeps, sweep, ownership, rank).cut();
   for (const Crop& crop : share.crops) {
     for (const Part& read : crop.reads()) {
       const auto known = std::ranges::find(share.reads, read.node, &Part::node);

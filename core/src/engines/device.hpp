@@ -3,10 +3,12 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 #include <voxfuse/tensor.hpp>
 
@@ -24,12 +26,34 @@ struct WindowArguments;
 struct EngineEntry {
   std::string name;
   std::function<Offer(const Problem&)> offer;
-  std::string yields_to{};  ///< an engine that is faster wherever it takes a problem
+  bool transforms_weights = false;  ///< as Winograd's method does, which takes memory and time
+  std::vector<std::string>
+      replaces{};  ///< engines that are slower wherever this one takes a problem
 
-  [[nodiscard]] bool is_among(const std::vector<std::string>& left_out) const {
-    return std::ranges::count(left_out, name) > 0;
+  [[nodiscard]] bool is_among(const std::vector<std::string>& names) const {
+    return std::ranges::count(names, name) > 0;
   }
 };
+
+/// Calls `takes(entry)`, which says whether that engine takes the problem, for each in turn. For
+/// one that an earlier engine replaces, and that took it, it calls `yields(entry, earlier)`
+/// instead.
+template <class Takes, class Yields>
+void offer_in_turn(std::span<const EngineEntry> entries, const Takes& takes, const Yields& yields) {
+  std::vector<const EngineEntry*> takers;
+  for (const EngineEntry& entry : entries) {
+    const auto faster = std::ranges::find_if(
+        takers, [&](const EngineEntry* taker) { return entry.is_among(taker->replaces); });
+    if (faster != takers.end()) {
+      yields(entry, **faster);
+    } else if (takes(entry)) {
+      takers.push_back(&entry);
+    }
+  }
+}
+
+/// Those of all builds, so that one set of options serves every machine. The back ends list them.
+std::span<const std::string_view> known_engines();
 
 class Device {
  public:
@@ -41,13 +65,10 @@ class Device {
   [[nodiscard]] MemoryKind own_memory() const {
     return reaches(MemoryKind::host) ? MemoryKind::host : MemoryKind::device;
   }
-  /// Its memory is then the host's, even where Kokkos keeps the two apart, as on SYCL.
-  [[nodiscard]] virtual bool is_cpu() const = 0;
-  /// A rough figure for the cost model.
-  [[nodiscard]] virtual double bytes_per_second() const = 0;
-  [[nodiscard]] virtual double measure_tensor_flops() const = 0;
-  /// Roughly the fewest that keep its memory busy.
-  [[nodiscard]] virtual int busy_threads() const = 0;
+  [[nodiscard]] virtual const DeviceFacts& facts() const = 0;
+  [[nodiscard]] bool is_cpu() const { return facts().is_cpu; }
+  /// Zero if its engines use no tensor cores.
+  [[nodiscard]] virtual double measure_tensor_flops() const { return 0; }
   [[nodiscard]] virtual const std::vector<EngineEntry>& engines() const = 0;
 
   [[nodiscard]] virtual std::shared_ptr<std::byte> allocate(const std::string& label,
@@ -56,7 +77,7 @@ class Device {
   [[nodiscard]] virtual std::shared_ptr<std::byte> allocate_pinned(const std::string& label,
                                                                    std::size_t bytes) const = 0;
   /// What is left of its own memory. A CPU has none, and so no limit of its own.
-  [[nodiscard]] virtual std::size_t free_bytes() const = 0;
+  [[nodiscard]] virtual std::size_t free_bytes() const { return SIZE_MAX; }
   /// Both copies come after the work enqueued so far, and are done on return.
   virtual void upload(std::byte* target, std::span<const std::byte> source) const = 0;
   virtual void download(std::span<std::byte> target, const Borrowed& source) const = 0;
@@ -64,7 +85,7 @@ class Device {
   virtual void copy(std::byte* target, const void* source, std::size_t bytes) const = 0;
   virtual void wait() const = 0;
   /// Makes Kokkos allocate now what it would allocate at the first launch.
-  virtual void reserve_scratch() const = 0;
+  virtual void reserve_scratch() const {}
 
   virtual void launch(ElementType type, const MapArguments& arguments) const = 0;
   virtual void launch(ElementType type, const PickArguments& arguments) const = 0;

@@ -12,6 +12,7 @@
 #include <voxfuse/tensor.hpp>
 
 #include "engines/boxing.hpp"
+#include "engines/device_facts.hpp"
 #include "graph/geometry.hpp"
 #include "kernel/loader.hpp"
 #include "kernel/program.hpp"

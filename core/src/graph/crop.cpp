@@ -22,6 +22,13 @@ int add_part(Nodes& nodes, const HeldPart& held, Box box) {
   return add_box(nodes, held.node, box);
 }
 
+NodeCrop crop_node(const Nodes& nodes, const Node& node, const Box& wanted, bool may_wrap) {
+  NodeCrop crop{node.kind().crop ? wanted : all_of(node.shape), {}, node.work};
+  for (const int source : node.sources) crop.needs.push_back(all_of(nodes[source].shape));
+  if (node.kind().crop) node.kind().crop(crop, node, may_wrap);
+  return crop;
+}
+
 }  // namespace
 
 int add_box(Nodes& nodes, int value, const Box& box) {
@@ -51,9 +58,9 @@ Crop::Crop(const Nodes& nodes, const std::vector<bool>& is_given, std::vector<Pa
     }
     const bool summarises_box =
         node.is<Summary>() && std::ranges::count(wanted_, index, &Part::node) > 0;
-    const NodeCrop& crop = crops_.emplace_back(
-        summarises_box ? NodeCrop{all_of(node.shape), {box}, node.work}
-                       : crop_node(nodes, index, box, is_read(node.sources[0])));
+    const NodeCrop& crop =
+        crops_.emplace_back(summarises_box ? NodeCrop{all_of(node.shape), {box}, node.work}
+                                           : crop_node(nodes, node, box, is_read(node.sources[0])));
     computed_.push_back({index, crop.box});
     for (std::size_t i = 0; i < crop.needs.size(); ++i) need(node.sources[i], crop.needs[i]);
   }
@@ -65,7 +72,7 @@ Crop::Crop(const Nodes& nodes, const std::vector<bool>& is_given, std::vector<Pa
 double Crop::flops() const {
   double total = 0;
   for (const NodeCrop& crop : crops_) {
-    if (const auto* convolution = std::get_if<Convolution>(&crop.work))
+    if (const auto* convolution = crop.work.as<Convolution>())
       total += make_geometry(*convolution, lifted(crop.needs[0].extents)).flops();
   }
   return total;
@@ -91,8 +98,8 @@ std::vector<std::int64_t> Crop::signature(bool with_taps) const {
     const std::vector<int>& sources = node.sources;
     add_held(computed_[index]);
     for (std::size_t i = 0; i < sources.size(); ++i) add_box(sources[i], crop.needs[i]);
-    if (with_taps || !(node.is<Resize>() || node.is<Gather>()))
-      numbers.insert(numbers.end(), crop.traits.begin(), crop.traits.end());
+    numbers.insert(numbers.end(), crop.traits.begin(), crop.traits.end());
+    if (with_taps) numbers.insert(numbers.end(), crop.taps.begin(), crop.taps.end());
   }
   for (const Part& part : wanted_) {
     if (!(*nodes_)[part.node].is<Summary>()) add_box(part.node, part.box);

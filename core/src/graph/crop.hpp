@@ -6,7 +6,6 @@
 
 #include <voxfuse/detail/boxes.hpp>
 #include "graph/node.hpp"
-#include "graph/node_crop.hpp"
 
 namespace voxfuse::detail {
 

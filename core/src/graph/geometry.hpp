@@ -7,7 +7,7 @@
 #include <vector>
 #include <voxfuse/convolution.hpp>
 
-#include "kernel/indexing.hpp"
+#include "tensor/extents.hpp"
 
 namespace voxfuse::detail {
 
@@ -55,6 +55,14 @@ struct Geometry {
   [[nodiscard]] std::int64_t weight_index(int group, int out_channel, int in_channel,
                                           Index3 tap) const;
 };
+
+inline const Tensor& weight_of(const Convolution& convolution) {
+  return std::visit([](const auto& layer) -> const Tensor& { return layer.weight; }, convolution);
+}
+
+inline const Tensor& bias_of(const Convolution& convolution) {
+  return std::visit([](const auto& layer) -> const Tensor& { return layer.bias; }, convolution);
+}
 
 void check_input_shape(const Shape& input);
 

@@ -1,75 +1,77 @@
 // The nodes of a graph. Each makes one value, which has the node's index.
 #pragma once
 
-#include <array>
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <stdexcept>
 #include <string>
-#include <variant>
+#include <utility>
 #include <vector>
+#include <voxfuse/detail/boxes.hpp>
 #include <voxfuse/graph.hpp>
 
+#include "graph/node_kind.hpp"
 #include "graph/step.hpp"
-#include "kernel/resample_kernel.hpp"
-#include "kernel/window_kernel.hpp"
 
 namespace voxfuse::detail {
 
+// The kinds that passes tell apart. Convolutions and steps are in their form for five axes, and no
+// step drops an axis. A step's second source, if it has one, is its operand.
+
 struct InputPort {
+  static const NodeKind node_kind;
   Graph::Port port;
 };
 struct OutputPort {
+  static const NodeKind node_kind;
   Graph::Port port;
 };
 struct Concat {
+  static const NodeKind node_kind;
   std::size_t axis;
-};
-struct Stepping {
-  std::size_t axis;
-  std::int64_t start;
-  std::int64_t step;
-};
-struct Gather {
-  /// For each axis of the value; null if it stays whole. Shared, as every crop copies its node.
-  std::array<std::shared_ptr<const std::vector<int>>, 5> positions{};
-};
-struct Reshape {};
-struct Permutation {
-  std::vector<int> order;
-};
-struct Argmax {
-  std::size_t axis;  ///< which stays, with an extent of 1
-  bool last;
-};
-
-/// A resize, a pad or a gather as the taps of all five axes, one after another, as a crop leaves
-/// it.
-struct Resampling {
-  std::vector<ResampleTap> taps;
-  double fill = 0;
-  std::string label{};
 };
 /// A `Partial` of all voxels for each sample and channel, as a value of shape (1, n, c, 4).
 struct Summary {
+  static const NodeKind node_kind;
   Reducer reducer;
 };
-/// Joins summaries that are stacked along their first axis. Its value is (n, c, 1) for the outcome
-/// `value`, and else an `Affine` for each, as (n, c, 4).
-struct Merge {
-  Statistic statistic{};
-  bool over_samples = false;   ///< n is then 1
-  bool over_channels = false;  ///< and c
-  int group_size = 1;          ///< channels that share a result, of which each gets a copy
+
+extern const NodeKind constant_kind, convolution_kind, step_kind, slice_kind, pad_kind, merge_kind;
+template <>
+inline constexpr const NodeKind* kind_for<Tensor> = &constant_kind;
+template <>
+inline constexpr const NodeKind* kind_for<Convolution> = &convolution_kind;
+template <>
+inline constexpr const NodeKind* kind_for<Step> = &step_kind;
+template <>
+inline constexpr const NodeKind* kind_for<Stepping> = &slice_kind;
+template <>
+inline constexpr const NodeKind* kind_for<Pad> = &pad_kind;
+template <>
+inline constexpr const NodeKind* kind_for<Merge> = &merge_kind;
+
+/// A kind with its settings, which copies share.
+class Operation {
+ public:
+  template <class Settings>
+  Operation(Settings settings)
+      : kind_(kind_for<Settings>), settings_(std::make_shared<Settings>(std::move(settings))) {}
+
+  [[nodiscard]] const NodeKind& kind() const { return *kind_; }
+  /// Null if it is of another kind.
+  template <class Settings>
+  [[nodiscard]] const Settings* as() const {
+    return kind_ == kind_for<Settings> ? static_cast<const Settings*>(settings_.get()) : nullptr;
+  }
+
+ private:
+  const NodeKind* kind_;
+  std::shared_ptr<const void> settings_;
 };
 
 struct Node {
-  /// A Tensor is a constant. Convolutions and steps are in their form for five axes, and no step
-  /// drops an axis. A step's second source, if it has one, is its operand.
-  using Work =
-      std::variant<InputPort, OutputPort, Tensor, Convolution, Step, Resize, Pad, Gather, Concat,
-                   Stepping, Reshape, Permutation, Argmax, Resampling, Summary, Merge>;
-
-  Work work;
+  Operation work;
   std::vector<int> sources{};  ///< earlier nodes
   Shape shape{};
   std::string name{};
@@ -77,32 +79,58 @@ struct Node {
   double largest_exact = 0;  ///< see `Graph::keep_exact`
   int first_of_call = 0;     ///< of the nodes that one member of Graph added
 
-  template <class Kind>
-  [[nodiscard]] const Kind* as() const {
-    return std::get_if<Kind>(&work);
+  [[nodiscard]] const NodeKind& kind() const { return work.kind(); }
+  template <class Settings>
+  [[nodiscard]] const Settings* as() const {
+    return work.as<Settings>();
   }
-  template <class Kind>
+  template <class Settings>
   [[nodiscard]] bool is() const {
-    return std::holds_alternative<Kind>(work);
+    return as<Settings>() != nullptr;
   }
-  /// Whether it runs as a `Resampling`.
-  [[nodiscard]] bool resamples() const { return is<Resize>() || is<Pad>() || is<Gather>(); }
+  template <class Settings>
+  [[nodiscard]] const Settings& get() const {
+    if (const Settings* settings = as<Settings>()) return *settings;
+    throw std::logic_error("voxfuse: a node is of another kind");
+  }
 };
 
 using Nodes = std::vector<Node>;
 
+/// What one node needs of its sources to compute a box of its value.
+struct NodeCrop {
+  Box box;                 ///< what it computes, which holds what was wanted
+  std::vector<Box> needs;  ///< of each source; empty for a part of a concatenation that it misses
+  Operation work;
+  std::vector<std::int64_t> traits{};  ///< all in `work` that depends on the box,
+  std::vector<std::int64_t> taps{};    ///< but for what may differ at every place
+};
+
 /// Checks the shape, and returns the node's index.
-int add_node(Nodes& nodes, Node::Work work, std::vector<int> sources, const Shape& shape);
+int add_node(Nodes& nodes, Operation work, std::vector<int> sources, const Shape& shape);
 /// These three add nothing if they would change nothing.
 int add_slice(Nodes& nodes, int source, const Stepping& stepping, std::int64_t count);
 int add_reshape(Nodes& nodes, int source, const Shape& shape);
 int add_transpose(Nodes& nodes, int source, const std::vector<int>& order);
+/// `saved` has the values that steps may name before any is saved.
+int add_steps(Nodes& nodes, int source, const Tail& tail, std::map<std::string, int> saved);
 
 /// -1 if this graph has no such node.
 int find_node(const Nodes& nodes, const std::string& key);
 /// The caller's, or one from its kind and position.
 std::string name_of(const Nodes& nodes, int index);
-/// Throws unless the value has so many axes.
+/// For each value, the nodes that read it and that an output needs, in order, once for each read.
+std::vector<std::vector<int>> readers_in(const Nodes& nodes);
+/// The node itself, or the one whose memory it is a view of.
+const Node& origin_of(const Nodes& nodes, int index);
+bool pads_circularly(const Node& node);
+
+/// Lets one name stand for all nodes from `first` on, and returns `last`.
+int end_call(Nodes& nodes, std::size_t first, int last);
+// These three throw an Error about the argument unless the shape suits it.
 void check_rank(const char* argument, const Shape& shape, std::size_t least, std::size_t most);
+void check_one_per_axis(const char* argument, std::size_t count, const Shape& shape);
+/// A negative axis counts from the end.
+std::size_t position_in(const Shape& shape, int axis, const char* argument = "axis");
 
 }  // namespace voxfuse::detail

@@ -22,7 +22,7 @@ struct Rewritten {
   }
 
   /// Adds a node under the name of the original at `index`.
-  int add(int index, Node::Work work, std::vector<int> sources) {
+  int add(int index, Operation work, std::vector<int> sources) {
     const int added = add_node(nodes, std::move(work), std::move(sources), original[index].shape);
     nodes[added].name = name_of(original, index);
     return added;

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <ios>
+#include <voxfuse/error.hpp>
 
 #include "common/text.hpp"
+#include "tensor/lifting.hpp"
 
 namespace voxfuse::detail {
 namespace {
@@ -40,6 +42,30 @@ std::string place_of(std::span<const Step> steps, std::size_t position) {
   const std::span<const Step> so_far = steps.first(position + 1);
   return text("step ", std::count_if(so_far.begin(), so_far.end(), is_counted), " (",
               name_of(steps[position]), ')');
+}
+
+void check_length(const char* argument, const Tail& steps) {
+  const auto check_count = [&](std::size_t count, const char* kind) {
+    if (count > max_tail_steps) {
+      throw Error(argument, text("has ", count, kind, "; the limit is ", max_tail_steps));
+    }
+  };
+  const auto saves =
+      static_cast<std::size_t>(std::ranges::count(steps_of(steps), StepKind::save, &Step::kind));
+  check_count(steps.size() - saves, " steps");
+  check_count(saves, " saved names");
+}
+
+std::vector<bool> spanned_axes(const Step& step, std::size_t rank) {
+  const bool is_batch_norm = step.kind == StepKind::batch_norm;
+  const bool spans_voxels =
+      is_batch_norm || step.kind == StepKind::instance_norm || step.kind == StepKind::group_norm;
+  std::vector<bool> spanned;
+  for (const int axis : axes_of_rank(rank)) {
+    spanned.push_back(std::ranges::count(step.over.list, static_cast<Axis>(axis)) > 0 ||
+                      (spans_voxels && axis >= d_axis) || (is_batch_norm && axis == n_axis));
+  }
+  return spanned;
 }
 
 std::string signature_of(const Step& step) {

@@ -61,8 +61,27 @@ std::string name_of(const Step& step);
 std::string place_of(std::span<const Step> steps, std::size_t position);
 
 inline bool is_elementwise(const Step& step) { return step.kind <= StepKind::clamp; }
+inline bool is_pool(const Step& step) {
+  return step.kind == StepKind::max_pool3d || step.kind == StepKind::avg_pool3d;
+}
+inline bool is_reduction(const Step& step) {
+  return step.kind >= StepKind::sum && step.kind <= StepKind::logsumexp;
+}
+inline bool is_norm(const Step& step) {
+  return step.kind >= StepKind::instance_norm && step.kind <= StepKind::stored_batch_norm;
+}
+
+/// For each axis of a step's source, whether a result depends on all elements along it.
+std::vector<bool> spanned_axes(const Step& step, std::size_t rank);
 
 /// Equal for two steps that differ in nothing but the values in their tensors.
 std::string signature_of(const Step& step);
+
+struct TailAccess {
+  static void append(Tail& tail, Step step) { tail.append(std::move(step)); }
+};
+
+/// Throws if a head or a tail is too long.
+void check_length(const char* argument, const Tail& steps);
 
 }  // namespace voxfuse::detail

@@ -2,7 +2,6 @@
 #include <voxfuse/tail.hpp>
 
 #include "graph/step.hpp"
-#include "kernel/functions.hpp"
 
 namespace voxfuse {
 
@@ -113,15 +112,6 @@ Tail& Tail::batch_norm(Tensor running_mean, Tensor running_var, const NormOption
 
 Tail& Tail::save(std::string name) {
   return append({.kind = StepKind::save, .name = std::move(name)});
-}
-
-std::vector<std::string_view> activation_names() {
-  const auto& functions = detail::Functions::names;
-  std::vector<std::string_view> names{"relu"};  // planned as a clamp
-  names.insert(names.end(), functions.begin(), functions.end());
-  const auto& rare = detail::RareFunctions::names;
-  names.insert(names.end(), rare.begin(), rare.end());
-  return names;
 }
 
 }  // namespace voxfuse

@@ -4,47 +4,9 @@
 #include <cstdint>
 
 #include "kernel/compat.hpp"
+#include "tensor/extents.hpp"
 
 namespace voxfuse::detail {
-
-/// Extents stay below this, so that the sum of two coordinates fits an int. Offsets are 64-bit.
-inline constexpr std::int64_t max_extent = std::int64_t{1} << 30;
-
-template <class T>
-KOKKOS_FORCEINLINE_FUNCTION constexpr T lesser(T a, T b) {
-  return b < a ? b : a;
-}
-
-template <class T>
-KOKKOS_FORCEINLINE_FUNCTION constexpr T greater(T a, T b) {
-  return a < b ? b : a;
-}
-
-template <class T, class U>
-KOKKOS_FORCEINLINE_FUNCTION constexpr T divide_up(T value, U unit) {
-  return (value + (static_cast<T>(unit) - 1)) / static_cast<T>(unit);
-}
-
-template <class T, class U>
-KOKKOS_FORCEINLINE_FUNCTION constexpr T round_up(T value, U unit) {
-  return divide_up(value, unit) * static_cast<T>(unit);
-}
-
-struct Index3 {
-  int d = 0;
-  int h = 0;
-  int w = 0;
-
-  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION std::int64_t volume() const {
-    return std::int64_t{d} * h * w;
-  }
-  bool operator==(const Index3&) const = default;
-};
-
-/// Along each axis, the phases of such a step that have a voxel in the volume.
-inline Index3 phases_in(Index3 extents, Index3 step) {
-  return {lesser(step.d, extents.d), lesser(step.h, extents.h), lesser(step.w, extents.w)};
-}
 
 struct Division {
   int quotient;

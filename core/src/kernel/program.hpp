@@ -3,27 +3,12 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <type_traits>
 
+#include "graph/reduction.hpp"
 #include "kernel/indexing.hpp"
+#include "tensor/number.hpp"
 
 namespace voxfuse::detail {
-
-/// A number in both precisions, so that no kernel converts it.
-class Number {
- public:
-  Number() = default;
-  explicit Number(double value) : wide_(value), narrow_(static_cast<float>(value)) {}
-
-  template <class T>
-  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION T as() const {
-    return std::is_same_v<T, float> ? static_cast<T>(narrow_) : static_cast<T>(wide_);
-  }
-
- private:
-  double wide_ = 0;
-  float narrow_ = 0;
-};
 
 /// (x + shift) * scale + offset. The shift comes first so that a large mean cancels exactly.
 template <class T>
@@ -79,8 +64,6 @@ struct Instruction {
   TensorRef operand{};
 };
 
-/// `exponentials` finds the maximum and the sum of exp(x - maximum).
-enum class Reducer { sum, max, min, moments, exponentials };
 enum class Across { nothing, channels, voxels };
 
 /// Windows that tile the volume. A team owns all slices that touch a window, and meets the

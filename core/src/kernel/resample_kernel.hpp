@@ -7,19 +7,12 @@
 
 #include <cstdint>
 
+#include "graph/lowered.hpp"
 #include "kernel/program.hpp"
 #include "kernel/storage.hpp"
 #include "kernel/team.hpp"
 
 namespace voxfuse::detail {
-
-struct ResampleTap {
-  static constexpr int fills = -1;
-
-  int first;      ///< or `fills`
-  int second;     ///< the same if nothing is blended, as along n and c
-  Number weight;  ///< of the second
-};
 
 struct ResampleTiling {
   static constexpr int team_items = 128;

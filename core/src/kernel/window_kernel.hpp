@@ -13,33 +13,6 @@
 
 namespace voxfuse::detail {
 
-struct WindowAxis {
-  int extent = 1;  ///< of the source
-  int outputs = 1;
-  int size = 1;
-  int stride = 1;
-  int padding = 0;
-  int copies = 1;  ///< neighbouring outputs that get each result, as the channels of a group
-  /// If this range is not empty, a mean counts only the positions of a window that lie in it.
-  int counted_begin = 0;
-  int counted_end = 0;
-};
-
-/// What a finished summary is turned into.
-enum class Outcome {
-  value,        ///< the scaled sum, the extreme, the mean or logsumexp
-  centring,     ///< an `Affine` that subtracts the mean
-  normalising,  ///< an `Affine` for a norm, or for softmax through `Op::scaled_exp`
-  partial,      ///< a `Partial`, for a further merge
-};
-
-struct Statistic {
-  Reducer reducer = Reducer::sum;
-  Outcome outcome = Outcome::value;
-  double scale = 1;
-  double eps = 0;
-};
-
 struct WindowTiling {
   static constexpr int team_items = 128;
   static constexpr int scratch_bytes = team_items * sizeof(Partial<double>);

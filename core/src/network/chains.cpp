@@ -171,16 +171,6 @@ class Fuser {
 
 }  // namespace
 
-std::vector<std::vector<int>> readers_in(const Nodes& nodes) {
-  std::vector<std::vector<int>> readers(nodes.size());
-  for (auto index = static_cast<int>(nodes.size()); index-- > 0;) {
-    std::ranges::reverse(readers[index]);
-    if (readers[index].empty() && !nodes[index].is<OutputPort>()) continue;
-    for (const int source : nodes[index].sources) readers[source].push_back(index);
-  }
-  return readers;
-}
-
 Fusion fuse(const Nodes& nodes, const AppliesPrologue& applies_prologue) {
   return Fuser(nodes, applies_prologue).run();
 }

@@ -37,9 +37,6 @@ struct Fusion {
   std::map<int, Chain> chains;
 };
 
-/// For each value, the nodes that read it and that an output needs, in order, once for each read.
-std::vector<std::vector<int>> readers_in(const Nodes& nodes);
-
 /// Whether a convolution, given by its index, should apply a norm as it loads. The flag says that a
 /// pass of the norm's own could not work in place.
 using AppliesPrologue = std::function<bool(int, bool)>;

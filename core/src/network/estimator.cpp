@@ -28,17 +28,14 @@ double Estimator::least_seconds(const Geometry& geometry, bool has_prologue) con
                         .may_split_k = true,
                         .input = strided({0, {0, 1, 2, 3, 4}}, input.type, input.strides),
                         .has_prologue = has_prologue};
+  const auto takes = [&](const EngineEntry& entry) {
+    const Offer offer = entry.is_among(options_.without_engines) ? Offer{} : entry.offer(problem);
+    if (offer.engine && (!has_prologue || offer.engine->applies_prologue()))
+      least = std::min(least, offer.engine->seconds());
+    return offer.engine != nullptr;
+  };
   try {
-    std::map<std::string, Offer> offers;
-    for (const EngineEntry& entry : device_.engines()) {
-      if (!entry.is_among(options_.without_engines)) offers[entry.name] = entry.offer(problem);
-    }
-    for (const EngineEntry& entry : device_.engines()) {
-      const Engine* const engine = offers[entry.name].engine.get();
-      if (engine && !offers[entry.yields_to].engine &&
-          (!has_prologue || engine->applies_prologue()))
-        least = std::min(least, engine->seconds());
-    }
+    offer_in_turn(device_.engines(), takes, [](const EngineEntry&, const EngineEntry&) {});
   } catch (const TooManyTeams&) {
     return HUGE_VAL;  // planning its partition will say so, and name the node
   }
@@ -49,7 +46,7 @@ double Estimator::seconds(const Geometry& geometry) const { return least_seconds
 
 double Estimator::pass_seconds(const Shape& shape) const {
   return 2 * static_cast<double>(shape.elements()) * static_cast<double>(size_of(inner_)) /
-         device_.bytes_per_second();
+         device_.facts().bytes_per_second;
 }
 
 bool Estimator::prologue_pays(const Geometry& geometry, bool is_large, bool saves_copy) const {

@@ -14,25 +14,21 @@ Place add_inner(Partitioning& partitioning, ElementType type, const Shape& shape
 
 Place add_inner(Partitioning& partitioning, const PartitioningRules& rules, const Node& node) {
   // Indices must stay exact, and rounding a tensor without voxels would save nothing.
-  const bool stays_wide = node.is<Argmax>() || voxel_count(node.shape) == 1;
+  const bool stays_wide = node.kind().gives_indices || voxel_count(node.shape) == 1;
   return add_inner(partitioning, stays_wide ? rules.arithmetic : rules.inner, node.shape,
                    rules.channels_last);
 }
 
 Place part_of(const Nodes& nodes, const Node& concat, std::size_t index, const Place& whole) {
-  const std::size_t axis = std::get<Concat>(concat.work).axis;
+  const std::size_t axis = concat.get<Concat>().axis;
   std::int64_t start = 0;
   for (std::size_t part = 0; part < index; ++part) start += nodes[concat.sources[part]].shape[axis];
   return sliced(whole, {axis, start, 1}, nodes[concat.sources[index]].shape[axis]);
 }
 
 std::optional<Place> source_place(const Nodes& nodes, const Node& view, const Place& place) {
-  if (view.is<Reshape>()) return reshaped(place, nodes[view.sources[0]].shape);
-  const auto* permutation = view.as<Permutation>();
-  if (!permutation) return std::nullopt;
-  std::vector<int> back(permutation->order.size());
-  for (int axis = 0; axis < std::ssize(back); ++axis) back[permutation->order[axis]] = axis;
-  return transposed(place, back);
+  if (!view.kind().unview) return std::nullopt;
+  return view.kind().unview(view, nodes[view.sources[0]].shape, place);
 }
 
 std::vector<Place> choose_homes(const Nodes& nodes, const Fusion& fusion,

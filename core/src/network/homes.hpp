@@ -16,7 +16,7 @@ Place add_inner(Partitioning& partitioning, const PartitioningRules& rules, cons
 
 /// Where part `index` of a concatenation lies in the whole.
 Place part_of(const Nodes& nodes, const Node& concat, std::size_t index, const Place& whole);
-/// Where a reshape's or transpose's source must lie for its value to lie at `place`, if anywhere.
+/// Where a view's source must lie for its value to lie at `place`, if anywhere.
 std::optional<Place> source_place(const Nodes& nodes, const Node& view, const Place& place);
 
 /// For each node, where its reader wants it, if anywhere. Every output and concatenation has one.

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "graph/rewriting.hpp"
-#include "network/chains.hpp"
 #include "tensor/lifting.hpp"
 
 namespace voxfuse::detail {
@@ -28,7 +27,7 @@ Nodes with_sum_at(const Nodes& nodes, const std::vector<std::vector<int>>& reade
   const int early_from = std::max(parts[early] + 1, start_of_branch(nodes, readers, parts[late]));
   Rewritten result(nodes);
   const auto convolve_part = [&](std::size_t part) {
-    Conv3d over_part = std::get<Conv3d>(std::get<Convolution>(nodes[layer].work));
+    Conv3d over_part = std::get<Conv3d>(nodes[layer].get<Convolution>());
     over_part.weight = TensorAccess::sliced(over_part.weight, c_axis,
                                             part == 0 ? 0 : nodes[parts[0]].shape[c_axis],
                                             nodes[parts[part]].shape[c_axis]);

@@ -1,17 +1,13 @@
-// The tables and tiles of the partitions that no plan runs.
+// The tiles of the partitions that no plan runs.
 #pragma once
 
-#include <vector>
-#include <voxfuse/box.hpp>
+#include <voxfuse/tensor.hpp>
 
-#include "graph/node.hpp"
 #include "kernel/pick_kernel.hpp"
 #include "kernel/resample_kernel.hpp"
+#include "kernel/window_kernel.hpp"
 
 namespace voxfuse::detail {
-
-/// Of a box of the value of a node that `resamples()`.
-Resampling resampling_of(const Node& node, const Shape& source, const Box& box);
 
 /// For a target of five axes. None of these allocates.
 ResampleTiling tile_resample(const TensorSpec& target);

@@ -8,7 +8,6 @@
 #include <voxfuse/detail/boxes.hpp>
 #include "common/text.hpp"
 #include "network/homes.hpp"
-#include "network/taps.hpp"
 #include "tensor/lifting.hpp"
 
 namespace voxfuse::detail {
@@ -104,7 +103,7 @@ class Partitioner {
     } else {
       table = new_table(nodes_[last].shape);
     }
-    table.rows.slope = slope_after(std::get<Step>(nodes_[last].work));
+    table.rows.slope = slope_after(nodes_[last].get<Step>());
   }
 
   void add(int index) {
@@ -125,26 +124,23 @@ class Partitioner {
       for (std::size_t part = 0; part < node.sources.size(); ++part) {
         copy(index, places_[node.sources[part]], part_of(nodes_, node, part, target_of(index)));
       }
-    } else if (node.resamples()) {
-      add_partition(index, resampling_of(node, nodes_[node.sources[0]].shape, all_of(node.shape)),
-                    places_[node.sources[0]], target_of(index));
-    } else if (const auto* resampling = node.as<Resampling>()) {
-      add_partition(index, *resampling, places_[node.sources[0]], target_of(index));
     } else if (node.is<Summary>()) {
       if (places_[index]) return;  // a chain has taken it on its way
       Fused fused;
       end_with_summary(fused, index);
       add_partition(index, std::move(fused), places_[node.sources[0]], {});
-    } else if (const auto* merge = node.as<Merge>()) {
-      add_partition(index, *merge, places_[node.sources[0]], dense_target_of(index));
-    } else if (const auto* argmax = node.as<Argmax>()) {
-      add_partition(index, Pick{*argmax}, places_[node.sources[0]], target_of(index));
-    } else if (!node.is<Step>() && !node.is<Convolution>()) {
+    } else if (node.kind().lower) {
+      const auto add_pass = [&]<class Work>(Work work) {
+        add_partition(index, std::move(work), places_[node.sources[0]],
+                      std::is_same_v<Work, Merge> ? dense_target_of(index) : target_of(index));
+      };
+      std::visit(add_pass, node.kind().lower(node, nodes_[node.sources[0]].shape));
+    } else if (node.kind().view) {
       places_[index] = view(index);
     }
   }
 
-  /// A slice, reshape or transpose. It is free unless the strides forbid it.
+  /// It is free unless the strides forbid it.
   Place view(int index) {
     const Node& node = nodes_[index];
     const Place source = places_[node.sources[0]];
@@ -153,17 +149,13 @@ class Partitioner {
       copy(index, source, *wanted);
       return home;
     }
-    if (const auto* permutation = node.as<Permutation>())
-      return transposed(source, permutation->order);
-    if (const auto* stepping = node.as<Stepping>()) {
-      const Place part = sliced(source, *stepping, node.shape[stepping->axis]);
-      if (!runs_backwards(part)) return part;
+    if (const std::optional<Place> seen = node.kind().view(node, source)) {
+      if (!runs_backwards(*seen)) return *seen;
       const Place target =
-          home ? home : add_inner(partitioning_, part.spec.type, node.shape, rules_.channels_last);
-      copy(index, part, target);
+          home ? home : add_inner(partitioning_, seen->spec.type, node.shape, rules_.channels_last);
+      copy(index, *seen, target);
       return target;
     }
-    if (const auto free = reshaped(source, node.shape)) return *free;
     Place target = add_inner(partitioning_, source.spec.type, source.spec.shape, false);
     copy(index, source, target);
     target.spec = row_major(source.spec.type, node.shape);
@@ -220,7 +212,7 @@ class Partitioner {
   }
 
   Step step_of(const Chain& chain, const Chain::Link& link, Fused& fused) const {
-    Step step = std::get<Step>(nodes_[link.node].work);
+    Step step = nodes_[link.node].get<Step>();
     if (link.operand < 0) return step;
     const std::string name = text(link.operand);
     if (std::ranges::count(chain.links, link.operand, &Chain::Link::node) > 0) {
@@ -236,13 +228,13 @@ class Partitioner {
   }
 
   void end_with_summary(Fused& fused, int summary) {
-    fused.summary = std::get<Summary>(nodes_[summary].work);
+    fused.summary = nodes_[summary].get<Summary>();
     fused.summary_target = dense_target_of(summary);
   }
 
   void end_with_statistics(Fused& fused, int last) const {
     for (const int index : fusion_.norms.at(last).nodes) {
-      fused.after_norm.push_back(std::get<Step>(nodes_[index].work));
+      fused.after_norm.push_back(nodes_[index].get<Step>());
     }
     Step norm = fused.after_norm.front();
     norm.norm = {.eps = norm.norm.eps};

@@ -54,11 +54,6 @@ struct Fused {
   bool spares_memory = false;  ///< see `Problem`
 };
 
-/// A copy, or argmax along one axis.
-struct Pick {
-  std::optional<Argmax> search{};
-};
-
 struct Partition {
   std::string name;
   std::variant<Fused, Resampling, Pick, Merge> work;

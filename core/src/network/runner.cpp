@@ -4,7 +4,7 @@
 #include <voxfuse/error.hpp>
 
 #include "common/text.hpp"
-#include "network/taps.hpp"
+#include "network/move_tiling.hpp"
 #include "tensor/lifting.hpp"
 
 namespace voxfuse::detail {
@@ -189,7 +189,7 @@ void Runner::run_move(const Pick& pick, std::size_t index) const {
       .target_storage = storage_of(target.spec.type),
       .integer_bytes = to_integers ? static_cast<int>(size_of(target.spec.type)) : 0,
       .search = {}};
-  if (const std::optional<Argmax>& search = pick.search) {
+  if (const std::optional<Pick::Search>& search = pick.search) {
     arguments.search = {static_cast<int>(source.spec.shape[search->axis]),
                         source.spec.strides[search->axis], search->last};
   }

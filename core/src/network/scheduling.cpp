@@ -1,19 +1,17 @@
 #include "network/scheduling.hpp"
 
 #include <algorithm>
-#include <array>
-
 #include <numeric>
 #include <utility>
 #include <voxfuse/error.hpp>
 
 #include "common/text.hpp"
-#include "network/chains.hpp"
 #include "network/lean.hpp"
+#include "network/move_tiling.hpp"
 #include "network/siblings.hpp"
-#include "network/taps.hpp"
 #include "plan/draft.hpp"
 #include "plan/transposition.hpp"
+#include "tensor/element_types.hpp"
 #include "tensor/layout.hpp"
 #include "tensor/lifting.hpp"
 
@@ -32,41 +30,19 @@ void at_node(const std::string& name, const Body& body) {
   }
 }
 
-int digits_of(ElementType type) {
-  return std::array{24, 53, 11, 8}[static_cast<std::size_t>(type)];  // as ElementType
-}
-
-void check_integers_are_exact(const Nodes& nodes, ElementType type, ElementType inner) {
-  const int digits = digits_of(type);
-  const std::int64_t most_stored = std::int64_t{1} << digits_of(inner);
-  for (int index = 0; index < std::ssize(nodes); ++index) {
-    if (nodes[index].largest_exact > static_cast<double>(most_stored)) {
-      throw Error("graph",
-                  text("has integers at the node \"", name_of(nodes, index), "\" that may pass ",
-                       most_stored, ", and its inner tensors of ", to_string(inner),
-                       " would round them; choose another math mode or type"));
-    }
-    const auto* argmax = nodes[index].as<Argmax>();
-    const std::int64_t extent = argmax ? nodes[nodes[index].sources[0]].shape[argmax->axis] : 0;
-    if (extent > std::int64_t{1} << digits) {
-      throw Error("graph",
-                  text("has the argmax \"", name_of(nodes, index), "\" over ", extent, " values; ",
-                       to_string(type), " can count only ", std::int64_t{1} << digits));
-    }
-  }
-}
-
-void check_taps_fit(const Nodes& nodes) {
-  constexpr std::int64_t most_taps = 1 << 24;  // each is listed on the host
+void check_limits(const Nodes& nodes, ElementType type, ElementType inner) {
   const std::vector<std::vector<int>> readers = readers_in(nodes);
   for (int index = 0; index < std::ssize(nodes); ++index) {
     const Node& node = nodes[index];
-    if (readers[index].empty() || !node.resamples()) continue;
-    if (std::ranges::max(node.shape) <= most_taps) continue;
-    at_node(name_of(nodes, index), [&] {
-      throw Error("graph", text("resizes, gathers or pads to ", node.shape,
-                                "; each extent must be at most ", most_taps));
-    });
+    if (node.largest_exact > static_cast<double>(largest_exact_in(inner))) {
+      throw Error("graph",
+                  text("has integers at the node \"", name_of(nodes, index), "\" that may pass ",
+                       largest_exact_in(inner), ", and its inner tensors of ", to_string(inner),
+                       " would round them; choose another math mode or type"));
+    }
+    if (readers[index].empty() || !node.kind().check_limits) continue;
+    at_node(name_of(nodes, index),
+            [&] { node.kind().check_limits(node, nodes[node.sources[0]].shape, type); });
   }
 }
 
@@ -143,9 +119,8 @@ NetworkSchedule in_layout(const std::shared_ptr<const Device>& device, const Nod
     const auto applies_prologue = [&](int index, bool saves_copy) {
       const Node& node = nodes[index];
       const Shape& source = nodes[node.sources[0]].shape;
-      return estimator.prologue_pays(
-          make_geometry(std::get<Convolution>(node.work), lifted(source)),
-          source.elements() > large, saves_copy);
+      return estimator.prologue_pays(make_geometry(node.get<Convolution>(), lifted(source)),
+                                     source.elements() > large, saves_copy);
     };
     return partition_graph(nodes, {network.arithmetic, network.inner, channels_last,
                                    likely_outputs(network, options), applies_prologue});
@@ -204,21 +179,14 @@ NetworkSchedule schedule_nodes(const std::shared_ptr<const Device>& device, cons
   NetworkSchedule network{std::move(inputs), std::move(outputs),
                           type == ElementType::float64 ? type : ElementType::float32, inner};
   if (network.outputs.empty()) throw Error("graph", "has no output");
-  check_taps_fit(nodes);
-  check_integers_are_exact(nodes, type, inner);
+  check_limits(nodes, type, inner);
 
-  // The CPU engines transpose channels-last tensors, which never pays.
-  if (options.channels_last || device->reaches(MemoryKind::host)) {
-    return in_layout(device, nodes, options, network, options.channels_last.value_or(false));
-  }
   NetworkOptions estimating = options;
   estimating.tuning = Tuning::estimate;
-  NetworkSchedule rows = in_layout(device, nodes, estimating, network, false);
-  NetworkSchedule channels = in_layout(device, nodes, estimating, network, true);
-  // Within the error of the estimates, rows are the safer choice.
-  constexpr double clear_gain = 0.95;
-  NetworkSchedule& best = channels.seconds < clear_gain * rows.seconds ? channels : rows;
-  if (options.tuning == Tuning::estimate) return std::move(best);
+  NetworkSchedule best = in_faster_layout(*device, options.channels_last, [&](bool channels_last) {
+    return in_layout(device, nodes, estimating, network, channels_last);
+  });
+  if (options.tuning == Tuning::estimate) return best;
   return in_layout(device, nodes, options, network, best.channels_last);
 }
 

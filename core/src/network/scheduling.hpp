@@ -22,6 +22,19 @@ struct NetworkSchedule {
   double seconds = 0;                 ///< an estimate
 };
 
+/// What `schedule_in(channels_last)` gives for the wanted layout of inner tensors, or else for the
+/// one whose `seconds` are fewer.
+template <class ScheduleIn>
+auto in_faster_layout(const Device& device, std::optional<bool> wanted,
+                      const ScheduleIn& schedule_in) {
+  auto first = schedule_in(wanted.value_or(false));
+  // The CPU engines transpose channels-last tensors, which never pays.
+  if (wanted || device.reaches(MemoryKind::host)) return first;
+  auto second = schedule_in(true);
+  constexpr double clear_gain = 0.95;  // within the estimates' error, rows are the safer choice
+  return std::move(second.seconds < clear_gain * first.seconds ? second : first);
+}
+
 /// That in which a network of Views of this type stores its inner tensors.
 ElementType inner_type(ElementType type, Math math);
 

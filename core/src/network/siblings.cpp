@@ -7,7 +7,6 @@
 
 #include "common/text.hpp"
 #include "graph/rewriting.hpp"
-#include "network/chains.hpp"
 #include "plan/constants.hpp"
 #include "tensor/lifting.hpp"
 
@@ -52,7 +51,7 @@ Tensor on_host(std::vector<double> values, const Shape& shape) {
 
 Node joined_node(const Nodes& nodes, const std::vector<int>& group, const Device& device) {
   Node whole = nodes[group.front()];
-  auto& layer = std::get<Conv3d>(std::get<Convolution>(whole.work));
+  Conv3d layer = *joinable_layer(whole);
   std::vector<double> weights;
   std::vector<double> biases;
   std::vector<std::string> names;
@@ -70,6 +69,7 @@ Node joined_node(const Nodes& nodes, const std::vector<int>& group, const Device
   weight_shape[0] = whole.shape[c_axis] = std::ssize(biases);
   layer.weight = on_host(std::move(weights), weight_shape);
   layer.bias = on_host(std::move(biases), {weight_shape[0]});
+  whole.work = Convolution(std::move(layer));
   whole.name = joined(names, " and ");
   return whole;
 }
@@ -80,7 +80,7 @@ Nodes with_siblings_joined(const Nodes& nodes, const Device& device, const Estim
   const auto pays = [&](const std::vector<int>& group) {
     const Node& first = nodes[group.front()];
     Geometry geometry =
-        make_geometry(std::get<Convolution>(first.work), lifted(nodes[first.sources[0]].shape));
+        make_geometry(first.get<Convolution>(), lifted(nodes[first.sources[0]].shape));
     double apart = 0;
     std::int64_t channels = 0;
     for (const int index : group) {

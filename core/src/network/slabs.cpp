@@ -5,7 +5,6 @@
 
 #include "graph/crop.hpp"
 #include "graph/rewriting.hpp"
-#include "network/chains.hpp"
 #include "network/lean.hpp"
 #include "tensor/lifting.hpp"
 
@@ -56,7 +55,7 @@ class SlabbedRun {
       last_ = index;
       if (std::ranges::any_of(readers[index], outlasts)) {
         kept_.push_back(index);
-      } else if (nodes[index].is<Convolution>() || nodes[index].resamples()) {
+      } else if (nodes[index].kind().makes_voxels) {
         largest_inner_ = std::max(largest_inner_, nodes[index].shape.elements());
         inner_values_ = std::min(inner_values_ + 1, most_alive);
       }

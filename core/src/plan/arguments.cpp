@@ -80,18 +80,6 @@ const Borrowed* Arguments::operand(std::string_view name) const {
   return nullptr;
 }
 
-void check_length(const char* argument, const Tail& steps) {
-  const auto check_count = [&](std::size_t count, const char* kind) {
-    if (count > max_tail_steps) {
-      throw Error(argument, text("has ", count, kind, "; the limit is ", max_tail_steps));
-    }
-  };
-  const auto saves =
-      static_cast<std::size_t>(std::ranges::count(steps_of(steps), StepKind::save, &Step::kind));
-  check_count(steps.size() - saves, " steps");
-  check_count(saves, " saved names");
-}
-
 void check_output(const Schedule& schedule, const TensorSpec& output) {
   check_kind({"output"}, output, schedule.output_type, schedule.output_shape);
   check_spec("output", output);

@@ -28,8 +28,6 @@ struct Arguments {
   [[nodiscard]] const Borrowed* operand(std::string_view name) const;
 };
 
-void check_length(const char* argument, const Tail& steps);
-
 void check_output(const Schedule& schedule, const TensorSpec& output);
 
 /// `workspace` is the memory that the caller lent, if any.

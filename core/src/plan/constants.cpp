@@ -78,7 +78,7 @@ std::vector<double> download(const Device& device, const Borrowed& tensor) {
 template <class Widen>
 std::vector<std::byte> pack_weights(const Schedule& schedule, const Shape& shape,
                                     const Widen& widen) {
-  const std::size_t growth = transforms_weights(schedule.chosen.name) ? transform_growth : 1;
+  const std::size_t growth = schedule.chosen.transforms_weights ? transform_growth : 1;
   // An engine may hold its result twice as it builds it.
   const std::size_t likely = static_cast<std::size_t>(shape.elements()) *
                              (sizeof(double) + 2 * growth * size_of(schedule.arithmetic()));

@@ -17,8 +17,7 @@ namespace voxfuse::detail {
 /// In row-major order, from the host or the device.
 std::vector<double> values_of(const Device& device, const Tensor& tensor);
 
-/// Winograd's engines do. They pack about `transform_growth` times the weights.
-inline bool transforms_weights(const std::string& engine) { return engine.ends_with("winograd"); }
+/// An engine that `transforms_weights` packs about so many times their size.
 inline constexpr std::size_t transform_growth = 5;
 
 /// The most that `Constants` will allocate. It takes as long as packing the weights.

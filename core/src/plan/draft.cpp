@@ -93,10 +93,12 @@ Draft make_draft(const Request& request, const EngineEntry& entry, const Demands
   Draft draft{{.input = request.input,
                .output_type = links && output ? output->type : request.input.type,
                .links = links,
-               .chosen = {.name = entry.name, .demands = demands}}};
+               .chosen = {.name = entry.name,
+                          .demands = demands,
+                          .transforms_weights = entry.transforms_weights}}};
   Schedule& schedule = draft.schedule;
   PassBuilder builder(schedule, {.intermediate = approach.intermediate,
-                                 .bytes_per_second = request.device.bytes_per_second(),
+                                 .bytes_per_second = request.device.facts().bytes_per_second,
                                  .rounds_before_norm = math == Math::fp16 || math == Math::bf16,
                                  .channels_last = has_channels_last(request)});
   Lowering lowering(schedule, builder, recipe.head, recipe.tail);
@@ -154,7 +156,7 @@ Draft make_draft(const Request& request, const EngineEntry& entry, const Demands
 
 double estimate_seconds(const Schedule& schedule, const Device& device) {
   const auto moving = [&](std::size_t bytes) {
-    return static_cast<double>(bytes) / device.bytes_per_second();
+    return static_cast<double>(bytes) / device.facts().bytes_per_second;
   };
   // Workspace is charged as one more write, so that a slight gain does not take much memory.
   double seconds = moving(schedule.workspace_bytes);

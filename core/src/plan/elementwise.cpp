@@ -69,7 +69,9 @@ bool suits_rows(const Instruction& instruction, const Rows& rows) {
 }  // namespace
 
 std::optional<ElementwiseTiling> tile_elementwise(const MapArguments& map, ElementType type,
-                                                  int threads) {
+                                                  const Device& device) {
+  // Roughly the fewest that keep its memory busy.
+  const int threads = device.reaches(MemoryKind::host) ? 1 : device.facts().in_all(256);
   const Program& program = map.program;
   if (!program.store.data || program.pooling.target.data || program.across != Across::nothing) {
     return std::nullopt;

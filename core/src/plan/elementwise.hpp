@@ -5,13 +5,13 @@
 #include <optional>
 #include <voxfuse/tensor.hpp>
 
+#include "engines/device.hpp"
 #include "kernel/elementwise_kernel.hpp"
 #include "kernel/map_kernel.hpp"
 
 namespace voxfuse::detail {
 
-/// `threads` is how many the device needs to be busy.
 std::optional<ElementwiseTiling> tile_elementwise(const MapArguments& map, ElementType type,
-                                                  int threads);
+                                                  const Device& device);
 
 }  // namespace voxfuse::detail

@@ -150,7 +150,7 @@ void Executor::launch(std::size_t index, const Arguments& arguments) const {
   const TensorRef source = resolve(pass.source, arguments);
   if (const auto* map = std::get_if<MapTiling>(&pass.work)) {
     const MapArguments mapping{*map, source, pass.parts, program_of(index, arguments)};
-    if (const auto elementwise = tile_elementwise(mapping, type, device_->busy_threads())) {
+    if (const auto elementwise = tile_elementwise(mapping, type, *device_)) {
       device_->launch(type,
                       ElementwiseArguments{*elementwise, source, pass.parts, mapping.program});
     } else {

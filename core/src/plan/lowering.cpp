@@ -2,7 +2,6 @@
 #include "plan/lowering.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <limits>
 #include <voxfuse/error.hpp>
 
@@ -53,20 +52,16 @@ Lowering::Lowering(Schedule& schedule, PassBuilder& builder, const Tail& head, c
 
 void Lowering::run(ConstantSource::List list, const Tail& steps, Value& value) {
   list_ = list;
-  steps_ = steps_of(steps);
-  for (position_ = 0; position_ < steps_.size(); ++position_) {
-    step_ = &steps_[position_];
+  place_ = {list == ConstantSource::List::head ? "head" : "tail", steps_of(steps)};
+  for (; place_.position < place_.steps.size(); ++place_.position) {
+    step_ = &place_.steps[place_.position];
     lower(value);
   }
 }
 
-void Lowering::refuse(const std::string& reason) const {
-  throw Error(list_ == ConstantSource::List::head ? "head" : "tail",
-              text(place_of(steps_, position_), ' ', reason));
-}
-
 void Lowering::lower(Value& value) {
   const Step& step = *step_;
+  rule(value).check_settings();
   switch (step.kind) {
     case StepKind::add:
       return arithmetic(value, Op::add);
@@ -90,7 +85,6 @@ void Lowering::lower(Value& value) {
       if (step.slope != 1) leaky_relu(value, step.slope);
       return;
     case StepKind::clamp:
-      if (!step.min && !step.max) refuse("has neither a min nor a max");
       return clamp(value, step.min.value_or(-unbounded), step.max.value_or(unbounded));
     case StepKind::max_pool3d:
       return pool(value, Reducer::max);
@@ -104,22 +98,18 @@ void Lowering::lower(Value& value) {
       return reduction(value);
     case StepKind::softmax:
       return builder_.standardise(value, {Reducer::exponentials, Outcome::normalising},
-                                  span_over(named_axes(value)));
+                                  span_over(rule(value).named_axes()));
     case StepKind::subtract_mean:
       return builder_.standardise(value, {Reducer::moments, Outcome::centring},
-                                  span_over(named_axes(value)));
+                                  span_over(rule(value).named_axes()));
     case StepKind::layer_norm:
-      return normalise(value, span_over(named_axes(value)), named_axes(value));
     case StepKind::instance_norm:
     case StepKind::group_norm:
     case StepKind::batch_norm:
     case StepKind::stored_batch_norm:
-      return channel_norm(value);
+      return normalise(value);
     case StepKind::save:
-      if (step.name.empty() || step.name == "conv") {
-        refuse(text("has the name \"", step.name, "\"; it must not be empty or \"conv\""));
-      }
-      return save(step.name, value, steps_.subspan(position_ + 1));
+      return save(step.name, value, place_.steps.subspan(place_.position + 1));
   }
 }
 
@@ -164,10 +154,8 @@ void Lowering::activation(Value& value, const std::string& name) {
     if (index < std::ssize(names)) builder_.apply(value, {name, {.op = op, .function = index}});
     return index < std::ssize(names);
   };
-  if (!apply_from(Functions::names, Op::function) &&
-      !apply_from(RareFunctions::names, Op::rare_function)) {
-    refuse("is no activation; the names are " + joined(activation_names()));
-  }
+  if (!apply_from(Functions::names, Op::function))
+    apply_from(RareFunctions::names, Op::rare_function);
 }
 
 void Lowering::leaky_relu(Value& value, double slope) {
@@ -175,7 +163,6 @@ void Lowering::leaky_relu(Value& value, double slope) {
 }
 
 void Lowering::clamp(Value& value, double low, double high) {
-  if (std::isnan(low) || std::isnan(high)) refuse("has a bound that is NaN");
   builder_.apply(value, {text("clamp [", low, ", ", high, ']'),
                          {.op = Op::clamp, .first = Number(low), .second = Number(high)}});
 }
@@ -183,57 +170,40 @@ void Lowering::clamp(Value& value, double low, double high) {
 Value Lowering::operand_for(const Value& value) {
   const Operand::Value& by = step_->by.value();
   if (const auto* tensor = std::get_if<Tensor>(&by)) {
-    if (!*tensor) refuse("has an operand that holds no tensor");
-    return constant({list_, position_, Role::by}, tensor->shape(),
-                    broadcast_axes(value, tensor->shape()));
+    return constant({list_, place_.position, Role::by}, tensor->shape(),
+                    rule(value).broadcast_axes(tensor->shape()));
   }
   if (const auto* input = std::get_if<Input>(&by)) {
-    return input_operand(*input, broadcast_axes(value, input->spec.shape));
+    return input_operand(*input, rule(value).broadcast_axes(input->spec.shape));
   }
   const std::string& name = std::get<Saved>(by).name;
   const auto saved = saved_.find(name);
-  if (saved == saved_.end()) refuse(text("reads \"", name, "\", which nothing before it saves"));
+  if (saved == saved_.end())
+    place_.refuse(text("reads \"", name, "\", which nothing before it saves"));
   Value& earlier = saved->second.value;
   builder_.store(earlier);
-  return on_axes(earlier, broadcast_axes(value, earlier.shape()));
+  return on_axes(earlier, rule(value).broadcast_axes(earlier.shape()));
 }
 
 Value Lowering::input_operand(const Input& input, const std::vector<int>& axes) {
   const TensorSpec& spec = input.spec;
   if (spec.type != schedule_.input.type && !schedule_.links) {
-    refuse(text("has the ", to_string(spec.type), " operand \"", input.name, "\"; it must be ",
-                to_string(schedule_.input.type), " like the input"));
+    place_.refuse(text("has the ", to_string(spec.type), " operand \"", input.name,
+                       "\"; it must be ", to_string(schedule_.input.type), " like the input"));
   }
   try {
     check_spec(input.name, spec);
   } catch (const Error& error) {
-    refuse(text("has the operand ", error.what()));
+    place_.refuse(text("has the operand ", error.argument(), ": ", error.problem()));
   }
   for (const Buffer& other : schedule_.buffers) {
     if (other.home == Buffer::Home::operand && other.name == input.name &&
         (other.spec.shape != spec.shape || !same_strides(other.spec, spec))) {
-      refuse(text("declares \"", input.name, "\" again, with another shape or other strides"));
+      place_.refuse(
+          text("declares \"", input.name, "\" again, with another shape or other strides"));
     }
   }
   return builder_.adopt({Buffer::Home::operand, spec, size_of(spec.type), input.name}, axes);
-}
-
-std::vector<int> Lowering::broadcast_axes(const Value& value, const Shape& operand) const {
-  const auto mismatch = [&](const char* reason) {
-    refuse(text("has an operand of shape ", operand, " for a value of shape ", value.shape(), "; ",
-                reason));
-  };
-  if (operand.size() > value.axes.size()) mismatch("it must not have more axes");
-  std::vector<int> axes(value.axes.end() - static_cast<std::ptrdiff_t>(operand.size()),
-                        value.axes.end());
-  for (std::size_t position = 0; position < axes.size(); ++position) {
-    const std::int64_t own = value.extents[axes[position]];
-    const std::int64_t other = operand[position];
-    if (own != other && other != 1 && (own != 1 || other < 1 || other > max_extent)) {
-      mismatch("counting from the last axis, extents must be equal or 1");
-    }
-  }
-  return axes;
 }
 
 }  // namespace voxfuse::detail

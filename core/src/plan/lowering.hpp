@@ -1,4 +1,4 @@
-// Checks the steps of a tail and spells each out in the pass builder's few operations.
+// Spells the steps of a tail out in the pass builder's few operations.
 #pragma once
 
 #include <map>
@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "graph/step.hpp"
+#include "graph/step_rule.hpp"
 #include "plan/pass_builder.hpp"
 
 namespace voxfuse::detail {
@@ -30,7 +30,9 @@ class Lowering {
   };
 
   void lower(Value& value);
-  [[noreturn]] void refuse(const std::string& reason) const;
+  [[nodiscard]] StepRule rule(const Value& value) const {
+    return {place_, *step_, value.extents, value.axes};
+  }
 
   // lowering.cpp
   void arithmetic(Value& value, Op op);
@@ -39,25 +41,18 @@ class Lowering {
   void clamp(Value& value, double low, double high);
   Value operand_for(const Value& value);
   Value input_operand(const Input& input, const std::vector<int>& axes);
-  [[nodiscard]] std::vector<int> broadcast_axes(const Value& value, const Shape& operand) const;
 
   // lowering_reductions.cpp
-  [[nodiscard]] PerAxis<WindowAxis> pool_window(const Value& value) const;
   void pool(Value& value, Reducer reducer);
   void reduction(Value& value);
-  void channel_norm(Value& value);
-  void normalise(Value& value, const Span& span, const std::vector<int>& parameter_axes);
-  void parameter(Value& value, Op op, Role role, const Tensor& tensor, const std::string& name,
-                 const std::vector<int>& axes);
-  [[nodiscard]] std::vector<int> named_axes(const Value& value) const;
+  void normalise(Value& value);
 
   Schedule& schedule_;
   PassBuilder& builder_;
   std::set<std::string> names_read_;
   std::map<std::string, SavedValue> saved_;
   ConstantSource::List list_ = ConstantSource::List::tail;
-  std::size_t position_ = 0;
-  std::span<const Step> steps_;
+  StepPlace place_{};
   const Step* step_ = nullptr;
 };
 

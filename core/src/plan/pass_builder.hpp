@@ -32,27 +32,6 @@ struct Value {
   [[nodiscard]] Shape shape() const;
 };
 
-/// The elements that share one result of a reduction.
-struct Span {
-  PerAxis<bool> over{};
-  /// Along this axis, runs of `group_size` share a result, and each element gets a copy.
-  int group_axis = -1;
-  int group_size = 1;
-
-  /// The axes that it runs along in a value of these extents. Those of one element do not count.
-  [[nodiscard]] std::vector<int> axes_in(const PerAxis<int>& extents) const;
-  /// Whether there are several voxels, and it takes them all.
-  [[nodiscard]] bool takes_all_voxels(const PerAxis<int>& extents) const;
-};
-
-inline Span span_over(const std::vector<int>& axes) {
-  Span span;
-  for (const int axis : axes) span.over[axis] = true;
-  return span;
-}
-
-PerAxis<WindowAxis> window_of(const Span& span, const PerAxis<int>& extents);
-
 /// What a sum over these axes is multiplied by to give the mean.
 inline double mean_scale(const Value& value, const std::vector<int>& axes) {
   double count = 1;

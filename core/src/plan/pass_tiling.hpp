@@ -11,20 +11,6 @@
 
 namespace voxfuse::detail {
 
-inline constexpr int axis_count = 5;
-inline constexpr int n_axis = 0;
-inline constexpr int c_axis = 1;
-inline constexpr int d_axis = 2;
-inline constexpr int h_axis = 3;
-inline constexpr int w_axis = 4;
-
-template <class T>
-using PerAxis = std::array<T, axis_count>;
-
-inline Index3 voxels_of(const PerAxis<int>& extents) {
-  return {extents[d_axis], extents[h_axis], extents[w_axis]};
-}
-
 /// Nothing if the demands do not fit team scratch.
 std::optional<MapTiling> tile_map(const PerAxis<int>& extents, ElementType type,
                                   const Demands& demands);

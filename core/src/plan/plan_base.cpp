@@ -4,6 +4,7 @@
 #include <voxfuse/limits.hpp>
 
 #include "common/text.hpp"
+#include "graph/step.hpp"
 #include "kernel/team.hpp"
 #include "plan/executor.hpp"
 

@@ -14,11 +14,6 @@
 namespace voxfuse::detail {
 namespace {
 
-/// The engines of all builds, so that one set of options serves every machine.
-constexpr std::array<std::string_view, 11> known_engines{
-    "portable", "pointwise", "stencil", "tiled",  "tiled_winograd", "simd",
-    "winograd", "mma",       "thin",    "banded", "wgmma"};
-
 std::vector<EngineEntry> allowed_engines(const Device& device, const Recipe& recipe,
                                          const PlanOptions& options) {
   const auto has = [](const auto& names, const std::string& name) {
@@ -26,9 +21,9 @@ std::vector<EngineEntry> allowed_engines(const Device& device, const Recipe& rec
   };
   const std::vector<std::string> offered = engine_names(device);
   for (const std::string& name : options.without_engines) {
-    if (!has(known_engines, name) && !has(offered, name)) {
+    if (!has(known_engines(), name) && !has(offered, name)) {
       throw Error("without_engines",
-                  text("names \"", name, "\"; the engines are ", joined(known_engines)));
+                  text("names \"", name, "\"; the engines are ", joined(known_engines())));
     }
   }
   if (!recipe.convolution) return {EngineEntry{}};
@@ -67,20 +62,17 @@ class Search {
         limit_(workspace_limit_of(request.options)) {}
 
   void try_engines(const Approach& approach) {
-    for (const EngineEntry& entry : engines_) {
-      if (entry.yields_to.empty()) try_engine(entry, approach);
-    }
-    for (const EngineEntry& entry : engines_) {
-      if (entry.yields_to.empty()) continue;
-      const auto is_faster = [&](const Candidate& draft) {
-        return draft.schedule.chosen.name == entry.yields_to;
+    const auto takes = [&](const EngineEntry& entry) {
+      try_engine(entry, approach);
+      const auto is_own = [&](const Candidate& it) {
+        return it.schedule.chosen.name == entry.name;
       };
-      if (request_.options.tuning == Tuning::estimate && std::ranges::any_of(drafts_, is_faster)) {
-        note(text(entry.name, " yields to ", entry.yields_to));
-      } else {
-        try_engine(entry, approach);
-      }
-    }
+      // Where times are measured, no engine is passed over.
+      return request_.options.tuning == Tuning::estimate && std::ranges::any_of(drafts_, is_own);
+    };
+    offer_in_turn(engines_, takes, [&](const EngineEntry& entry, const EngineEntry& faster) {
+      note(text(entry.name, " yields to ", faster.name));
+    });
   }
 
   [[nodiscard]] bool is_over_limit() const {

@@ -36,12 +36,4 @@ std::string size_text(std::size_t bytes);
 std::string layer_text(const Geometry& geometry);
 std::vector<std::string> launch_texts(const Schedule& schedule, const Folded& folded);
 
-inline const Tensor& weight_of(const Convolution& convolution) {
-  return std::visit([](const auto& layer) -> const Tensor& { return layer.weight; }, convolution);
-}
-
-inline const Tensor& bias_of(const Convolution& convolution) {
-  return std::visit([](const auto& layer) -> const Tensor& { return layer.bias; }, convolution);
-}
-
 }  // namespace voxfuse::detail

@@ -17,8 +17,6 @@
 
 namespace voxfuse::detail {
 
-inline constexpr std::array axis_names{'n', 'c', 'd', 'h', 'w'};
-
 /// Where the values of a constant come from, so that they can be replaced.
 struct ConstantSource {
   enum class List { convolution, head, tail };
@@ -139,6 +137,7 @@ struct ChosenEngine {
   std::string name{};
   std::shared_ptr<const Engine> engine{};
   Demands demands{};
+  bool transforms_weights = false;
   std::vector<std::string> reasons{};  ///< one line for each engine and tile on offer
 };
 

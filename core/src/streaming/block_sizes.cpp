@@ -9,7 +9,6 @@
 #include <optional>
 
 #include "plan/constants.hpp"
-#include "streaming/pieces.hpp"
 #include "tensor/lifting.hpp"
 
 namespace voxfuse::detail {
@@ -35,8 +34,10 @@ struct StreamRates {
 };
 
 StreamRates stream_rates_of(const Device& device) {
+  constexpr double flops_per_cycle = 223;  // of a multiprocessor, over a whole network
   return device.is_cpu() ? StreamRates{1.5e11, HUGE_VAL, 5e-6, 2e-3}
-                         : StreamRates{5e13, 2e10, 3e-5, 1e-2};
+                         : StreamRates{flops_per_cycle * device.facts().total_cycles_per_second(),
+                                       2e10, 3e-5, 1e-2};
 }
 
 /// Blocks stop shrinking at this edge of the finest value that they read.
@@ -211,7 +212,7 @@ class BlockShrinker {
     const double writing = seconds_to_move(crop.wanted(), guess.writes);
     const double touched = moved + layers * static_cast<double>(guess.workspace);
     const double computing = flops * tiling / rates_.flops + moved / rates_.copied_bytes +
-                             touched / part_.setting->device->bytes_per_second() +
+                             touched / part_.setting->device->facts().bytes_per_second +
                              layers * rates_.layer_seconds + StreamRates::block_seconds;
     const double longest = std::max({reading, computing, writing});
     const double others = reading + computing + writing - longest;
@@ -259,7 +260,7 @@ class BlockShrinker {
   }
 
   [[nodiscard]] std::size_t weight_bytes(int layer) const {
-    const Tensor& weight = weight_of(std::get<Convolution>(nodes_[layer].work));
+    const Tensor& weight = weight_of(nodes_[layer].get<Convolution>());
     return static_cast<std::size_t>(weight.shape().elements()) * sizeof(float);
   }
 

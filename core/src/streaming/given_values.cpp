@@ -5,7 +5,7 @@
 
 #include "common/text.hpp"
 #include "streaming/margins.hpp"
-#include "streaming/pieces.hpp"
+#include "streaming/wrapping.hpp"
 #include "tensor/element_types.hpp"
 #include "tensor/layout.hpp"
 
@@ -38,11 +38,11 @@ std::int64_t strided_offset(const TensorSpec& spec, std::int64_t position) {
 template <class From, class To>
 void convert_box(const TensorSpec& spec, const From* tensor, const Box& box, To* values) {
   const bool is_row_major = same_strides(spec, row_major(spec.type, spec.shape));
-  for_each_run(spec.shape, box, [&](auto in_tensor, auto in_box, auto length) {
-    for (std::size_t i = 0; i < length; ++i) {
-      const auto position = static_cast<std::int64_t>(in_tensor + i);
+  for_each_run(all_of(spec.shape), box, [&](const BoxRun& run) {
+    for (std::int64_t i = 0; i < run.count; ++i) {
+      const std::int64_t position = run.in_whole + i;
       const From value = tensor[is_row_major ? position : strided_offset(spec, position)];
-      values[in_box + i] =
+      values[run.in_part + i] =
           static_cast<To>(static_cast<std::conditional_t<sizeof(From) == 2, float, From>>(value));
     }
   });
@@ -91,8 +91,8 @@ void GivenValues::read(const Part& part, std::byte* values, std::byte* spare) co
   const std::size_t width = size_of(held_type(streamer_.setting(), sweeps_, part.node));
   for (const WrappedPiece& piece : pieces) {
     read_within(part.node, piece.in_tensor, spare);
-    for_each_run(part.box.extents, piece.in_box, [&](auto in_part, auto in_piece, auto length) {
-      std::memcpy(values + in_part * width, spare + in_piece * width, length * width);
+    for_each_run(all_of(part.box.extents), piece.in_box, [&](const BoxRun& run) {
+      std::memcpy(values + run.in_whole * width, spare + run.in_part * width, run.count * width);
     });
   }
 }
@@ -105,7 +105,7 @@ void GivenValues::read_within(int value, const Box& box, std::byte* values) cons
 }
 
 void GivenValues::read_constant(int value, const Box& box, std::byte* values) const {
-  const Borrowed& constant = borrow(std::get<Tensor>(sweeps_.nodes[value].work));
+  const Borrowed& constant = borrow(sweeps_.nodes[value].get<Tensor>());
   const void* const data = constant.is_on_host() ? constant.data : copies_.at(value).data();
   with_element_type(constant.spec.type, [&](auto element) {
     const auto* const tensor = static_cast<const decltype(element)*>(data);

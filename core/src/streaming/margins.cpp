@@ -5,7 +5,7 @@
 #include <exception>
 #include <vector>
 
-#include "streaming/pieces.hpp"
+#include "streaming/wrapping.hpp"
 
 namespace voxfuse::detail {
 namespace {

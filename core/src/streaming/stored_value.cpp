@@ -3,7 +3,7 @@
 #include <cstring>
 #include <stdexcept>
 
-#include "streaming/pieces.hpp"
+#include "streaming/wrapping.hpp"
 
 namespace voxfuse::detail {
 
@@ -28,18 +28,18 @@ Box StoredValue::within_held(Box box) const {
 }
 
 void StoredValue::read(const Box& box, std::byte* values) const {
-  for_each_run(held_.extents, within_held(box), [&](auto in_held, auto in_box, auto length) {
-    const std::span run(values + in_box * element_bytes_, length * element_bytes_);
-    if (file_) return file_->read(in_held * element_bytes_, run);
-    std::memcpy(run.data(), &memory_[in_held * element_bytes_], run.size());
+  for_each_run(all_of(held_.extents), within_held(box), [&](const BoxRun& run) {
+    const std::span bytes(values + run.in_part * element_bytes_, run.count * element_bytes_);
+    if (file_) return file_->read(run.in_whole * element_bytes_, bytes);
+    std::memcpy(bytes.data(), &memory_[run.in_whole * element_bytes_], bytes.size());
   });
 }
 
 void StoredValue::write(const Box& box, const std::byte* values) {
-  for_each_run(held_.extents, within_held(box), [&](auto in_held, auto in_box, auto length) {
-    const std::span run(values + in_box * element_bytes_, length * element_bytes_);
-    if (file_) return file_->write(in_held * element_bytes_, run);
-    std::memcpy(&memory_[in_held * element_bytes_], run.data(), run.size());
+  for_each_run(all_of(held_.extents), within_held(box), [&](const BoxRun& run) {
+    const std::span bytes(values + run.in_part * element_bytes_, run.count * element_bytes_);
+    if (file_) return file_->write(run.in_whole * element_bytes_, bytes);
+    std::memcpy(&memory_[run.in_whole * element_bytes_], bytes.data(), bytes.size());
   });
 }
 

@@ -6,11 +6,11 @@
 #include "network/estimator.hpp"
 #include "plan/constants.hpp"
 #include "sweeps/block_schedule.hpp"
+#include "tensor/lifetimes.hpp"
 
 namespace voxfuse::detail {
 namespace {
 
-constexpr std::size_t buffer_alignment = 256;
 /// Far above any budget, and low enough that sums of such sizes do not overflow.
 constexpr std::size_t most_buffer_bytes = std::size_t{1} << 60U;
 
@@ -19,8 +19,7 @@ constexpr std::size_t most_buffer_bytes = std::size_t{1} << 60U;
 NetworkOptions StreamSetting::options_for(bool transforms) const {
   NetworkOptions narrowed = options;
   for (const EngineEntry& entry : device->engines()) {
-    if (!transforms && transforms_weights(entry.name))
-      narrowed.without_engines.push_back(entry.name);
+    if (!transforms && entry.transforms_weights) narrowed.without_engines.push_back(entry.name);
   }
   return narrowed;
 }

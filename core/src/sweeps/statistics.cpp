@@ -4,7 +4,6 @@
 #include <optional>
 #include <utility>
 
-#include "graph/node_crop.hpp"
 #include "sweeps/volume_axes.hpp"
 #include "tensor/lifting.hpp"
 

@@ -8,7 +8,7 @@
 namespace voxfuse::detail {
 
 SummaryTotal::SummaryTotal(const Node& summary, ElementType arithmetic)
-    : reducer_(std::get<Summary>(summary.work).reducer),
+    : reducer_(summary.get<Summary>().reducer),
       arithmetic_(arithmetic),
       totals_(static_cast<std::size_t>(summary.shape.elements() / 4)) {}
 

@@ -7,7 +7,6 @@
 #include <utility>
 
 #include "graph/geometry.hpp"
-#include "network/chains.hpp"
 #include "sweeps/statistics.hpp"
 #include "tensor/lifting.hpp"
 
@@ -108,15 +107,15 @@ class SweepPlanner {
     if (pads_circularly(node)) store(source);
     const auto* step = node.as<Step>();
     const auto* convolution = node.as<Convolution>();
-    bool is_pool = false;
+    bool pools = false;
     if (convolution) {
       const Geometry geometry = make_geometry(*convolution, lifted(nodes()[source].shape));
       facts.flops = geometry.flops();
       facts.is_layer = facts.takes_pool = widens_blocks(geometry);
-    } else if (step || node.is<Resize>() || node.is<Gather>() || node.is<Argmax>()) {
-      is_pool = voxel_count(node.shape) < voxel_count(nodes()[source].shape) ||
-                (step && step->kernel_size != Triple(1));
-      facts.is_layer = is_pool && !(continues(source, index) && facts_[source].takes_pool);
+    } else if (node.kind().may_pool) {
+      pools = voxel_count(node.shape) < voxel_count(nodes()[source].shape) ||
+              (step && step->kernel_size != Triple(1));
+      facts.is_layer = pools && !(continues(source, index) && facts_[source].takes_pool);
     } else {
       return;
     }
@@ -125,7 +124,7 @@ class SweepPlanner {
     for (const int before : node.sources) {
       if (facts.ends_layer || !continues(before, index)) continue;
       facts.ends_layer = true;
-      facts.takes_pool = facts_[before].takes_pool && !is_pool;
+      facts.takes_pool = facts_[before].takes_pool && !pools;
     }
   }
 
@@ -286,12 +285,6 @@ class SweepPlanner {
 };
 
 }  // namespace
-
-bool pads_circularly(const Node& node) {
-  if (const auto* pad = node.as<Pad>()) return pad->mode == PaddingMode::circular;
-  const auto* layer = std::get_if<Conv3d>(node.as<Convolution>());
-  return layer && layer->padding_mode == PaddingMode::circular;
-}
 
 std::array<std::int64_t, 3> Sweeps::extents_of(int target) const {
   const int value = boxed(target);

@@ -42,8 +42,6 @@ struct Sweeps {
   [[nodiscard]] std::array<std::int64_t, 3> extents_of(int target) const;
 };
 
-bool pads_circularly(const Node& node);
-
 /// The source of a layer with circular padding is always given. So is a volume from which a node
 /// other than a `Summary` makes a value with no volume axes. Only values of `graph` are stored.
 Sweeps plan_sweeps(const Nodes& graph, const SweepRules& rules);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "graph/node_crop.hpp"
 #include "tensor/lifting.hpp"
 
 namespace voxfuse::detail {
@@ -24,16 +23,8 @@ void adopt_axis(VolumeAxes& axes, int name, int position) {
 
 /// Where a source's axis ends up in the node's value.
 int moved_axis(const Node& node, const Shape& source, int position) {
-  if (node.is<Summary>() || (node.is<Convolution>() && position == c_axis)) return no_axis;
-  if (const auto* permutation = node.as<Permutation>()) {
-    const std::vector<int>& order = permutation->order;
-    return static_cast<int>(std::ranges::find(order, position) - order.begin());
-  }
-  if (!node.is<Reshape>()) return position + static_cast<int>(node.shape.size() - source.size());
-  for (const ReshapedRun& run : reshaped_runs(source, node.shape)) {
-    if (std::cmp_equal(run.source_axis, position)) return static_cast<int>(run.target_axis);
-  }
-  return no_axis;
+  if (node.kind().moved_axis) return node.kind().moved_axis(node, source, position);
+  return position + static_cast<int>(node.shape.size() - source.size());
 }
 
 }  // namespace
@@ -49,7 +40,7 @@ std::vector<VolumeAxes> volume_axes_of(const Nodes& nodes) {
       }
     }
     // An axis that had shrunk to one element can grow again.
-    if (node.is<Convolution>() || node.resamples()) {
+    if (node.kind().makes_voxels) {
       for (int name = 0; name < 3; ++name) {
         const int position = voxel_axes(node.shape)[name];
         if (position != no_axis && nodes[node.sources[0]].shape[position] == 1)

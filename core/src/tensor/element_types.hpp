@@ -12,4 +12,10 @@ auto with_element_type(ElementType type, const Body& body) {
   return type == ElementType::float32 ? body(float{}) : body(double{});
 }
 
+/// Whole numbers up to this one are exact.
+inline std::int64_t largest_exact_in(ElementType type) {
+  constexpr int digits[] = {24, 53, 11, 8};  // as ElementType
+  return std::int64_t{1} << digits[static_cast<int>(type)];
+}
+
 }  // namespace voxfuse::detail

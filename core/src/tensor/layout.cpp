@@ -6,7 +6,7 @@
 #include <voxfuse/error.hpp>
 
 #include "common/text.hpp"
-#include "kernel/indexing.hpp"
+#include "tensor/extents.hpp"
 
 namespace voxfuse::detail {
 namespace {

@@ -1,14 +1,11 @@
 // Passes see every value as (n, c, d, h, w). One of fewer axes lacks d first, then h, w, c and n.
 #pragma once
 
-#include <memory>
 #include <utility>
 #include <vector>
-#include <voxfuse/tail.hpp>
 #include <voxfuse/tensor.hpp>
 
-#include "graph/step.hpp"
-#include "plan/pass_tiling.hpp"
+#include "tensor/extents.hpp"
 
 namespace voxfuse::detail {
 
@@ -82,10 +79,6 @@ struct TensorAccess {
     const auto& [type, shape, strides] = tensor.spec();
     return seen_as(tensor, {type, detail::lowered(shape, rank), detail::lowered(strides, rank)});
   }
-};
-
-struct TailAccess {
-  static void append(Tail& tail, Step step) { tail.append(std::move(step)); }
 };
 
 }  // namespace voxfuse::detail

@@ -1,4 +1,4 @@
-// Where a value lies, and the nodes that only change how that memory is seen.
+// Where a value lies, and other ways to see the same memory.
 #pragma once
 
 #include <cstdint>
@@ -6,9 +6,13 @@
 #include <vector>
 #include <voxfuse/tensor.hpp>
 
-#include "graph/node.hpp"
-
 namespace voxfuse::detail {
+
+struct Stepping {
+  std::size_t axis;
+  std::int64_t start;
+  std::int64_t step;
+};
 
 /// How to find a place in an output, whose strides are known only at `execute`.
 struct InOutput {

@@ -57,11 +57,11 @@ class Table {
 Limits find_limits(const BenchArguments& arguments) {
   const double bytes = arguments.peak_gbs ? *arguments.peak_gbs * 1e9 : measure_bandwidth();
   if (arguments.peak_tflops) return {bytes, *arguments.peak_tflops * 1e12};
-  return {bytes, measure_multiply_adds(arguments.precision), measure_tensor_cores()};
+  return {bytes, measure_multiply_adds(arguments.type), measure_tensor_cores()};
 }
 
 void print_setting(const BenchArguments& arguments, const Limits& limits, std::ostream& out) {
-  out << "back end " << backend_name() << ", " << to_string(arguments.precision) << ", "
+  out << "back end " << backend_name() << ", " << to_string(arguments.type) << ", "
       << to_string(arguments.plan.layout) << "\nlimits: " << format_figure(limits.bytes * 1e-9)
       << " GB/s, " << format_figure(limits.multiply_add_flops * 1e-12) << " TFLOP/s";
   if (limits.tensor_flops > 0) {
@@ -81,7 +81,7 @@ Details time_case(Computation& computation, const Arrays& arrays, const BenchArg
   for (const auto& [name, array] : arrays) given_bytes += array.bytes();
   const Work work{static_cast<double>(given_bytes + computation.output().bytes()),
                   computation.flops()};
-  const Work peak{limits.bytes, arithmetic_limit(limits, computation.engine(), arguments.precision,
+  const Work peak{limits.bytes, arithmetic_limit(limits, computation.engine(), arguments.type,
                                                  arguments.plan.math)};
   const Share share = share_of(work, peak, milliseconds);
   return {{"ms", milliseconds},
@@ -94,7 +94,8 @@ Details time_case(Computation& computation, const Arrays& arrays, const BenchArg
           {"peak_gbs", peak.bytes * 1e-9},
           {"plan_ms", computation.planning_milliseconds()},
           {"workspace_bytes", computation.workspace_bytes()},
-          {"peak_bytes", given_bytes + computation.own_bytes()}};
+          {"peak_bytes", given_bytes + computation.output().bytes() +
+                             computation.workspace_bytes() + computation.constant_bytes()}};
 }
 
 Names headings(bool with_errors) {
@@ -122,14 +123,14 @@ Names cells_of(const Details& details) {
 Details measure(const ListedCase& listed, const BenchArguments& arguments, const Limits& limits,
                 const Table& table, std::ostream& out) {
   Arrays arrays = draw_arrays(listed, arguments.data);
-  arrays.at("input") = convert(arrays.at("input"), arguments.precision);
+  arrays.at("input") = convert(arrays.at("input"), arguments.type);
   Computation computation(listed.spec, arrays, arguments.plan);
   Details details = time_case(computation, arrays, arguments, limits);
   if (arguments.check) {
     fill_with_nan(computation.output());
     computation.run();
     const Difference error = compare(computation.output(), compute_reference(listed.spec, arrays));
-    const double bound = rms_bound(arguments.precision, arguments.plan.math);
+    const double bound = error_bound(arguments.plan.math, arguments.type);
     details.update({{"rms_error", error.rms},
                     {"max_error", error.max},
                     {"bound", bound},
@@ -191,7 +192,7 @@ ExitStatus bench(const BenchArguments& arguments, const Console& console) {
     throw std::runtime_error(refusals.front() + (refusals.size() > 1 ? count : ""));
   }
   if (inaccurate.empty()) return ExitStatus::done;
-  const double bound = rms_bound(arguments.precision, arguments.plan.math);
+  const double bound = error_bound(arguments.plan.math, arguments.type);
   console.err << "voxfuse: the error is past the bounds (RMS " << bound << ", max "
               << max_bound(bound) << ") in " << io::detail::join(inaccurate) << '\n';
   return ExitStatus::differs;

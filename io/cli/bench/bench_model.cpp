@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <chrono>
 #include <nlohmann/json.hpp>
 #include <ostream>
 
@@ -16,23 +15,22 @@ using Details = nlohmann::ordered_json;
 Arrays draw_inputs(const Shapes& shapes, const BenchArguments& arguments) {
   Arrays inputs;
   for (const auto& [name, shape] : shapes) {
-    inputs.emplace(name,
-                   convert(draw(name, shape, {.field = arguments.data}), arguments.precision));
+    inputs.emplace(name, convert(draw(name, shape, {.field = arguments.data}), arguments.type));
   }
   return inputs;
 }
 
 /// The worst of the outputs against the same network in float64. Indices are left out, as a near
 /// tie may fall either way.
-Difference error_of(const Inference& inference, const Model& model, const Shapes& shapes,
+Difference error_of(const Computation& computation, const Model& model, const Shapes& shapes,
                     const BenchArguments& arguments) {
-  Inference exact(model, shapes, Precision::float64, {});
+  Computation exact(model, shapes, ElementType::float64, {});
   exact.bind(draw_inputs(shapes, arguments));
-  milliseconds_of([&] { exact.start(); });
+  exact.run();
   Difference worst;
-  for (const NetworkOutput& output : inference.outputs()) {
+  for (const Graph::Port& output : computation.outputs()) {
     if (output.holds_indices) continue;
-    const Difference error = compare(inference.result(output.name), exact.result(output.name));
+    const Difference error = compare(computation.output(output.name), exact.output(output.name));
     worst = {std::max(worst.rms, error.rms), std::max(worst.max, error.max)};
   }
   return worst;
@@ -57,39 +55,36 @@ ExitStatus bench_model(const BenchArguments& arguments, const Console& console) 
   check_json_files(arguments, model.sources);
 
   const Runtime runtime;
-  const auto before = std::chrono::steady_clock::now();
-  Inference inference(model, shapes, arguments.precision, arguments.plan);
-  const std::chrono::duration<double, std::milli> planning =
-      std::chrono::steady_clock::now() - before;
-  inference.bind(draw_inputs(shapes, arguments));
-  if (arguments.plan.describe) console.out << inference.describe() << std::flush;
-  const double milliseconds = median_milliseconds([&] { inference.start(); }, arguments.runs);
-  const double teraflops = milliseconds > 0 ? inference.flops() / milliseconds * 1e-9 : 0;
+  Computation computation(model, shapes, arguments.type, arguments.plan);
+  computation.bind(draw_inputs(shapes, arguments));
+  if (arguments.plan.describe) console.out << computation.describe() << std::flush;
+  const double milliseconds = median_milliseconds([&] { computation.start(); }, arguments.runs);
+  const double teraflops = computation.teraflops(milliseconds);
   Details details{{"ms", milliseconds},
                   {"tflops", teraflops},
-                  {"plan_ms", planning.count()},
-                  {"workspace_bytes", inference.workspace_bytes()},
-                  {"peak_bytes", inference.peak_bytes()}};
+                  {"plan_ms", computation.planning_milliseconds()},
+                  {"workspace_bytes", computation.workspace_bytes()},
+                  {"peak_bytes", computation.peak_bytes()}};
 
   for (const auto& [name, shape] : shapes) {
     console.out << "input     " << io::detail::one_line(name) << ' ' << shape << '\n';
   }
-  console.out << "back end  " << backend_name() << ", " << to_string(arguments.precision) << ", "
+  console.out << "back end  " << backend_name() << ", " << to_string(arguments.type) << ", "
               << to_string(arguments.plan.layout) << "\ntime      " << format_figure(milliseconds)
               << " ms, " << format_figure(teraflops) << " TFLOP/s\n";
-  print_memory(inference, console.out);
+  print_memory(computation, console.out);
   if (arguments.check) {
-    const Difference error = error_of(inference, model, shapes, arguments);
+    const Difference error = error_of(computation, model, shapes, arguments);
     console.out << "error     RMS " << format_error(error.rms) << ", max "
                 << format_error(error.max) << " against float64\n";
     details.update({{"rms_error", error.rms}, {"max_error", error.max}});
   }
   if (arguments.profile) {
-    const std::vector<TimedPass> passes = inference.profile(arguments.runs.value_or(3));
+    const std::vector<PassTime> passes = computation.profile(arguments.runs.value_or(3));
     print_profile(passes, console.out);
-    for (const TimedPass& pass : passes) {
+    for (const PassTime& pass : passes) {
       details["passes"].push_back(
-          {{"node", pass.node}, {"pass", pass.pass}, {"ms", pass.milliseconds}});
+          {{"node", pass.node}, {"pass", pass.pass}, {"ms", 1e3 * pass.seconds}});
     }
   }
   const std::string name = io::detail::Path(arguments.file).stem();

@@ -71,12 +71,12 @@ struct MultiplyAdds {
 };
 
 template <class T>
-double multiply_add_rate(Precision precision) {
+double multiply_add_rate(ElementType type) {
   using Kernel = MultiplyAdds<T>;
   // A millisecond or more on a core, or on a large GPU.
   const std::int64_t items = std::int64_t{Space().concurrency()} * 16;
   constexpr int rounds = on_host ? 1 << 16 : 64;
-  const DeviceArray results("multiply-adds", precision, Shape{items});
+  const DeviceArray results("multiply-adds", type, Shape{items});
   const Kernel kernel{static_cast<T*>(results.data()), static_cast<T>(0.99), rounds};
   const double flops =
       2.0 * Kernel::chains * Kernel::unrolled * rounds * static_cast<double>(items);
@@ -99,8 +99,8 @@ double host_vector_rate() {
 
 double measure_bandwidth() {
   constexpr std::int64_t bytes = (on_host ? 64 : 512) << 20;
-  const DeviceArray from("copy's source", Precision::float64, Shape{bytes / 8});
-  const DeviceArray to("copy's target", Precision::float64, Shape{bytes / 8});
+  const DeviceArray from("copy's source", ElementType::float64, Shape{bytes / 8});
+  const DeviceArray to("copy's target", ElementType::float64, Shape{bytes / 8});
   fill_with_nan(from);
   const Copy copy{static_cast<const Copy::Chunk*>(from.data()),
                   static_cast<Copy::Chunk*>(to.data())};
@@ -109,9 +109,9 @@ double measure_bandwidth() {
          });
 }
 
-double measure_multiply_adds(Precision precision) {
-  if (precision == Precision::float64) return multiply_add_rate<double>(precision);
-  return on_host ? host_vector_rate() : multiply_add_rate<float>(Precision::float32);
+double measure_multiply_adds(ElementType type) {
+  if (type == ElementType::float64) return multiply_add_rate<double>(type);
+  return on_host ? host_vector_rate() : multiply_add_rate<float>(ElementType::float32);
 }
 
 double measure_tensor_cores() { return measure_tensor_flops(Space()); }

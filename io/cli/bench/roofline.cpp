@@ -4,7 +4,7 @@
 
 namespace voxfuse::cli {
 
-double arithmetic_limit(const Limits& limits, const std::string& engine, Precision precision,
+double arithmetic_limit(const Limits& limits, const std::string& engine, ElementType type,
                         Math math) {
   const bool has_tensor_cores =
       engine.find("mma") != std::string::npos || engine == "thin" || engine == "banded";
@@ -13,7 +13,7 @@ double arithmetic_limit(const Limits& limits, const std::string& engine, Precisi
   }
   if (math != Math::fp32) return limits.tensor_flops;
   // Float32 accuracy takes high x high, high x low and low x high. Two bytes have no low part.
-  return limits.tensor_flops / (precision == Precision::float32 ? 3 : 2);
+  return limits.tensor_flops / (type == ElementType::float32 ? 3 : 2);
 }
 
 Share share_of(const Work& work, const Work& per_second, double milliseconds) {

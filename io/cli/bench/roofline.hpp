@@ -17,7 +17,7 @@ struct Limits {
 
 /// The FLOP/s of the direct convolution that the units of this engine allow.
 [[nodiscard]] double arithmetic_limit(const Limits& limits, const std::string& engine,
-                                      Precision precision, Math math);
+                                      ElementType type, Math math);
 
 /// Amounts, or amounts per second.
 struct Work {

@@ -9,24 +9,24 @@ namespace {
 namespace onnx = io::detail::onnx;
 using io::detail::one_line;
 
-void print_json(const Model& model, const Shapes& shapes, const Inference& inference,
+void print_json(const Model& model, const Shapes& shapes, const Computation& computation,
                 std::ostream& out) {
   using Report = nlohmann::ordered_json;
   Report report{{"opset", model.opset}};
   for (const onnx::Port& port : model.inputs) {
     report["inputs"][port.name] = onnx::extents_of(shapes.at(port.name));
   }
-  for (const NetworkOutput& output : inference.outputs()) {
-    report["outputs"][output.name] = onnx::extents_of(output.shape);
+  for (const Graph::Port& output : computation.outputs()) {
+    report["outputs"][output.name] = onnx::extents_of(output.spec.shape);
   }
-  report.update({{"flops", inference.flops()},
-                 {"workspace_bytes", inference.workspace_bytes()},
-                 {"peak_bytes", inference.peak_bytes()},
-                 {"description", inference.describe()}});
+  report.update({{"flops", computation.flops()},
+                 {"workspace_bytes", computation.workspace_bytes()},
+                 {"peak_bytes", computation.peak_bytes()},
+                 {"description", computation.describe()}});
   out << report.dump(-1, ' ', /*ensure_ascii=*/false, Report::error_handler_t::replace) << '\n';
 }
 
-void print_text(const Model& model, const Shapes& shapes, const Inference& inference,
+void print_text(const Model& model, const Shapes& shapes, const Computation& computation,
                 std::ostream& out) {
   out << "model     opset " << model.opset << ", " << model.body.nodes.size() << " nodes, from "
       << one_line(model.producer) << '\n';
@@ -36,8 +36,8 @@ void print_text(const Model& model, const Shapes& shapes, const Inference& infer
     out << "input     " << one_line(port.name + ' ' + declared)
         << (declared == planned ? "" : ", here " + planned + " (see --shape)") << '\n';
   }
-  print_memory(inference, out);
-  out << '\n' << inference.describe();
+  print_memory(computation, out);
+  out << '\n' << computation.describe();
 }
 
 }  // namespace
@@ -46,8 +46,8 @@ ExitStatus inspect_model(const InspectArguments& arguments, const Console& conso
   const Model model = open_model(arguments.location, arguments.plan);
   const Shapes shapes = chosen_shapes(model, arguments.shapes);
   const Runtime runtime;
-  const Inference inference(model, shapes, arguments.precision, arguments.plan);
-  (arguments.json ? print_json : print_text)(model, shapes, inference, console.out);
+  const Computation computation(model, shapes, arguments.type, arguments.plan);
+  (arguments.json ? print_json : print_text)(model, shapes, computation, console.out);
   return ExitStatus::done;
 }
 

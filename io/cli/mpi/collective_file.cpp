@@ -37,9 +37,8 @@ CollectiveFile::CollectiveFile(const SharedOutput& output, const io::detail::Enc
 void CollectiveFile::write(const io::detail::OutputDataset& dataset, const Box& box,
                            const void* values) const {
   const QuietHdf5 quiet;
-  const std::vector<Box> pieces =
-      io::detail::pieces_of(box, io::detail::filled_shape(box.start.size(), 1), round_elements);
-  const auto rounds = static_cast<std::size_t>(ranks::largest(static_cast<double>(pieces.size())));
+  const io::detail::BoxChunks pieces(box, round_elements);
+  const auto rounds = static_cast<std::int64_t>(ranks::largest(static_cast<double>(pieces.size())));
   const Handle type = io::detail::make_type(dataset.type);
   const Handle transfer(H5Pcreate(H5P_DATASET_XFER));
   Handle target;
@@ -51,7 +50,7 @@ void CollectiveFile::write(const io::detail::OutputDataset& dataset, const Box& 
 
   const auto* next = static_cast<const char*>(values);
   std::vector<std::byte> buffer(1);  // HDF5 wants an address even for no values
-  for (std::size_t round = 0; round < rounds; ++round) {
+  for (std::int64_t round = 0; round < rounds; ++round) {
     Handle in_file;
     Handle in_memory;
     const void* stored = buffer.data();

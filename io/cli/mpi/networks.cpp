@@ -11,7 +11,6 @@
 #include "common/memory.hpp"
 #include "mpi/collective_file.hpp"
 #include "ranks.hpp"
-#include "tensors.hpp"
 
 namespace voxfuse::cli {
 namespace {
@@ -58,7 +57,7 @@ std::optional<Blocks> allocate_blocks(const Network& network, const Task& task) 
   Blocks blocks;
   const auto add = [&](Arrays& arrays, const std::string& name, const Box& box) {
     if (box.extents.elements() == 0) return;
-    const DeviceArray array(name, task.precision, box.extents);
+    const DeviceArray array(name, task.type, box.extents);
     arrays.emplace(name, array);
     blocks.bytes += static_cast<double>(array.bytes());
     blocks.largest = std::max(blocks.largest, static_cast<double>(array.bytes()));
@@ -81,15 +80,15 @@ std::optional<Blocks> allocate_blocks(const Network& network, const Task& task) 
   return blocks;
 }
 
-std::optional<Network> make_network(const Graph& graph, const PlanSettings& settings) {
+std::optional<Network> make_network(const Task& task, const PlanSettings& settings) {
   mpi::NetworkOptions options;
-  options.math = settings.math;
+  options.math = task.math;
   options.without_engines = settings.without_engines;
   options.output_layout = mpi::OutputLayout::right;
   Box block;
-  ranks::together([&] { block = mpi::even_block(MPI_COMM_WORLD, graph); });
+  ranks::together([&] { block = mpi::even_block(MPI_COMM_WORLD, task.graph); });
   try {
-    return Network(Space(), MPI_COMM_WORLD, graph, block, options);
+    return Network(Space(), MPI_COMM_WORLD, task.graph, block, options);
   } catch (const OutOfMemory&) {
     return {};
   }
@@ -106,8 +105,8 @@ void read_blocks(const Network& network, const Task& task, const Arrays& arrays)
 void compute(const Network& network, const Blocks& blocks) {
   std::vector<NamedInput> inputs;
   std::vector<NamedOutput> outputs;
-  for (const auto& [name, array] : blocks.inputs) inputs.emplace_back(name, as_tensor(array));
-  for (const auto& [name, array] : blocks.outputs) outputs.emplace_back(name, as_tensor(array));
+  for (const auto& [name, array] : blocks.inputs) inputs.emplace_back(name, array.tensor());
+  for (const auto& [name, array] : blocks.outputs) outputs.emplace_back(name, array.tensor());
   network.execute(inputs, outputs);
 }
 
@@ -150,7 +149,7 @@ std::shared_ptr<const detail::StreamedBase> make_streamed_network(const Graph& g
 std::optional<Figures> run_spread(const Task& task, const RunArguments& arguments,
                                   const Console& console, Comparison& comparison) {
   if (ranks::is_alone()) return {};
-  const std::optional<Network> planned = make_network(*task.graph, arguments.plan);
+  const std::optional<Network> planned = make_network(task, arguments.plan);
   if (!planned) return {};
   const Network& network = *planned;
   const std::optional<Blocks> blocks = allocate_blocks(network, task);

@@ -1,18 +1,13 @@
 #include <algorithm>
-#include <ostream>
-#include <sstream>
 #include <voxfuse/error.hpp>
 
 #include "common/memory.hpp"
-#include "files.hpp"
 #include "integer_inputs.hpp"
 #include "location.hpp"
-#include "measure.hpp"
 #include "models.hpp"
-#include "ranks.hpp"
 #include "run/input_axes.hpp"
+#include "run/job.hpp"
 #include "run/output_name.hpp"
-#include "run/run_task.hpp"
 
 namespace voxfuse::cli {
 namespace {
@@ -77,121 +72,62 @@ std::vector<Shapes> shapes_of(const Model& model, Datasets& datasets) {
   return all;
 }
 
-struct OpenModel {
-  Model model;
-  Datasets inputs;
-  std::vector<Shapes> choices;  ///< several if the ports leave open where the channels stand
-  Precision precision;
-  std::map<std::string, std::string> attributes;  ///< of the output file
+class ModelJob final : public Job {
+ public:
+  explicit ModelJob(const RunArguments& arguments)
+      : model_(open_model(arguments.file, arguments.plan)) {
+    inputs = open_inputs(model_, arguments.inputs);
+    choices_ = shapes_of(model_, inputs);
+    io::detail::Paths files_read = model_.sources;
+    std::string sources;
+    bool all_wide = true;
+    for (const auto& [name, dataset] : inputs) {
+      files_read.insert(files_read.end(), dataset.sources().begin(), dataset.sources().end());
+      sources += (sources.empty() ? "" : " ") + name + '=' + dataset.name();
+      all_wide = all_wide && onnx::input_named(model_, name).kind == onnx::Kind::float64;
+    }
+    if (choices_.size() == 1) choices_.front() = onnx::input_shapes(model_, choices_.front());
+    check_output_name(arguments.output, files_read);
+    io::detail::check_dataset_names(arguments.output, model_.body.outputs);
+    type = arguments.type.value_or(all_wide ? ElementType::float64 : ElementType::float32);
+    attributes = {{"model", arguments.file}, {"input", sources}};
+  }
+
+  /// Takes the first choice that the model's layers take. If there is none, the first, for its
+  /// refusal.
+  void settle() override {
+    measure_integer_ranges(model_, inputs);
+    const auto taken = std::ranges::find_if(choices_, [&](const Shapes& choice) {
+      return choices_.size() == 1 || takes_shapes(model_, choice, type);
+    });
+    shapes = onnx::input_shapes(model_, taken == choices_.end() ? choices_.front() : *taken);
+  }
+
+  void check_datasets_fit() const override {
+    for (const auto& [name, dataset] : inputs)
+      io::detail::check_fits_in_memory(dataset.name(), dataset.shape(), size_of(type));
+  }
+
+  [[nodiscard]] Computation plan_whole(const PlanSettings& settings,
+                                       std::ostream& /*warnings*/) const override {
+    return {model_, shapes, type, settings};
+  }
+
+  [[nodiscard]] Task make_task(Math math, std::ostream& /*warnings*/) const override {
+    Task task = model_task(model_, inputs, shapes, type);
+    task.math = math;
+    return task;
+  }
+
+ private:
+  Model model_;
+  std::vector<Shapes> choices_;  ///< several if the ports leave open where the channels stand
 };
-
-OpenModel open_all(const RunArguments& arguments) {
-  check_block_options(arguments);
-  Model model = open_model(arguments.file, arguments.plan);
-  Datasets datasets = open_inputs(model, arguments.inputs);
-  io::detail::Paths files_read = model.sources;
-  std::vector<Shapes> choices = shapes_of(model, datasets);
-  std::string sources;
-  bool all_wide = true;
-  for (const auto& [name, dataset] : datasets) {
-    const onnx::Port& port = onnx::input_named(model, name);
-    files_read.insert(files_read.end(), dataset.sources().begin(), dataset.sources().end());
-    sources += (sources.empty() ? "" : " ") + name + '=' + dataset.name();
-    all_wide = all_wide && port.kind == onnx::Kind::float64;
-  }
-  if (choices.size() == 1) choices.front() = onnx::input_shapes(model, choices.front());
-  check_output_name(arguments.output, files_read);
-  io::detail::check_dataset_names(arguments.output, model.body.outputs);
-  return {std::move(model),
-          std::move(datasets),
-          std::move(choices),
-          arguments.precision.value_or(all_wide ? Precision::float64 : Precision::float32),
-          {{"model", arguments.file}, {"input", sources}, {"backend", backend_name()}}};
-}
-
-/// The first choice that the model's layers take. If there is none, the first, for its refusal.
-Shapes settled_shapes(const OpenModel& open) {
-  const auto taken = std::ranges::find_if(open.choices, [&](const Shapes& shapes) {
-    return open.choices.size() == 1 || takes_shapes(open.model, shapes, open.precision);
-  });
-  return onnx::input_shapes(open.model,
-                            taken == open.choices.end() ? open.choices.front() : *taken);
-}
-
-void print_output(const std::string& file, const NetworkOutput& output, Precision precision,
-                  std::ostream& out) {
-  out << "output    " << file << ':'
-      << io::detail::one_line(io::detail::with_leading_slash(output.name)) << ' ' << output.shape
-      << ' ' << (output.holds_indices ? "int64" : to_string(precision)) << '\n';
-}
-
-void run_whole(const OpenModel& open, const Shapes& shapes, const RunArguments& arguments,
-               const Console& console) {
-  for (const auto& [name, dataset] : open.inputs) {  // before it is planned in vain
-    io::detail::check_fits_in_memory(dataset.name(), dataset.shape(), size_of(open.precision));
-  }
-  Inference inference(open.model, shapes, open.precision, arguments.plan);
-  // Before any input is read in vain. The weights are in memory by now.
-  if (const auto bytes =
-          static_cast<double>(inference.workspace_bytes() + inference.tensor_bytes());
-      device_is_cpu() && bytes > io::detail::free_host_memory()) {
-    throw OutOfMemory(arguments.file,
-                      "with all its tensors, " + io::detail::describe_shortage(bytes));
-  }
-  std::ostringstream warnings;  // held back, so that a refusal is the only message
-  Arrays inputs;
-  for (const auto& [name, dataset] : open.inputs) {
-    inputs.emplace(name, load(dataset, shapes.at(name), open.precision, warnings));
-  }
-  inference.bind(std::move(inputs));
-  if (arguments.plan.describe) console.out << inference.describe() << std::flush;
-  const double milliseconds = milliseconds_of([&] { inference.start(); });
-
-  io::detail::OutputFile file(arguments.output);
-  for (const auto& [attribute, text] : open.attributes) file.set_text(attribute, text);
-  for (const NetworkOutput& output : inference.outputs()) {
-    (output.holds_indices ? store_indices : store)(file, output.name,
-                                                   inference.result(output.name));
-  }
-  file.commit();
-
-  console.err << warnings.str();
-  for (const NetworkOutput& output : inference.outputs()) {
-    print_output(arguments.output, output, open.precision, console.out);
-  }
-  console.out << "back end  " << backend_name() << '\n'
-              << "time      " << format_figure(milliseconds) << " ms (one cold run)\n";
-  if (arguments.profile) print_profile(inference.profile(1), console.out);
-}
-
-void run_in_blocks(const OpenModel& open, const Shapes& shapes, const RunArguments& arguments,
-                   const Console& console) {
-  Task task = model_task(open.model, open.inputs, shapes, open.precision);
-  task.attributes = open.attributes;
-  std::ostringstream summary;
-  std::ostringstream warnings;
-  run_task(task, arguments, console, summary, warnings);
-
-  console.err << warnings.str();
-  for (const io::detail::OutputDataset& output : task.outputs) {
-    print_output(arguments.output,
-                 {output.name, output.shape, output.type == io::detail::StoredType::int64},
-                 open.precision, console.out);
-  }
-  console.out << summary.str();
-}
 
 }  // namespace
 
-ExitStatus run_model(const RunArguments& arguments, const Console& console) {
-  OpenModel open = ranks::first_then_others([&] { return open_all(arguments); });
-  measure_integer_ranges(open.model, open.inputs);
-  const Runtime runtime;
-  const Shapes shapes = settled_shapes(open);
-  if (!runs_whole(arguments, [&] { run_whole(open, shapes, arguments, console); })) {
-    run_in_blocks(open, shapes, arguments, console);
-  }
-  return ExitStatus::done;
+std::unique_ptr<Job> open_model_job(const RunArguments& arguments) {
+  return std::make_unique<ModelJob>(arguments);
 }
 
 }  // namespace voxfuse::cli

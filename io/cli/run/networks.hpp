@@ -4,17 +4,11 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <voxfuse/detail/streamed_base.hpp>
 
 #include "commands.hpp"
 #include "run/comparison.hpp"
 #include "run/task.hpp"
-
-namespace voxfuse {
-struct StreamOptions;
-namespace detail {
-class StreamedBase;
-}
-}  // namespace voxfuse
 
 namespace voxfuse::cli {
 
@@ -32,7 +26,7 @@ struct Figures {
 [[nodiscard]] Figures run_streamed(const Task& task, const RunArguments& arguments,
                                    const Console& console, Comparison& comparison);
 
-// These two are in mpi/networks.cpp, or else in without_mpi.cpp.
+// These two are in mpi/networks.cpp, or else in mpi/without_mpi.cpp.
 
 [[nodiscard]] std::shared_ptr<const detail::StreamedBase> make_streamed_network(
     const Graph& graph, const StreamOptions& options);

@@ -17,7 +17,7 @@ namespace {
 /// The first option that is for whole tensors only; empty if there is none.
 std::string option_for_whole(const RunArguments& arguments) {
   if (!arguments.plan.engine.empty()) return "--engine";
-  if (arguments.plan.intermediate != Reuse::cheapest) return "--intermediate";
+  if (arguments.plan.intermediate != Intermediate::cheapest) return "--intermediate";
   if (arguments.plan.layout != Layout::row_major) return "--layout";
   if (arguments.plan.tune) return "--tune";
   return arguments.profile ? "--profile" : "";

@@ -43,18 +43,18 @@ std::size_t overhead_of(const Task& task) {
 
 /// The default leaves a part of the free memory unused, unless the run cannot do without it.
 SharedNetwork plan_in_free_memory(const Task& task, StreamOptions options) {
-  if (!ranks::is_alone()) return make_streamed_network(*task.graph, options);  // which share it out
+  if (!ranks::is_alone()) return make_streamed_network(task.graph, options);  // which share it out
   const auto usual = static_cast<double>(free_memory(Kokkos::DefaultExecutionSpace()));
   const double on_host = io::detail::free_host_memory();
   // Readers mostly take less than they may, so they never get all of it.
   options.memory = static_cast<std::size_t>(
       std::clamp(on_host - reading_bytes(task) - threads_bytes, usual / 8, usual));
   try {
-    return make_streamed_network(*task.graph, options);
+    return make_streamed_network(task.graph, options);
   } catch (const BudgetTooSmall& error) {
     if (!device_is_cpu() || static_cast<double>(error.least()) > on_host) throw;
     options.memory = error.least();
-    return make_streamed_network(*task.graph, options);
+    return make_streamed_network(task.graph, options);
   }
 }
 
@@ -65,7 +65,7 @@ SharedNetwork plan(const Task& task, std::optional<std::size_t> budget, StreamOp
   double least = 0;
   try {
     network =
-        budget ? make_streamed_network(*task.graph, options) : plan_in_free_memory(task, options);
+        budget ? make_streamed_network(task.graph, options) : plan_in_free_memory(task, options);
   } catch (const BudgetTooSmall& error) {
     least = static_cast<double>(error.least() + overhead);
   }
@@ -74,7 +74,7 @@ SharedNetwork plan(const Task& task, std::optional<std::size_t> budget, StreamOp
   const std::string needed = "this run needs at least " +
                              format_size(static_cast<std::size_t>(least)) +
                              (ranks::is_alone() ? "" : " on each rank");
-  if (!budget) throw Error("memory", "too little is free, even for blocks; " + needed);
+  if (!budget) throw OutOfMemory("memory", "too little is free, even for blocks; " + needed);
   throw Error("--memory", "is " + format_size(*budget) + ", which is too small; " + needed);
 }
 
@@ -130,7 +130,7 @@ Figures run_streamed(const Task& task, const RunArguments& arguments, const Cons
   StreamOptions options;
   options.scratch = arguments.scratch ? fs::path(*arguments.scratch)
                                       : io::detail::write_target(arguments.output).parent_path();
-  options.math = arguments.plan.math;
+  options.math = task.math;
   options.without_engines = arguments.plan.without_engines;
   for (const auto& [name, input] : task.inputs) {
     if (const Shape chunk = input->packed_chunk(); !chunk.empty()) options.chunks[name] = chunk;

@@ -9,18 +9,15 @@
 #include "boxes/box_input.hpp"
 #include "boxes/box_output.hpp"
 #include "cases/case_file.hpp"
-#include "inference.hpp"
-
-namespace voxfuse {
-class Graph;
-}
+#include "computation.hpp"
 
 namespace voxfuse::cli {
 
 struct Task {
-  Precision precision;
+  ElementType type;
   io::detail::Encoding encoding;
-  std::shared_ptr<const Graph> graph{};
+  Graph graph{};
+  Math math = Math::fp32;
   std::map<std::string, std::unique_ptr<const io::detail::BoxInput>> inputs{};
   io::detail::OutputDatasets outputs{};
   /// Of the only output; null if it is not to be compared.
@@ -32,12 +29,12 @@ struct Task {
 /// Large operands become inputs. Missing values in the other parameters get a line in `warnings`.
 [[nodiscard]] Task case_task(const io::detail::CaseSpec& spec, const io::detail::Dataset& input,
                              const Shape& input_shape, const io::detail::Datasets& parameters,
-                             Precision precision, std::ostream& warnings);
+                             ElementType type, std::ostream& warnings);
 
 /// Does nothing unless the dataset has the shape of the only output.
 void expect(Task& task, const io::detail::Dataset& expected);
 
 [[nodiscard]] Task model_task(const Model& model, const io::detail::Datasets& inputs,
-                              const Shapes& shapes, Precision precision);
+                              const Shapes& shapes, ElementType type);
 
 }  // namespace voxfuse::cli

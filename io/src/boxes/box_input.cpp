@@ -94,17 +94,17 @@ Box BoxInput::stored_box(const Box& box) const {
 }
 
 /// A filtered chunk can only be read whole, so no piece ends within one.
-std::vector<Box> BoxInput::pieces(const Box& stored) const {
+BoxChunks BoxInput::pieces(const Box& stored) const {
   const std::size_t rank = stored.start.size();
   if (has_many_sources() && rank > 2) {  // commonly a file for each plane
     const std::int64_t plane = stored.extents[rank - 2] * stored.extents[rank - 1];
-    return pieces_of(stored, filled_shape(rank, 1), std::min(piece_elements, most_sources * plane));
+    return {stored, std::min(piece_elements, most_sources * plane)};
   }
   const std::int64_t chunk = layout_.chunk.elements();
   if (layout_.chunk.empty() || (chunk > piece_elements && !layout_.is_filtered)) {
-    return pieces_of(stored, filled_shape(rank, 1), piece_elements);
+    return {stored, piece_elements};
   }
-  return pieces_of(stored, layout_.chunk, std::min(most_chunks, piece_elements / chunk));
+  return {stored, layout_.chunk, std::min(most_chunks, piece_elements / chunk)};
 }
 
 Shape BoxInput::packed_chunk() const {
@@ -113,7 +113,7 @@ Shape BoxInput::packed_chunk() const {
   for (std::size_t axis = 0; axis < chunk.size(); ++axis) {
     chunk[axis] = std::clamp<std::int64_t>(dataset_.stored_shape()[axis], 1, chunk[axis]);
   }
-  return with_axes_of(shape_, whole_box(chunk), dataset_.stored_shape()).extents;
+  return with_axes_of(shape_, all_of(chunk), dataset_.stored_shape()).extents;
 }
 
 double BoxInput::working_bytes() const {
@@ -145,9 +145,11 @@ std::int64_t BoxInput::read_piece(const Box& piece, std::vector<T>& values) cons
 template <class T, class Take>
 void BoxInput::read_runs(const Box& stored, const Take& take) const {
   std::vector<T> values;
-  for (const Box& piece : pieces(stored)) {
+  const BoxChunks chunks = pieces(stored);
+  for (std::int64_t index = 0; index < chunks.size(); ++index) {
+    const Box piece = chunks[index];
     if (read_piece(piece, values) > 0) has_met_missing_ = true;
-    for_each_run(stored, piece, [&](const Run& run) {
+    for_each_run(stored, piece, [&](const BoxRun& run) {
       take(run.in_whole, run.count, values.data() + run.in_part);
     });
   }
@@ -156,7 +158,7 @@ void BoxInput::read_runs(const Box& stored, const Take& take) const {
 void BoxInput::read_plain(const PlainValues& plain, const Box& stored, void* values) const {
   const auto bytes = static_cast<std::int64_t>(encoding_.bytes);
   Gatherer gatherer(plain.descriptor, dataset_.name());
-  for_each_run(whole_box(dataset_.stored_shape()), stored, [&](const Run& run) {
+  for_each_run(all_of(dataset_.stored_shape()), stored, [&](const BoxRun& run) {
     gatherer.add(plain.offset + run.in_whole * bytes,
                  static_cast<char*>(values) + run.in_part * bytes,
                  static_cast<std::size_t>(run.count * bytes));
@@ -186,10 +188,10 @@ void BoxInput::visit(const Box& box, const Visitor& visitor) const {
 }
 
 std::int64_t BoxInput::count_missing(int part, int parts) const {
-  const std::vector<Box> all = pieces(whole_box(dataset_.stored_shape()));
+  const BoxChunks all = pieces(all_of(dataset_.stored_shape()));
   std::vector<double> values;
   std::int64_t missing = 0;
-  for (std::int64_t i = part; i < std::ssize(all); i += parts) {
+  for (std::int64_t i = part; i < all.size(); i += parts) {
     missing += read_piece(all[i], values);
   }
   return missing;

@@ -37,7 +37,7 @@ class BoxInput {
   [[nodiscard]] bool is_plain() const;
   [[nodiscard]] bool has_many_sources() const;
   [[nodiscard]] Box stored_box(const Box& box) const;
-  [[nodiscard]] std::vector<Box> pieces(const Box& stored) const;
+  [[nodiscard]] BoxChunks pieces(const Box& stored) const;
   template <class T>
   std::int64_t read_piece(const Box& piece, std::vector<T>& values) const;
   template <class T, class Take>

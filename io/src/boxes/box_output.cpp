@@ -118,9 +118,9 @@ void BoxOutput::write(const OutputDataset& dataset, const Box& box, const void* 
   check_box(name_ + ':' + with_leading_slash(dataset.name), box, dataset.shape);
   const auto element = static_cast<std::int64_t>(size_of(dataset.type));
   std::vector<std::byte> buffer;
-  Run first{};
-  Run last{};
-  for_each_run(whole_box(dataset.shape), box, [&](const Run& run) {
+  BoxRun first{};
+  BoxRun last{};
+  for_each_run(all_of(dataset.shape), box, [&](const BoxRun& run) {
     if (run.in_part == 0) first = run;
     last = run;
     for (std::int64_t done = 0; done < run.count; done += piece_elements) {

@@ -168,7 +168,7 @@ std::vector<double> Dataset::read_stored(const Box& box) const {
   return values;
 }
 
-std::vector<double> Dataset::read_stored() const { return read_stored(whole_box(stored_shape_)); }
+std::vector<double> Dataset::read_stored() const { return read_stored(all_of(stored_shape_)); }
 
 template <class Stored, class T>
 std::int64_t Dataset::decode(const Stored* stored, std::int64_t count, T* values,
@@ -201,10 +201,10 @@ std::int64_t Dataset::read(const Box& box, float* values, const FloatRange& rang
   return is_plain ? 0 : decode(values, count, values, range);
 }
 
-std::int64_t Dataset::read(double* values) const { return read(whole_box(stored_shape_), values); }
+std::int64_t Dataset::read(double* values) const { return read(all_of(stored_shape_), values); }
 
 std::int64_t Dataset::read(float* values, const FloatRange& range) const {
-  return read(whole_box(stored_shape_), values, range);
+  return read(all_of(stored_shape_), values, range);
 }
 
 }  // namespace voxfuse::io::detail

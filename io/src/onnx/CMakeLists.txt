@@ -2,10 +2,10 @@
 
 voxfuse_add_host_objects(
   voxfuse_onnx_model
+  demands.cpp
   model/allowance.cpp
   model/check.cpp
   model/constant.cpp
-  demands.cpp
   model/external_data.cpp
   model/kind.cpp
   model/operator.cpp

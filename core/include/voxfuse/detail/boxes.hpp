@@ -1,9 +1,10 @@
-// Arithmetic on boxes of the same rank.
+// Arithmetic on boxes of the same rank, and walks through them.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <voxfuse/box.hpp>
 
 namespace voxfuse::detail {
@@ -17,11 +18,9 @@ struct Range {
   bool operator==(const Range&) const = default;
 };
 
-inline Box all_of(const Shape& shape) {
-  Box box{shape, shape};
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) box.start[axis] = 0;
-  return box;
-}
+Shape filled_shape(std::size_t rank, std::int64_t value);
+
+inline Box all_of(const Shape& shape) { return {filled_shape(shape.size(), 0), shape}; }
 
 inline Range range_of(const Box& box, std::size_t axis) {
   return {box.start[axis], box.start[axis] + box.extents[axis]};
@@ -51,5 +50,38 @@ inline Box overlap(Box box, const Box& other) {
   }
   return box;
 }
+
+/// A stretch of elements that is contiguous in a box and in a part of it.
+struct BoxRun {
+  std::int64_t in_whole;
+  std::int64_t in_part;
+  std::int64_t count;
+};
+
+/// The `count` of each run of a part with these extents.
+std::int64_t run_length(const Shape& whole, const Shape& part);
+
+/// In row-major order, each as long as it can be.
+void for_each_run(const Box& whole, const Box& part,
+                  const std::function<void(const BoxRun&)>& visit);
+
+/// A box cut at multiples of `grain`, into chunks of at most `most_grains` of them, in row-major
+/// order.
+class BoxChunks {
+ public:
+  BoxChunks(const Box& box, const Shape& grain, std::int64_t most_grains);
+  /// Each chunk is then a stretch of the box.
+  BoxChunks(const Box& box, std::int64_t most_elements)
+      : BoxChunks(box, filled_shape(box.start.size(), 1), most_elements) {}
+
+  [[nodiscard]] std::int64_t size() const { return is_empty(box_) ? 0 : counts_.elements(); }
+  [[nodiscard]] Box operator[](std::int64_t index) const;
+
+ private:
+  Box box_;
+  Shape origin_;
+  Shape edges_;
+  Shape counts_;
+};
 
 }  // namespace voxfuse::detail

@@ -13,9 +13,9 @@ namespace voxfuse::detail {
 template <class ExecutionSpace>
 class PointwiseEngine final : public Engine {
  public:
-  PointwiseEngine(const ExecutionSpace& exec, const Problem& problem,
+  PointwiseEngine(const ExecutionSpace& exec, const DeviceFacts& device, const Problem& problem,
                   const pointwise::Tiling& tiling)
-      : exec_(exec), problem_(problem), tiling_(tiling) {}
+      : exec_(exec), device_(device), problem_(problem), tiling_(tiling) {}
 
   [[nodiscard]] std::string describe_tile() const override {
     return text(tiling_.rows, " channels x ", describe(tiling_.boxes), ", ", tiling_.scratch_bytes,
@@ -23,7 +23,7 @@ class PointwiseEngine final : public Engine {
   }
 
   [[nodiscard]] double seconds() const override {
-    return pointwise::estimate_seconds(tiling_, problem_, M::on_host);
+    return pointwise::estimate_seconds(tiling_, problem_, device_, M::on_host);
   }
   [[nodiscard]] bool applies_prologue() const override { return true; }
   [[nodiscard]] SliceLayout slices() const override { return layout_of(tiling_.boxes, 1); }
@@ -41,18 +41,21 @@ class PointwiseEngine final : public Engine {
   using M = Machine<ExecutionSpace>;
 
   ExecutionSpace exec_;
+  DeviceFacts device_;
   Problem problem_;
   pointwise::Tiling tiling_;
   std::string label_ = "voxfuse::convolve[pointwise]";
 };
 
 template <class ExecutionSpace>
-Offer offer_pointwise(const ExecutionSpace& exec, const Problem& problem) {
+Offer offer_pointwise(const ExecutionSpace& exec, const DeviceFacts& device,
+                      const Problem& problem) {
   if (std::string reason = pointwise::refusal_of(problem); !reason.empty())
     return {.refusal = reason};
-  const auto tiling = pointwise::choose_tiling(problem, scratch_limit(exec));
+  const auto tiling = pointwise::choose_tiling(problem, device.scratch_bytes);
   if (!tiling) return {.refusal = "its slices cannot hold " + to_string(problem.demands)};
-  return {.engine = std::make_unique<PointwiseEngine<ExecutionSpace>>(exec, problem, *tiling)};
+  return {.engine =
+              std::make_unique<PointwiseEngine<ExecutionSpace>>(exec, device, problem, *tiling)};
 }
 
 }  // namespace voxfuse::detail

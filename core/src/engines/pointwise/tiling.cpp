@@ -46,7 +46,8 @@ std::optional<Tiling> choose_tiling(const Problem& problem, int scratch_limit) {
       .scratch_bytes = Tiling::most_rows * pitch * int{sizeof(float)}};
 }
 
-double estimate_seconds(const Tiling& tiling, const Problem& problem, bool on_host) {
+double estimate_seconds(const Tiling& tiling, const Problem& problem, const DeviceFacts& device,
+                        bool on_host) {
   // In instructions. Neighbours that lie apart in memory each take a line of the first cache.
   const double per_value =
       tiling.rows + (problem.has_prologue ? 5 : 0) + (problem.input.w == 1 ? 2 : 100);
@@ -55,7 +56,9 @@ double estimate_seconds(const Tiling& tiling, const Problem& problem, bool on_ho
   const double per_team = per_voxel * columns * tiling.boxes.stack;
   if (on_host) return per_team * tiling.teams / 4e9;
   const double waiting = 1e-7 * tiling.in_channels;  // of one thread, for its loads
-  return per_team * tiling.teams / 2.5e13 + waiting;
+  constexpr double instructions_per_cycle = 111.4;   // of a multiprocessor
+  return per_team * tiling.teams / (instructions_per_cycle * device.total_cycles_per_second()) +
+         waiting;
 }
 
 std::vector<std::byte> pack(const Tiling& tiling, const Geometry& geometry,

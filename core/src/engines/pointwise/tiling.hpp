@@ -33,7 +33,8 @@ std::string refusal_of(const Problem& problem);
 std::optional<Tiling> choose_tiling(const Problem& problem, int scratch_limit);
 
 /// Beside the time of its traffic, which the planner adds.
-double estimate_seconds(const Tiling& tiling, const Problem& problem, bool on_host);
+double estimate_seconds(const Tiling& tiling, const Problem& problem, const DeviceFacts& device,
+                        bool on_host);
 
 /// Floats as [in channel][row].
 std::vector<std::byte> pack(const Tiling& tiling, const Geometry& geometry,

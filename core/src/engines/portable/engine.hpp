@@ -16,8 +16,9 @@ namespace voxfuse::detail {
 template <class ExecutionSpace>
 class PortableEngine final : public Engine {
  public:
-  PortableEngine(const ExecutionSpace& exec, const Problem& problem, portable::Layout layout)
-      : exec_(exec), problem_(problem), layout_(std::move(layout)) {}
+  PortableEngine(const ExecutionSpace& exec, const DeviceFacts& device, const Problem& problem,
+                 portable::Layout layout)
+      : exec_(exec), device_(device), problem_(problem), layout_(std::move(layout)) {}
 
   [[nodiscard]] std::string describe_tile() const override {
     const portable::Tiling& tiling = layout_.tiling;
@@ -30,13 +31,15 @@ class PortableEngine final : public Engine {
     // Gathering a value, and finishing a column, cost about as much as this many multiply-adds.
     constexpr double gather_cost = 16;
     constexpr double column_cost = 400;
-    constexpr double multiply_adds_per_second = M::on_host ? 8e9 : 1.2e13;
+    constexpr double multiply_adds_per_cycle = 53.5;  // of a multiprocessor
+    const double multiply_adds_per_second =
+        M::on_host ? 8e9 : multiply_adds_per_cycle * device_.total_cycles_per_second();
     const portable::Tiling& tiling = layout_.tiling;
     const double column =
         1.0 * tiling.taps * tiling.in_channels * (tiling.block_channels + gather_cost) / split_k() +
         column_cost * static_cast<double>(layout_.phase_taps.size());
-    // A GPU needs a few hundred teams to be busy.
-    const int teams = M::on_host ? tiling.teams : std::max(tiling.teams, 256);
+    // A GPU needs two teams on each multiprocessor to be busy.
+    const int teams = M::on_host ? tiling.teams : std::max(tiling.teams, device_.in_all(2));
     return column * tiling.columns * tiling.boxes.stack * teams / multiply_adds_per_second;
   }
 
@@ -78,20 +81,22 @@ class PortableEngine final : public Engine {
   }
 
   ExecutionSpace exec_;
+  DeviceFacts device_;
   Problem problem_;
   portable::Layout layout_;
   std::string label_ = "voxfuse::convolve[portable]";
 };
 
 template <class ExecutionSpace>
-Offer offer_portable(const ExecutionSpace& exec, const Problem& problem) {
+Offer offer_portable(const ExecutionSpace& exec, const DeviceFacts& device,
+                     const Problem& problem) {
   using Tile = portable::ThreadTile<Machine<ExecutionSpace>::on_host>;
-  auto layout = portable::choose_layout(problem, Tile::channels, scratch_limit(exec));
+  auto layout = portable::choose_layout(problem, Tile::channels, device.scratch_bytes);
   if (!layout) return {.refusal = "its slices cannot hold " + to_string(problem.demands)};
   if (problem.may_split_k)
-    portable::choose_split_k(layout->tiling, Machine<ExecutionSpace>::on_host);
-  return {.engine =
-              std::make_unique<PortableEngine<ExecutionSpace>>(exec, problem, std::move(*layout))};
+    portable::choose_split_k(layout->tiling, device, Machine<ExecutionSpace>::on_host);
+  return {.engine = std::make_unique<PortableEngine<ExecutionSpace>>(exec, device, problem,
+                                                                     std::move(*layout))};
 }
 
 }  // namespace voxfuse::detail

@@ -96,8 +96,8 @@ std::optional<Layout> choose_layout(const Problem& problem, int thread_channels,
   return layout;
 }
 
-void choose_split_k(Tiling& tiling, bool on_host) {
-  const int enough_teams = on_host ? 8 : 512;
+void choose_split_k(Tiling& tiling, const DeviceFacts& device, bool on_host) {
+  const int enough_teams = on_host ? 8 : device.in_all(4);
   const int fewest_pairs = on_host ? 1024 : 128;  // outweigh storing and adding a part
   const std::int64_t pairs =
       std::int64_t{tiling.taps} * tiling.in_channels / tiling.boxes.phases.volume();

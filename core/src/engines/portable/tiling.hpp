@@ -51,7 +51,7 @@ struct Layout {
 std::optional<Layout> choose_layout(const Problem& problem, int thread_channels, int scratch_limit);
 
 /// Lets teams share each sum if they are too few for the device, and the sums are long.
-void choose_split_k(Tiling& tiling, bool on_host);
+void choose_split_k(Tiling& tiling, const DeviceFacts& device, bool on_host);
 
 /// Each phase's taps, the tap offsets, then weights as [group][block][tap][in channel][out
 /// channel].

@@ -15,8 +15,9 @@ namespace voxfuse::detail {
 template <class ExecutionSpace>
 class StencilEngine final : public Engine {
  public:
-  StencilEngine(const ExecutionSpace& exec, const Geometry& geometry, const stencil::Tiling& tiling)
-      : exec_(exec), geometry_(geometry), tiling_(tiling) {}
+  StencilEngine(const ExecutionSpace& exec, const DeviceFacts& device, const Geometry& geometry,
+                const stencil::Tiling& tiling)
+      : exec_(exec), device_(device), geometry_(geometry), tiling_(tiling) {}
 
   [[nodiscard]] std::string describe_tile() const override {
     return text(stencil::Tiling::block_channels, " channels x ", describe(tiling_.boxes), ", ",
@@ -26,8 +27,10 @@ class StencilEngine final : public Engine {
 
   [[nodiscard]] double seconds() const override {
     if (M::on_host) return tiling_.instructions / 6e9;
-    // A GPU needs a few hundred teams to be busy.
-    return tiling_.instructions / 1.6e13 * std::max(1.0, 256.0 / std::max(tiling_.teams, 1));
+    constexpr double instructions_per_cycle = 71.3;  // of a multiprocessor with two teams or more
+    const double idleness = std::max(1.0, 1.0 * device_.in_all(2) / std::max(tiling_.teams, 1));
+    return tiling_.instructions * idleness /
+           (instructions_per_cycle * device_.total_cycles_per_second());
   }
 
   [[nodiscard]] SliceLayout slices() const override {
@@ -61,19 +64,20 @@ class StencilEngine final : public Engine {
   using M = Machine<ExecutionSpace>;
 
   ExecutionSpace exec_;
+  DeviceFacts device_;
   Geometry geometry_;
   stencil::Tiling tiling_;
   std::string label_ = "voxfuse::convolve[stencil]";
 };
 
 template <class ExecutionSpace>
-Offer offer_stencil(const ExecutionSpace& exec, const Problem& problem) {
+Offer offer_stencil(const ExecutionSpace& exec, const DeviceFacts& device, const Problem& problem) {
   if (std::string reason = stencil::refusal_of(problem); !reason.empty())
     return {.refusal = reason};
-  const auto tiling = stencil::choose_tiling(problem, scratch_limit(exec));
+  const auto tiling = stencil::choose_tiling(problem, device);
   if (!tiling) return {.refusal = "no such tile, with its halo, fits team scratch"};
-  return {.engine =
-              std::make_unique<StencilEngine<ExecutionSpace>>(exec, problem.geometry, *tiling)};
+  return {.engine = std::make_unique<StencilEngine<ExecutionSpace>>(exec, device, problem.geometry,
+                                                                    *tiling)};
 }
 
 }  // namespace voxfuse::detail

@@ -25,13 +25,14 @@ double count_instructions(const Tiling& tiling) {
   return tiling.stages * (loading + sliding) + finishing;
 }
 
-Tiling with_box(Tiling tiling, const Problem& problem, Index3 box) {
+Tiling with_box(Tiling tiling, const DeviceFacts& device, const Problem& problem, Index3 box) {
   const int halo = tiling.size - 1;
   const Index3 output = problem.geometry.output();
   int stack = 1;
   if (tiling.marches) {
-    // Each stack stages some planes twice, so they are as long as leaves a GPU enough teams.
-    constexpr double enough_teams = 1500;
+    // Each stack stages some planes twice, so they are as long as leaves enough teams. A CPU
+    // takes as many as a large GPU.
+    const double enough_teams = device.is_cpu ? 1500 : 11.4 * device.multiprocessors;
     const double columns = static_cast<double>(cells_of({1, output.h, output.w}, box).volume()) *
                            std::max(problem.geometry.samples, 1) * tiling.blocks.divisor();
     stack = std::max(divide_up(output.d, static_cast<int>(std::ceil(enough_teams / columns))),
@@ -69,7 +70,7 @@ std::string refusal_of(const Problem& problem) {
   return {};
 }
 
-std::optional<Tiling> choose_tiling(const Problem& problem, int scratch_limit) {
+std::optional<Tiling> choose_tiling(const Problem& problem, const DeviceFacts& device) {
   const Geometry& geometry = problem.geometry;
   const Demands& demands = problem.demands;
   const int channels = geometry.groups * geometry.out_channels;
@@ -99,10 +100,10 @@ std::optional<Tiling> choose_tiling(const Problem& problem, int scratch_limit) {
   for (int capacity = 64; capacity <= most_columns; capacity += 64) {
     common.marches = may_march && capacity == marching_columns;
     for (const Index3 box : box_choices(plane, unit, demands.whole_rows, capacity)) {
-      Tiling tiling = with_box(common, problem, box);
+      Tiling tiling = with_box(common, device, problem, box);
       const double copies = 1.0 * geometry.samples * tiling.blocks.divisor();
       const double teams = copies * static_cast<double>(tiling.boxes.stack_count());
-      if (tiling.scratch_bytes > scratch_limit || teams > max_extent ||
+      if (tiling.scratch_bytes > device.scratch_bytes || teams > max_extent ||
           tiling.boxes.slice_count() > max_extent) {
         continue;
       }

@@ -44,7 +44,7 @@ struct Tiling {
 std::string refusal_of(const Problem& problem);
 
 /// Nothing if no tile fits scratch and meets the demands.
-std::optional<Tiling> choose_tiling(const Problem& problem, int scratch_limit);
+std::optional<Tiling> choose_tiling(const Problem& problem, const DeviceFacts& device);
 
 /// Floats as [out channel][stage][tap of the plane], each plane filled up to whole quads. For
 /// marching, the kernel's rows take the place of its planes.

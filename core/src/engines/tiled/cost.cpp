@@ -47,9 +47,7 @@ void add_admission(Effort& effort, const Tiling& tiling) {
 
 }  // namespace
 
-double seconds_of(const Layer& layer, const Tiling& tiling) {
-  constexpr double cores = 132;
-  constexpr double instructions_per_second = 1.7e9;
+double seconds_of(const Layer& layer, const Tiling& tiling, const DeviceFacts& device) {
   constexpr double cycles_per_float = 0.055;
   Effort box;
   for (const TapGroup& tap_group : layer.tap_groups) {
@@ -62,11 +60,11 @@ double seconds_of(const Layer& layer, const Tiling& tiling) {
     break;
   }
   // The teams on a multiprocessor hide most of each other's waits.
-  const double turns = std::ceil(tiling.teams / cores);
+  const double turns = std::ceil(1.0 * tiling.teams / device.multiprocessors);
   const double together = std::clamp<double>(turns, 1, teams_per_core);
   return turns * tiling.boxes.stack *
          (box.instructions + box.waits / (together * together) + cycles_per_float * box.floats) /
-         instructions_per_second;
+         device.cycles_per_second;
 }
 
 }  // namespace voxfuse::detail::tiled

@@ -17,8 +17,10 @@ namespace voxfuse::detail {
 template <class ExecutionSpace>
 class TiledEngine final : public Engine {
  public:
-  TiledEngine(const ExecutionSpace& exec, tiled::Layer layer, const tiled::Tiling& tiling)
+  TiledEngine(const ExecutionSpace& exec, const DeviceFacts& device, tiled::Layer layer,
+              const tiled::Tiling& tiling)
       : exec_(exec),
+        device_(device),
         layer_(std::move(layer)),
         tiling_(tiling),
         label_(filters() ? "voxfuse::convolve[tiled_winograd]" : "voxfuse::convolve[tiled]") {}
@@ -31,9 +33,7 @@ class TiledEngine final : public Engine {
   }
 
   [[nodiscard]] double seconds() const override {
-    // A CPU runs these kernels so that they can be tested anywhere. Its own engines are faster.
-    constexpr double host_slowness = 2e4;
-    return tiled::seconds_of(layer_, tiling_) * (M::on_host ? host_slowness : 1);
+    return tiled::seconds_of(layer_, tiling_, device_);
   }
 
   [[nodiscard]] SliceLayout slices() const override {
@@ -70,34 +70,26 @@ class TiledEngine final : public Engine {
   [[nodiscard]] bool filters() const { return layer_.method == tiled::Method::winograd; }
 
   ExecutionSpace exec_;
+  DeviceFacts device_;
   tiled::Layer layer_;
   tiled::Tiling tiling_;
   std::string label_;
 };
 
-/// Where all teams of a multiprocessor share as little scratch as one may have, two must fit.
 template <class ExecutionSpace>
-int tiled_scratch(const ExecutionSpace& exec) {
-  using M = Machine<ExecutionSpace>;
-  constexpr int kept_by_kokkos = 2048;
-  if constexpr (requires { M::core_scratch_bytes; }) {
-    return std::min(scratch_limit(exec), M::core_scratch_bytes / 2 - kept_by_kokkos);
-  } else {
-    return scratch_limit(exec);
-  }
-}
-
-template <class ExecutionSpace>
-Offer offer_tiled(const ExecutionSpace& exec, const Problem& problem, tiled::Method method) {
+Offer offer_tiled(const ExecutionSpace& exec, const DeviceFacts& device, const Problem& problem,
+                  tiled::Method method) {
   if (std::string reason = tiled::refusal_of(problem, method); !reason.empty()) {
     return {.refusal = reason};
   }
   tiled::Layer layer = tiled::layer_of(problem.geometry, method);
-  const std::vector<tiled::Tiling> tilings = tiled::tilings_of(problem, layer, tiled_scratch(exec));
+  const std::vector<tiled::Tiling> tilings = tiled::tilings_of(problem, layer, device);
   if (tilings.empty()) return {.refusal = tiled::no_tiling};
-  const tiled::Tiling best = std::ranges::min(
-      tilings, {}, [&](const tiled::Tiling& tiling) { return tiled::seconds_of(layer, tiling); });
-  return {.engine = std::make_unique<TiledEngine<ExecutionSpace>>(exec, std::move(layer), best)};
+  const tiled::Tiling best = std::ranges::min(tilings, {}, [&](const tiled::Tiling& tiling) {
+    return tiled::seconds_of(layer, tiling, device);
+  });
+  return {.engine =
+              std::make_unique<TiledEngine<ExecutionSpace>>(exec, device, std::move(layer), best)};
 }
 
 }  // namespace voxfuse::detail

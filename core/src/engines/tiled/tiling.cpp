@@ -132,8 +132,8 @@ std::vector<int> block_sizes(int channels, bool whole) {
 }
 
 /// Adds the same tiling with its sums shared among teams, if they are too few for a GPU.
-void add_split_k(std::vector<Tiling>& tilings, Tiling tiling) {
-  constexpr int enough_teams = 128 * teams_per_core;
+void add_split_k(std::vector<Tiling>& tilings, Tiling tiling, const DeviceFacts& device) {
+  const int enough_teams = device.in_all(1) * teams_per_core;
   const int stages = divide_up(tiling.in_channels, tiling.stage_channels);
   const int most = std::min(stages, enough_teams / std::max(tiling.teams, 1));
   if (most < 2) return;
@@ -145,7 +145,8 @@ void add_split_k(std::vector<Tiling>& tilings, Tiling tiling) {
 
 }  // namespace
 
-std::vector<Tiling> tilings_of(const Problem& problem, const Layer& layer, int scratch_limit) {
+std::vector<Tiling> tilings_of(const Problem& problem, const Layer& layer,
+                               const DeviceFacts& device) {
   const Geometry& geometry = layer.geometry;
   const Demands& demands = problem.demands;
   const std::optional<Index3> window = window_cells(demands.window, layer.output_step);
@@ -167,7 +168,11 @@ std::vector<Tiling> tilings_of(const Problem& problem, const Layer& layer, int s
       cells_of(cells_of(geometry.output(), layer.output_step), {1, base.strip_rows, strip_voxels});
   const Index3 unit{window->d, window->h / std::gcd(window->h, base.strip_rows),
                     window->w / std::gcd(window->w, strip_voxels)};
-  const int capacity = scratch_limit / static_cast<int>(sizeof(float));
+  // Two teams must fit on a multiprocessor.
+  constexpr int kept_by_kokkos = 2048;
+  const int scratch_bytes =
+      std::min(device.scratch_bytes, device.shared_scratch_bytes / 2 - kept_by_kokkos);
+  const int capacity = scratch_bytes / static_cast<int>(sizeof(float));
 
   std::vector<Tiling> tilings;
   for (const int block : block_sizes(geometry.out_channels, demands.whole_channels)) {
@@ -183,7 +188,7 @@ std::vector<Tiling> tilings_of(const Problem& problem, const Layer& layer, int s
         if (!tiling) continue;
         tilings.push_back(*tiling);
         // The rule for Winograd's method needs all input channels.
-        if (problem.may_split_k && !filters) add_split_k(tilings, *tiling);
+        if (problem.may_split_k && !filters) add_split_k(tilings, *tiling, device);
       }
     }
   }

@@ -104,12 +104,13 @@ std::string refusal_of(const Problem& problem, Method method);
 Layer layer_of(const Geometry& geometry, Method method);
 
 /// All that meet the problem's demands and fit the scratch.
-std::vector<Tiling> tilings_of(const Problem& problem, const Layer& layer, int scratch_limit);
+std::vector<Tiling> tilings_of(const Problem& problem, const Layer& layer,
+                               const DeviceFacts& device);
 
 inline constexpr const char* no_tiling =
     "no such tile, with its halo, fits team scratch in few enough stages and teams";
 
-/// An estimate for one pass on a GPU of Hopper's size.
-double seconds_of(const Layer& layer, const Tiling& tiling);
+/// An estimate for one pass.
+double seconds_of(const Layer& layer, const Tiling& tiling, const DeviceFacts& device);
 
 }  // namespace voxfuse::detail::tiled

@@ -4,7 +4,6 @@
 #include <voxfuse/convolution.hpp>
 #include <voxfuse/graph.hpp>
 #include <voxfuse/tail.hpp>
-#include <voxfuse/view.hpp>
 
 namespace voxfuse::io {
 

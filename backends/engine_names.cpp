@@ -1,0 +1,12 @@
+#include "engines/device.hpp"
+
+namespace voxfuse::detail {
+
+std::span<const std::string_view> known_engines() {
+  static constexpr std::string_view names[] = {"portable",       "pointwise", "stencil",  "tiled",
+                                               "tiled_winograd", "simd",      "winograd", "mma",
+                                               "thin",           "banded",    "wgmma"};
+  return names;
+}
+
+}  // namespace voxfuse::detail

@@ -1,0 +1,86 @@
+// A graph's inputs, constants and outputs.
+#include <algorithm>
+#include <utility>
+#include <voxfuse/error.hpp>
+
+#include "common/text.hpp"
+#include "graph/node.hpp"
+#include "tensor/layout.hpp"
+#include "tensor/lifting.hpp"
+
+namespace voxfuse {
+namespace detail {
+namespace {
+
+template <class Settings>
+std::vector<Graph::Port> ports_in(const Nodes& nodes) {
+  std::vector<Graph::Port> ports;
+  for (const Node& node : nodes) {
+    if (const auto* settings = node.as<Settings>()) ports.push_back(settings->port);
+  }
+  return ports;
+}
+
+void check_new_name(const char* argument, const std::string& name,
+                    const std::vector<Graph::Port>& ports) {
+  if (name.empty()) throw Error(argument, "has no name");
+  if (std::ranges::count(ports, name, &Graph::Port::name) > 0) {
+    throw Error(argument, text('"', name, "\" is declared twice"));
+  }
+}
+
+}  // namespace
+
+const NodeKind InputPort::node_kind{.name = "input"};
+const NodeKind constant_kind{.name = "constant"};
+const NodeKind OutputPort::node_kind{
+    .name = "output", .crop = [](NodeCrop& crop, const Node&, bool) { crop.needs[0] = crop.box; }};
+
+}  // namespace detail
+
+Graph::Value Graph::input(std::string name, const TensorSpec& spec) {
+  const std::vector<Port> others = inputs();
+  detail::check_new_name("input", name, others);
+  detail::check_spec("input", spec);
+  if (!others.empty() && others.front().spec.type != spec.type) {
+    throw Error("input", detail::text('"', name, "\" holds ", to_string(spec.type),
+                                      "; it must hold ", to_string(others.front().spec.type),
+                                      " like \"", others.front().name, '"'));
+  }
+  const int index = add_node(nodes_, detail::InputPort{{name, spec}}, {}, spec.shape);
+  nodes_[index].name = std::move(name);
+  return value_at(index);
+}
+
+Graph::Value Graph::constant(Tensor values) {
+  if (!values) throw Error("constant", "holds no tensor");
+  const Shape shape = values.shape();
+  return value_at(add_node(nodes_, std::move(values), {}, shape));
+}
+
+void Graph::output(std::string name, const Value& value) {
+  int source = index_of("output", value);
+  detail::check_new_name("output", name, outputs());
+  const Port port{name, row_major(ElementType::float32, value.shape()),
+                  origin_of(nodes_, source).kind().gives_indices};
+  if (value.shape().elements() == 0) {  // so no node before it is needed
+    source = add_node(nodes_, detail::TensorAccess::seen_as({}, port.spec), {}, value.shape());
+  }
+  const int index = add_node(nodes_, detail::OutputPort{port}, {source}, value.shape());
+  nodes_[index].name = std::move(name);
+}
+
+std::vector<Graph::Port> Graph::inputs() const {
+  return detail::ports_in<detail::InputPort>(nodes_);
+}
+
+std::vector<Graph::Port> Graph::outputs() const {
+  std::vector<Port> ports = detail::ports_in<detail::OutputPort>(nodes_);
+  const std::vector<Port> given = inputs();
+  for (Port& port : ports) {
+    if (!given.empty()) port.spec.type = given.front().spec.type;
+  }
+  return ports;
+}
+
+}  // namespace voxfuse

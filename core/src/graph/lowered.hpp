@@ -1,0 +1,51 @@
+// The passes that no plan runs, as the nodes that need them describe them.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "graph/reduction.hpp"
+#include "tensor/number.hpp"
+
+namespace voxfuse::detail {
+
+struct ResampleTap {
+  static constexpr int fills = -1;
+
+  int first;      ///< or `fills`
+  int second;     ///< the same if nothing is blended, as along n and c
+  Number weight;  ///< of the second
+};
+
+/// A resize, a pad or a gather, as the taps of all five axes, one after another.
+struct Resampling {
+  std::vector<ResampleTap> taps;
+  double fill = 0;
+  std::string label{};
+};
+
+/// A copy, or the position of the largest value along one axis.
+struct Pick {
+  struct Search {
+    std::size_t axis;  ///< which stays, with an extent of 1
+    bool last;
+  };
+
+  std::optional<Search> search{};
+};
+
+/// Joins summaries that are stacked along their first axis. Its value is (n, c, 1) for the outcome
+/// `value`, and else an `Affine` for each, as (n, c, 4).
+struct Merge {
+  Statistic statistic{};
+  bool over_samples = false;   ///< n is then 1
+  bool over_channels = false;  ///< and c
+  int group_size = 1;          ///< channels that share a result, of which each gets a copy
+};
+
+using Lowered = std::variant<Resampling, Pick, Merge>;
+
+}  // namespace voxfuse::detail
