@@ -4,18 +4,22 @@
 oldest_cuda=12.2 # as docs/install.md promises
 oldest_cuda_home=${cache:?}/cuda-$oldest_cuda
 
-# These hold no kernels, and as in the build they are one unit.
-cuda_planning=(backends/cuda/'*'/{tiling,weights,cells,strips,cost,jobs,scratch,tables}.cpp)
+# A file that chooses tiles or packs weights reaches no kernel, and as in the build they are one unit.
+cuda_kernel_files() {
+  files 'backends/cuda/*.cpp' | xargs -d '\n' grep -lE '#include "cuda/.*(kernel|engines)\.hpp"' ||
+    fail "no CUDA kernel was found."
+}
 
 # Writes that unit and prints its name.
 join_cuda_planning() {
   local unit=${work:?}/cuda_planning.cpp
-  files "${cuda_planning[@]}" | sed "s|.*|#include \"${root:?}/&\"|" >"$unit"
+  files 'backends/cuda/*.cpp' | grep -vxF "$(cuda_kernel_files)" |
+    sed "s|.*|#include \"${root:?}/&\"|" >"$unit"
   echo "$unit"
 }
 
 cuda_units() {
-  files 'backends/cuda/*.cpp' "${cuda_planning[@]/#/:!}" | grep . || fail "no CUDA kernel was found."
+  cuda_kernel_files
   join_cuda_planning
 }
 

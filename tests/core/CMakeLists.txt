@@ -34,13 +34,18 @@ voxfuse_configure_target(voxfuse_test_views)
 voxfuse_compile_as_tests(voxfuse_test_views)
 target_link_libraries(voxfuse_test_views PRIVATE voxfuse::voxfuse voxfuse_test_main)
 
-# How the tensor-core engines split weights is host code, so every build tests it.
-target_sources(voxfuse_test_views PRIVATE split_weights_test.cpp)
-target_include_directories(voxfuse_test_views PRIVATE ${PROJECT_SOURCE_DIR}/core/src
-                                                      ${PROJECT_SOURCE_DIR}/backends)
+# The host's part of the tensor-core engines, which only a CUDA build has in the library.
+add_library(voxfuse_test_cuda OBJECT cuda_tiling_test.cpp split_weights_test.cpp)
+voxfuse_configure_target(voxfuse_test_cuda)
+voxfuse_compile_as_tests(voxfuse_test_cuda)
+target_link_libraries(voxfuse_test_cuda PRIVATE voxfuse::voxfuse voxfuse_test_main)
+foreach(target IN ITEMS voxfuse_test_views voxfuse_test_cuda)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/core/src
+                                               ${PROJECT_SOURCE_DIR}/backends)
+endforeach()
 get_target_property(library_sources voxfuse SOURCES)
 if(NOT library_sources MATCHES "split/weights")
-  target_sources(voxfuse_test_views PRIVATE ${PROJECT_SOURCE_DIR}/backends/cuda/split/weights.cpp)
+  target_sources(voxfuse_test_cuda PRIVATE ${cuda_tiling_sources})
 endif()
 
 # Reading the KernelBench cases needs nlohmann_json.
@@ -90,16 +95,17 @@ voxfuse_add_test(
           storage_test.cpp
           streamed_test.cpp
           tails_test.cpp
+          tensor_test.cpp
           tiled_test.cpp
           tiles_test.cpp
           tour_test.cpp
           transposes_test.cpp
           winograd_test.cpp
-  LIBRARIES voxfuse_test_reference voxfuse_test_views
+  LIBRARIES voxfuse_test_reference voxfuse_test_views voxfuse_test_cuda
   LABELS core
   TAGS reference geometry tiles layouts steps tails numbers nonfinite random plan views errors
        tools tuned pools lines reductions folds modes storage elementwise splits sizes sanitize host
-       locality marching tiled winograd network nodes graph stream ${kernelbench_tag})
+       locality marching tiled cuda_tiling winograd network nodes graph stream ${kernelbench_tag})
 voxfuse_compile_for_host(core_tests)
 
 if(VOXFUSE_ENABLE_LARGE_TESTS)
@@ -128,7 +134,7 @@ if(TARGET voxfuse_avx2 AND NOT VOXFUSE_ENABLE_SANITIZERS)
   endforeach()
 endif()
 
-# For <voxfuse/error.hpp>, which needs no Kokkos.
+# For the headers that need no Kokkos.
 target_include_directories(core_tests PRIVATE ${PROJECT_SOURCE_DIR}/core/include)
 
 if(VOXFUSE_ENABLE_IO)

@@ -20,6 +20,8 @@ void check_with(const std::string& engine, const Problem& problem, const Tensors
   if (std::ranges::find(targets, engine, &Target::engine) != targets.end()) {
     INFO(to_json(problem));
     CHECK_NOTHROW(make_plan(problem, tensors, {.engine = engine}, setups.back()));
+  } else {
+    skip("this build or this device has no " + engine + " engine; the others were checked");
   }
   check(problem, tensors, setups, judging);
 }

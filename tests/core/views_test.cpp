@@ -179,6 +179,31 @@ TEST_CASE("Flat Views take their rank at run time", "[views]") {
                   Error);
 }
 
+TEST_CASE("A plan is a member, and runs on plain pointers", "[views]") {
+  struct Solver {
+    Plan<> plan;
+  };
+  const std::vector<float> weight{2, -1};
+  const Conv3d layer{.weight =
+                         Tensor(weight.data(), row_major(ElementType::float32, {1, 1, 1, 1, 2}),
+                                MemoryKind::host)};
+  const Kokkos::View<float*> memory("memory", 12);
+  Kokkos::deep_copy(memory, 3);
+  // The input and the output are every other element of one allocation.
+  const auto every_other = [&](auto* first, std::int64_t count) {
+    return Tensor(first, {ElementType::float32, {1, 1, 1, 1, count}, {12, 12, 12, 12, 2}},
+                  MemoryKind::device);
+  };
+  const Tensor x = every_other(static_cast<const float*>(memory.data()), 6);
+  const Solver solver{{Space(), layer, Tail{}.add(1), like(x)}};
+  solver.plan.execute(x, every_other(memory.data() + 1, 5));
+  Kokkos::fence();
+  const auto result = Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), memory);
+  for (int i = 0; i < 12; ++i) CHECK(result(i) == (i % 2 == 1 && i < 11 ? 4 : 3));
+  const Tensor read_only = every_other(static_cast<const float*>(memory.data()) + 1, 5);
+  check_refusal([&] { solver.plan.execute(x, read_only); }, "output");
+}
+
 TEST_CASE("execute refuses what was not planned, before any kernel runs", "[views]") {
   const RowMajor x("x", 2, 3, 4, 5, 6);
   const RowMajor y("y", 2, 3, 4, 5, 6);

@@ -147,7 +147,7 @@ TEST_CASE("limits are measured unless they are given, and planning is timed") {
 
 TEST_CASE("each engine is held to the rate of its own units") {
   const auto limit = [](const char* engine, Math math, double tensor_flops = 900) {
-    return cli::arithmetic_limit({1, 60, tensor_flops}, engine, cli::Precision::float32, math);
+    return cli::arithmetic_limit({1, 60, tensor_flops}, engine, ElementType::float32, math);
   };
   CHECK(limit("portable", Math::tf32) == 60);
   CHECK(limit("stencil", Math::fp32) == 60);
@@ -155,7 +155,7 @@ TEST_CASE("each engine is held to the rate of its own units") {
   CHECK(limit("thin", Math::fp32) == 300);
   CHECK(limit("wgmma", Math::tf32) == 900);
   CHECK(limit("wgmma", Math::fp32, 0) == 60);
-  CHECK(cli::arithmetic_limit({1, 60, 900}, "mma", cli::Precision::float16, Math::fp32) == 450);
+  CHECK(cli::arithmetic_limit({1, 60, 900}, "mma", ElementType::float16, Math::fp32) == 450);
 }
 
 TEST_CASE("--check works in every type and layout") {

@@ -104,8 +104,9 @@ TEST_CASE("a huge dataset is refused before any other is read") {
                 {"out.h5: needs 4 PB but the disk has"});
 }
 
-TEST_CASE("what fits neither in memory nor, for its options, in blocks is refused with its size") {
-  if (!cli::device_is_cpu()) return;  // a GPU refuses the allocation itself
+TEST_CASE("what fits neither in memory nor, for its options, in blocks is refused with its size",
+          "[resident]") {
+  if (!cli::device_is_cpu()) return skip("a GPU refuses the allocation itself");
   const std::int64_t edge = edge_for(0.4);
   const Shape large{1, 1, edge, edge, edge};
   check_refused(

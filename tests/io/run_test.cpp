@@ -85,7 +85,7 @@ TEST_CASE("--describe shows the plan that --intermediate chose") {
   CHECK(plan_for("store") != plan_for("recompute"));
 }
 
-TEST_CASE("--type sets the precision of the work and of the output") {
+TEST_CASE("--type sets the type of the work and of the output") {
   const Scratch scratch;
   const std::string file = fixture("cases/transpose_355.h5");
   CHECK(run_voxfuse({"run", file, "-o", scratch / "out.h5", "--type", "float64"}).status == 0);

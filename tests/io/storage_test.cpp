@@ -40,7 +40,7 @@ TEST_CASE("an output's layout follows the axes that its tail leaves") {
 
 TEST_CASE("ghost cells hold NaN, so that a plan that reads one fails its check") {
   const Shape shape{1, 2, 3, 4};
-  const cli::DeviceArray ghosted = cli::convert(cli::draw("x", shape, {}), cli::Precision::float32,
+  const cli::DeviceArray ghosted = cli::convert(cli::draw("x", shape, {}), ElementType::float32,
                                                 cli::place(shape, "cdhw", Layout::ghosted));
   ghosted.flat().read_on_host([&](const void* data) {
     const auto* values = static_cast<const float*>(data);

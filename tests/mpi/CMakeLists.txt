@@ -21,9 +21,10 @@ voxfuse_configure_target(heat_example)
 target_link_libraries(heat_example PRIVATE voxfuse::mpi)
 set_target_properties(mpi_tests heat_example PROPERTIES RUNTIME_OUTPUT_DIRECTORY .)
 
+set(on_1 "~[several]~[.]") # the rest would make the whole entry a skip
 foreach(ranks RANGE 1 4)
   add_test(NAME mpi_tests.${ranks} COMMAND ${voxfuse_mpi_launcher} ${ranks}
-                                           $<TARGET_FILE:mpi_tests>)
+                                           $<TARGET_FILE:mpi_tests> ${on_${ranks}})
   voxfuse_label_mpi_tests(mpi_tests.${ranks} NEEDS mpi_tests)
 endforeach()
 add_test(NAME example.heat COMMAND ${voxfuse_mpi_launcher} 4 $<TARGET_FILE:heat_example>)

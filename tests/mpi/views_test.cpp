@@ -56,8 +56,8 @@ TEST_CASE("Blocks must hold each voxel once") {
   if (ranks_in() > 1) CHECK_THROWS_WITH(make(smoothing(), changed(0, -1, 0)), contains("overlap"));
 }
 
-TEST_CASE("The ranks must agree on the graph and the mode") {
-  if (ranks_in() == 1) return;
+TEST_CASE("The ranks must agree on the graph and the mode", "[several]") {
+  if (ranks_in() == 1) return skip("one rank cannot disagree");
   CHECK_THROWS_WITH(make(smoothing(is_last_rank() ? 6 : 5), own_planes()),
                     contains("graph: must be the same on all ranks") && contains("4, 6)"));
   CHECK_THROWS_WITH(

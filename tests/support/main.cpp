@@ -6,6 +6,7 @@
 
 #include <cstdlib>
 #include <iostream>
+#include <set>
 #include <string>
 
 #include "support/catch.hpp"
@@ -20,15 +21,20 @@ bool& anything_skipped() {
 }
 
 int run_tests(int argc, char** argv) {
+  Catch::Session session;
+  // A test case that asserts nothing fails, unless it says why with `skip`.
+  session.configData().warnings = Catch::WarnAbout::NoAssertions;
   // Catch2 2 returns the number of failures, which could be mistaken for the status of a skip.
-  if (Catch::Session().run(argc, argv) != 0) return EXIT_FAILURE;
+  if (session.run(argc, argv) != 0) return EXIT_FAILURE;
   return anything_skipped() ? VOXFUSE_SKIP_STATUS : EXIT_SUCCESS;
 }
 
 }  // namespace
 
 void skip(const std::string& reason) {
-  std::cout << "Skipped: " << reason << '\n';
+  static std::set<std::string> given;
+  if (given.insert(reason).second) std::cout << "Skipped: " << reason << '\n';
+  SUCCEED(reason);
   anything_skipped() = true;
 }
 

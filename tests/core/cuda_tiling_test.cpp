@@ -1,0 +1,195 @@
+// The tiles that the tensor-core engines choose must fit scratch and cover each output once. The
+// choosers are host code, so this needs no GPU.
+#include <algorithm>
+#include <random>
+#include <vector>
+
+#include "cuda/banded/tiling.hpp"
+#include "cuda/mma/tiling.hpp"
+#include "cuda/thin/tiling.hpp"
+#include "cuda/wgmma/tiling.hpp"
+#include "support/catch.hpp"
+
+namespace voxfuse::detail::cuda {
+namespace {
+
+/// An H100, and a GPU with few multiprocessors and less scratch.
+constexpr Gpu tested_gpus[] = {{132, 48'064}, {20, 41'000}};
+
+Problem drawn_problem(unsigned seed) {
+  std::mt19937 dice(seed);
+  const auto one_of = [&](std::initializer_list<int> values) {
+    return values.begin()[dice() % values.size()];
+  };
+  const bool is_depthwise = seed % 4 == 0;
+  const bool is_plain = seed % 4 < 2;
+  Geometry geometry{.transposed = seed % 4 == 3,
+                    .samples = one_of({1, 3}),
+                    .groups = is_depthwise ? 6 : one_of({1, 1, 2}),
+                    .in_channels = is_depthwise ? 1 : one_of({1, 3, 4, 16, 20, 96}),
+                    .out_channels = is_depthwise ? 1 : one_of({2, 16, 24, 72})};
+  const int cube = is_depthwise ? one_of({3, 5}) : 3;
+  for (AxisGeometry& axis : geometry.axes) {
+    axis = {.input = one_of({7, 8, 19, 34}),
+            .kernel = is_plain ? cube : one_of({1, 2, 3, 5}),
+            .stride = is_plain ? 1 : one_of({1, 2, 2, 3})};
+    axis.padding = one_of({0, axis.kernel / 2});
+    axis.output = geometry.transposed
+                      ? (axis.input - 1) * axis.stride + axis.kernel - 2 * axis.padding
+                      : (axis.input + 2 * axis.padding - axis.kernel) / axis.stride + 1;
+  }
+  const Index3 input = geometry.input();
+  const std::int64_t channels = std::int64_t{geometry.groups} * geometry.in_channels;
+  const std::int64_t plane = std::int64_t{input.h} * input.w;
+  const int window = one_of({1, 1, 2});
+  return {.geometry = geometry,
+          .type = ElementType::float32,
+          .demands = {.window = {window, window, window}, .whole_rows = seed % 7 == 6},
+          .may_round = dice() % 2 == 0,
+          .may_split_k = true,
+          .input = {nullptr, channels * input.volume(), input.volume(), plane, input.w, 1}};
+}
+
+/// Counts the channels that are computed of each voxel of one group and sample.
+class Coverage {
+ public:
+  explicit Coverage(const Geometry& geometry)
+      : extents_(geometry.output()), channels_(geometry.out_channels), counts_(extents_.volume()) {}
+
+  void add(const VoxelRun& run, int first_channel, int channels) {
+    for (int column = 0; column < run.columns; ++column) {
+      if (run.holds(run.cell(column)))
+        add(run.voxel(run.cell(column)), std::clamp(channels_ - first_channel, 0, channels));
+    }
+  }
+
+  /// Boxes of equal size, of which the last along each axis are cut short.
+  void add(const RowMajor& grid, int boxes, Index3 box, int channels) {
+    const RowMajor cells(box);
+    for (int number = 0; number < boxes * box.volume(); ++number) {
+      const Index3 at = grid.cell(number % boxes);
+      const Index3 in = cells.cell(number / boxes);
+      const Index3 voxel{at.d * box.d + in.d, at.h * box.h + in.h, at.w * box.w + in.w};
+      if (holds(voxel)) add(voxel, std::min(channels, channels_));
+    }
+  }
+
+  [[nodiscard]] bool is_exact() const {
+    return strays_ == 0 && std::ranges::count(counts_, channels_) == std::ssize(counts_);
+  }
+
+ private:
+  [[nodiscard]] bool holds(Index3 voxel) const {
+    return voxel.d < extents_.d && voxel.h < extents_.h && voxel.w < extents_.w;
+  }
+  void add(Index3 voxel, int channels) {
+    (holds(voxel) ? counts_[(voxel.d * extents_.h + voxel.h) * extents_.w + voxel.w] : strays_) +=
+        channels;
+  }
+
+  Index3 extents_;
+  int channels_;
+  std::vector<int> counts_;
+  int strays_ = 0;
+};
+
+/// `check(problem, gpu, coverage)` says whether the engine takes the problem. Returns how often.
+template <class Check>
+int count_taken(const Check& check) {
+  int taken = 0;
+  for (unsigned seed = 0; seed < 120; ++seed) {
+    INFO("seed " << seed);
+    const Problem problem = drawn_problem(seed);
+    Coverage coverage(problem.geometry);
+    if (!check(problem, tested_gpus[seed / 4 % 2], coverage)) continue;
+    CHECK(coverage.is_exact());
+    ++taken;
+  }
+  return taken;
+}
+
+TEST_CASE("The tiles of mma", "[cuda_tiling]") {
+  const auto check = [](const Problem& problem, const Gpu& gpu, Coverage& coverage) {
+    const std::optional<MmaTilings> both = choose_mma_tiling(problem, gpu);
+    if (!both) return false;
+    const MmaTiling& tiling = both->sliced;
+    CHECK(tiling.scratch_bytes <= gpu.scratch_bytes);
+    CHECK(both->direct.value_or(tiling).scratch_bytes <= gpu.scratch_bytes);
+    const int team_channels = tiling.team_blocks * tiling.channel_warps * MmaTiling::warp_channels;
+    const int copies = problem.geometry.samples * problem.geometry.groups;
+    const Boxes& boxes = tiling.boxes;
+    for (int team = 0; team < tiling.teams / copies; ++team) {
+      int number = team;
+      const Index3 first = boxes.peel(number);
+      for (Index3 box = first; box.d < boxes.stack_end(first); ++box.d) {
+        for (int phase = 0; phase < boxes.phases.volume(); ++phase)
+          coverage.add(boxes.run(box, RowMajor(boxes.phases).cell(phase)), number * team_channels,
+                       team_channels);
+      }
+    }
+    return true;
+  };
+  CHECK(count_taken(check) > 80);
+}
+
+TEST_CASE("The tiles of wgmma", "[cuda_tiling]") {
+  const auto check = [](const Problem& problem, const Gpu& gpu, Coverage& coverage) {
+    const std::optional<WgmmaTiling> chosen = choose_wgmma_tiling(problem, gpu);
+    if (!chosen) return false;
+    const WgmmaTiling& tiling = *chosen;
+    CHECK(std::max(tiling.direct_bytes, tiling.sliced_bytes) <= gpu.scratch_bytes);
+    CHECK(tiling.tile_items <= wgmma_shapes[tiling.shape].items * gpu_team_size);
+    const Geometry& geometry = problem.geometry;
+    const Strips& strips = tiling.strips;
+    const std::vector<RowBlock> blocks =
+        row_blocks(Cells(geometry, tiling.rows.fold), geometry.out_channels, tiling.rows);
+    CHECK(tiling.job_teams.divisor() * tiling.team_jobs * tiling.job_blocks >=
+          std::ssize(blocks) * tiling.split_k);
+    CHECK(tiling.stacks.divisor() * tiling.stack >= strips.planes());
+    for (int number = 0; number < strips.runs_in_sample(); ++number) {
+      int plane = number;
+      const int strip = strips.strips.peel(plane);
+      const int run = strips.runs.peel(plane);
+      for (const RowBlock& block : blocks) {
+        for (const BlockSlice& slice : block)
+          coverage.add(strips.voxels(strips.start(plane, run, strip), slice.place),
+                       slice.first_channel, tiling.rows.slice_channels());
+      }
+    }
+    return true;
+  };
+  CHECK(count_taken(check) > 80);
+}
+
+TEST_CASE("The tiles of thin", "[cuda_tiling]") {
+  const auto check = [](const Problem& problem, const Gpu& gpu, Coverage& coverage) {
+    const auto tiling =
+        thin_refusal(problem).empty() ? choose_thin_tiling(problem, gpu) : std::nullopt;
+    if (!tiling) return false;
+    CHECK(ThinTiling::scratch_bytes <= gpu.scratch_bytes);
+    CHECK(tiling->entries <= ThinTiling::max_entries);
+    CHECK(tiling->box.d + ThinTiling::kernel_planes - 1 <= ThinTiling::tile_planes);
+    coverage.add(tiling->boxes, tiling->box_count.divisor(), tiling->box,
+                 tiling->blocks * ThinTiling::block_channels);
+    return true;
+  };
+  CHECK(count_taken(check) > 15);
+}
+
+TEST_CASE("The tiles of banded", "[cuda_tiling]") {
+  const auto check = [](const Problem& problem, const Gpu& gpu, Coverage& coverage) {
+    const auto tiling =
+        banded_refusal(problem).empty() ? choose_banded_tiling(problem, gpu) : std::nullopt;
+    if (!tiling) return false;
+    const int boxes = tiling->box_count.divisor();
+    const Geometry& geometry = problem.geometry;
+    CHECK(tiling->warps == boxes * geometry.samples * geometry.groups * geometry.out_channels);
+    coverage.add(tiling->boxes, boxes, {tiling->stack, BandedTiling::square, BandedTiling::square},
+                 geometry.out_channels);
+    return true;
+  };
+  CHECK(count_taken(check) > 10);
+}
+
+}  // namespace
+}  // namespace voxfuse::detail::cuda
