@@ -2,7 +2,6 @@
 add_library(
   voxfuse_graph OBJECT
   src/common/host_memory.cpp
-  src/common/version.cpp
   src/tensor/boxes.cpp
   src/tensor/layout.cpp
   src/tensor/lifetimes.cpp
@@ -39,6 +38,7 @@ target_include_directories(voxfuse_graph PRIVATE include src)
 add_library(
   voxfuse
   $<TARGET_OBJECTS:voxfuse_graph>
+  src/common/version.cpp
   src/kernel/functions.cpp
   src/engines/boxing.cpp
   src/engines/pointwise/tiling.cpp

@@ -23,7 +23,7 @@ import h5py
 import numpy as np
 from tables import figure, table
 
-STAGES = ("reading", "computing", "writing")
+THREADS = ("reading", "computing", "writing")
 PLANE = 256  # h and w; the number of planes sets a volume's size
 
 
@@ -52,7 +52,7 @@ LAYERS = {
 class Run:
     wall: float  # seconds, as are the program's own times
     total: float
-    stages: dict[str, float]
+    busy: dict[str, float]
     blocks: int
     peak_bytes: int
 
@@ -104,7 +104,7 @@ def run_once(command: list[str]) -> Run:
     return Run(
         wall,
         total=number(r"^time +([\d.]+) ms") / 1e3,
-        stages={stage: number(rf"{stage} ([\d.]+) ms") / 1e3 for stage in STAGES},
+        busy={thread: number(rf"{thread} ([\d.]+) ms") / 1e3 for thread in THREADS},
         blocks=int(number(r"streamed in (\d+)")),
         peak_bytes=peak_bytes,
     )
@@ -155,9 +155,9 @@ class Bench:
         row = self.prepare(name, self.arguments.input)
         run = self.run(self.budget)
         row["Blocks"] = str(run.blocks)
-        row |= {f"{stage.capitalize()}, s": figure(run.stages[stage]) for stage in STAGES}
+        row |= {f"{thread.capitalize()}, s": figure(run.busy[thread]) for thread in THREADS}
         row["Total, s"] = figure(run.total)
-        row["Total over longest"] = figure(run.total / max(run.stages.values()))
+        row["Total over longest"] = figure(run.total / max(run.busy.values()))
         return [row]
 
     def ranks(self, name: str) -> list[dict[str, str]]:
@@ -182,7 +182,7 @@ class Bench:
                 "Speed-up": figure(one.wall / two.wall),
                 "Of single turns": f"{figure(min(gains))} to {figure(max(gains))}",
                 "Of computing": figure(
-                    (one.stages["computing"] or one.total) / two.stages["computing"]
+                    (one.busy["computing"] or one.total) / two.busy["computing"]
                 ),
                 "Difference": f"{error:.1e}",
             }

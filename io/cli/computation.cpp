@@ -21,13 +21,12 @@ Placement place_port(const Shape& shape, Layout layout) {
                                     : place_row_major(shape);
 }
 
-/// On the host, keeps the workspace within the memory that is left once `promised` bytes are
-/// filled, so that the planner recomputes or refuses where the system would kill the process.
-Plan<> make_plan(const io::Case& layer, const TensorSpec& input, PlanOptions options,
-                 double promised) {
+/// On the host, keeps the workspace within the memory that is left, so that the planner recomputes
+/// or refuses where the system would kill the process.
+Plan<> make_plan(const io::Case& layer, const TensorSpec& input, PlanOptions options) {
   if (device_is_cpu()) {
-    options.workspace_limit = static_cast<std::size_t>(
-        std::clamp(io::detail::free_host_memory() - promised, 0.0, 0x1p62));
+    options.workspace_limit =
+        static_cast<std::size_t>(std::clamp(io::detail::free_host_memory(), 0.0, 0x1p62));
   }
   try {
     return {Space(), layer.head, layer.convolution, layer.tail, input, options};
@@ -67,41 +66,38 @@ struct Computation::State {
     return plan ? question(*plan) : question(*network);
   }
 
-  /// The host has only promised a network's workspace. A plan's was limited to what is left.
-  void check_room(double bytes, const std::string& what) const {
-    if (network && device_is_cpu() && bytes > io::detail::free_host_memory())
+  /// The host has only promised a network's workspace. A plan's is limited to what is left.
+  void check_room(double other_bytes, const std::string& what) const {
+    if (!network || !device_is_cpu()) return;
+    const double bytes = other_bytes + static_cast<double>(network->workspace_bytes());
+    if (bytes > io::detail::free_host_memory())
       throw OutOfMemory(model, what + io::detail::describe_shortage(bytes));
   }
 };
 
-Computation::Computation(const io::detail::CaseSpec& spec, const Arrays& parameters,
-                         const Shape& input, ElementType type, const PlanSettings& settings)
-    : state_(std::make_shared<State>(State{type})) {
+Computation::Computation(const io::detail::CaseSpec& spec, const Arrays& arrays,
+                         const PlanSettings& settings)
+    : state_(std::make_shared<State>(State{arrays.at("input").type()})) {
   State& state = *state_;
   std::map<std::string, Tensor> tensors;
-  for (const auto& [name, array] : parameters) tensors.emplace(name, array.tensor());
+  for (const auto& [name, array] : arrays) tensors.emplace(name, array.tensor());
   const io::Case layer = io::detail::make_case(spec, tensors);
   PlanOptions options{.math = settings.math,
                       .engine = settings.engine,
                       .intermediate = settings.intermediate,
                       .without_engines = settings.without_engines};
   // The plan is to know the output's layout, and only a plan can tell the output's shape.
-  const Shape shape = make_plan(layer, row_major(type, input), options, 0).output_shape();
+  const Shape& input = arrays.at("input").shape();
+  const Shape shape = make_plan(layer, like(tensors.at("input")), options).output_shape();
   const TensorSpec x =
       state.declare(state.input_places, "input", place(input, input_axes(input), settings.layout));
   options.output = state.declare(state.output_places, "output",
                                  place(shape, output_axes(spec, input), settings.layout));
   state.ports = {{"output", *options.output}};
-  if (settings.tune) options.tuning = Tuning::measure;
-  state.planning_milliseconds = milliseconds_of([&] {
-    state.plan = std::make_unique<Plan<>>(make_plan(layer, x, options, state.tensor_bytes));
-  });
-}
-
-Computation::Computation(const io::detail::CaseSpec& spec, const Arrays& arrays,
-                         const PlanSettings& settings)
-    : Computation(spec, arrays, arrays.at("input").shape(), arrays.at("input").type(), settings) {
   bind({{"input", arrays.at("input")}});
+  if (settings.tune) options.tuning = Tuning::measure;
+  state.planning_milliseconds =
+      milliseconds_of([&] { state.plan = std::make_unique<Plan<>>(make_plan(layer, x, options)); });
 }
 
 Computation::Computation(const Model& model, const Shapes& inputs, ElementType type,
@@ -130,8 +126,7 @@ Computation::Computation(const Model& model, const Shapes& inputs, ElementType t
 }
 
 void Computation::check_room() const {
-  state_->check_room(static_cast<double>(workspace_bytes()) + state_->tensor_bytes,
-                     "with all its tensors, ");
+  state_->check_room(state_->tensor_bytes, "with all its tensors, ");
 }
 
 void Computation::bind(Arrays inputs) {
@@ -147,7 +142,7 @@ void Computation::bind(Arrays inputs) {
     state.outputs.emplace(name, array);
     state.named_outputs.emplace_back(name, array.tensor());
   }
-  state.check_room(static_cast<double>(workspace_bytes()), "beside its inputs and outputs, ");
+  state.check_room(0, "beside its inputs and outputs, ");
 }
 
 void Computation::start() {

@@ -36,13 +36,11 @@ struct PlanSettings {
 /// layout. A case's are named "input" and "output".
 class Computation {
  public:
-  /// These two plan, and allocate no input or output.
-  Computation(const io::detail::CaseSpec& spec, const Arrays& parameters, const Shape& input,
-              ElementType type, const PlanSettings& settings);
-  Computation(const Model& model, const Shapes& inputs, ElementType type,
-              const PlanSettings& settings);
   /// Plans for the input among the arrays, and binds it.
   Computation(const io::detail::CaseSpec& spec, const Arrays& arrays, const PlanSettings& settings);
+  /// Plans, and allocates no input or output.
+  Computation(const Model& model, const Shapes& inputs, ElementType type,
+              const PlanSettings& settings);
 
   /// Throws unless the host has room for what `bind` and a run will fill.
   void check_room() const;

@@ -90,11 +90,10 @@ bool run_sample(const ListedCase& listed, const Path& folder, const Console& con
   const io::detail::InputFile file(case_path);
   const io::detail::CaseSpec spec = io::detail::read_case_spec(file);
   const io::detail::Dataset input = file.dataset("input");
-  Computation computation(
-      spec,
-      load_parameters(io::detail::open_parameters(file, spec), ElementType::float32, console.err),
-      input.shape(), ElementType::float32, {});
-  computation.bind({{"input", load(input, input.shape(), ElementType::float32, console.err)}});
+  Computation computation(spec,
+                          load_case(input, input.shape(), io::detail::open_parameters(file, spec),
+                                    ElementType::float32, console.err),
+                          {});
   const double milliseconds = median_milliseconds([&] { computation.start(); }, std::nullopt);
   write_outputs(
       output_path, computation,

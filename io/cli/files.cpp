@@ -48,9 +48,10 @@ DeviceArray load(const io::detail::Dataset& dataset, const Shape& shape, Element
   return convert(array, type);
 }
 
-Arrays load_parameters(const io::detail::Datasets& parameters, ElementType type,
-                       std::ostream& warnings) {
+Arrays load_case(const io::detail::Dataset& input, const Shape& input_shape,
+                 const io::detail::Datasets& parameters, ElementType type, std::ostream& warnings) {
   Arrays arrays;
+  arrays.emplace("input", load(input, input_shape, type, warnings));
   const ElementType unrounded = type == ElementType::float64 ? type : ElementType::float32;
   for (const auto& [name, dataset] : parameters) {
     arrays.emplace(name, load(dataset, dataset.shape(), unrounded, warnings));

@@ -21,9 +21,10 @@ void warn_of_missing(const io::detail::Dataset& dataset, std::int64_t missing,
 [[nodiscard]] DeviceArray load(const io::detail::Dataset& dataset, const Shape& shape,
                                ElementType type, std::ostream& warnings);
 
-/// A case's weight, bias and operands. They are never rounded to two bytes.
-[[nodiscard]] Arrays load_parameters(const io::detail::Datasets& parameters, ElementType type,
-                                     std::ostream& warnings);
+/// The tensors of a case. Only the input is ever rounded to two bytes.
+[[nodiscard]] Arrays load_case(const io::detail::Dataset& input, const Shape& input_shape,
+                               const io::detail::Datasets& parameters, ElementType type,
+                               std::ostream& warnings);
 
 /// Row-major, and bfloat16 as float32.
 void store(io::detail::OutputFile& file, const std::string& dataset, const DeviceArray& array);

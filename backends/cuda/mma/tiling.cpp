@@ -154,7 +154,7 @@ class MmaSearch {
     if (count_steps(tiling)) try_tiles(tiling, slice_entries, unit_depth);
   }
 
-  /// The warps' magnitudes, and what the cells past the end of the last row read.
+  /// Scratch beside the tile: the warps' magnitudes, and room for reads past the last row's end.
   [[nodiscard]] int fixed_entries(Index3 box) const { return 2 + std::max(box.w - cells_.w, 0); }
 
   void try_tiles(MmaTiling tiling, int slice_entries, int unit_depth) {

@@ -8,7 +8,7 @@ namespace {
 
 constexpr Index3 pool_window{2, 2, 2};
 
-/// Of a warp's scheduler, for one team. The factors are from profiles on an H200.
+/// The cycles that one team takes of a warp scheduler. The factors are from profiles on an H200.
 double team_cycles(const ThinTiling& tiling) {
   const int columns = divide_up(tiling.box.h * tiling.box.w, ThinTiling::column_voxels);
   const int planes = round_up(tiling.box.d + ThinTiling::kernel_planes - 1, tiling.rounds ? 4 : 2);

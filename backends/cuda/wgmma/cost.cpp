@@ -32,7 +32,7 @@ TeamCounts count(const WgmmaTiling& tiling, const JobWork& work, bool is_sliced)
           .slices = blocks * work.slices};
 }
 
-/// Of one warp.
+/// The instructions that one warp issues.
 double instructions(const WgmmaTiling& tiling, const TeamCounts& team, const Demands& demands) {
   const WgmmaShape& shape = wgmma_shapes[tiling.shape];
   const bool has_lines = demands.whole_rows || demands.whole_channels;
@@ -71,7 +71,12 @@ double seconds_of(const WgmmaTiling& tiling, const JobWork& work, const Demands&
   const TeamCounts team = count(tiling, work, !Demands{}.covers(demands));
   const double multiplying = team.steps * (shape.rounds ? 1 : 3) * shape.columns / 2;
   const double issuing = instructions(tiling, team, demands);
-  const double alone = 4500 + 2570 * team.stages + 1150 * team.blocks + 1.6 * issuing + multiplying;
+  // Latencies that a team with no others beside it waits out.
+  constexpr double start_cycles = 4500;
+  constexpr double stage_cycles = 2570;
+  constexpr double block_cycles = 1150;
+  const double alone = start_cycles + stage_cycles * team.stages + block_cycles * team.blocks +
+                       1.6 * issuing + multiplying;
 
   const double waves = 1.0 * tiling.teams / gpu.multiprocessors;
   const double together = std::clamp(std::ceil(waves), 1.0, 1.0 * shape.teams);

@@ -89,7 +89,7 @@ struct WgmmaKernel : WgmmaArguments {
     return uniform(place.end_plane - place.plane) > 0;
   }
 
-  /// A part of a split sum has weights of its own, and too few steps to hide their way from memory.
+  /// Under split-K each team has weights of its own, and too few steps to hide their loads.
   __device__ __forceinline__ void prefetch_weights(const TeamWork& work) const {
     const StageEntry first = work.stage(0);
     const StageEntry last = work.stage(tiling.stages - 1);
@@ -108,7 +108,7 @@ struct WgmmaKernel : WgmmaArguments {
 #pragma unroll 1
     for (int block = 0; block < tiling.job_blocks; ++block) {
       const TeamWork work = outer.renewed();
-      // Slices that lie on the tile spoil it.
+      // The epilogue may reuse the tile's scratch, and the tile is then staged again.
       if (block == 0 ||
           (Kind == WgmmaEpilogue::sliced && tiling.slice_start == tiling.tile_start)) {
         const WrittenTile tile = Staged(*this, work, 0).write([&](Magnitudes own) {
@@ -129,7 +129,7 @@ struct WgmmaKernel : WgmmaArguments {
     const bool has_rest =
         !multiplies || stage.whole_steps > 0 || (!shape.rounds && stage.chain < stage.steps);
     RowTerms terms;
-    // Where the two ways share a product, the assembler runs out of registers and makes it serial.
+    // If the fast path fell through into the slow one, ptxas would make all products serial.
     if (shape.rounds ? multiplies : !has_rest) {
       terms = multiply_chain(sums, work, block, [&] { return steps_of(work, work.stage(block)); });
     } else {
@@ -159,7 +159,7 @@ struct WgmmaKernel : WgmmaArguments {
     return terms;
   }
 
-  /// The steps that the tensor cores leave.
+  /// The steps that are multiplied in float32, not on the tensor cores.
   [[nodiscard]] __device__ __forceinline__ static WholeRange rest_of(const TeamWork& work,
                                                                      int block, int stage,
                                                                      TileScale scale) {
@@ -167,7 +167,7 @@ struct WgmmaKernel : WgmmaArguments {
     return {block, stage, scale.splits() ? entry.steps : 0, entry.steps + entry.whole_steps, scale};
   }
 
-  /// The whole steps. Without rounding, also those before them, in short chains.
+  /// Adds the float32 steps. In `fp32` it also runs the tensor cores' steps, in short chains.
   __device__ __forceinline__ void add_to_block(Sums& sums, const TeamWork& work,
                                                const WholeRange& range) const {
     if constexpr (shape.rounds) {

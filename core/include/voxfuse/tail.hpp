@@ -136,7 +136,7 @@ class Tail {
   /// Names the result of the last step, for a later `Saved{name}`.
   Tail& save(std::string name);
 
-  /// Ends the tail with the caller's pointwise function, which costs one more pass.
+  /// Ends the tail with the caller's elementwise function, which costs one more pass.
   /// It must be callable on the plan's execution space, as a `KOKKOS_LAMBDA` is.
   template <class Functor>
   [[nodiscard]] TailWithFunctor<Functor> then(Functor functor) const {

@@ -54,11 +54,11 @@ class Engine {
   [[nodiscard]] virtual std::string describe_tile() const = 0;
   /// An estimate for one pass, good enough to rank engines and to weigh recomputing.
   [[nodiscard]] virtual double seconds() const = 0;
-  /// The same for a pass that ends so.
+  /// The same for a pass with this epilogue.
   [[nodiscard]] virtual double pass_seconds(const Epilogue& /*epilogue*/) const {
     return seconds();
   }
-  /// Why it cannot end a pass so. An engine that calls `finish` can end any.
+  /// Why it cannot run this epilogue. An engine that calls `finish` can run any.
   [[nodiscard]] virtual std::string refusal_of(const Epilogue& /*epilogue*/) const { return {}; }
   /// Whether it writes each result of a pool or a reduction over channels once, in any type.
   [[nodiscard]] virtual bool writes_results_once() const { return false; }

@@ -1,4 +1,4 @@
-// The pointwise functions that take no parameter. To add an activation, write its struct and
+// The elementwise functions that take no parameter. To add an activation, write its struct and
 // list it in `Functions` or `RareFunctions`. `M` is the Machine, and on a CPU `T` may be a vector.
 #pragma once
 

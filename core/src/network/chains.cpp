@@ -73,7 +73,7 @@ class Fuser {
     fusion_.norms[table.nodes.back()] = std::move(table);
   }
 
-  /// If a convolution gains from it, and no reader needs the value stored.
+  /// Whether the norm can stay a prologue: a convolution gains, and no reader needs it stored.
   [[nodiscard]] bool can_be_lazy(int value, bool saves_copy) const {
     int concats = 0;
     bool reaches_loader = false;

@@ -50,7 +50,7 @@ class Partitioner {
       } else if (fusion_.is_needed[index]) {
         add(index);
       }
-      // Those whose statistics no partition has taken on its way.
+      // A norm whose statistics no earlier partition took gets one of its own.
       for (auto [norm, end] = norms_of_.equal_range(index); norm != end; ++norm) {
         Fused fused;
         end_with_statistics(fused, norm->second);
@@ -77,7 +77,7 @@ class Partitioner {
                homes_[index] ? homes_[index] : add_inner(partitioning_, rules_, nodes_[index]);
   }
 
-  /// Kernels see the last axis of such a value as one element.
+  /// For summaries and merges, whose last axis kernels read as one struct.
   Place dense_target_of(int index) {
     return places_[index] = add_inner(partitioning_, rules_.arithmetic, nodes_[index].shape, false);
   }
@@ -125,7 +125,7 @@ class Partitioner {
         copy(index, places_[node.sources[part]], part_of(nodes_, node, part, target_of(index)));
       }
     } else if (node.is<Summary>()) {
-      if (places_[index]) return;  // a chain has taken it on its way
+      if (places_[index]) return;  // the chain that made its source took it
       Fused fused;
       end_with_summary(fused, index);
       add_partition(index, std::move(fused), places_[node.sources[0]], {});
@@ -140,7 +140,7 @@ class Partitioner {
     }
   }
 
-  /// It is free unless the strides forbid it.
+  /// A view takes no pass, unless its strides cannot be expressed or run backwards.
   Place view(int index) {
     const Node& node = nodes_[index];
     const Place source = places_[node.sources[0]];

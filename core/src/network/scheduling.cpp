@@ -95,7 +95,7 @@ void schedule_partition(const std::shared_ptr<const Device>& device, const Netwo
   network.seconds += estimate_seconds(schedule, *device);
 }
 
-/// As far as can be told before the partitions are planned.
+/// The workspace without the plans' own, which is not known before they are planned.
 std::size_t likely_workspace(Partitioning& partitioning) {
   overwrite_last_reads(partitioning, {});
   place_stores(partitioning);

@@ -62,7 +62,7 @@ class SlabbedRun {
     }
   }
 
-  /// None if they would save nothing, or cost too much.
+  /// No slabs if they would save no memory, or repeat too much work.
   [[nodiscard]] std::vector<Crop> slabs(std::int64_t large) const {
     if (largest_inner_ * inner_values_ <= large) return {};
     constexpr std::int64_t thinnest = 8;     // planes, for the halos to be a small part

@@ -12,7 +12,7 @@ class Entries {
  public:
   enum Field { shift, scale, offset, slope, fields };
 
-  /// They change nothing yet.
+  /// Each starts as the identity.
   explicit Entries(std::int64_t count) : count_(static_cast<std::size_t>(count)) {
     for (std::size_t entry = 0; entry < count_; ++entry)
       numbers_.insert(numbers_.end(), {0, 1, 0, 1});

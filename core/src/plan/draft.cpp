@@ -13,7 +13,7 @@
 namespace voxfuse::detail {
 namespace {
 
-/// Of a tensor that has lost no axis.
+/// The axes of a tensor before any reduction.
 std::vector<int> all_axes(const Shape& shape) {
   std::vector<int> axes{n_axis, c_axis, d_axis, h_axis, w_axis};
   if (shape.size() < axis_count) axes.erase(axes.begin());

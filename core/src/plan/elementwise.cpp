@@ -70,7 +70,7 @@ bool suits_rows(const Instruction& instruction, const Rows& rows) {
 
 std::optional<ElementwiseTiling> tile_elementwise(const MapArguments& map, ElementType type,
                                                   const Device& device) {
-  // Roughly the fewest that keep its memory busy.
+  // Roughly the fewest threads that saturate the device's bandwidth.
   const int threads = device.reaches(MemoryKind::host) ? 1 : device.facts().in_all(256);
   const Program& program = map.program;
   if (!program.store.data || program.pooling.target.data || program.across != Across::nothing) {

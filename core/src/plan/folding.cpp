@@ -53,7 +53,7 @@ class Run {
     return !shifts() && is_all(scale, 1) && is_all(offset, 0);
   }
 
-  /// Takes the term in, or returns what could go wrong.
+  /// Folds the term into the affine step, or returns why that would lose accuracy.
   std::string add(const Term& term, const std::string& label) {
     const Part part = term.scales ? scale : (last_ == shift ? shift : offset);
     PerChannel joined = parts_[part];

@@ -81,7 +81,7 @@ void Lowering::lower(Value& value) {
       return arithmetic(value, Op::prelu);
     case StepKind::elu:
       activation(value, "elu");
-      // It is negative just where its argument is.
+      // elu(x) has the sign of x, so a leaky relu applies alpha.
       if (step.slope != 1) leaky_relu(value, step.slope);
       return;
     case StepKind::clamp:

@@ -113,7 +113,7 @@ bool PassBuilder::prefers_storing(const Value& value) {
   return stores;
 }
 
-/// If not, the planner will try again with a tile that does.
+/// Whether the engine's tile meets the demands. If not, the planner drafts again with them.
 bool PassBuilder::engine_meets(const Demands& demands) {
   const bool meets = schedule_.chosen.demands.covers(demands);
   if (!meets && !schedule_.wish) schedule_.wish = demands;

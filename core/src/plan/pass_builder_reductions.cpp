@@ -10,7 +10,7 @@
 namespace voxfuse::detail {
 namespace {
 
-/// Of a `Partial` and of an `Affine`.
+/// The numbers in a `Partial`, and in an `Affine`.
 constexpr int summary_values = 4;
 
 PlannedStep line_step(const Statistic& statistic, bool along_row, bool joins_rows = false) {
@@ -30,7 +30,7 @@ PlannedStep line_step(const Statistic& statistic, bool along_row, bool joins_row
 }  // namespace
 
 Value PassBuilder::reduce(Value value, Reducer reducer, const Span& span, double scale) {
-  // The scale of a mean of nothing must meet the final sum, as no partial sum exists.
+  // An empty mean has no partial sums, so its scale is applied to the final one.
   if (span.over[n_axis] && value.extents[n_axis] == 0) {
     return across_window(value, {.reducer = reducer, .scale = scale},
                          window_of(span, value.extents));
@@ -76,7 +76,7 @@ void PassBuilder::standardise(Value& value, const Statistic& statistic, const Sp
       return apply(value, line_step(statistic, along_row));
     }
   }
-  // After a split sum the tensor is small, so launches take longer than the work in them.
+  // After split-K the tensor is small, so launches take longer than the work in them.
   if (value.parts > 1 && span.takes_all_voxels(value.extents) && axes.front() > c_axis) {
     const auto tiling = tile_map(value.extents, schedule_.arithmetic(), {.whole_rows = true});
     if (tiling && tiling->boxes.box == voxels_of(value.extents)) {

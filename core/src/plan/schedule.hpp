@@ -105,7 +105,7 @@ struct Convolve {
 struct Pass {
   std::variant<Convolve, MapTiling, WindowTiling> work;
   Use source{};
-  int parts = 1;  ///< of a split sum, which a map pass adds as it loads them
+  int parts = 1;  ///< of split-K, which a map pass adds as it loads them
   int channels = 0;
   /// In a merge of partials: steps before a norm that its statistics make up for.
   std::vector<PlannedStep> steps{};

@@ -10,7 +10,7 @@
 namespace voxfuse::detail {
 namespace {
 
-/// Of a `Partial` and of an `Affine`.
+/// The numbers in a `Partial`, and in an `Affine`.
 constexpr std::int64_t merged_numbers = 4;
 
 Statistic statistic_of(const Step& step, double count) {

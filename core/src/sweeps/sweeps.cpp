@@ -81,7 +81,7 @@ class SweepPlanner {
     const Node& node = nodes()[index];
     return node.sources.empty() || node.is<Summary>() || facts_[index].is_stored;
   }
-  /// It takes its source on that one's way to the store.
+  /// A summary or an output, which reads its source in the sweep that computes it.
   [[nodiscard]] bool is_sink(int index) const {
     return nodes()[index].is<Summary>() || nodes()[index].is<OutputPort>();
   }
@@ -154,7 +154,7 @@ class SweepPlanner {
     }
   }
 
-  /// Not the layer's own source, if that is a concatenation or a norm of what can be stored.
+  /// Stores the ends of the layers before this one, skipping concatenations and norms between.
   /// Returns the first node whose depth may change.
   int store_ends_before(int layer, const std::vector<int>& depths) {
     std::set<int> waiting(nodes()[layer].sources.begin(), nodes()[layer].sources.end());

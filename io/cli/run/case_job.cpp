@@ -67,9 +67,9 @@ class CaseJob final : public Job {
     inputs.emplace("input", input);
   }
 
-  [[nodiscard]] Computation plan_whole(const PlanSettings& settings,
+  [[nodiscard]] Computation load_whole(const PlanSettings& settings,
                                        std::ostream& warnings) const override {
-    return {spec_, load_parameters(parameters_, type, warnings), shapes.at("input"), type,
+    return {spec_, load_case(inputs.at("input"), shapes.at("input"), parameters_, type, warnings),
             settings};
   }
 

@@ -19,8 +19,8 @@ class Job {
   virtual void settle() {}
   /// Refuses what cannot be held whole, before any of it is allocated or read.
   virtual void check_datasets_fit() const = 0;
-  /// Its two forms. Missing values in the parameters get a line in `warnings`.
-  [[nodiscard]] virtual Computation plan_whole(const PlanSettings& settings,
+  /// Its two forms. Missing values in what they read get a line in `warnings`.
+  [[nodiscard]] virtual Computation load_whole(const PlanSettings& settings,
                                                std::ostream& warnings) const = 0;
   [[nodiscard]] virtual Task make_task(Math math, std::ostream& warnings) const = 0;
 

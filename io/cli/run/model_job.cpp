@@ -108,9 +108,15 @@ class ModelJob final : public Job {
       io::detail::check_fits_in_memory(dataset.name(), dataset.shape(), size_of(type));
   }
 
-  [[nodiscard]] Computation plan_whole(const PlanSettings& settings,
-                                       std::ostream& /*warnings*/) const override {
-    return {model_, shapes, type, settings};
+  [[nodiscard]] Computation load_whole(const PlanSettings& settings,
+                                       std::ostream& warnings) const override {
+    Computation computation(model_, shapes, type, settings);
+    computation.check_room();  // before any input is read in vain
+    Arrays arrays;
+    for (const auto& [name, dataset] : inputs)
+      arrays.emplace(name, load(dataset, shapes.at(name), type, warnings));
+    computation.bind(std::move(arrays));
+    return computation;
   }
 
   [[nodiscard]] Task make_task(Math math, std::ostream& /*warnings*/) const override {

@@ -28,12 +28,7 @@ Result run_whole(Job& job, const RunArguments& arguments, const Console& console
   std::optional<DeviceArray> reference;
   if (job.expected)
     reference = load(*job.expected, job.expected->shape(), ElementType::float64, result.warnings);
-  Computation computation = job.plan_whole(arguments.plan, result.warnings);
-  computation.check_room();  // before any input is read in vain
-  Arrays inputs;
-  for (const auto& [name, dataset] : job.inputs)
-    inputs.emplace(name, load(dataset, job.shapes.at(name), job.type, result.warnings));
-  computation.bind(std::move(inputs));
+  Computation computation = job.load_whole(arguments.plan, result.warnings);
   if (arguments.plan.describe) console.out << computation.describe() << std::flush;
   const double milliseconds = computation.run();
 
