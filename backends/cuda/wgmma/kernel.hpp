@@ -267,6 +267,7 @@ struct WgmmaKernel : WgmmaArguments {
       chains.add_to(totals, tile_of(work), tiling.tile_items,
                     {scales.x * scale.inverse, scales.y * scale.inverse});
     }
+    if (scale.splits() && stage.whole_steps == 0) return;
     WholeRange rest = rest_of(work, 0, index, scale);
     rest.scale = {};  // these totals have no scale
     add_whole_chains<step_fragments, HasPrologue>(totals, *this, work, rest);

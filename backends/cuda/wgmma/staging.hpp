@@ -75,7 +75,9 @@ struct WrittenTile {
 
   /// A barrier. The tile splits only if no thread's share loses bits.
   [[nodiscard]] __device__ __forceinline__ TileScale wait() const {
-    return __syncthreads_or(static_cast<int>(is_lossy)) != 0 ? TileScale{} : scale;
+    // The vote tells ptxas that all lanes branch alike. Without it, every later shuffle
+    // synchronises.
+    return __any_sync(~0U, __syncthreads_or(static_cast<int>(is_lossy))) ? TileScale{} : scale;
   }
 };
 
