@@ -8,18 +8,22 @@ namespace cuda {
 
 DeviceFacts facts_of(const Kokkos::Cuda& exec) {
   const cudaDeviceProp& properties = exec.cuda_device_prop();
+  // The tensor-core engines' estimates are fitted against this rate. A higher one misranks them.
+  constexpr double fitted_bytes_per_second = 2.5e12;
   // Asking takes up to a millisecond, and a node's GPUs are alike.
   static const int kilohertz = [&] {
     int rate = 0;
     cudaDeviceGetAttribute(&rate, cudaDevAttrMemoryClockRate, exec.cuda_device());
     return rate;
   }();
-  return {.is_cpu = false,
-          .multiprocessors = properties.multiProcessorCount,
-          .cycles_per_second = Gpu::cycles_per_second,
-          .bytes_per_second = copied_bytes_per_second(kilohertz, properties.memoryBusWidth),
-          .scratch_bytes = scratch_limit(exec),
-          .shared_scratch_bytes = static_cast<int>(properties.sharedMemPerMultiprocessor)};
+  return {
+      .is_cpu = false,
+      .multiprocessors = properties.multiProcessorCount,
+      .cycles_per_second = Gpu::cycles_per_second,
+      .bytes_per_second = std::min(copied_bytes_per_second(kilohertz, properties.memoryBusWidth),
+                                   fitted_bytes_per_second),
+      .scratch_bytes = scratch_limit(exec),
+      .shared_scratch_bytes = static_cast<int>(properties.sharedMemPerMultiprocessor)};
 }
 
 std::vector<EngineEntry> own_engines(const Kokkos::Cuda& exec) {
