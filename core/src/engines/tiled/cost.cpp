@@ -55,16 +55,33 @@ double seconds_of(const Layer& layer, const Tiling& tiling, const DeviceFacts& d
     // The tail, and before it the transform of the outputs. Short rows use memory poorly.
     box.instructions += (tap_group.transforms ? 3000 : 1600) + 8000.0 / tiling.boxes.box.w;
     box.waits += 2000;
-    if (!tap_group.transforms) continue;
-    add_admission(box, tiling);
-    break;
+    if (tap_group.transforms) break;
   }
+  const double blocks = divide_up(tiling.blocks_per_group.divisor(), tiling.block_teams.divisor());
+  box = {blocks * box.instructions, blocks * box.waits, blocks * box.floats};
+  if (layer.method == Method::winograd) add_admission(box, tiling);
   // The teams on a multiprocessor hide most of each other's waits.
   const double turns = std::ceil(1.0 * tiling.teams / device.multiprocessors);
   const double together = std::clamp<double>(turns, 1, teams_per_core);
   return turns * tiling.boxes.stack *
          (box.instructions + box.waits / (together * together) + cycles_per_float * box.floats) /
          device.cycles_per_second;
+}
+
+Tiling fastest_of(const std::vector<Tiling>& tilings, const Layer& layer,
+                  const DeviceFacts& device) {
+  const auto seconds = [&](const Tiling& tiling) { return seconds_of(layer, tiling, device); };
+  Tiling best = std::ranges::min(tilings, {}, seconds);
+  // A team tests its box once for all its channel blocks, so fewer teams may be faster. This comes
+  // after the choice of the tile, which it would tilt towards narrow blocks.
+  const int boxes = best.teams / best.block_teams.divisor();
+  for (Tiling shared = best;
+       layer.method == Method::winograd && shared.block_teams.divisor() > 1;) {
+    shared.block_teams = Divider(divide_up(shared.block_teams.divisor(), 2));
+    shared.teams = boxes * shared.block_teams.divisor();
+    if (seconds(shared) < seconds(best)) best = shared;
+  }
+  return best;
 }
 
 }  // namespace voxfuse::detail::tiled

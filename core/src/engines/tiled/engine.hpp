@@ -85,9 +85,7 @@ Offer offer_tiled(const ExecutionSpace& exec, const DeviceFacts& device, const P
   tiled::Layer layer = tiled::layer_of(problem.geometry, method);
   const std::vector<tiled::Tiling> tilings = tiled::tilings_of(problem, layer, device);
   if (tilings.empty()) return {.refusal = tiled::no_tiling};
-  const tiled::Tiling best = std::ranges::min(tilings, {}, [&](const tiled::Tiling& tiling) {
-    return tiled::seconds_of(layer, tiling, device);
-  });
+  const tiled::Tiling best = tiled::fastest_of(tilings, layer, device);
   return {.engine =
               std::make_unique<TiledEngine<ExecutionSpace>>(exec, device, std::move(layer), best)};
 }

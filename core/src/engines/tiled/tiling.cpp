@@ -86,6 +86,8 @@ std::optional<Tiling> with_box(Tiling tiling, const Layer& layer, Index3 strips,
     return std::nullopt;
   }
   tiling.chain_terms = longest_chain(layer.method) / tiling.taps;
+  if (tiling.taps < least_restarting_taps && layer.most_taps > tiling.chain_terms)
+    return std::nullopt;
   int channels =
       std::clamp(tiling.chain_terms / std::max(layer.most_taps, 1), 1, tiling.in_channels);
   while (place_stage(tiling, layer, channels) > capacity) --channels;
@@ -177,7 +179,7 @@ std::vector<Tiling> tilings_of(const Problem& problem, const Layer& layer,
   std::vector<Tiling> tilings;
   for (const int block : block_sizes(geometry.out_channels, demands.whole_channels)) {
     base.block_channels = block;
-    base.blocks_per_group = Divider(divide_up(geometry.out_channels, block));
+    base.block_teams = base.blocks_per_group = Divider(divide_up(geometry.out_channels, block));
     base.channel_groups = Divider(block / strip_channels);
     // As many strips as there are threads for; fewer where no such box fits the scratch.
     const std::size_t before = tilings.size();

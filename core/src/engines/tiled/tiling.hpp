@@ -42,6 +42,10 @@ struct Layer {
   std::vector<TapGroup> tap_groups{};
 };
 
+/// One channel of a kernel this wide may be more than a chain, so its sums restart within a stage.
+/// That loop slows the others by a twentieth.
+inline constexpr int least_restarting_taps = 7;
+
 /// Where each part of the scratch begins, in floats. The slice later takes the place of them all.
 struct Places {
   int weights = 0;
@@ -58,6 +62,7 @@ struct Tiling {
   int out_channels = 0;  ///< of one group
   int block_channels = 0;
   Divider blocks_per_group{};
+  Divider block_teams{};  ///< that share the channel blocks of a box, each taking every so many
   Divider groups{};
   Divider split_k{};  ///< teams that share each sum
 
@@ -112,5 +117,8 @@ inline constexpr const char* no_tiling =
 
 /// An estimate for one pass.
 double seconds_of(const Layer& layer, const Tiling& tiling, const DeviceFacts& device);
+
+Tiling fastest_of(const std::vector<Tiling>& tilings, const Layer& layer,
+                  const DeviceFacts& device);
 
 }  // namespace voxfuse::detail::tiled

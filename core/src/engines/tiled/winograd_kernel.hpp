@@ -20,21 +20,31 @@ struct WinogradKernel : Arguments {
     Job job = job_of(team.league_rank());
     VOXFUSE_KEEP_LOOP
     for (const int end = tiling.boxes.stack_end(job.box); job.box.d < end; ++job.box.d) {
-      bool is_filtered = Admission<M>{M::reread(*this), job, scratch}.admits(team);
-      Threads<M> threads;
-      if (is_filtered) {
-        threads.clear();
-        M::reread(*this).template add_tap_group<Filtered, true>(team, job, 0, scratch, threads);
-        trade(team, scratch, threads);
-        is_filtered = M::reread(*this).collect(team, job, scratch, threads);
-      }
-      if (!is_filtered) sum_rows(team, job, scratch, threads);
-      const Slice<float> slice = M::reread(*this).slice_of(job, 0, scratch);
-      threads.each(team, tiling, [&](int /*thread*/, const Role& role, const Sums& totals) {
-        hand_over(slice, role, totals);
-      });
-      finish<M>(team, program, slice);
+      const bool is_admitted = Admission<M>{M::reread(*this), job, scratch}.admits(team);
+      VOXFUSE_KEEP_LOOP
+      for (; job.block < tiling.blocks_per_group.divisor();
+           job.block += tiling.block_teams.divisor())
+        M::reread(*this).run_block(team, job, scratch, is_admitted);
+      job.block = tiling.block_teams(job.block).remainder;
     }
+  }
+
+  template <class Team>
+  KOKKOS_FORCEINLINE_FUNCTION void run_block(const Team& team, const Job& job, float* scratch,
+                                             bool is_filtered) const {
+    Threads<M> threads;
+    if (is_filtered) {
+      threads.clear();
+      M::reread(*this).template add_tap_group<Filtered, true>(team, job, 0, scratch, threads);
+      trade(team, scratch, threads);
+      is_filtered = M::reread(*this).collect(team, job, scratch, threads);
+    }
+    if (!is_filtered) sum_rows(team, job, scratch, threads);
+    const Slice<float> slice = M::reread(*this).slice_of(job, 0, scratch);
+    threads.each(team, tiling, [&](int /*thread*/, const Role& role, const Sums& totals) {
+      hand_over(slice, role, totals);
+    });
+    finish<M>(team, program, slice);
   }
 
   /// The direct method, in one tap group for each row of the kernel.
