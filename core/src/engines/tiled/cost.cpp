@@ -74,12 +74,16 @@ Tiling fastest_of(const std::vector<Tiling>& tilings, const Layer& layer,
   Tiling best = std::ranges::min(tilings, {}, seconds);
   // A team tests its box once for all its channel blocks, so fewer teams may be faster. This comes
   // after the choice of the tile, which it would tilt towards narrow blocks.
+  const auto in_whole_waves = [&](const Tiling& tiling) {
+    const double waves = 1.0 * tiling.teams / (teams_per_core * device.multiprocessors);
+    return seconds(tiling) * (waves > 1 ? std::ceil(waves) / waves : 1);
+  };
   const int boxes = best.teams / best.block_teams.divisor();
   for (Tiling shared = best;
        layer.method == Method::winograd && shared.block_teams.divisor() > 1;) {
     shared.block_teams = Divider(divide_up(shared.block_teams.divisor(), 2));
     shared.teams = boxes * shared.block_teams.divisor();
-    if (seconds(shared) < seconds(best)) best = shared;
+    if (in_whole_waves(shared) < in_whole_waves(best)) best = shared;
   }
   return best;
 }

@@ -22,10 +22,10 @@ KOKKOS_FORCEINLINE_FUNCTION void add_products(const Operands& operands, Sums& to
   const int* term = operands.terms;
   const int* const last = term + operands.term_count;
   const float* inputs = operands.inputs;
-  constexpr bool restarts = pattern.taps >= least_restarting_taps;
+  // One channel of a large kernel is more than a chain.
   VOXFUSE_KEEP_LOOP
   do {
-    const int* const end = restarts ? lesser(term + operands.chain_terms, last) : last;
+    const int* const end = lesser(term + operands.chain_terms, last);
     Sums sums = {};
     VOXFUSE_KEEP_LOOP
     do {
@@ -55,7 +55,7 @@ KOKKOS_FORCEINLINE_FUNCTION void add_products(const Operands& operands, Sums& to
         totals[row][voxel] = M::afresh(totals[row][voxel] + sums[row][voxel]);
       }
     }
-  } while (restarts && term != last);
+  } while (term != last);
 }
 
 /// Finds the pattern among those from `First` to before `End`.

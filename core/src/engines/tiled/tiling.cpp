@@ -86,8 +86,6 @@ std::optional<Tiling> with_box(Tiling tiling, const Layer& layer, Index3 strips,
     return std::nullopt;
   }
   tiling.chain_terms = longest_chain(layer.method) / tiling.taps;
-  if (tiling.taps < least_restarting_taps && layer.most_taps > tiling.chain_terms)
-    return std::nullopt;
   int channels =
       std::clamp(tiling.chain_terms / std::max(layer.most_taps, 1), 1, tiling.in_channels);
   while (place_stage(tiling, layer, channels) > capacity) --channels;

@@ -42,10 +42,6 @@ struct Layer {
   std::vector<TapGroup> tap_groups{};
 };
 
-/// One channel of a kernel this wide may be more than a chain, so its sums restart within a stage.
-/// That loop slows the others by a twentieth.
-inline constexpr int least_restarting_taps = 7;
-
 /// Where each part of the scratch begins, in floats. The slice later takes the place of them all.
 struct Places {
   int weights = 0;
