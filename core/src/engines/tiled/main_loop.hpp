@@ -90,21 +90,25 @@ struct Arguments {
       stager.load_tile(team, sample, job.group * tiling.in_channels + channel, channels,
                        Transforms);
       M::barrier(team);
-      threads.each(team, tiling, [&](int /*thread*/, const Role& role, Sums& totals) {
-        const Index3 strip = tiling.strips.cell(role.strip);
-        const Index3 pitch = tiling.strip_pitch;
-        const Operands operands{
-            .inputs = scratch + (strip.d * pitch.d + strip.h * pitch.h + strip.w * pitch.w +
-                                 role.point * tiling.row_pitch),
-            .weights = scratch + (tiling.places.weights + role.channel(tiling, 0) * tiling.taps +
-                                  (Transforms ? role.point * point_weights : 0)),
-            .to_second_quad = point_weights / 2,
-            .term_weights = term_weights,
-            .terms = terms,
-            .term_count = channels * tap_group.taps,
-            .chain_terms = tiling.chain_terms};
-        multiply<M, Patterns::first, Patterns::end>(tiling.pattern, operands, totals);
-      });
+      // One channel of a large kernel is more than a chain.
+      VOXFUSE_KEEP_LOOP
+      for (int done = 0; done < channels * tap_group.taps; done += tiling.chain_terms) {
+        threads.each(team, tiling, [&](int /*thread*/, const Role& role, Sums& totals) {
+          const Index3 strip = tiling.strips.cell(role.strip);
+          const Index3 pitch = tiling.strip_pitch;
+          const Operands operands{
+              .inputs = scratch + (strip.d * pitch.d + strip.h * pitch.h + strip.w * pitch.w +
+                                   role.point * tiling.row_pitch),
+              .weights =
+                  scratch + (tiling.places.weights + role.channel(tiling, 0) * tiling.taps +
+                             (Transforms ? role.point * point_weights : 0) + done * term_weights),
+              .to_second_quad = point_weights / 2,
+              .term_weights = term_weights,
+              .terms = terms + done,
+              .term_count = lesser(channels * tap_group.taps - done, tiling.chain_terms)};
+          multiply<M, Patterns::first, Patterns::end>(tiling.pattern, operands, totals);
+        });
+      }
     }
   }
 };

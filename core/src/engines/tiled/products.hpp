@@ -10,9 +10,8 @@ struct Operands {
   const float* weights;  ///< of the first four channels
   int to_second_quad;
   int term_weights;
-  const int* terms;  ///< the first begins at 0
+  const int* terms;
   int term_count;
-  int chain_terms;
 };
 
 template <class M, int Index>
@@ -20,42 +19,37 @@ KOKKOS_FORCEINLINE_FUNCTION void add_products(const Operands& operands, Sums& to
   constexpr Pattern pattern = pattern_at<Index>;
   const float* weights = operands.weights;
   const int* term = operands.terms;
-  const int* const last = term + operands.term_count;
-  const float* inputs = operands.inputs;
-  // One channel of a large kernel is more than a chain.
+  const int* const end = term + operands.term_count;
+  const float* inputs = operands.inputs + *term;
+  Sums sums = {};
   VOXFUSE_KEEP_LOOP
   do {
-    const int* const end = lesser(term + operands.chain_terms, last);
-    Sums sums = {};
-    VOXFUSE_KEEP_LOOP
-    do {
-      float values[round_up(pattern.window(), 4)];
-      read_quads(values, inputs);
-      inputs = operands.inputs + *++term;
+    float values[round_up(pattern.window(), 4)];
+    read_quads(values, inputs);
+    inputs = operands.inputs + *++term;
+    VOXFUSE_UNROLL
+    for (int tap = 0; tap < pattern.taps; ++tap) {
+      if (tap % 3 == 0 && tap > 0) M::hold_loads();
+      const Quad<float> quads[] = {quad_at(weights + 4 * tap),
+                                   quad_at(weights + operands.to_second_quad + 4 * tap)};
       VOXFUSE_UNROLL
-      for (int tap = 0; tap < pattern.taps; ++tap) {
-        if (tap % 3 == 0 && tap > 0) M::hold_loads();
-        const Quad<float> quads[] = {quad_at(weights + 4 * tap),
-                                     quad_at(weights + operands.to_second_quad + 4 * tap)};
+      for (int row = 0; row < strip_channels; ++row) {
         VOXFUSE_UNROLL
-        for (int row = 0; row < strip_channels; ++row) {
-          VOXFUSE_UNROLL
-          for (int voxel = 0; voxel < strip_voxels; ++voxel) {
-            const int input = pattern.input(voxel, tap);
-            if (input >= 0) sums[row][voxel] += quads[row / 4].lane[row % 4] * values[input];
-          }
+        for (int voxel = 0; voxel < strip_voxels; ++voxel) {
+          const int input = pattern.input(voxel, tap);
+          if (input >= 0) sums[row][voxel] += quads[row / 4].lane[row % 4] * values[input];
         }
       }
-      weights += operands.term_weights;
-    } while (term != end);
-    VOXFUSE_UNROLL
-    for (int row = 0; row < strip_channels; ++row) {
-      VOXFUSE_UNROLL
-      for (int voxel = 0; voxel < strip_voxels; ++voxel) {
-        totals[row][voxel] = M::afresh(totals[row][voxel] + sums[row][voxel]);
-      }
     }
-  } while (term != last);
+    weights += operands.term_weights;
+  } while (term != end);
+  VOXFUSE_UNROLL
+  for (int row = 0; row < strip_channels; ++row) {
+    VOXFUSE_UNROLL
+    for (int voxel = 0; voxel < strip_voxels; ++voxel) {
+      totals[row][voxel] = M::afresh(totals[row][voxel] + sums[row][voxel]);
+    }
+  }
 }
 
 /// Finds the pattern among those from `First` to before `End`.
