@@ -73,7 +73,8 @@ class KokkosDevice : public Device {
   [[nodiscard]] std::string name() const override { return ExecutionSpace::name(); }
   [[nodiscard]] bool reaches(MemoryKind memory) const override {
     if (!on_host) return memory != MemoryKind::host;
-    return memory != MemoryKind::device || Machine<Kokkos::DefaultExecutionSpace>::on_host;
+    return memory != MemoryKind::device ||
+           Kokkos::SpaceAccessibility<Kokkos::DefaultExecutionSpace, Kokkos::HostSpace>::accessible;
   }
   [[nodiscard]] const DeviceFacts& facts() const override { return facts_; }
   [[nodiscard]] const std::vector<EngineEntry>& engines() const override { return engines_; }
