@@ -35,6 +35,15 @@ TEST_CASE("A stray weight takes only its own input channel off the tensor cores"
   for (const double weight : {1e-40, HUGE_VAL, std::nan("")}) {
     CHECK_FALSE(with(weight).input_exponents().splits());
   }
+
+  // Of two input channels at a tap, one makes up for the other's zero.
+  CHECK(with(0).pair_span() == 0);
+  weights[geometry.weight_index(0, 1, 3, {0, 0, 2})] = 0;
+  CHECK(with(0).pair_span() == 0);
+  weights[geometry.weight_index(0, 1, 3, {0, 0, 1})] = 0.125;
+  CHECK(with(0).pair_span() == 3);
+  weights[geometry.weight_index(0, 1, 0, {0, 0, 1})] = 0;
+  CHECK(with(0).pair_span() > 256);
 }
 
 TEST_CASE("Long chains drift only under weights of mostly one sign", "[numbers]") {

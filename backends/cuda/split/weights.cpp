@@ -23,6 +23,22 @@ struct Extremes {
   }
 };
 
+/// The least, over the taps, of the second smallest magnitude among an output's input channels.
+std::uint32_t least_second_smallest(const Geometry& geometry, std::span<const double> weights,
+                                    int group, int out) {
+  std::vector<std::uint32_t> smallest(geometry.kernel().volume(), ~0U);
+  std::uint32_t second = ~0U;
+  for (int in = 0; in < geometry.in_channels; ++in) {
+    const double* const kernel = &weights[geometry.weight_index(group, out, in, {})];
+    for (std::size_t tap = 0; tap < smallest.size(); ++tap) {
+      const auto size = same_bits<std::uint32_t>(std::abs(static_cast<float>(kernel[tap])));
+      second = std::min(second, std::max(smallest[tap], size));
+      smallest[tap] = std::min(smallest[tap], size);
+    }
+  }
+  return geometry.in_channels > 1 ? second : 0;
+}
+
 }  // namespace
 
 SplitWeights::SplitWeights(const Geometry& geometry, std::span<const double> weights)
@@ -43,11 +59,11 @@ SplitWeights::SplitWeights(const Geometry& geometry, std::span<const double> wei
     if (largest == 0) continue;
     const int exponent = std::ilogb(largest);
     bool splits = std::isfinite(largest) && exponent >= least_exponent;
+    const auto span_to = [&](std::uint32_t bits) {
+      return bits == 0 ? endless_span : exponent - std::ilogb(same_bits<float>(bits));
+    };
     for (int in = 0; splits && in < geometry.in_channels; ++in) {
       const Extremes& kernel = kernels[in];
-      const auto span_to = [&](std::uint32_t bits) {
-        return bits == 0 ? endless_span : exponent - std::ilogb(same_bits<float>(bits));
-      };
       const int nonzero_span = kernel.largest == 0 ? 0 : span_to(kernel.below_smallest_nonzero + 1);
       inputs_[in].span = std::max(inputs_[in].span, span_to(kernel.smallest));
       inputs_[in].has_strays = inputs_[in].has_strays || nonzero_span > exponent_span;
@@ -57,6 +73,8 @@ SplitWeights::SplitWeights(const Geometry& geometry, std::span<const double> wei
       input_exponents_ = no_exponents;
       return;
     }
+    pair_span_ =
+        std::max(pair_span_, span_to(least_second_smallest(geometry, weights, group, out)));
     scales_[channel] = std::ldexp(1.0F, top_exponent - exponent);
     // Sums are multiplied by 2^(input exponent + offset), and corrections by 2^-11 of that.
     const int offset = exponent - 2 * top_exponent;

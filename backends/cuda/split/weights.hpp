@@ -70,6 +70,9 @@ class SplitWeights {
   /// The most binades by which a weight of this input channel lies below its output channel's
   /// largest. A zero lies below any bound.
   [[nodiscard]] int span_of(int input) const { return inputs_[input].span; }
+  /// The same for the larger of any two input channels' weights at one tap. One zero, as among
+  /// millions of weights there may be, does not widen it.
+  [[nodiscard]] int pair_span() const { return pair_span_; }
   /// What undoes each output channel's scale, and enough more for a whole block of channels.
   [[nodiscard]] std::vector<float> inverse_scales() const;
   static int scale_count(const Geometry& geometry) {
@@ -86,7 +89,8 @@ class SplitWeights {
   };
 
   std::vector<float> scales_;
-  std::vector<Input> inputs_;                 ///< of all groups together
+  std::vector<Input> inputs_;  ///< of all groups together
+  int pair_span_ = 0;
   ExponentRange input_exponents_{-100, 127};  // the input's own scale must be a float too
 };
 

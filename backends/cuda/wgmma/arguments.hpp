@@ -107,6 +107,7 @@ struct TeamWork {
             same(entry.steps),
             same(entry.whole_steps),
             entry.cover,
+            entry.pair_cover,
             same(entry.chain),
             same(entry.long_chains)};
   }

@@ -269,17 +269,23 @@ class StagedValues {
 
   /// A value far below the tile's largest loses bits. That is harmless beside a value of the same
   /// item, which goes into the same outputs, if that one is large enough to make up for the stage's
-  /// smallest weight. The stage's `cover` is the exponent that it then has once scaled.
+  /// smallest weight. The stage's `cover` is the exponent that it then has once scaled. Two values
+  /// that reach its `pair_cover` do too, so one zero among the weights costs no speed.
   [[nodiscard]] __device__ __forceinline__ bool loses_bits(Magnitudes own, float factor) const {
     const float cover = power_of_two(work_.stage_at(stage_).cover);
     if (!__any_sync(~0U, own.smallest() * factor < cover)) return false;
+    const float pair_cover = power_of_two(work_.stage_at(stage_).pair_cover);
     bool is_lossy = false;
     for_each_item([&](int item) {
       if (!__any_sync(~0U, largest_of(item) * factor < cover)) return;
       Magnitudes each;
+      float second = 0;
 #pragma unroll
-      for (int i = 0; i < line_slots; ++i) each.include(value(item, i));
-      is_lossy = is_lossy || (each.largest * factor < cover &&
+      for (int i = 0; i < line_slots; ++i) {
+        second = fmaxf(second, fminf(each.largest, fabsf(value(item, i))));
+        each.include(value(item, i));
+      }
+      is_lossy = is_lossy || (each.largest * factor < cover && second * factor < pair_cover &&
                               each.smallest() * factor < power_of_two(least_whole_exponent));
     });
     return is_lossy;

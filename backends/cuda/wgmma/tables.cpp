@@ -173,11 +173,16 @@ std::vector<bool> WgmmaPacker::find_whole_steps(std::span<const double> weights,
   return is_whole;
 }
 
-int WgmmaPacker::cover_of(const Job& job, int stage, const SplitWeights& split) const {
+std::int8_t WgmmaPacker::cover_of(int span) const {
   // Seven values that each lose 2^-36, or 2^-25 if rounded, then cost half the bound at most.
   const int beside_equal_weights =
       least_whole_exponent + (wgmma_shapes[tiling_.shape].rounds ? 2 : 0);
   if (tiling_.rows.narrow) return least_whole_exponent;  // the scale has seen each value
+  return static_cast<std::int8_t>(std::min(beside_equal_weights + span, top_exponent + 1));
+}
+
+int WgmmaPacker::span_of(const Job& job, int stage, const SplitWeights& split) const {
+  if (tiling_.rows.narrow) return 0;
   int span = 0;
   for (const SlotEntry& line : std::span(job.slots).subspan(
            std::size_t{1} * stage * tiling_.stage_lines, tiling_.stage_lines)) {
@@ -185,7 +190,7 @@ int WgmmaPacker::cover_of(const Job& job, int stage, const SplitWeights& split) 
       span = std::max(span, split.span_of(line.channel + slot));
     }
   }
-  return std::min(beside_equal_weights + span, top_exponent + 1);
+  return span;
 }
 
 /// Moves each stage's whole steps to its end, and notes in `order` which step goes where.
@@ -208,7 +213,8 @@ WgmmaPacker::Job WgmmaPacker::with_weights(Job job, const SplitWeights& split,
     const int chain = divide_up(steps, chains);
     stage.steps = static_cast<std::int16_t>(steps);
     stage.whole_steps = static_cast<std::int16_t>(whole.size());
-    stage.cover = static_cast<std::int16_t>(cover_of(job, index % tiling_.stages, split));
+    stage.cover = cover_of(span_of(job, index % tiling_.stages, split));
+    stage.pair_cover = cover_of(split.pair_span());
     stage.chain = static_cast<std::int16_t>(chain);
     stage.long_chains = static_cast<std::int16_t>(steps - chains * (chain - 1));
   }

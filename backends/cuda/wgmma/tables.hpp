@@ -30,7 +30,8 @@ struct alignas(16) StageEntry {
   std::int16_t first_word = 0;   ///< among the job's steps
   std::int16_t steps = 0;        ///< for the tensor cores
   std::int16_t whole_steps = 0;  ///< follow those, and hold the strays
-  std::int16_t cover = 0;        ///< see `StagedValues::loses_bits`
+  std::int8_t cover = 0;         ///< see `StagedValues::loses_bits`
+  std::int8_t pair_cover = 0;
   std::int16_t chain = 0;        ///< the most steps between two moves of the sums
   std::int16_t long_chains = 0;  ///< the first ones; the others have a step less
 };
@@ -123,7 +124,8 @@ class WgmmaPacker {
   void add_stage(Job& job, int block, int first_line, int line_count);
   [[nodiscard]] std::vector<bool> find_whole_steps(std::span<const double> weights,
                                                    const SplitWeights& split) const;
-  [[nodiscard]] int cover_of(const Job& job, int stage, const SplitWeights& split) const;
+  [[nodiscard]] int span_of(const Job& job, int stage, const SplitWeights& split) const;
+  [[nodiscard]] std::int8_t cover_of(int span) const;
   [[nodiscard]] Job with_weights(Job job, const SplitWeights& split,
                                  const std::vector<bool>& is_whole, std::vector<int>& order) const;
   void join_chains(Job& job, const Fragment* fragments) const;
