@@ -63,19 +63,16 @@ add_library(
   src/plan/pass_builder_pools.cpp
   src/plan/pass_builder_reductions.cpp
   src/plan/pass_tiling.cpp
-  src/plan/placement.cpp
   src/plan/plan_base.cpp
   src/plan/planner.cpp
   src/plan/transposition.cpp
   src/plan/tuning.cpp
-  src/network/arena.cpp
   src/network/chains.cpp
   src/network/estimator.cpp
   src/network/homes.cpp
   src/network/lean.cpp
   src/network/move_tiling.cpp
   src/network/network_base.cpp
-  src/network/overwriting.cpp
   src/network/partitioning.cpp
   src/network/ports.cpp
   src/network/report.cpp
@@ -83,6 +80,7 @@ add_library(
   src/network/scheduling.cpp
   src/network/siblings.cpp
   src/network/slabs.cpp
+  src/network/stores.cpp
   src/network/tables.cpp
   src/sweeps/block_schedule.cpp
   src/sweeps/statistics.cpp
@@ -92,8 +90,6 @@ add_library(
   src/distributed/agreement.cpp
   src/distributed/distributed_base.cpp
   src/distributed/ownership.cpp
-  src/distributed/rank_memory.cpp
-  src/distributed/rank_overwriting.cpp
   src/distributed/rank_plan.cpp
   src/distributed/rank_runner.cpp
   src/distributed/rank_schedule.cpp
@@ -111,8 +107,7 @@ add_library(
   src/streaming/streamer.cpp
   src/streaming/sweep_part.cpp
   src/streaming/sweep_plan.cpp
-  src/streaming/worker.cpp
-  src/streaming/wrapping.cpp)
+  src/streaming/worker.cpp)
 add_library(voxfuse::voxfuse ALIAS voxfuse)
 voxfuse_configure_target(voxfuse)
 voxfuse_compile_in_units(voxfuse 40)

@@ -32,7 +32,6 @@ voxfuse_add_host_objects(
   src/common/text.cpp
   src/hdf5/attributes.cpp
   src/hdf5/dataset.cpp
-  src/hdf5/filters.cpp
   src/hdf5/handle.cpp
   src/hdf5/input_file.cpp
   src/hdf5/layout.cpp
@@ -67,7 +66,6 @@ voxfuse_add_host_objects(
   cli/inspect/inspect.cpp
   cli/inspect/inspect_model.cpp
   cli/integer_inputs.cpp
-  cli/location.cpp
   cli/measure.cpp
   cli/models.cpp
   cli/program.cpp
@@ -79,9 +77,7 @@ voxfuse_add_host_objects(
   cli/run/output_name.cpp
   cli/run/progress.cpp
   cli/run/run.cpp
-  cli/run/run_task.cpp
   cli/run/shared_output.cpp
-  cli/run/task.cpp
   cli/sizes.cpp
   cli/storage.cpp)
 target_include_directories(voxfuse_command_objects PRIVATE cli)

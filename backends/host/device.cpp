@@ -6,7 +6,6 @@
 
 #include "common/text.hpp"
 #include "host/costs.hpp"
-#include "host/engines.hpp"
 #include "host/passes.hpp"
 #include "host/routines.hpp"
 #include "kokkos_device.hpp"

@@ -1,6 +1,7 @@
-// The float passes that have no convolution, on vectors.
+// What a host device runs on vectors: its engines, and the float passes that have no convolution.
 #pragma once
 
+#include "engines/engine.hpp"
 #include "host/teams.hpp"
 
 namespace voxfuse::detail {
@@ -10,6 +11,9 @@ struct ResampleArguments;
 struct ElementwiseArguments;
 
 namespace host {
+
+Offer offer_simd(const Launcher& launcher, const Problem& problem);
+Offer offer_winograd(const Launcher& launcher, const Problem& problem);
 
 void launch_map(const Launcher& launcher, const std::string& label, const MapArguments& map);
 
@@ -22,4 +26,5 @@ bool launch_resample(const Launcher& launcher, const std::string& label,
                      const ResampleArguments& work);
 
 }  // namespace host
+
 }  // namespace voxfuse::detail

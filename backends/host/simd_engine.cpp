@@ -5,8 +5,8 @@
 #include "common/text.hpp"
 #include "host/costs.hpp"
 #include "host/direct_method.hpp"
-#include "host/engines.hpp"
 #include "host/league.hpp"
+#include "host/passes.hpp"
 
 namespace voxfuse::detail::host {
 namespace {

@@ -13,8 +13,8 @@
 #include "common/text.hpp"
 #include "host/costs.hpp"
 #include "host/direct_method.hpp"
-#include "host/engines.hpp"
 #include "host/league.hpp"
+#include "host/passes.hpp"
 #include "host/winograd_weights.hpp"
 
 namespace voxfuse::detail::host {

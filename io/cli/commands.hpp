@@ -67,7 +67,7 @@ struct DemoArguments {
 };
 
 /// Throws unless the files of `--json` and `--details` can be written, and are none of `inputs`.
-void check_json_files(const BenchArguments& arguments, const io::detail::Paths& inputs);
+void check_json_files(const BenchArguments& arguments, const Paths& inputs);
 
 // Each throws on bad input.
 [[nodiscard]] ExitStatus run(const RunArguments& arguments, const Console& console);

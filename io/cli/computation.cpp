@@ -5,7 +5,6 @@
 #include <voxfuse/network.hpp>
 #include <voxfuse/plan.hpp>
 
-#include "cases/make_case.hpp"
 #include "common/memory.hpp"
 #include "measure.hpp"
 #include "onnx/translate.hpp"
@@ -25,8 +24,7 @@ Placement place_port(const Shape& shape, Layout layout) {
 /// or refuses where the system would kill the process.
 Plan<> make_plan(const io::Case& layer, const TensorSpec& input, PlanOptions options) {
   if (device_is_cpu()) {
-    options.workspace_limit =
-        static_cast<std::size_t>(std::clamp(io::detail::free_host_memory(), 0.0, 0x1p62));
+    options.workspace_limit = static_cast<std::size_t>(std::clamp(free_host_memory(), 0.0, 0x1p62));
   }
   try {
     return {Space(), layer.head, layer.convolution, layer.tail, input, options};
@@ -57,7 +55,7 @@ struct Computation::State {
   TensorSpec declare(std::map<std::string, Placement>& places, const std::string& name,
                      const Placement& placement) {
     places[name] = placement;
-    tensor_bytes += io::detail::bytes_of(placement.shape, size_of(type));
+    tensor_bytes += bytes_of(placement.shape, size_of(type));
     return {type, placement.shape, placement.strides};
   }
 
@@ -70,18 +68,16 @@ struct Computation::State {
   void check_room(double other_bytes, const std::string& what) const {
     if (!network || !device_is_cpu()) return;
     const double bytes = other_bytes + static_cast<double>(network->workspace_bytes());
-    if (bytes > io::detail::free_host_memory())
-      throw OutOfMemory(model, what + io::detail::describe_shortage(bytes));
+    if (bytes > free_host_memory()) throw OutOfMemory(model, what + describe_shortage(bytes));
   }
 };
 
-Computation::Computation(const io::detail::CaseSpec& spec, const Arrays& arrays,
-                         const PlanSettings& settings)
+Computation::Computation(const CaseSpec& spec, const Arrays& arrays, const PlanSettings& settings)
     : state_(std::make_shared<State>(State{arrays.at("input").type()})) {
   State& state = *state_;
   std::map<std::string, Tensor> tensors;
   for (const auto& [name, array] : arrays) tensors.emplace(name, array.tensor());
-  const io::Case layer = io::detail::make_case(spec, tensors);
+  const io::Case layer = make_case(spec, tensors);
   PlanOptions options{.math = settings.math,
                       .engine = settings.engine,
                       .intermediate = settings.intermediate,
@@ -108,7 +104,7 @@ Computation::Computation(const Model& model, const Shapes& inputs, ElementType t
     std::map<std::string, TensorSpec> specs;
     for (const auto& [name, shape] : inputs)
       specs[name] = state.declare(state.input_places, name, place_port(shape, settings.layout));
-    const Graph graph = io::detail::onnx::translate(model, specs);
+    const Graph graph = onnx::translate(model, specs);
     NetworkOptions options{.math = settings.math,
                            .tuning = settings.tune ? Tuning::measure : Tuning::estimate,
                            .without_engines = settings.without_engines};
@@ -206,16 +202,16 @@ std::size_t Computation::tensor_bytes() const {
 bool takes_shapes(const Model& model, const Shapes& inputs, ElementType type) {
   try {
     std::map<std::string, TensorSpec> specs;
-    for (const auto& [name, shape] : io::detail::onnx::input_shapes(model, inputs)) {
+    for (const auto& [name, shape] : onnx::input_shapes(model, inputs)) {
       specs[name] = row_major(type, shape);
     }
-    return !io::detail::onnx::translate(model, specs).outputs().empty();
+    return !onnx::translate(model, specs).outputs().empty();
   } catch (const Error&) {
     return false;
   }
 }
 
-DeviceArray compute_reference(const io::detail::CaseSpec& spec, Arrays arrays) {
+DeviceArray compute_reference(const CaseSpec& spec, Arrays arrays) {
   arrays.at("input") = convert(arrays.at("input"), ElementType::float64);
   Computation computation(spec, arrays, {.engine = "portable"});
   computation.run();

@@ -15,8 +15,8 @@
 
 namespace voxfuse::cli {
 
-using io::detail::onnx::Model;
-using io::detail::onnx::Shapes;
+using onnx::Model;
+using onnx::Shapes;
 
 /// Tensors by name. A case has "input", "weight", "bias" if there is one, and the operands.
 using Arrays = std::map<std::string, DeviceArray>;
@@ -37,7 +37,7 @@ struct PlanSettings {
 class Computation {
  public:
   /// Plans for the input among the arrays, and binds it.
-  Computation(const io::detail::CaseSpec& spec, const Arrays& arrays, const PlanSettings& settings);
+  Computation(const CaseSpec& spec, const Arrays& arrays, const PlanSettings& settings);
   /// Plans, and allocates no input or output.
   Computation(const Model& model, const Shapes& inputs, ElementType type,
               const PlanSettings& settings);
@@ -80,6 +80,6 @@ class Computation {
 [[nodiscard]] bool takes_shapes(const Model& model, const Shapes& inputs, ElementType type);
 
 /// The case's result in float64, by the portable engine.
-[[nodiscard]] DeviceArray compute_reference(const io::detail::CaseSpec& spec, Arrays arrays);
+[[nodiscard]] DeviceArray compute_reference(const CaseSpec& spec, Arrays arrays);
 
 }  // namespace voxfuse::cli

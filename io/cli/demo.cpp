@@ -15,9 +15,6 @@
 namespace voxfuse::cli {
 namespace {
 
-using io::detail::ListedCase;
-using io::detail::Path;
-
 struct Sample {
   const char* summary;
   const char* json;
@@ -47,7 +44,7 @@ class Folder {
       path_ = *named;
       std::error_code error;
       std::filesystem::create_directories(path_, error);
-      if (error) throw Error(io::detail::in_quotes(*named), "cannot be made: " + error.message());
+      if (error) throw Error(in_quotes(*named), "cannot be made: " + error.message());
       return;
     }
     const char* tmpdir = std::getenv("TMPDIR");
@@ -74,8 +71,8 @@ class Folder {
 };
 
 void write_case_file(const Path& path, const ListedCase& listed, const Arrays& arrays) {
-  io::detail::OutputFile file(path);
-  io::detail::write_case_spec(file, listed.spec);
+  OutputFile file(path);
+  write_case_spec(file, listed.spec);
   for (const auto& [name, array] : arrays) store(file, name, array);
   file.commit();
 }
@@ -87,11 +84,11 @@ bool run_sample(const ListedCase& listed, const Path& folder, const Console& con
   const Arrays drawn = draw_arrays(listed);
   write_case_file(case_path, listed, drawn);
 
-  const io::detail::InputFile file(case_path);
-  const io::detail::CaseSpec spec = io::detail::read_case_spec(file);
-  const io::detail::Dataset input = file.dataset("input");
+  const InputFile file(case_path);
+  const CaseSpec spec = read_case_spec(file);
+  const Dataset input = file.dataset("input");
   Computation computation(spec,
-                          load_case(input, input.shape(), io::detail::open_parameters(file, spec),
+                          load_case(input, input.shape(), open_parameters(file, spec),
                                     ElementType::float32, console.err),
                           {});
   const double milliseconds = median_milliseconds([&] { computation.start(); }, std::nullopt);
@@ -99,7 +96,7 @@ bool run_sample(const ListedCase& listed, const Path& folder, const Console& con
       output_path, computation,
       {{"case", case_path.string()}, {"input", input.name()}, {"backend", backend_name()}});
 
-  const io::detail::Dataset output = io::detail::InputFile(output_path).dataset("output");
+  const Dataset output = InputFile(output_path).dataset("output");
   const Difference error = compare(load(output, output.shape(), ElementType::float32, console.err),
                                    compute_reference(listed.spec, drawn));
   const double rate = computation.teraflops(milliseconds);
@@ -132,16 +129,15 @@ ExitStatus demo(const DemoArguments& arguments, const Console& console) {
     console.out << "The files are temporary; `voxfuse demo FOLDER` keeps them.\n";
   }
 
-  io::detail::Names inaccurate;
+  Names inaccurate;
   for (const Sample& sample : samples()) {
-    ListedCase listed = io::detail::parse_case_list(sample.json, "demo").front();
+    ListedCase listed = parse_case_list(sample.json, "demo").front();
     if (small) listed.shapes.at("input") = sample.small_input;
     console.out << '\n' << listed.name << ": " << sample.summary << std::endl;
     if (!run_sample(listed, folder.path(), console)) inaccurate.push_back(listed.name);
   }
   if (inaccurate.empty()) return ExitStatus::done;
-  console.err << "voxfuse: the error is past the bounds in " << io::detail::join(inaccurate)
-              << '\n';
+  console.err << "voxfuse: the error is past the bounds in " << join(inaccurate) << '\n';
   return ExitStatus::differs;
 }
 

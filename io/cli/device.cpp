@@ -1,9 +1,9 @@
 #include "device.hpp"
 
 #include <Kokkos_Core.hpp>
-#include <chrono>
 #include <cstdlib>
 #include <limits>
+#include <voxfuse/detail/stopwatch.hpp>
 #include <voxfuse/error.hpp>
 #include <voxfuse/limits.hpp>
 
@@ -58,10 +58,10 @@ std::string kokkos_version() {
 DeviceArray::DeviceArray(const std::string& name, ElementType type, const Placement& placement)
     : name_(name), type_(type), placement_(placement) {
   const Shape& shape = placement.allocated;
-  const double needed = io::detail::bytes_of(shape, size_of(type));
+  const double needed = bytes_of(shape, size_of(type));
   // The host's allocator may promise memory that is not there, and 2^60 bytes could overflow.
   if (device_is_cpu() || needed > 0x1p60) {
-    io::detail::check_fits_in_memory(name, shape, size_of(type));
+    check_fits_in_memory(name, shape, size_of(type));
   }
   try {
     const auto memory = std::make_shared<Bytes>(
@@ -70,9 +70,8 @@ DeviceArray::DeviceArray(const std::string& name, ElementType type, const Placem
     memory_ = {memory, memory->data()};
     if (device_is_cpu()) voxfuse::detail::prefer_huge_pages(memory->data(), memory->size());
   } catch (const std::exception&) {
-    throw OutOfMemory(name, "has shape " + to_string(shape) + " and needs " +
-                                io::detail::format_bytes(needed) + ", which " + backend_name() +
-                                " could not allocate");
+    throw OutOfMemory(name, "has shape " + to_string(shape) + " and needs " + format_bytes(needed) +
+                                ", which " + backend_name() + " could not allocate");
   }
 }
 
@@ -91,7 +90,7 @@ DeviceArray DeviceArray::flat() const {
 }
 
 void DeviceArray::write_from_host(const std::function<void(void*)>& produce) const {
-  if (!backend_is_host()) io::detail::check_fits_in_memory(name_, shape(), size_of(type_));
+  if (!backend_is_host()) check_fits_in_memory(name_, shape(), size_of(type_));
   const Bytes device(memory_.get(), bytes());
   const auto host = Kokkos::create_mirror_view(Kokkos::HostSpace(), device);
   Kokkos::fence();
@@ -100,7 +99,7 @@ void DeviceArray::write_from_host(const std::function<void(void*)>& produce) con
 }
 
 void DeviceArray::read_on_host(const std::function<void(const void*)>& consume) const {
-  if (!backend_is_host()) io::detail::check_fits_in_memory(name_, shape(), size_of(type_));
+  if (!backend_is_host()) check_fits_in_memory(name_, shape(), size_of(type_));
   const Bytes device(memory_.get(), bytes());
   Kokkos::fence();
   consume(Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), device).data());
@@ -136,12 +135,11 @@ void fill_with_nan(const DeviceArray& array) {
 }
 
 double milliseconds_of(const std::function<void()>& start) {
-  using Clock = std::chrono::steady_clock;
   const Space space;
-  const Clock::time_point before = Clock::now();
+  const voxfuse::detail::Stopwatch watch;
   start();
   space.fence();
-  return std::chrono::duration<double, std::milli>(Clock::now() - before).count();
+  return 1e3 * watch.seconds();
 }
 
 }  // namespace voxfuse::cli

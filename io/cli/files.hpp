@@ -14,26 +14,33 @@
 namespace voxfuse::cli {
 
 /// Writes a line unless there are none.
-void warn_of_missing(const io::detail::Dataset& dataset, std::int64_t missing,
-                     std::ostream& warnings);
+void warn_of_missing(const Dataset& dataset, std::int64_t missing, std::ostream& warnings);
 
 /// Reads a dataset as `shape`, which has as many elements. Missing values get a line in `warnings`.
-[[nodiscard]] DeviceArray load(const io::detail::Dataset& dataset, const Shape& shape,
-                               ElementType type, std::ostream& warnings);
+[[nodiscard]] DeviceArray load(const Dataset& dataset, const Shape& shape, ElementType type,
+                               std::ostream& warnings);
 
 /// The tensors of a case. Only the input is ever rounded to two bytes.
-[[nodiscard]] Arrays load_case(const io::detail::Dataset& input, const Shape& input_shape,
-                               const io::detail::Datasets& parameters, ElementType type,
+[[nodiscard]] Arrays load_case(const Dataset& input, const Shape& input_shape,
+                               const Datasets& parameters, ElementType type,
                                std::ostream& warnings);
 
 /// Row-major, and bfloat16 as float32.
-void store(io::detail::OutputFile& file, const std::string& dataset, const DeviceArray& array);
+void store(OutputFile& file, const std::string& dataset, const DeviceArray& array);
 
 /// Text on the root of an output file, which says what produced it.
 using Attributes = std::map<std::string, std::string>;
 
 /// Writes every output, and adds any engine to the attributes.
-void write_outputs(const io::detail::Path& file, const Computation& computation,
-                   const Attributes& attributes);
+void write_outputs(const Path& file, const Computation& computation, const Attributes& attributes);
+
+/// A dataset as the command line names it.
+struct Location {
+  std::string file;
+  std::string dataset;  ///< empty if none was named
+};
+
+/// Splits "FILE:/path". A file whose own name has a colon in it is kept whole.
+[[nodiscard]] Location parse_location(const std::string& text);
 
 }  // namespace voxfuse::cli

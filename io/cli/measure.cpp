@@ -5,7 +5,6 @@
 #include <cmath>
 #include <iomanip>
 #include <sstream>
-#include <vector>
 
 namespace voxfuse::cli {
 namespace {
@@ -13,8 +12,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
-Distribution distribution_of(const std::string& name, const io::detail::ListedCase& listed,
-                             Field field) {
+Distribution distribution_of(const std::string& name, const ListedCase& listed, Field field) {
   if (name == "input") return {.field = field};
   if (name == "weight") {
     const Shape& weight = listed.shapes.at(name);
@@ -26,7 +24,7 @@ Distribution distribution_of(const std::string& name, const io::detail::ListedCa
     }
     return {.normal = true, .scale = 1 / std::sqrt(fan_in)};
   }
-  for (const io::detail::OperandUse& use : listed.spec.operands) {
+  for (const OperandUse& use : listed.spec.operands) {
     if (use.name == name && use.key == "running_var") return {.offset = 0.5};
   }
   return {.normal = true};
@@ -42,7 +40,7 @@ void warm_up(const std::function<void()>& start) {
 
 }  // namespace
 
-Arrays draw_arrays(const io::detail::ListedCase& listed, Field field) {
+Arrays draw_arrays(const ListedCase& listed, Field field) {
   Arrays arrays;
   for (const auto& [name, shape] : listed.shapes) {
     arrays.emplace(name, draw(name, shape, distribution_of(name, listed, field)));

@@ -23,7 +23,7 @@ namespace voxfuse::cli {
 
 /// The input is the field, a running variance uniform in [0.5, 1.5), the weight normal
 /// over the root of its fan-in, and all else normal.
-[[nodiscard]] Arrays draw_arrays(const io::detail::ListedCase& listed, Field field = Field::noise);
+[[nodiscard]] Arrays draw_arrays(const ListedCase& listed, Field field = Field::noise);
 
 [[nodiscard]] double median_of(std::vector<double> values);
 

@@ -1,20 +1,16 @@
 #include "models.hpp"
 
-#include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <iomanip>
 #include <ostream>
 #include <voxfuse/error.hpp>
 
-#include "integer_inputs.hpp"
-#include "location.hpp"
+#include "files.hpp"
 #include "measure.hpp"
 
 namespace voxfuse::cli {
 namespace {
-
-namespace onnx = io::detail::onnx;
 
 /// Six halvings leave a voxel, and no usual network has more.
 constexpr std::int64_t assumed_extent = 64;
@@ -31,13 +27,13 @@ Shape parse_shape(const std::string& text) {
     if (*after != ',' && *after != 'x') break;
     at = after + 1;
   }
-  throw Error("--shape", "is " + io::detail::in_quotes(text) +
+  throw Error("--shape", "is " + in_quotes(text) +
                              "; it must be an input's extents, as in image=1,1,64,64,64");
 }
 
 }  // namespace
 
-bool is_model(const std::string& file) { return io::detail::suffix_of(file) == ".onnx"; }
+bool is_model(const std::string& file) { return suffix_of(file) == ".onnx"; }
 
 void refuse_option(bool given, const std::string& option, const std::string& file) {
   if (!given) return;
@@ -93,15 +89,13 @@ void print_profile(const std::vector<PassTime>& passes, std::ostream& out) {
   for (const PassTime& pass : passes) {
     out << std::setw(10) << format_figure(1e3 * pass.seconds) << std::setw(6)
         << std::lround(total > 0 ? 100 * 1e3 * pass.seconds / total : 0) << "%  "
-        << io::detail::one_line(pass.node + ": " + pass.pass) << '\n';
+        << one_line(pass.node + ": " + pass.pass) << '\n';
   }
   out << std::setw(10) << format_figure(total) << "         in " << passes.size() << " passes\n";
 }
 
 void print_memory(const Computation& computation, std::ostream& out) {
-  const auto text = [](std::size_t bytes) {
-    return io::detail::format_bytes(static_cast<double>(bytes));
-  };
+  const auto text = [](std::size_t bytes) { return format_bytes(static_cast<double>(bytes)); };
   out << "memory    " << text(computation.peak_bytes()) << ": workspace "
       << text(computation.workspace_bytes()) << ", weights " << text(computation.constant_bytes())
       << ", inputs and outputs " << text(computation.tensor_bytes()) << '\n';

@@ -4,6 +4,7 @@
 #include <iosfwd>
 #include <string>
 
+#include "cases/case_file.hpp"
 #include "commands.hpp"
 #include "computation.hpp"
 
@@ -33,5 +34,13 @@ struct Assignment {
 
 void print_profile(const std::vector<PassTime>& passes, std::ostream& out);
 void print_memory(const Computation& computation, std::ostream& out);
+
+/// A model can compute exactly with an integer input only if it knows the range of its values.
+/// Commands that have no data take zeros and ones.
+void assume_integer_ranges(Model& model);
+
+/// Reads the datasets whose range matters, and refuses one that holds no whole numbers. All ranks
+/// call it together.
+void measure_integer_ranges(Model& model, const Datasets& datasets);
 
 }  // namespace voxfuse::cli

@@ -1,7 +1,6 @@
 // The grammar of the command line, and the one place where a failure becomes a message.
 #include <CLI/CLI.hpp>
 #include <cmath>
-#include <ostream>
 #include <sstream>
 #include <voxfuse/error.hpp>
 #include <voxfuse/version.hpp>
@@ -14,8 +13,6 @@
 
 namespace voxfuse::cli {
 namespace {
-
-using io::detail::Names;
 
 template <class T>
 using Choices = std::vector<std::pair<std::string, T>>;
@@ -34,15 +31,15 @@ CLI::Option* add_choice(CLI::App& command, const std::string& name, Target& targ
   Names names;
   for (const auto& choice : choices) names.push_back(choice.first);
   const auto problem = [names](const std::string& word) {
-    if (io::detail::contains(names, word)) return std::string();
-    return "is " + io::detail::in_quotes(word) + "; it must be one of " + io::detail::join(names);
+    if (contains(names, word)) return std::string();
+    return "is " + in_quotes(word) + "; it must be one of " + join(names);
   };
   const auto set = [&target, choices](const std::string& word) {
     for (const auto& [key, value] : choices) {
       if (key == word) target = value;
     }
   };
-  return command.add_option_function<std::string>(name, set, help + ": " + io::detail::join(names))
+  return command.add_option_function<std::string>(name, set, help + ": " + join(names))
       ->check(CLI::Validator(problem, ""));
 }
 
@@ -223,10 +220,9 @@ ExitStatus parse_and_run(const std::vector<std::string>& arguments, const Consol
 
   Names commands;
   for (const CLI::App* command : app.get_subcommands({})) commands.push_back(command->get_name());
-  if (!arguments.empty() && !arguments[0].starts_with('-') &&
-      !io::detail::contains(commands, arguments[0])) {
-    throw Error("command", "is " + io::detail::in_quotes(arguments[0]) + "; " +
-                               io::detail::suggest(arguments[0], commands));
+  if (!arguments.empty() && !arguments[0].starts_with('-') && !contains(commands, arguments[0])) {
+    throw Error("command",
+                "is " + in_quotes(arguments[0]) + "; " + suggest(arguments[0], commands));
   }
   try {
     app.parse(std::vector(arguments.rbegin(), arguments.rend()));
@@ -244,8 +240,8 @@ ExitStatus parse_and_run(const std::vector<std::string>& arguments, const Consol
   if (bench_command->parsed()) return bench(bench_arguments, console);
   if (inspect_command->parsed()) return inspect(inspect_arguments, console);
   if (demo_command->parsed()) return demo(demo_arguments, console);
-  throw Error("command", "is missing; it must be one of " + io::detail::join(commands) +
-                             " (see voxfuse --help)");
+  throw Error("command",
+              "is missing; it must be one of " + join(commands) + " (see voxfuse --help)");
 }
 
 }  // namespace
@@ -262,7 +258,7 @@ int run_program(const std::vector<std::string>& arguments, const Console& consol
     });
     return static_cast<int>(ranks::largest(static_cast<double>(status)));
   } catch (const ranks::Failure& failure) {
-    shown.err << "voxfuse: " + io::detail::one_line(failure.what()) + '\n';
+    shown.err << "voxfuse: " + one_line(failure.what()) + '\n';
     return static_cast<int>(ExitStatus::refused);
   }
 }

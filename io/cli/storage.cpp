@@ -48,9 +48,9 @@ Placement place(const Shape& shape, const std::string& axes, Layout layout) {
 
 std::string input_axes(const Shape& input) { return input.size() == 4 ? "cdhw" : "ncdhw"; }
 
-std::string output_axes(const io::detail::CaseSpec& spec, const Shape& input) {
+std::string output_axes(const CaseSpec& spec, const Shape& input) {
   std::string axes = input_axes(input);
-  for (const io::detail::Fields& step : spec.tail) io::detail::drop_axes(step, axes);
+  for (const Fields& step : spec.tail) drop_axes(step, axes);
   return axes;
 }
 

@@ -1,7 +1,6 @@
 // How the command line lays a tensor out in memory.
 #pragma once
 
-#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <voxfuse/tensor.hpp>
@@ -9,6 +8,8 @@
 #include "cases/case_spec.hpp"
 
 namespace voxfuse::cli {
+
+using namespace io::detail;  // which the commands are written in
 
 enum class Layout {
   row_major,
@@ -36,6 +37,6 @@ struct Placement {
 /// The letters of an input's axes. Of no use unless the plan takes that shape.
 [[nodiscard]] std::string input_axes(const Shape& input);
 /// Those that the tail's reductions leave.
-[[nodiscard]] std::string output_axes(const io::detail::CaseSpec& spec, const Shape& input);
+[[nodiscard]] std::string output_axes(const CaseSpec& spec, const Shape& input);
 
 }  // namespace voxfuse::cli

@@ -1,10 +1,10 @@
 // The public functions that stream.
 #include <algorithm>
-#include <chrono>
+#include <voxfuse/detail/stopwatch.hpp>
 #include <voxfuse/io/stream.hpp>
 
 #include "boxes/box_input.hpp"
-#include "boxes/ports.hpp"
+#include "boxes/box_output.hpp"
 #include "hdf5/input_file.hpp"
 
 namespace voxfuse::io {
@@ -95,11 +95,10 @@ StreamTimes stream(const voxfuse::detail::StreamedBase& network,
 
   BoxFile file(output, network.outputs());
   StreamTimes times = network.execute(readers, file.writers());
-  const auto start = std::chrono::steady_clock::now();
+  const voxfuse::detail::Stopwatch flushing;
   file.commit();
-  const std::chrono::duration<double> flushing = std::chrono::steady_clock::now() - start;
-  times.writing += flushing.count();
-  times.total += flushing.count();
+  times.writing += flushing.seconds();
+  times.total += flushing.seconds();
   return times;
 }
 

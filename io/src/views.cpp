@@ -2,11 +2,13 @@
 // anything else passes through a copy of that kind.
 #include <algorithm>
 #include <map>
+#include <voxfuse/detail/element_types.hpp>
 #include <voxfuse/io/case.hpp>
 #include <voxfuse/io/hdf5.hpp>
 
+#include "boxes/encoding.hpp"
 #include "cases/case_file.hpp"
-#include "cases/make_case.hpp"
+#include "cases/case_spec.hpp"
 #include "common/memory.hpp"
 #include "hdf5/input_file.hpp"
 #include "hdf5/output_file.hpp"
@@ -71,12 +73,10 @@ void read_view(const Dataset& dataset, const Borrowed& view) {
 template <class T>
 void write_from_host(OutputFile& file, const std::string& path, const Shape& shape,
                      const T* values) {
-  if constexpr (std::is_same_v<T, Float16>) {
-    file.write_float16(path, shape, values);
-  } else if constexpr (std::is_same_v<T, BFloat16>) {  // which few readers of HDF5 know
-    file.write(path, shape, converted<float>(path, values, shape).data());
+  if constexpr (std::is_same_v<T, BFloat16>) {  // which few readers of HDF5 know
+    file.write(path, shape, StoredType::float32, converted<float>(path, values, shape).data());
   } else {
-    file.write(path, shape, values);
+    file.write(path, shape, encoding_of(element_type_of<T>()).stored, values);
   }
 }
 
@@ -88,20 +88,6 @@ void write_view(OutputFile& file, const std::string& path, const Borrowed& view)
     const HostArray<T> host = allocate_on_host<T>(path, view.spec.shape);
     copy(view, host, Direction::from_view);
     write_from_host(file, path, view.spec.shape, host.data());
-  }
-}
-
-template <class Function>
-void with_element(ElementType type, const Function& function) {
-  switch (type) {
-    case ElementType::float32:
-      return function(float{});
-    case ElementType::float64:
-      return function(double{});
-    case ElementType::float16:
-      return function(Float16{});
-    case ElementType::bfloat16:
-      return function(BFloat16{});
   }
 }
 
@@ -148,8 +134,8 @@ void read_into(const std::filesystem::path& file, const std::string& dataset, co
                                    to_string(view.shape()));
   }
   Kokkos::fence();
-  detail::with_element(view.type(),
-                       [&]<class T>(T) { detail::read_view<T>(source, borrow(view)); });
+  voxfuse::detail::with_element_type(
+      view.type(), [&]<class T>(T) { detail::read_view<T>(source, borrow(view)); });
 }
 
 void write(const std::filesystem::path& file, const std::vector<NamedTensor>& datasets) {
@@ -161,7 +147,7 @@ void write(const std::filesystem::path& file, const std::vector<NamedTensor>& da
   for (const NamedTensor& named : datasets) {
     detail::check_usable(named.values,
                          file.string() + ":" + detail::with_leading_slash(named.dataset));
-    detail::with_element(named.values.type(), [&]<class T>(T) {
+    voxfuse::detail::with_element_type(named.values.type(), [&]<class T>(T) {
       detail::write_view<T>(output, named.dataset, borrow(named.values));
     });
   }

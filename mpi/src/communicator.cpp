@@ -8,8 +8,6 @@
 #include <voxfuse/error.hpp>
 #include <voxfuse/mpi/network.hpp>
 
-#include "device_memory.hpp"
-
 namespace voxfuse::detail {
 namespace {
 

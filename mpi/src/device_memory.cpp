@@ -1,6 +1,6 @@
 // The standard has no way to ask whether MPI takes a GPU's memory, so each library is asked its
 // own.
-#include "device_memory.hpp"
+#include <voxfuse/mpi/detail/make_peers.hpp>
 
 #include <mpi.h>
 

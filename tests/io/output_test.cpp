@@ -124,7 +124,7 @@ void write_until(int signal, const std::string& path) {
     io::detail::remove_pending_file_on_signals();
     const std::vector<float> values(100'000);
     io::detail::OutputFile file(path);
-    file.write("output", {std::ssize(values)}, values.data());
+    file.write("output", {std::ssize(values)}, io::detail::StoredType::float32, values.data());
     std::raise(signal);
     _exit(0);
   }

@@ -22,11 +22,13 @@ template <class T>
 Outcome run_against(const std::vector<T>& result, const Numbers& expected) {
   const Scratch scratch;
   const T one = 1;
+  using enum io::detail::StoredType;
+  const auto type = std::is_same_v<T, float> ? float32 : float64;
   io::detail::OutputFile file(scratch / "case.h5");
   file.set_text("op", "conv3d");
-  file.write("weight", {1, 1, 1, 1, 1}, &one);
-  file.write("input", {1, 1, 1, std::ssize(result)}, result.data());
-  file.write("expected", {1, 1, 1, std::ssize(expected)}, expected.data());
+  file.write("weight", {1, 1, 1, 1, 1}, type, &one);
+  file.write("input", {1, 1, 1, std::ssize(result)}, type, result.data());
+  file.write("expected", {1, 1, 1, std::ssize(expected)}, float64, expected.data());
   file.commit();
   Outcome outcome = run_voxfuse({"run", scratch / "case.h5", "-o", scratch / "out.h5"});
   CHECK(fs::exists(scratch / "out.h5"));

@@ -66,10 +66,10 @@ TEST_CASE("run rounds to two bytes, and refuses a value that would overflow") {
   const float one = 1;
   io::detail::OutputFile file(scratch / "case.h5");
   file.set_text("op", "conv3d");
-  file.write("weight", {1, 1, 1, 1, 1}, &one);
-  file.write("input", {1, 1, 1, 2}, input.data());
-  file.write("expected", {1, 1, 1, 2}, input.data());
-  file.write("large", {1, 1, 1, 3}, input.data());
+  file.write("weight", {1, 1, 1, 1, 1}, io::detail::StoredType::float32, &one);
+  file.write("input", {1, 1, 1, 2}, io::detail::StoredType::float32, input.data());
+  file.write("expected", {1, 1, 1, 2}, io::detail::StoredType::float32, input.data());
+  file.write("large", {1, 1, 1, 3}, io::detail::StoredType::float32, input.data());
   file.commit();
   const auto run_with = [&](Strings options) {
     options.insert(options.begin(), {"run", scratch / "case.h5", "-o", scratch / "out.h5"});

@@ -1,6 +1,8 @@
 // What `execute` takes by name, and what `profile` gives.
 #pragma once
 
+#include <initializer_list>
+#include <span>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -57,6 +59,14 @@ class NamedOutput {
   std::string_view name_;
   bool holds_integers_ = false;
   detail::Borrowed value_;
+};
+
+/// A container or a span of them, or a list in braces: `execute({{"image", x}}, {{"labels", y}})`.
+template <class Named>
+struct NamedList : std::span<const Named> {
+  using std::span<const Named>::span;
+  NamedList(std::span<const Named> all) : std::span<const Named>(all) {}
+  NamedList(std::initializer_list<Named> all) : std::span<const Named>(all.begin(), all.size()) {}
 };
 
 struct PassTime {

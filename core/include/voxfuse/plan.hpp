@@ -1,7 +1,5 @@
 #pragma once
 
-#include <initializer_list>
-#include <span>
 #include <string>
 #include <type_traits>
 #include <vector>
@@ -63,7 +61,7 @@ class Plan : public detail::PlanBase {
   /// Enqueues the passes on the plan's instance. Neither allocates nor fences.
   /// `x` and `y` are Views or Tensors; `operands` gives a value to each `Input` of the tail.
   template <class X, class Y>
-  void execute(const X& x, const Y& y, std::span<const NamedInput> operands) const {
+  void execute(const X& x, const Y& y, NamedList<NamedInput> operands = {}) const {
     if constexpr (detail::AnyView<X>) {
       static_assert(detail::rank_of<X> == 4 || detail::rank_of<X> == 5,
                     "voxfuse: the input must have the axes (n, c, d, h, w) or (c, d, h, w).");
@@ -76,11 +74,6 @@ class Plan : public detail::PlanBase {
                     "voxfuse: the input and the output must have the same element type.");
     }
     enqueue(borrow_checked(x), borrow_checked(y), operands);
-  }
-
-  template <class X, class Y>
-  void execute(const X& x, const Y& y, std::initializer_list<NamedInput> operands = {}) const {
-    execute(x, y, std::span<const NamedInput>(operands.begin(), operands.size()));
   }
 
  private:

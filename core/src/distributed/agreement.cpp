@@ -4,7 +4,6 @@
 #include <array>
 #include <cstdint>
 #include <stdexcept>
-#include <string>
 #include <voxfuse/error.hpp>
 
 #include "common/text.hpp"

@@ -51,47 +51,36 @@ DistributedBase::DistributedBase(std::shared_ptr<const Device> device,
                                  const std::shared_ptr<Peers>& peers, const Graph& graph,
                                  const Box& block, const mpi::NetworkOptions& options) {
   RankSchedule schedule = schedule_rank(device, *peers, graph, block, options);
-  on_all_ranks(*peers, [&] {
-    runner_ = std::make_unique<RankRunner>(std::move(device), peers, std::move(schedule));
-  });
-}
-
-DistributedBase::DistributedBase(DistributedBase&& other) noexcept = default;
-DistributedBase& DistributedBase::operator=(DistributedBase&& other) noexcept = default;
-DistributedBase::~DistributedBase() = default;
-
-const RankRunner& DistributedBase::runner() const {
-  if (!runner_) throw Error("network", "was moved from");
-  return *runner_;
+  on_all_ranks(*peers, [&] { runner_.emplace(std::move(device), peers, std::move(schedule)); });
 }
 
 const std::vector<Graph::Port>& DistributedBase::inputs() const {
-  return runner().schedule().inputs;
+  return runner_->schedule().inputs;
 }
 
 const std::vector<Graph::Port>& DistributedBase::outputs() const {
-  return runner().schedule().outputs;
+  return runner_->schedule().outputs;
 }
 
 Box DistributedBase::input_box(const std::string& name) const {
-  return runner().schedule().plan.buffers[port_named(inputs(), name, "input")].box;
+  return runner_->schedule().plan.buffers[port_named(inputs(), name, "input")].box;
 }
 
 Box DistributedBase::output_box(const std::string& name) const {
   const std::size_t buffer = inputs().size() + port_named(outputs(), name, "output");
-  return runner().schedule().plan.buffers[buffer].box;
+  return runner_->schedule().plan.buffers[buffer].box;
 }
 
-std::size_t DistributedBase::memory_bytes() const { return runner().memory_bytes(); }
+std::size_t DistributedBase::memory_bytes() const { return runner_->memory_bytes(); }
 
 std::size_t DistributedBase::halo_bytes() const {
   std::size_t bytes = 0;
-  for (const RankSweep& sweep : runner().schedule().plan.sweeps) bytes += bytes_in(sweep.sends);
+  for (const RankSweep& sweep : runner_->schedule().plan.sweeps) bytes += bytes_in(sweep.sends);
   return bytes;
 }
 
 std::string DistributedBase::describe() const {
-  const Peers& peers = runner().peers();
+  const Peers& peers = runner_->peers();
   std::string lines =
       text("rank ", peers.rank(), " of ", peers.size(), "; halos go ",
            peers.takes_device_memory() ? "straight to MPI" : "through the host", '\n');
@@ -102,14 +91,13 @@ std::string DistributedBase::describe() const {
                     box.start, " of ", to_string(port.spec.type), ' ', port.spec.shape, '\n');
     }
   }
-  for (std::size_t sweep = 0; sweep < runner().schedule().plan.sweeps.size(); ++sweep)
-    lines += rank_sweep_text(runner(), sweep);
+  for (std::size_t sweep = 0; sweep < runner_->schedule().plan.sweeps.size(); ++sweep)
+    lines += rank_sweep_text(*runner_, sweep);
   return lines + text("memory: ", size_text(memory_bytes()), '\n');
 }
 
-void DistributedBase::run(std::span<const NamedInput> inputs,
-                          std::span<const NamedOutput> outputs) const {
-  runner().execute({inputs, outputs});
+void DistributedBase::execute(NamedList<NamedInput> inputs, NamedList<NamedOutput> outputs) const {
+  runner_->execute({inputs, outputs});
 }
 
 }  // namespace voxfuse::detail

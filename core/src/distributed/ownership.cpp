@@ -143,27 +143,15 @@ std::vector<Part> Ownership::parts(const std::vector<int>& targets, int rank) co
 }
 
 std::vector<Transfer> Ownership::transfers_from(int owner, const Part& read) const {
-  const Shape& shape = (*nodes_)[read.node].shape;
   const Box owned = box(read.node, owner);
   if (is_empty(owned)) return {};
-  std::vector<Transfer> found{{owner, owned, owned}};
-  for (std::size_t axis = 0; axis < shape.size() && !found.empty(); ++axis) {
-    const Range has = range_of(owned, axis);
-    const Range wanted = range_of(read.box, axis);
-    const std::int64_t period = shape[axis];
-    std::vector<Transfer> repeated;
-    for (std::int64_t shift = (wanted.begin / period - 1) * period; shift < wanted.end;
-         shift += period) {
-      const Range common{std::max(has.begin + shift, wanted.begin),
-                         std::min(has.end + shift, wanted.end)};
-      if (common.size() <= 0) continue;
-      for (Transfer transfer : found) {
-        set_range(transfer.source, axis, {common.begin - shift, common.end - shift});
-        set_range(transfer.target, axis, common);
-        repeated.push_back(transfer);
-      }
-    }
-    found = std::move(repeated);
+  std::vector<Transfer> found;
+  for (const auto& [in_tensor, in_box] : wrapped_pieces((*nodes_)[read.node].shape, read.box)) {
+    const Box source = overlap(in_tensor, owned);
+    if (is_empty(source)) continue;
+    Box& target = found.emplace_back(Transfer{owner, source, source}).target;
+    for (std::size_t axis = 0; axis < target.start.size(); ++axis)
+      target.start[axis] += read.box.start[axis] + in_box.start[axis] - in_tensor.start[axis];
   }
   return found;
 }

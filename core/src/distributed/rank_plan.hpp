@@ -27,9 +27,7 @@ struct RankBuffer {
   std::size_t offset = 0;        ///< in bytes, within its home
   std::optional<int> lies_in{};  ///< of a value that is kept in an output, that buffer
 
-  [[nodiscard]] std::size_t bytes() const {
-    return static_cast<std::size_t>(spec.shape.elements()) * size_of(spec.type);
-  }
+  [[nodiscard]] std::size_t bytes() const { return dense_bytes(spec.shape, spec.type); }
 };
 
 struct RankSweep {

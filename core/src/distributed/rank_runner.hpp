@@ -4,7 +4,6 @@
 #include <array>
 #include <exception>
 #include <memory>
-#include <string>
 #include <vector>
 
 #include "distributed/rank_schedule.hpp"
@@ -47,9 +46,6 @@ class RankRunner {
   void compute(std::size_t sweep, std::size_t piece) const;
   void run_sweep(std::size_t index) const;
   void join(const RankSweep::Total& total) const;
-  /// A rank that has failed computes no more, but still sends and receives until all can throw.
-  template <class Body>
-  void attempt(const Body& body) const;
 
   std::shared_ptr<const Device> device_;
   std::shared_ptr<Peers> peers_;
@@ -60,6 +56,7 @@ class RankRunner {
   // Of the call in progress.
   mutable std::vector<Borrowed> tensors_;  ///< one for each buffer
   mutable std::vector<bool> holds_integers_;
+  /// A rank that has failed computes no more, but still sends and receives until all can throw.
   mutable std::exception_ptr failure_;
 };
 

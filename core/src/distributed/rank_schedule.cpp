@@ -1,13 +1,12 @@
 #include "distributed/rank_schedule.hpp"
 
 #include <algorithm>
-#include <optional>
+#include <cstddef>
 #include <utility>
 #include <voxfuse/error.hpp>
 
 #include "common/text.hpp"
 #include "distributed/agreement.hpp"
-#include "distributed/rank_overwriting.hpp"
 #include "sweeps/block_schedule.hpp"
 #include "tensor/layout.hpp"
 
@@ -53,6 +52,49 @@ std::vector<TensorSpec> input_specs_of_rank(const Nodes& nodes, const Ownership&
   if (!given.empty())
     throw Error("inputs", text('"', given.begin()->first, "\" is no input of the graph"));
   return specs;
+}
+
+/// The only piece of a sweep writes an output, and is the last to read a value of the same box.
+struct Succession {
+  std::size_t sweep;
+  std::size_t read;  ///< among the piece's slots
+  std::size_t write;
+};
+
+/// Gives each such value the layout of its output. No buffer is in two of them.
+std::vector<Succession> prepare_successions(RankPlan& plan, const Nodes& nodes) {
+  std::vector<Succession> successions;
+  std::vector<bool> is_taken(plan.buffers.size());
+  for (std::size_t sweep = 0; sweep < plan.sweeps.size(); ++sweep) {
+    if (plan.sweeps[sweep].pieces.size() != 1) continue;
+    const auto& [reads, writes] = plan.sweeps[sweep].pieces.front();
+    for (std::size_t write = 0; write < writes.size(); ++write) {
+      const RankBuffer& output = plan.buffers[writes[write].buffer];
+      if (output.home != RankBuffer::Home::output) continue;
+      const auto read = std::ranges::find_if(reads, [&](const RankSweep::Slot& slot) {
+        const RankBuffer& value = plan.buffers[slot.buffer];
+        return value.home == RankBuffer::Home::arena && !is_taken[slot.buffer] &&
+               !nodes[value.node].is<Summary>() && value.last_sweep == sweep &&
+               value.box == output.box && slot.box == output.box &&
+               value.spec.type == output.spec.type;
+      });
+      if (read == reads.end()) continue;
+      is_taken[read->buffer] = true;
+      plan.buffers[read->buffer].spec = output.spec;
+      successions.push_back({sweep, static_cast<std::size_t>(read - reads.begin()), write});
+    }
+  }
+  return successions;
+}
+
+/// Keeps the value, such as a norm's source, in the output, if the piece's schedule allows it.
+void overwrite_if_safe(RankPlan& plan, const Succession& succession, const NetworkSchedule& piece) {
+  if (!may_overwrite_input(piece.partitioning, piece.schedules, succession.read, succession.write))
+    return;
+  const RankSweep::Piece& slots = plan.sweeps[succession.sweep].pieces.front();
+  RankBuffer& value = plan.buffers[slots.reads[succession.read].buffer];
+  value.home = RankBuffer::Home::output;
+  value.lies_in = slots.writes[succession.write].buffer;
 }
 
 RankSchedule schedule_pieces(const std::shared_ptr<const Device>& device, const RankWork& work,

@@ -4,7 +4,7 @@
 
 #include "distributed/agreement.hpp"
 #include "distributed/rank_runner.hpp"
-#include "network/move_tiling.hpp"
+#include "kernel/pick_kernel.hpp"
 #include "sweeps/summaries.hpp"
 
 namespace voxfuse::detail {
@@ -21,21 +21,11 @@ std::vector<Peers::Message> messages_in(std::byte* memory,
 
 }  // namespace
 
-template <class Body>
-void RankRunner::attempt(const Body& body) const {
-  if (failure_) return;
-  try {
-    body();
-  } catch (...) {
-    failure_ = std::current_exception();
-  }
-}
-
 void RankRunner::execute(const Ports& ports) const {
   on_all_ranks(*peers_, [&] { bind(ports); });
   failure_ = nullptr;
   for (std::size_t sweep = 0; sweep < runners_.size(); ++sweep) run_sweep(sweep);
-  attempt([&] { device_->wait(); });
+  attempt(failure_, [&] { device_->wait(); });
   agree(*peers_, failure_);
 }
 
@@ -46,7 +36,7 @@ void RankRunner::run_sweep(std::size_t index) const {
   const auto seen_by_mpi = [](const Memory& memory) {
     return (memory.on_host ? memory.on_host : memory.on_device).get();
   };
-  attempt([&] {
+  attempt(failure_, [&] {
     copy(sweep.packs);
     if (outgoing.on_host && !sweep.sends.empty()) {
       device_->download({outgoing.on_host.get(), bytes_in(sweep.sends)},
@@ -58,12 +48,12 @@ void RankRunner::run_sweep(std::size_t index) const {
   peers_->start_exchange(messages_in(seen_by_mpi(outgoing), sweep.sends),
                          messages_in(seen_by_mpi(incoming), sweep.receives));
   peers_->poll();
-  attempt([&] {
+  attempt(failure_, [&] {
     copy(sweep.local_copies);
     if (sweep.first_is_local) compute(index, 0);
   });
   peers_->finish_exchange();
-  attempt([&] {
+  attempt(failure_, [&] {
     if (incoming.on_host && !sweep.receives.empty())
       device_->upload(incoming.on_device.get(), {incoming.on_host.get(), bytes_in(sweep.receives)});
     copy(sweep.unpacks);
@@ -77,7 +67,7 @@ void RankRunner::run_sweep(std::size_t index) const {
 void RankRunner::join(const RankSweep::Total& total) const {
   SummaryTotal sum(schedule_.nodes[total.node], schedule_.arithmetic);
   std::vector<std::byte> bytes;
-  attempt([&] {
+  attempt(failure_, [&] {
     if (total.parts < 0) return;
     bytes.resize(schedule_.plan.buffers[total.parts].bytes());
     device_->download(bytes, tensors_[total.parts]);
@@ -85,7 +75,7 @@ void RankRunner::join(const RankSweep::Total& total) const {
       sum.add(std::span(bytes).subspan(first, sum.bytes()));
   });
   if (total.joins_ranks) sum.join_ranks(*peers_);
-  attempt([&] {
+  attempt(failure_, [&] {
     bytes.resize(sum.bytes());
     sum.write(bytes);
     device_->upload(static_cast<std::byte*>(const_cast<void*>(tensors_[total.total].data)), bytes);
@@ -105,18 +95,9 @@ Borrowed RankRunner::locate(const RankSweep::Slot& slot) const {
 
 void RankRunner::copy(const std::vector<RankSweep::Copy>& copies) const {
   for (const RankSweep::Copy& one : copies) {
-    const Borrowed source = locate(one.source);
-    const Borrowed target = locate(one.target);
-    const auto width = static_cast<int>(size_of(target.spec.type));
-    const PickArguments arguments{
-        .tiling = tile_pick(source.spec.strides, target.spec, device_->reaches(MemoryKind::host)),
-        .source = source.data,
-        .source_storage = storage_of(source.spec.type),
-        .target = const_cast<void*>(target.data),
-        .target_storage = storage_of(target.spec.type),
-        .integer_bytes = holds_integers_[one.target.buffer] ? width : 0,
-        .search = {}};
-    device_->launch(schedule_.arithmetic, arguments);
+    device_->launch(schedule_.arithmetic,
+                    copy_arguments(*device_, locate(one.source), locate(one.target),
+                                   holds_integers_[one.target.buffer]));
   }
 }
 

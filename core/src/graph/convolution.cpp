@@ -65,7 +65,7 @@ void check_weight_shape(const Layer& layer) {
   // Engines count taps and steps of weights in an int.
   check_shape("weight", layer.weight.type(), weight);
   if (weight.elements() > max_extent) {
-    const auto bytes = static_cast<std::size_t>(weight.elements()) * size_of(layer.weight.type());
+    const auto bytes = dense_bytes(weight, layer.weight.type());
     throw Error("weight", text("has shape ", weight, " and ", bytes, " bytes; the limit is ",
                                max_extent, " elements"));
   }

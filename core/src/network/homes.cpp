@@ -6,8 +6,7 @@ namespace voxfuse::detail {
 
 Place add_inner(Partitioning& partitioning, ElementType type, const Shape& shape,
                 bool channels_last) {
-  partitioning.stores.push_back(
-      {Store::Home::workspace, static_cast<std::size_t>(shape.elements()) * size_of(type)});
+  partitioning.stores.push_back({Store::Home::workspace, dense_bytes(shape, type)});
   return {.store = static_cast<int>(partitioning.stores.size() - 1),
           .spec = inner_spec(type, shape, channels_last)};
 }

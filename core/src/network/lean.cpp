@@ -1,9 +1,8 @@
-#include "network/lean.hpp"
+#include "network/rewrites.hpp"
 
 #include <algorithm>
 #include <utility>
 
-#include "graph/rewriting.hpp"
 #include "tensor/lifting.hpp"
 
 namespace voxfuse::detail {

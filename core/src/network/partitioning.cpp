@@ -114,8 +114,7 @@ class Partitioner {
     if (const auto chain = fusion_.chains.find(index); chain != fusion_.chains.end()) {
       add_chain(chain->second);
     } else if (const auto* values = node.as<Tensor>()) {
-      const std::size_t bytes =
-          static_cast<std::size_t>(node.shape.elements()) * size_of(rules_.arithmetic);
+      const std::size_t bytes = dense_bytes(node.shape, rules_.arithmetic);
       places_[index] = add_store({.home = Store::Home::constant, .bytes = bytes, .values = *values},
                                  row_major(rules_.arithmetic, node.shape));
     } else if (node.is<OutputPort>()) {

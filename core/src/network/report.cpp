@@ -6,8 +6,7 @@ namespace voxfuse::detail {
 namespace {
 
 std::string bytes_text(const Place& place) {
-  return size_text(static_cast<std::size_t>(place.spec.shape.elements()) *
-                   size_of(place.spec.type));
+  return size_text(dense_bytes(place.spec.shape, place.spec.type));
 }
 
 std::string move_text(const Partition& partition) {

@@ -42,11 +42,9 @@ Runner::Runner(std::shared_ptr<const Device> device, NetworkSchedule network,
       inputs_(network_.inputs.size()),
       outputs_(network_.outputs.size()) {
   Partitioning& partitioning = network_.partitioning;
-  if (options.workspace) {
-    const ElementType type = network_.inputs.front().spec.type;
-    const auto elements = static_cast<std::int64_t>(partitioning.workspace_bytes / size_of(type));
-    lent_workspace_ = {.spec = row_major(type, {elements}), .data = workspace_.get()};
-  }
+  if (options.workspace)
+    lent_workspace_ = as_tensor(workspace_.get(), partitioning.workspace_bytes,
+                                network_.inputs.front().spec.type);
   device_->reserve_scratch();  // before the weights take what is left
   WeightPool pool;             // as the slabs of a layer have the same
   for (std::size_t index = 0; index < partitioning.partitions.size(); ++index) {
@@ -181,19 +179,23 @@ void Runner::run_move(const Pick& pick, std::size_t index) const {
   const Borrowed target = locate(partition.target);
   const Store& store = network_.partitioning.stores[partition.target.store];
   const bool to_integers = store.home == Store::Home::output && outputs_[store.port].holds_integers;
-  PickArguments arguments{
-      .tiling = tile_pick(source.spec.strides, target.spec, device_->reaches(MemoryKind::host)),
-      .source = source.data,
-      .source_storage = storage_of(source.spec.type),
-      .target = const_cast<void*>(target.data),
-      .target_storage = storage_of(target.spec.type),
-      .integer_bytes = to_integers ? static_cast<int>(size_of(target.spec.type)) : 0,
-      .search = {}};
+  PickArguments arguments = copy_arguments(*device_, source, target, to_integers);
   if (const std::optional<Pick::Search>& search = pick.search) {
     arguments.search = {static_cast<int>(source.spec.shape[search->axis]),
                         source.spec.strides[search->axis], search->last};
   }
   device_->launch(network_.arithmetic, arguments);
+}
+
+PickArguments copy_arguments(const Device& device, const Borrowed& source, const Borrowed& target,
+                             bool to_integers) {
+  return {.tiling = tile_pick(source.spec.strides, target.spec, device.reaches(MemoryKind::host)),
+          .source = source.data,
+          .source_storage = storage_of(source.spec.type),
+          .target = const_cast<void*>(target.data),
+          .target_storage = storage_of(target.spec.type),
+          .integer_bytes = to_integers ? static_cast<int>(size_of(target.spec.type)) : 0,
+          .search = {}};
 }
 
 }  // namespace voxfuse::detail

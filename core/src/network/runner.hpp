@@ -62,6 +62,9 @@ class Runner {
   mutable std::vector<NamedInput> operands_;  ///< room for those of any partition
 };
 
+PickArguments copy_arguments(const Device& device, const Borrowed& source, const Borrowed& target,
+                             bool to_integers);
+
 /// One line for each launch of a partition.
 std::vector<std::string> launch_texts(const Runner& runner, std::size_t partition);
 std::string describe(const Runner& runner);

@@ -3,15 +3,14 @@
 #include <algorithm>
 #include <numeric>
 #include <utility>
+#include <voxfuse/detail/element_types.hpp>
 #include <voxfuse/error.hpp>
 
 #include "common/text.hpp"
-#include "network/lean.hpp"
 #include "network/move_tiling.hpp"
-#include "network/siblings.hpp"
+#include "network/rewrites.hpp"
 #include "plan/draft.hpp"
 #include "plan/transposition.hpp"
-#include "tensor/element_types.hpp"
 #include "tensor/layout.hpp"
 #include "tensor/lifting.hpp"
 

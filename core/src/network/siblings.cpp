@@ -1,4 +1,4 @@
-#include "network/siblings.hpp"
+#include "network/rewrites.hpp"
 
 #include <algorithm>
 #include <map>
@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "common/text.hpp"
-#include "graph/rewriting.hpp"
 #include "plan/constants.hpp"
 #include "tensor/lifting.hpp"
 

@@ -4,8 +4,7 @@
 #include <utility>
 
 #include "graph/crop.hpp"
-#include "graph/rewriting.hpp"
-#include "network/lean.hpp"
+#include "network/rewrites.hpp"
 #include "tensor/lifting.hpp"
 
 namespace voxfuse::detail {

@@ -61,12 +61,6 @@ Entries entries_after_norm(const Device& device, const std::vector<Step>& steps,
   return entries;
 }
 
-struct PackedTables {
-  std::vector<std::byte> bytes;
-  std::vector<std::size_t> partition_offsets;
-  std::vector<std::size_t> store_offsets;
-};
-
 PackedTables pack_tables(const Device& device, const NetworkSchedule& network) {
   const Partitioning& partitioning = network.partitioning;
   PackedTables tables;
@@ -107,13 +101,11 @@ std::size_t constant_bytes_of(const Device& device, const NetworkSchedule& netwo
 }
 
 NetworkTables::NetworkTables(const Device& device, const NetworkSchedule& network)
-    : entry_bytes_(Entries::fields * size_of(network.arithmetic)) {
-  PackedTables tables = pack_tables(device, network);
-  partition_offsets_ = std::move(tables.partition_offsets);
-  store_offsets_ = std::move(tables.store_offsets);
-  bytes_ = tables.bytes.size();
-  memory_ = allocate(device, "tables", bytes_);
-  if (memory_) device.upload(memory_.get(), tables.bytes);
+    : entry_bytes_(Entries::fields * size_of(network.arithmetic)),
+      tables_(pack_tables(device, network)),
+      bytes_(tables_.bytes.size()),
+      memory_(allocate(device, "tables", bytes_)) {
+  if (memory_) device.upload(memory_.get(), std::exchange(tables_.bytes, {}));
 }
 
 LinkedTables NetworkTables::linked(const Fused& fused, std::size_t partition) const {

@@ -10,17 +10,23 @@
 
 namespace voxfuse::detail {
 
+struct PackedTables {
+  std::vector<std::byte> bytes;  ///< until they are on the device
+  std::vector<std::size_t> partition_offsets;
+  std::vector<std::size_t> store_offsets;
+};
+
 class NetworkTables {
  public:
   NetworkTables(const Device& device, const NetworkSchedule& network);
 
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
   [[nodiscard]] const std::byte* of_store(std::size_t store) const {
-    return at(store_offsets_[store]);
+    return at(tables_.store_offsets[store]);
   }
   /// The taps of a resize or a pad, or what follows a norm.
   [[nodiscard]] const std::byte* of_partition(std::size_t partition) const {
-    return at(partition_offsets_[partition]);
+    return at(tables_.partition_offsets[partition]);
   }
   [[nodiscard]] LinkedTables linked(const Fused& fused, std::size_t partition) const;
 
@@ -28,8 +34,7 @@ class NetworkTables {
   [[nodiscard]] std::byte* at(std::size_t offset) const { return memory_.get() + offset; }
 
   std::size_t entry_bytes_;
-  std::vector<std::size_t> partition_offsets_;
-  std::vector<std::size_t> store_offsets_;
+  PackedTables tables_;
   std::size_t bytes_ = 0;
   std::shared_ptr<std::byte> memory_;
 };

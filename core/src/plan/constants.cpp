@@ -4,11 +4,10 @@
 #include <cstring>
 #include <new>
 #include <utility>
-#include <voxfuse/detail/host_memory.hpp>
+#include <voxfuse/detail/element_types.hpp>
 #include <voxfuse/error.hpp>
 
 #include "common/text.hpp"
-#include "tensor/element_types.hpp"
 #include "tensor/layout.hpp"
 
 namespace voxfuse::detail {
@@ -91,6 +90,18 @@ std::vector<std::byte> pack_weights(const Schedule& schedule, const Shape& shape
   }
 }
 
+std::vector<double> values_in_role(const Device& device, const Step& step,
+                                   ConstantSource::Role role) {
+  using Role = ConstantSource::Role;
+  if (role == Role::by) return values_of(device, std::get<Tensor>(step.by.value()));
+  if (role == Role::weight) return values_of(device, step.norm.weight);
+  if (role == Role::bias) return values_of(device, step.norm.bias);
+  if (role == Role::running_mean) return values_of(device, step.running_mean);
+  std::vector<double> values = values_of(device, step.running_var);
+  for (double& value : values) value = 1 / std::sqrt(value + step.norm.eps);
+  return values;
+}
+
 }  // namespace
 
 std::vector<double> values_of(const Device& device, const Tensor& tensor) {
@@ -142,7 +153,7 @@ void Constants::set_weights(const Tensor& weight, const Tensor& bias) {
 void Constants::copy_weights(const Tensor& weight, const Tensor& bias, WeightPool* pool) {
   constexpr std::size_t most_pooled_bytes = 2 << 20;  // each is kept on the host meanwhile
   const std::vector<std::byte> packed =
-      pack_weights(schedule_, weight.shape(), [&] { return values_of(weight); });
+      pack_weights(schedule_, weight.shape(), [&] { return values_of(device_, weight); });
   const bool is_pooled = pool && packed.size() <= most_pooled_bytes;
   std::string key(reinterpret_cast<const char*>(packed.data()), is_pooled ? packed.size() : 0);
   if (is_pooled && pool->contains(key)) {
@@ -156,7 +167,7 @@ void Constants::copy_weights(const Tensor& weight, const Tensor& bias, WeightPoo
   for (const Buffer& buffer : schedule_.buffers) {
     if (buffer.home == Buffer::Home::constant &&
         buffer.constant.list == ConstantSource::List::convolution) {
-      upload(buffer, values_of(bias));
+      upload(buffer, values_of(device_, bias));
     }
   }
 }
@@ -171,7 +182,7 @@ void Constants::set_operands(const Tail& head, const Tail& tail) {
     const Step& source = steps_of(list == ConstantSource::List::head ? head : tail)[step];
     if (role != ConstantSource::Role::by ||
         !copy_as_it_is(buffer, std::get<Tensor>(source.by.value()))) {
-      upload(buffer, values_of(source, role));
+      upload(buffer, values_in_role(device_, source, role));
     }
   }
   fold();
@@ -193,21 +204,6 @@ void Constants::fold() {
   std::byte* const tables = operands_.get() + schedule_.constant_bytes;
   folded_ = fold_constants(schedule_, channel_values_, tables);
   if (!folded_.tables.empty()) device_.upload(tables, folded_.tables);
-}
-
-std::vector<double> Constants::values_of(const Tensor& tensor) const {
-  return detail::values_of(device_, tensor);
-}
-
-std::vector<double> Constants::values_of(const Step& step, ConstantSource::Role role) const {
-  using Role = ConstantSource::Role;
-  if (role == Role::by) return values_of(std::get<Tensor>(step.by.value()));
-  if (role == Role::weight) return values_of(step.norm.weight);
-  if (role == Role::bias) return values_of(step.norm.bias);
-  if (role == Role::running_mean) return values_of(step.running_mean);
-  std::vector<double> values = values_of(step.running_var);
-  for (double& value : values) value = 1 / std::sqrt(value + step.norm.eps);
-  return values;
 }
 
 void Constants::upload(const Buffer& buffer, std::vector<double> values) {

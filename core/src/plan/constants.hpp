@@ -43,8 +43,6 @@ class Constants {
   }
 
  private:
-  [[nodiscard]] std::vector<double> values_of(const Tensor& tensor) const;
-  [[nodiscard]] std::vector<double> values_of(const Step& step, ConstantSource::Role role) const;
   void copy_weights(const Tensor& weight, const Tensor& bias, WeightPool* pool = nullptr);
   void upload(const Buffer& buffer, std::vector<double> values);
   [[nodiscard]] bool copy_as_it_is(const Buffer& buffer, const Tensor& tensor) const;

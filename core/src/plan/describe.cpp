@@ -1,4 +1,3 @@
-#include <algorithm>
 #include <iomanip>
 
 #include "common/text.hpp"
@@ -102,8 +101,7 @@ std::string describe(const Schedule& schedule, const Folded& folded, const Devic
   }
   if (schedule.transposed_output) lines += text("then: ", *launch, '\n');
   if (ends_with_functor) {
-    const std::string bytes = size_text(static_cast<std::size_t>(schedule.output_shape.elements()) *
-                                        size_of(schedule.input.type));
+    const std::string bytes = size_text(dense_bytes(schedule.output_shape, schedule.input.type));
     lines += text("pass ", schedule.passes.size() + 1, ": load | the caller's functor | store to ",
                   "output (reads ", bytes, ", writes ", bytes, ")\n");
   }

@@ -1,4 +1,4 @@
-#include "plan/elementwise.hpp"
+#include "plan/pass_tiling.hpp"
 
 #include <algorithm>
 #include <numeric>

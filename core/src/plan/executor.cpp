@@ -1,8 +1,6 @@
 #include "plan/executor.hpp"
 
-#include <utility>
-
-#include "plan/elementwise.hpp"
+#include "plan/pass_tiling.hpp"
 #include "plan/transposition.hpp"
 #include "tensor/layout.hpp"
 
@@ -16,7 +14,10 @@ Executor::Executor(std::shared_ptr<const Device> device, Schedule schedule, cons
       workspace_(
           allocate(*device_, "workspace", options.workspace ? 0 : schedule_.workspace_bytes)),
       constants_(*device_, schedule_, recipe) {
-  if (options.workspace) take_workspace(*options.workspace);
+  if (options.workspace) {
+    workspace_ = adopt(*device_, *options.workspace);
+    lent_workspace_ = as_tensor(workspace_.get(), schedule_.workspace_bytes, schedule_.input.type);
+  }
   device_->reserve_scratch();
 }
 
@@ -28,13 +29,6 @@ Executor::Executor(std::shared_ptr<const Device> device, Schedule schedule, cons
       constants_(*device_, schedule_, recipe, &pool) {}
 
 Executor::~Executor() { device_->wait(); }
-
-void Executor::take_workspace(const Workspace& workspace) {
-  workspace_ = adopt(*device_, workspace);
-  const ElementType type = schedule_.input.type;
-  const auto elements = static_cast<std::int64_t>(schedule_.workspace_bytes / size_of(type));
-  lent_workspace_ = {.spec = row_major(type, {elements}), .data = workspace.data()};
-}
 
 std::string Executor::describe() const {
   return detail::describe(schedule_, constants_.folded(), *device_, functor_pass_ != nullptr);

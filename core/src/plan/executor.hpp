@@ -40,7 +40,6 @@ class Executor {
   void run(const Arguments& arguments, const Launched& launched) const;
 
  private:
-  void take_workspace(const Workspace& workspace);
   [[nodiscard]] TensorRef resolve(const Use& use, const Arguments& arguments) const;
   [[nodiscard]] Program program_of(std::size_t index, const Arguments& arguments) const;
   [[nodiscard]] Borrowed in_workspace(const Transposed& copy) const;

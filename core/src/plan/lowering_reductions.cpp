@@ -1,5 +1,4 @@
 // The steps that look at more than one element: pools, reductions, softmax and norms.
-#include <algorithm>
 
 #include "common/text.hpp"
 #include "plan/lowering.hpp"

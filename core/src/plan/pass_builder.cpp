@@ -6,6 +6,7 @@
 
 #include "common/text.hpp"
 #include "tensor/layout.hpp"
+#include "tensor/place.hpp"
 
 namespace voxfuse::detail {
 namespace {
@@ -64,13 +65,8 @@ Value PassBuilder::temporary(const Value& like, const PerAxis<int>& extents,
 Value PassBuilder::stored_temporary(const Value& like, ElementType type, bool channels_last) {
   Value value = temporary(like, like.extents);
   Buffer& buffer = schedule_.buffers.back();
-  buffer.spec.type = type;
+  buffer.spec = inner_spec(type, buffer.spec.shape, channels_last);
   buffer.element_bytes = size_of(type);
-  if (channels_last) {
-    Shape& strides = buffer.spec.strides;
-    strides[c_axis] = 1;
-    for (int axis = d_axis; axis < axis_count; ++axis) strides[axis] *= like.extents[c_axis];
-  }
   return value;
 }
 

@@ -1,5 +1,4 @@
 // Chooses how a reduction runs: along the lines of a slice, into partials, or over a stored tensor.
-#include <algorithm>
 #include <cmath>
 #include <utility>
 

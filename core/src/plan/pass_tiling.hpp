@@ -1,11 +1,12 @@
 // Tiles for the passes that have no convolution, and the pooling of any pass.
 #pragma once
 
-#include <array>
 #include <optional>
 #include <voxfuse/tensor.hpp>
 
 #include "engines/boxing.hpp"
+#include "engines/device.hpp"
+#include "kernel/elementwise_kernel.hpp"
 #include "kernel/map_kernel.hpp"
 #include "kernel/window_kernel.hpp"
 
@@ -23,5 +24,10 @@ std::optional<WindowAxis> runs_to_join(const PerAxis<WindowAxis>& window);
 
 /// For slices that were made for this window.
 Pooling make_pooling(const SliceLayout& slices, Index3 window, Index3 outputs);
+
+/// Nothing unless the elementwise kernel can run this map pass. That depends on the strides and
+/// addresses of one `execute`, so it does not allocate.
+std::optional<ElementwiseTiling> tile_elementwise(const MapArguments& map, ElementType type,
+                                                  const Device& device);
 
 }  // namespace voxfuse::detail

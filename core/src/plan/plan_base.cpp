@@ -28,51 +28,42 @@ PlanBase::PlanBase(std::shared_ptr<const Device> device, const Tail& head,
   const Recipe recipe{head, convolution, tail};
   try {
     Schedule schedule = make_schedule(device, recipe, input, options);
-    executor_ = std::make_unique<Executor>(std::move(device), std::move(schedule), recipe, options);
+    executor_.emplace(std::move(device), std::move(schedule), recipe, options);
   } catch (const TooManyTeams& excess) {
-    const auto bytes = static_cast<std::size_t>(input.shape.elements()) * size_of(input.type);
+    const auto bytes = dense_bytes(input.shape, input.type);
     throw Error("input", text("has shape ", input.shape, " and ", bytes, " bytes; a pass needs ",
                               excess.teams, " teams, and at most ", max_teams, " can be launched"));
   }
 }
 
-PlanBase::PlanBase(PlanBase&& other) noexcept = default;
-PlanBase& PlanBase::operator=(PlanBase&& other) noexcept = default;
-PlanBase::~PlanBase() = default;
+const Shape& PlanBase::output_shape() const { return executor_->schedule().output_shape; }
 
-Executor& PlanBase::executor() const {
-  if (!executor_) throw Error("plan", "was moved from");
-  return *executor_;
-}
+std::size_t PlanBase::workspace_bytes() const { return executor_->schedule().workspace_bytes; }
 
-const Shape& PlanBase::output_shape() const { return executor().schedule().output_shape; }
+std::size_t PlanBase::constant_bytes() const { return executor_->constants().bytes(); }
 
-std::size_t PlanBase::workspace_bytes() const { return executor().schedule().workspace_bytes; }
-
-std::size_t PlanBase::constant_bytes() const { return executor().constants().bytes(); }
-
-std::string PlanBase::engine() const { return executor().schedule().chosen.name; }
+std::string PlanBase::engine() const { return executor_->schedule().chosen.name; }
 
 double PlanBase::flops() const {
-  const auto& geometry = executor().schedule().geometry;
+  const auto& geometry = executor_->schedule().geometry;
   return geometry ? geometry->flops() : 0;
 }
 
-std::string PlanBase::describe() const { return executor().describe(); }
+std::string PlanBase::describe() const { return executor_->describe(); }
 
 void PlanBase::set_weights(const Tensor& weight, const Tensor& bias) {
-  executor().constants().set_weights(weight, bias);
+  executor_->constants().set_weights(weight, bias);
 }
 
 void PlanBase::set_operands(const Tail& tail, const Tail& head) {
-  executor().constants().set_operands(head, tail);
+  executor_->constants().set_operands(head, tail);
 }
 
-void PlanBase::end_with(FunctorPass pass) { executor().end_with(std::move(pass)); }
+void PlanBase::end_with(FunctorPass pass) { executor_->end_with(std::move(pass)); }
 
 void PlanBase::enqueue(const Borrowed& input, const Borrowed& output,
                        std::span<const NamedInput> operands) const {
-  executor().enqueue({input, output, operands});
+  executor_->enqueue({input, output, operands});
 }
 
 }  // namespace voxfuse::detail

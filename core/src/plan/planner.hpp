@@ -24,10 +24,6 @@ struct Recipe {
 Schedule make_schedule(const std::shared_ptr<const Device>& device, const Recipe& recipe,
                        const TensorSpec& input, const PlanOptions& options);
 
-/// Gives each constant and each temporary its offset. Temporaries that are never alive together
-/// share memory.
-void place_buffers(Schedule& schedule);
-
 struct Folded;
 std::string describe(const Schedule& schedule, const Folded& folded, const Device& device,
                      bool ends_with_functor);

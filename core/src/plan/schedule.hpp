@@ -1,7 +1,6 @@
 // A plan before it has memory: buffers, and the passes that read and write them.
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -14,6 +13,7 @@
 
 #include "engines/engine.hpp"
 #include "plan/pass_tiling.hpp"
+#include "tensor/layout.hpp"
 
 namespace voxfuse::detail {
 
@@ -146,9 +146,7 @@ struct Transposed {
   TensorSpec spec;
   std::size_t offset = 0;
 
-  [[nodiscard]] std::size_t bytes() const {
-    return static_cast<std::size_t>(spec.shape.elements()) * size_of(spec.type);
-  }
+  [[nodiscard]] std::size_t bytes() const { return dense_bytes(spec.shape, spec.type); }
 };
 
 struct Schedule {

@@ -1,12 +1,11 @@
 #include "plan/tuning.hpp"
 
 #include <algorithm>
-#include <chrono>
-#include <cmath>
 #include <utility>
+#include <voxfuse/detail/element_types.hpp>
+#include <voxfuse/detail/stopwatch.hpp>
 
 #include "plan/executor.hpp"
-#include "tensor/element_types.hpp"
 #include "tensor/layout.hpp"
 
 namespace voxfuse::detail {
@@ -24,10 +23,6 @@ std::vector<std::byte> ordinary_values(std::size_t count) {
   std::vector<std::byte> bytes;
   append_table(bytes, values);
   return bytes;
-}
-
-std::size_t span_bytes(const TensorSpec& spec) {
-  return static_cast<std::size_t>(span_of(spec)) * size_of(spec.type);
 }
 
 }  // namespace
@@ -80,10 +75,10 @@ double Trials::seconds(const Schedule& schedule) const {
   operands.reserve(operands_.size());
   for (const auto& [name, tensor] : operands_) operands.emplace_back(name, tensor);
   const auto time = [&](int runs) {
-    const auto start = std::chrono::steady_clock::now();
+    const Stopwatch watch;
     for (int run = 0; run < runs; ++run) executor.enqueue({input_, output_, operands, tables_});
     device_->wait();
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count() / runs;
+    return watch.seconds() / runs;
   };
   constexpr int rounds = 3;
   constexpr double round_seconds = 1e-3;  // outweighs the wait at its end

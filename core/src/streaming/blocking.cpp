@@ -1,7 +1,6 @@
 #include "streaming/blocking.hpp"
 
 #include <algorithm>
-#include <map>
 #include <set>
 #include <utility>
 

@@ -2,11 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
+#include <voxfuse/detail/element_types.hpp>
 
 #include "common/text.hpp"
-#include "streaming/margins.hpp"
-#include "streaming/wrapping.hpp"
-#include "tensor/element_types.hpp"
 #include "tensor/layout.hpp"
 
 namespace voxfuse::detail {
@@ -27,21 +25,14 @@ void check_callbacks(const char* argument, const std::map<std::string, Callback>
   }
 }
 
-/// Where the element at that row-major position lies.
-std::int64_t strided_offset(const TensorSpec& spec, std::int64_t position) {
-  std::int64_t offset = 0;
-  for (std::size_t axis = spec.shape.size(); axis-- > 0; position /= spec.shape[axis])
-    offset += position % spec.shape[axis] * spec.strides[axis];
-  return offset;
-}
-
 template <class From, class To>
 void convert_box(const TensorSpec& spec, const From* tensor, const Box& box, To* values) {
   const bool is_row_major = same_strides(spec, row_major(spec.type, spec.shape));
   for_each_run(all_of(spec.shape), box, [&](const BoxRun& run) {
     for (std::int64_t i = 0; i < run.count; ++i) {
       const std::int64_t position = run.in_whole + i;
-      const From value = tensor[is_row_major ? position : strided_offset(spec, position)];
+      const From value =
+          tensor[is_row_major ? position : strided_offset(position, spec.shape, spec.strides)];
       values[run.in_part + i] =
           static_cast<To>(static_cast<std::conditional_t<sizeof(From) == 2, float, From>>(value));
     }
@@ -62,7 +53,7 @@ GivenValues::GivenValues(const Streamer& streamer, const std::map<std::string, B
     const auto* constant = sweeps_.nodes[index].as<Tensor>();
     if (!constant || borrow(*constant).is_on_host()) continue;
     std::vector<std::byte>& copy = copies_[index];
-    copy.resize(static_cast<std::size_t>(span_of(constant->spec())) * size_of(constant->type()));
+    copy.resize(span_bytes(constant->spec()));
     device.download(copy, borrow(*constant));
   }
 }

@@ -44,4 +44,10 @@ class GivenValues {
   std::map<int, StoredValue> stored_;
 };
 
+/// Brings each rank the parts of a stored value that it will read, but did not compute. All call
+/// it, with null if they hold none of it. The messages go through `spare`, in as many rounds as it
+/// takes.
+void fill_margins(const Streamer& streamer, int value, StoredValue* stored,
+                  std::span<std::byte> spare);
+
 }  // namespace voxfuse::detail

@@ -1,11 +1,9 @@
-#include "streaming/margins.hpp"
+#include "streaming/given_values.hpp"
 
 #include <algorithm>
 #include <cstdint>
 #include <exception>
 #include <vector>
-
-#include "streaming/wrapping.hpp"
 
 namespace voxfuse::detail {
 namespace {
@@ -54,13 +52,6 @@ void fill_margins(const Streamer& streamer, int value, StoredValue* stored,
 
   // A rank whose file fails goes on with its messages, so that the others do not wait for ever.
   std::exception_ptr failure;
-  const auto unless_failed = [&](const auto& body) {
-    try {
-      if (!failure) body();
-    } catch (...) {
-      failure = std::current_exception();
-    }
-  };
   for (std::int64_t round = 0; round < rounds; ++round) {
     std::vector<Peers::Message> sends;
     std::vector<Peers::Message> receives;
@@ -73,7 +64,7 @@ void fill_margins(const Streamer& streamer, int value, StoredValue* stored,
       rest = rest.subspan(bytes.size());
       (pieces[piece].is_sent ? sends : receives).push_back({pieces[piece].rank, bytes});
       if (pieces[piece].is_sent) {
-        unless_failed([&] { stored->read(box, bytes.data()); });
+        attempt(failure, [&] { stored->read(box, bytes.data()); });
       } else {
         received.push_back(box);
       }
@@ -81,7 +72,7 @@ void fill_margins(const Streamer& streamer, int value, StoredValue* stored,
     ranks.peers().start_exchange(sends, receives);
     ranks.peers().finish_exchange();
     for (std::size_t i = 0; i < received.size(); ++i)
-      unless_failed([&] { stored->write(received[i], receives[i].bytes.data()); });
+      attempt(failure, [&] { stored->write(received[i], receives[i].bytes.data()); });
   }
   agree(ranks.peers(), failure);
 }

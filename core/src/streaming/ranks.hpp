@@ -30,12 +30,8 @@ class Ranks {
   void until_one_fails(const Body& body) const {
     if (count() == 1) return body();
     std::exception_ptr failure;
-    try {
-      body();
-    } catch (...) {
-      failure = std::current_exception();
-      peers_->raise_alarm();
-    }
+    attempt(failure, body);
+    if (failure) peers_->raise_alarm();
     peers_->clear_alarms();
     agree(*peers_, failure);
   }

@@ -3,8 +3,6 @@
 #include <cstring>
 #include <stdexcept>
 
-#include "streaming/wrapping.hpp"
-
 namespace voxfuse::detail {
 
 StoredValue::StoredValue(const Shape& shape, const Box& held, std::size_t element_bytes,

@@ -180,8 +180,7 @@ std::size_t Streamer::scratch_bytes() const {
   for (const auto& [value, holding] : holdings_) {
     if (plan_->ownership().is_replicated(value)) continue;
     for (std::size_t sweep = holding.first_sweep; sweep <= holding.last_sweep; ++sweep)
-      bytes[sweep] += static_cast<std::size_t>(holding.box.extents.elements()) *
-                      size_of(held_type(setting_, plan_->sweeps(), value));
+      bytes[sweep] += dense_bytes(holding.box.extents, held_type(setting_, plan_->sweeps(), value));
   }
   return std::ranges::max(bytes);
 }

@@ -96,8 +96,7 @@ PartBuffers SweepPart::buffers(const std::vector<Part>& parts) const {
     const Node& node = sweeps->nodes[part.node];
     const ElementType type = held_type(*setting, *sweeps, part.node);
     const Shape& shape = node.is<Summary>() ? node.shape : part.box.extents;
-    const std::size_t bytes =
-        round_up(static_cast<std::size_t>(shape.elements()) * size_of(type), buffer_alignment);
+    const std::size_t bytes = round_up(dense_bytes(shape, type), buffer_alignment);
     buffers.specs.push_back(row_major(type, shape));
     buffers.offsets.push_back(buffers.bytes);
     buffers.bytes = std::min(buffers.bytes + bytes, most_buffer_bytes);

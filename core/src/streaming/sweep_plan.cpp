@@ -26,9 +26,7 @@ SweepPlan::SweepPlan(const StreamSetting& setting, Sweeps sweeps, const Ranks& r
   }
   for (const Node& node : sweeps_.nodes) {
     const auto* constant = node.as<Tensor>();
-    if (constant && !borrow(*constant).is_on_host())
-      kept_bytes_ +=
-          static_cast<std::size_t>(span_of(constant->spec())) * size_of(constant->type());
+    if (constant && !borrow(*constant).is_on_host()) kept_bytes_ += span_bytes(constant->spec());
   }
 }
 

@@ -3,6 +3,7 @@
 #include <string>
 #include <system_error>
 #include <utility>
+#include <voxfuse/detail/peers.hpp>
 #include <voxfuse/error.hpp>
 
 namespace voxfuse::detail {
@@ -61,11 +62,7 @@ void Worker::work() {
     lock.unlock();
     const Stopwatch watch;
     std::exception_ptr error;
-    try {
-      task();
-    } catch (...) {
-      error = std::current_exception();
-    }
+    attempt(error, task);
     lock.lock();
     error_ = std::move(error);
     busy_seconds_ += watch.seconds();

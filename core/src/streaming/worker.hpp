@@ -1,7 +1,6 @@
 // A thread that runs tasks in the order in which it is given them.
 #pragma once
 
-#include <chrono>
 #include <condition_variable>
 #include <cstddef>
 #include <deque>
@@ -9,18 +8,9 @@
 #include <functional>
 #include <mutex>
 #include <thread>
+#include <voxfuse/detail/stopwatch.hpp>
 
 namespace voxfuse::detail {
-
-class Stopwatch {
- public:
-  [[nodiscard]] double seconds() const {
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
-  }
-
- private:
-  std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
-};
 
 /// After a task has thrown, it runs no other.
 class Worker {

@@ -29,4 +29,11 @@ ElementWalk walk_of(const Borrowed& tensor);
 /// Whether two indices might name one element.
 bool overlaps_itself(const TensorSpec& spec);
 
+inline std::size_t dense_bytes(const Shape& shape, ElementType type) {
+  return static_cast<std::size_t>(shape.elements()) * size_of(type);
+}
+inline std::size_t span_bytes(const TensorSpec& spec) {
+  return static_cast<std::size_t>(span_of(spec)) * size_of(spec.type);
+}
+
 }  // namespace voxfuse::detail

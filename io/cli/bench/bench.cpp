@@ -5,7 +5,6 @@
 #include <ostream>
 #include <voxfuse/error.hpp>
 
-#include "bench/limits.hpp"
 #include "bench/roofline.hpp"
 #include "cases/case_list.hpp"
 #include "commands.hpp"
@@ -17,21 +16,16 @@
 namespace voxfuse::cli {
 namespace {
 
-using io::detail::ListedCase;
-using io::detail::Names;
-
 std::vector<ListedCase> select(std::vector<ListedCase> cases, const Names& only) {
   if (only.empty()) return cases;
   Names names;
   for (const ListedCase& listed : cases) names.push_back(listed.name);
   for (const std::string& name : only) {
-    if (!io::detail::contains(names, name)) {
-      throw Error("--only", "no case is named " + io::detail::in_quotes(name) + "; " +
-                                io::detail::suggest(name, names));
+    if (!contains(names, name)) {
+      throw Error("--only", "no case is named " + in_quotes(name) + "; " + suggest(name, names));
     }
   }
-  std::erase_if(cases,
-                [&](const ListedCase& listed) { return !io::detail::contains(only, listed.name); });
+  std::erase_if(cases, [&](const ListedCase& listed) { return !contains(only, listed.name); });
   return cases;
 }
 
@@ -143,12 +137,12 @@ Details measure(const ListedCase& listed, const BenchArguments& arguments, const
 
 }  // namespace
 
-void check_json_files(const BenchArguments& arguments, const io::detail::Paths& inputs) {
+void check_json_files(const BenchArguments& arguments, const Paths& inputs) {
   for (const auto& file : {arguments.json, arguments.details}) {
-    if (file) io::detail::check_writable(*file, inputs);
+    if (file) check_writable(*file, inputs);
   }
   if (arguments.json && arguments.details &&
-      io::detail::write_target(*arguments.json) == io::detail::write_target(*arguments.details)) {
+      write_target(*arguments.json) == write_target(*arguments.details)) {
     throw Error("--details", "names the same file as --json");
   }
 }
@@ -157,8 +151,7 @@ ExitStatus bench(const BenchArguments& arguments, const Console& console) {
   if (is_model(arguments.file)) return bench_model(arguments, console);
   refuse_option(!arguments.shapes.empty(), "--shape", arguments.file);
   refuse_option(arguments.profile, "--profile", arguments.file);
-  const std::vector<ListedCase> cases =
-      select(io::detail::read_case_list(arguments.file), arguments.only);
+  const std::vector<ListedCase> cases = select(read_case_list(arguments.file), arguments.only);
   check_json_files(arguments, {arguments.file});
 
   const Runtime runtime;
@@ -183,8 +176,8 @@ ExitStatus bench(const BenchArguments& arguments, const Console& console) {
       table.print_row(listed.name, {std::string("refused: ") + error.what()});
       continue;
     }
-    if (arguments.json) io::detail::write_text_file(*arguments.json, times.dump(2) + '\n');
-    if (arguments.details) io::detail::write_text_file(*arguments.details, details.dump(2) + '\n');
+    if (arguments.json) write_text_file(*arguments.json, times.dump(2) + '\n');
+    if (arguments.details) write_text_file(*arguments.details, details.dump(2) + '\n');
   }
 
   if (!refusals.empty()) {
@@ -194,7 +187,7 @@ ExitStatus bench(const BenchArguments& arguments, const Console& console) {
   if (inaccurate.empty()) return ExitStatus::done;
   const double bound = error_bound(arguments.plan.math, arguments.type);
   console.err << "voxfuse: the error is past the bounds (RMS " << bound << ", max "
-              << max_bound(bound) << ") in " << io::detail::join(inaccurate) << '\n';
+              << max_bound(bound) << ") in " << join(inaccurate) << '\n';
   return ExitStatus::differs;
 }
 

@@ -41,7 +41,7 @@ void write_json(const std::optional<std::string>& file, const std::string& name,
   if (!file) return;
   const std::string text = Details{{name, value}}.dump(2, ' ', /*ensure_ascii=*/false,
                                                        Details::error_handler_t::replace);
-  io::detail::write_text_file(*file, text + '\n');
+  write_text_file(*file, text + '\n');
 }
 
 }  // namespace
@@ -67,7 +67,7 @@ ExitStatus bench_model(const BenchArguments& arguments, const Console& console) 
                   {"peak_bytes", computation.peak_bytes()}};
 
   for (const auto& [name, shape] : shapes) {
-    console.out << "input     " << io::detail::one_line(name) << ' ' << shape << '\n';
+    console.out << "input     " << one_line(name) << ' ' << shape << '\n';
   }
   console.out << "back end  " << backend_name() << ", " << to_string(arguments.type) << ", "
               << to_string(arguments.plan.layout) << "\ntime      " << format_figure(milliseconds)
@@ -87,7 +87,7 @@ ExitStatus bench_model(const BenchArguments& arguments, const Console& console) 
           {{"node", pass.node}, {"pass", pass.pass}, {"ms", 1e3 * pass.seconds}});
     }
   }
-  const std::string name = io::detail::Path(arguments.file).stem();
+  const std::string name = Path(arguments.file).stem();
   write_json(arguments.json, name, milliseconds);
   write_json(arguments.details, name, details);
   return ExitStatus::done;

@@ -1,4 +1,4 @@
-#include "bench/limits.hpp"
+#include "bench/roofline.hpp"
 
 #include <Kokkos_Core.hpp>
 #include <algorithm>

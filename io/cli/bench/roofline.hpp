@@ -1,4 +1,4 @@
-// Which of the device's limits binds a case, and how near to it the case comes.
+// The device's limits, which of them binds a case, and how near to it the case comes.
 #pragma once
 
 #include <string>
@@ -31,5 +31,14 @@ struct Share {
 };
 
 [[nodiscard]] Share share_of(const Work& work, const Work& per_second, double milliseconds);
+
+/// Bytes read and written in a second by a copy that is larger than the caches.
+[[nodiscard]] double measure_bandwidth();
+
+/// FLOP/s of plain multiply-adds: in float64 for that type, and in float32 for the others.
+[[nodiscard]] double measure_multiply_adds(ElementType type);
+
+/// FLOP/s of float16 products on tensor cores; 0 where no engine uses any.
+[[nodiscard]] double measure_tensor_cores();
 
 }  // namespace voxfuse::cli

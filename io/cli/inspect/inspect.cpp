@@ -7,22 +7,20 @@
 
 #include "commands.hpp"
 #include "common/numbers.hpp"
+#include "files.hpp"
 #include "hdf5/input_file.hpp"
-#include "location.hpp"
 #include "models.hpp"
 
 namespace voxfuse::cli {
 namespace {
 
-using io::detail::Dataset;
-using io::detail::InputFile;
 using Report = nlohmann::ordered_json;
 
 /// JSON has no NaN or infinity, so they are text.
 Report number(double value) {
   if (std::isnan(value)) return "nan";
   if (std::isinf(value)) return value > 0 ? "inf" : "-inf";
-  if (io::detail::is_whole(value) && value != 0) return static_cast<std::int64_t>(value);
+  if (is_whole(value) && value != 0) return static_cast<std::int64_t>(value);
   return value;
 }
 
@@ -33,7 +31,7 @@ Report shape_and_type(const Dataset& dataset) {
 
 Report summarise(const Dataset& dataset) {
   const std::vector<double> stored = dataset.read_stored();
-  const io::detail::Packing& packing = dataset.packing();
+  const Packing& packing = dataset.packing();
   long double sum = 0;
   double min = std::numeric_limits<double>::infinity();
   double max = -min;
@@ -61,7 +59,7 @@ Report summarise(const Dataset& dataset) {
   return report;
 }
 
-Report attribute_values(const io::detail::AttributeValues& values) {
+Report attribute_values(const AttributeValues& values) {
   Report list = Report::array();
   if (const auto* numbers = std::get_if<std::vector<double>>(&values)) {
     for (const double value : *numbers) list.push_back(value == 0 ? Report(0) : number(value));
@@ -73,7 +71,7 @@ Report attribute_values(const io::detail::AttributeValues& values) {
 
 /// What cannot be read is listed with its cause; the rest of the file is still of use.
 template <class Describe>
-Report list_each(const io::detail::Names& names, const Describe& describe) {
+Report list_each(const Names& names, const Describe& describe) {
   Report entries = Report::object();
   for (const std::string& name : names) {
     try {

@@ -6,9 +6,6 @@
 namespace voxfuse::cli {
 namespace {
 
-namespace onnx = io::detail::onnx;
-using io::detail::one_line;
-
 void print_json(const Model& model, const Shapes& shapes, const Computation& computation,
                 std::ostream& out) {
   using Report = nlohmann::ordered_json;

@@ -8,17 +8,13 @@
 namespace voxfuse::cli {
 namespace {
 
-using io::detail::checked;
-using io::detail::Handle;
-using io::detail::QuietHdf5;
-
 constexpr const char* unwritable = "cannot be written";
 /// Bounds a conversion's copy, and keeps each call under the 2 GB that some MPI-IO takes.
 constexpr std::int64_t round_elements = std::int64_t{1} << 24;
 
 }  // namespace
 
-CollectiveFile::CollectiveFile(const SharedOutput& output, const io::detail::Encoding& encoding)
+CollectiveFile::CollectiveFile(const SharedOutput& output, const Encoding& encoding)
     : name_(output.name()), encoding_(encoding) {
   const QuietHdf5 quiet;
   const Handle access(H5Pcreate(H5P_FILE_ACCESS));
@@ -34,16 +30,15 @@ CollectiveFile::CollectiveFile(const SharedOutput& output, const io::detail::Enc
   ranks::together([&] { output.set_signed(false); });
 }
 
-void CollectiveFile::write(const io::detail::OutputDataset& dataset, const Box& box,
-                           const void* values) const {
+void CollectiveFile::write(const OutputDataset& dataset, const Box& box, const void* values) const {
   const QuietHdf5 quiet;
-  const io::detail::BoxChunks pieces(box, round_elements);
+  const BoxChunks pieces(box, round_elements);
   const auto rounds = static_cast<std::int64_t>(ranks::largest(static_cast<double>(pieces.size())));
-  const Handle type = io::detail::make_type(dataset.type);
+  const Handle type = make_type(dataset.type);
   const Handle transfer(H5Pcreate(H5P_DATASET_XFER));
   Handle target;
   ranks::together([&] {
-    const std::string path = io::detail::with_leading_slash(dataset.name);
+    const std::string path = with_leading_slash(dataset.name);
     target = Handle(checked(H5Dopen2(file_.id(), path.c_str(), H5P_DEFAULT), name_, unwritable));
     checked(H5Pset_dxpl_mpio(transfer.id(), H5FD_MPIO_COLLECTIVE), name_, unwritable);
   });
@@ -56,12 +51,11 @@ void CollectiveFile::write(const io::detail::OutputDataset& dataset, const Box& 
     const void* stored = buffer.data();
     ranks::together([&] {
       if (round < pieces.size()) {
-        const Box piece =
-            io::detail::with_axes_of(dataset.stored_shape, pieces[round], dataset.shape);
+        const Box piece = with_axes_of(dataset.stored_shape, pieces[round], dataset.shape);
         const std::int64_t count = piece.extents.elements();
-        in_file = io::detail::select_box(target.id(), piece);
-        in_memory = io::detail::memory_space(piece.extents);
-        stored = io::detail::as_stored(next, count, encoding_, dataset.type, buffer);
+        in_file = select_box(target.id(), piece);
+        in_memory = memory_space(piece.extents);
+        stored = as_stored(next, count, encoding_, dataset.type, buffer);
         next += count * encoding_.bytes;
       } else {
         in_file = Handle(H5Dget_space(target.id()));

@@ -75,7 +75,7 @@ std::optional<Blocks> allocate_blocks(const Network& network, const Task& task) 
   const double on_device = blocks.bytes + static_cast<double>(network.memory_bytes());
   const double on_host =
       (device_is_cpu() ? on_device : 0) + (backend_is_host() ? 0 : blocks.largest);
-  fits = sum_on_this_node(on_host) <= usable_share * io::detail::free_host_memory() && fits;
+  fits = sum_on_this_node(on_host) <= usable_share * free_host_memory() && fits;
   if (ranks::largest(fits ? 0 : 1) > 0) return {};
   return blocks;
 }
@@ -120,12 +120,11 @@ void write_blocks(const Network& network, const Task& task, const Arrays& arrays
                   const SharedOutput& output, Comparison& comparison) {
   std::optional<CollectiveFile> file;
   if (suits_mpi_io(output.path())) file.emplace(output, task.encoding);
-  const auto write = [&](const io::detail::OutputDataset& dataset, const Box& box,
-                         const void* values) {
+  const auto write = [&](const OutputDataset& dataset, const Box& box, const void* values) {
     if (file) return file->write(dataset, box, values);
     if (values) output.boxes().write(dataset, box, values);
   };
-  for (const io::detail::OutputDataset& dataset : output.datasets()) {
+  for (const OutputDataset& dataset : output.datasets()) {
     const Box box = box_to_write(network.output_box(dataset.name));
     ranks::together([&] {
       if (box.extents.elements() == 0) return write(dataset, box, nullptr);

@@ -1,25 +1,21 @@
 #include <algorithm>
+#include <iterator>
 
 #include "cases/case_file.hpp"
+#include "cases/case_graph.hpp"
 #include "common/memory.hpp"
-#include "location.hpp"
+#include "files.hpp"
 #include "models.hpp"
-#include "run/input_axes.hpp"
 #include "run/job.hpp"
-#include "run/output_name.hpp"
 
 namespace voxfuse::cli {
 namespace {
-
-using io::detail::Dataset;
-using io::detail::Datasets;
-using io::detail::InputFile;
 
 /// Without a path: the file's only dataset, or else its /input.
 Dataset open_replacement(const Location& location) {
   const InputFile file(location.file);
   if (!location.dataset.empty()) return file.dataset(location.dataset);
-  const io::detail::Names paths = file.dataset_paths();
+  const Names paths = file.dataset_paths();
   return file.dataset(paths.size() == 1 ? paths.front() : "input");
 }
 
@@ -33,15 +29,27 @@ Shape volume_shape(const Dataset& volume) {
   return shape.size() == 3 ? Shape{1, 1, shape[0], shape[1], shape[2]} : shape;
 }
 
-io::detail::Paths files_read(const InputFile& file, const Dataset& input,
-                             const Datasets& parameters) {
-  io::detail::Paths files = file.sources();
+Paths files_read(const InputFile& file, const Dataset& input, const Datasets& parameters) {
+  Paths files = file.sources();
   const auto add = [&](const Dataset& dataset) {
     files.insert(files.end(), dataset.sources().begin(), dataset.sources().end());
   };
   add(input);
   for (const auto& parameter : parameters) add(parameter.second);  // some lie in linked groups
   return files;
+}
+
+/// A smaller operand is cheaper to hold than to read again for each block.
+constexpr double most_held_elements = 1 << 16;
+
+template <class T>
+Tensor load_on_host(const Dataset& dataset, Task& task, std::ostream& warnings) {
+  check_fits_in_memory(dataset.name(), dataset.shape(), sizeof(T));
+  const auto values = std::make_shared<std::vector<T>>(dataset.shape().elements());
+  warn_of_missing(dataset, dataset.read(values->data()), warnings);
+  task.weight_bytes += bytes_of(dataset.shape(), sizeof(T));
+  const ElementType type = std::is_same_v<T, double> ? ElementType::float64 : ElementType::float32;
+  return {values->data(), row_major(type, dataset.shape()), MemoryKind::host, values};
 }
 
 class CaseJob final : public Job {
@@ -51,15 +59,15 @@ class CaseJob final : public Job {
     if (arguments.inputs.size() > 1) throw Error("--input", "is given twice; a case has one input");
     const bool replaced = !arguments.inputs.empty();
     const InputFile file(file_);
-    spec_ = io::detail::read_case_spec(file);
-    parameters_ = io::detail::open_parameters(file, spec_);
+    spec_ = read_case_spec(file);
+    parameters_ = open_parameters(file, spec_);
     Dataset input = replaced ? open_replacement(parse_location(arguments.inputs.front()))
-                             : io::detail::open_case_input(file);
+                             : open_case_input(file);
     if (input.shape().size() < 4) input.restore_rank(5);
     shapes["input"] = with_channel_first(spec_, parameters_.at("weight").shape(),
                                          replaced ? volume_shape(input) : input.shape());
     if (!replaced && file.has("expected")) expected = file.dataset("expected");
-    unused = io::detail::unused_names(file, parameters_);
+    unused = unused_names(file, parameters_);
     check_output_name(arguments.output, files_read(file, input, parameters_));
     type = arguments.type.value_or(input.is_wide_float() ? ElementType::float64
                                                          : ElementType::float32);
@@ -74,8 +82,36 @@ class CaseJob final : public Job {
   }
 
   [[nodiscard]] Task make_task(Math math, std::ostream& warnings) const override {
-    Task task =
-        case_task(spec_, inputs.at("input"), shapes.at("input"), parameters_, type, warnings);
+    const Shape& input_shape = shapes.at("input");
+    if (input_shape.size() != 4 && input_shape.size() != 5) {
+      throw Error("input", "has shape " + to_string(input_shape) +
+                               "; it must be (n, c, d, h, w) or (c, d, h, w)");
+    }
+    Task task{type, encoding_of(type)};
+    std::map<std::string, Tensor> constants;
+    std::map<std::string, Shape> variables;
+    for (const auto& [name, dataset] : parameters_) {
+      if (bytes_of(dataset.shape(), 1) > most_held_elements && may_be_graph_input(spec_, name)) {
+        variables[name] = dataset.shape();
+      } else if (type == ElementType::float64) {
+        constants[name] = load_on_host<double>(dataset, task, warnings);
+      } else {
+        constants[name] = load_on_host<float>(dataset, task, warnings);
+      }
+    }
+    CaseGraph made =
+        make_case_graph(spec_, {.type = type, .shape = input_shape}, constants, variables);
+    task.set_graph(std::move(made.graph), [&](const std::string& port) -> const Dataset& {
+      return port == "input" ? inputs.at(port) : parameters_.at(made.tensors.at(port));
+    });
+
+    // A graph has no unbatched form.
+    OutputDataset& output = task.outputs.front();
+    if (output.shape.size() > output_axes(spec_, input_shape).size()) {
+      output.stored_shape = {};
+      std::copy(output.shape.begin() + 1, output.shape.end(),
+                std::back_inserter(output.stored_shape));
+    }
     // A plan stores no float value in two bytes, so its graph must not either.
     task.math = type == ElementType::float32 && math != Math::fp32 ? Math::tf32 : math;
     return task;
@@ -86,20 +122,20 @@ class CaseJob final : public Job {
   void check_datasets_fit() const override {
     double total = 0;
     const auto count = [&](const Dataset& dataset, std::size_t element_bytes) {
-      io::detail::check_fits_in_memory(dataset.name(), dataset.shape(), element_bytes);
-      total += io::detail::bytes_of(dataset.shape(), element_bytes);
+      check_fits_in_memory(dataset.name(), dataset.shape(), element_bytes);
+      total += bytes_of(dataset.shape(), element_bytes);
     };
     const std::size_t element_bytes = std::max(size_of(type), sizeof(float));
     count(inputs.at("input"), element_bytes);
     for (const auto& parameter : parameters_) count(parameter.second, element_bytes);
     if (expected) count(*expected, sizeof(double));
-    if (device_is_cpu() && total > io::detail::free_host_memory())
-      throw OutOfMemory(file_, "with all its tensors, " + io::detail::describe_shortage(total));
+    if (device_is_cpu() && total > free_host_memory())
+      throw OutOfMemory(file_, "with all its tensors, " + describe_shortage(total));
   }
 
  private:
   std::string file_;
-  io::detail::CaseSpec spec_;
+  CaseSpec spec_;
   Datasets parameters_;
 };
 

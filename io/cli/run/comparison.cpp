@@ -42,7 +42,7 @@ Norms of_all_ranks(const Norms& own) {
 
 void Comparison::add(const Box& box, const void* values) {
   if (!task_.expected) return;
-  const io::detail::Encoding& encoding = task_.encoding;
+  const Encoding& encoding = task_.encoding;
   std::array<double, 1024> errors{};
   std::array<double, 1024> sizes{};
   task_.expected->visit(box, [&](std::int64_t first, std::int64_t count, const double* wanted) {

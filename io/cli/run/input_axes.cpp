@@ -1,4 +1,4 @@
-#include "run/input_axes.hpp"
+#include "run/job.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -8,12 +8,6 @@
 namespace voxfuse::cli {
 namespace {
 
-Shape with_leading_ones(const Shape& shape, std::size_t rank) {
-  Shape longer = io::detail::filled_shape(rank - shape.size(), 1);
-  for (const std::int64_t extent : shape) longer.push_back(extent);
-  return longer;
-}
-
 Shape with_axis_moved(Shape shape, std::size_t from, std::size_t to) {
   for (; from < to; ++from) std::swap(shape[from], shape[from + 1]);
   for (; from > to; --from) std::swap(shape[from], shape[from - 1]);
@@ -22,12 +16,12 @@ Shape with_axis_moved(Shape shape, std::size_t from, std::size_t to) {
 
 }  // namespace
 
-std::vector<Shape> shapes_for(const io::detail::onnx::Port& port, const Shape& dataset) {
+std::vector<Shape> shapes_for(const onnx::Port& port, const Shape& dataset) {
   // An input of any rank is likely to be a volume.
-  const std::vector extents = port.extents.value_or(std::vector<io::detail::onnx::Extent>(5));
+  const std::vector extents = port.extents.value_or(std::vector<onnx::Extent>(5));
   const std::size_t rank = extents.size();
   if (dataset.size() > rank || dataset.size() + 2 < rank) return {dataset};
-  const Shape full = with_leading_ones(dataset, rank);
+  const Shape full = with_rank(dataset, rank);
   std::vector<Shape> shapes{full};
   const auto add_moves_of = [&](std::size_t channel) {
     if (full[rank - 1] == 1) shapes.push_back(with_axis_moved(full, rank - 1, channel));
@@ -44,8 +38,7 @@ std::vector<Shape> shapes_for(const io::detail::onnx::Port& port, const Shape& d
   return shapes.empty() ? std::vector{full} : shapes;
 }
 
-Shape with_channel_first(const io::detail::CaseSpec& spec, const Shape& weight,
-                         const Shape& dataset) {
+Shape with_channel_first(const CaseSpec& spec, const Shape& weight, const Shape& dataset) {
   const std::size_t rank = dataset.size();
   if (weight.size() != 5 || rank < 4 || rank > 5) return dataset;
   // A head may reduce any number of channels to one.
@@ -53,7 +46,7 @@ Shape with_channel_first(const io::detail::CaseSpec& spec, const Shape& weight,
       weight[spec.transposed ? 0 : 1] == 1 && spec.groups == 1 &&
       std::ranges::none_of(spec.head, [](const auto& step) { return step.has("keepdim"); });
   if (!takes_one || dataset[rank - 4] == 1 || dataset[rank - 1] != 1) return dataset;
-  return with_axis_moved(with_leading_ones(dataset, 5), 4, 1);
+  return with_axis_moved(with_rank(dataset, 5), 4, 1);
 }
 
 }  // namespace voxfuse::cli

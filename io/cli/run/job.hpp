@@ -4,9 +4,13 @@
 #include <iosfwd>
 #include <memory>
 #include <optional>
+#include <vector>
+#include <voxfuse/shape.hpp>
 
+#include "cases/case_spec.hpp"
 #include "commands.hpp"
 #include "files.hpp"
+#include "onnx/model/model.hpp"
 #include "run/task.hpp"
 
 namespace voxfuse::cli {
@@ -24,15 +28,30 @@ class Job {
                                                std::ostream& warnings) const = 0;
   [[nodiscard]] virtual Task make_task(Math math, std::ostream& warnings) const = 0;
 
-  io::detail::Datasets inputs;
+  Datasets inputs;
   Shapes shapes;  ///< that the inputs are read as
   ElementType type = ElementType::float32;
   Attributes attributes;
-  std::optional<io::detail::Dataset> expected;  ///< of the only output
-  io::detail::Names unused;                     ///< in the case file
+  std::optional<Dataset> expected;  ///< of the only output
+  Names unused;                     ///< in the case file
 };
 
 [[nodiscard]] std::unique_ptr<Job> open_case_job(const RunArguments& arguments);
 [[nodiscard]] std::unique_ptr<Job> open_model_job(const RunArguments& arguments);
+
+/// Throws unless an HDF5 file can be written there, is none of `inputs`, and would not pass for
+/// another format by its suffix.
+void check_output_name(const Path& file, const Paths& inputs);
+
+// The ways in which a dataset's axes can be those of an input. All keep the order of its values.
+
+/// The likeliest first. A dataset may lack the axes n and c, and an axis of one channel may stand
+/// last in it or in the model. If no shape fits the port's fixed extents, one that does not.
+[[nodiscard]] std::vector<Shape> shapes_for(const onnx::Port& port, const Shape& dataset);
+
+/// If the layer takes one channel and the dataset has that axis last, (n, 1, d, h, w). Otherwise
+/// the dataset's shape.
+[[nodiscard]] Shape with_channel_first(const CaseSpec& spec, const Shape& weight,
+                                       const Shape& dataset);
 
 }  // namespace voxfuse::cli

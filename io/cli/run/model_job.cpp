@@ -2,26 +2,19 @@
 #include <voxfuse/error.hpp>
 
 #include "common/memory.hpp"
-#include "integer_inputs.hpp"
-#include "location.hpp"
+#include "files.hpp"
 #include "models.hpp"
-#include "run/input_axes.hpp"
+#include "onnx/translate.hpp"
 #include "run/job.hpp"
-#include "run/output_name.hpp"
 
 namespace voxfuse::cli {
 namespace {
 
-namespace onnx = io::detail::onnx;
-using io::detail::Dataset;
-using io::detail::Datasets;
-using io::detail::in_quotes;
-
 /// Without a path: the dataset that has the input's name, or else the file's only one.
 Dataset open_input(const Location& location, const std::string& input, bool may_take_only_one) {
-  const io::detail::InputFile file(location.file);
+  const InputFile file(location.file);
   if (!location.dataset.empty()) return file.dataset(location.dataset);
-  const io::detail::Names paths = file.dataset_paths();
+  const Names paths = file.dataset_paths();
   return file.dataset(may_take_only_one && paths.size() == 1 ? paths.front() : input);
 }
 
@@ -37,8 +30,8 @@ Datasets open_inputs(const Model& model, const std::vector<std::string>& options
   const bool has_default = locations.contains("");
   const std::size_t unnamed = model.inputs.size() - locations.size() + (has_default ? 1 : 0);
   if (has_default && unnamed != 1 && (unnamed == 0 || !locations.at("").dataset.empty())) {
-    throw Error("--input", "must name one of " + io::detail::join(onnx::input_names(model)) +
-                               ", as in NAME=FILE:/path");
+    throw Error("--input",
+                "must name one of " + join(onnx::input_names(model)) + ", as in NAME=FILE:/path");
   }
   Datasets datasets;
   for (const onnx::Port& port : model.inputs) {
@@ -78,7 +71,7 @@ class ModelJob final : public Job {
       : model_(open_model(arguments.file, arguments.plan)) {
     inputs = open_inputs(model_, arguments.inputs);
     choices_ = shapes_of(model_, inputs);
-    io::detail::Paths files_read = model_.sources;
+    Paths files_read = model_.sources;
     std::string sources;
     bool all_wide = true;
     for (const auto& [name, dataset] : inputs) {
@@ -88,7 +81,7 @@ class ModelJob final : public Job {
     }
     if (choices_.size() == 1) choices_.front() = onnx::input_shapes(model_, choices_.front());
     check_output_name(arguments.output, files_read);
-    io::detail::check_dataset_names(arguments.output, model_.body.outputs);
+    check_dataset_names(arguments.output, model_.body.outputs);
     type = arguments.type.value_or(all_wide ? ElementType::float64 : ElementType::float32);
     attributes = {{"model", arguments.file}, {"input", sources}};
   }
@@ -105,7 +98,7 @@ class ModelJob final : public Job {
 
   void check_datasets_fit() const override {
     for (const auto& [name, dataset] : inputs)
-      io::detail::check_fits_in_memory(dataset.name(), dataset.shape(), size_of(type));
+      check_fits_in_memory(dataset.name(), dataset.shape(), size_of(type));
   }
 
   [[nodiscard]] Computation load_whole(const PlanSettings& settings,
@@ -120,8 +113,13 @@ class ModelJob final : public Job {
   }
 
   [[nodiscard]] Task make_task(Math math, std::ostream& /*warnings*/) const override {
-    Task task = model_task(model_, inputs, shapes, type);
-    task.math = math;
+    Task task{.type = type, .encoding = encoding_of(type), .math = math};
+    std::map<std::string, TensorSpec> specs;
+    for (const auto& [name, shape] : shapes) specs[name] = row_major(type, shape);
+    task.set_graph(onnx::translate(model_, specs),
+                   [&](const std::string& port) -> const Dataset& { return inputs.at(port); });
+    // The model has them, and the graph a copy.
+    task.weight_bytes = 2.0 * sizeof(float) * static_cast<double>(model_.stored_elements);
     return task;
   }
 

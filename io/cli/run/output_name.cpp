@@ -1,4 +1,4 @@
-#include "run/output_name.hpp"
+#include "run/job.hpp"
 
 #include <algorithm>
 #include <array>
@@ -35,10 +35,10 @@ constexpr auto other_formats = std::to_array<std::string_view>(
 
 }  // namespace
 
-void check_output_name(const io::detail::Path& file, const io::detail::Paths& inputs) {
-  io::detail::check_writable(file, inputs);
-  for (const io::detail::Path& name : {file, io::detail::write_target(file)}) {
-    const std::string suffix = io::detail::suffix_of(name);
+void check_output_name(const Path& file, const Paths& inputs) {
+  check_writable(file, inputs);
+  for (const Path& name : {file, write_target(file)}) {
+    const std::string suffix = suffix_of(name);
     if (std::ranges::count(other_formats, suffix) == 0) continue;
     throw Error(name.string(), "ends in " + suffix +
                                    ", but voxfuse writes only HDF5; end the name in .h5, and "

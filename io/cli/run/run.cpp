@@ -1,15 +1,22 @@
 // Runs a job whole, or in blocks if it has a budget, other ranks or too little memory.
+#include <unistd.h>
 #include <algorithm>
+#include <functional>
+#include <iosfwd>
+#include <new>
 #include <optional>
 #include <ostream>
 #include <sstream>
 
+#include "commands.hpp"
 #include "common/memory.hpp"
+#include "compare.hpp"
+#include "files.hpp"
 #include "measure.hpp"
 #include "models.hpp"
 #include "ranks.hpp"
 #include "run/job.hpp"
-#include "run/run_task.hpp"
+#include "run/networks.hpp"
 
 namespace voxfuse::cli {
 namespace {
@@ -20,6 +27,75 @@ struct Result {
   std::ostringstream summary{};
   std::ostringstream warnings{};  ///< held back, so that a refusal is the only message
 };
+
+/// The first option that is for whole tensors only; empty if there is none.
+std::string option_for_whole(const RunArguments& arguments) {
+  if (!arguments.plan.engine.empty()) return "--engine";
+  if (arguments.plan.intermediate != Intermediate::cheapest) return "--intermediate";
+  if (arguments.plan.layout != Layout::row_major) return "--layout";
+  if (arguments.plan.tune) return "--tune";
+  return arguments.profile ? "--profile" : "";
+}
+
+void check_scratch(const std::string& folder) {
+  const std::string is = "is " + in_quotes(folder);
+  std::error_code error;
+  if (!std::filesystem::is_directory(folder, error)) {
+    throw Error("--scratch", is + "; it must be a folder that exists");
+  }
+  if (access(folder.c_str(), W_OK | X_OK) != 0) {
+    throw Error("--scratch", is + ", which cannot be written: " + last_system_error());
+  }
+}
+
+void warn_of_missing_in(const BoxInput& input, std::ostream& warnings) {
+  if (ranks::largest(input.has_met_missing() ? 1 : 0) == 0) return;
+  const auto [rank, count] = ranks::place();
+  const double missing = ranks::sum(static_cast<double>(input.count_missing(rank, count)));
+  warn_of_missing(input.dataset(), static_cast<std::int64_t>(missing), warnings);
+}
+
+/// Times and memory are the largest of any rank.
+void print_figures(const Figures& own, std::ostream& out) {
+  const auto time = [](double milliseconds) {
+    return format_figure(ranks::largest(milliseconds)) + " ms";
+  };
+  out << "back end  " << backend_name();
+  if (!ranks::is_alone()) out << ", " << ranks::place().count << " ranks";
+  out << "\nmemory    " << format_bytes(ranks::largest(own.memory))
+      << (ranks::is_alone() ? "" : " on a rank");
+  if (const auto blocks = static_cast<std::int64_t>(ranks::sum(static_cast<double>(own.blocks)))) {
+    out << ", streamed in " << blocks << (blocks == 1 ? " block" : " blocks") << " with "
+        << format_bytes(ranks::sum(own.scratch)) << " of scratch";
+  }
+  out << "\ntime      " << time(own.total) << ": reading " << time(own.reading) << ", computing "
+      << time(own.computing) << ", writing " << time(own.writing) << '\n';
+}
+
+/// Refuses a bad scratch folder, and options that a run in blocks could not honour.
+void check_block_options(const RunArguments& arguments) {
+  if (arguments.scratch) check_scratch(*arguments.scratch);
+  const std::string option = option_for_whole(arguments);
+  if (option.empty()) return;
+  if (arguments.memory) throw Error(option, "does not apply to a run in blocks, as with --memory");
+  if (!ranks::is_alone()) throw Error(option, "does not apply to a run on several ranks");
+}
+
+/// False if there is a budget or another rank, or if it ran short of memory and blocks may do.
+bool runs_whole(const RunArguments& arguments, const std::function<void()>& run_whole) {
+  if (arguments.memory || !ranks::is_alone()) return false;
+  try {
+    run_whole();
+    return true;
+  } catch (const std::bad_alloc&) {
+    if (option_for_whole(arguments).empty()) return false;
+    throw;
+  } catch (const OutOfMemory& shortage) {
+    const std::string option = option_for_whole(arguments);
+    if (option.empty()) return false;
+    throw std::runtime_error(shortage.what() + ("; without " + option + " it can run in blocks"));
+  }
+}
 
 Result run_whole(Job& job, const RunArguments& arguments, const Console& console) {
   Result result;
@@ -50,20 +126,30 @@ Result run_in_blocks(Job& job, const RunArguments& arguments, const Console& con
   Result result;
   Task task = job.make_task(arguments.plan.math, result.warnings);
   task.attributes = job.attributes;
-  for (const io::detail::OutputDataset& output : task.outputs) {
-    result.outputs.push_back({output.name,
-                              {job.type, output.stored_shape},
-                              output.type == io::detail::StoredType::int64});
+  for (const OutputDataset& output : task.outputs) {
+    result.outputs.push_back(
+        {output.name, {job.type, output.stored_shape}, output.type == StoredType::int64});
   }
   if (job.expected) {
-    job.expected->restore_rank(result.outputs.front().spec.shape.size());
-    expect(task, *job.expected);
+    const OutputDataset& output = task.outputs.front();
+    job.expected->restore_rank(output.stored_shape.size());
+    if (job.expected->shape() == output.stored_shape)
+      task.expected = std::make_unique<BoxInput>(*job.expected, output.shape,
+                                                 encoding_of(ElementType::float64));
   }
-  result.error = run_task(task, arguments, console, result.summary, result.warnings);
+  Comparison comparison(task);
+  std::optional<Figures> figures;
+  if (!arguments.memory) figures = run_spread(task, arguments, console, comparison);
+  if (!figures) figures = run_streamed(task, arguments, console, comparison);
+  print_figures(*figures, result.summary);
+  for (const auto& input : task.inputs) warn_of_missing_in(*input.second, result.warnings);
+  if (!task.expected) return result;
+  warn_of_missing_in(*task.expected, result.warnings);
+  result.error = comparison.total();
   return result;
 }
 
-double allowed_error(const io::detail::Dataset& expected, ElementType type, Math math) {
+double allowed_error(const Dataset& expected, ElementType type, Math math) {
   // /expected is the result for an input that was not rounded to two bytes.
   const bool rounded = size_of(type) == 2 && math == Math::fp32;
   // An /expected in float32 is itself no more accurate than that.
@@ -91,18 +177,17 @@ ExitStatus report(const Job& job, const Result& result, const RunArguments& argu
   console.err << result.warnings.str();
   for (const Graph::Port& output : result.outputs) {
     console.out << "output    " << arguments.output << ':'
-                << io::detail::one_line(io::detail::with_leading_slash(output.name)) << ' '
-                << output.spec.shape << ' '
+                << one_line(with_leading_slash(output.name)) << ' ' << output.spec.shape << ' '
                 << (output.holds_indices ? "int64" : to_string(job.type)) << '\n';
   }
   console.out << result.summary.str();
-  const std::optional<io::detail::Dataset>& expected = job.expected;
+  const std::optional<Dataset>& expected = job.expected;
   const std::string fault =
       expected ? judge(result, expected->shape(),
                        allowed_error(*expected, job.type, arguments.plan.math), console.out)
                : "";
   if (!job.unused.empty()) {
-    console.out << "not used  " << io::detail::one_line(io::detail::join(job.unused)) << '\n';
+    console.out << "not used  " << one_line(join(job.unused)) << '\n';
   }
   if (!expected || fault.empty()) return ExitStatus::done;
   console.err << "voxfuse: " << expected->name() << ": " << fault << '\n';
@@ -121,9 +206,7 @@ ExitStatus run(const RunArguments& arguments, const Console& console) {
   job->settle();
   Result result;
   const auto whole = [&] { result = run_whole(*job, arguments, console); };
-  const auto is_empty = [](const auto& input) {
-    return io::detail::bytes_of(input.second, 1) == 0;
-  };
+  const auto is_empty = [](const auto& input) { return bytes_of(input.second, 1) == 0; };
   if (std::ranges::all_of(job->shapes, is_empty)) {  // so there are no blocks
     if (!ranks::is_first()) return ExitStatus::done;
     whole();

@@ -11,7 +11,7 @@ SharedOutput::SharedOutput(const std::string& name, const Task& task)
       path_ = reserved_.emplace(name, datasets_, task.attributes).pending().path();
   });
   path_ = ranks::gather(path_.string()).front();
-  for (io::detail::OutputDataset& dataset : datasets_) {
+  for (OutputDataset& dataset : datasets_) {
     dataset.offset = std::stoll(ranks::gather(std::to_string(dataset.offset)).front());
   }
   ranks::together([&] {
@@ -21,8 +21,8 @@ SharedOutput::SharedOutput(const std::string& name, const Task& task)
       throw Error(name_,
                   "cannot be written, as all ranks must share its folder: " + error.message());
     }
-    io::detail::check_file_size_limit(name_, static_cast<double>(bytes));
-    boxes_ = std::make_unique<io::detail::BoxOutput>(path_, name_, task.encoding);
+    check_file_size_limit(name_, static_cast<double>(bytes));
+    boxes_ = std::make_unique<BoxOutput>(path_, name_, task.encoding);
   });
 }
 

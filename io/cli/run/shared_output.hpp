@@ -17,9 +17,9 @@ class SharedOutput {
 
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   /// Until `commit`.
-  [[nodiscard]] const io::detail::Path& path() const noexcept { return path_; }
-  [[nodiscard]] const io::detail::OutputDatasets& datasets() const noexcept { return datasets_; }
-  [[nodiscard]] const io::detail::BoxOutput& boxes() const noexcept { return *boxes_; }
+  [[nodiscard]] const Path& path() const noexcept { return path_; }
+  [[nodiscard]] const OutputDatasets& datasets() const noexcept { return datasets_; }
+  [[nodiscard]] const BoxOutput& boxes() const noexcept { return *boxes_; }
 
   /// Takes the room on the disk now, where the file system can.
   void allocate() const;
@@ -29,10 +29,10 @@ class SharedOutput {
 
  private:
   std::string name_;
-  io::detail::OutputDatasets datasets_;
-  std::optional<io::detail::ReservedFile> reserved_;
-  io::detail::Path path_;
-  std::unique_ptr<io::detail::BoxOutput> boxes_;
+  OutputDatasets datasets_;
+  std::optional<ReservedFile> reserved_;
+  Path path_;
+  std::unique_ptr<BoxOutput> boxes_;
 };
 
 }  // namespace voxfuse::cli

@@ -2,8 +2,8 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <chrono>
 #include <ostream>
+#include <voxfuse/detail/stopwatch.hpp>
 #include <voxfuse/streamed_network.hpp>
 
 #include "common/memory.hpp"
@@ -17,17 +17,12 @@ namespace voxfuse::cli {
 namespace {
 
 namespace fs = std::filesystem;
-using Clock = std::chrono::steady_clock;
 using SharedNetwork = std::shared_ptr<const detail::StreamedBase>;
 
 /// Of the 150 MB that a run may hold beyond its budget. The rest is for the program itself.
 constexpr double allowance_bytes = 80e6;
 /// The stacks of the threads that read and write, and what HDF5 takes for the output.
 constexpr double threads_bytes = 20e6;
-
-double seconds_since(Clock::time_point start) {
-  return std::chrono::duration<double>(Clock::now() - start).count();
-}
 
 double reading_bytes(const Task& task) {
   double bytes = task.expected ? task.expected->working_bytes() : 0;
@@ -45,7 +40,7 @@ std::size_t overhead_of(const Task& task) {
 SharedNetwork plan_in_free_memory(const Task& task, StreamOptions options) {
   if (!ranks::is_alone()) return make_streamed_network(task.graph, options);  // which share it out
   const auto usual = static_cast<double>(free_memory(Kokkos::DefaultExecutionSpace()));
-  const double on_host = io::detail::free_host_memory();
+  const double on_host = free_host_memory();
   // Readers mostly take less than they may, so they never get all of it.
   options.memory = static_cast<std::size_t>(
       std::clamp(on_host - reading_bytes(task) - threads_bytes, usual / 8, usual));
@@ -88,17 +83,16 @@ bool are_on_one_disk(const fs::path& one, const fs::path& other) {
 /// The output takes its room only as it is written, when the scratch files are at their largest.
 void check_room(const Task& task, const std::string& output, const fs::path& scratch,
                 double own_scratch_bytes) {
-  const fs::path folder = io::detail::write_target(output).parent_path();
+  const fs::path folder = write_target(output).parent_path();
   const double shared = ranks::sum(are_on_one_disk(folder, scratch) ? own_scratch_bytes : 0);
-  const double values = io::detail::stored_bytes(task.outputs);
+  const double values = stored_bytes(task.outputs);
   std::error_code unknown;
   const fs::space_info space = fs::space(folder, unknown);
   const auto available = static_cast<double>(space.available);
   if (!ranks::is_first() || unknown || space.capacity == 0 || shared == 0) return;
   if (values + shared <= available) return;
-  throw Error(output, "needs " + io::detail::format_bytes(values) + ", and its scratch files " +
-                          io::detail::format_bytes(shared) + ", but the disk has " +
-                          io::detail::format_bytes(available) +
+  throw Error(output, "needs " + format_bytes(values) + ", and its scratch files " +
+                          format_bytes(shared) + ", but the disk has " + format_bytes(available) +
                           " free; --scratch can name another disk");
 }
 
@@ -111,7 +105,7 @@ StreamTimes execute(const SharedNetwork& network, const Task& task, const Shared
     };
   }
   std::map<std::string, BoxWriter> writers;
-  for (const io::detail::OutputDataset& dataset : output.datasets()) {
+  for (const OutputDataset& dataset : output.datasets()) {
     writers[dataset.name] = [&](const Box& box, const void* values) {
       output.boxes().write(dataset, box, values);
       comparison.add(box, values);
@@ -126,10 +120,10 @@ Figures run_streamed(const Task& task, const RunArguments& arguments, const Cons
                      Comparison& comparison) {
   Figures figures;
   Progress progress(console.err, console.err_is_terminal);
-  Clock::time_point start;
+  voxfuse::detail::Stopwatch watch;
   StreamOptions options;
   options.scratch = arguments.scratch ? fs::path(*arguments.scratch)
-                                      : io::detail::write_target(arguments.output).parent_path();
+                                      : write_target(arguments.output).parent_path();
   options.math = task.math;
   options.without_engines = arguments.plan.without_engines;
   for (const auto& [name, input] : task.inputs) {
@@ -137,7 +131,7 @@ Figures run_streamed(const Task& task, const RunArguments& arguments, const Cons
   }
   options.progress = [&](double share) {
     if (share < 1) ++figures.blocks;  // the last call comes after the writing
-    progress.update(share, seconds_since(start));
+    progress.update(share, watch.seconds());
   };
   ranks::agree();
   const SharedNetwork network = plan(task, arguments.memory, options);
@@ -145,17 +139,17 @@ Figures run_streamed(const Task& task, const RunArguments& arguments, const Cons
   figures.memory = static_cast<double>(network->memory_bytes());
   figures.scratch = static_cast<double>(network->scratch_bytes());
 
-  start = Clock::now();
+  watch = {};
   SharedOutput output(arguments.output, task);  // which first clears what a killed run left
   ranks::together([&] { check_room(task, arguments.output, options.scratch, figures.scratch); });
   StreamTimes times;
   ranks::together([&] { times = execute(network, task, output, comparison); });
-  const Clock::time_point written = Clock::now();
+  const voxfuse::detail::Stopwatch flushing;
   output.commit();
   figures.reading = 1e3 * times.reading;
   figures.computing = 1e3 * times.computing;
-  figures.writing = 1e3 * (times.writing + seconds_since(written));
-  figures.total = 1e3 * seconds_since(start);
+  figures.writing = 1e3 * (times.writing + flushing.seconds());
+  figures.total = 1e3 * watch.seconds();
   return figures;
 }
 

@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
-#include <cmath>
 #include <cstring>
 #include <string_view>
 
@@ -59,6 +58,16 @@ void convert(const char* values, std::int64_t count, const Encoding& encoding, s
 }
 
 }  // namespace
+
+OutputDatasets datasets_for(const std::vector<Graph::Port>& outputs) {
+  OutputDatasets datasets;
+  for (const Graph::Port& port : outputs) {
+    datasets.push_back(
+        {port.name, port.spec.shape, port.spec.shape,
+         port.holds_indices ? StoredType::int64 : encoding_of(port.spec.type).stored});
+  }
+  return datasets;
+}
 
 double stored_bytes(const OutputDatasets& datasets) {
   double bytes = 0;

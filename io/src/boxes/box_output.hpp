@@ -6,6 +6,7 @@
 #include <map>
 #include <string>
 #include <vector>
+#include <voxfuse/graph.hpp>
 
 #include "boxes/encoding.hpp"
 #include "common/pieces.hpp"
@@ -22,6 +23,9 @@ struct OutputDataset {
 };
 
 using OutputDatasets = std::vector<OutputDataset>;
+
+/// The datasets that hold a graph's outputs.
+[[nodiscard]] OutputDatasets datasets_for(const std::vector<Graph::Port>& outputs);
 
 [[nodiscard]] double stored_bytes(const OutputDatasets& datasets);
 

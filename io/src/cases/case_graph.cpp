@@ -3,25 +3,18 @@
 #include <algorithm>
 #include <voxfuse/error.hpp>
 
-#include "cases/make_case.hpp"
+#include "common/pieces.hpp"
 
 namespace voxfuse::io {
 namespace detail {
 namespace {
-
-Shape with_leading_ones(const Shape& shape, std::size_t rank) {
-  Shape longer;
-  while (longer.size() + shape.size() < rank) longer.push_back(1);
-  for (const std::int64_t extent : shape) longer.push_back(extent);
-  return longer;
-}
 
 Graph::Value add_input(Graph& graph, const TensorSpec& input) {
   if (input.shape.size() < 3 || input.shape.size() > 5) {
     throw Error("input", "has shape " + to_string(input.shape) +
                              "; it must be (d, h, w), (c, d, h, w) or (n, c, d, h, w)");
   }
-  return graph.input("input", row_major(input.type, with_leading_ones(input.shape, 5)));
+  return graph.input("input", row_major(input.type, with_rank(input.shape, 5)));
 }
 
 void add_layer(Graph& graph, Graph::Value x, const Case& layer) {
@@ -83,7 +76,7 @@ CaseGraph make_case_graph(const CaseSpec& spec, const TensorSpec& input,
     if (!variables.contains(use.name)) return {};
     const Shape& stored = variables.at(use.name);
     const Shape shape =
-        use.key == "by" ? with_leading_ones(stored, axes.size()) : spread_over(use, stored, axes);
+        use.key == "by" ? with_rank(stored, axes.size()) : spread_over(use, stored, axes);
     const std::string port = use.name + ' ' + to_string(shape);
     if (result.tensors.emplace(port, use.name).second) {
       added.emplace(port, result.graph.input(port, row_major(input.type, shape)));

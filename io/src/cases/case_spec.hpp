@@ -2,9 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
+#include <voxfuse/io/case.hpp>
 #include <voxfuse/shape.hpp>
 
 #include "cases/fields.hpp"
@@ -47,5 +50,14 @@ void drop_axes(const Fields& step, std::string& axes);
 
 /// Checks the form of each step, and lists the tensors that they name.
 [[nodiscard]] std::vector<OperandUse> operands_of(const std::vector<Fields>& steps);
+
+/// The operand for a tensor that is no constant, as it broadcasts against a value with these axes.
+using Variables =
+    std::function<std::optional<Operand>(const OperandUse& use, const std::string& axes)>;
+
+/// `tensors` holds "weight", "bias" if there is one, and each of `spec.operands` that is no
+/// variable.
+[[nodiscard]] Case make_case(const CaseSpec& spec, const std::map<std::string, Tensor>& tensors,
+                             const Variables& variables = {});
 
 }  // namespace voxfuse::io::detail

@@ -1,10 +1,9 @@
 // From the names and numbers of a case to the library's Convolution and Tail.
-#include "cases/make_case.hpp"
+#include "cases/case_spec.hpp"
 
 #include <algorithm>
 #include <functional>
 #include <optional>
-#include <utility>
 
 #include "common/spelling.hpp"
 
@@ -53,10 +52,10 @@ struct StepReader {
     return axes;
   }
 
-  [[nodiscard]] NormOptions norm() const {
+  [[nodiscard]] NormOptions norm(bool with_weight = true, bool with_bias = true) const {
     NormOptions options;
-    if (step.has("weight")) options.weight = tensor("weight");
-    if (step.has("bias")) options.bias = tensor("bias");
+    if (with_weight && step.has("weight")) options.weight = tensor("weight");
+    if (with_bias && step.has("bias")) options.bias = tensor("bias");
     options.eps = optional_number("eps").value_or(options.eps);
     return options;
   }
@@ -89,11 +88,7 @@ StepKind reduction(const char* op, Tail& (Tail::*method)(Axes, bool)) {
 
 void append_leaky_relu(Tail& tail, const StepReader& in) {
   const std::optional<double> slope = in.optional_number("negative_slope");
-  if (slope) {
-    tail.leaky_relu(*slope);
-  } else {
-    tail.leaky_relu();
-  }
+  slope ? tail.leaky_relu(*slope) : tail.leaky_relu();
 }
 
 void append_batch_norm(Tail& tail, const StepReader& in) {
@@ -111,11 +106,7 @@ void append_layer_norm(Tail& tail, const StepReader& in) {
   if (weight && !bias && in.step.has("bias")) {
     in.step.refuse_value("bias", "a tensor of the weight's shape");
   }
-  NormOptions options;
-  if (!weight && in.step.has("weight")) options.weight = in.tensor("weight");
-  if (!bias && in.step.has("bias")) options.bias = in.tensor("bias");
-  options.eps = in.optional_number("eps").value_or(options.eps);
-  tail.layer_norm(in.over(), options);
+  tail.layer_norm(in.over(), in.norm(!weight, !bias));
   if (weight) tail.multiply(*weight);
   if (bias) tail.add(*bias);
 }

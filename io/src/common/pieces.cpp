@@ -1,6 +1,5 @@
 #include "common/pieces.hpp"
 
-#include <algorithm>
 #include <iterator>
 #include <voxfuse/error.hpp>
 
@@ -41,6 +40,13 @@ Box with_axes_of(const Shape& to, const Box& box, const Shape& from) {
     result.extents[axis] = box.extents[source++];
   }
   return result;
+}
+
+Shape with_rank(const Shape& shape, std::size_t rank) {
+  Shape longer;
+  while (longer.size() + shape.size() < rank) longer.push_back(1);
+  for (const std::int64_t extent : shape) longer.push_back(extent);
+  return longer;
 }
 
 }  // namespace voxfuse::io::detail

@@ -201,10 +201,4 @@ std::int64_t Dataset::read(const Box& box, float* values, const FloatRange& rang
   return is_plain ? 0 : decode(values, count, values, range);
 }
 
-std::int64_t Dataset::read(double* values) const { return read(all_of(stored_shape_), values); }
-
-std::int64_t Dataset::read(float* values, const FloatRange& range) const {
-  return read(all_of(stored_shape_), values, range);
-}
-
 }  // namespace voxfuse::io::detail

@@ -8,6 +8,7 @@
 
 #include "common/numbers.hpp"
 #include "common/paths.hpp"
+#include "common/pieces.hpp"
 #include "hdf5/handle.hpp"
 #include "hdf5/packing.hpp"
 
@@ -54,8 +55,10 @@ class Dataset {
 
   /// Fills row-major host memory with the decoded values, and returns how many were missing.
   /// Throws at a finite value that would be infinite in the type that it is meant for.
-  std::int64_t read(float* values, const FloatRange& range = float32_range) const;
-  std::int64_t read(double* values) const;
+  std::int64_t read(float* values, const FloatRange& range = float32_range) const {
+    return read(all_of(stored_shape_), values, range);
+  }
+  std::int64_t read(double* values) const { return read(all_of(stored_shape_), values); }
   /// Likewise for a box of the stored shape.
   std::int64_t read(const Box& box, float* values, const FloatRange& range) const;
   std::int64_t read(const Box& box, double* values) const;

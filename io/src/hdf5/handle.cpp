@@ -1,6 +1,7 @@
 #include "hdf5/handle.hpp"
 
 #include <algorithm>
+#include <map>
 #include <string_view>
 
 #include "common/text.hpp"
@@ -83,29 +84,16 @@ bool holds_numbers(hid_t type) {
 }
 
 std::string type_name(hid_t type) {
+  static const std::map<H5T_class_t, std::string> others{
+      {H5T_STRING, "string"},       {H5T_COMPOUND, "compound"},
+      {H5T_ARRAY, "array"},         {H5T_VLEN, "variable-length sequence"},
+      {H5T_REFERENCE, "reference"}, {H5T_BITFIELD, "bit field"}};
+  const H5T_class_t kind = H5Tget_class(type);
   const std::string bits = std::to_string(8 * H5Tget_size(type));
-  switch (H5Tget_class(type)) {
-    case H5T_INTEGER:
-      return (H5Tget_sign(type) == H5T_SGN_NONE ? "uint" : "int") + bits;
-    case H5T_FLOAT:
-      return "float" + bits;
-    case H5T_STRING:
-      return "string";
-    case H5T_COMPOUND:
-      return "compound";
-    case H5T_ENUM:
-      return holds_numbers(type) ? "bool" : "enum";
-    case H5T_ARRAY:
-      return "array";
-    case H5T_VLEN:
-      return "variable-length sequence";
-    case H5T_REFERENCE:
-      return "reference";
-    case H5T_BITFIELD:
-      return "bit field";
-    default:
-      return "opaque";
-  }
+  if (kind == H5T_INTEGER) return (H5Tget_sign(type) == H5T_SGN_NONE ? "uint" : "int") + bits;
+  if (kind == H5T_FLOAT) return "float" + bits;
+  if (kind == H5T_ENUM) return holds_numbers(type) ? "bool" : "enum";
+  return others.contains(kind) ? others.at(kind) : "opaque";
 }
 
 }  // namespace voxfuse::io::detail

@@ -1,12 +1,12 @@
 #include "hdf5/input_file.hpp"
 
+#include <dlfcn.h>
 #include <array>
 #include <fstream>
 #include <string_view>
 #include <vector>
 
 #include "common/spelling.hpp"
-#include "hdf5/filters.hpp"
 #include "hdf5/layout.hpp"
 #include "hdf5/reading.hpp"
 #include "hdf5/sources.hpp"
@@ -48,7 +48,8 @@ Handle open_root(const Path& file) {
   if (!std::filesystem::is_regular_file(file)) {
     throw Error(what, "is not a regular file; HDF5 cannot be read from a pipe or a device");
   }
-  prepare_filters();
+  // Debian 12's lzf plugin calls this library without being linked to it.
+  [[maybe_unused]] static void* const lzf = dlopen("liblzf.so.1", RTLD_LAZY | RTLD_GLOBAL);
   const Reading reading(what);
   const Handle opened(H5Fopen(file.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
   if (!opened) {

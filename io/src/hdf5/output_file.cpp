@@ -57,22 +57,6 @@ OutputFile::OutputFile(const Path& file) : name_(file.string()), pending_(file) 
   set_text(producer_attribute, "voxfuse " + std::string(version()));
 }
 
-void OutputFile::write(const std::string& path, const Shape& shape, const float* values) {
-  write_as(StoredType::float32, path, shape, values);
-}
-
-void OutputFile::write(const std::string& path, const Shape& shape, const double* values) {
-  write_as(StoredType::float64, path, shape, values);
-}
-
-void OutputFile::write(const std::string& path, const Shape& shape, const std::int64_t* values) {
-  write_as(StoredType::int64, path, shape, values);
-}
-
-void OutputFile::write_float16(const std::string& path, const Shape& shape, const void* values) {
-  write_as(StoredType::float16, path, shape, values);
-}
-
 void OutputFile::check_room(double bytes) const { pending_.check_room(record_bytes + bytes); }
 
 Handle OutputFile::create(const std::string& path, const Shape& shape, StoredType type) {
@@ -92,8 +76,8 @@ Handle OutputFile::create(const std::string& path, const Shape& shape, StoredTyp
                         what, unwritable));
 }
 
-void OutputFile::write_as(StoredType type, const std::string& path, const Shape& shape,
-                          const void* values) {
+void OutputFile::write(const std::string& path, const Shape& shape, StoredType type,
+                       const void* values) {
   const QuietHdf5 quiet;
   const std::string what = name_ + ":" + with_leading_slash(path);
   // HDF5 cannot close a file cleanly once a write has failed, so ask first.

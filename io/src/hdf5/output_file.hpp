@@ -25,11 +25,7 @@ class OutputFile {
   explicit OutputFile(const Path& file);
 
   /// From row-major host memory. Groups on the way are made.
-  void write(const std::string& path, const Shape& shape, const float* values);
-  void write(const std::string& path, const Shape& shape, const double* values);
-  void write(const std::string& path, const Shape& shape, const std::int64_t* values);
-  /// From IEEE binary16 values.
-  void write_float16(const std::string& path, const Shape& shape, const void* values);
+  void write(const std::string& path, const Shape& shape, StoredType type, const void* values);
 
   /// Makes a contiguous dataset without writing it, and returns where its values belong in the
   /// file.
@@ -48,7 +44,6 @@ class OutputFile {
 
  private:
   [[nodiscard]] Handle create(const std::string& path, const Shape& shape, StoredType type);
-  void write_as(StoredType type, const std::string& path, const Shape& shape, const void* values);
   void set_attribute(const std::string& attribute, hid_t type, const Shape& shape,
                      const void* values);
 

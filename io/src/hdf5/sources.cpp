@@ -12,7 +12,6 @@
 
 #include "common/memory.hpp"
 #include "common/text.hpp"
-#include "hdf5/filters.hpp"
 
 namespace voxfuse::io::detail {
 namespace {
@@ -66,6 +65,23 @@ std::string for_block(const std::string& pattern, std::size_t block) {
     text += is_escaped && pattern[i] == 'b' ? std::to_string(block) : pattern.substr(i, 1);
   }
   return text;
+}
+
+std::string describe_missing_filter(hid_t creation) {
+  constexpr H5Z_filter_t lzf = 32000;
+  for (int i = 0; i < H5Pget_nfilters(creation); ++i) {
+    std::array<char, 128> name{};
+    const H5Z_filter_t filter = H5Pget_filter2(creation, static_cast<unsigned>(i), nullptr, nullptr,
+                                               nullptr, name.size(), name.data(), nullptr);
+    if (H5Zfilter_avail(filter) > 0) continue;
+    const std::string number = std::to_string(filter);
+    return "needs the HDF5 filter " +
+           (name[0] == '\0' ? number : name.data() + (" (" + number + ")")) +
+           "; install its plugin" +
+           (filter == lzf ? " (on Debian and Ubuntu, hdf5-plugin-lzf and liblzf1)" : "") +
+           ", or name the plugin's folder in HDF5_PLUGIN_PATH";
+  }
+  return {};
 }
 
 class StorageWalk {

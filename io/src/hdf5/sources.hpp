@@ -16,7 +16,7 @@ void add_linking_files(hid_t location, const std::string& path, Paths& files);
 /// Throws if one is missing or too short. `name` is for messages.
 void add_storage_files(hid_t dataset, const std::string& name, Paths& files);
 
-/// As `describe_missing_filter`, for a dataset and its virtual sources.
+/// Names the first filter of a dataset or its sources that this HDF5 lacks, and the way to get it.
 [[nodiscard]] std::string missing_filter_of(hid_t dataset, const std::string& name);
 
 }  // namespace voxfuse::io::detail

@@ -178,7 +178,7 @@ Constant fold(Builder& builder, const Constant& left, const Constant& right,
   Constant result = builder.allocate(formula.kind.value_or(wider), are_filled ? Shape{} : shape);
   const auto place = [&](const Constant& x, const Shape& strides, std::int64_t i) {
     if (x.is_filled()) return std::int64_t{0};
-    return x.size() == result.size() ? i : offset_of(i, shape, strides);
+    return x.size() == result.size() ? i : strided_offset(i, shape, strides);
   };
   for (std::int64_t i = 0; i < result.size(); ++i) {
     const std::int64_t in_left = place(left, left_strides, i);

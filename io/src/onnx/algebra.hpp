@@ -4,6 +4,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "onnx/builder.hpp"
 
@@ -37,5 +38,13 @@ struct Formula {
                             const Formula& formula);
 [[nodiscard]] Constant fold(Builder& builder, const Constant& x,
                             const std::function<double(double)>& formula);
+
+/// Of constants, as NumPy's, with an equation such as "...ij,jk->...ik".
+[[nodiscard]] Constant einsum(Builder& builder, std::string equation,
+                              const std::vector<Constant>& factors);
+
+/// For the activations and norms that exporters spell out in arithmetic.
+/// The same value from one step, if `result` ends such a spelling. Otherwise `result` itself.
+[[nodiscard]] Value respelt(Builder& builder, const Value& result);
 
 }  // namespace voxfuse::io::detail::onnx

@@ -104,4 +104,8 @@ class Builder {
   std::map<int, std::pair<Variable, Origin>> origins_;
 };
 
+/// Folds what has no formula on loading, such as a softmax or a convolution of weights.
+/// Runs the builder's graph on the host. It has no input, and its type is float32 or float64.
+[[nodiscard]] Constant evaluate(Builder& builder, const Variable& value);
+
 }  // namespace voxfuse::io::detail::onnx

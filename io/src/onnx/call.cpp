@@ -1,7 +1,5 @@
 #include "onnx/call.hpp"
 
-#include <algorithm>
-
 namespace voxfuse::io::detail::onnx {
 namespace {
 

@@ -1,4 +1,4 @@
-#include "onnx/einsum.hpp"
+#include "onnx/algebra.hpp"
 
 #include <algorithm>
 #include <map>

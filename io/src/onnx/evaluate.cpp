@@ -1,4 +1,4 @@
-#include "onnx/evaluate.hpp"
+#include "onnx/builder.hpp"
 
 #include <Kokkos_Core.hpp>
 #include <voxfuse/network.hpp>

@@ -132,7 +132,7 @@ Value transpose(Builder& builder, const Value& x, const AxisList& order) {
   if (const auto* constant = std::get_if<Constant>(&x)) {
     const Shape strides = permuted(strides_of(constant->shape()), order);
     return builder.rearranged(*constant, shape,
-                              [&](std::int64_t i) { return offset_of(i, shape, strides); });
+                              [&](std::int64_t i) { return strided_offset(i, shape, strides); });
   }
   Variable result = std::get<Variable>(x);
   AxisList both = order;
@@ -153,8 +153,9 @@ Value slice(Builder& builder, const Value& x, std::size_t axis, std::int64_t sta
     Shape strides = strides_of(constant->shape());
     const std::int64_t first = start * strides[axis];
     strides[axis] *= step;
-    return builder.rearranged(*constant, shape,
-                              [&](std::int64_t i) { return first + offset_of(i, shape, strides); });
+    return builder.rearranged(*constant, shape, [&](std::int64_t i) {
+      return first + strided_offset(i, shape, strides);
+    });
   }
   if (count == 0) return Constant(kind_of(x), shape);
   Variable part = builder.adopt(

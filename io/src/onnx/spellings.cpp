@@ -1,10 +1,8 @@
-#include "onnx/spellings.hpp"
+#include "onnx/algebra.hpp"
 
-#include <cmath>
 #include <numbers>
 #include <optional>
 
-#include "onnx/algebra.hpp"
 #include "onnx/statistics.hpp"
 
 namespace voxfuse::io::detail::onnx {

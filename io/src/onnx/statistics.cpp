@@ -42,7 +42,7 @@ Constant reduce_constant(Builder& builder, const Constant& x, const AxisList& ax
   for (std::int64_t i = 0; i < totals.size(); ++i) totals.set_real(i, identity_of(how, x.kind()));
   builder.allowance().spend(x.size());
   for (std::int64_t i = 0; i < x.size(); ++i) {
-    const std::int64_t target = offset_of(i, x.shape(), strides);
+    const std::int64_t target = strided_offset(i, x.shape(), strides);
     if (of_reals) {
       totals.set_real(target, accumulated(how, totals.real(target), x.real(i)));
     } else {

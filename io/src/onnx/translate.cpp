@@ -5,9 +5,9 @@
 #include <voxfuse/error.hpp>
 #include <voxfuse/io/onnx.hpp>
 
+#include "onnx/builder.hpp"
 #include "onnx/call.hpp"
 #include "onnx/demands.hpp"
-#include "onnx/evaluate.hpp"
 #include "onnx/integers.hpp"
 #include "onnx/model/operator.hpp"
 #include "onnx/model/ports.hpp"

@@ -5,7 +5,9 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <vector>
 #include <voxfuse/box.hpp>
+#include <voxfuse/detail/boxes.hpp>
 
 namespace voxfuse::detail {
 
@@ -83,5 +85,21 @@ class BoxChunks {
   Shape edges_;
   Shape counts_;
 };
+
+/// From 0 up to, but without, the extent.
+inline std::int64_t wrapped_position(std::int64_t position, std::int64_t extent) {
+  return (position % extent + extent) % extent;
+}
+
+struct WrappedPiece {
+  Box in_tensor;
+  Box in_box;
+};
+
+/// Cuts a box wherever it passes an end of the tensor, which repeats there.
+std::vector<WrappedPiece> wrapped_pieces(const Shape& tensor, const Box& box);
+
+/// Where the element at a row-major `position` of `shape` lies under other strides.
+std::int64_t strided_offset(std::int64_t position, const Shape& shape, const Shape& strides);
 
 }  // namespace voxfuse::detail

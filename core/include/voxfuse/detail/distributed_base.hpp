@@ -3,11 +3,11 @@
 
 #include <cstddef>
 #include <memory>
-#include <span>
 #include <string>
 #include <vector>
 #include <voxfuse/box.hpp>
 #include <voxfuse/detail/network_base.hpp>
+#include <voxfuse/detail/owned.hpp>
 #include <voxfuse/mpi/options.hpp>
 
 namespace voxfuse::detail {
@@ -20,8 +20,9 @@ class RankRunner;
 
 class DistributedBase {
  public:
-  DistributedBase(const DistributedBase&) = delete;
-  DistributedBase& operator=(const DistributedBase&) = delete;
+  /// Takes this rank's `input_box` and `output_box` of each tensor, and returns when its outputs
+  /// are written. It allocates no device memory. An output may have any layout.
+  void execute(NamedList<NamedInput> inputs, NamedList<NamedOutput> outputs) const;
 
   /// Those of the graph, with the shapes of the whole volume.
   [[nodiscard]] const std::vector<Graph::Port>& inputs() const;
@@ -40,16 +41,9 @@ class DistributedBase {
  protected:
   DistributedBase(std::shared_ptr<const Device> device, const std::shared_ptr<Peers>& peers,
                   const Graph& graph, const Box& block, const mpi::NetworkOptions& options);
-  DistributedBase(DistributedBase&& other) noexcept;
-  DistributedBase& operator=(DistributedBase&& other) noexcept;
-  ~DistributedBase();
-
-  void run(std::span<const NamedInput> inputs, std::span<const NamedOutput> outputs) const;
 
  private:
-  [[nodiscard]] const RankRunner& runner() const;
-
-  std::unique_ptr<const RankRunner> runner_;
+  Owned<const RankRunner> runner_{"network"};
 };
 
 }  // namespace voxfuse::detail

@@ -3,9 +3,9 @@
 
 #include <cstddef>
 #include <memory>
-#include <span>
 #include <string>
 #include <vector>
+#include <voxfuse/detail/owned.hpp>
 #include <voxfuse/detail/plan_base.hpp>
 #include <voxfuse/graph.hpp>
 
@@ -15,8 +15,12 @@ class Runner;
 
 class NetworkBase {
  public:
-  NetworkBase(const NetworkBase&) = delete;
-  NetworkBase& operator=(const NetworkBase&) = delete;
+  /// Enqueues the passes on the network's instance. Neither allocates nor fences.
+  /// Every input and output is given once, in any order. No output may overlap another tensor.
+  void execute(NamedList<NamedInput> inputs, NamedList<NamedOutput> outputs) const;
+  /// Executes once, and waits after each pass to time it.
+  [[nodiscard]] std::vector<PassTime> profile(NamedList<NamedInput> inputs,
+                                              NamedList<NamedOutput> outputs) const;
 
   /// Those of the graph.
   [[nodiscard]] const std::vector<Graph::Port>& inputs() const;
@@ -33,18 +37,9 @@ class NetworkBase {
  protected:
   NetworkBase(std::shared_ptr<const Device> device, const Graph& graph,
               const NetworkOptions& options);
-  NetworkBase(NetworkBase&& other) noexcept;
-  NetworkBase& operator=(NetworkBase&& other) noexcept;
-  ~NetworkBase();
-
-  void enqueue(std::span<const NamedInput> inputs, std::span<const NamedOutput> outputs) const;
-  [[nodiscard]] std::vector<PassTime> time_passes(std::span<const NamedInput> inputs,
-                                                  std::span<const NamedOutput> outputs) const;
 
  private:
-  [[nodiscard]] const Runner& runner() const;
-
-  std::unique_ptr<const Runner> runner_;
+  Owned<const Runner> runner_{"network"};
 };
 
 }  // namespace voxfuse::detail

@@ -42,15 +42,21 @@ class Peers {
 /// unless all failed alike. An Error keeps its argument.
 void agree(Peers& peers, const std::exception_ptr& failure);
 
+/// Runs `body` unless there is a failure already, and keeps what it throws as that.
+template <class Body>
+void attempt(std::exception_ptr& failure, const Body& body) {
+  try {
+    if (!failure) body();
+  } catch (...) {
+    failure = std::current_exception();
+  }
+}
+
 /// Runs `body`, which must not communicate, and then agrees on what it threw.
 template <class Body>
 void on_all_ranks(Peers& peers, const Body& body) {
   std::exception_ptr failure;
-  try {
-    body();
-  } catch (...) {
-    failure = std::current_exception();
-  }
+  attempt(failure, body);
   agree(peers, failure);
 }
 

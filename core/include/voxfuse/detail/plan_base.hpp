@@ -8,6 +8,7 @@
 #include <vector>
 #include <voxfuse/convolution.hpp>
 #include <voxfuse/detail/element_walk.hpp>
+#include <voxfuse/detail/owned.hpp>
 #include <voxfuse/named.hpp>
 #include <voxfuse/options.hpp>
 #include <voxfuse/tail.hpp>
@@ -26,9 +27,6 @@ std::vector<std::string> engine_names(const Device& device);
 
 class PlanBase {
  public:
-  PlanBase(const PlanBase&) = delete;
-  PlanBase& operator=(const PlanBase&) = delete;
-
   [[nodiscard]] const Shape& output_shape() const;
   /// Memory for what passes hand to each other. The plan's copy of the weights is not part of it.
   [[nodiscard]] std::size_t workspace_bytes() const;
@@ -50,18 +48,13 @@ class PlanBase {
  protected:
   PlanBase(std::shared_ptr<const Device> device, const Tail& head, const Convolution* convolution,
            const Tail& tail, const TensorSpec& input, const PlanOptions& options);
-  PlanBase(PlanBase&& other) noexcept;
-  PlanBase& operator=(PlanBase&& other) noexcept;
-  ~PlanBase();
 
   void end_with(FunctorPass pass);
   void enqueue(const Borrowed& input, const Borrowed& output,
                std::span<const NamedInput> operands) const;
 
  private:
-  [[nodiscard]] Executor& executor() const;
-
-  std::unique_ptr<Executor> executor_;
+  Owned<Executor> executor_{"plan"};
 };
 
 }  // namespace voxfuse::detail

@@ -6,6 +6,7 @@
 #include <memory>
 #include <string>
 #include <vector>
+#include <voxfuse/detail/owned.hpp>
 #include <voxfuse/detail/plan_base.hpp>
 #include <voxfuse/graph.hpp>
 #include <voxfuse/stream_options.hpp>
@@ -19,9 +20,6 @@ class Streamer;
 
 class StreamedBase {
  public:
-  StreamedBase(const StreamedBase&) = delete;
-  StreamedBase& operator=(const StreamedBase&) = delete;
-
   /// Takes one reader for each input and one writer for each output, and returns when all is
   /// written. Each output element is written once. What a reader or a writer throws is rethrown.
   StreamTimes execute(const std::map<std::string, BoxReader>& inputs,
@@ -40,14 +38,9 @@ class StreamedBase {
   /// With `peers`, each of them takes a part of the volume.
   StreamedBase(std::shared_ptr<const Device> device, const Graph& graph,
                const StreamOptions& options, std::shared_ptr<Peers> peers = {});
-  StreamedBase(StreamedBase&& other) noexcept;
-  StreamedBase& operator=(StreamedBase&& other) noexcept;
-  ~StreamedBase();
 
  private:
-  [[nodiscard]] const Streamer& streamer() const;
-
-  std::unique_ptr<const Streamer> streamer_;
+  Owned<const Streamer> streamer_{"network"};
 };
 
 }  // namespace voxfuse::detail

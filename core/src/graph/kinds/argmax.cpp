@@ -1,9 +1,9 @@
 // The position of the largest value along an axis.
+#include <voxfuse/detail/element_types.hpp>
 #include <voxfuse/error.hpp>
 
 #include "common/text.hpp"
 #include "graph/node.hpp"
-#include "tensor/element_types.hpp"
 
 namespace voxfuse {
 namespace detail {
@@ -38,7 +38,6 @@ const NodeKind Argmax::node_kind{
     .may_pool = true};
 
 }  // namespace
-
 }  // namespace detail
 
 Graph::Value Graph::argmax(const Value& x, int axis, const ArgmaxOptions& options) {

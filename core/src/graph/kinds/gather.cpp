@@ -39,7 +39,6 @@ const NodeKind Gather::node_kind{.name = "gather",
                                  .may_pool = true};
 
 }  // namespace
-
 }  // namespace detail
 
 Graph::Value Graph::gather(const Value& x, int axis, const std::vector<std::int64_t>& positions) {

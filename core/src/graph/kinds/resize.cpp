@@ -121,7 +121,6 @@ const NodeKind Resizing::node_kind{.name = "resize",
                                    .may_pool = true};
 
 }  // namespace
-
 }  // namespace detail
 
 Graph::Value Graph::resize(const Value& x, const Resize& how) {

@@ -1,7 +1,6 @@
 #include "onnx/model/constant.hpp"
 
 #include <cmath>
-#include <limits>
 
 #include "common/memory.hpp"
 

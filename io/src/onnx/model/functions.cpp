@@ -1,4 +1,4 @@
-#include "onnx/model/functions.hpp"
+#include "onnx/model/messages.hpp"
 
 #include <algorithm>
 #include <map>

@@ -5,9 +5,8 @@
 #include <voxfuse/error.hpp>
 
 #include "onnx/model/check.hpp"
-#include "onnx/model/functions.hpp"
+#include "onnx/model/messages.hpp"
 #include "onnx/model/model.hpp"
-#include "onnx/model/read_tensor.hpp"
 
 namespace voxfuse::io::detail::onnx {
 namespace {

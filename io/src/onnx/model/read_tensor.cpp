@@ -1,9 +1,8 @@
-#include "onnx/model/read_tensor.hpp"
+#include "onnx/model/messages.hpp"
 
 #include <bit>
-#include <cmath>
-#include <limits>
 #include <string_view>
+#include <voxfuse/float16.hpp>
 
 namespace voxfuse::io::detail::onnx {
 namespace {
@@ -37,14 +36,6 @@ Constant zeros_for(int type, Kind kind, const Shape& shape) {
   return constant;
 }
 
-double from_float16(std::uint64_t bits) {
-  const auto exponent = static_cast<int>(bits >> 10 & 31);
-  const auto fraction = static_cast<double>(bits & 1023);
-  double size = std::ldexp(exponent == 0 ? 2 * fraction : 1024 + fraction, exponent - 25);
-  if (exponent == 31) size = fraction == 0 ? std::numeric_limits<double>::infinity() : std::nan("");
-  return (bits & 0x8000) != 0 ? -size : size;
-}
-
 /// `bits` has the element in its lowest bytes.
 void set_bits(Constant& constant, std::int64_t position, int type, std::uint64_t bits) {
   switch (type) {
@@ -53,7 +44,8 @@ void set_bits(Constant& constant, std::int64_t position, int type, std::uint64_t
     case Tensor::BFLOAT16:
       return set_bits(constant, position, Tensor::FLOAT, bits << 16);
     case Tensor::FLOAT16:
-      return constant.set_real(position, from_float16(bits));
+      return constant.set_real(
+          position, static_cast<float>(std::bit_cast<Float16>(static_cast<std::uint16_t>(bits))));
     case Tensor::DOUBLE:
       return constant.set_real(position, std::bit_cast<double>(bits));
     default:

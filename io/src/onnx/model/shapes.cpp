@@ -74,13 +74,6 @@ bool has_axis(const AxisList& axes, std::size_t axis) {
   return std::find(axes.begin(), axes.end(), axis) != axes.end();
 }
 
-Shape with_rank(const Shape& shape, std::size_t rank) {
-  Shape result;
-  while (result.size() + shape.size() < rank) result.push_back(1);
-  for (const std::int64_t extent : shape) result.push_back(extent);
-  return result;
-}
-
 Shape with_extent(const Shape& shape, std::size_t axis, std::int64_t extent) {
   Integers extents = extents_of(shape);
   extents[axis] = extent;
@@ -126,15 +119,6 @@ Shape strides_of(const Shape& shape) {
     strides[axis] = shape[axis] == 1 ? 0 : elements_between(shape, axis + 1, shape.size());
   }
   return strides;
-}
-
-std::int64_t offset_of(std::int64_t position, const Shape& shape, const Shape& strides) {
-  std::int64_t offset = 0;
-  for (std::size_t axis = shape.size(); axis-- > 0;) {
-    offset += position % shape[axis] * strides[axis];
-    position /= shape[axis];
-  }
-  return offset;
 }
 
 }  // namespace voxfuse::io::detail::onnx

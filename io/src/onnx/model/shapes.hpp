@@ -7,6 +7,8 @@
 #include <vector>
 #include <voxfuse/shape.hpp>
 
+#include "common/pieces.hpp"
+
 namespace voxfuse::io::detail::onnx {
 
 using Integers = std::vector<std::int64_t>;
@@ -37,8 +39,6 @@ inline constexpr std::int64_t most_elements = std::int64_t{1} << 48;
 
 /// As in NumPy.
 [[nodiscard]] Shape broadcast(const Shape& left, const Shape& right);
-/// With leading extents of 1.
-[[nodiscard]] Shape with_rank(const Shape& shape, std::size_t rank);
 [[nodiscard]] Shape with_extent(const Shape& shape, std::size_t axis, std::int64_t extent);
 /// Axis `i` of the result is axis `order[i]`.
 [[nodiscard]] Shape permuted(const Shape& shape, const AxisList& order);
@@ -49,8 +49,5 @@ inline constexpr std::int64_t most_elements = std::int64_t{1} << 48;
 
 /// Row-major, and 0 for an extent of 1, which broadcasts.
 [[nodiscard]] Shape strides_of(const Shape& shape);
-/// Where the element at a row-major `position` of `shape` lies under other strides.
-[[nodiscard]] std::int64_t offset_of(std::int64_t position, const Shape& shape,
-                                     const Shape& strides);
 
 }  // namespace voxfuse::io::detail::onnx

@@ -6,7 +6,6 @@
 #include "onnx/choices.hpp"
 #include "onnx/model/operator.hpp"
 #include "onnx/movement.hpp"
-#include "onnx/spellings.hpp"
 
 namespace voxfuse::io::detail::onnx {
 namespace {

@@ -1,5 +1,4 @@
 // Functions of each element that only constants have.
-#include <algorithm>
 #include <cmath>
 
 #include "onnx/algebra.hpp"

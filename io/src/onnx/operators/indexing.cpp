@@ -1,5 +1,4 @@
 // Operators that read or write the elements that constant indices name.
-#include <algorithm>
 #include <map>
 #include <optional>
 #include <set>
@@ -135,7 +134,7 @@ Selection selected_elements(const Call& call) {
   Shape strides = strides_of(shape);
   const std::int64_t step = std::exchange(strides[axis], 0);
   for (std::int64_t i = 0; i < std::ssize(indices); ++i) {
-    indices[i] = indices[i] * step + offset_of(i, listed, strides);
+    indices[i] = indices[i] * step + strided_offset(i, listed, strides);
   }
   return {{shape.elements()}, Grid(1, indices), listed};
 }

@@ -1,7 +1,6 @@
 // Matrix products: those of a network's head, and any of constants.
 #include "onnx/algebra.hpp"
 #include "onnx/call.hpp"
-#include "onnx/einsum.hpp"
 #include "onnx/model/operator.hpp"
 #include "onnx/movement.hpp"
 

@@ -3,8 +3,6 @@
 
 #include <mpi.h>
 
-#include <initializer_list>
-#include <span>
 #include <voxfuse/detail/distributed_base.hpp>
 #include <voxfuse/mpi/detail/make_peers.hpp>
 #include <voxfuse/view.hpp>
@@ -16,7 +14,7 @@ namespace voxfuse::mpi {
 [[nodiscard]] Box even_block(MPI_Comm communicator, const Graph& graph);
 
 /// All ranks make, execute and destroy it together. If one of them throws, all do.
-/// The members that report on it are in `detail::DistributedBase`.
+/// Its members are in `detail::DistributedBase`.
 template <class ExecutionSpace = Kokkos::DefaultExecutionSpace>
 class Network : public detail::DistributedBase {
   static_assert(Kokkos::is_execution_space<ExecutionSpace>::value,
@@ -30,18 +28,6 @@ class Network : public detail::DistributedBase {
       : DistributedBase(detail::make_device(exec),
                         detail::make_peers(communicator, ExecutionSpace::name()), graph, block,
                         options) {}
-
-  /// Takes this rank's `input_box` and `output_box` of each tensor, and returns when its outputs
-  /// are written. It allocates no device memory. An output may have any layout.
-  void execute(std::span<const NamedInput> inputs, std::span<const NamedOutput> outputs) const {
-    run(inputs, outputs);
-  }
-
-  /// `execute({{"field", x}}, {{"rate", y}})`
-  void execute(std::initializer_list<NamedInput> inputs,
-               std::initializer_list<NamedOutput> outputs) const {
-    run({inputs.begin(), inputs.size()}, {outputs.begin(), outputs.size()});
-  }
 };
 
 }  // namespace voxfuse::mpi

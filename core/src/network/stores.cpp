@@ -1,9 +1,10 @@
-// Lets a result be written over a tensor that is read for the last time meanwhile, as a residual
-// is. Every pass reads an element of its source or of an operand before it stores that element.
+// Shares the workspace among stores. A result may be written over a tensor that is read for the
+// last time meanwhile, as a residual is, since every pass reads an element before it stores it.
 #include <algorithm>
 
 #include <voxfuse/detail/boxes.hpp>
 #include "network/partitioning.hpp"
+#include "tensor/lifetimes.hpp"
 
 namespace voxfuse::detail {
 namespace {
@@ -136,6 +137,29 @@ bool may_overwrite_input(const Partitioning& partitioning, std::span<const Sched
     is_lost = is_lost || writes;
   }
   return true;
+}
+
+void place_stores(Partitioning& partitioning) {
+  std::vector<Store>& stores = partitioning.stores;
+  std::vector<Lifetime> lives(stores.size());
+  for (std::size_t index = 0; index < partitioning.partitions.size(); ++index) {
+    const auto touch = [&](int store) {
+      if (store < 0 || stores[store].home != Store::Home::workspace) return;
+      store = stores[store].lies_in.value_or(store);
+      Lifetime& life = lives[store];
+      if (!life.offset) life = {stores[store].bytes, index, index, &stores[store].offset};
+      life.last = index;
+    };
+    const Partition& partition = partitioning.partitions[index];
+    touch(partition.target.store);
+    touch(partition.scratch);
+    if (const auto* fused = std::get_if<Fused>(&partition.work)) touch(fused->summary_target.store);
+    for (const Place* read : reads_of(partition)) touch(read->store);
+  }
+  partitioning.workspace_bytes = place_by_lifetime(lives);
+  for (Store& store : stores) {
+    if (store.lies_in) store.offset = stores[*store.lies_in].offset;
+  }
 }
 
 }  // namespace voxfuse::detail
