@@ -17,7 +17,7 @@ voxfuse_add_package_test(spack_recipe spack_recipe.sh)
 voxfuse_add_package_test(slurm_script slurm_script.sh)
 voxfuse_add_package_test(gpu_notice gpu_notice.sh)
 
-# The rest need a compiler, and two of them compile the library again.
+# The rest need a compiler, and one compiles the library again.
 if(NOT VOXFUSE_ENABLE_PACKAGE_TESTS)
   return()
 endif()
