@@ -6,6 +6,7 @@
 
 #include "harness.hpp"
 #include "hdf5/input_file.hpp"
+#include "large_harness.hpp"
 #include "support/catch.hpp"
 
 namespace voxfuse::test {
@@ -113,7 +114,8 @@ TEST_CASE("a file that needs a newer HDF5 says so") {
 #if H5_VERS_MAJOR >= 2
     check_counts_to_seven(location);
 #else
-    check_refused(run_voxfuse({"inspect", fixture(location)}), {"needs a newer HDF5", "libver"});
+    check_refused(run_voxfuse_where_hdf5_leaks({"inspect", fixture(location)}),
+                  {"needs a newer HDF5", "libver"});
 #endif
   }
   // As a later release might number its superblock.

@@ -16,6 +16,13 @@
 #include "sizes.hpp"
 #include "support/catch.hpp"
 
+#ifdef VOXFUSE_IS_SANITIZED
+#include <sanitizer/lsan_interface.h>
+
+// HDF5's plugins stay loaded, or what their libraries keep in globals would count as leaked.
+extern "C" int dlclose(void* /*library*/) noexcept { return 0; }
+#endif
+
 namespace voxfuse::test {
 namespace {
 
@@ -136,6 +143,13 @@ std::size_t least_budget(const std::string& message) {
 int blocks_in(const std::string& output) {
   const std::string count = word_after(output, "streamed in ");
   return count.empty() ? 0 : std::stoi(count);
+}
+
+Outcome run_voxfuse_where_hdf5_leaks(const Strings& arguments) {
+#ifdef VOXFUSE_IS_SANITIZED
+  const __lsan::ScopedDisabler unchecked;
+#endif
+  return run_voxfuse(arguments);
 }
 
 bool measures_memory() {

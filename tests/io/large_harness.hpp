@@ -83,4 +83,7 @@ class Process {
   double peak_bytes_ = 0;
 };
 
+/// HDF5 1.10 loses a record when it fails to open a newer release's dataset.
+Outcome run_voxfuse_where_hdf5_leaks(const Strings& arguments);
+
 }  // namespace voxfuse::test
