@@ -10,6 +10,7 @@
 #include <voxfuse/detail/distributed_base.hpp>
 
 #include "distributed/shell.hpp"
+#include "tensor/layout.hpp"
 #include "tensor/lifetimes.hpp"
 
 namespace voxfuse::detail {

@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "kernel/machine.hpp"
-#include "kernel/summary.hpp"
 
 namespace voxfuse::detail {
 

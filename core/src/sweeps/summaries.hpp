@@ -7,6 +7,7 @@
 
 #include <voxfuse/detail/peers.hpp>
 #include "graph/node.hpp"
+#include "kernel/summary.hpp"
 
 namespace voxfuse::detail {
 

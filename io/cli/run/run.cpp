@@ -1,8 +1,8 @@
 // Runs a job whole, or in blocks if it has a budget, other ranks or too little memory.
 #include <unistd.h>
+
 #include <algorithm>
 #include <functional>
-#include <iosfwd>
 #include <new>
 #include <optional>
 #include <ostream>
