@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <utility>
+#include <voxfuse/detail/boxes.hpp>
 #include <voxfuse/error.hpp>
 
 #include "common/text.hpp"
@@ -27,7 +28,7 @@ std::vector<double> box_of_constant(const Device& device, const Node& constant, 
     std::int64_t rest = position;
     for (std::size_t axis = box.start.size(); axis-- > 0; rest /= box.extents[axis]) {
       const std::int64_t period = constant.shape[axis];
-      source += (box.start[axis] % period + period + rest % box.extents[axis]) % period * stride;
+      source += wrapped_position(box.start[axis] + rest % box.extents[axis], period) * stride;
       stride *= period;
     }
     values[position] = whole[source];

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <optional>
 #include <utility>
+#include <voxfuse/detail/boxes.hpp>
 #include <voxfuse/error.hpp>
 
 #include "common/text.hpp"
@@ -29,7 +30,7 @@ std::int64_t padded_source(std::int64_t position, std::int64_t extent, PaddingMo
   if (mode == PaddingMode::zeros) return ResampleTap::fills;
   if (mode == PaddingMode::replicate || extent == 1) return position < 0 ? 0 : extent - 1;
   const std::int64_t period = mode == PaddingMode::circular ? extent : 2 * (extent - 1);
-  const std::int64_t phase = (position % period + period) % period;
+  const std::int64_t phase = wrapped_position(position, period);
   return phase < extent ? phase : period - phase;
 }
 
