@@ -71,7 +71,7 @@ check_inlining() {
 #include "cuda/wgmma/kernel.hpp"
 namespace voxfuse::detail::cuda {
 void launch_one(const Kokkos::Cuda& exec, const WgmmaArguments& arguments) {
-  launch_teams<2>("", exec, 1, 0, WgmmaKernel<1, 1, WgmmaEpilogue::sliced, false>{arguments});
+  launch_teams<2>("", exec, 1, 0, WgmmaKernel<1, 1, WgmmaEpilogue::sliced>{arguments});
 }
 }
 END

@@ -18,6 +18,7 @@ PARTS = {
         backends backends/host backends/host/vector backends/hip backends/sycl
         backends/cuda backends/cuda/ptx backends/cuda/split backends/cuda/epilogue
         backends/cuda/banded backends/cuda/mma backends/cuda/thin backends/cuda/wgmma
+        backends/cuda/pipelined
     """,
     ("mpi/src",): "mpi/src",
     ("io/cli", "io/src"): """

@@ -22,8 +22,8 @@
 
 namespace voxfuse::detail {
 
-/// The engines that any execution space can run, around a back end's own. The tiled ones come last,
-/// so that those may replace them. They choose their tiles for `tiled_for`.
+/// The engines that any execution space can run, around a back end's own. The tiled ones choose
+/// their tiles for `tiled_for`.
 template <class ExecutionSpace>
 std::vector<EngineEntry> engines_of(const ExecutionSpace& exec, const DeviceFacts& facts,
                                     const std::vector<EngineEntry>& own,

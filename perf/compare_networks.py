@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Times whole networks in voxfuse and in PyTorch, eager and compiled, back to back on one GPU.
 
-Needs PyTorch, MONAI, onnx and h5py. Exits with 1 if a figure is missing or the results differ.
+Needs PyTorch, MONAI, torchvision, onnx and h5py. Exits with 1 if a figure is missing or the results differ.
 Several processes compile at once, and take turns on the device.
 """
 

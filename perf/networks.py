@@ -10,53 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import architectures
 import h5py
 import torch
 from torch import Tensor, nn
 
 Extents = tuple[int, int, int]
-
-
-def dynunet() -> nn.Module:
-    """nnU-Net's usual plan for 128^3: six levels of 32 to 320 channels."""
-    from monai.networks.nets import DynUNet
-
-    return DynUNet(3, 4, 3, [3] * 6, [1] + [2] * 5, [2] * 5, [32, 64, 128, 256, 320, 320])
-
-
-def segresnet() -> nn.Module:
-    """With the 32 first channels of its paper."""
-    from monai.networks.nets import SegResNet
-
-    return SegResNet(3, init_filters=32, in_channels=4, out_channels=3)
-
-
-class SymNet(nn.Module):
-    """The layers of SYMNet (Mok and Chung, 2020), a U-Net that registers two scans."""
-
-    def __init__(self) -> None:
-        super().__init__()
-
-        def pair(first: int, middle: int, last: int, stride: int = 1) -> nn.Module:
-            one, two = nn.Conv3d(first, middle, 3, stride, 1), nn.Conv3d(middle, last, 3, 1, 1)
-            return nn.Sequential(one, nn.ReLU(inplace=True), two, nn.ReLU(inplace=True))
-
-        downs = [(2, 7, 7, 1), (7, 14, 14, 2), (14, 28, 28, 2), (28, 56, 56, 2), (56, 112, 56, 2)]
-        self.down = nn.ModuleList(pair(*widths) for widths in downs)
-        self.up = nn.ModuleList(nn.ConvTranspose3d(c, c, 2, 2) for c in (56, 28, 14, 14))
-        merges = [(112, 56, 28), (56, 28, 14), (28, 28, 14), (21, 14, 14)]
-        self.merge = nn.ModuleList(pair(*widths) for widths in merges)
-        self.heads = nn.ModuleList(nn.Conv3d(14, 3, 5, padding=2, bias=False) for _ in range(2))
-
-    def forward(self, fixed: Tensor, moving: Tensor) -> tuple[Tensor, ...]:
-        x, skips = torch.cat((fixed, moving), 1), []
-        for down in self.down:
-            x = down(x)
-            skips.append(x)
-        skips.pop()
-        for up, merge in zip(self.up, self.merge, strict=True):
-            x = merge(torch.cat((up(x).relu_(), skips.pop()), 1))
-        return tuple(nn.functional.softsign(head(x)) for head in self.heads)
 
 
 @dataclass(frozen=True)
@@ -65,6 +24,8 @@ class Network:
     channels: tuple[int, ...]  # of each input
     full: Extents
     cut: Extents  # for a CPU
+    traced: Extents = (32, 32, 64)  # small ones for the export
+    samples: int = 1
 
     def module(self) -> nn.Module:
         torch.manual_seed(0)
@@ -73,15 +34,22 @@ class Network:
     def inputs(self, extents: Extents) -> dict[str, Tensor]:
         generator = torch.Generator().manual_seed(1)
         return {
-            f"x{i}": torch.rand(1, channels, *extents, generator=generator)
+            f"x{i}": torch.rand(self.samples, channels, *extents, generator=generator)
             for i, channels in enumerate(self.channels)
         }
 
 
 NETWORKS = {
-    "dynunet": Network(dynunet, (4,), (128, 128, 128), (64, 64, 64)),
-    "segresnet": Network(segresnet, (4,), (128, 128, 128), (48, 48, 48)),
-    "symnet": Network(SymNet, (1, 1), (160, 192, 224), (80, 96, 112)),
+    "dynunet": Network(architectures.dynunet, (4,), (128, 128, 128), (64, 64, 64)),
+    "segresnet": Network(architectures.segresnet, (4,), (128, 128, 128), (48, 48, 48)),
+    "flat_nnunet": Network(architectures.flat_nnunet, (1,), (32, 256, 224), (16, 128, 96)),
+    "resenc": Network(architectures.ResidualEncoderUNet, (1,), (96, 160, 160), (64, 64, 64)),
+    "video_resnet": Network(
+        architectures.video_resnet, (3,), (16, 112, 112), (4, 56, 56), (2, 16, 16), samples=8
+    ),
+    "vae_decoder": Network(architectures.vae_decoder, (4,), (16, 24, 24), (6, 8, 8), (2, 2, 2)),
+    "closure": Network(architectures.closure, (9,), (128, 128, 128), (64, 64, 64), (4, 4, 4)),
+    "symnet": Network(architectures.SymNet, (1, 1), (160, 192, 224), (80, 96, 112)),
 }
 
 
@@ -92,7 +60,7 @@ def as_list(results: Tensor | tuple[Tensor, ...]) -> list[Tensor]:
 def export(name: str, extents: Extents, folder: Path) -> Path:
     """Writes NAME.onnx for any extents, and its inputs of these extents as NAME.h5."""
     network, file = NETWORKS[name], folder / f"{name}.onnx"
-    module, sample = network.module(), network.inputs((32, 32, 64))
+    module, sample = network.module(), network.inputs(network.traced)
     outputs = [f"y{i}" for i in range(len(as_list(module(*sample.values()))))]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

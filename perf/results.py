@@ -8,9 +8,9 @@ from case_lists import POOL_STEPS, REDUCTION_STEPS
 
 HEADLINE = "row-major"
 # voxfuse's other times, with their options.
-BESIDE = {"channels-last": ["--layout", "channels-last"], "no-wgmma": ["--without", "wgmma"]}
+BESIDE = {"channels-last": ["--layout", "channels-last"], "no-Hopper": ["--without", "wgmma,pipelined"]}
 # Its times in fp32 with the code that the GPUs of other vendors get.
-NVIDIA_ENGINES = "mma,thin,banded,wgmma"
+NVIDIA_ENGINES = "mma,thin,banded,wgmma,pipelined"
 PORTABLE = {
     "portable": ["--without", NVIDIA_ENGINES],
     "direct": ["--without", f"{NVIDIA_ENGINES},tiled_winograd"],

@@ -39,15 +39,16 @@ set_property(SOURCE device.cpp TARGET_DIRECTORY voxfuse
              APPEND PROPERTY COMPILE_DEFINITIONS VOXFUSE_HAS_MMA)
 
 if(NOT kokkos_options MATCHES "[;:]-arch=sm_90[;>]" OR Kokkos_ENABLE_CUDA_RELOCATABLE_DEVICE_CODE)
-  message(STATUS "voxfuse: no wgmma engine; it needs nvcc, sm_90 and no relocatable device code")
+  message(STATUS "voxfuse: no Hopper engines; they need nvcc, sm_90 and no relocatable device code")
   voxfuse_add_kernels(peak.cpp)
   return()
 endif()
 
 # wgmma needs sm_90a, and nvcc_wrapper takes one architecture flag. So these files do not link
 # Kokkos but copy the library's settings, less that flag. Nothing reaches the user's targets.
-add_library(voxfuse_wgmma OBJECT peak.cpp wgmma/engine.cpp wgmma/rounded.cpp wgmma/split.cpp
-                                 wgmma/with_prologue.cpp)
+add_library(voxfuse_wgmma OBJECT peak.cpp pipelined/engine.cpp pipelined/rounded_kernels.cpp
+                                 pipelined/split_kernels.cpp wgmma/engine.cpp wgmma/rounded.cpp
+                                 wgmma/split.cpp)
 voxfuse_inline_kernels(voxfuse_wgmma)
 target_compile_features(voxfuse_wgmma PRIVATE cxx_std_20)
 target_include_directories(voxfuse_wgmma PRIVATE ${PROJECT_SOURCE_DIR}/core/include

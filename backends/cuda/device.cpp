@@ -26,24 +26,26 @@ DeviceFacts facts_of(const Kokkos::Cuda& exec) {
       .shared_scratch_bytes = static_cast<int>(properties.sharedMemPerMultiprocessor)};
 }
 
-std::vector<EngineEntry> own_engines(const Kokkos::Cuda& exec) {
+std::vector<EngineEntry> own_engines(const Kokkos::Cuda& exec, const DeviceFacts& facts) {
   const cudaDeviceProp& properties = exec.cuda_device_prop();
   [[maybe_unused]] const auto entry = [&](const char* name, auto* offer) {
     // Kokkos' own limit sets aside room for the largest team. It takes 8 bytes a thread.
     constexpr int reserved = 8 * gpu_team_size + 64;
     const Gpu gpu{properties.multiProcessorCount,
-                  static_cast<int>(properties.sharedMemPerBlock) - reserved};
+                  static_cast<int>(properties.sharedMemPerBlock) - reserved,
+                  static_cast<int>(properties.sharedMemPerBlockOptin), facts.bytes_per_second};
     return EngineEntry{name, [=](const Problem& problem) { return offer(exec, gpu, problem); }};
   };
   std::vector<EngineEntry> engines;
 #ifdef VOXFUSE_HAS_MMA
   engines = {entry("mma", offer_mma), entry("thin", offer_thin), entry("banded", offer_banded)};
-  engines.front().replaces = {"tiled", "tiled_winograd"};
 #endif
 #ifdef VOXFUSE_HAS_WGMMA
   // Code for sm_90a runs on no later GPU.
-  if (properties.major == 9 && properties.minor == 0)
+  if (properties.major == 9 && properties.minor == 0) {
     engines.push_back(entry("wgmma", offer_wgmma));
+    engines.push_back(entry("pipelined", offer_pipelined));
+  }
 #endif
   return engines;
 }
@@ -71,7 +73,7 @@ class CudaDevice final : public KokkosDevice<Kokkos::Cuda> {
 
  private:
   CudaDevice(const Kokkos::Cuda& exec, const DeviceFacts& facts)
-      : KokkosDevice(exec, facts, engines_of(exec, facts, own_engines(exec), facts)) {}
+      : KokkosDevice(exec, facts, engines_of(exec, facts, own_engines(exec, facts), facts)) {}
 };
 
 }  // namespace cuda

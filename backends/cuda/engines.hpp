@@ -16,6 +16,7 @@ inline std::int64_t first_element(const TensorRef& tensor) {
 
 Offer offer_banded(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem);
 Offer offer_mma(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem);
+Offer offer_pipelined(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem);
 Offer offer_thin(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem);
 Offer offer_wgmma(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem);
 

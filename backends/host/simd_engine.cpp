@@ -11,7 +11,7 @@
 namespace voxfuse::detail::host {
 namespace {
 
-class SimdEngine final : public Engine {
+class SimdEngine final : public HostPackedEngine {
  public:
   SimdEngine(Launcher launcher, const Geometry& geometry, const DirectTiling& tiling)
       : launcher_(std::move(launcher)),
@@ -38,7 +38,8 @@ class SimdEngine final : public Engine {
     return layout_of(league_.boxes(), method_.tiling().channels.count());
   }
 
-  [[nodiscard]] std::vector<std::byte> pack(std::span<const double> weights) const override {
+  [[nodiscard]] std::vector<std::byte> pack_on_host(
+      std::span<const double> weights) const override {
     std::vector<std::byte> packed(method_.weight_count() * sizeof(float));
     method_.pack(weights, packed.data());
     return packed;

@@ -20,7 +20,7 @@
 namespace voxfuse::detail::host {
 namespace {
 
-class WinogradEngine final : public Engine {
+class WinogradEngine final : public HostPackedEngine {
  public:
   WinogradEngine(Launcher launcher, const Geometry& geometry, const WinogradTiling& tiling)
       : launcher_(std::move(launcher)),
@@ -82,7 +82,8 @@ class WinogradEngine final : public Engine {
     return layout_of(league_.boxes(), tiling_.channels.count());
   }
 
-  [[nodiscard]] std::vector<std::byte> pack(std::span<const double> weights) const override {
+  [[nodiscard]] std::vector<std::byte> pack_on_host(
+      std::span<const double> weights) const override {
     const winograd::Survey survey = winograd::survey(geometry_, weights, points_of(tiling_.d),
                                                      points_of(tiling_.h), winograd_chain);
     std::vector<std::byte> packed;

@@ -35,7 +35,8 @@ voxfuse_compile_as_tests(voxfuse_test_views)
 target_link_libraries(voxfuse_test_views PRIVATE voxfuse::voxfuse voxfuse_test_main)
 
 # The host's part of the tensor-core engines, which only a CUDA build has in the library.
-add_library(voxfuse_test_cuda OBJECT cuda_tiling_test.cpp split_weights_test.cpp)
+add_library(voxfuse_test_cuda OBJECT cuda_tiling_test.cpp pipelined_tables_test.cpp
+                                     split_weights_test.cpp)
 voxfuse_configure_target(voxfuse_test_cuda)
 voxfuse_compile_as_tests(voxfuse_test_cuda)
 target_link_libraries(voxfuse_test_cuda PRIVATE voxfuse::voxfuse voxfuse_test_main)
@@ -83,6 +84,7 @@ voxfuse_add_test(
           nodes_test.cpp
           nonfinite_test.cpp
           numbers_test.cpp
+          pipelined_test.cpp
           plan_test.cpp
           pointwise_test.cpp
           pools_test.cpp
@@ -105,7 +107,8 @@ voxfuse_add_test(
   LABELS core
   TAGS reference geometry tiles layouts steps tails numbers nonfinite random plan views errors
        tools tuned pools lines reductions folds modes storage elementwise splits sizes sanitize host
-       locality marching tiled cuda_tiling winograd network nodes graph stream ${kernelbench_tag})
+       locality marching pipelined tiled cuda_tiling winograd network nodes graph stream
+       ${kernelbench_tag})
 voxfuse_compile_for_host(core_tests)
 
 if(VOXFUSE_ENABLE_LARGE_TESTS)

@@ -46,9 +46,10 @@ TEST_CASE("Measuring keeps to the workspace limit, and takes an empty batch", "[
 TEST_CASE("Engines that are left out are not tried", "[plan]") {
   const Problem problem = small_layer(Operator::conv3d);
   const Tensors tensors = draw_tensors(problem);
-  const auto plan = make_plan(problem, tensors, {},
-                              {.without_engines = {"stencil", "tiled", "tiled_winograd", "simd",
-                                                   "winograd", "mma", "thin", "banded", "wgmma"}});
+  const auto plan =
+      make_plan(problem, tensors, {},
+                {.without_engines = {"stencil", "tiled", "tiled_winograd", "simd", "winograd",
+                                     "mma", "thin", "banded", "wgmma", "pipelined"}});
   CHECK(plan->engine() == "portable");
   CHECK_THAT(plan->describe(), !contains("stencil"));
   check_execution(*plan, problem, tensors);

@@ -1,7 +1,9 @@
 // Graphs and networks as a user writes them, and what they refuse.
 #include <Kokkos_Core.hpp>
+#include <algorithm>
 #include <cstdint>
 #include <utility>
+#include <vector>
 #include <voxfuse/voxfuse.hpp>
 
 #include "core/harness/check.hpp"
@@ -202,6 +204,46 @@ TEST_CASE("A network refuses bad tensors before any kernel runs", "[graph]") {
   refuses({{"x", x}}, {"z", Kokkos::View<int****>("z", 1, 2, 4, 6)}, "outputs", "argmax");
   CHECK(on_host(y)(0, 0, 0, 0) == 5);
 }
+
+#ifdef KOKKOS_ENABLE_CUDA
+TEST_CASE("A network can be captured in a CUDA graph", "[graph]") {
+  using Volume = Kokkos::View<float*****>;
+  const auto volume_of = [](float value, auto... extents) {
+    Volume volume("volume", extents...);
+    Kokkos::deep_copy(volume, value);
+    return volume;
+  };
+  const Volume x = volume_of(1, 1, 4, 32, 32, 32);
+  const Volume direct = volume_of(0, 1, 3, 32, 32, 32);
+  const Volume replayed = volume_of(0, 1, 3, 32, 32, 32);
+  const Tail block = Tail{}.instance_norm().leaky_relu();
+  Graph graph;
+  Graph::Value y = graph.input("x", like(x));
+  y = graph.convolve(y, Conv3d{.weight = volume_of(1, 32, 4, 3, 3, 3), .padding = 1}, block);
+  y = graph.convolve(y, Conv3d{.weight = volume_of(1, 64, 32, 3, 3, 3), .stride = 2, .padding = 1},
+                     block);
+  y = graph.convolve(y, ConvTranspose3d{.weight = volume_of(1, 64, 32, 2, 2, 2), .stride = 2});
+  graph.output("y", graph.convolve(y, Conv3d{.weight = volume_of(1, 3, 32, 1, 1, 1)}));
+  const Space space = Kokkos::Experimental::partition_space(Space(), std::vector{1})[0];
+  const Network network(space, graph);
+  network.execute({{"x", x}}, {{"y", direct}});  // Kokkos sets itself up at a first launch
+
+  cudaGraph_t captured = nullptr;
+  cudaGraphExec_t launchable = nullptr;
+  REQUIRE(cudaStreamBeginCapture(space.cuda_stream(), cudaStreamCaptureModeGlobal) == cudaSuccess);
+  network.execute({{"x", x}}, {{"y", replayed}});
+  REQUIRE(cudaStreamEndCapture(space.cuda_stream(), &captured) == cudaSuccess);
+  REQUIRE(cudaGraphInstantiate(&launchable, captured) == cudaSuccess);
+  CHECK(on_host(replayed)(0, 2, 9, 9, 9) == 0);
+  CHECK(cudaGraphLaunch(launchable, space.cuda_stream()) == cudaSuccess);
+  space.fence();
+  const auto expected = on_host(direct);
+  CHECK(expected(0, 2, 9, 9, 9) > 0);
+  CHECK(std::equal(expected.data(), expected.data() + expected.size(), on_host(replayed).data()));
+  cudaGraphExecDestroy(launchable);
+  cudaGraphDestroy(captured);
+}
+#endif
 
 }  // namespace
 }  // namespace voxfuse::test

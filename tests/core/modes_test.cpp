@@ -40,7 +40,8 @@ TEST_CASE("Only the tensor-core engines round, and never doubles", "[modes]") {
   const Array expected = reference(problem, tensors);
   for_each_plan(problem, tensors, {.math = Math::tf32}, [&](Planned& plan, const Target& target) {
     const double error = relative_error(plan.execute(tensors).output, expected);
-    const bool has_tensor_cores = target.engine.ends_with("mma") || target.engine == "thin";
+    const bool has_tensor_cores =
+        target.engine.ends_with("mma") || target.engine == "thin" || target.engine == "pipelined";
     CHECK((error > contract_bound(problem.precision)) == has_tensor_cores);
   });
 }

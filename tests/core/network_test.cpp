@@ -50,7 +50,7 @@ Model resnet(Precision precision) {
 }
 
 const std::vector<std::string>& loading_engines() {
-  static const std::vector<std::string> names{"pointwise", "simd", "winograd", "wgmma"};
+  static const std::vector<std::string> names{"pointwise", "simd", "winograd", "pipelined"};
   return names;
 }
 
@@ -172,18 +172,18 @@ TEST_CASE("Long sums apply the norm as they load, whether or not a tile can be s
   if (has_nan) other.values[other.values.size() / 3] = NAN;
   loaded = model.move({loaded, model.input(other)}, {.op = "concat", .axis = 1});
   model.output(model.layer(loaded, layer));
-  int in_wgmma = 0;
-  bool has_wgmma = false;
   for (const bool channels_last : {false, true}) {
-    for (const Math math : {Math::fp32, Math::fp16}) {
-      const NetworkSetup setup{{.math = math, .without_engines = {"mma"}}, channels_last};
+    for (const Math math : {Math::fp32, Math::tf32, Math::fp16}) {
+      const NetworkSetup setup{
+          {.math = math, .without_engines = {"mma", "wgmma", "tiled", "tiled_winograd"}},
+          channels_last};
       check(model, setup);
       const std::string description = run_model(model, setup, false).description;
-      has_wgmma = has_wgmma || count_of(description, "engine wgmma") > 0;
-      in_wgmma += count_of(description, "normalise in the loader");
+      INFO(description);
+      if (count_of(description, "engine pipelined") > 1)
+        CHECK(count_of(description, "normalise in the loader") == 1);
     }
   }
-  CHECK((!has_wgmma || in_wgmma > 0));
 }
 
 TEST_CASE("Networks in every layout, with a lent workspace", "[network]") {

@@ -151,6 +151,7 @@ TEST_CASE("Weights and operands are replaced without planning again", "[plan]") 
   const Tensors planned = draw_tensors(problem);
   Tensors other = draw_tensors(problem, 1);
   for (double& weight : other["weight"].values) weight *= 0x1p30;  // an old scale would not do
+  other["weight"].values[5] *= 0x1p-60;                            // nor the old size
 
   for_each_plan(problem, planned, {}, [&](Planned& plan, const Target& /*target*/) {
     Tensors current = planned;

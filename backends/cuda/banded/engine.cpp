@@ -6,7 +6,7 @@
 namespace voxfuse::detail::cuda {
 namespace {
 
-class BandedEngine final : public Engine {
+class BandedEngine final : public HostPackedEngine {
  public:
   BandedEngine(const Kokkos::Cuda& exec, const Geometry& geometry, const BandedTiling& tiling)
       : exec_(exec), geometry_(geometry), tiling_(tiling) {}
@@ -40,7 +40,8 @@ class BandedEngine final : public Engine {
             .step = {1, 1, 1}};
   }
 
-  [[nodiscard]] std::vector<std::byte> pack(std::span<const double> weights) const override {
+  [[nodiscard]] std::vector<std::byte> pack_on_host(
+      std::span<const double> weights) const override {
     return cuda::pack(tiling_, geometry_, weights);
   }
 

@@ -14,7 +14,7 @@ bool has_packets(const TensorRef& input, int channels) {
          (first_element(input) | channels | input.n | input.d | input.h | input.w) % 4 == 0;
 }
 
-class MmaEngine final : public Engine {
+class MmaEngine final : public HostPackedEngine {
  public:
   MmaEngine(const Kokkos::Cuda& exec, const Geometry& geometry, const MmaTilings& tilings)
       : exec_(exec), geometry_(geometry), tiling_(tilings.sliced), direct_(tilings.direct) {}
@@ -30,17 +30,19 @@ class MmaEngine final : public Engine {
   [[nodiscard]] double seconds() const override { return direct_.value_or(tiling_).seconds; }
 
   [[nodiscard]] double pass_seconds(const Epilogue& epilogue) const override {
-    if (!epilogue.steps_by_channel) return seconds();
-    // Fitted to passes that `wgmma` ends with less work.
-    if (epilogue.stores && tiling_.phases > 1) return 1.6 * seconds();
-    return (epilogue.stores || epilogue.windows ? 1.2 : 1) * seconds();
+    const auto values = static_cast<double>(geometry_.output_shape().elements());
+    const bool scans_slices = epilogue.windows || !epilogue.steps_by_channel ||
+                              (epilogue.across != Across::nothing && tiling_.phases > 1);
+    return seconds() + values * (epilogue.functions * Gpu::function_seconds +
+                                 (scans_slices ? Gpu::slice_seconds : 0));
   }
 
   [[nodiscard]] SliceLayout slices() const override {
     return layout_of(tiling_.boxes, geometry_.groups * tiling_.blocks);
   }
 
-  [[nodiscard]] std::vector<std::byte> pack(std::span<const double> weights) const override {
+  [[nodiscard]] std::vector<std::byte> pack_on_host(
+      std::span<const double> weights) const override {
     return cuda::pack(tiling_, geometry_, weights);
   }
 

@@ -18,6 +18,13 @@ __device__ __forceinline__ std::uint32_t shared_address(const void* pointer) {
   return static_cast<std::uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
+/// The other way. With `__cvta_shared_to_generic`, nvcc 13 can loop for ever.
+__device__ __forceinline__ char* scratch_at(std::uint64_t address) {
+  char* pointer;
+  asm("cvta.shared.u64 %0, %1;" : "=l"(pointer) : "l"(address));
+  return pointer;
+}
+
 /// Volatile, so that the compiler does not move a prefetch down to its use.
 __device__ __forceinline__ Fragment load_fragment(const Fragment* source) {
   Fragment fragment;
@@ -69,6 +76,14 @@ __device__ __forceinline__ int lane() {
   int number;
   asm volatile("mov.u32 %0, %%laneid;" : "=r"(number));
   __builtin_assume(number >= 0 && number < warp_size);
+  return number;
+}
+
+/// Likewise, the thread's rank in its team.
+__device__ __forceinline__ int own_rank() {
+  int number;
+  asm volatile("mov.u32 %0, %%tid.y;" : "=r"(number));
+  __builtin_assume(number >= 0);
   return number;
 }
 
@@ -131,6 +146,23 @@ __device__ __forceinline__ void load_coherent_if(bool condition, const Word* glo
   }
 }
 
+/// Likewise, for 8 or 16 bytes.
+template <class Packet>
+__device__ __forceinline__ void load_packet_if(bool condition, const void* global, Packet& packet) {
+  std::uint32_t words[4] = {};
+  if constexpr (sizeof(Packet) == 8) {
+    asm volatile("{ .reg .pred p; setp.ne.b32 p, %3, 0; @p ld.global.v2.u32 {%0, %1}, [%2]; }"
+                 : "+r"(words[0]), "+r"(words[1])
+                 : "l"(global), "r"(condition ? 1 : 0));
+  } else {
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.v4.u32 {%0, %1, %2, %3}, [%4]; }"
+        : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3])
+        : "l"(global), "r"(condition ? 1 : 0));
+  }
+  memcpy(static_cast<void*>(&packet), words, sizeof(packet));
+}
+
 /// `global + count * bytes`, for factors that are not negative. Spelt with a carry it becomes one
 /// instruction, where `mad.wide` becomes three.
 template <class Byte>
@@ -144,19 +176,20 @@ __device__ __forceinline__ Byte* moved(Byte* global, int count, int bytes) {
 
 /// Stores the lower `Bytes` of a word.
 template <int Bytes>
-__device__ __forceinline__ void store_if(bool condition, void* global, std::uint32_t word) {
+__device__ __forceinline__ void store_if(std::uint32_t condition, void* global,
+                                         std::uint32_t word) {
   if constexpr (Bytes == 4) {  // NOLINT(bugprone-branch-clone): the instructions differ
     asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p st.global.u32 [%0], %1; }" ::"l"(global),
-                 "r"(word), "r"(condition ? 1 : 0));
+                 "r"(word), "r"(condition));
   } else {
     asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p st.global.u16 [%0], %1; }" ::"l"(global),
-                 "r"(word), "r"(condition ? 1 : 0));
+                 "r"(word), "r"(condition));
   }
 }
 
 /// Stores an element or a `Packet` of 2 to 16 bytes.
 template <class Packet>
-__device__ __forceinline__ void store_packet_if(bool condition, void* global,
+__device__ __forceinline__ void store_packet_if(std::uint32_t condition, void* global,
                                                 const Packet& packet) {
   std::uint32_t words[4] = {};
   memcpy(words, &packet, sizeof(packet));
@@ -165,12 +198,12 @@ __device__ __forceinline__ void store_packet_if(bool condition, void* global,
   } else if constexpr (sizeof(Packet) == 8) {
     asm volatile(
         "{ .reg .pred p; setp.ne.b32 p, %3, 0; @p st.global.v2.u32 [%0], {%1, %2}; }" ::"l"(global),
-        "r"(words[0]), "r"(words[1]), "r"(condition ? 1 : 0));
+        "r"(words[0]), "r"(words[1]), "r"(condition));
   } else {
     asm volatile(
         "{ .reg .pred p; setp.ne.b32 p, %5, 0; @p st.global.v4.u32 [%0], {%1, %2, %3, %4}; }" ::"l"(
             global),
-        "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]), "r"(condition ? 1 : 0));
+        "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3]), "r"(condition));
   }
 }
 
@@ -195,6 +228,15 @@ __device__ __forceinline__ std::uint32_t warp_min(std::uint32_t value) {
 __device__ __forceinline__ void mma(float (&sums)[4], const Fragment& a, std::uint32_t b0,
                                     std::uint32_t b1) {
   asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a.pairs[0]), "r"(a.pairs[1]), "r"(a.pairs[2]), "r"(a.pairs[3]), "r"(b0), "r"(b1));
+}
+
+/// sums (16 x 8) += a (16 x 8) * b (8 x 8), with one TF32 value in place of each pair
+__device__ __forceinline__ void mma_tf32(float (&sums)[4], const Fragment& a, std::uint32_t b0,
+                                         std::uint32_t b1) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
       "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
       : "r"(a.pairs[0]), "r"(a.pairs[1]), "r"(a.pairs[2]), "r"(a.pairs[3]), "r"(b0), "r"(b1));

@@ -19,7 +19,7 @@ double scattering_of(const Problem& problem, const ThinTiling& tiling) {
   return tiling.output.w % 8 == 0 && tiling.box.w % 8 == 0 ? 0 : in_packets;
 }
 
-class ThinEngine final : public Engine {
+class ThinEngine final : public HostPackedEngine {
  public:
   ThinEngine(const Kokkos::Cuda& exec, const Problem& problem, const ThinTiling& tiling)
       : exec_(exec),
@@ -67,7 +67,8 @@ class ThinEngine final : public Engine {
             .step = {1, 1, 1}};
   }
 
-  [[nodiscard]] std::vector<std::byte> pack(std::span<const double> weights) const override {
+  [[nodiscard]] std::vector<std::byte> pack_on_host(
+      std::span<const double> weights) const override {
     return cuda::pack(tiling_, geometry_, weights);
   }
 

@@ -6,6 +6,7 @@
 
 #include "cuda/split/tile.hpp"
 #include "cuda/thin/arguments.hpp"
+#include "kernel/summary.hpp"
 
 namespace voxfuse::detail::cuda {
 
@@ -122,41 +123,63 @@ class ThinProducts {
     return sums;
   }
 
-  /// In float32, from a tile of whole values.
-  __device__ __forceinline__ void multiply_whole(const uint2* tile, Values& values) const {
+  /// With TF32 products, which need no scale, from a tile of whole values.
+  __device__ __forceinline__ void multiply_whole(const uint2* tile, Values& values) {
     constexpr int entry_pitch = ThinTiling::max_entries;
-    const int terms = arguments_.tiling.terms;
-    const auto* weights = reinterpret_cast<const float2*>(arguments_.tables.floats) +
-                          stride_times(block_, terms * depth * 8) + lane() / 4;
-    int firsts[2];
-#pragma unroll
-    for (int pair = 0; pair < 2; ++pair) {
-      // The first term of the first lane in a quad has no offset.
-      const int entry = __shfl_sync(~0U, addresses_[0], (lane() % 4 * 2 + pair) * 4) / entry_bytes;
-      firsts[pair] = entry + (Rounds ? entry / entry_pitch * entry_pitch : 0);
-    }
-    for (auto& row : values) {
-      for (float& value : row) value = 0;
-    }
+    const int first_term = lane() % 4 * 2;
+    const int* const offsets = arguments_.tables.term_offsets + first_term;
+    const int entry = addresses_[0] / entry_bytes - offsets[0];
+    const int first = entry + (Rounds ? entry / entry_pitch * entry_pitch : 0);
+    const Fragment* weights =
+        arguments_.tables.wide + stride_times(block_, Eights * depth * 2 * warp_size) + lane();
+    Sums sums[planes][2] = {};
 #pragma unroll 1
-    for (int term = 0; term < terms; ++term, weights += depth * 8) {
-      const int offset = arguments_.tables.term_offsets[term];
-      const float2 by[depth] = {weights[0], weights[8], weights[16]};
+    for (int term = 0; term < 8 * Eights; term += 8, weights += depth * 2 * warp_size) {
+      Fragment by[depth][parts];
 #pragma unroll
-      for (int voxel = 0; voxel < 4; ++voxel) {
-        const int entry = firsts[voxel / 2] + offset + voxel % 2;
-        float inputs[planes + 2];
+      for (int i = 0; i < depth * parts; ++i)
+        by[i / parts][i % parts] = load_fragment(weights + (i / parts * 2 + i % parts) * warp_size);
+      const int2 own = *reinterpret_cast<const int2*>(offsets + term);
+      // An infinite input must not meet the zero weight of an unused slot.
+      const int left = arguments_.tiling.terms - term - first_term;
 #pragma unroll
-        for (int i = 0; i < planes + 2; i += 2) {
-          const uint2 two = tile[max(entry + (i / 2 - 1) * entry_pitch, 0)];
-          inputs[i] = __uint_as_float(two.x);
-          inputs[i + 1] = __uint_as_float(two.y);
-        }
+      for (int i = 0; i < planes + 2; ++i) {
+        const int voxel = i % 2;
+        const uint2* const row = tile + max(first + (i / 2 - 1) * entry_pitch, 0) + voxel;
+        const uint2 even = left > 0 ? row[own.x] : uint2{};
+        const uint2 odd = left > 1 ? row[own.y] : uint2{};
+        add_whole(sums, voxel, i / 2 * 2, by, even.x, odd.x);
+        add_whole(sums, voxel, i / 2 * 2 + 1, by, even.y, odd.y);
+      }
+    }
 #pragma unroll
-        for (int i = 0; i < planes * depth; ++i) {
-          values[0][i / depth * 4 + voxel] += by[i % depth].x * inputs[i / depth + i % depth];
-          values[1][i / depth * 4 + voxel] += by[i % depth].y * inputs[i / depth + i % depth];
-        }
+    for (int i = 0; i < 8 * planes; ++i) {
+      const Sums& done = sums[i / 8][i / 4 % 2];
+      const float leading = done.part[0][i % 4];
+      const float correction = done.part[parts - 1][i % 4] / (1 << wide_lo_shift);
+      values[i / 2 % 2][i / 8 * 4 + i % 2 * 2 + i / 4 % 2] =
+          !Rounds && is_finite(correction) ? leading + correction : leading;
+    }
+    for (Sums& open : open_[0]) open = {};  // which frees their registers meanwhile
+    for (Sums& open : open_[1]) open = {};
+  }
+
+  /// Two terms of an input plane, which counts from two before the first.
+  __device__ __forceinline__ static void add_whole(Sums (&sums)[planes][2], int voxel, int plane,
+                                                   const Fragment (&by)[depth][parts],
+                                                   std::uint32_t even, std::uint32_t odd) {
+    const auto lo = [](std::uint32_t bits) {
+      const float rest = __uint_as_float(bits) - __uint_as_float(bits & tf32_mask);
+      return __float_as_uint(rest * (1 << wide_lo_shift));
+    };
+#pragma unroll
+    for (int tap = 0; tap < depth; ++tap) {
+      if (plane < tap || plane - tap >= planes) continue;
+      Sums& target = sums[plane - tap][voxel];
+      mma_tf32(target.part[0], by[tap][0], even, odd);
+      if constexpr (!Rounds) {
+        mma_tf32(target.part[1], by[tap][1], even, odd);
+        mma_tf32(target.part[1], by[tap][0], lo(even), lo(odd));
       }
     }
   }

@@ -42,7 +42,11 @@ class ThinStaging {
     });
     const TileScale scale = team_scale(team, own, by_warp, allowed);
     if (!scale.splits()) {
-      write_words<1>(tile, [&](int entry, int plane) { return bits_[entry][plane]; });
+      write_words<1>(tile, [&](int entry, int plane) {
+        // Adding zero makes any NaN one that stays a NaN in TF32.
+        const float x = __fadd_rn(value(entry, plane), 0);
+        return __float_as_uint(Rounds ? nearest_tf32(x) : x);
+      });
     } else if (Rounds) {
       write_words<2>(tile, [&](int entry, int plane) {
         return narrow_pair<M, Float16>(value(entry, plane) * scale.factor,

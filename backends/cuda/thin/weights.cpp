@@ -10,12 +10,32 @@ std::size_t fragment_count(const ThinTiling& tiling) {
          tiling.blocks * tiling.groups.divisor();
 }
 
-std::size_t float_count(const ThinTiling& tiling) {
-  return std::size_t{ThinTiling::block_channels} * ThinTiling::kernel_planes * tiling.terms *
-         tiling.blocks * tiling.groups.divisor();
+std::size_t wide_count(const ThinTiling& tiling) {
+  return std::size_t{2} * warp_size * tiling.eights * ThinTiling::kernel_planes * tiling.blocks *
+         tiling.groups.divisor();
 }
 
-/// `floats` are a block's. `scales` are the inverse ones of its channels.
+/// `floats` are a block's, as [term][kernel plane][channel].
+void add_wide(std::vector<Fragment>& fragments, const ThinTiling& tiling, const float* floats) {
+  const std::size_t first = fragments.size();
+  fragments.resize(first + std::size_t{2} * warp_size * tiling.eights * ThinTiling::kernel_planes);
+  for (int row = 0; row < tiling.terms * ThinTiling::kernel_planes; ++row) {
+    const int term = row / ThinTiling::kernel_planes;
+    const int pair = term / 8 * ThinTiling::kernel_planes + row % ThinTiling::kernel_planes;
+    for (int channel = 0; channel < ThinTiling::block_channels; ++channel) {
+      const float weight = *floats++;
+      const float hi = nearest_tf32(weight);
+      const float parts[] = {hi, nearest_tf32((weight - hi) * (1 << wide_lo_shift))};
+      for (int part = 0; part < 2; ++part) {
+        const int lane = (2 * pair + part) * warp_size + channel / 2 * 4 + term % 8 / 2;
+        fragments[first + lane].pairs[term % 2 * 2 + channel % 2] =
+            same_bits<std::uint32_t>(parts[part]);
+      }
+    }
+  }
+}
+
+/// Likewise. `scales` are the inverse ones of the block's channels.
 void add_fragments(std::vector<Fragment>& fragments, const ThinTiling& tiling, const float* floats,
                    const float* scales) {
   for (int plane = 0; plane < ThinTiling::kernel_planes; ++plane) {
@@ -57,10 +77,10 @@ std::vector<std::byte> pack(const ThinTiling& tiling, const Geometry& geometry,
   }
 
   std::vector<Fragment> fragments;
-  std::vector<float> floats;
+  std::vector<Fragment> wide;
   for (int group = 0; group < geometry.groups; ++group) {
     for (int first = 0; first < tiling.out_channels; first += ThinTiling::block_channels) {
-      const std::size_t start = floats.size();
+      std::vector<float> floats;
       for (int row = 0; row < tiling.terms * ThinTiling::kernel_planes; ++row) {
         const int term = row / ThinTiling::kernel_planes;
         const Tap& tap = taps[row % ThinTiling::kernel_planes * plane_taps + term % plane_taps];
@@ -71,14 +91,15 @@ std::vector<std::byte> pack(const ThinTiling& tiling, const Geometry& geometry,
         }
         floats.resize(round_up(floats.size(), ThinTiling::block_channels));
       }
-      add_fragments(fragments, tiling, &floats[start],
+      add_wide(wide, tiling, floats.data());
+      add_fragments(fragments, tiling, floats.data(),
                     &inverse_scales[group * tiling.out_channels + first]);
     }
   }
 
   std::vector<std::byte> packed;
   append_table(packed, fragments);
-  append_table(packed, floats);
+  append_table(packed, wide);
   append_table(packed, term_offsets);
   append_table(packed, inverse_scales);
   append_table(packed, std::vector{split.input_exponents_of(0, geometry.in_channels)});
@@ -88,7 +109,7 @@ std::vector<std::byte> pack(const ThinTiling& tiling, const Geometry& geometry,
 ThinTables tables_at(const ThinTiling& tiling, const Geometry& geometry, const std::byte* packed) {
   TableCursor tables(packed);
   return {.fragments = tables.take<Fragment>(fragment_count(tiling)),
-          .floats = tables.take<float>(float_count(tiling)),
+          .wide = tables.take<Fragment>(wide_count(tiling)),
           .term_offsets = tables.take<int>(ThinTiling::max_terms),
           .inverse_scales = tables.take<float>(SplitWeights::scale_count(geometry)),
           .input_exponents = tables.take<ExponentRange>(1)};

@@ -11,10 +11,23 @@
 
 namespace voxfuse::detail::cuda {
 
+/// Tensor cores ignore the other bits of a TF32 operand.
+inline constexpr std::uint32_t tf32_mask = 0xffffe000U;
+/// So that the lo part of the least normal float keeps enough bits, and sums of such do not
+/// overflow.
+inline constexpr int wide_lo_shift = 9;
+
+/// What would round to infinity stays as it is.
+KOKKOS_FORCEINLINE_FUNCTION float nearest_tf32(float x) {
+  const auto bits = same_bits<std::uint32_t>(x);
+  const bool may_rise = (bits & ~float_sign) < 0x7f7ff000U;
+  return same_bits<float>((may_rise ? bits + 0x1000U : bits) & tf32_mask);
+}
+
 struct ThinTables {
   /// [group][block][kernel plane][step][hi, lo][lane]. Rows g and g + 8 are channels 2g and 2g + 1.
   const Fragment* fragments;
-  const float* floats;      ///< [group][block][term][kernel plane][channel]
+  const Fragment* wide;     ///< [group][block][eight terms][kernel plane][hi, lo][lane], in TF32
   const int* term_offsets;  ///< from a voxel's first entry; `max_terms` of them
   const float* inverse_scales;
   const ExponentRange* input_exponents;

@@ -117,8 +117,5 @@ struct TeamWork {
 template <int Shape>
 void launch_wgmma(const std::string& label, const Kokkos::Cuda& exec,
                   const WgmmaArguments& arguments);
-/// For a tiling that `applies_prologue`.
-void launch_wgmma_with_prologue(const std::string& label, const Kokkos::Cuda& exec,
-                                const WgmmaArguments& arguments);
 
 }  // namespace voxfuse::detail::cuda

@@ -37,7 +37,7 @@ double instructions(const WgmmaTiling& tiling, const TeamCounts& team, const Dem
   const WgmmaShape& shape = wgmma_shapes[tiling.shape];
   const bool has_lines = demands.whole_rows || demands.whole_channels;
   const bool is_sliced = has_lines || demands.pools();
-  const double per_item = (tiling.rows.narrow ? 108 : 63) + (tiling.applies_prologue ? 90 : 0);
+  const double per_item = tiling.rows.narrow ? 108 : 63;
   const double per_eight_columns = (is_sliced ? 99 : 53) + (has_lines ? 250 : 0);
   return 210 + 41 * team.stages + per_item * team.items + (shape.rounds ? 15 : 45) * team.steps +
          team.blocks * (50 + per_eight_columns * shape.columns / 8) +
@@ -101,19 +101,9 @@ double pass_seconds(const WgmmaTiling& tiling, const JobWork& work, const Demand
          (tiling.split_k > 1 ? adding_parts : 0);
 }
 
-EngineSeconds engine_seconds(const WgmmaTiling& tiling, const JobWork& work, const Demands& demands,
-                             const Gpu& gpu) {
-  double without_tail = tiling.rows.narrow ? 0.55 : 0.7;
-  if (demands.pools()) without_tail = 0.48;
-  if (demands.whole_rows || demands.whole_channels) without_tail = 1.2;
-  const double seconds = seconds_of(tiling, work, demands, gpu, false);
-  // Reading its table waits for scratch, which the products use too. On the scale of the planner's
-  // estimate for a pass, a value that is staged three times costs more here.
-  const double per_value = wgmma_shapes[tiling.shape].rounds ? 0.45e-12 : 1e-12;
-  const double values =
-      count(tiling, work, false).stages * tiling.tile_items * line_slots * tiling.teams;
-  const double prologue = tiling.applies_prologue ? per_value * values : 0;
-  return {.usual = without_tail * seconds + prologue, .reducing = 1.1 * seconds + prologue};
+double computing_seconds(const WgmmaTiling& tiling, const JobWork& work, const Demands& demands,
+                         const Gpu& gpu) {
+  return seconds_of(tiling, work, demands, gpu, false);
 }
 
 }  // namespace voxfuse::detail::cuda

@@ -16,13 +16,8 @@ struct JobWork {
 double pass_seconds(const WgmmaTiling& tiling, const JobWork& work, const Demands& demands,
                     const Gpu& gpu);
 
-struct EngineSeconds {
-  double usual;
-  double reducing;
-};
-
-/// Scaled to the other engines' estimates, which leave out memory and the tail.
-EngineSeconds engine_seconds(const WgmmaTiling& tiling, const JobWork& work, const Demands& demands,
-                             const Gpu& gpu);
+/// Without the stores.
+double computing_seconds(const WgmmaTiling& tiling, const JobWork& work, const Demands& demands,
+                         const Gpu& gpu);
 
 }  // namespace voxfuse::detail::cuda

@@ -7,7 +7,7 @@ namespace voxfuse::detail::cuda {
 
 namespace {
 
-class WgmmaEngine final : public Engine {
+class WgmmaEngine final : public HostPackedEngine {
  public:
   WgmmaEngine(const Kokkos::Cuda& exec, const Geometry& geometry, const WgmmaTiling& tiling)
       : exec_(exec), geometry_(geometry), tiling_(tiling) {}
@@ -24,10 +24,13 @@ class WgmmaEngine final : public Engine {
 
   [[nodiscard]] double seconds() const override { return tiling_.seconds; }
   [[nodiscard]] double pass_seconds(const Epilogue& epilogue) const override {
-    if (epilogue.windows && epilogue.across != Across::nothing) return 1.6 * tiling_.seconds;
-    return epilogue.stores || epilogue.windows ? tiling_.seconds : tiling_.reducing_seconds;
+    constexpr double beside_stores = 0.16;  // the share of the work that they hide
+    const auto values = static_cast<double>(geometry_.output_shape().elements());
+    const bool ends_twice = epilogue.windows && epilogue.across != Across::nothing;
+    return tiling_.seconds * (epilogue.stores ? 1 - beside_stores : 1) +
+           values *
+               (epilogue.functions * Gpu::function_seconds + (ends_twice ? Gpu::slice_seconds : 0));
   }
-  [[nodiscard]] bool applies_prologue() const override { return tiling_.applies_prologue; }
   [[nodiscard]] int split_k() const override { return tiling_.split_k; }
 
   [[nodiscard]] SliceLayout slices() const override {
@@ -38,7 +41,8 @@ class WgmmaEngine final : public Engine {
             .step = {1, strips.step.h, strips.step.w / strips.pair}};
   }
 
-  [[nodiscard]] std::vector<std::byte> pack(std::span<const double> weights) const override {
+  [[nodiscard]] std::vector<std::byte> pack_on_host(
+      std::span<const double> weights) const override {
     if (!packer_) packer_ = std::make_unique<WgmmaPacker>(geometry_, tiling_);
     return packer_->pack(weights);
   }
@@ -55,7 +59,6 @@ class WgmmaEngine final : public Engine {
       arguments.program.register_steps = program.steps;
     arguments.item_divider =
         ShortDivider(arguments.loads_packets ? tiling_.stage_lines : tiling_.positions.divisor());
-    if (input.prologue.table) return launch_wgmma_with_prologue(label_, exec_, arguments);
     constexpr std::array launchers{launch_wgmma<0>, launch_wgmma<1>, launch_wgmma<2>,
                                    launch_wgmma<3>, launch_wgmma<4>};
     static_assert(launchers.size() == std::size(wgmma_shapes));

@@ -19,13 +19,13 @@
 
 namespace voxfuse::detail::cuda {
 
-/// Each epilogue has its own kernel, as has the prologue, so that it costs the others no registers.
-template <int Shape, int Pair, WgmmaEpilogue Kind, bool HasPrologue>
+/// Each epilogue has its own kernel, so that it costs the others no registers.
+template <int Shape, int Pair, WgmmaEpilogue Kind>
 struct WgmmaKernel : WgmmaArguments {
   static constexpr WgmmaShape shape = wgmma_shapes[Shape];
   static constexpr int step_fragments = WgmmaTables::step_fragments(shape.rounds);
   using Sums = WarpgroupSums<shape.columns>;
-  using Staged = StagedValues<Shape, HasPrologue>;
+  using Staged = StagedValues<Shape>;
   using Leading = ProductChain<Shape, false>;
   using FirstChain = ProductChain<Shape, !shape.rounds>;
 
@@ -37,7 +37,6 @@ struct WgmmaKernel : WgmmaArguments {
     copy_header(*this, work, first.job);
     if (work.lane() == 0) work.place() = first;
     __syncwarp();
-    if constexpr (HasPrologue) copy_prologue(*this, work);
     locate_positions(*this, work);
     if constexpr (Kind != WgmmaEpilogue::sliced) locate_columns<shape.columns, Pair>(*this, work);
 #pragma unroll 1
@@ -171,7 +170,7 @@ struct WgmmaKernel : WgmmaArguments {
   __device__ __forceinline__ void add_to_block(Sums& sums, const TeamWork& work,
                                                const WholeRange& range) const {
     if constexpr (shape.rounds) {
-      multiply_whole<step_fragments, HasPrologue>(sums, *this, work, range);
+      multiply_whole<step_fragments>(sums, *this, work, range);
     } else {
       // Four teams leave no registers for a second set of sums, so this one is in local memory.
       volatile float totals[2][shape.columns / 4];
@@ -189,7 +188,7 @@ struct WgmmaKernel : WgmmaArguments {
         for (int i = 0; i < shape.columns / 2; ++i)
           totals[i % 2][i / 2] = totals[i % 2][i / 2] + sums[i % 2][i / 2];
       }
-      add_whole_chains<step_fragments, HasPrologue>(totals, *this, work, range);
+      add_whole_chains<step_fragments>(totals, *this, work, range);
 #pragma unroll
       for (int i = 0; i < shape.columns / 2; ++i) sums[i % 2][i / 2] = totals[i % 2][i / 2];
     }
@@ -242,8 +241,7 @@ struct WgmmaKernel : WgmmaArguments {
     }
     if (scale.splits() && stage.steps > 0) chain.template multiply<true>(totals, tile_of(work), 0);
     const WholeRange rest = rest_of(work, 0, index, scale);
-    if (rest.first < rest.end)
-      multiply_whole<step_fragments, HasPrologue>(totals, *this, work, rest);
+    if (rest.first < rest.end) multiply_whole<step_fragments>(totals, *this, work, rest);
   }
 
   template <class Team>
@@ -270,7 +268,7 @@ struct WgmmaKernel : WgmmaArguments {
     if (scale.splits() && stage.whole_steps == 0) return;
     WholeRange rest = rest_of(work, 0, index, scale);
     rest.scale = {};  // these totals have no scale
-    add_whole_chains<step_fragments, HasPrologue>(totals, *this, work, rest);
+    add_whole_chains<step_fragments>(totals, *this, work, rest);
   }
 
   template <class Team>
@@ -314,22 +312,21 @@ struct WgmmaKernel : WgmmaArguments {
   }
 };
 
-template <int Shape, int Pair, bool HasPrologue>
+template <int Shape, int Pair>
 void launch_with_epilogue(const std::string& label, const Kokkos::Cuda& exec,
                           const WgmmaArguments& arguments) {
   const WgmmaTiling& tiling = arguments.tiling;
   constexpr int teams = wgmma_shapes[Shape].teams;
   if (arguments.epilogue == WgmmaEpilogue::direct) {
     launch_teams<teams>(label, exec, tiling.teams, tiling.direct_bytes,
-                        WgmmaKernel<Shape, Pair, WgmmaEpilogue::direct, HasPrologue>{arguments});
+                        WgmmaKernel<Shape, Pair, WgmmaEpilogue::direct>{arguments});
   } else if (arguments.epilogue == WgmmaEpilogue::stepped) {
     // The sums stay alive beside the steps, which needs more registers than four teams leave.
-    launch_teams<lesser(teams, 3)>(
-        label, exec, tiling.teams, tiling.direct_bytes,
-        WgmmaKernel<Shape, Pair, WgmmaEpilogue::stepped, HasPrologue>{arguments});
+    launch_teams<lesser(teams, 3)>(label, exec, tiling.teams, tiling.direct_bytes,
+                                   WgmmaKernel<Shape, Pair, WgmmaEpilogue::stepped>{arguments});
   } else {
     launch_teams<teams>(label, exec, tiling.teams, tiling.sliced_bytes,
-                        WgmmaKernel<Shape, Pair, WgmmaEpilogue::sliced, HasPrologue>{arguments});
+                        WgmmaKernel<Shape, Pair, WgmmaEpilogue::sliced>{arguments});
   }
 }
 
@@ -337,8 +334,8 @@ template <int Shape>
 void launch_wgmma(const std::string& label, const Kokkos::Cuda& exec,
                   const WgmmaArguments& arguments) {
   if (arguments.tiling.rows.pair == 1)
-    return launch_with_epilogue<Shape, 1, false>(label, exec, arguments);
-  launch_with_epilogue<Shape, 2, false>(label, exec, arguments);
+    return launch_with_epilogue<Shape, 1>(label, exec, arguments);
+  launch_with_epilogue<Shape, 2>(label, exec, arguments);
 }
 
 }  // namespace voxfuse::detail::cuda

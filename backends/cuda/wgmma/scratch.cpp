@@ -28,11 +28,7 @@ bool fit_scratch(WgmmaTiling& tiling, int block_terms, int scratch_bytes) {
     tiling.sources_start = round_up(tiling.terms_start + 4 * tiling.job_steps, entry_bytes);
     tiling.header_bytes = tiling.sources_start - WgmmaTiling::header_start;
     tiling.positions_start = tiling.sources_start + entry_bytes * tiling.slot_count();
-    tiling.prologue_start =
-        round_up(tiling.positions_start + 4 * tiling.source_count * positions, 16);
-    tiling.tile_start =
-        tiling.prologue_start +
-        (tiling.applies_prologue ? entry_bytes * (line_slots + tiling.in_channels) : 0);
+    tiling.tile_start = round_up(tiling.positions_start + 4 * tiling.source_count * positions, 16);
     tiling.tile_end = tiling.tile_start + tiling.tile_items * (shape.rounds ? 16 : 32);
     tiling.columns_start = tiling.tile_end + pieces_bytes;
     tiling.direct_bytes = tiling.columns_start + 4 * round_up(rows.pair * shape.columns, warp_size);

@@ -7,7 +7,7 @@
 #include "cuda/ptx/wgmma.hpp"
 #include "cuda/split/tile.hpp"
 #include "cuda/wgmma/arguments.hpp"
-#include "cuda/wgmma/prologue.hpp"
+
 #include "kernel/storage.hpp"
 
 namespace voxfuse::detail::cuda {
@@ -82,7 +82,7 @@ struct WrittenTile {
 };
 
 /// One thread's share of a stage. It waits in registers while the team finds the tile's scale.
-template <int Shape, bool HasPrologue>
+template <int Shape>
 class StagedValues {
  public:
   /// Starts the loads.
@@ -115,12 +115,10 @@ class StagedValues {
     Magnitudes own;
     if (is_raw) {
       pair_halves();
-      if constexpr (HasPrologue) apply_prologue();
       own = raw_magnitudes();
     } else {
       if (!shape.rounds && storage() == Storage::float16) widen<Float16>();
       if (storage() == Storage::bfloat16) widen<BFloat16>();
-      if constexpr (HasPrologue && !shape.rounds) apply_prologue();
       own = magnitudes();
     }
     const TileScale scale = find(own);
@@ -138,7 +136,7 @@ class StagedValues {
   using Bits = std::uint32_t[line_slots];
 
   [[nodiscard]] __device__ __forceinline__ Storage storage() const {
-    return HasPrologue && shape.rounds ? Storage::float16 : arguments_.input.tensor.storage;
+    return arguments_.input.tensor.storage;
   }
 
   [[nodiscard]] __device__ __forceinline__ float value(int item, int slot) const {
@@ -222,29 +220,6 @@ class StagedValues {
         for (std::uint32_t& bits : bits_[item]) bits = widened(bits);
       });
     }
-  }
-
-  /// A branch after each item keeps the compiler from loading the entries of many at once, for
-  /// which there are no registers.
-  __device__ __forceinline__ void apply_prologue() {
-    thread_ = work_.renewed().thread;
-    int entries = entries_of(0);
-#pragma unroll
-    for (int item = 0; item < shape.items; ++item) {
-      const int batch_start = item / shape.batch * shape.batch * gpu_team_size;
-      if (batch_start + work_.at<volatile WorkPlace>(0)->zero >= tiling_.tile_items) break;
-      const int next = entries_of(item + 1);
-      apply_entries<shape.rounds>(bits_[item], work_.at<const Affine<float>>(entries));
-      entries = next;
-    }
-  }
-
-  [[nodiscard]] __device__ __forceinline__ int entries_of(int item) const {
-    const auto [high, low] = arguments_.item_divider(index_of(item));
-    const int line = stage_ * tiling_.stage_lines + (arguments_.loads_packets ? low : high);
-    const SlotSource& slot = work_.at<SlotSource>(tiling_.sources_start)[line];
-    const int offset = work_.at<const int>(slot.offsets)[arguments_.loads_packets ? high : low];
-    return entries_start(tiling_, work_, line, (offset | slot.stride) >= 0);
   }
 
   [[nodiscard]] __device__ __forceinline__ float largest_of(int item) const {

@@ -269,7 +269,7 @@ void WgmmaPacker::write_fragments(const StepFloats& floats, const BlockRows& row
       lo[row] = std::bit_cast<std::uint32_t>(floats[slot][row]) & 0xffffU;
     }
   }
-  for (int half = 0; half < (hi_to_lo > 0 ? 2 : 1); ++half) {
+  for (int half = 0; half < 2; ++half) {
     const auto& part = halves[half];
     for (int thread = 0; thread < gpu_team_size; ++thread) {
       for (int i = 0; i < 4; ++i) {
@@ -302,9 +302,8 @@ std::vector<std::byte> WgmmaPacker::pack(std::span<const double> weights) {
   constexpr int prefetched_steps = 8;  // that kernels may read past the last
   const bool rounds = wgmma_shapes[tiling_.shape].rounds;
   const std::size_t half_fragments = (steps + prefetched_steps) * gpu_team_size;
-  const bool has_lo = !rounds || !tiling_.may_drop_lo || std::ranges::count(is_whole, true) > 0;
-  hi_to_lo_ = rounds ? static_cast<std::int64_t>(has_lo ? half_fragments : 0) : gpu_team_size;
-  std::vector<std::byte> packed(start + (has_lo ? 2 : 1) * half_fragments * sizeof(Fragment));
+  hi_to_lo_ = rounds ? static_cast<std::int64_t>(half_fragments) : gpu_team_size;
+  std::vector<std::byte> packed(start + 2 * half_fragments * sizeof(Fragment));
   auto* const first_fragment = reinterpret_cast<Fragment*>(packed.data() + start);
   Fragment* fragments = first_fragment;
   for (int group = 0; group < geometry_.groups; ++group) {

@@ -77,7 +77,7 @@ struct WgmmaTables {
   const uint4* headers;  ///< [job]
   /// [group][step][hi, lo][thread]. For a kernel that rounds, all lo follow all hi.
   const Fragment* fragments;
-  std::int64_t hi_to_lo;  ///< 0 if there is no lo
+  std::int64_t hi_to_lo;
   const float* inverse_scales;
 
   int group_steps;

@@ -155,14 +155,6 @@ class WgmmaSearch {
     return true;
   }
 
-  [[nodiscard]] double prologue_pass_seconds() const {
-    constexpr double values_per_second = 3e11;  // in four bytes each, read and written
-    return launch_seconds + 1.0 * geometry_.samples * geometry_.groups * geometry_.in_channels *
-                                static_cast<double>(geometry_.input().volume()) /
-                                (problem_.input.storage == Storage::native ? values_per_second
-                                                                           : 2 * values_per_second);
-  }
-
   void try_strips(const Cells& cells, Tiling tiling, const JobPlan& plan) {
     if (!list_sources(cells, tiling)) return;
     const Strips& strips = tiling.strips;
@@ -180,11 +172,6 @@ class WgmmaSearch {
     constexpr double cached_values = 2e6;
     tiling.stacks_first = 1.0 * input.h * input.w * geometry_.in_channels > cached_values;
     tiling.lines_first = problem_.input.c == 1 && !rows.narrow;
-    // It takes 32 registers. Four teams do not leave them, nor does rounding unless from halves.
-    tiling.applies_prologue = problem_.has_prologue && !wgmma_shapes[tiling.shape].one_stage &&
-                              rows.pair == 1 &&
-                              (!problem_.may_round || problem_.input.storage == Storage::float16);
-    tiling.may_drop_lo = problem_.spares_memory;
     // With this remainder, the stores of four lines at two positions meet no bank twice.
     const int positions = wgmma_shapes[tiling.shape].columns + strips.halo;
     tiling.positions = Divider(tiling.lines_first ? round_up(positions - 2, 8) + 2 : positions);
@@ -221,14 +208,10 @@ class WgmmaSearch {
       if (!fit_scratch(tiling, std::min(plan.most_terms, tiling.job_lines * plan.most_line_terms),
                        gpu_.scratch_bytes))
         continue;
-      const double seconds =
-          pass_seconds(tiling, plan.mean, problem_.demands, gpu_) +
-          (problem_.has_prologue && !tiling.applies_prologue ? prologue_pass_seconds() : 0);
+      const double seconds = pass_seconds(tiling, plan.mean, problem_.demands, gpu_);
       if (best_ && seconds >= best_seconds_) continue;
       best_seconds_ = seconds;
-      const EngineSeconds estimate = engine_seconds(tiling, plan.mean, problem_.demands, gpu_);
-      tiling.seconds = estimate.usual;
-      tiling.reducing_seconds = estimate.reducing;
+      tiling.seconds = computing_seconds(tiling, plan.mean, problem_.demands, gpu_);
       best_ = tiling;
     }
   }

@@ -77,13 +77,11 @@ struct WgmmaTiling {
   int tile_items = 0;
   int stages = 0;            ///< at most
   bool lines_first = false;  ///< neighbouring threads load neighbouring lines: channels-last
-  bool applies_prologue = false;
-  bool may_drop_lo = false;  ///< of weights that it rounds
 
   int job_steps = 0;  ///< at most
 
   // Scratch, in bytes: the warps' places and magnitudes, a job's header (see tables.hpp),
-  // where slots and positions lie, any prologue, and the tile. Then come the pieces and where
+  // where slots and positions lie, and the tile. Then come the pieces and where
   // columns lie, or the slices, which may also lie on the tile.
   static constexpr int places_bytes = 192;
   static constexpr int header_start = places_bytes + 32;
@@ -93,7 +91,6 @@ struct WgmmaTiling {
   int terms_start = 0;
   int sources_start = 0;
   int positions_start = 0;
-  int prologue_start = 0;
   int tile_start = 0;
   int tile_end = 0;
   int columns_start = 0;
@@ -104,7 +101,6 @@ struct WgmmaTiling {
 
   int teams = 0;
   double seconds = 0;
-  double reducing_seconds = 0;
 
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION int line_entries() const {
     return rows.narrow ? line_slots : 1;

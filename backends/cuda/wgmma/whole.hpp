@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "cuda/wgmma/prologue.hpp"
+#include "cuda/wgmma/arguments.hpp"
 #include "cuda/wgmma/steps.hpp"
 #include "kernel/storage.hpp"
 
@@ -30,14 +30,14 @@ __device__ __forceinline__ float whole_weight(const Fragment* step, std::int64_t
                                       (slot % 2 * 16));
   };
   const std::uint16_t hi = part(holder);
-  const std::uint16_t lo = hi_to_lo > 0 ? part(holder + hi_to_lo) : 0;
+  const std::uint16_t lo = part(holder + hi_to_lo);
   if (is_whole_step) return __uint_as_float(std::uint32_t{hi} << 16U | lo);
   if (hi == WgmmaTables::absent) return -0.0F;
   return M::widen(same_bits<Float16>(hi)) + M::widen(same_bits<Float16>(lo)) * lo_factor;
 }
 
 /// Adds the products of some steps in float32, with the input read from memory.
-template <int StepFragments, bool HasPrologue, int Count>
+template <int StepFragments, int Count>
 __device__ __forceinline__ void multiply_whole(float (&sums)[2][Count],
                                                const WgmmaArguments& arguments,
                                                const TeamWork& work, const WholeRange& range) {
@@ -80,11 +80,6 @@ __device__ __forceinline__ void multiply_whole(float (&sums)[2][Count],
     const int bytes = is_narrow ? source.stride : (is_native ? 4 : 2);
     const char* const first =
         moved(source.first, source.stride, is_narrow ? 0 : slot % line_slots * bytes);
-    Affine<float> prologue{0, 1, 0, 1};
-    if constexpr (HasPrologue) {
-      const int start = entries_start(tiling, work, line, source.stride >= 0);
-      prologue = work.at<Affine<float>>(start)[slot % line_slots];
-    }
     for_each_sum<4 * Count>(tiling, [&](int i) {
       const int offset = offsets[i / 2 * 8 + i % 2];
       const bool exists = (offset | source.stride) >= 0;
@@ -95,8 +90,7 @@ __device__ __forceinline__ void multiply_whole(float (&sums)[2][Count],
       const float stored = tensor.storage == Storage::float16
                                ? M::widen(same_bits<Float16>(static_cast<std::uint16_t>(bits)))
                                : __uint_as_float(bits << (is_native ? 0 : 16));
-      const float x =
-          (HasPrologue && exists ? after_prologue(stored, prologue) : stored) * input_factor;
+      const float x = stored * input_factor;
       sums[0][i] += by[0] * (is_tap[0] ? x : 0);
       sums[1][i] += by[1] * (is_tap[1] ? x : 0);
     });
@@ -104,7 +98,7 @@ __device__ __forceinline__ void multiply_whole(float (&sums)[2][Count],
 }
 
 /// The same in short sums that each start from zero, as the roundings of a long one add up.
-template <int StepFragments, bool HasPrologue, class Total, int Count>
+template <int StepFragments, class Total, int Count>
 __device__ __forceinline__ void add_whole_chains(Total (&totals)[2][Count],
                                                  const WgmmaArguments& arguments,
                                                  const TeamWork& work, WholeRange range) {
@@ -112,7 +106,7 @@ __device__ __forceinline__ void add_whole_chains(Total (&totals)[2][Count],
   for (const int end = range.end; range.first < end; range.first = range.end) {
     range.end = min(range.first + WgmmaTiling::max_chain_steps, end);
     float sums[2][Count] = {};
-    multiply_whole<StepFragments, HasPrologue>(sums, arguments, work, range);
+    multiply_whole<StepFragments>(sums, arguments, work, range);
 #pragma unroll
     for (int i = 0; i < 2 * Count; ++i)
       totals[i % 2][i / 2] = totals[i % 2][i / 2] + sums[i % 2][i / 2];

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <limits>
 #include <map>
 #include <memory>
@@ -86,9 +87,9 @@ struct NetworkOptions {
   Tuning tuning = Tuning::estimate;
   /// Engines to leave out. They need not be part of this build.
   std::vector<std::string> without_engines{};
-  /// With larger inner tensors, counted in float or double, the network saves memory where that
-  /// takes little time, as by running layers in slabs of this size. `SIZE_MAX` prefers speed.
-  std::size_t slab_bytes = std::size_t{128} << 20U;
+  /// With larger inner tensors, counted in float or double, the network spends a little time to
+  /// save memory, as by running layers in slabs of this size.
+  std::size_t slab_bytes = SIZE_MAX;
 };
 
 }  // namespace voxfuse

@@ -27,30 +27,11 @@ struct EngineEntry {
   std::string name;
   std::function<Offer(const Problem&)> offer;
   bool transforms_weights = false;  ///< as Winograd's method does, which takes memory and time
-  std::vector<std::string>
-      replaces{};  ///< engines that are slower wherever this one takes a problem
 
   [[nodiscard]] bool is_among(const std::vector<std::string>& names) const {
     return std::ranges::count(names, name) > 0;
   }
 };
-
-/// Calls `takes(entry)`, which says whether that engine takes the problem, for each in turn. For
-/// one that an earlier engine replaces, and that took it, it calls `yields(entry, earlier)`
-/// instead.
-template <class Takes, class Yields>
-void offer_in_turn(std::span<const EngineEntry> entries, const Takes& takes, const Yields& yields) {
-  std::vector<const EngineEntry*> takers;
-  for (const EngineEntry& entry : entries) {
-    const auto faster = std::ranges::find_if(
-        takers, [&](const EngineEntry* taker) { return entry.is_among(taker->replaces); });
-    if (faster != takers.end()) {
-      yields(entry, **faster);
-    } else if (takes(entry)) {
-      takers.push_back(&entry);
-    }
-  }
-}
 
 /// Those of all builds, so that one set of options serves every machine. The back ends list them.
 std::span<const std::string_view> known_engines();

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -31,19 +32,34 @@ struct Problem {
   bool precedes_softmax = false;  ///< which turns absolute errors into relative ones
   TensorRef input{};              ///< its strides and storage, without its address
   bool has_prologue = false;      ///< see `Engine::applies_prologue`
-  /// Packed weights should be small. They are never replaced, so their size may follow their
-  /// values.
-  bool spares_memory = false;
+  bool stores_channels_last = false;
 };
 
 /// What a pass does with the convolution's values, as far as the planner knows.
 struct Epilogue {
   /// No step runs along a line, reads a kept value, or has an operand that varies by voxel.
   bool steps_by_channel = true;
+  int functions = 0;  ///< among the steps
   bool stores = false;
   std::optional<Index3> windows{};  ///< how many, if it pools
   Across across = Across::nothing;
   Reducer reducer = Reducer::sum;
+};
+
+/// A layer's weights in PyTorch's layout, in whichever form an engine asks for.
+struct Weights {
+  std::function<std::vector<double>()> on_host;
+  std::function<std::shared_ptr<const float>()> on_device;
+};
+
+/// Weights and tables, as a kernel reads them. Their size may depend on the values.
+struct Packed {
+  std::vector<std::byte> head;
+  std::size_t rest_bytes = 0;
+  /// Given the device's copy of the head, it writes the rest after it, and is done on return.
+  std::function<void(std::byte*)> write_rest{};
+
+  [[nodiscard]] std::size_t bytes() const { return head.size() + rest_bytes; }
 };
 
 /// An engine that has chosen its tiles for one problem.
@@ -58,6 +74,10 @@ class Engine {
   [[nodiscard]] virtual double pass_seconds(const Epilogue& /*epilogue*/) const {
     return seconds();
   }
+  /// Of a pass that computes for so long, and whose tensors take so long to move.
+  [[nodiscard]] virtual double joint_seconds(double computing, double moving) const {
+    return computing + moving;
+  }
   /// Why it cannot run this epilogue. An engine that calls `finish` can run any.
   [[nodiscard]] virtual std::string refusal_of(const Epilogue& /*epilogue*/) const { return {}; }
   /// Whether it writes each result of a pool or a reduction over channels once, in any type.
@@ -70,12 +90,21 @@ class Engine {
   /// Where outputs are too few to fill the device, teams share each sum. Part `p` of sample `n`
   /// then comes out as sample `n * split_k() + p`, and the next pass adds the parts.
   [[nodiscard]] virtual int split_k() const { return 1; }
-  /// The weights, given in PyTorch's layout, and any tables, as the kernel reads them.
-  /// The size must not depend on the values, unless the problem `spares_memory`.
-  [[nodiscard]] virtual std::vector<std::byte> pack(std::span<const double> weights) const = 0;
+  [[nodiscard]] virtual Packed pack(const Weights& weights) const = 0;
   /// Enqueues one pass. `packed` is the device's copy of what `pack` returned.
   virtual void launch(const std::byte* packed, const Loader& input,
                       const Program& program) const = 0;
+};
+
+class HostPackedEngine : public Engine {
+ public:
+  [[nodiscard]] Packed pack(const Weights& weights) const final {
+    return {pack_on_host(weights.on_host())};
+  }
+
+ private:
+  [[nodiscard]] virtual std::vector<std::byte> pack_on_host(
+      std::span<const double> weights) const = 0;
 };
 
 /// An engine, or the reason why it declines the problem.

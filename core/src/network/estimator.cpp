@@ -27,15 +27,17 @@ double Estimator::least_seconds(const Geometry& geometry, bool has_prologue) con
                         .may_round = options_.math != Math::fp32,
                         .may_split_k = true,
                         .input = strided({0, {0, 1, 2, 3, 4}}, input.type, input.strides),
-                        .has_prologue = has_prologue};
-  const auto takes = [&](const EngineEntry& entry) {
-    const Offer offer = entry.is_among(options_.without_engines) ? Offer{} : entry.offer(problem);
-    if (offer.engine && (!has_prologue || offer.engine->applies_prologue()))
-      least = std::min(least, offer.engine->seconds());
-    return offer.engine != nullptr;
-  };
+                        .has_prologue = has_prologue,
+                        .stores_channels_last = channels_last_};
+  const double moving =
+      (pass_seconds(input_shape_of(geometry)) + pass_seconds(geometry.output_shape())) / 2;
   try {
-    offer_in_turn(device_.engines(), takes, [](const EngineEntry&, const EngineEntry&) {});
+    for (const EngineEntry& entry : device_.engines()) {
+      if (entry.is_among(options_.without_engines)) continue;
+      const auto engine = entry.offer(problem).engine;
+      if (engine && (!has_prologue || engine->applies_prologue()))
+        least = std::min(least, engine->joint_seconds(engine->seconds(), moving) - moving);
+    }
   } catch (const TooManyTeams&) {
     return HUGE_VAL;  // planning its partition will say so, and name the node
   }

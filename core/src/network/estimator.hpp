@@ -21,6 +21,7 @@ class Estimator {
         inner_(inner),
         channels_last_(channels_last) {}
 
+  /// Beyond the time that moving its input and output takes.
   [[nodiscard]] double seconds(const Geometry& geometry) const;
   /// Of a pass that reads and writes a tensor of this shape.
   [[nodiscard]] double pass_seconds(const Shape& shape) const;

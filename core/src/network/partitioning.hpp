@@ -51,7 +51,6 @@ struct Fused {
   bool hides_target = false;         ///< see `Links`
   std::optional<Summary> summary{};  ///< of the tail's result
   Place summary_target{};
-  bool spares_memory = false;  ///< see `Problem`
 };
 
 struct Partition {

@@ -101,13 +101,6 @@ std::size_t likely_workspace(Partitioning& partitioning) {
   return partitioning.workspace_bytes;
 }
 
-void spare_memory_if_large(Partitioning& partitioning, std::size_t slab_bytes) {
-  if (likely_workspace(partitioning) <= slab_bytes) return;
-  for (Partition& partition : partitioning.partitions) {
-    if (auto* fused = std::get_if<Fused>(&partition.work)) fused->spares_memory = true;
-  }
-}
-
 NetworkSchedule in_layout(const std::shared_ptr<const Device>& device, const Nodes& given,
                           const NetworkOptions& options, NetworkSchedule network,
                           bool channels_last) {
@@ -131,7 +124,6 @@ NetworkSchedule in_layout(const std::shared_ptr<const Device>& device, const Nod
   network.channels_last = channels_last;
   network.partitioning = partitioning_of(
       with_less_memory(with_siblings_joined(given, *device, estimator), large, peak_of));
-  spare_memory_if_large(network.partitioning, options.slab_bytes);
   for (Partition& partition : network.partitioning.partitions) {
     at_node(partition.name, [&] { schedule_partition(device, options, partition, network); });
   }
@@ -146,8 +138,7 @@ Recipe recipe_of(const Partition& partition) {
   static const Tail no_head;
   const auto& fused = std::get<Fused>(partition.work);
   Links links{.hides_output = fused.hides_target,
-              .has_output = static_cast<bool>(partition.target),
-              .spares_memory = fused.spares_memory};
+              .has_output = static_cast<bool>(partition.target)};
   if (fused.prologue) links.prologue = fused.prologue->rows;
   if (fused.statistics) links.statistics = fused.statistics->rows;
   if (fused.summary) {

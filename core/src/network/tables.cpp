@@ -95,7 +95,7 @@ std::size_t constant_bytes_of(const Device& device, const NetworkSchedule& netwo
   for (std::size_t index = 0; index < network.partitioning.partitions.size(); ++index) {
     const Partition& partition = network.partitioning.partitions[index];
     if (std::holds_alternative<Fused>(partition.work))
-      bytes += constant_bytes_of(network.schedules[index], recipe_of(partition));
+      bytes += constant_bytes_of(device, network.schedules[index], recipe_of(partition));
   }
   return bytes;
 }

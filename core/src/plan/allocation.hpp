@@ -9,7 +9,7 @@
 
 namespace voxfuse::detail {
 
-/// Throws a `OutOfMemory` about `argument` that gives the size if the memory cannot be had.
+/// Throws an `OutOfMemory` about `argument` that gives the size if the memory cannot be had.
 std::shared_ptr<std::byte> allocate(const Device& device, const std::string& argument,
                                     std::size_t bytes);
 

@@ -73,20 +73,40 @@ std::vector<double> download(const Device& device, const Borrowed& tensor) {
   return values;
 }
 
-/// `widen` gives the weights in double.
-template <class Widen>
-std::vector<std::byte> pack_weights(const Schedule& schedule, const Shape& shape,
-                                    const Widen& widen) {
-  const std::size_t growth = schedule.chosen.transforms_weights ? transform_growth : 1;
-  // An engine may hold its result twice as it builds it.
-  const std::size_t likely = static_cast<std::size_t>(shape.elements()) *
-                             (sizeof(double) + 2 * growth * size_of(schedule.arithmetic()));
-  check_host_has("weight", likely + likely / 8);  // a guess that is too low gets the process killed
+/// In row-major order. They are the caller's own where those will do.
+std::shared_ptr<const float> floats_on(const Device& device, const Tensor& tensor) {
+  const Borrowed& source = borrow(tensor);
+  const auto* const own = static_cast<const std::byte*>(source.data);
+  const bool is_plain = source.spec.type == ElementType::float32 &&
+                        same_strides(source.spec, row_major(source.spec.type, source.spec.shape));
+  if (is_plain && device.reaches(source.memory))
+    return {std::shared_ptr<const float>(), static_cast<const float*>(source.data)};
+  const std::size_t bytes = static_cast<std::size_t>(tensor.shape().elements()) * sizeof(float);
+  const std::shared_ptr<std::byte> copy = allocate(device, "weight", bytes);
+  if (is_plain && source.is_on_host()) {
+    device.upload(copy.get(), {own, bytes});
+  } else {
+    const std::vector<double> values = values_of(device, tensor);
+    const std::vector<float> floats(values.begin(), values.end());
+    device.upload(copy.get(), std::as_bytes(std::span(floats)));
+  }
+  return {copy, reinterpret_cast<const float*>(copy.get())};
+}
+
+Packed pack_weights(const Device& device, const Schedule& schedule, const Tensor& weight) {
+  const auto on_host = [&] {
+    const std::size_t growth = schedule.chosen.transforms_weights ? transform_growth : 1;
+    // An engine may hold its result twice as it builds it.
+    const std::size_t likely = static_cast<std::size_t>(weight.shape().elements()) *
+                               (sizeof(double) + 2 * growth * size_of(schedule.arithmetic()));
+    check_host_has("weight", likely + likely / 8);  // a low guess gets the process killed
+    return values_of(device, weight);
+  };
   try {
-    return schedule.chosen.engine->pack(widen());
+    return schedule.chosen.engine->pack({on_host, [&] { return floats_on(device, weight); }});
   } catch (const std::bad_alloc&) {
-    throw OutOfMemory("weight",
-                      text("has shape ", shape, "; the host has no memory left to pack it"));
+    throw OutOfMemory(
+        "weight", text("has shape ", weight.shape(), "; the host has no memory left to pack it"));
   }
 }
 
@@ -110,12 +130,11 @@ std::vector<double> values_of(const Device& device, const Tensor& tensor) {
   });
 }
 
-std::size_t constant_bytes_of(const Schedule& schedule, const Recipe& recipe) {
+std::size_t constant_bytes_of(const Device& device, const Schedule& schedule,
+                              const Recipe& recipe) {
   const std::size_t operands = schedule.constant_bytes + table_bytes(schedule);
   if (!recipe.convolution) return operands;
-  const Shape& shape = weight_of(*recipe.convolution).shape();
-  const auto ones = [&] { return std::vector<double>(shape.elements(), 1); };
-  return operands + pack_weights(schedule, shape, ones).size();
+  return operands + pack_weights(device, schedule, weight_of(*recipe.convolution)).bytes();
 }
 
 Constants::Constants(const Device& device, const Schedule& schedule, const Recipe& recipe,
@@ -128,7 +147,8 @@ Constants::Constants(const Device& device, const Schedule& schedule, const Recip
   if (recipe.convolution) {
     weight_shape_ = weight_of(*recipe.convolution).shape();
     bias_shape_ = shape_text(bias_of(*recipe.convolution));
-    copy_weights(weight_of(*recipe.convolution), bias_of(*recipe.convolution), pool);
+    copy_weights(weight_of(*recipe.convolution), bias_of(*recipe.convolution));
+    if (pool) share_weights(*pool);
   }
   set_operands(recipe.head, recipe.tail);
 }
@@ -150,20 +170,26 @@ void Constants::set_weights(const Tensor& weight, const Tensor& bias) {
   fold();
 }
 
-void Constants::copy_weights(const Tensor& weight, const Tensor& bias, WeightPool* pool) {
+void Constants::share_weights(WeightPool& pool) {
   constexpr std::size_t most_pooled_bytes = 2 << 20;  // each is kept on the host meanwhile
-  const std::vector<std::byte> packed =
-      pack_weights(schedule_, weight.shape(), [&] { return values_of(device_, weight); });
-  const bool is_pooled = pool && packed.size() <= most_pooled_bytes;
-  std::string key(reinterpret_cast<const char*>(packed.data()), is_pooled ? packed.size() : 0);
-  if (is_pooled && pool->contains(key)) {
-    packed_ = pool->at(key);
-  } else {
-    if (!packed_) packed_ = allocate(device_, "weight", packed.size());
-    packed_bytes_ = packed.size();
-    device_.upload(packed_.get(), packed);
-    if (is_pooled) pool->emplace(std::move(key), packed_);
+  if (packed_bytes_ == 0 || packed_bytes_ > most_pooled_bytes) return;
+  std::string key(packed_bytes_, 0);
+  device_.download(std::as_writable_bytes(std::span(key)),
+                   {.data = packed_.get(), .memory = device_.own_memory()});
+  const auto [entry, is_new] = pool.emplace(std::move(key), packed_);
+  packed_ = entry->second;
+  if (!is_new) packed_bytes_ = 0;
+}
+
+void Constants::copy_weights(const Tensor& weight, const Tensor& bias) {
+  const Packed packed = pack_weights(device_, schedule_, weight);
+  if (packed.bytes() > packed_bytes_) {
+    device_.wait();  // for passes that still read the old ones
+    packed_ = allocate(device_, "weight", packed.bytes());
+    packed_bytes_ = packed.bytes();
   }
+  device_.upload(packed_.get(), packed.head);
+  if (packed.write_rest) packed.write_rest(packed_.get());
   for (const Buffer& buffer : schedule_.buffers) {
     if (buffer.home == Buffer::Home::constant &&
         buffer.constant.list == ConstantSource::List::convolution) {

@@ -20,8 +20,8 @@ std::vector<double> values_of(const Device& device, const Tensor& tensor);
 /// An engine that `transforms_weights` packs about so many times their size.
 inline constexpr std::size_t transform_growth = 5;
 
-/// The most that `Constants` will allocate. It takes as long as packing the weights.
-std::size_t constant_bytes_of(const Schedule& schedule, const Recipe& recipe);
+/// What `Constants` will keep. It takes as long as packing the weights.
+std::size_t constant_bytes_of(const Device& device, const Schedule& schedule, const Recipe& recipe);
 
 /// The device's copies of packed weights, by their bytes, for plans that never change them.
 using WeightPool = std::map<std::string, std::shared_ptr<std::byte>>;
@@ -43,7 +43,8 @@ class Constants {
   }
 
  private:
-  void copy_weights(const Tensor& weight, const Tensor& bias, WeightPool* pool = nullptr);
+  void copy_weights(const Tensor& weight, const Tensor& bias);
+  void share_weights(WeightPool& pool);
   void upload(const Buffer& buffer, std::vector<double> values);
   [[nodiscard]] bool copy_as_it_is(const Buffer& buffer, const Tensor& tensor) const;
   void fold();

@@ -71,7 +71,11 @@ Epilogue epilogue_of(const Pass& pass) {
     const Op op = step.instruction.op;
     return op != Op::keep && !is_line(op) && !step.operand.varies_by_voxel();
   };
+  const auto is_function = [](const PlannedStep& step) {
+    return step.instruction.op == Op::function;
+  };
   Epilogue epilogue{.steps_by_channel = std::ranges::all_of(pass.steps, is_by_channel),
+                    .functions = static_cast<int>(std::ranges::count_if(pass.steps, is_function)),
                     .stores = static_cast<bool>(pass.store),
                     .across = pass.across,
                     .reducer = pass.statistic.reducer};
@@ -152,7 +156,7 @@ Draft make_draft(const Request& request, const EngineEntry& entry, const Demands
                           .precedes_softmax = has_softmax(recipe.tail),
                           .input = strided(value.source, source.type, source.strides),
                           .has_prologue = has_prologue,
-                          .spares_memory = links && links->spares_memory});
+                          .stores_channels_last = has_channels_last(request)});
     };
     Offer offer = ask(prologue != nullptr);
     value.with_prologue = prologue && offer.engine && offer.engine->applies_prologue();
@@ -194,11 +198,13 @@ double estimate_seconds(const Schedule& schedule, const Device& device) {
     // A window pass over values takes them one by one, in double.
     const auto* windows = std::get_if<WindowTiling>(&pass.work);
     const double slowness = windows && !windows->of_partials ? 6 : 1;
-    seconds += launch_seconds + slowness * moving(schedule.bytes_of(pass.reads()) +
-                                                  schedule.bytes_of(pass.writes()));
-    if (std::holds_alternative<Convolve>(pass.work)) {
-      seconds += schedule.chosen.engine->pass_seconds(epilogue_of(pass));
-    }
+    const double traffic =
+        slowness * moving(schedule.bytes_of(pass.reads()) + schedule.bytes_of(pass.writes()));
+    const Engine* const engine =
+        std::holds_alternative<Convolve>(pass.work) ? schedule.chosen.engine.get() : nullptr;
+    seconds += launch_seconds +
+               (engine ? engine->joint_seconds(engine->pass_seconds(epilogue_of(pass)), traffic)
+                       : traffic);
   }
   for (const auto& copy : {schedule.transposed_input, schedule.transposed_output}) {
     if (copy) seconds += launch_seconds + moving(2 * copy->bytes());

@@ -62,17 +62,7 @@ class Search {
         limit_(workspace_limit_of(request.options)) {}
 
   void try_engines(const Approach& approach) {
-    const auto takes = [&](const EngineEntry& entry) {
-      try_engine(entry, approach);
-      const auto is_own = [&](const Candidate& it) {
-        return it.schedule.chosen.name == entry.name;
-      };
-      // Where times are measured, no engine is passed over.
-      return request_.options.tuning == Tuning::estimate && std::ranges::any_of(drafts_, is_own);
-    };
-    offer_in_turn(engines_, takes, [&](const EngineEntry& entry, const EngineEntry& faster) {
-      note(text(entry.name, " yields to ", faster.name));
-    });
+    for (const EngineEntry& entry : engines_) try_engine(entry, approach);
   }
 
   [[nodiscard]] bool is_over_limit() const {

@@ -43,8 +43,7 @@ struct Links {
   std::optional<Reducer> summary{};
   /// Only the table's readers see the output, so it may lack shifts that the norm cancels.
   bool hides_output = false;
-  bool has_output = true;      ///< or it only takes statistics
-  bool spares_memory = false;  ///< see `Problem`
+  bool has_output = true;  ///< or it only takes statistics
 };
 
 struct Buffer {

@@ -54,7 +54,8 @@ bool is_meant_for(const std::string& engine, const Problem& problem) {
            has_filter(0) && has_filter(1) && in_channels(problem) <= 256 &&
            std::ranges::count(problem.tail, "softmax", &Step::op) == 0;
   }
-  if (engine != "mma" && engine != "wgmma") return engine.empty() || engine == "portable";
+  if (engine != "mma" && engine != "wgmma" && engine != "pipelined")
+    return engine.empty() || engine == "portable";
   constexpr std::int64_t mma_terms = 512;
   constexpr std::int64_t widest_span = 7;  // the halo of a wider one may not fit in team scratch
   constexpr std::int64_t widest_strided_span = 3;
@@ -64,6 +65,14 @@ bool is_meant_for(const std::string& engine, const Problem& problem) {
     if (span > (stride == 1 ? widest_span : widest_strided_span)) return false;
   }
   if (problem.precision == Precision::float64 || stride > 2) return false;
+  if (engine == "pipelined") {
+    constexpr std::int64_t most_blocks = 256;  // each has its own tables
+    const auto reduces = [](const Step& step) {
+      return !step.over.empty() || step.op.ends_with("pool3d");
+    };
+    return problem.groups <= most_blocks && problem.out_channels <= 16 * most_blocks &&
+           std::ranges::none_of(problem.tail, reduces);
+  }
   constexpr std::int64_t wgmma_channels = 512;  // the tables of many more outgrow team scratch
   if (in_channels(problem) / problem.groups > wgmma_channels) return false;
   constexpr std::int64_t wgmma_plane_taps = 16;

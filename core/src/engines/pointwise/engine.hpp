@@ -11,7 +11,7 @@
 namespace voxfuse::detail {
 
 template <class ExecutionSpace>
-class PointwiseEngine final : public Engine {
+class PointwiseEngine final : public HostPackedEngine {
  public:
   PointwiseEngine(const ExecutionSpace& exec, const DeviceFacts& device, const Problem& problem,
                   const pointwise::Tiling& tiling)
@@ -28,7 +28,8 @@ class PointwiseEngine final : public Engine {
   [[nodiscard]] bool applies_prologue() const override { return true; }
   [[nodiscard]] SliceLayout slices() const override { return layout_of(tiling_.boxes, 1); }
 
-  [[nodiscard]] std::vector<std::byte> pack(std::span<const double> weights) const override {
+  [[nodiscard]] std::vector<std::byte> pack_on_host(
+      std::span<const double> weights) const override {
     return pointwise::pack(tiling_, problem_.geometry, weights);
   }
 

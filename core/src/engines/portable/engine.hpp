@@ -14,7 +14,7 @@
 namespace voxfuse::detail {
 
 template <class ExecutionSpace>
-class PortableEngine final : public Engine {
+class PortableEngine final : public HostPackedEngine {
  public:
   PortableEngine(const ExecutionSpace& exec, const DeviceFacts& device, const Problem& problem,
                  portable::Layout layout)
@@ -50,7 +50,8 @@ class PortableEngine final : public Engine {
 
   [[nodiscard]] int split_k() const override { return layout_.tiling.split_k.divisor(); }
 
-  [[nodiscard]] std::vector<std::byte> pack(std::span<const double> weights) const override {
+  [[nodiscard]] std::vector<std::byte> pack_on_host(
+      std::span<const double> weights) const override {
     return portable::pack(problem_, layout_, weights);
   }
 

@@ -13,7 +13,7 @@
 namespace voxfuse::detail {
 
 template <class ExecutionSpace>
-class StencilEngine final : public Engine {
+class StencilEngine final : public HostPackedEngine {
  public:
   StencilEngine(const ExecutionSpace& exec, const DeviceFacts& device, const Geometry& geometry,
                 const stencil::Tiling& tiling)
@@ -37,7 +37,8 @@ class StencilEngine final : public Engine {
     return layout_of(tiling_.boxes, tiling_.blocks.divisor());
   }
 
-  [[nodiscard]] std::vector<std::byte> pack(std::span<const double> weights) const override {
+  [[nodiscard]] std::vector<std::byte> pack_on_host(
+      std::span<const double> weights) const override {
     return stencil::pack(tiling_, geometry_, weights);
   }
 

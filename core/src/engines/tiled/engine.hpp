@@ -15,7 +15,7 @@
 namespace voxfuse::detail {
 
 template <class ExecutionSpace>
-class TiledEngine final : public Engine {
+class TiledEngine final : public HostPackedEngine {
  public:
   TiledEngine(const ExecutionSpace& exec, const DeviceFacts& device, tiled::Layer layer,
               const tiled::Tiling& tiling)
@@ -42,7 +42,8 @@ class TiledEngine final : public Engine {
 
   [[nodiscard]] int split_k() const override { return tiling_.split_k.divisor(); }
 
-  [[nodiscard]] std::vector<std::byte> pack(std::span<const double> weights) const override {
+  [[nodiscard]] std::vector<std::byte> pack_on_host(
+      std::span<const double> weights) const override {
     return tiled::pack(layer_, tiling_, weights);
   }
 

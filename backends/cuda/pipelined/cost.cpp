@@ -1,0 +1,251 @@
+// Counts the cycles of each part of a multiprocessor. The rates are fitted to 2,900 timed tilings
+// of 52 layers on an H200, which they match to within 10%.
+#include "cuda/pipelined/cost.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "cuda/pipelined/chains.hpp"
+#include "engines/boxing.hpp"
+#include "kernel/storage.hpp"
+
+namespace voxfuse::detail::cuda::pipelined {
+namespace {
+
+/// What one step along d takes.
+struct StepWork {
+  double stages = 0;
+  double chains = 0;
+  double steps = 0;
+  double step_columns = 0;
+};
+
+StepWork work_of(const Tiling& tiling, const Pattern& pattern, int channels) {
+  const int lines = divide_up(channels, line_channels);
+  StepWork work;
+  const auto add = [&](double stages, int stage_lines) {
+    for (const std::vector<TermGroup>& groups : pattern.planes) {
+      const int steps = step_count(groups, stage_lines);
+      work.stages += stages;
+      work.chains += stages * divide_up(steps, tiling.chain_steps);
+      work.steps += stages * steps;
+      work.step_columns +=
+          stages * steps * kernel_shapes[tiling.shape].columns_for(groups.back().live);
+    }
+  };
+  const int whole_stages = lines / tiling.stage_lines;
+  add(whole_stages, tiling.stage_lines);
+  if (lines % tiling.stage_lines > 0) add(1, lines % tiling.stage_lines);
+  return work;
+}
+
+/// Of parts that work side by side: the slowest binds, and the others hide behind it only in part.
+template <class... Cycles>
+double overlapped(Cycles... cycles) {
+  return std::sqrt(std::sqrt(((cycles * cycles * cycles * cycles) + ...)));
+}
+
+/// Of both converters together.
+double staging_cycles(const Problem& problem, const Tiling& tiling, const StepWork& work) {
+  constexpr double per_stage = 1260;
+  constexpr double per_cache_line = 3.5;
+  constexpr double per_round = 190;
+  constexpr double per_round_of_halves = 80;
+  constexpr double splitting = 66;
+  constexpr double loading_singly = 220;
+  constexpr double prologue = 115;
+  const double round =
+      (problem.input.storage == Storage::float16 ? per_round_of_halves : per_round) +
+      (tiling.splits ? splitting : 0) + (problem.has_prologue ? prologue : 0) +
+      (tiling.has_channels_last ? 0 : loading_singly);
+  const double lines = tiling.has_channels_last ? tiling.tile.positions * per_cache_line : 0;
+  return work.stages * (per_stage + tiling.rounds * round + lines) / converters;
+}
+
+double product_cycles(const Tiling& tiling, const StepWork& work) {
+  constexpr double columns_per_cycle = 2;
+  constexpr double scratch_bytes_per_cycle = 128;
+  constexpr double fetched_bytes_per_cycle = 49;
+  constexpr double fetch_latency = 790;
+  constexpr double per_chain = 470;
+  constexpr double per_wait = 170;
+  constexpr double per_added_column = 2.2;
+  constexpr double column_bytes = 2 * line_entry_bytes;
+  const KernelShape& shape = kernel_shapes[tiling.shape];
+  const double products = consumers * shape.patches * (tiling.splits ? 3 : 1);
+  const double multiplying = products * work.step_columns / columns_per_cycle;
+  const double reading = products * (patch_cells * work.steps + work.step_columns) * column_bytes /
+                         scratch_bytes_per_cycle;
+  const bool streams = work.chains > tiling.weight_slots;
+  const double weight_bytes = streams ? work.step_columns * column_bytes * tiling.parts() : 0;
+  const double per_staged_value = tiling.has_channels_last ? 0.07 : 0.12;
+  const double writing =
+      weight_bytes / scratch_bytes_per_cycle +
+      work.stages * tiling.tile.positions * tiling.stage_channels() * per_staged_value;
+  const double one_consumer =
+      std::max(multiplying, reading) / consumers +
+      work.chains * (per_chain + shape.patches * tiling.parts() *
+                                     (per_wait + per_added_column * shape.columns));
+  const double fetching = weight_bytes / fetched_bytes_per_cycle +
+                          (streams ? work.chains * fetch_latency / (tiling.weight_slots - 1) : 0);
+  return overlapped(std::max(multiplying, reading + writing), one_consumer, fetching);
+}
+
+bool has_whole_sectors(const Geometry& geometry) { return geometry.output().w % 8 == 0; }
+
+double epilogue_cycles(const Problem& problem, const Tiling& tiling) {
+  constexpr double per_step = 750;
+  constexpr double per_unit = 310;  // of one patch
+  constexpr double storing_singly = 180;
+  constexpr double storing_with_gaps = 890;
+  constexpr double storing_askew = 100;
+  const Geometry& geometry = problem.geometry;
+  const bool has_gaps =
+      geometry.output_step().w > 1 && !(tiling.pairs && geometry.output().w % 2 == 0);
+  double storing = storing_singly + (has_gaps ? storing_with_gaps : 0) +
+                   (has_whole_sectors(geometry) ? 0 : storing_askew);
+  storing *= 1.0 * std::min(geometry.out_channels, unit_channels) / unit_channels *
+             stored_bytes<float>(problem.input) / sizeof(float);
+  return per_step + tiling.block_units * kernel_shapes[tiling.shape].patches *
+                        (per_unit + (problem.stores_channels_last ? 0 : storing));
+}
+
+/// `computing`, and the time that short rows lose in parts of sectors, as `joint_seconds` adds it.
+double with_lost_traffic(const Problem& problem, const Gpu& gpu, const Tile& tile,
+                         double computing) {
+  constexpr double lost_in_a_row = 3;  // voxels
+  constexpr double lost_in_a_row_askew = 38;
+  const Geometry& geometry = problem.geometry;
+  if (problem.stores_channels_last || tile.strips.divisor() == 1) return computing;
+  const double values = 1.0 * geometry.samples * geometry.groups *
+                        (geometry.in_channels * static_cast<double>(geometry.input().volume()) +
+                         geometry.out_channels * static_cast<double>(geometry.output().volume()));
+  const double least = values * stored_bytes<float>(problem.input) / gpu.bytes_per_second;
+  const double row = 1.0 * tile.width * geometry.output_step().w * geometry.input_step().w;
+  const double all =
+      least * (1 + (has_whole_sectors(geometry) ? lost_in_a_row : lost_in_a_row_askew) / row);
+  return std::cbrt(computing * computing * computing + all * all * all - least * least * least);
+}
+
+/// Shares the multiprocessors among the patterns, by the cycles of their steps.
+class Scheduler {
+ public:
+  Scheduler(const Problem& problem, const Gpu& gpu, const Tiling& tiling)
+      : tiling_(tiling),
+        multiprocessors_(gpu.multiprocessors),
+        copies_(1.0 * problem.geometry.groups * tiling.split_k),
+        tiles_(1.0 * problem.geometry.samples * tiling.tile.strips.divisor() *
+               tiling.tile.strip_tiles.divisor()),
+        steps_(divide_up(cells_of(problem.geometry.output(), problem.geometry.output_step()).d,
+                         tiling.tile.planes)),
+        epilogue_(epilogue_cycles(problem, tiling)) {
+    // With one slot, a converter waits for this share of the consumers' work.
+    constexpr double slot_taken = 0.23;
+    const int channels = std::min(tiling.part_channels, problem.geometry.in_channels);
+    for (const Pattern& pattern : tiling.columns->patterns) {
+      const StepWork work = work_of(tiling, pattern, channels);
+      const double consuming = product_cycles(tiling, work) + epilogue_;
+      const double waiting = tiling.tile_slots == 1 ? slot_taken * consuming : 0;
+      cycles_.push_back(overlapped(consuming, staging_cycles(problem, tiling, work) + waiting));
+      all_cycles_ += copies_ * pattern.blocks * cycles_.back();
+    }
+  }
+
+  [[nodiscard]] int steps() const { return steps_; }
+  [[nodiscard]] double tiles() const { return tiles_; }
+  [[nodiscard]] double least_cycles() const {
+    return start_cycles + tiles_ * steps_ * all_cycles_ / multiprocessors_;
+  }
+
+  /// For each block of a pattern.
+  [[nodiscard]] double teams_of(std::size_t pattern) const {
+    return std::max(std::floor(multiprocessors_ * cycles_[pattern] / all_cycles_ + 1e-6), 1.0);
+  }
+
+  [[nodiscard]] double cycles_with(int run_steps) const {
+    constexpr double per_item = 2600;
+    constexpr double exposed = 0.66;  // of the epilogue, which steps that only fill banks lack
+    const double items = tiles_ * divide_up(steps_, run_steps);
+    double longest = 0;
+    double teams = 0;
+    for (std::size_t index = 0; index < cycles_.size(); ++index) {
+      const double item = per_item + run_steps * cycles_[index] +
+                          (tiling_.banks - 1) * (cycles_[index] - exposed * epilogue_);
+      longest = std::max(longest, std::ceil(items / teams_of(index)) * item);
+      teams += copies_ * tiling_.columns->patterns[index].blocks * std::min(teams_of(index), items);
+    }
+    return (start_cycles + longest) * std::ceil(teams / multiprocessors_);
+  }
+
+ private:
+  /// Beyond `launch_seconds`.
+  static constexpr double start_cycles = 10000;
+
+  const Tiling& tiling_;
+  int multiprocessors_;
+  double copies_;
+  double tiles_;
+  int steps_;
+  double epilogue_;
+  std::vector<double> cycles_;
+  double all_cycles_ = 0;
+};
+
+int best_run(const Scheduler& scheduler) {
+  constexpr double longest_run = 512;  // as moments lose accuracy over very long ones
+  constexpr int most_rounds = 24;
+  int best = 1;
+  double least = scheduler.cycles_with(1);
+  for (int rounds = 1, length = 0; rounds <= most_rounds && length != 1; ++rounds) {
+    const double runs = std::max(
+        std::floor(rounds * scheduler.teams_of(0) / std::max(scheduler.tiles(), 1.0)), 1.0);
+    length =
+        even_part(scheduler.steps(),
+                  static_cast<int>(std::min(std::ceil(scheduler.steps() / runs), longest_run)), 1);
+    const double cycles = scheduler.cycles_with(length);
+    if (cycles < least) best = length;
+    least = std::min(least, cycles);
+  }
+  return best;
+}
+
+}  // namespace
+
+int chain_count(const Tiling& tiling, const Pattern& pattern, int channels) {
+  return static_cast<int>(work_of(tiling, pattern, channels).chains);
+}
+
+bool schedule(const Problem& problem, const Gpu& gpu, Tiling& tiling, double most_seconds) {
+  const Scheduler scheduler(problem, gpu, tiling);
+  if (scheduler.tiles() * scheduler.steps() > static_cast<double>(max_extent) ||
+      scheduler.least_cycles() > most_seconds * Gpu::cycles_per_second) {
+    return false;
+  }
+  Tile& tile = tiling.tile;
+  const int run_steps = tile.planes == 1 ? best_run(scheduler) : 1;
+  tiling.seconds = with_lost_traffic(problem, gpu, tile,
+                                     scheduler.cycles_with(run_steps) / Gpu::cycles_per_second);
+  if (tiling.seconds >= most_seconds) return false;
+  tile.divide_into_runs(scheduler.steps(), run_steps);
+  tiling.items = problem.geometry.samples * tile.sample_items();
+  tiling.teams.clear();
+  for (std::size_t index = 0; index < tiling.columns->patterns.size(); ++index)
+    tiling.teams.push_back(std::min(static_cast<int>(scheduler.teams_of(index)), tiling.items));
+  return true;
+}
+
+double pass_seconds(const Tiling& tiling, const Epilogue& epilogue) {
+  // For one unit of one patch.
+  constexpr double moments = 200;
+  constexpr double per_function = 800;
+  constexpr double other_operands = 1000;
+  const double cycles = (epilogue.across == Across::voxels ? moments : 0) +
+                        epilogue.functions * per_function +
+                        (epilogue.steps_by_channel ? 0 : other_operands);
+  const double steps =
+      1.0 * divide_up(tiling.items, std::max(tiling.teams.front(), 1)) * tiling.tile.run_steps;
+  return tiling.seconds + steps * tiling.block_units * kernel_shapes[tiling.shape].patches *
+                              cycles / Gpu::cycles_per_second;
+}
+
+}  // namespace voxfuse::detail::cuda::pipelined

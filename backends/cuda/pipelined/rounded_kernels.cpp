@@ -1,0 +1,8 @@
+// Half of the kernels, so that they compile side by side.
+#include "cuda/pipelined/kernel.hpp"
+
+namespace voxfuse::detail::cuda::pipelined {
+
+template void launch_kernel<false>(const std::string&, const Kokkos::Cuda&, int, const Arguments&);
+
+}  // namespace voxfuse::detail::cuda::pipelined

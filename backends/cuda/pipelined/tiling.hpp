@@ -1,0 +1,100 @@
+// The pipelined engine's kernels, and its choice among them, their tiles and their rings.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "cuda/gpu.hpp"
+#include "cuda/pipelined/columns.hpp"
+#include "engines/engine.hpp"
+
+namespace voxfuse::detail::cuda::pipelined {
+
+/// A team is so many warpgroups that multiply, and so many that stage.
+inline constexpr int consumers = 2;
+inline constexpr int converters = 2;
+inline constexpr int group_threads = 128;
+inline constexpr int consumer_warps = consumers * group_threads / warp_size;
+
+/// What a consumer's registers hold: the totals of its patches, and one patch's fresh sums.
+struct KernelShape {
+  int columns;
+  int patches;
+
+  /// Whether it has products for half its columns too, as under stride 2 every other plane needs.
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION constexpr bool can_narrow() const {
+    return columns % 64 == 0;
+  }
+  /// The units that the epilogue takes at once.
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION constexpr int piece_units() const {
+    return columns % (2 * unit_channels) == 0 ? 2 : 1;
+  }
+  [[nodiscard]] constexpr int columns_for(unsigned live) const {
+    return can_narrow() && live >> (columns / 2 / unit_channels) == 0 ? columns / 2 : columns;
+  }
+};
+
+inline constexpr KernelShape kernel_shapes[] = {{32, 2}, {48, 2},  {64, 2}, {80, 2},
+                                                {96, 2}, {128, 1}, {144, 1}};
+
+/// A *line* is eight input channels of all positions, in 16 bytes each. A *step* of a product takes
+/// two lines, or one line at two terms.
+inline constexpr int line_channels = 8;
+inline constexpr int line_entry_bytes = 16;
+inline constexpr int most_batch_rounds = 4;
+inline constexpr int most_weight_slots = 16;
+inline constexpr int most_chain_steps = 18;
+
+/// Offsets in team scratch, in bytes.
+struct ScratchMap {
+  int line_bytes = 0;
+  int part_bytes = 0;    ///< from a tile's hi halves to its lo halves
+  int tile_bytes = 0;    ///< with its slot
+  int weight_bytes = 0;  ///< likewise
+  int weights = 0;
+  int offsets = 0;  ///< of the input at each position, for each converter
+  int offsets_length = 0;
+  int moments = 0;
+  int end = 0;
+};
+
+/// What the kernel needs of a tiling.
+struct Layout {
+  Tile tile{};
+  int shape = 0;       ///< indexes `kernel_shapes`
+  bool splits = true;  ///< the operands into two halves; otherwise it rounds them
+  int banks = 1;
+  int block_units = 0;
+  int stage_lines = 2;  ///< a power of two
+  bool has_channels_last = false;
+  int tile_slots = 2;  ///< of one converter
+  int weight_slots = 2;
+  int split_k = 1;
+  int items = 0;
+  ScratchMap scratch{};
+  int round_positions = 0;  ///< that a converter stages at once
+  int round_bytes = 0;      ///< from a thread's place in a tile to its next
+  int rounds = 0;
+  Divider offset_rounds{};  ///< with those that the last batches have too many
+
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION int parts() const { return splits ? 2 : 1; }
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION int stage_channels() const {
+    return stage_lines * line_channels;
+  }
+};
+
+struct Tiling : Layout {
+  std::shared_ptr<const Columns> columns{};
+  bool pairs = false;        ///< as in `ColumnChoice`
+  int chain_steps = 0;       ///< at most
+  int part_channels = 0;     ///< input channels of one part of the sum
+  std::vector<int> teams{};  ///< that share the items of a block, by its pattern
+  double seconds = 0;
+};
+
+/// Nothing if none fits scratch.
+std::optional<Tiling> choose_tiling(const Problem& problem, const Gpu& gpu);
+
+}  // namespace voxfuse::detail::cuda::pipelined

@@ -1,0 +1,90 @@
+// Hopper's barriers, bulk copies and shares of registers, for teams whose warps have roles.
+#pragma once
+
+#include <cstdint>
+
+#include "cuda/ptx/instructions.hpp"
+
+namespace voxfuse::detail::cuda {
+
+__device__ __forceinline__ void init_barrier(std::uint64_t& barrier, int arrivals) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(&barrier)),
+               "r"(arrivals)
+               : "memory");
+}
+
+/// One lane does for the warp.
+__device__ __forceinline__ void arrive(std::uint64_t& barrier) {
+  asm volatile(
+      "{ .reg .pred p; elect.sync _|p, 0xffffffff; @p mbarrier.arrive.shared::cta.b64 _, [%0]; }" ::
+          "r"(shared_address(&barrier))
+      : "memory");
+}
+
+/// For the phase of this parity to end. After minutes it traps, so that no fault hangs the GPU.
+__device__ __forceinline__ void wait_for_phase(std::uint64_t& barrier, int parity) {
+  asm volatile(
+      "{ .reg .pred p; .reg .u32 tries;\n"
+      "  mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1;\n"
+      "  @p bra DONE;\n"
+      "  mov.u32 tries, 0;\n"
+      "AGAIN:\n"
+      "  mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1, 20000;\n"
+      "  @p bra DONE;\n"
+      "  add.u32 tries, tries, 1;\n"
+      "  setp.lt.u32 p, tries, 0x400000;\n"
+      "  @p bra AGAIN;\n"
+      "  trap;\n"
+      "DONE: }" ::"r"(shared_address(&barrier)),
+      "r"(parity)
+      : "memory");
+}
+
+/// One lane does for the warp. It completes a phase of a barrier that awaits one arrival.
+/// Addresses and size are multiples of 16.
+__device__ __forceinline__ void copy_bulk(void* scratch, const void* global, std::uint32_t bytes,
+                                          std::uint64_t& barrier) {
+  asm volatile(
+      "{ .reg .pred p; elect.sync _|p, 0xffffffff;\n"
+      "@p mbarrier.arrive.expect_tx.shared::cta.b64 _, [%3], %2;\n"
+      "@p cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3]; "
+      "}" ::"r"(shared_address(scratch)),
+      "l"(global), "r"(bytes), "r"(shared_address(&barrier))
+      : "memory");
+}
+
+/// Counts this warp, and tells whether it is the last of so many. The count then starts again.
+template <int Warps>
+__device__ __forceinline__ bool is_last_warp(std::uint32_t& counter) {
+  std::uint32_t old = 0;
+  asm volatile(
+      "{ .reg .pred p; elect.sync _|p, 0xffffffff; @p atom.relaxed.cta.shared.inc.u32 %0, [%1], "
+      "%2; }"
+      : "+r"(old)
+      : "r"(shared_address(&counter)), "n"(Warps - 1)
+      : "memory");
+  return __any_sync(~0U, old == Warps - 1);
+}
+
+/// Named barriers, among threads of which some wait and some only signal. The team's own is 0.
+template <int Threads>
+__device__ __forceinline__ void meet_at(int barrier) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "n"(Threads) : "memory");
+}
+
+template <int Threads>
+__device__ __forceinline__ void signal_at(int barrier) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "n"(Threads) : "memory");
+}
+
+template <int Registers>
+__device__ __forceinline__ void give_up_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Registers));
+}
+
+template <int Registers>
+__device__ __forceinline__ void claim_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Registers));
+}
+
+}  // namespace voxfuse::detail::cuda

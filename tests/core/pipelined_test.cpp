@@ -1,0 +1,46 @@
+// Layers large enough for the pipelined engine to use each of its kernels, with rings that go
+// round.
+#include <algorithm>
+#include <cmath>
+
+#include "core/harness/check.hpp"
+#include "core/harness/enlarged.hpp"
+#include "support/catch.hpp"
+
+namespace voxfuse::test {
+namespace {
+
+bool lacks_pipelined() {
+  if (std::ranges::count(all_targets(), "pipelined", &Target::engine) > 0) return false;
+  skip("this build or this device has no pipelined engine");
+  return true;
+}
+
+TEST_CASE("Layers that keep every team busy for many steps", "[pipelined]") {
+  if (lacks_pipelined()) return;
+  const auto layer = [](std::int64_t in, std::int64_t out, std::int64_t kernel,
+                        std::int64_t stride) {
+    return Problem{.input = {1, in, 42, 66, 70},
+                   .out_channels = out,
+                   .kernel = kernel,
+                   .stride = stride,
+                   .padding = (kernel - 1) / 2,
+                   .tail = {{.op = "tanh"}}};
+  };
+  Enlarged enlarged{.problem =
+                        GENERATE_COPY(layer(16, 16, 3, 1), layer(40, 32, 3, 1), layer(34, 34, 3, 1),
+                                      layer(8, 16, 5, 1), layer(32, 64, 3, 2), layer(32, 128, 3, 1),
+                                      layer(72, 32, 1, 1), layer(24, 32, 2, 2))};
+  if (enlarged.problem.kernel[0] == 2) enlarged.problem.op = Operator::conv_transpose3d;
+  enlarged.period = {1, enlarged.problem.input[1], 6, 6, 10};
+  // Some planes have one band, and others several.
+  enlarged.input = [](const Extents& at, double x) {
+    return at[2] < 3 ? x : std::ldexp(x, static_cast<int>(-9 * at[4]));
+  };
+  check_enlarged(
+      enlarged,
+      {{}, {.input = Layout::channels_last, .output = Layout::channels_last, .math = Math::tf32}});
+}
+
+}  // namespace
+}  // namespace voxfuse::test
