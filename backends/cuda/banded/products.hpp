@@ -114,13 +114,24 @@ class BandedProducts {
     const float* const first = &scratch.whole[lane() / 4][lane() % 4 * 2];
     constexpr int pitch = 2 * Scratch::row_pairs;
 #pragma unroll 1
-    for (int tap = 0; tap < Size * Size; ++tap) {
-      const float* const inputs = first + tap / Size * pitch + tap % Size;
+    for (int row = 0; row < Size; ++row) {
+      float inputs[4][Size + 1];  // [eight of columns][eight of rows]
 #pragma unroll
-      for (int i = 0; i < 8 * Size; ++i) {
-        sums_of(i / 8, done).at[0][i / 4 % 2][i % 4] +=
-            weights[i / 8 * Size * Size + tap] *
-            inputs[i / 2 % 2 * 8 * pitch + i / 4 % 2 * 8 + i % 2];
+      for (int i = 0; i < 4 * (Size + 1); i += 2) {
+        const int part = i / (Size + 1);
+        const int column = i % (Size + 1);
+        const float2 pair = *reinterpret_cast<const float2*>(first + (row + part % 2 * 8) * pitch +
+                                                             part / 2 * 8 + column);
+        inputs[part][column] = pair.x;
+        inputs[part][column + 1] = pair.y;
+      }
+#pragma unroll
+      for (int tap = 0; tap < Size * Size; ++tap) {
+        const float weight = weights[(tap / Size * Size + row) * Size + tap % Size];
+#pragma unroll
+        for (int i = 0; i < 8; ++i)
+          sums_of(tap / Size, done).at[0][i / 4][i % 4] +=
+              weight * inputs[i / 2][tap % Size + i % 2];
       }
     }
   }

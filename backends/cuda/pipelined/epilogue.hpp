@@ -173,15 +173,16 @@ class Epilogue {
   }
 
   __device__ __forceinline__ void run_steps(Values& values, int unit, int step) const {
+    const Tile& tile = arguments_.layout.tile;
+    const Item item = tile.item(uniform(opaque(item_)));
+    const Index3 corner = voxel_of(item, {step, 0, 0});
 #pragma unroll 1
     for (int in_piece = 0; in_piece < piece; ++in_piece) {
       volatile float kept[4 * voxels];
 #pragma unroll 1
       for (int index = arguments_.leading_steps; index < program_.steps; ++index) {
         const int thread = own_rank();
-        const Item item = arguments_.layout.tile.item(opaque(item_));
         const UnitPlace& place = scratch_.fixed().places[unit + in_piece];
-        const Index3 corner = voxel_of(item, {step, 0, 0});
         const UnitSteps<voxels> steps{
             item.sample,
             place.first_channel + thread % 4 * 4,
@@ -189,6 +190,7 @@ class Epilogue {
             {corner.d + place.phase.d, corner.h + place.phase.h, corner.w + place.phase.w},
             arguments_.output_step,
             table_.cells + (thread & ~3),
+            step + 1 < scratch_.steps_of(item) ? arguments_.output_step.d : 0,
             own_voxels(unit + in_piece, thread)};
         steps.run(program_.instructions[index], values[0], kept);
       }

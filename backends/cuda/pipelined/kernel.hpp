@@ -108,6 +108,8 @@ struct Kernel : Arguments {
           tables.first_chains[job.first_slot + slot]);
     }
     Products<Shape, Splits> products(*this, scratch, warp / 4);
+    const Turns<Shape> turns{warp / 4};
+    turns.begin();
     const int stages = uniform(job.stages);
     const int job_units = uniform(job.units);
 #pragma unroll 1
@@ -120,14 +122,18 @@ struct Kernel : Arguments {
 #pragma unroll 1
       for (int step = 1 - layout.banks; step < steps; ++step) {
         products.add_step(totals, stages);
+        if (step >= 0) {
+          turns.before_epilogue();
 #pragma unroll 1
-        for (int unit = 0; step >= 0 && unit < job_units;
-             unit += kernel_shapes[Shape].piece_units())
-          epilogue().end_piece(totals, step, unit);
+          for (int unit = 0; unit < job_units; unit += kernel_shapes[Shape].piece_units())
+            epilogue().end_piece(totals, step, unit);
+          turns.after_epilogue();
+        }
         move_banks(totals);
       }
       epilogue().end_item(steps);
     }
+    turns.end();
     products.drain();
   }
 

@@ -7,7 +7,7 @@
 
 #include <cstdint>
 
-#include "cuda/pipelined/arguments.hpp"
+#include "cuda/pipelined/turns.hpp"
 #include "cuda/ptx/scratch_product.hpp"
 #include "cuda/split/drift.hpp"
 #include "cuda/split/tile.hpp"
@@ -38,9 +38,7 @@ class Products {
                     map_.weight_bytes),
         tiles_(Cursor::first_tile(map_, 0)),
         other_tiles_(Cursor::first_tile(map_, 1)),
-        weights_{map_.weights} {
-    if (number_ == 1) pass_turn();
-  }
+        weights_{map_.weights} {}
 
   /// All stages of a step along d.
   __device__ __forceinline__ void add_step(Totals<Shape>& totals, int stages) {
@@ -60,7 +58,6 @@ class Products {
 
   /// No copy may be on its way when the team ends.
   __device__ __forceinline__ void drain() {
-    if (number_ == 0) take_turn();
 #pragma unroll 1
     for (int bytes = 0; bytes < ring_bytes_; bytes += map_.weight_bytes) {
       wait_for_phase(scratch_.at<WeightSlot>(weights_.offset)->full, weights_.parity);
@@ -81,14 +78,6 @@ class Products {
     std::uint32_t part;  ///< of a step's weights
     int steps;
   };
-
-  /// The consumers take turns, so that one adds up its sums while the other multiplies.
-  __device__ __forceinline__ void take_turn() const {
-    meet_at<consumers * group_threads>(consumer_barrier + number_);
-  }
-  __device__ __forceinline__ void pass_turn() const {
-    signal_at<consumers * group_threads>(consumer_barrier + (number_ ^ 1));
-  }
 
   __device__ __forceinline__ void advance_weights() {
     weights_.advance(map_.weight_bytes, map_.weights + ring_bytes_, ring_bytes_, streams_);
@@ -222,7 +211,7 @@ class Products {
       adds = 1;
     };
     pin_units(fresh);
-    take_turn();
+    Turns<Shape>{number_}.before_products();
     if constexpr (Unrolls) {
       if (at.steps >= 9) run_block(std::integral_constant<int, 9>{});
       if (!Splits && at.steps >= 9) run_block(std::integral_constant<int, 9>{});
@@ -235,7 +224,7 @@ class Products {
 #pragma unroll 1
       while (at.steps > 0) run_block(std::integral_constant<int, 1>{});
     }
-    pass_turn();
+    Turns<Shape>{number_}.after_products();
     wait_for_products<0>();
     pin_units(fresh);
   }

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "cuda/machine.hpp"
-#include "cuda/ptx/instructions.hpp"
+#include "cuda/ptx/gathers.hpp"
 #include "kernel/interpreter.hpp"
 
 namespace voxfuse::detail::cuda::pipelined {
@@ -24,6 +24,7 @@ struct UnitSteps {
   Index3 origin;
   Index3 cell_step;
   const std::uint32_t* cells;
+  int planes_ahead;     ///< to the next step's voxels; 0 in the last
   std::uint32_t exist;  ///< a bit for each voxel
 
   /// Few programs keep a value, so `kept` takes no registers.
@@ -74,8 +75,11 @@ struct UnitSteps {
     if (__all_sync(~0U, in_packets)) {
       Four packets[Voxels] = {};
 #pragma unroll
-      for (int voxel = 0; voxel < Voxels; ++voxel)
-        load_packet_if(channels_of(voxel) > 0, at<Element>(tensor, voxel), packets[voxel]);
+      for (int voxel = 0; voxel < Voxels; ++voxel) {
+        const Element* const source = at<Element>(tensor, voxel);
+        load_packet_if(channels_of(voxel) > 0, source, packets[voxel]);
+        prefetch_if(channels_of(voxel) > 0, source + stride_times(planes_ahead, tensor.d));
+      }
       float fours[Voxels][4];
 #pragma unroll
       for (int voxel = 0; voxel < Voxels; ++voxel) packets[voxel].template unpack<M>(fours[voxel]);

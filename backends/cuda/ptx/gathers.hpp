@@ -41,6 +41,11 @@ __device__ __forceinline__ void load_element(int sign, const char* global, std::
   }
 }
 
+__device__ __forceinline__ void prefetch_if(bool condition, const void* global) {
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; @p prefetch.global.L2 [%0]; }" ::"l"(global),
+               "r"(condition ? 1 : 0));
+}
+
 /// If `index` is below `end`.
 __device__ __forceinline__ void store_in_scratch(int index, int end, std::uint32_t address,
                                                  uint2 words) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernel/indexing.hpp"
+
 namespace voxfuse::detail::cuda {
 namespace {
 

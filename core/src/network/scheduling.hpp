@@ -31,7 +31,7 @@ auto in_faster_layout(const Device& device, std::optional<bool> wanted,
   // The CPU engines transpose channels-last tensors, which never pays.
   if (wanted || device.reaches(MemoryKind::host)) return first;
   auto second = schedule_in(true);
-  constexpr double clear_gain = 0.95;  // within the estimates' error, rows are the safer choice
+  constexpr double clear_gain = 0.99;  // where they tie, rows are the safer choice
   return std::move(second.seconds < clear_gain * first.seconds ? second : first);
 }
 
