@@ -79,3 +79,14 @@ END
   grep -q wgmma.mma_async "$unit.ptx" || fail "$unit holds no wgmma kernel."
   ! grep '^\.func.*WgmmaKernel' "$unit.ptx" || fail "nvcc $oldest_cuda did not inline the kernel."
 }
+
+# Where it cannot follow the sums' registers, ptxas makes each warpgroup product wait for the last.
+# It only remarks on that, and the results stay right.
+check_products_overlap() {
+  local log=$work/ptxas.log
+  files 'backends/cuda/pipelined/*_kernels.cpp' | xargs -d '\n' -P "$jobs" -I{} \
+    "$cuda_home/bin/nvcc" "${nvcc_flags[@]}" -arch=sm_90a -cubin -Xptxas -v {} -o /dev/null \
+    >"$log" 2>&1 || fail "the pipelined kernels do not compile: $(cat "$log")"
+  grep -q 'entry function.*pipelined' "$log" || fail "$log names no pipelined kernel."
+  ! grep -E 'Potential Performance Loss|is injected' "$log" || fail "ptxas made products serial."
+}

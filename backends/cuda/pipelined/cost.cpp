@@ -57,7 +57,7 @@ double staging_cycles(const Problem& problem, const Tiling& tiling, const StepWo
   const double round =
       (problem.input.storage == Storage::float16 ? per_round_of_halves : per_round) +
       (tiling.splits ? splitting : 0) + (problem.has_prologue ? prologue : 0) +
-      (tiling.has_channels_last ? 0 : loading_singly);
+      (tiling.has_channels_last && problem.geometry.in_channels % 4 == 0 ? 0 : loading_singly);
   const double lines = tiling.has_channels_last ? tiling.tile.positions * per_cache_line : 0;
   return work.stages * (per_stage + tiling.rounds * round + lines) / converters;
 }
@@ -106,8 +106,10 @@ double epilogue_cycles(const Problem& problem, const Tiling& tiling) {
                    (has_whole_sectors(geometry) ? 0 : storing_askew);
   storing *= 1.0 * std::min(geometry.out_channels, unit_channels) / unit_channels *
              stored_bytes<float>(problem.input) / sizeof(float);
-  return per_step + tiling.block_units * kernel_shapes[tiling.shape].patches *
-                        (per_unit + (problem.stores_channels_last ? 0 : storing));
+  return per_step +
+         tiling.block_units * kernel_shapes[tiling.shape].patches *
+             (per_unit +
+              (problem.stores_channels_last && geometry.out_channels % 4 == 0 ? 0 : storing));
 }
 
 /// `computing`, and the time that short rows lose in parts of sectors, as `joint_seconds` adds it.

@@ -25,7 +25,8 @@ void add_wide(std::vector<Fragment>& fragments, const ThinTiling& tiling, const 
     for (int channel = 0; channel < ThinTiling::block_channels; ++channel) {
       const float weight = *floats++;
       const float hi = nearest_tf32(weight);
-      const float parts[] = {hi, nearest_tf32((weight - hi) * (1 << wide_lo_shift))};
+      const float parts[] = {hi,
+                             nearest_tf32((weight - hi) * (wide_lo_factor * wide_weight_factor))};
       for (int part = 0; part < 2; ++part) {
         const int lane = (2 * pair + part) * warp_size + channel / 2 * 4 + term % 8 / 2;
         fragments[first + lane].pairs[term % 2 * 2 + channel % 2] =

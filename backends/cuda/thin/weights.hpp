@@ -13,9 +13,10 @@ namespace voxfuse::detail::cuda {
 
 /// Tensor cores ignore the other bits of a TF32 operand.
 inline constexpr std::uint32_t tf32_mask = 0xffffe000U;
-/// So that the lo part of the least normal float keeps enough bits, and sums of such do not
-/// overflow.
-inline constexpr int wide_lo_shift = 9;
+/// A lo part is raised by this, and then is still no larger than its value.
+inline constexpr float wide_lo_factor = 1 << 10;
+/// A weight's is raised by this too, so that a denormal keeps all its bits. Its input is lowered.
+inline constexpr float wide_weight_factor = 1 << 3;
 
 /// What would round to infinity stays as it is.
 KOKKOS_FORCEINLINE_FUNCTION float nearest_tf32(float x) {

@@ -1,4 +1,6 @@
 // The engine for any float layer, on Hopper.
+#include <algorithm>
+
 #include "common/text.hpp"
 #include "cuda/engines.hpp"
 #include "cuda/wgmma/arguments.hpp"
@@ -24,12 +26,18 @@ class WgmmaEngine final : public HostPackedEngine {
 
   [[nodiscard]] double seconds() const override { return tiling_.seconds; }
   [[nodiscard]] double pass_seconds(const Epilogue& epilogue) const override {
-    constexpr double beside_stores = 0.16;  // the share of the work that they hide
+    // Stores hide some of the work, for as long as they last.
+    constexpr double most_hidden_share = 0.16;
+    constexpr double hidden_seconds = 0.8e-12;  // for each value
     const auto values = static_cast<double>(geometry_.output_shape().elements());
-    const bool ends_twice = epilogue.windows && epilogue.across != Across::nothing;
-    return tiling_.seconds * (epilogue.stores ? 1 - beside_stores : 1) +
-           values *
-               (epilogue.functions * Gpu::function_seconds + (ends_twice ? Gpu::slice_seconds : 0));
+    const double hidden =
+        epilogue.stores ? std::min(most_hidden_share * tiling_.seconds, values * hidden_seconds)
+                        : 0;
+    const bool scans_again =
+        !epilogue.steps_by_channel || (epilogue.windows && epilogue.across != Across::nothing);
+    return tiling_.seconds - hidden +
+           values * (epilogue.functions * Gpu::function_seconds +
+                     (scans_again ? Gpu::slice_seconds : 0));
   }
   [[nodiscard]] int split_k() const override { return tiling_.split_k; }
 

@@ -129,7 +129,10 @@ std::unique_ptr<Planned> plan_unless_declined(const Problem& problem, const Tens
   try {
     return make_plan(problem, tensors, target, setup);
   } catch (const Error& error) {
-    if (error.argument() != "engine" || is_meant_for(target.engine, problem)) {
+    // An engine that cannot fuse a step stores its values, for which a limit may leave no room.
+    const bool declines = error.argument() == "engine" ||
+                          (error.argument() == "workspace" && target.engine == "pipelined");
+    if (!declines || is_meant_for(target.engine, problem)) {
       FAIL_CHECK("refused: " << error.what());
     }
     return nullptr;
