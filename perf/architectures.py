@@ -101,7 +101,9 @@ class ResidualEncoderUNet(nn.Module):
         widths = list(pairwise(NNUNET_WIDTHS))
         levels = [[*normed(1, 32), nn.LeakyReLU(), block(32, 32, 1)]]
         for (first, last), count in zip(widths, (3, 4, 6, 6, 6), strict=True):
-            levels.append([block(first, last, 2), *(block(last, last, 1) for _ in range(count - 1))])
+            levels.append(
+                [block(first, last, 2), *(block(last, last, 1) for _ in range(count - 1))]
+            )
         self.down = nn.ModuleList(nn.Sequential(*level) for level in levels)
         self.up = nn.ModuleList(nn.ConvTranspose3d(low, high, 2, 2) for high, low in widths[::-1])
         self.merge = nn.ModuleList(

@@ -1,8 +1,8 @@
 #!/usr/bin/env python3
 """Times whole networks in voxfuse and in PyTorch, eager and compiled, back to back on one GPU.
 
-Needs PyTorch, MONAI, torchvision, onnx and h5py. Exits with 1 if a figure is missing or the results differ.
-Several processes compile at once, and take turns on the device.
+Needs PyTorch, MONAI, torchvision, onnx and h5py. Exits with 1 if a figure is missing or the results
+differ. Several processes compile at once, and take turns on the device.
 """
 
 import argparse
@@ -113,7 +113,7 @@ def measure_all(arguments: argparse.Namespace, results: Figures) -> bool:
     """Whether all went well. One task that fails does not cost the others."""
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     context = multiprocessing.get_context("spawn")
-    by_type = [[m for m in arguments.modes if (m == "fp16") == half] for half in (False, True)]
+    by_type = [[m for m in arguments.against if (m == "fp16") == half] for half in (False, True)]
     good = True
     with (
         context.Manager() as manager,
@@ -140,7 +140,8 @@ def measure_all(arguments: argparse.Namespace, results: Figures) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--modes", nargs="+", choices=MODES, default=list(MODES), help="of both programs")
+    add("--modes", nargs="+", choices=MODES, default=list(MODES), help="of voxfuse")
+    add("--against", nargs="+", choices=MODES, default=list(MODES), help="PyTorch's modes")
     add("--eager", action="store_true", help="leave out torch.compile")
     add("--tune", action="store_true", help="let voxfuse time its candidates")
     add("--jobs", type=int, default=min(15, os.cpu_count() or 1), help="processes")

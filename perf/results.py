@@ -8,7 +8,10 @@ from case_lists import POOL_STEPS, REDUCTION_STEPS
 
 HEADLINE = "row-major"
 # voxfuse's other times, with their options.
-BESIDE = {"channels-last": ["--layout", "channels-last"], "no-Hopper": ["--without", "wgmma,pipelined"]}
+BESIDE = {
+    "channels-last": ["--layout", "channels-last"],
+    "no-Hopper": ["--without", "wgmma,pipelined"],
+}
 # Its times in fp32 with the code that the GPUs of other vendors get.
 NVIDIA_ENGINES = "mma,thin,banded,wgmma,pipelined"
 PORTABLE = {

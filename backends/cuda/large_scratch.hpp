@@ -14,6 +14,7 @@ using CudaTeam = Kokkos::TeamPolicy<Kokkos::Cuda>::member_type;
 template <int Threads, class Functor>
 __global__ __launch_bounds__(Threads, 1) void run_team(const __grid_constant__ Functor functor,
                                                        int scratch_bytes) {
+  // NOLINTNEXTLINE(bugprone-dynamic-static-initializers): it has no initialiser
   extern __shared__ __align__(128) char team_memory[];
   functor(CudaTeam(team_memory, 0, scratch_bytes, nullptr, 0, static_cast<int>(blockIdx.x),
                    static_cast<int>(gridDim.x)));
@@ -29,7 +30,7 @@ void launch_large_teams(const std::string& label, const Kokkos::Cuda& exec, int 
     if (status != cudaSuccess)
       throw Error("device", "cannot launch " + label + ": " + cudaGetErrorString(status));
   };
-  const auto kernel = run_team<Threads, Functor>;
+  const auto* const kernel = reinterpret_cast<const void*>(run_team<Threads, Functor>);
   check(cudaSetDevice(exec.cuda_device()));
   // Always the most, so that plans on other threads do not lower it.
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,

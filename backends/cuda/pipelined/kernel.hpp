@@ -81,8 +81,8 @@ struct Kernel : Arguments {
     const int channel = thread % unit_channels;
     Affine<float> by{-0.0F, 1, -0.0F, 0};
     if (leading_steps > 0)
-      by = program.instructions[0].operand.at<const Affine<float>>(0,
-                                                                   0)[unit.first_channel + channel];
+      by = program.instructions[0].operand.template at<const Affine<float>>(
+          0, 0)[unit.first_channel + channel];
     fixed.leading.unscale[thread] = unit.unscale[channel];
     fixed.leading.shift[thread] = by.shift;
     fixed.leading.scale[thread] = by.scale;

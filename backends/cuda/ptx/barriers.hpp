@@ -21,7 +21,7 @@ __device__ __forceinline__ void arrive(std::uint64_t& barrier) {
       : "memory");
 }
 
-/// For the phase of this parity to end. After minutes it traps, so that no fault hangs the GPU.
+/// For the phase of this parity to end. In the end it traps, so that no fault hangs the GPU.
 __device__ __forceinline__ void wait_for_phase(std::uint64_t& barrier, int parity) {
   asm volatile(
       "{ .reg .pred p; .reg .u32 tries;\n"
@@ -32,7 +32,7 @@ __device__ __forceinline__ void wait_for_phase(std::uint64_t& barrier, int parit
       "  mbarrier.try_wait.parity.shared::cta.b64 p, [%0], %1, 20000;\n"
       "  @p bra DONE;\n"
       "  add.u32 tries, tries, 1;\n"
-      "  setp.lt.u32 p, tries, 0x400000;\n"
+      "  setp.lt.u32 p, tries, 0x4000000;\n"
       "  @p bra AGAIN;\n"
       "  trap;\n"
       "DONE: }" ::"r"(shared_address(&barrier)),

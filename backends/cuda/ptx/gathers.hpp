@@ -30,7 +30,7 @@ __device__ __forceinline__ void load_and_prefetch(int sign, const char* global, 
 /// Likewise for one element, with no prefetch.
 template <int Bytes>
 __device__ __forceinline__ void load_element(int sign, const char* global, std::uint32_t& word) {
-  if constexpr (Bytes == 2) {
+  if constexpr (Bytes == 2) {  // NOLINT(bugprone-branch-clone): the instructions differ
     asm volatile("{ .reg .pred p; setp.ge.s32 p, %2, 0; @p ld.global.nc.u16 %0, [%1]; }"
                  : "+r"(word)
                  : "l"(global), "r"(sign));

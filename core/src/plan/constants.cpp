@@ -73,22 +73,20 @@ std::vector<double> download(const Device& device, const Borrowed& tensor) {
   return values;
 }
 
-/// In row-major order. They are the caller's own where those will do.
+/// In row-major order. It is always a copy, as the caller's may lie on another GPU.
 std::shared_ptr<const float> floats_on(const Device& device, const Tensor& tensor) {
   const Borrowed& source = borrow(tensor);
-  const auto* const own = static_cast<const std::byte*>(source.data);
-  const bool is_plain = source.spec.type == ElementType::float32 &&
-                        same_strides(source.spec, row_major(source.spec.type, source.spec.shape));
-  if (is_plain && device.reaches(source.memory))
-    return {std::shared_ptr<const float>(), static_cast<const float*>(source.data)};
   const std::size_t bytes = static_cast<std::size_t>(tensor.shape().elements()) * sizeof(float);
   const std::shared_ptr<std::byte> copy = allocate(device, "weight", bytes);
-  if (is_plain && source.is_on_host()) {
-    device.upload(copy.get(), {own, bytes});
-  } else {
+  if (source.spec.type != ElementType::float32 ||
+      !same_strides(source.spec, row_major(source.spec.type, source.spec.shape))) {
     const std::vector<double> values = values_of(device, tensor);
     const std::vector<float> floats(values.begin(), values.end());
     device.upload(copy.get(), std::as_bytes(std::span(floats)));
+  } else if (device.reaches(source.memory)) {
+    device.copy(copy.get(), source.data, bytes);
+  } else {
+    device.upload(copy.get(), {static_cast<const std::byte*>(source.data), bytes});
   }
   return {copy, reinterpret_cast<const float*>(copy.get())};
 }
