@@ -66,8 +66,8 @@ def measure_pytorch(
     left_over = torch.cuda.memory_allocated()
     arrange = Variant(modes[0], channels_last, compiled=False).arrange
     module = network.module()
-    for parameter in module.parameters():
-        parameter.data = arrange(parameter.data).to(device)
+    for tensor in itertools.chain(module.parameters(), module.buffers()):
+        tensor.data = (arrange(tensor.data) if tensor.is_floating_point() else tensor).to(device)
     drawn = network.inputs(arguments.extents or network.full)
     inputs = tuple(arrange(value).to(device) for value in drawn.values())
     functions = {False: module}

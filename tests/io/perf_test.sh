@@ -33,6 +33,8 @@ python3 scaling.py "$small" --voxfuse "$program" --only norm_max,nnunet_stem >"$
 python3 fields.py "$small" --voxfuse "$program" --only norm_max --fields masked land --rounds 1 \
   --without simd,winograd,tiled,mma,thin,wgmma,pipelined >"$scratch/table"
 grep -qE 'norm_max` (\| [0-9.]+ ){2}\|$' "$scratch/table" || fail "fields.py gave no ratio for a field"
+python3 fields.py "$small" --voxfuse "$program" --only norm_max --fields pulse >"$scratch/table"
+grep -qE 'norm_max` \| [0-9.]+ \|$' "$scratch/table" || fail "fields.py gave no ratio to noise"
 
 # Each half of 8 x 8 x 8 voxels sends one plane of 64 channels.
 python3 halo_model.py --extent 8 --gpus 2 | grep -q 'nnunet_decoder.*| 2 | 0.0164 |' ||
