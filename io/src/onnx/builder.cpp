@@ -1,22 +1,27 @@
 #include "onnx/builder.hpp"
 
 #include <algorithm>
+#include <memory>
+#include <type_traits>
 #include <voxfuse/view.hpp>
 
 namespace voxfuse::io::detail::onnx {
 namespace {
 
+/// It shares the constant's values if they are stored as T.
 template <class T>
-Tensor copy_to_view(const Constant& constant) {
+Tensor tensor_of(const Constant& constant) {
+  if (const T* values = constant.data<T>()) {
+    const ElementType type = std::is_same_v<T, float> ? ElementType::float32 : ElementType::float64;
+    return Tensor(values, row_major(type, {constant.size()}), MemoryKind::host,
+                  std::make_shared<Constant>(constant))
+        .reshaped(constant.shape());
+  }
   check_room_for_constant(constant.shape(), sizeof(T));
   const Kokkos::View<T*, Kokkos::HostSpace> view(
       Kokkos::view_alloc(Kokkos::WithoutInitializing, std::string("voxfuse::io::weights")),
       static_cast<std::size_t>(constant.size()));
-  if (const T* values = constant.data<T>()) {
-    std::copy_n(values, constant.size(), view.data());
-  } else {
-    for (std::int64_t i = 0; i < constant.size(); ++i) view(i) = static_cast<T>(constant.real(i));
-  }
+  for (std::int64_t i = 0; i < constant.size(); ++i) view(i) = static_cast<T>(constant.real(i));
   return Tensor(view).reshaped(constant.shape());
 }
 
@@ -76,7 +81,7 @@ Tensor Builder::tensor(const Constant& constant) {
   allowance_.spend(constant.size());
   const bool is_wide = constant.kind() == Kind::float64 ||
                        (constant.kind() != Kind::float32 && type_ == ElementType::float64);
-  return is_wide ? copy_to_view<double>(constant) : copy_to_view<float>(constant);
+  return is_wide ? tensor_of<double>(constant) : tensor_of<float>(constant);
 }
 
 Variable Builder::pointwise(const Value& x, const Tail& steps) {
