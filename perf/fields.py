@@ -18,19 +18,21 @@ FIELDS = ["noise", "masked", "ct", "pulse", "front", "sparse", "lognormal", "lan
 Ratios = dict[str, dict[str, float]]
 
 
-def measure(arguments: argparse.Namespace, case: Case, options: list[str]) -> voxfuse_bench.Details:
+def measure(
+    arguments: argparse.Namespace, cases: list[Case], options: list[str]
+) -> dict[str, voxfuse_bench.Details]:
     options = [*MODES[arguments.mode], *options, "--runs", str(arguments.runs)]
-    details = voxfuse_bench.bench(arguments.voxfuse, [case], options).get(case["name"], {})
-    if "ms" not in details:
-        raise SystemExit(f"voxfuse gave no time for {case['name']}")
-    return details
+    times = voxfuse_bench.bench(arguments.voxfuse, cases, options)
+    if missing := [case["name"] for case in cases if "ms" not in times.get(case["name"], {})]:
+        raise SystemExit(f"voxfuse gave no time for {missing[0]}")
+    return times
 
 
 def ratio(arguments: argparse.Namespace, case: Case, field: str) -> float:
     """The two take turns, so that a machine's slow spells reach both."""
     settings = [["--data", field], ["--data", field, "--without", arguments.without]]
     rounds = [
-        [measure(arguments, case, options)["ms"] for options in settings]
+        [measure(arguments, [case], options)[case["name"]]["ms"] for options in settings]
         for _ in range(arguments.rounds)
     ]
     default, without = map(min, zip(*rounds, strict=True))
@@ -38,15 +40,8 @@ def ratio(arguments: argparse.Namespace, case: Case, field: str) -> float:
 
 
 def over_noise(arguments: argparse.Namespace, cases: list[Case]) -> Ratios:
-    def times_on(field: str) -> dict[str, voxfuse_bench.Details]:
-        options = [*MODES[arguments.mode], "--data", field, "--runs", str(arguments.runs)]
-        times = voxfuse_bench.bench(arguments.voxfuse, cases, options)
-        if missing := [case["name"] for case in cases if "ms" not in times.get(case["name"], {})]:
-            raise SystemExit(f"voxfuse gave no time for {missing[0]}")
-        return times
-
-    noise = times_on("noise")
-    times = {field: times_on(field) for field in arguments.fields}
+    noise = measure(arguments, cases, ["--data", "noise"])
+    times = {field: measure(arguments, cases, ["--data", field]) for field in arguments.fields}
     return {
         name: {field: times[field][name]["ms"] / noise[name]["ms"] for field in times}
         for name in noise
@@ -57,7 +52,7 @@ def over_other_engines(arguments: argparse.Namespace, cases: list[Case]) -> Rati
     ratios = {
         case["name"]: {field: ratio(arguments, case, field) for field in arguments.fields}
         for case in cases
-        if measure(arguments, case, [])["engine"] in arguments.without.split(",")
+        if measure(arguments, [case], [])[case["name"]]["engine"] in arguments.without.split(",")
     }
     if not ratios:
         raise SystemExit(f"no case runs on {arguments.without}")

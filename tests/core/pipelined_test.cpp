@@ -1,5 +1,4 @@
-// Layers large enough for the pipelined engine to use each of its kernels, with rings that go
-// round.
+// Layers of many widths, large enough for the pipelined engine's rings to go round.
 #include <algorithm>
 #include <cmath>
 

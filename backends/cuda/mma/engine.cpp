@@ -8,12 +8,6 @@
 namespace voxfuse::detail::cuda {
 namespace {
 
-/// Whether every four channels of a group are neighbours that start at an aligned address.
-bool has_packets(const TensorRef& input, int channels) {
-  return input.c == 1 &&
-         (first_element(input) | channels | input.n | input.d | input.h | input.w) % 4 == 0;
-}
-
 class MmaEngine final : public HostPackedEngine {
  public:
   MmaEngine(const Kokkos::Cuda& exec, const Geometry& geometry, const MmaTilings& tilings)
@@ -33,8 +27,7 @@ class MmaEngine final : public HostPackedEngine {
     const auto values = static_cast<double>(geometry_.output_shape().elements());
     const bool scans_slices = epilogue.windows || !epilogue.steps_by_channel ||
                               (epilogue.across != Across::nothing && tiling_.phases > 1);
-    return seconds() + values * (epilogue.functions * Gpu::function_seconds +
-                                 (scans_slices ? Gpu::slice_seconds : 0));
+    return seconds() + values * value_seconds(epilogue, scans_slices);
   }
 
   [[nodiscard]] SliceLayout slices() const override {

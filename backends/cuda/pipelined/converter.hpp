@@ -99,21 +99,20 @@ class Converter {
       const Magnitudes seen = share_magnitudes(stage_band(sample, plane, channel, scale, range));
       const std::uint32_t largest = __float_as_uint(seen.largest);
       if (range.ceiling != 0) {
-        const unsigned content = range.floor == BandRange::infinity ? not_finite : finite;
+        const unsigned content = range.floor == float_infinity ? not_finite : finite;
         publish(largest != 0 ? content | Band::has_next : content, scale);
         if (largest == 0) return;
       } else if (largest == 0) {
         return publish(zeros, 0);
       } else {
         // Twice to four times the largest would still fit.
-        if (largest < BandRange::infinity) scale_ = scale_for(largest, top_exponent - 1);
+        if (largest < float_infinity) scale_ = scale_for(largest, top_exponent - 1);
         if (suits(seen, scale)) return publish(finite, scale);
         range.floor = ~0U;
       }
-      scale = largest < BandRange::infinity ? scale_for(largest, top_exponent) : 0;
+      scale = largest < float_infinity ? scale_for(largest, top_exponent) : 0;
       const int floor = greater(least_whole_exponent - scale + 127, 0);
-      range = {largest < BandRange::infinity ? static_cast<std::uint32_t>(floor) << 23U
-                                             : BandRange::infinity,
+      range = {largest < float_infinity ? static_cast<std::uint32_t>(floor) << 23U : float_infinity,
                range.floor};
     }
   }

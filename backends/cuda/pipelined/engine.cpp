@@ -12,12 +12,6 @@ namespace voxfuse::detail::cuda {
 namespace pipelined {
 namespace {
 
-/// Whether each four channels of a group are aligned neighbours.
-bool has_packets(const TensorRef& tensor, int group_channels) {
-  const std::int64_t starts = first_element(tensor) | tensor.n | tensor.d | tensor.h | tensor.w;
-  return tensor.c == 1 && (starts | group_channels) % 4 == 0;
-}
-
 StoreKind store_kind_of(const TensorRef& store, const Geometry& geometry, const Tiling& tiling) {
   if (!store.data) return StoreKind::none;
   const std::int64_t starts =

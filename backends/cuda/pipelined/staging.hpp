@@ -11,8 +11,6 @@ namespace voxfuse::detail::cuda::pipelined {
 
 /// The magnitudes from `floor` to before `ceiling`, as bits.
 struct BandRange {
-  static constexpr std::uint32_t infinity = 0x7f800000U;
-
   std::uint32_t floor = 0;
   std::uint32_t ceiling = 0;  ///< 0 takes every value, with no test
 };

@@ -29,12 +29,13 @@ class Search {
     Tiling tiling;
     tiling.splits = !problem_.may_round;
     tiling.has_channels_last = problem_.input.c == 1;
+    const Reach reach = reach_of(phases_);
+    const int banks = banks_to_march(geometry_);
     // Wide shapes mostly win, and an early bound saves work.
     for (tiling.shape = static_cast<int>(std::size(kernel_shapes)); tiling.shape-- > 0;) {
       const KernelShape& shape = kernel_shapes[tiling.shape];
-      const std::vector<Tile> tiles = tiles_for(
-          geometry_, reach_of(phases_), consumers * shape.patches, tiling.has_channels_last);
-      const int banks = banks_to_march(geometry_);
+      const std::vector<Tile> tiles =
+          tiles_for(geometry_, reach, consumers * shape.patches, tiling.has_channels_last);
       try_columns(tiling, tiles, 1, false);
       if (has_short_offsets()) try_columns(tiling, tiles, 1, true);
       if (banks > 1 && shape.columns / unit_channels % banks == 0)
@@ -94,7 +95,7 @@ class Search {
                          tiling.tile.strip_tiles.divisor();
     const double steps = tiles * tiling.tile.runs.divisor();
     const Tile whole = tiling.tile;
-    for (int part_stages = stages;; part_stages = divide_up(stages, tiling.split_k + 1)) {
+    for (int part_stages = stages;; part_stages = even_part(stages, part_stages - 1, 1)) {
       tiling.part_channels = part_stages * tiling.stage_channels();
       tiling.split_k = divide_up(stages, part_stages);
       if (tiling.split_k > 1 && steps * tiling.split_k > 2 * gpu_.multiprocessors) break;
@@ -103,7 +104,6 @@ class Search {
           2 * steps * tiling.split_k > gpu_.multiprocessors)
         try_rings(tiling);
       if (!problem_.may_split_k || part_stages == 1) break;
-      tiling.split_k = divide_up(stages, part_stages - 1) - 1;
     }
     tiling.tile = whole;
   }

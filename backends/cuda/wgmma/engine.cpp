@@ -35,9 +35,7 @@ class WgmmaEngine final : public HostPackedEngine {
                         : 0;
     const bool scans_again =
         !epilogue.steps_by_channel || (epilogue.windows && epilogue.across != Across::nothing);
-    return tiling_.seconds - hidden +
-           values * (epilogue.functions * Gpu::function_seconds +
-                     (scans_again ? Gpu::slice_seconds : 0));
+    return tiling_.seconds - hidden + values * value_seconds(epilogue, scans_again);
   }
   [[nodiscard]] int split_k() const override { return tiling_.split_k; }
 

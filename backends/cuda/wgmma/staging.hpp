@@ -7,7 +7,6 @@
 #include "cuda/ptx/wgmma.hpp"
 #include "cuda/split/tile.hpp"
 #include "cuda/wgmma/arguments.hpp"
-
 #include "kernel/storage.hpp"
 
 namespace voxfuse::detail::cuda {

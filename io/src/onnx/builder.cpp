@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <memory>
-#include <type_traits>
 #include <voxfuse/view.hpp>
 
 namespace voxfuse::io::detail::onnx {
@@ -12,8 +11,7 @@ namespace {
 template <class T>
 Tensor tensor_of(const Constant& constant) {
   if (const T* values = constant.data<T>()) {
-    const ElementType type = std::is_same_v<T, float> ? ElementType::float32 : ElementType::float64;
-    return Tensor(values, row_major(type, {constant.size()}), MemoryKind::host,
+    return Tensor(values, row_major(element_type_of<T>(), {constant.size()}), MemoryKind::host,
                   std::make_shared<Constant>(constant))
         .reshaped(constant.shape());
   }
