@@ -175,6 +175,28 @@ TEST_CASE("A network refuses bad options", "[graph]") {
   refuses({}, "graph", "256");
 }
 
+TEST_CASE("A deferred workspace is lent for each call", "[graph]") {
+  const Image x = image_of(2, 1, 2, 4, 6);
+  const Image y = image_of(5, 1, 2, 4, 6);
+  const Conv3d layer{.weight = image_of(1, 2, 2, 1, 1)};
+  Graph graph;
+  graph.output("y", graph.convolve(graph.convolve(graph.input("x", like(x)), layer), layer));
+  Network network(Space(), graph, {.defers_workspace = true});
+  const auto execute = [&] { network.execute({{"x", x}}, {{"y", y}}); };
+  check_refusal(execute, "workspace", {"set_workspace"});
+  check_refusal([&] { network.set_workspace(Kokkos::View<char*>("small", 16)); }, "workspace",
+                {"needs"});
+  for (int call = 0; call < 2; ++call) {
+    const Kokkos::View<float*> lent("lent", network.workspace_bytes() / sizeof(float));
+    Kokkos::deep_copy(y, 5);
+    network.set_workspace(lent);
+    execute();
+    CHECK(on_host(y)(0, 1, 3, 5) == 8);
+    const auto used = on_host(lent);
+    CHECK(std::count(used.data(), used.data() + used.size(), 4) == 48);
+  }
+}
+
 TEST_CASE("A network refuses bad tensors before any kernel runs", "[graph]") {
   const Image x = image_of(-1, 1, 2, 4, 6);
   const Image y = image_of(5, 1, 2, 4, 6);

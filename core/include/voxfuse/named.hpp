@@ -46,7 +46,9 @@ class NamedOutput {
       value_ = Traits::borrow(view);
     }
   }
-  NamedOutput(std::string_view name, const Tensor& tensor) : name_(name), value_(borrow(tensor)) {}
+  /// With `holds_integers`, the memory is for integers as wide as the tensor's elements.
+  NamedOutput(std::string_view name, const Tensor& tensor, bool holds_integers = false)
+      : name_(name), holds_integers_(holds_integers), value_(borrow(tensor)) {}
 
   [[nodiscard]] std::string_view name() const noexcept { return name_; }
 

@@ -72,6 +72,8 @@ struct PlanOptions {
   Tuning tuning = Tuning::estimate;
   /// Engines to leave out. They need not be part of this build.
   std::vector<std::string> without_engines{};
+  /// Allocates no workspace, so `set_workspace` must lend one before `execute`.
+  bool defers_workspace = false;
 };
 
 struct NetworkOptions {
@@ -90,6 +92,8 @@ struct NetworkOptions {
   /// With larger inner tensors, counted in float or double, the network spends a little time to
   /// save memory, as by running layers in slabs of this size.
   std::size_t slab_bytes = SIZE_MAX;
+  /// Allocates no workspace, so `set_workspace` must lend one before `execute`.
+  bool defers_workspace = false;
 };
 
 }  // namespace voxfuse

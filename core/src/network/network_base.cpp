@@ -36,6 +36,8 @@ double NetworkBase::flops() const {
 
 std::string NetworkBase::describe() const { return detail::describe(*runner_); }
 
+void NetworkBase::set_workspace(const Workspace& workspace) { runner_->set_workspace(workspace); }
+
 void NetworkBase::execute(NamedList<NamedInput> inputs, NamedList<NamedOutput> outputs) const {
   runner_->enqueue({inputs, outputs}, {});
 }

@@ -3,21 +3,11 @@
 #include <utility>
 #include <voxfuse/error.hpp>
 
-#include "common/text.hpp"
 #include "network/move_tiling.hpp"
 #include "tensor/lifting.hpp"
 
 namespace voxfuse::detail {
 namespace {
-
-std::shared_ptr<std::byte> workspace_for(const Device& device, std::size_t bytes,
-                                         const std::optional<Workspace>& lent) {
-  if (!lent) return allocate(device, "workspace", bytes);
-  if (lent->bytes() < bytes) {
-    throw Error("workspace", text("has ", lent->bytes(), " bytes; this network needs ", bytes));
-  }
-  return adopt(device, *lent);
-}
 
 TensorRef reference_to(const Borrowed& tensor) {
   TensorRef reference =
@@ -37,14 +27,12 @@ Runner::Runner(std::shared_ptr<const Device> device, NetworkSchedule network,
                const NetworkOptions& options)
     : device_(std::move(device)),
       network_(std::move(network)),
-      workspace_(workspace_for(*device_, network_.partitioning.workspace_bytes, options.workspace)),
+      workspace_(*device_, "network", network_.partitioning.workspace_bytes,
+                 network_.inputs.front().spec.type, options),
       tables_(*device_, network_),
       inputs_(network_.inputs.size()),
       outputs_(network_.outputs.size()) {
   Partitioning& partitioning = network_.partitioning;
-  if (options.workspace)
-    lent_workspace_ = as_tensor(workspace_.get(), partitioning.workspace_bytes,
-                                network_.inputs.front().spec.type);
   device_->reserve_scratch();  // before the weights take what is left
   WeightPool pool;             // as the slabs of a layer have the same
   for (std::size_t index = 0; index < partitioning.partitions.size(); ++index) {
@@ -52,10 +40,8 @@ Runner::Runner(std::shared_ptr<const Device> device, NetworkSchedule network,
     std::unique_ptr<const Executor>& executor = executors_.emplace_back();
     auto* const fused = std::get_if<Fused>(&partition.work);
     if (!fused) continue;
-    const std::shared_ptr<std::byte> scratch(
-        workspace_, workspace_.get() + partitioning.stores[partition.scratch].offset);
     executor = std::make_unique<Executor>(device_, std::move(network_.schedules[index]),
-                                          recipe_of(partition), scratch, pool);
+                                          recipe_of(partition), pool);
     operands_.reserve(fused->operands.size());
     // The caller's weights are copied, and must not be kept alive.
     *fused = {.prologue = fused->prologue,
@@ -76,7 +62,8 @@ std::size_t Runner::constant_bytes() const {
 }
 
 void Runner::enqueue(const Ports& ports, const PartitionLaunched& launched) const {
-  check_ports(*device_, network_, lent_workspace_, ports);
+  check_ports(*device_, network_, workspace_.lent(), ports);
+  (void)workspace_.data();  // which may refuse, and must before any pass runs
   for (std::size_t port = 0; port < inputs_.size(); ++port)
     inputs_[port] = {borrow(*find_named(ports.inputs, network_.inputs[port].name))};
   for (std::size_t port = 0; port < outputs_.size(); ++port) {
@@ -120,7 +107,7 @@ Borrowed Runner::locate(const Place& place) const {
     found.spec.type = output.spec.type;
   } else {
     start = store.home == Store::Home::constant ? tables_.of_store(place.store)
-                                                : workspace_.get() + store.offset;
+                                                : workspace_.data() + store.offset;
   }
   const auto element_bytes = static_cast<std::int64_t>(size_of(found.spec.type));
   return {.spec = found.spec,
@@ -139,8 +126,10 @@ void Runner::run_plan(std::size_t index, const PartitionLaunched& launched) cons
   if (fused.summary_target)
     tables.statistics =
         static_cast<std::byte*>(const_cast<void*>(locate(fused.summary_target).data));
+  std::byte* const scratch =
+      workspace_.data() + network_.partitioning.stores[partition.scratch].offset;
   executors_[index]->run({with_five_axes(locate(partition.source)),
-                          with_five_axes(locate(partition.target)), operands_, tables},
+                          with_five_axes(locate(partition.target)), operands_, tables, scratch},
                          each);
 }
 

@@ -33,6 +33,7 @@ class Runner {
   }
   [[nodiscard]] std::size_t constant_bytes() const;
 
+  void set_workspace(const Workspace& workspace) { workspace_.lend(workspace); }
   void enqueue(const Ports& ports, const PartitionLaunched& launched) const;
   /// In the order of the ports, and unchecked. Inputs have the strides that were planned.
   void run(std::span<const Borrowed> inputs, std::span<const Borrowed> outputs) const;
@@ -53,8 +54,7 @@ class Runner {
   std::shared_ptr<const Device> device_;
   NetworkSchedule network_;
   /// Before the constants, so that a network that cannot fit is refused before they are copied.
-  std::shared_ptr<std::byte> workspace_;
-  Borrowed lent_workspace_;
+  WorkspaceSlot workspace_;
   NetworkTables tables_;
   std::vector<std::unique_ptr<const Executor>> executors_;
   mutable std::vector<Bound> inputs_;  ///< of the call in progress

@@ -43,16 +43,26 @@ void check_host_has(const std::string& argument, std::size_t bytes) {
   throw OutOfMemory(argument, text("needs ", bytes, " bytes, which the host cannot allocate"));
 }
 
-std::shared_ptr<std::byte> adopt(const Device& device, const Workspace& workspace) {
-  if (!device.reaches(workspace.memory())) {
-    throw Error("workspace", text("is in memory that ", device.name(), " cannot access"));
+void WorkspaceSlot::lend(const Workspace& workspace) {
+  if (workspace.bytes() < bytes_) {
+    throw Error("workspace",
+                text("has ", workspace.bytes(), " bytes; this ", owner_, " needs ", bytes_));
+  }
+  if (!device_.reaches(workspace.memory())) {
+    throw Error("workspace", text("is in memory that ", device_.name(), " cannot access"));
   }
   constexpr std::size_t alignment = alignof(Partial<double>);
   if (reinterpret_cast<std::uintptr_t>(workspace.data()) % alignment != 0) {
     throw Error("workspace", text("starts at ", workspace.data(), "; it must be aligned to ",
                                   alignment, " bytes"));
   }
-  return {std::make_shared<Workspace>(workspace), static_cast<std::byte*>(workspace.data())};
+  memory_ = {std::make_shared<Workspace>(workspace), static_cast<std::byte*>(workspace.data())};
+  lent_ = {row_major(type_, {static_cast<std::int64_t>(bytes_ / size_of(type_))}), memory_.get()};
+}
+
+std::byte* WorkspaceSlot::data() const {
+  if (!memory_ && bytes_ > 0) throw Error("workspace", "was deferred; call set_workspace first");
+  return memory_.get();
 }
 
 }  // namespace voxfuse::detail

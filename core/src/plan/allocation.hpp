@@ -16,12 +16,35 @@ std::shared_ptr<std::byte> allocate(const Device& device, const std::string& arg
 /// Likewise, before so much host memory is allocated and filled at once.
 void check_host_has(const std::string& argument, std::size_t bytes);
 
-/// Checks memory that the caller lends, and keeps it alive.
-std::shared_ptr<std::byte> adopt(const Device& device, const Workspace& workspace);
+/// The workspace of a plan or a network: its own, or the caller's, which it keeps alive.
+class WorkspaceSlot {
+ public:
+  /// `owner` names it in errors.
+  template <class Options>
+  WorkspaceSlot(const Device& device, const char* owner, std::size_t bytes, ElementType type,
+                const Options& options)
+      : device_(device), owner_(owner), bytes_(bytes), type_(type) {
+    if (options.workspace) {
+      lend(*options.workspace);
+    } else if (!options.defers_workspace) {
+      memory_ = allocate(device, "workspace", bytes);
+    }
+  }
 
-/// For the tests of overlap.
-inline Borrowed as_tensor(const void* data, std::size_t bytes, ElementType type) {
-  return {row_major(type, {static_cast<std::int64_t>(bytes / size_of(type))}), data};
-}
+  void lend(const Workspace& workspace);
+
+  /// Throws if it was deferred, and none has been lent.
+  [[nodiscard]] std::byte* data() const;
+  /// For the tests of overlap. It has no data unless it is lent.
+  [[nodiscard]] const Borrowed& lent() const { return lent_; }
+
+ private:
+  const Device& device_;
+  const char* owner_;
+  std::size_t bytes_;
+  ElementType type_;
+  std::shared_ptr<std::byte> memory_;
+  Borrowed lent_;
+};
 
 }  // namespace voxfuse::detail

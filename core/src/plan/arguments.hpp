@@ -44,6 +44,7 @@ struct Arguments {
   const Borrowed& output;
   std::span<const NamedInput> operands;
   LinkedTables tables{};
+  std::byte* workspace = nullptr;
 
   /// Null if there is none of that name.
   [[nodiscard]] const Borrowed* operand(std::string_view name) const {

@@ -11,21 +11,16 @@ Executor::Executor(std::shared_ptr<const Device> device, Schedule schedule, cons
     : device_(std::move(device)),
       schedule_(std::move(schedule)),
       planned_output_(options.output),
-      workspace_(
-          allocate(*device_, "workspace", options.workspace ? 0 : schedule_.workspace_bytes)),
+      workspace_(*device_, "plan", schedule_.workspace_bytes, schedule_.input.type, options),
       constants_(*device_, schedule_, recipe) {
-  if (options.workspace) {
-    workspace_ = adopt(*device_, *options.workspace);
-    lent_workspace_ = as_tensor(workspace_.get(), schedule_.workspace_bytes, schedule_.input.type);
-  }
   device_->reserve_scratch();
 }
 
 Executor::Executor(std::shared_ptr<const Device> device, Schedule schedule, const Recipe& recipe,
-                   std::shared_ptr<std::byte> workspace, WeightPool& pool)
+                   WeightPool& pool)
     : device_(std::move(device)),
       schedule_(std::move(schedule)),
-      workspace_(std::move(workspace)),
+      workspace_(*device_, "plan", 0, schedule_.input.type, PlanOptions{}),
       constants_(*device_, schedule_, recipe, &pool) {}
 
 Executor::~Executor() { device_->wait(); }
@@ -34,8 +29,9 @@ std::string Executor::describe() const {
   return detail::describe(schedule_, constants_.folded(), *device_, functor_pass_ != nullptr);
 }
 
-void Executor::enqueue(const Arguments& arguments) const {
-  check_arguments(*device_, schedule_, planned_output_, lent_workspace_, arguments);
+void Executor::enqueue(Arguments arguments) const {
+  check_arguments(*device_, schedule_, planned_output_, workspace_.lent(), arguments);
+  arguments.workspace = workspace_.data();
   run(arguments, {});
 }
 
@@ -43,6 +39,9 @@ void Executor::run(const Arguments& arguments, const Launched& launched) const {
   std::size_t launches = 0;
   const auto report = [&] {
     if (launched) launched(launches++);
+  };
+  const auto in_workspace = [&](const Transposed& copy) {
+    return Borrowed{.spec = copy.spec, .data = arguments.workspace + copy.offset};
   };
   Borrowed input = arguments.input;
   Borrowed output = arguments.output;
@@ -57,7 +56,7 @@ void Executor::run(const Arguments& arguments, const Launched& launched) const {
     output = in_workspace(*schedule_.transposed_output);
   }
   for (std::size_t pass = 0; pass < schedule_.passes.size(); ++pass) {
-    launch(pass, {input, output, arguments.operands, arguments.tables});
+    launch(pass, {input, output, arguments.operands, arguments.tables, arguments.workspace});
     report();
   }
   if (output.data != arguments.output.data) {
@@ -65,10 +64,6 @@ void Executor::run(const Arguments& arguments, const Launched& launched) const {
     report();
   }
   if (functor_pass_) functor_pass_(walk_of(arguments.output));
-}
-
-Borrowed Executor::in_workspace(const Transposed& copy) const {
-  return {.spec = copy.spec, .data = workspace_.get() + copy.offset};
 }
 
 void Executor::transpose(const Borrowed& source, const Borrowed& target) const {
@@ -93,7 +88,7 @@ TensorRef Executor::resolve(const Use& use, const Arguments& arguments) const {
       data = constants_.at(buffer);
       break;
     case Buffer::Home::workspace:
-      data = workspace_.get() + buffer.offset;
+      data = arguments.workspace + buffer.offset;
       break;
     case Buffer::Home::prologue:
       data = arguments.tables.prologue + buffer.offset;

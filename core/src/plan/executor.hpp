@@ -22,7 +22,7 @@ class Executor {
            const PlanOptions& options);
   /// Within a network, which has one workspace for all.
   Executor(std::shared_ptr<const Device> device, Schedule schedule, const Recipe& recipe,
-           std::shared_ptr<std::byte> workspace, WeightPool& pool);
+           WeightPool& pool);
   Executor(const Executor&) = delete;
   Executor& operator=(const Executor&) = delete;
   /// Waits, since passes may still use the memory.
@@ -35,14 +35,15 @@ class Executor {
   [[nodiscard]] std::string describe() const;
 
   void end_with(FunctorPass pass) { functor_pass_ = std::move(pass); }
-  void enqueue(const Arguments& arguments) const;
+  void set_workspace(const Workspace& workspace) { workspace_.lend(workspace); }
+  /// In its own workspace.
+  void enqueue(Arguments arguments) const;
   /// Without checking the arguments. Reports each launch to `launched`, unless that is empty.
   void run(const Arguments& arguments, const Launched& launched) const;
 
  private:
   [[nodiscard]] TensorRef resolve(const Use& use, const Arguments& arguments) const;
   [[nodiscard]] Program program_of(std::size_t index, const Arguments& arguments) const;
-  [[nodiscard]] Borrowed in_workspace(const Transposed& copy) const;
   void transpose(const Borrowed& source, const Borrowed& target) const;
   void launch(std::size_t index, const Arguments& arguments) const;
 
@@ -50,9 +51,8 @@ class Executor {
   Schedule schedule_;
   std::optional<TensorSpec> planned_output_;
   /// Before the constants, so that a plan that cannot fit is refused before they are copied.
-  std::shared_ptr<std::byte> workspace_;
+  WorkspaceSlot workspace_;
   Constants constants_;
-  Borrowed lent_workspace_;
   FunctorPass functor_pass_;
 };
 

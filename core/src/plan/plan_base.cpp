@@ -59,6 +59,8 @@ void PlanBase::set_operands(const Tail& tail, const Tail& head) {
   executor_->constants().set_operands(head, tail);
 }
 
+void PlanBase::set_workspace(const Workspace& workspace) { executor_->set_workspace(workspace); }
+
 void PlanBase::end_with(FunctorPass pass) { executor_->end_with(std::move(pass)); }
 
 void PlanBase::enqueue(const Borrowed& input, const Borrowed& output,

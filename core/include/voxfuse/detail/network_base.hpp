@@ -21,6 +21,9 @@ class NetworkBase {
   /// Executes once, and waits after each pass to time it.
   [[nodiscard]] std::vector<PassTime> profile(NamedList<NamedInput> inputs,
                                               NamedList<NamedOutput> outputs) const;
+  /// Lends the workspace for the calls that follow. It does not wait, so the one before must last
+  /// until the work enqueued so far is done.
+  void set_workspace(const Workspace& workspace);
 
   /// Those of the graph.
   [[nodiscard]] const std::vector<Graph::Port>& inputs() const;
@@ -39,7 +42,7 @@ class NetworkBase {
               const NetworkOptions& options);
 
  private:
-  Owned<const Runner> runner_{"network"};
+  Owned<Runner> runner_{"network"};
 };
 
 }  // namespace voxfuse::detail

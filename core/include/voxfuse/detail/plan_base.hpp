@@ -44,6 +44,9 @@ class PlanBase {
   /// Replaces the constant operands by those of `tail` (and `head`), which must be the planned
   /// steps in all but the values in their Views. Waits for the instance.
   void set_operands(const Tail& tail, const Tail& head = {});
+  /// Lends the workspace for the calls that follow. It does not wait, so the one before must last
+  /// until the work enqueued so far is done.
+  void set_workspace(const Workspace& workspace);
 
  protected:
   PlanBase(std::shared_ptr<const Device> device, const Tail& head, const Convolution* convolution,
