@@ -199,18 +199,6 @@ std::size_t Computation::tensor_bytes() const {
   return static_cast<std::size_t>(std::min(state_->tensor_bytes, 0x1p63));
 }
 
-bool takes_shapes(const Model& model, const Shapes& inputs, ElementType type) {
-  try {
-    std::map<std::string, TensorSpec> specs;
-    for (const auto& [name, shape] : onnx::input_shapes(model, inputs)) {
-      specs[name] = row_major(type, shape);
-    }
-    return !onnx::translate(model, specs).outputs().empty();
-  } catch (const Error&) {
-    return false;
-  }
-}
-
 DeviceArray compute_reference(const CaseSpec& spec, Arrays arrays) {
   arrays.at("input") = convert(arrays.at("input"), ElementType::float64);
   Computation computation(spec, arrays, {.engine = "portable"});

@@ -76,9 +76,6 @@ class Computation {
   std::shared_ptr<State> state_;
 };
 
-/// Whether it can be translated for inputs of these shapes. Needs a `Runtime`.
-[[nodiscard]] bool takes_shapes(const Model& model, const Shapes& inputs, ElementType type);
-
 /// The case's result in float64, by the portable engine.
 [[nodiscard]] DeviceArray compute_reference(const CaseSpec& spec, Arrays arrays);
 

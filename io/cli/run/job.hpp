@@ -10,7 +10,6 @@
 #include "cases/case_spec.hpp"
 #include "commands.hpp"
 #include "files.hpp"
-#include "onnx/model/model.hpp"
 #include "run/task.hpp"
 
 namespace voxfuse::cli {
@@ -42,12 +41,6 @@ class Job {
 /// Throws unless an HDF5 file can be written there, is none of `inputs`, and would not pass for
 /// another format by its suffix.
 void check_output_name(const Path& file, const Paths& inputs);
-
-// The ways in which a dataset's axes can be those of an input. All keep the order of its values.
-
-/// The likeliest first. A dataset may lack the axes n and c, and an axis of one channel may stand
-/// last in it or in the model. If no shape fits the port's fixed extents, one that does not.
-[[nodiscard]] std::vector<Shape> shapes_for(const onnx::Port& port, const Shape& dataset);
 
 /// If the layer takes one channel and the dataset has that axis last, (n, 1, d, h, w). Otherwise
 /// the dataset's shape.

@@ -4,6 +4,7 @@
 #include "common/memory.hpp"
 #include "files.hpp"
 #include "models.hpp"
+#include "onnx/input_axes.hpp"
 #include "onnx/translate.hpp"
 #include "run/job.hpp"
 
@@ -47,22 +48,14 @@ Datasets open_inputs(const Model& model, const std::vector<std::string>& options
   return datasets;
 }
 
-/// The first has each input's likeliest shape, the second its next, and so on.
-std::vector<Shapes> shapes_of(const Model& model, Datasets& datasets) {
-  std::map<std::string, std::vector<Shape>> choices;
-  std::size_t most = 1;
+Shapes shapes_of(const Model& model, Datasets& datasets) {
+  Shapes shapes;
   for (auto& [name, dataset] : datasets) {
     const onnx::Port& port = onnx::input_named(model, name);
     if (port.extents) dataset.restore_rank(port.extents->size());
-    choices[name] = shapes_for(port, dataset.shape());
-    most = std::max(most, choices[name].size());
+    shapes[name] = dataset.shape();
   }
-  std::vector<Shapes> all(most);
-  for (std::size_t i = 0; i < most; ++i) {
-    for (const auto& [name, shapes] : choices)
-      all[i][name] = shapes[std::min(i, shapes.size() - 1)];
-  }
-  return all;
+  return shapes;
 }
 
 class ModelJob final : public Job {
@@ -70,7 +63,7 @@ class ModelJob final : public Job {
   explicit ModelJob(const RunArguments& arguments)
       : model_(open_model(arguments.file, arguments.plan)) {
     inputs = open_inputs(model_, arguments.inputs);
-    choices_ = shapes_of(model_, inputs);
+    choices_ = onnx::shape_choices(model_, shapes_of(model_, inputs));
     Paths files_read = model_.sources;
     std::string sources;
     bool all_wide = true;
@@ -86,14 +79,9 @@ class ModelJob final : public Job {
     attributes = {{"model", arguments.file}, {"input", sources}};
   }
 
-  /// Takes the first choice that the model's layers take. If there is none, the first, for its
-  /// refusal.
   void settle() override {
     measure_integer_ranges(model_, inputs);
-    const auto taken = std::ranges::find_if(choices_, [&](const Shapes& choice) {
-      return choices_.size() == 1 || takes_shapes(model_, choice, type);
-    });
-    shapes = onnx::input_shapes(model_, taken == choices_.end() ? choices_.front() : *taken);
+    shapes = onnx::chosen_shapes(model_, choices_, type);
   }
 
   void check_datasets_fit() const override {

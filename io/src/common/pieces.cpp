@@ -49,4 +49,10 @@ Shape with_rank(const Shape& shape, std::size_t rank) {
   return longer;
 }
 
+Shape with_axis_moved(Shape shape, std::size_t from, std::size_t to) {
+  for (; from < to; ++from) std::swap(shape[from], shape[from + 1]);
+  for (; from > to; --from) std::swap(shape[from], shape[from - 1]);
+  return shape;
+}
+
 }  // namespace voxfuse::io::detail

@@ -27,5 +27,6 @@ void check_box(const std::string& what, const Box& box, const Shape& shape);
 
 /// With leading extents of 1.
 [[nodiscard]] Shape with_rank(const Shape& shape, std::size_t rank);
+[[nodiscard]] Shape with_axis_moved(Shape shape, std::size_t from, std::size_t to);
 
 }  // namespace voxfuse::io::detail

@@ -33,6 +33,7 @@ add_library(
   choices.cpp
   einsum.cpp
   evaluate.cpp
+  input_axes.cpp
   integers.cpp
   movement.cpp
   operators/activations.cpp
