@@ -4,18 +4,6 @@ include(CMakePackageConfigHelpers)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/voxfuse)
 
-# Lets an installed binary find voxfuse's libraries beside it, and the others where they were.
-function(voxfuse_set_install_rpath target destination)
-  file(RELATIVE_PATH to_libraries ${destination} ${CMAKE_INSTALL_FULL_LIBDIR})
-  if(APPLE)
-    set(origin @loader_path)
-  else()
-    set(origin $ORIGIN)
-  endif()
-  set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH ${origin}/${to_libraries})
-  set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-endfunction()
-
 # Installs a library as voxfuse::NAME, with the headers in `folder`/include.
 function(voxfuse_install_library target name folder)
   set_target_properties(

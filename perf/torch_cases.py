@@ -75,6 +75,19 @@ def forward(case: Case, tensors: Tensors) -> Tensor:
     return x
 
 
+class CaseModule(torch.nn.Module):
+    """A case as a user has it, with all but the input for parameters."""
+
+    def __init__(self, case: Case, tensors: Tensors) -> None:
+        super().__init__()
+        self.case = case
+        self.tensors = torch.nn.ParameterDict({k: v for k, v in tensors.items() if k != "input"})
+        self.requires_grad_(False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return forward(self.case, {"input": x, **dict(self.tensors.items())})
+
+
 def _convolve(case: Case, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     stride, dilation, groups = case["stride"], case["dilation"], case["groups"]
     begin: list[int] = case["padding"]

@@ -11,7 +11,7 @@ as_root() {
 may_install() {
   [[ -z ${VOXFUSE_NO_INSTALL:-} ]] && have apt-get || return 1
   (($(id -u) != 0)) || return 0
-  have sudo || return 1
+  [[ -z ${without_sudo:-} ]] && have sudo || return 1
   sudo -n true 2>/dev/null || [[ -t 2 && " $(id -nG) " =~ \ (sudo|admin)\  ]]
 }
 
@@ -116,3 +116,8 @@ install_or_stop() {
   say "  with Spack:           spack install ${specs[*]} && spack load ${specs[*]}"
   fail "or load your site's modules, or add the prefixes to CMAKE_PREFIX_PATH. See docs/install.md."
 }
+
+# has_python_headers [PYTHON]
+has_python_headers() {
+  [[ -f $("${1:-python3}" -c 'import sysconfig; print(sysconfig.get_path("include"))')/Python.h ]]
+} 2>/dev/null

@@ -3,8 +3,14 @@
 set -euo pipefail
 # shellcheck source=scripts/setup.sh
 source "$(dirname "${BASH_SOURCE[0]}")/setup.sh"
+# shellcheck source=scripts/test_python.sh
+source "$root/scripts/test_python.sh"
 
-set_up all -DVOXFUSE_ENABLE_IO=ON -DVOXFUSE_ENABLE_TESTS=ON
+python=(-DVOXFUSE_ENABLE_PYTHON=OFF)
+if make_test_python; then
+  python=(-DVOXFUSE_ENABLE_PYTHON=AUTO -DPython_EXECUTABLE="$test_python/bin/python")
+fi
+set_up all -DVOXFUSE_ENABLE_IO=ON -DVOXFUSE_ENABLE_TESTS=ON "${python[@]}"
 
 if [[ -z ${VOXFUSE_TEST_DATA:-} ]]; then
   say "VOXFUSE_TEST_DATA is not set, so the tests of outside data will be skipped."

@@ -32,6 +32,7 @@ file(
 build='${PROJECT_BINARY_DIR}'
 kokkos_dir='${Kokkos_DIR}'
 has_onnx='${voxfuse_has_onnx}'
+warnings_as_errors='${VOXFUSE_WARNINGS_AS_ERRORS}'
 export CXX='${CMAKE_CXX_COMPILER}' CMAKE_GENERATOR='${CMAKE_GENERATOR}'
 export CMAKE_CXX_COMPILER_LAUNCHER='${CMAKE_CXX_COMPILER_LAUNCHER}'
 ")
@@ -47,6 +48,9 @@ voxfuse_add_package_test(add_subdirectory embedded.sh ${toolchain} add_subdirect
 voxfuse_add_package_test(fetch_content embedded.sh ${toolchain} fetch_content)
 voxfuse_add_package_test(onnx_prefix onnx_prefix.sh ${toolchain})
 voxfuse_add_package_test(openmp_kokkos openmp_kokkos.sh)
+if(voxfuse_has_python)
+  voxfuse_add_package_test(pip pip.sh ${toolchain} ${Python_EXECUTABLE})
+endif()
 if(VOXFUSE_ENABLE_IO)
   voxfuse_add_package_test(scripts scripts.sh ${toolchain})
   if(VOXFUSE_ENABLE_INSTALL)

@@ -73,6 +73,8 @@ def options_for(setting: str) -> dict[str, Any]:
 
 
 check(options_for("+mpi").get("VOXFUSE_ENABLE_MPI") == "mpi", "+mpi does not reach CMake")
+check(options_for("+python")["VOXFUSE_ENABLE_PYTHON"], "+python does not reach CMake")
+check(not options_for("+mpi")["VOXFUSE_ENABLE_PYTHON"], "the library would need Python")
 compilers = {"+cuda": "nvcc_wrapper", "+rocm": "hipcc", "+sycl": None, "+openmp": None}
 for setting, compiler in compilers.items():
     chosen = options_for(setting).get("CMAKE_CXX_COMPILER")

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from spack.package import conflicts, depends_on, license, requires, variant, version, when
+from spack.package import conflicts, depends_on, extends, license, requires, variant, version, when
 from spack_repo.builtin.build_systems.cmake import CMakePackage
 from spack_repo.builtin.build_systems.cuda import CudaPackage
 from spack_repo.builtin.build_systems.rocm import ROCmPackage
@@ -20,6 +20,7 @@ class Voxfuse(CMakePackage, CudaPackage, ROCmPackage):
 
     variant("io", default=True, description="Build voxfuse::io and the command line")
     variant("onnx", default=True, when="+io", description="Read ONNX models")
+    variant("python", default=False, when="+io", description="Build the Python package")
     variant("mpi", default=False, description="Build voxfuse::mpi, and run on several ranks")
     variant("openmp", default=True, description="Run on the CPU's threads through OpenMP")
     variant("sycl", default=False, description="Run on SYCL devices, such as Intel GPUs")
@@ -36,6 +37,12 @@ class Voxfuse(CMakePackage, CudaPackage, ROCmPackage):
         depends_on("mpi", when="^hdf5+mpi")
         depends_on("cli11@2.1:", type="build")
         depends_on("nlohmann-json@3.10:", type="build")
+
+    with when("+python"):
+        extends("python@3.10:")
+        depends_on("py-nanobind@2.5:", type="build")
+        depends_on("py-numpy", type="run")
+        depends_on("py-tqdm", type="run")
 
     depends_on("mpi@3:", when="+mpi")
     depends_on("hdf5+mpi", when="+io+mpi")
@@ -75,6 +82,7 @@ class Voxfuse(CMakePackage, CudaPackage, ROCmPackage):
     conflicts("+cuda cuda_arch=none", msg="Name the GPU's architecture, such as cuda_arch=90.")
     conflicts("%gcc@:11", msg="voxfuse needs GCC 12 or later.")
     conflicts("^kokkos~shared~pic", when="+shared")
+    conflicts("^kokkos~shared~pic", when="+python")
 
     def compiler_args(self) -> "list[str]":
         """Kokkos is not asked: an external one knows neither its compiler nor its dependencies."""
@@ -93,6 +101,7 @@ class Voxfuse(CMakePackage, CudaPackage, ROCmPackage):
             self.define_from_variant("VOXFUSE_ENABLE_IO", "io"),
             self.define_from_variant("VOXFUSE_ENABLE_MPI", "mpi"),
             self.define("VOXFUSE_ENABLE_ONNX", self.spec.satisfies("+onnx")),
+            self.define("VOXFUSE_ENABLE_PYTHON", self.spec.satisfies("+python")),
             # CMakePackage then runs ctest after the build.
             self.define("VOXFUSE_ENABLE_TESTS", self.run_tests),
         ]

@@ -1,0 +1,52 @@
+# Finds what the Python package needs, and sets voxfuse_has_python.
+
+# Whether a static Kokkos can go into a shared module.
+function(voxfuse_check_kokkos_is_pic result)
+  set(${result} ON PARENT_SCOPE)
+  if(APPLE OR NOT TARGET Kokkos::kokkoscore)
+    return()
+  endif()
+  get_target_property(type Kokkos::kokkoscore TYPE)
+  get_target_property(is_imported Kokkos::kokkoscore IMPORTED)
+  if(type STREQUAL "STATIC_LIBRARY" AND is_imported)
+    get_target_property(archive Kokkos::kokkoscore LOCATION)
+    execute_process(
+      COMMAND ${CMAKE_LINKER} -shared --whole-archive ${archive} -o ${PROJECT_BINARY_DIR}/pic.so
+      ERROR_VARIABLE complaint)
+    file(REMOVE ${PROJECT_BINARY_DIR}/pic.so)
+    if(complaint MATCHES "-fPIC")
+      set(${result} OFF PARENT_SCOPE)
+    endif()
+  endif()
+endfunction()
+
+set(voxfuse_has_python OFF)
+if(NOT VOXFUSE_ENABLE_PYTHON)
+  return()
+endif()
+
+find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module)
+if(Python_FOUND)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir ERROR_QUIET
+                  OUTPUT_VARIABLE nanobind_folder OUTPUT_STRIP_TRAILING_WHITESPACE)
+  find_package(nanobind QUIET CONFIG HINTS ${nanobind_folder})
+endif()
+voxfuse_check_kokkos_is_pic(kokkos_is_pic)
+
+if(NOT VOXFUSE_ENABLE_IO)
+  set(lacking "VOXFUSE_ENABLE_IO, which reads its models")
+elseif(NOT Python_FOUND)
+  set(lacking "Python 3.10 or later with its headers (python3-dev)")
+elseif(NOT nanobind_FOUND)
+  set(lacking "nanobind for ${Python_EXECUTABLE}")
+elseif(NOT kokkos_is_pic)
+  set(lacking "a Kokkos that is shared, or built with -DCMAKE_POSITION_INDEPENDENT_CODE=ON")
+else()
+  set(voxfuse_has_python ON)
+  return()
+endif()
+if(VOXFUSE_ENABLE_PYTHON STREQUAL "AUTO")
+  message(STATUS "voxfuse: going on without the Python package, which needs ${lacking}")
+else()
+  message(FATAL_ERROR "voxfuse's Python package needs ${lacking}.")
+endif()

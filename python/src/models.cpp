@@ -1,0 +1,179 @@
+// Models from a file or from ONNX nodes in memory, their graphs, and their networks.
+#include <nanobind/stl/filesystem.h>
+
+#include <voxfuse/detail/element_types.hpp>
+#include <voxfuse/detail/network_base.hpp>
+
+#include "bindings.hpp"
+#include "onnx/demands.hpp"
+#include "onnx/input_axes.hpp"
+#include "onnx/model/check.hpp"
+#include "onnx/translate.hpp"
+
+namespace voxfuse::python {
+namespace {
+
+namespace onnx = io::detail::onnx;
+using io::detail::Names;
+
+/// Its operators have all that PyTorch's need.
+constexpr std::int64_t opset_of_nodes = 23;
+
+onnx::Constant constant_of(const Tensor& tensor) {
+  const TensorSpec& spec = tensor.spec();
+  const auto kind = spec.type == ElementType::float64 ? onnx::Kind::float64 : onnx::Kind::float32;
+  const bool is_filled = std::ranges::count(spec.strides, 0) == std::ssize(spec.strides);
+  const bool is_dense = spec.strides == row_major(spec.type, spec.shape).strides;
+  onnx::Constant constant(kind, is_filled && spec.shape.elements() > 0 ? Shape{} : spec.shape);
+  detail::with_element_type(spec.type, [&]<class T>(T /*zero*/) {
+    const T* const values = static_cast<const T*>(borrow(tensor).data);
+    for (std::int64_t i = 0; i < constant.size(); ++i) {
+      const T value = values[is_dense ? i : detail::strided_offset(i, spec.shape, spec.strides)];
+      constant.set_real(i, static_cast<std::conditional_t<sizeof(T) == 2, float, T>>(value));
+    }
+  });
+  return constant.shape() == spec.shape ? constant : constant.filling(spec.shape);
+}
+
+using Given =
+    std::variant<std::int64_t, double, Numbers, std::vector<double>, const Array*, std::string>;
+
+onnx::Constant constant_of(const Given& given) {
+  if (const auto* whole = std::get_if<std::int64_t>(&given))
+    return onnx::Constant::list({*whole}).reshaped({});
+  if (const auto* real = std::get_if<double>(&given)) return onnx::Constant::number(*real);
+  if (const auto* wholes = std::get_if<Numbers>(&given)) return onnx::Constant::list(*wholes);
+  if (const auto* array = std::get_if<const Array*>(&given)) return constant_of((*array)->tensor);
+  const auto& reals = std::get<std::vector<double>>(given);
+  return constant_of(
+      Tensor(reals.data(), row_major(ElementType::float64, {std::ssize(reals)}), MemoryKind::host));
+}
+
+using GivenValues = std::map<std::string, Given>;
+/// Its name, its operator, its inputs, its output and its attributes.
+using GivenNode = std::tuple<std::string, std::string, Names, std::string, GivenValues>;
+
+onnx::Model model_of(const std::vector<std::pair<std::string, Numbers>>& inputs,
+                     const GivenValues& constants, const std::vector<GivenNode>& nodes,
+                     const Names& outputs) {
+  onnx::Model model;
+  model.file = "network";
+  model.opset = opset_of_nodes;
+  for (const auto& [name, shape] : inputs) {
+    std::vector<onnx::Extent> extents;
+    for (const std::int64_t extent : shape) extents.push_back({extent, ""});
+    model.inputs.push_back({name, onnx::Kind::float32, extents});
+  }
+  for (const auto& [name, given] : constants) {
+    const onnx::Constant constant = constant_of(given);
+    model.stored_elements += constant.size();
+    model.body.initializers.emplace(name, constant);
+  }
+  for (const auto& [name, op, reads, output, attributes] : nodes) {
+    onnx::Node& node = model.body.nodes.emplace_back(onnx::Node{name, op, reads, {output}, {}});
+    for (const auto& [key, given] : attributes) {
+      const auto* text = std::get_if<std::string>(&given);
+      node.attributes[key] = text != nullptr ? onnx::Attribute(*text) : constant_of(given);
+    }
+  }
+  model.body.outputs = outputs;
+  onnx::prune(model.body);
+  try {
+    onnx::check(model);
+  } catch (const std::runtime_error& error) {
+    throw Error(model.file, error.what());
+  }
+  return model;
+}
+
+/// Under a shape that differs only in axes of one element.
+TensorSpec with_shape(const TensorSpec& spec, const Shape& shape) {
+  if (spec.shape == shape) return spec;
+  TensorSpec result = row_major(spec.type, shape);
+  std::size_t from = 0;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    while (spec.shape[from] == 1) ++from;
+    result.strides[axis] = spec.strides[from++];
+  }
+  return result;
+}
+
+Graph graph_of(onnx::Model model, const Place& place, std::map<std::string, TensorSpec> inputs,
+               const std::map<std::string, std::pair<double, double>>& ranges) {
+  Graph graph;
+  run(place, [&] {
+    for (const auto& [name, range] : ranges)
+      onnx::set_range(model, name, {range.first, range.second});
+    onnx::Shapes shapes;
+    for (const auto& [name, spec] : inputs) shapes[name] = spec.shape;
+    shapes =
+        onnx::chosen_shapes(model, onnx::shape_choices(model, shapes), inputs.begin()->second.type);
+    for (auto& [name, spec] : inputs) spec = with_shape(spec, shapes.at(name));
+    graph = onnx::translate(model, inputs);
+  });
+  return graph;
+}
+
+class PlacedNetwork : public detail::NetworkBase {
+ public:
+  PlacedNetwork(const Place& place, const Graph& graph, const NetworkOptions& options)
+      : NetworkBase(place.device(), graph, options), place_(place) {}
+
+  /// In the order of the ports.
+  void execute_on(const Arrays& sources, const Arrays& targets, const Array* workspace) {
+    std::vector<NamedInput> named_inputs;
+    for (const Graph::Port& port : inputs()) {
+      detail::Borrowed input = borrow(sources.at(named_inputs.size())->on(place_));
+      input.spec = with_shape(input.spec, port.spec.shape);
+      named_inputs.emplace_back(port.name, input);
+    }
+    std::vector<NamedOutput> named_outputs;
+    for (const Graph::Port& port : outputs()) {
+      const Array& target = *targets.at(named_outputs.size());
+      named_outputs.emplace_back(port.name, target.on(place_), target.holds_indices);
+    }
+    if (workspace != nullptr) set_workspace(workspace_in(*workspace, place_));
+    run(place_, [&] { execute(named_inputs, named_outputs); });
+  }
+
+ private:
+  Place place_;
+};
+
+}  // namespace
+
+void bind_models(nb::module_& module) {
+  using nb::arg;
+  const nb::call_guard<nb::gil_scoped_release> without_gil;
+  nb::class_<onnx::Model>(module, "Model")
+      .def_static("read", &onnx::read_model, without_gil)
+      .def_static("of_nodes", model_of, without_gil)
+      .def_prop_ro("input_names", &onnx::input_names)
+      .def_prop_ro("exact_inputs", &onnx::exact_inputs)
+      .def_prop_ro("output_names", [](const onnx::Model& model) { return model.body.outputs; })
+      .def("graph", graph_of);
+  nb::class_<Graph::Port>(module, "Port")
+      .def_ro("name", &Graph::Port::name)
+      .def_prop_ro("shape", [](const Graph::Port& port) { return tuple_of(port.spec.shape); })
+      .def_ro("holds_indices", &Graph::Port::holds_indices);
+  nb::class_<Graph>(module, "Graph").def_prop_ro("outputs", &Graph::outputs, nb::rv_policy::move);
+  nb::class_<PlacedNetwork>(module, "Network")
+      .def(
+          "__init__",
+          [](PlacedNetwork* self, const Place& place, const Graph& graph, std::string_view math,
+             const std::map<std::string, TensorSpec>& outputs) {
+            const NetworkOptions options{
+                .math = math_named(math), .outputs = outputs, .defers_workspace = true};
+            run(place, [&] { new (self) PlacedNetwork(place, graph, options); });
+          },
+          nb::keep_alive<1, 2>())
+      .def("execute", &PlacedNetwork::execute_on, arg(), arg(), arg().none())
+      .def("describe", [](const PlacedNetwork& network) { return network.describe(); })
+      .def_prop_ro("workspace_bytes",
+                   [](const PlacedNetwork& network) { return network.workspace_bytes(); })
+      .def_prop_ro("constant_bytes",
+                   [](const PlacedNetwork& network) { return network.constant_bytes(); });
+}
+
+}  // namespace voxfuse::python

@@ -1,0 +1,190 @@
+#include "place.hpp"
+
+#include <pthread.h>
+
+#include <Kokkos_Core.hpp>
+#include <future>
+#include <map>
+#include <string>
+#include <thread>
+#include <voxfuse/error.hpp>
+#ifdef KOKKOS_ENABLE_OPENMP
+#include <omp.h>
+#endif
+
+namespace voxfuse::python {
+namespace {
+
+using HostSpace = Kokkos::DefaultHostExecutionSpace;
+
+#if defined(KOKKOS_ENABLE_CUDA)
+#define VOXFUSE_GPU(name) cuda##name
+constexpr int gpu_kind = Location::cuda;
+#elif defined(KOKKOS_ENABLE_HIP)
+#define VOXFUSE_GPU(name) hip##name
+constexpr int gpu_kind = Location::rocm;
+#endif
+
+#ifdef VOXFUSE_GPU
+using OwnSpace = Kokkos::DefaultExecutionSpace;
+
+void check_gpu(VOXFUSE_GPU(Error_t) status) {
+  if (status != VOXFUSE_GPU(Success)) {
+    throw Error("device", std::string("this voxfuse was built for a GPU, which cannot be used: ") +
+                              VOXFUSE_GPU(GetErrorString)(status));
+  }
+}
+
+/// Kokkos changes the thread's current GPU, which is the caller's to choose.
+class CurrentGpu {
+ public:
+  explicit CurrentGpu(Location location) {
+    check_gpu(VOXFUSE_GPU(GetDevice)(&before_));
+    if (location.kind == gpu_kind) check_gpu(VOXFUSE_GPU(SetDevice)(location.index));
+  }
+  CurrentGpu(const CurrentGpu&) = delete;
+  CurrentGpu& operator=(const CurrentGpu&) = delete;
+  ~CurrentGpu() { (void)VOXFUSE_GPU(SetDevice)(before_); }
+
+  [[nodiscard]] int before() const { return before_; }
+
+ private:
+  int before_ = 0;
+};
+
+OwnSpace on_stream(std::uintptr_t stream) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): Python has a stream as a number
+  return OwnSpace(reinterpret_cast<VOXFUSE_GPU(Stream_t)>(stream));
+}
+#else
+using OwnSpace = HostSpace;
+constexpr int gpu_kind = Location::host;
+
+struct CurrentGpu {
+  explicit CurrentGpu(Location /*location*/) {}
+  [[nodiscard]] static int before() { return 0; }
+};
+
+OwnSpace on_stream(std::uintptr_t /*stream*/) { return {}; }
+#endif
+
+auto settings_for(int threads, int gpu) {
+#if KOKKOS_VERSION >= 30700
+  Kokkos::InitializationSettings settings;
+  settings.set_num_threads(threads).set_device_id(gpu).set_disable_warnings(true);
+  return settings;
+#else
+  return Kokkos::InitArguments(threads, -1, gpu, true);
+#endif
+}
+
+bool started_kokkos = false;
+
+void start_kokkos(int threads, int gpu) {
+  if (Kokkos::is_initialized()) return;
+  Kokkos::initialize(settings_for(threads, gpu));
+  started_kokkos = true;
+}
+
+#if defined(KOKKOS_ENABLE_OPENMP) && KOKKOS_VERSION < 40000
+/// Kokkos 3 has no instances, but a pool that only the thread that made it knows.
+void enter_kokkos(int threads, int gpu) {
+  static std::map<int, Kokkos::Impl::OpenMPExec*> pools;
+  auto& pool = Kokkos::Impl::t_openmp_instance;
+  pool = pools[threads];
+  start_kokkos(threads, gpu);
+  if (pool == nullptr) Kokkos::OpenMP::impl_initialize(threads);
+  pools[threads] = pool;
+  Kokkos::Impl::g_openmp_hardware_max_threads = threads;
+}
+#else
+void enter_kokkos(int threads, int gpu) { start_kokkos(threads, gpu); }
+#endif
+
+HostSpace on_threads([[maybe_unused]] int threads) {
+#if defined(KOKKOS_ENABLE_OPENMP) && KOKKOS_VERSION >= 40000
+  return Kokkos::OpenMP(threads);
+#else
+  return {};
+#endif
+}
+
+/// GCC's OpenMP would wait there for the threads that the parent had.
+std::thread::id forked_thread;
+[[maybe_unused]] const int fork_handler =
+    pthread_atfork(nullptr, nullptr, [] { forked_thread = std::this_thread::get_id(); });
+
+void check_supported(Location location) {
+  if (location.kind == Location::host || location.kind == gpu_kind) return;
+  if (location.kind != Location::cuda && location.kind != Location::rocm) {
+    throw Error("device", "is of DLPack's type " + std::to_string(location.kind) +
+                              "; arrays must be on the CPU, or on a CUDA or ROCm GPU");
+  }
+  const std::string back_end = location.kind == Location::cuda ? "CUDA" : "HIP";
+  throw Error("device", "is a GPU, but this voxfuse was built without " + back_end +
+                            ". Install a Kokkos for " + back_end +
+                            " (see docs/install.md), then run in voxfuse's source folder: "
+                            "Kokkos_ROOT=/its/prefix pip install --no-cache-dir .");
+}
+
+}  // namespace
+
+Location default_location() { return {gpu_kind, CurrentGpu({}).before()}; }
+
+bool has_openmp() { return std::string_view(HostSpace::name()) == "OpenMP"; }
+
+int host_threads() {
+#ifdef KOKKOS_ENABLE_OPENMP
+  return omp_get_max_threads();
+#else
+  return 1;
+#endif
+}
+
+void stop_kokkos() {
+  if (started_kokkos && forked_thread == std::thread::id()) Kokkos::finalize();
+}
+
+struct Place::Instance {
+  OwnSpace exec;
+};
+
+Place::Place(Location location, std::uintptr_t stream, int threads)
+    : location_(location), threads_(threads) {
+  check_supported(location);
+  run([&] {
+    if (location.kind == Location::host) {
+      device_ = detail::make_device(on_threads(threads));
+    } else {
+      instance_ = std::make_shared<Instance>(Instance{on_stream(stream)});
+      device_ = detail::make_device(instance_->exec);
+    }
+  });
+}
+
+void Place::run(const std::function<void()>& work) const {
+  const auto here = [&] {
+    const CurrentGpu current(location_);
+    enter_kokkos(threads_, location_.kind == Location::host ? current.before() : location_.index);
+    work();
+  };
+  if (std::this_thread::get_id() == forked_thread)
+    return std::async(std::launch::async, here).get();
+  here();
+}
+
+void Place::download(std::span<std::byte> target, const void* source) const {
+  using Unmanaged = Kokkos::MemoryTraits<Kokkos::Unmanaged>;
+  const Kokkos::View<char*, Kokkos::HostSpace, Unmanaged> to(reinterpret_cast<char*>(target.data()),
+                                                             target.size());
+  const Kokkos::View<const char*, OwnSpace::memory_space, Unmanaged> from(
+      static_cast<const char*>(source), target.size());
+  Kokkos::deep_copy(instance_->exec, to, from);
+  wait();
+}
+
+void Place::wait() const {
+  if (instance_) instance_->exec.fence();
+}
+
+}  // namespace voxfuse::python

@@ -1,0 +1,109 @@
+"""Plans and networks that are kept for the next call. The least recently used go first."""
+
+import itertools
+import sys
+import weakref
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _core
+from ._turns import turn
+
+Site = tuple[tuple[int, int], int, int]  # where a call runs: the device, the stream, the threads
+
+
+class CacheInfo(NamedTuple):
+    entries: int
+    bytes: int
+    misses: int  # how many plans and networks have been made
+
+
+class Entry:
+    """`work` is None while it may not agree with the snapshot."""
+
+    __slots__ = ("bytes", "changes", "last_use", "outputs", "owner", "place", "snapshot", "work")
+
+    def __init__(self, place: _core.Place, owner: object) -> None:
+        self.place = place
+        self.owner = None if owner is None else weakref.ref(owner)
+        self.snapshot = _core.Snapshot()
+        self.work: Any = None
+        self.outputs: Any = None
+        self.bytes = self.changes = 0
+        self.last_use = sys.maxsize
+
+
+class Cache:
+    """Its callers have the turn."""
+
+    def __init__(self) -> None:
+        self.most_entries, self.most_bytes = 1024, 2 << 30
+        self.misses = 0
+        self.entries: dict[Hashable, Entry] = {}
+        self.host_memory: _core.Array | None = None
+        self._places: weakref.WeakValueDictionary[Site, _core.Place] = weakref.WeakValueDictionary()
+        self._clock = itertools.count(1)
+
+    def place(self, site: Site, stream_owner: object = None) -> _core.Place:
+        place = self._places.get(site)
+        if place is None:
+            place = self._places[site] = _core.Place(*site, stream_owner)
+        return place
+
+    def entry(self, key: Hashable, site: Site, stream_owner: object, owner: object = None) -> Entry:
+        """A new one has no work. It goes some time after its owner, if it has one."""
+        key = key, site
+        entry = self.entries.get(key)
+        if entry is None:
+            entry = self.entries[key] = Entry(self.place(site, stream_owner), owner)
+            self.trim(keep=entry)
+        entry.last_use = next(self._clock)
+        return entry
+
+    def fill(self, entry: Entry, work: _core.Plan | _core.Network) -> None:
+        entry.work, entry.bytes = work, work.constant_bytes + entry.snapshot.bytes
+        self.misses += 1
+        self.trim(keep=entry)
+
+    def trim(self, keep: Entry | None = None) -> None:
+        count = total = 0
+        for key, entry in sorted(self.entries.items(), key=lambda item: -item[1].last_use):
+            if entry.owner is not None and entry.owner() is None:
+                del self.entries[key]
+                continue
+            count, total = count + 1, total + entry.bytes
+            if entry is not keep and (count > self.most_entries or total > self.most_bytes):
+                del self.entries[key]
+
+    def host_workspace(self, floats: int) -> _core.Array:
+        """One serves all calls, as the system takes as long to map new memory as a layer to run."""
+        if self.host_memory is None or self.host_memory.spec.shape[0] < floats:
+            self.host_memory = None
+            self.host_memory = _core.Array(np.empty(floats, np.float32))
+        return self.host_memory
+
+
+cache = Cache()
+
+
+def cache_info() -> CacheInfo:
+    """The bytes are those of the copies of weights, on the host and on GPUs."""
+    with turn.get():
+        held = sum(entry.bytes for entry in cache.entries.values())
+        return CacheInfo(len(cache.entries), held, cache.misses)
+
+
+def clear_cache() -> None:
+    """Frees all plans and networks, and the CPU's workspace."""
+    with turn.get():
+        cache.entries.clear()
+        cache.host_memory = None
+
+
+def set_cache_limit(*, entries: int = 1024, bytes: int = 2 << 30) -> None:
+    """Bounds the cache. The newest plan or network is kept, even if it alone is larger."""
+    with turn.get():
+        cache.most_entries, cache.most_bytes = entries, bytes
+        cache.trim()

@@ -1,0 +1,98 @@
+"""PyTorch's tensors, streams, autocast and autograd."""
+
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.dlpack import to_dlpack
+
+from .. import _core
+from .._arrays import Function, Library
+from .._convolutions import Convolution
+from . import gradients, reference
+
+DTYPES = {name: getattr(torch, name) for name in ("float32", "float64", "float16", "bfloat16")}
+NAMES = {dtype: name for name, dtype in DTYPES.items()}
+
+
+class Watch:
+    """Tells that a tensor is unchanged without reading it, which on a GPU would take a wait.
+
+    A tensor's version misses writes through `.data`. So its storage is marked as copy-on-write,
+    with no second owner. Any access that could write removes the mark, and copies nothing.
+    """
+
+    def __init__(self) -> None:
+        self._views: weakref.WeakKeyDictionary[Any, dict[Any, _core.Array]] = (
+            weakref.WeakKeyDictionary()
+        )
+
+    def array(self, x: Tensor) -> _core.Array:
+        storage = x.untyped_storage()
+        views = self._views.get(storage) if torch._C._is_cow_tensor(x) else None
+        key = x.storage_offset(), x.shape, x.stride(), x.dtype
+        if views is not None and key in views:
+            return views[key]
+        self._views.pop(storage, None)
+        address = None if views is None else torch._C._data_address(x)
+        array = _core.Array(to_dlpack(x))  # which removes the mark
+        try:
+            torch._lazy_clone(x.detach())
+        except RuntimeError:  # memory of another library
+            return array
+        # The other views stay good, unless a second owner has made the memory move.
+        kept = views if views is not None and address == torch._C._data_address(x) else {}
+        self._views[storage] = kept
+        kept[key] = array.vouched()
+        return kept[key]
+
+
+class Torch(Library):
+    def __init__(self) -> None:
+        self._watch = Watch()
+
+    def borrow(self, x: Tensor, holds_indices: bool = False) -> _core.Array:
+        return _core.Array(to_dlpack(x.resolve_neg() if x.is_neg() else x), holds_indices)
+
+    def constant(self, x: Tensor) -> _core.Array:
+        # On the CPU the values are compared, which also sees writes through NumPy.
+        return self._watch.array(x) if x.is_cuda and not x.is_neg() else self.borrow(x)
+
+    def dtype(self, x: Tensor) -> str:
+        return NAMES.get(x.dtype) or str(x.dtype).removeprefix("torch.")
+
+    def cast(self, x: Tensor, dtype: str) -> Tensor:
+        return x.to(DTYPES[dtype])
+
+    def empty(self, like: Tensor, shape: Sequence[int], dtype: str, channels_last: bool) -> Tensor:
+        layout = torch.channels_last_3d if channels_last else None
+        return torch.empty(
+            shape, dtype=DTYPES.get(dtype, torch.int64), device=like.device, memory_format=layout
+        )
+
+    def stream(self, x: Tensor) -> tuple[int, object]:
+        return torch._C._cuda_getCurrentRawStream(x.get_device()), None
+
+    def call(self, function: Function, arrays: Sequence[Any]) -> Any:
+        if torch.compiler.is_compiling():
+            return torch.compiler.disable(self.call)(function, arrays)
+        x = arrays[0]
+        if torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled(x.device.type):
+            lower = x.is_floating_point() and x.dtype != torch.float64
+            x = x.to(torch.get_autocast_dtype(x.device.type)) if lower else x
+            arrays = x, *arrays[1:]
+        if not gradients.are_needed(arrays):
+            return function.run(self, arrays)
+        assert isinstance(function, Convolution)
+        tensors = [None if it is None else torch.as_tensor(it, device=x.device) for it in arrays]
+        return gradients.Recomputed.apply(
+            lambda *given: (function.run(self, given),),
+            lambda *given: (reference.convolve(function, *given),),
+            (True,),
+            *tensors,
+        )[0]
+
+
+TORCH = Torch()

@@ -1,0 +1,11 @@
+# A test for each file, so that they run side by side.
+file(GLOB files CONFIGURE_DEPENDS test_*.py)
+foreach(file IN LISTS files)
+  cmake_path(GET file STEM name)
+  string(REPLACE "test_" "python." name ${name})
+  voxfuse_add_script_test(
+    ${name} NEEDS ${Python_EXECUTABLE} ${file} LABELS python
+    COMMAND ${Python_EXECUTABLE} ${CMAKE_CURRENT_SOURCE_DIR}/run.py ${VOXFUSE_SKIP_STATUS} ${file})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT_MODIFICATION
+                                          PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/python)
+endforeach()
