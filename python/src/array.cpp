@@ -1,6 +1,7 @@
 #include "array.hpp"
 
 #include <memory>
+#include <voxfuse/detail/host_memory.hpp>
 
 #include "bindings.hpp"
 
@@ -43,13 +44,21 @@ Array import_array(const Imported& array, bool holds_indices) {
   return {Tensor(const_cast<void*>(array.data()), spec, memory), location, holds_indices, 0, array};
 }
 
-nb::bytes layout_of(const Array& array) {
-  const TensorSpec& spec = array.tensor.spec();
-  std::array<std::int64_t, 3 + 2 * Shape::max_rank> words{
-      static_cast<int>(spec.type), array.location.kind, array.location.index};
-  auto* end = std::copy(spec.shape.begin(), spec.shape.end(), words.data() + 3);
-  end = std::copy(spec.strides.begin(), spec.strides.end(), end);
-  return nb::bytes(words.data(), sizeof(words[0]) * (end - words.data()));
+std::size_t dense_bytes(const Tensor& tensor) {
+  return static_cast<std::size_t>(tensor.shape().elements()) * size_of(tensor.type());
+}
+
+nb::bytes layouts_of(const Arrays& arrays) {
+  Numbers words;
+  words.reserve(arrays.size() * (4 + 2 * Shape::max_rank));
+  for (const Array* array : arrays) {
+    const TensorSpec& spec = array->tensor.spec();
+    words.insert(words.end(), {static_cast<int>(spec.type), array->location.kind,
+                               array->location.index, std::ssize(spec.shape)});
+    words.insert(words.end(), spec.shape.begin(), spec.shape.end());
+    words.insert(words.end(), spec.strides.begin(), spec.strides.end());
+  }
+  return nb::bytes(words.data(), sizeof(words[0]) * words.size());
 }
 
 void bind_spec(nb::module_& module) {
@@ -87,16 +96,23 @@ const Tensor& Array::on(const Place& place) const {
                             text_of(place.location()));
 }
 
+const Tensor& Array::fresh_on(const Place& place) const {
+  if (location.kind == Location::host)
+    detail::prefer_huge_pages(const_cast<void*>(borrow(tensor).data), dense_bytes(tensor));
+  return on(place);
+}
+
 Workspace workspace_in(const Array& memory, const Place& place) {
   const Tensor& tensor = memory.on(place);
   void* data = const_cast<void*>(borrow(tensor).data);
-  std::size_t bytes = static_cast<std::size_t>(tensor.shape().elements()) * size_of(tensor.type());
+  std::size_t bytes = dense_bytes(tensor);
   std::align(workspace_padding, 0, data, bytes);
   return {data, bytes, place.memory()};
 }
 
 void bind_arrays(nb::module_& module) {
   bind_spec(module);
+  module.def("layouts", layouts_of);
   nb::class_<Array>(module, "Array")
       .def(
           "__init__",
@@ -105,7 +121,6 @@ void bind_arrays(nb::module_& module) {
           },
           nb::arg("array").noconvert(), nb::arg("holds_indices") = false)
       .def_prop_ro("spec", [](const Array& array) { return array.tensor.spec(); })
-      .def_prop_ro("layout", layout_of)
       .def_prop_ro("address",
                    [](const Array& array) {
                      return reinterpret_cast<std::uintptr_t>(borrow(array.tensor).data);
@@ -113,11 +128,6 @@ void bind_arrays(nb::module_& module) {
       .def_prop_ro(
           "location",
           [](const Array& array) { return std::pair(array.location.kind, array.location.index); })
-      .def_prop_ro("varying_axes",
-                   [](const Array& array) {
-                     return std::ranges::count_if(array.tensor.shape(),
-                                                  [](auto extent) { return extent != 1; });
-                   })
       .def("vouched", [](const Array& array) {
         static std::uint64_t serials = 0;
         return Array{array.tensor, array.location, false, ++serials};

@@ -28,6 +28,8 @@ struct Array {
 
   /// Throws unless it lies where the place works.
   [[nodiscard]] const Tensor& on(const Place& place) const;
+  /// The same, for a dense result that has not been touched yet.
+  [[nodiscard]] const Tensor& fresh_on(const Place& place) const;
 };
 
 /// Within the caller's memory, which has `workspace_padding` bytes to spare for aligning it.

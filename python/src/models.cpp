@@ -131,7 +131,7 @@ class PlacedNetwork : public detail::NetworkBase {
     std::vector<NamedOutput> named_outputs;
     for (const Graph::Port& port : outputs()) {
       const Array& target = *targets.at(named_outputs.size());
-      named_outputs.emplace_back(port.name, target.on(place_), target.holds_indices);
+      named_outputs.emplace_back(port.name, target.fresh_on(place_), target.holds_indices);
     }
     if (workspace != nullptr) set_workspace(workspace_in(*workspace, place_));
     run(place_, [&] { execute(named_inputs, named_outputs); });

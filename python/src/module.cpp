@@ -1,3 +1,4 @@
+#include <voxfuse/detail/host_memory.hpp>
 #include <voxfuse/version.hpp>
 
 #include "bindings.hpp"
@@ -38,6 +39,7 @@ void bind_places(nb::module_& module) {
           arg(), arg(), arg(), arg().none(), nb::keep_alive<1, 5>())
       .def("wait", [](const Place& place) { run(place, [&] { place.wait(); }); });
   module.attr("has_openmp") = has_openmp();
+  module.def("memory_left", detail::memory_left);
   module.def("host_threads", host_threads);
   module.def("default_location", [] {
     const Location location = default_location();

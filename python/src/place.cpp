@@ -3,8 +3,11 @@
 #include <pthread.h>
 
 #include <Kokkos_Core.hpp>
+#include <atomic>
+#include <cstring>
 #include <future>
 #include <map>
+#include <optional>
 #include <string>
 #include <thread>
 #include <voxfuse/error.hpp>
@@ -114,6 +117,19 @@ std::thread::id forked_thread;
 [[maybe_unused]] const int fork_handler =
     pthread_atfork(nullptr, nullptr, [] { forked_thread = std::this_thread::get_id(); });
 
+struct PieceComparison {
+  std::span<const std::byte> one;
+  const std::byte* other;
+  std::size_t piece;
+  std::atomic<bool>* differs;
+
+  void operator()(std::size_t index) const {
+    const std::size_t first = index * piece;
+    if (std::memcmp(&one[first], other + first, std::min(piece, one.size() - first)) != 0)
+      *differs = true;
+  }
+};
+
 void check_supported(Location location) {
   if (location.kind == Location::host || location.kind == gpu_kind) return;
   if (location.kind != Location::cuda && location.kind != Location::rocm) {
@@ -145,20 +161,19 @@ void stop_kokkos() {
   if (started_kokkos && forked_thread == std::thread::id()) Kokkos::finalize();
 }
 
-struct Place::Instance {
-  OwnSpace exec;
+struct Place::Instances {
+  HostSpace host;
+  std::optional<OwnSpace> gpu{};
 };
 
 Place::Place(Location location, std::uintptr_t stream, int threads)
     : location_(location), threads_(threads) {
   check_supported(location);
   run([&] {
-    if (location.kind == Location::host) {
-      device_ = detail::make_device(on_threads(threads));
-    } else {
-      instance_ = std::make_shared<Instance>(Instance{on_stream(stream)});
-      device_ = detail::make_device(instance_->exec);
-    }
+    Instances made{on_threads(threads)};
+    if (location.kind != Location::host) made.gpu = on_stream(stream);
+    device_ = made.gpu ? detail::make_device(*made.gpu) : detail::make_device(made.host);
+    instances_ = std::make_shared<Instances>(made);
   });
 }
 
@@ -173,18 +188,29 @@ void Place::run(const std::function<void()>& work) const {
   here();
 }
 
+bool Place::are_equal(std::span<const std::byte> one, const std::byte* other) const {
+  constexpr std::size_t piece = 256 << 10;  // outweighs waking a thread
+  if (one.size() <= piece) return one.empty() || std::memcmp(one.data(), other, one.size()) == 0;
+  std::atomic<bool> differs = false;
+  const Kokkos::RangePolicy<HostSpace> pieces(instances_->host, 0, (one.size() - 1) / piece + 1);
+  Kokkos::parallel_for("voxfuse::compare_weights", pieces,
+                       PieceComparison{one, other, piece, &differs});
+  instances_->host.fence();
+  return !differs;
+}
+
 void Place::download(std::span<std::byte> target, const void* source) const {
   using Unmanaged = Kokkos::MemoryTraits<Kokkos::Unmanaged>;
   const Kokkos::View<char*, Kokkos::HostSpace, Unmanaged> to(reinterpret_cast<char*>(target.data()),
                                                              target.size());
   const Kokkos::View<const char*, OwnSpace::memory_space, Unmanaged> from(
       static_cast<const char*>(source), target.size());
-  Kokkos::deep_copy(instance_->exec, to, from);
+  if (const auto& gpu = instances_->gpu) Kokkos::deep_copy(*gpu, to, from);
   wait();
 }
 
 void Place::wait() const {
-  if (instance_) instance_->exec.fence();
+  if (const auto& gpu = instances_->gpu) gpu->fence();
 }
 
 }  // namespace voxfuse::python

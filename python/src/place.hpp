@@ -45,16 +45,18 @@ class Place {
   /// All that reaches Kokkos goes through this, from any thread.
   void run(const std::function<void()>& work) const;
 
-  /// Within `run`. Both wait for the stream.
+  /// Within `run`, on the host's threads.
+  [[nodiscard]] bool are_equal(std::span<const std::byte> one, const std::byte* other) const;
+  /// Likewise within `run`. Both wait for the stream.
   void download(std::span<std::byte> target, const void* source) const;
   void wait() const;
 
  private:
-  struct Instance;
+  struct Instances;
 
   Location location_;
   int threads_;
-  std::shared_ptr<const Instance> instance_;
+  std::shared_ptr<const Instances> instances_;
   std::shared_ptr<const detail::Device> device_;
 };
 

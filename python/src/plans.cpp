@@ -134,7 +134,7 @@ class PlacedPlan : public detail::PlanBase {
     inputs.reserve(operands.size());
     for (const auto& [name, array] : operands) inputs.emplace_back(name, array->on(place));
     if (workspace != nullptr) set_workspace(workspace_in(*workspace, place));
-    run(place, [&] { enqueue(borrow(x.on(place)), borrow(y.on(place)), inputs); });
+    run(place, [&] { enqueue(borrow(x.on(place)), borrow(y.fresh_on(place)), inputs); });
   }
 
   Place place;

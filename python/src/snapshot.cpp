@@ -1,6 +1,7 @@
 // The values that a plan was made from, on the host. No array library says when values change in
 // place, so each call compares them.
-#include <cstring>
+#include <memory>
+#include <voxfuse/detail/host_memory.hpp>
 
 #include "bindings.hpp"
 
@@ -15,6 +16,12 @@ std::size_t spanned_bytes(const TensorSpec& spec) {
     last += (spec.shape[axis] - 1) * spec.strides[axis];
   }
   return static_cast<std::size_t>(last + 1) * size_of(spec.type);
+}
+
+std::shared_ptr<std::byte[]> allocate(std::size_t size) {
+  std::shared_ptr<std::byte[]> bytes(new std::byte[size]);
+  detail::prefer_huge_pages(bytes.get(), size);
+  return bytes;
 }
 
 class Snapshot {
@@ -35,39 +42,38 @@ class Snapshot {
     std::vector<Array> all;
     all.reserve(copies_.size());
     for (const Copy& copy : copies_) {
-      all.push_back({Tensor(copy.bytes->data(), copy.spec, MemoryKind::host, copy.bytes)});
+      all.push_back({Tensor(copy.bytes.get(), copy.spec, MemoryKind::host, copy.bytes)});
     }
     return all;
   }
 
   [[nodiscard]] std::size_t bytes() const {
     std::size_t total = 0;
-    for (const Copy& copy : copies_) total += copy.bytes->size();
+    for (const Copy& copy : copies_) total += spanned_bytes(copy.spec);
     return total;
   }
 
  private:
   struct Copy {
-    using Bytes = std::vector<std::byte>;
-
     TensorSpec spec{};
-    std::shared_ptr<const Bytes> bytes{};
+    std::shared_ptr<std::byte[]> bytes{};
     std::uint64_t serial = 0;
 
+    /// The spec is the same in every call.
     bool update(const Place& place, const Array& array) {
       if (array.serial != 0 && array.serial == serial) return false;
-      std::span now(static_cast<const std::byte*>(borrow(array.tensor).data),
-                    spanned_bytes(array.tensor.spec()));
-      Bytes downloaded;
-      if (array.location.kind != Location::host) {
-        downloaded.resize(now.size());
-        place.download(downloaded, borrow(array.on(place)).data);
-        now = downloaded;
-      }
-      const bool is_same = bytes && bytes->size() == now.size() &&
-                           (now.empty() || std::memcmp(bytes->data(), now.data(), now.size()) == 0);
-      if (!is_same) bytes = std::make_shared<Bytes>(now.begin(), now.end());
       spec = array.tensor.spec();
+      const std::size_t size = spanned_bytes(spec);
+      const auto* now = static_cast<const std::byte*>(borrow(array.tensor).data);
+      std::shared_ptr<std::byte[]> fresh;
+      if (array.location.kind != Location::host) {
+        fresh = allocate(size);
+        place.download({fresh.get(), size}, borrow(array.on(place)).data);
+        now = fresh.get();
+      }
+      const bool is_same = bytes && place.are_equal({now, size}, bytes.get());
+      if (!is_same && !fresh) std::copy_n(now, size, (fresh = allocate(size)).get());
+      if (!is_same) bytes = fresh;
       serial = array.serial;
       return !is_same;
     }

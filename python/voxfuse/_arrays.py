@@ -9,6 +9,7 @@ import numpy as np
 
 from . import _core
 from ._cache import Entry, Site, cache
+from ._errors import Error
 
 HOST = (1, 0)
 FLOATS = ("float32", "float64", "float16", "bfloat16")
@@ -25,9 +26,10 @@ class Library:
     def borrow(self, x: Any, holds_indices: bool = False) -> _core.Array:
         if type(x) is not np.ndarray:
             x = np.asarray(filled(x))
-        if not (x.flags.aligned and x.dtype.isnative and min(x.strides, default=0) >= 0):
-            x = np.array(x, x.dtype.newbyteorder("="), order="C")
-        return _core.Array(x, holds_indices)
+        try:
+            return _core.Array(x, holds_indices)
+        except (Error, TypeError):  # for negative strides, misalignment or another byte order
+            return _core.Array(np.array(x, x.dtype.newbyteorder("="), order="C"), holds_indices)
 
     def constant(self, x: Any) -> _core.Array:
         """As `borrow`, but `vouched` where the library can tell that the values are unchanged."""
@@ -48,6 +50,13 @@ class Library:
 
     def finish(self, entry: Entry) -> None:
         """After the work is enqueued."""
+
+    def is_tracing(self) -> bool:
+        """Whether a compiler is reading the caller's code, which `untraced` keeps out of ours."""
+        return False
+
+    def untraced(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return function
 
     def call(self, function: Function, arrays: Sequence[Any]) -> Any:
         return function.run(self, arrays)

@@ -3,7 +3,7 @@
 import itertools
 import sys
 import weakref
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,10 @@ from . import _core
 from ._turns import turn
 
 Site = tuple[tuple[int, int], int, int]  # where a call runs: the device, the stream, the threads
+
+# A model whose plans do not all fit would make them anew at every call, so the bounds are wide.
+MOST_ENTRIES = 1024
+MOST_BYTES = int(min(_core.memory_left() / 4, 16 << 30))
 
 
 class CacheInfo(NamedTuple):
@@ -23,11 +27,11 @@ class CacheInfo(NamedTuple):
 class Entry:
     """`work` is None while it may not agree with the snapshot."""
 
-    __slots__ = ("bytes", "changes", "last_use", "outputs", "owner", "place", "snapshot", "work")
+    __slots__ = ("bytes", "changes", "last_use", "outputs", "owners", "place", "snapshot", "work")
 
-    def __init__(self, place: _core.Place, owner: object) -> None:
+    def __init__(self, place: _core.Place, owners: Iterable[object]) -> None:
         self.place = place
-        self.owner = None if owner is None else weakref.ref(owner)
+        self.owners = [weakref.ref(owner) for owner in owners]
         self.snapshot = _core.Snapshot()
         self.work: Any = None
         self.outputs: Any = None
@@ -39,7 +43,7 @@ class Cache:
     """Its callers have the turn."""
 
     def __init__(self) -> None:
-        self.most_entries, self.most_bytes = 1024, 2 << 30
+        self.most_entries, self.most_bytes = MOST_ENTRIES, MOST_BYTES
         self.misses = 0
         self.entries: dict[Hashable, Entry] = {}
         self.host_memory: _core.Array | None = None
@@ -52,12 +56,14 @@ class Cache:
             place = self._places[site] = _core.Place(*site, stream_owner)
         return place
 
-    def entry(self, key: Hashable, site: Site, stream_owner: object, owner: object = None) -> Entry:
-        """A new one has no work. It goes some time after its owner, if it has one."""
+    def entry(
+        self, key: Hashable, site: Site, stream_owner: object, owners: Iterable[object] = ()
+    ) -> Entry:
+        """A new one has no work. It goes some time after any of its owners."""
         key = key, site
         entry = self.entries.get(key)
         if entry is None:
-            entry = self.entries[key] = Entry(self.place(site, stream_owner), owner)
+            entry = self.entries[key] = Entry(self.place(site, stream_owner), owners)
             self.trim(keep=entry)
         entry.last_use = next(self._clock)
         return entry
@@ -70,7 +76,7 @@ class Cache:
     def trim(self, keep: Entry | None = None) -> None:
         count = total = 0
         for key, entry in sorted(self.entries.items(), key=lambda item: -item[1].last_use):
-            if entry.owner is not None and entry.owner() is None:
+            if any(owner() is None for owner in entry.owners):
                 del self.entries[key]
                 continue
             count, total = count + 1, total + entry.bytes
@@ -102,7 +108,7 @@ def clear_cache() -> None:
         cache.host_memory = None
 
 
-def set_cache_limit(*, entries: int = 1024, bytes: int = 2 << 30) -> None:
+def set_cache_limit(*, entries: int = MOST_ENTRIES, bytes: int = MOST_BYTES) -> None:
     """Bounds the cache. The newest plan or network is kept, even if it alone is larger."""
     with turn.get():
         cache.most_entries, cache.most_bytes = entries, bytes

@@ -1,11 +1,12 @@
 """The two operators, with the arguments of `torch.nn.functional`."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from . import _core
 from ._arrays import FLOATS, Library, Math, keeps_channels_last, library_of, math_for
-from ._cache import Entry, cache
+from ._cache import MOST_ENTRIES, Entry, cache
 from ._errors import Error
 from ._tail import Sizes, Slot, Steps, Tail, Triple, resolved, triple, whole
 from ._turns import turn
@@ -43,12 +44,8 @@ def conv3d(
 
     The result is of the input's kind, element type and device.
     """
-    steps, gaps = triple("stride", stride), triple("dilation", dilation)
-    if isinstance(padding, str):
-        before, after = _named_padding(padding, weight.shape[-3:], steps, gaps)
-    else:
-        before = after = triple("padding", padding)
-    layer = Layer(False, steps, before, after, (0, 0, 0), gaps, _groups(groups), padding_mode)
+    kernel = tuple(weight.shape[-3:]) if isinstance(padding, str) else None
+    layer = False, stride, padding, 0, dilation, groups, padding_mode, kernel
     return _convolve(input, weight, bias, layer, tail, math)
 
 
@@ -66,14 +63,19 @@ def conv_transpose3d(
     math: Math | None = None,
 ) -> Array:
     """As `torch.nn.functional.conv_transpose3d`, fused with the steps of `tail`."""
-    steps, gaps = triple("stride", stride), triple("dilation", dilation)
-    cut, added = triple("padding", padding), triple("output_padding", output_padding)
-    layer = Layer(True, steps, cut, cut, added, gaps, _groups(groups), "zeros")
+    layer = True, stride, padding, output_padding, dilation, groups, "zeros", None
     return _convolve(input, weight, bias, layer, tail, math)
 
 
-def _groups(groups: int) -> int:
-    return 1 if groups == 1 else whole("groups", groups)
+def _layer_of(given: tuple[Any, ...]) -> Layer:
+    is_transposed, stride, padding, output_padding, dilation, groups, mode, kernel = given
+    stride, dilation = triple("stride", stride), triple("dilation", dilation)
+    if kernel is None:
+        before = after = triple("padding", padding)
+    else:
+        before, after = _named_padding(padding, kernel, stride, dilation)
+    added, groups = triple("output_padding", output_padding), whole("groups", groups)
+    return Layer(is_transposed, stride, before, after, added, dilation, groups, str(mode))
 
 
 def _named_padding(
@@ -93,15 +95,29 @@ def _named_padding(
 
 
 def _convolve(
-    x: Array, weight: Any, bias: Any, layer: Layer, tail: Tail | None, math: str | None
+    x: Array, weight: Any, bias: Any, layer: tuple[Any, ...], tail: Tail | None, math: str | None
 ) -> Array:
+    library = library_of(x)
+    if library.is_tracing():
+        result: Array = library.untraced(_convolve)(x, weight, bias, layer, tail, math)
+        return result
     if tail is None:
         tail = _NO_TAIL
     elif not isinstance(tail, Tail):
         raise Error("tail", f"is {tail!r}; it must be a voxfuse.Tail")
-    function = Convolution(layer, tail._steps, tail._slots, math)
-    result: Array = library_of(x).call(function, (x, weight, bias, *tail._arrays))
+    try:
+        function = _convolution_of(layer, tail._steps, tail._slots, math)
+    except TypeError:  # a list is no key
+        function = _convolution_of.__wrapped__(layer, tail._steps, tail._slots, math)
+    result = library.call(function, (x, weight, bias, *tail._arrays))
     return result
+
+
+@functools.lru_cache(MOST_ENTRIES)
+def _convolution_of(
+    layer: tuple[Any, ...], steps: Steps, slots: tuple[Slot, ...], math: str | None
+) -> "Convolution":
+    return Convolution(_layer_of(layer), steps, slots, math)
 
 
 class Convolution(NamedTuple):
@@ -126,11 +142,11 @@ class Convolution(NamedTuple):
             raise
         site, stream = library.site(x, source)
         # Layers of one shape are told apart by where their weights lie.
-        key = [self, weights, constants[0].address, source.layout]
-        key += [array.layout for array in constants]
-        key += [(name, array.layout) for name, array in operands]
+        read = [array for _, array in operands] if operands else []
+        layouts = _core.layouts([source, *constants, *read])
+        key = self, weights, constants[0].address, layouts, *dict(operands)
         with turn.get():
-            entry = cache.entry(tuple(key), site, stream)
+            entry = cache.entry(key, site, stream)
             plan, entry.work = entry.work, None
             changed = entry.snapshot.update(entry.place, constants)
             if plan is None or changed:

@@ -11,6 +11,7 @@ version: str
 has_openmp: bool
 workspace_padding: int  # bytes that a workspace needs beyond its size
 
+def memory_left() -> float: ...
 def host_threads() -> int: ...
 def default_location() -> Location: ...
 
@@ -28,13 +29,14 @@ class Spec:
 
 class Array:
     spec: Spec
-    layout: bytes  # the spec and the location, for a key
     address: int
     location: Location
-    varying_axes: int  # those whose extent is not 1
     def __init__(self, array: object, holds_indices: bool = False) -> None: ...
     def vouched(self) -> Array:
         """Owns no memory. A snapshot compares it only once, so drop it when the values change."""
+
+def layouts(arrays: Sequence[Array]) -> bytes:
+    """Their specs and locations, for a key."""
 
 class Snapshot:
     bytes: int

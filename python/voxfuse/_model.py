@@ -5,7 +5,7 @@ from os import PathLike
 from typing import Any
 
 from . import _core, _streaming
-from ._arrays import FLOATS, Library, Math, keeps_channels_last, library_of, math_for
+from ._arrays import FLOATS, Math, keeps_channels_last, library_of, math_for
 from ._cache import Entry, Site, cache
 from ._errors import Error
 from ._turns import turn
@@ -44,8 +44,11 @@ class Model:
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         arrays = self._in_order(args, kwargs)
+        library = library_of(arrays[0])
+        if library.is_tracing():
+            return library.untraced(self.__call__)(*arrays)
         with turn.get():
-            library, sources, site, entry = self._prepare(arrays)
+            sources, site, entry = self._prepare(arrays)
             results = [library.empty(arrays[0], *output) for output in entry.outputs]
             targets = [library.borrow(y, library.dtype(y) not in FLOATS) for y in results]
             workspace = library.workspace(arrays[0], site, entry.work.workspace_bytes)
@@ -102,7 +105,7 @@ class Model:
             raise Error(f"{side}s", f"must have an array for each of {', '.join(names)}, by name")
         return {name: _streaming.Volume(f'{side} "{name}"', by_name[name], dtype) for name in names}
 
-    def _prepare(self, arrays: list[Any]) -> tuple[Library, list[_core.Array], Site, Entry]:
+    def _prepare(self, arrays: list[Any]) -> tuple[list[_core.Array], Site, Entry]:
         libraries = [library_of(x) for x in arrays]
         types = [library.dtype(x) for library, x in zip(libraries, arrays, strict=True)]
         dtype = next((name for name in types if name in FLOATS), "float32")
@@ -114,11 +117,11 @@ class Model:
                 ranges[name] = _streaming.range_of(f'input "{name}"', x, own in FLOATS)
             sources.append(library.borrow(x if own == dtype else library.cast(x, dtype)))
         site, stream = libraries[0].site(arrays[0], sources[0])
-        key = self._token, *ranges.values(), *(source.layout for source in sources)
-        entry = cache.entry(key, site, stream, self)
+        key = self._token, *ranges.values(), _core.layouts(sources)
+        entry = cache.entry(key, site, stream, [self])
         if entry.work is None:
             self._plan(entry, [source.spec for source in sources], ranges)
-        return libraries[0], sources, site, entry
+        return sources, site, entry
 
     def _plan(self, entry: Entry, specs: list[_core.Spec], ranges: Ranges) -> None:
         graph = self._model.graph(

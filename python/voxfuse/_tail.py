@@ -29,12 +29,6 @@ def whole(argument: str, value: int) -> int:
 
 
 def triple(argument: str, value: Any) -> Triple:
-    if type(value) is int and 0 <= value < _LARGEST:
-        return value, value, value
-    if type(value) is tuple and len(value) == 3:  # as modules have it, so it must be quick
-        d, h, w = value
-        if type(d) is type(h) is type(w) is int and 0 <= d | h | w < _LARGEST:
-            return value
     values = [whole(argument, it) for it in (value if hasattr(value, "__iter__") else [value])]
     if len(values) not in (1, 3):
         raise Error(argument, f"is {value!r}; it must be one whole number, or three")

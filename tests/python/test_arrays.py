@@ -137,11 +137,11 @@ def test_changed_weights_are_never_stale(change, mode, device):
 
 
 def test_numpy_changes_pytorchs_weight():
-    x, weight = draw(1, 2, 4, 4, 4), draw(3, 2, 3, 3, 3)
+    x, weight = draw(1, 70, 4, 4, 4), draw(70, 70, 3, 3, 3)  # several threads compare it
     shared = torch.from_numpy(weight)
     vf.conv3d(x, shared)
     before = misses()
-    weight[2, 1, 2, 2, 2] += 1
+    weight[-1, -1, -1, -1, -1] += 1
     assert_close(vf.conv3d(x, shared), exact(x, weight))
     assert misses() == before
 

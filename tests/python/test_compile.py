@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import voxfuse as vf
-from support import assert_close, in_float64, misses
+from support import MODELS, assert_close, in_float64, misses
 from torch import nn
 
 
@@ -182,10 +182,14 @@ def test_function_transforms_stay_right(block, x):
     assert_close(compiled(tangent)(block, x), tangent(exact, x.double()))
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
 @torch.no_grad()
 def test_the_functions_work_within_a_compiled_model(block, x):
+    unet = vf.load(MODELS / "unet.script_13_open.onnx")
+
     def model(x):
-        return block.second(vf.conv3d(x.sin(), block.first.weight, tail=vf.Tail().relu()))
+        y = block.second(vf.conv3d(x.sin(), block.first.weight, tail=vf.Tail().relu()))
+        return unet(F.interpolate(y[:, :1], 8)).cos()
 
     assert_close(compiled(model)(x), model(x))
 

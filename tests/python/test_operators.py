@@ -64,6 +64,7 @@ SUPPORTED = {
         y.permute(4, 0, 2, 1, 3).contiguous(); y[1, :, None, 1:-1, ..., ::3].relu(); y.clone()
         y[:, :1].expand(2, 3, -1, -1, -1) * 2; y.narrow(-1, -3, 2) * 2; y.flip(2, -1)
         y.view(2, 2, 2, 4, 6, 8).permute(0, 1, 3, 2, 4, 5).reshape(2, 2, 8, 6, 8); y.to(x).relu()
+        y.repeat(1, 2, 1, 1, 3); torch.tile(y, (2,)); torch.as_tensor(y) * 2
         torch.cat((y, x, y), 1); torch.stack([y[0], y[1]], -1); y.chunk(3, 4)[2] * 2
         torch.mul(*torch.split(y, 2, dim=1)); F.dropout3d(y, training=False) * 2
         F.pad(y, (1, 2)); F.pad(y, (1, -1, 0, 2, 1, 0), value=3.0); F.pad(y, (1, 2) * 3, "reflect")

@@ -67,17 +67,19 @@ class Torch(Library):
         return x.to(DTYPES[dtype])
 
     def empty(self, like: Tensor, shape: Sequence[int], dtype: str, channels_last: bool) -> Tensor:
-        layout = torch.channels_last_3d if channels_last else None
-        return torch.empty(
-            shape, dtype=DTYPES.get(dtype, torch.int64), device=like.device, memory_format=layout
-        )
+        own = DTYPES.get(dtype, torch.int64)
+        if channels_last:
+            layout = torch.channels_last_3d
+            return torch.empty(size=shape, dtype=own, device=like.device, memory_format=layout)
+        return torch.empty(size=shape, dtype=own, device=like.device)  # by name, it parses faster
 
     def stream(self, x: Tensor) -> tuple[int, object]:
         return torch._C._cuda_getCurrentRawStream(x.get_device()), None
 
+    is_tracing = staticmethod(torch.compiler.is_dynamo_compiling)
+    untraced = staticmethod(torch.compiler.disable)
+
     def call(self, function: Function, arrays: Sequence[Any]) -> Any:
-        if torch.compiler.is_compiling():
-            return torch.compiler.disable(self.call)(function, arrays)
         x = arrays[0]
         if torch._C._is_any_autocast_enabled() and torch.is_autocast_enabled(x.device.type):
             lower = x.is_floating_point() and x.dtype != torch.float64

@@ -13,7 +13,11 @@ def are_needed(arrays: Iterable[Any]) -> bool:
     """Forward-mode ones count too, so that they are refused and not dropped."""
     if torch.autograd.forward_ad._current_level >= 0:
         return True
-    return torch.is_grad_enabled() and any(getattr(x, "requires_grad", False) for x in arrays)
+    if torch.is_grad_enabled():
+        for x in arrays:  # `any` would take a tenth of a cached call
+            if getattr(x, "requires_grad", False):
+                return True
+    return False
 
 
 class Recomputed(torch.autograd.Function):

@@ -82,10 +82,11 @@ class State:
         sources = [TORCH.borrow(x if x.dtype == dtype else x.to(dtype)) for x in tensors[:count]]
         constants = [TORCH.constant(x) for x in tensors[count:]]
         site, stream = TORCH.site(tensors[0], sources[0])
-        key = [self._token, *[array.layout for array in (*sources, *constants)]]
+        key = [self._token, _core.layouts(sources + constants)]
         key += [constants[position].address for position in definition.parameters]
+        storages = [tensors[count + at].untyped_storage() for at in definition.parameters[:1]]
         with turn.get():
-            entry = cache.entry(tuple(key), site, stream, self)
+            entry = cache.entry(tuple(key), site, stream, [self, *storages])
             network = self._network(entry, sources, constants)
             if network is not None:
                 device = tensors[0].device

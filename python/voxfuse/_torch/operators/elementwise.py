@@ -153,7 +153,8 @@ def dropout(
 
 
 @means("contiguous", "detach", "float", "double", "half", "bfloat16", may_alias=True)
-@means("to", "type", "type_as", torch.clone, "clone", may_alias=True)
+@means("to", "type", "type_as", "clone", torch.as_tensor, may_alias=True)
 def unchanged(out: Fragment, input: Value, *args: Any, **kwargs: Any) -> Value:
     """Types, devices and strides are in the facts."""
+    require(isinstance(input, Value), "it makes a new tensor")
     return input

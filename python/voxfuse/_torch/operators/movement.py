@@ -36,6 +36,14 @@ def expand(out: Fragment, input: Value, *args: Any, **kwargs: Any) -> Value:
     return out.add("Expand", input, list(out.shape))
 
 
+@means("repeat", "tile", keeps_range=True)
+def repeat(out: Fragment, input: Value, *args: Any, **kwargs: Any) -> Value:
+    shape = (1,) * (len(out.shape) - len(input.shape)) + input.shape
+    require(0 not in shape, "it has an empty tensor")
+    counts = [after // before for before, after in zip(shape, out.shape, strict=True)]
+    return out.add("Tile", out.reshape(input, shape), counts)
+
+
 @means("permute", may_alias=True)
 def permute(out: Fragment, input: Value, *args: Any, dims: Sequence[int] = ()) -> Value:
     return out.add("Transpose", input, perm=_listed(args or dims))
