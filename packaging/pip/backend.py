@@ -23,7 +23,10 @@ def _prepared(hook: Callable[..., str]) -> Callable[..., str]:
             settings = {"build-dir": temporary, **(config_settings or {})}
             folder = Path(settings["build-dir"]).resolve()
             command = ["bash", str(Path(__file__).with_name("prepare.sh")), sys.executable]
-            done = subprocess.run(command, env={**os.environ, "VOXFUSE_BUILD_DIR": str(folder)})
+            # The pip that downloads Kokkos must not take this back end's path for its own.
+            of_hooks = "_PYPROJECT_HOOKS_", "PEP517_"
+            kept = {key: value for key, value in os.environ.items() if not key.startswith(of_hooks)}
+            done = subprocess.run(command, env={**kept, "VOXFUSE_BUILD_DIR": str(folder)})
             if done.returncode != 0:
                 sys.exit(done.returncode)
             settings["cmake.define.Kokkos_DIR"] = (folder / "kokkos.txt").read_text().split("\n")[0]

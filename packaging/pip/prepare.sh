@@ -9,4 +9,9 @@ has_python_headers "$1" || install_or_stop python3-dev
 ensure_tools
 mkdir -p "$build"
 configure -DVOXFUSE_ENABLE_TESTS=OFF
+# pip shows nothing of a build that succeeds.
+if has_default_serial_kokkos; then
+  cat "$build/kokkos-work/log" >&2 || true
+  fail "the package would use one core. Set Kokkos_ROOT to a Kokkos for more, or to /usr to accept that."
+fi
 gpu_notice "$build/kokkos.txt"
