@@ -3,6 +3,7 @@ target_sources(
   voxfuse
   PRIVATE direct_method.cpp
           direct_tiling.cpp
+          doubles.cpp
           passes.cpp
           peak.cpp
           prefetcher.cpp

@@ -4,6 +4,7 @@
 #include <tuple>
 #include <utility>
 
+#include "host/doubles.hpp"
 #include "host/weights.hpp"
 
 namespace voxfuse::detail::host {
@@ -58,7 +59,8 @@ std::size_t DirectMethod::weight_count() const {
   return static_cast<std::size_t>(row_weights_) * geometry_.groups * geometry_.out_channels;
 }
 
-void DirectMethod::pack(std::span<const double> weights, std::byte* target) const {
+void DirectMethod::pack(std::span<const double> weights, std::byte* target,
+                        ElementType type) const {
   const std::int64_t row_stride = geometry_.weight_index(0, 1, 0, {});
   std::vector<std::int64_t> indices;
   for (int block = 0; block < tiling_.channels.count(); ++block) {
@@ -71,8 +73,13 @@ void DirectMethod::pack(std::span<const double> weights, std::byte* target) cons
                                                    share.first_input + input, tap.kernel_index));
         }
       }
-      pack_product(target, routines_, share.rows, static_cast<int>(indices.size()), direct_chain,
-                   [&](int row, int term) { return weights[indices[term] + row * row_stride]; });
+      const auto weight_of = [&](int row, int term) {
+        return weights[indices[term] + row * row_stride];
+      };
+      const auto terms = static_cast<int>(indices.size());
+      if (type == ElementType::float64)
+        return pack_product<double>(target, routines_, share.rows, terms, direct_chain, weight_of);
+      pack_product(target, routines_, share.rows, terms, direct_chain, weight_of);
     };
     for_each_share(
         first, tiling_.channels.channels(block), [](int, int) {}, pack_share);
@@ -155,6 +162,46 @@ PhaseSums DirectMethod::compute(const Loader& input, const float* weights, const
     weights += std::int64_t{share.rows} * terms;
   });
   return {in_place ? nullptr : sums, pitch, phase_pitch, phases, cover.row_starts, cells.h};
+}
+
+void DirectMethod::compute(const Loader& input, const double* weights, const Slice<double>& slice,
+                           ScratchCursor scratch) const {
+  const StagedShape& shape = tiling_.tile.shape;
+  const int lanes = routines_.lanes / 2;
+  const Index3 phases = geometry_.phase_counts();
+  const Index3 cells = cells_of(slice.run.extents, phases);
+  Staging staging = tiling_.tile.locate(input, cells_of(slice.run.origin, phases),
+                                        2 * tiling_.stage_channels, scratch);
+  const Cover cover(scratch, cells, shape.plane_pitch(), shape.row_pitch, lanes);
+  const auto pitch = static_cast<int>(odd_lines(cover.vectors * lanes));
+  const int phase_pitch = slice.channels * pitch;
+  auto* const sums = scratch.take<double>(phases.volume() * phase_pitch);
+  const auto* const staged = reinterpret_cast<const double*>(staging.target);
+
+  weights += slice.first_channel * row_weights_;
+  Prefetcher idle;
+  const auto stage = [&](int first, int count) {
+    aim(staging, input, slice.sample, first, count);
+    stage_doubles(staging);
+  };
+  for_each_share(slice.first_channel, slice.channels, stage, [&](const Share& share) {
+    const int terms = share.inputs * static_cast<int>(phases_[share.phase].size());
+    routines_.multiply_doubles(
+        {.inputs = staged + share.first_staged * staging.channel_pitch,
+         .starts = cover.starts,
+         .vectors = cover.vectors,
+         .offsets = term_offsets_[share.phase].data(),
+         .terms = terms,
+         .chain = direct_chain,
+         .weights = weights,
+         .rows = share.rows,
+         .sums = sums + (share.phase * phase_pitch + share.first_row * pitch),
+         .pitch = pitch,
+         .adds = share.first_input > 0},
+        idle);
+    weights += std::int64_t{share.rows} * terms;
+  });
+  interleave(sums, pitch, phases, cover.row_starts, slice);
 }
 
 }  // namespace voxfuse::detail::host

@@ -19,13 +19,17 @@ class DirectMethod {
 
   [[nodiscard]] const DirectTiling& tiling() const { return tiling_; }
   [[nodiscard]] std::size_t weight_count() const;
-  /// Writes as many floats as `weight_count` says.
-  void pack(std::span<const double> weights, std::byte* target) const;
+  /// Writes as many of that type as `weight_count` says.
+  void pack(std::span<const double> weights, std::byte* target,
+            ElementType type = ElementType::float32) const;
   /// Computes a slice, and returns where its sums are unless they are in the slice. Meanwhile it
   /// prefetches for the `program`, and the first stage of the `next` slice if there is one.
   [[nodiscard]] PhaseSums compute(const Loader& input, const float* weights, const Program& program,
                                   const VectorSlice& slice, const VectorSlice* next,
                                   ScratchCursor scratch) const;
+  /// The same in double, always into the slice, and with no prefetches.
+  void compute(const Loader& input, const double* weights, const Slice<double>& slice,
+               ScratchCursor scratch) const;
 
  private:
   /// One phase of some staged channels, for the rows of one group.

@@ -11,7 +11,11 @@ namespace {
 class DirectSearch {
  public:
   DirectSearch(const Problem& problem, const Routines& routines)
-      : problem_(problem), geometry_(problem.geometry), routines_(routines) {
+      : problem_(problem),
+        geometry_(problem.geometry),
+        routines_(routines),
+        width_(problem.type == ElementType::float64 ? 2 : 1),
+        lanes_(routines.lanes / width_) {
     const std::vector<Phase> phases = phases_of(geometry_);
     offsets_ = tap_offsets(phases);
     for (const Phase& phase : phases) {
@@ -35,7 +39,7 @@ class DirectSearch {
       const StagedAxis d(offsets_[0], step.d, size);
       for (const StagedAxis& h : along_h) {
         for (const StagedAxis& w : along_w) {
-          for (const int row_unit : {routines_.lanes, 1}) {
+          for (const int row_unit : {lanes_, 1}) {
             for (const ChannelBlocks& blocks : channels) consider(d, h, w, row_unit, blocks);
           }
         }
@@ -47,7 +51,7 @@ class DirectSearch {
  private:
   [[nodiscard]] int stage_channels(const ChannelBlocks& blocks) const {
     const int channels = geometry_.in_channels;
-    const int fewest = has_channels_last(problem_.input) ? routines_.lanes : 1;
+    const int fewest = has_channels_last(problem_.input) && width_ == 1 ? lanes_ : 1;
     if (channels < fewest) return channels * std::min(fewest / channels, blocks.whole_groups());
     const int chained = next_share(channels, std::max(direct_chain / most_taps_, 1));
     return std::min(round_up(chained, fewest), channels);
@@ -55,14 +59,14 @@ class DirectSearch {
 
   [[nodiscard]] bool can_slide(int stage_channels) const {
     const AxisGeometry& h = geometry_.axes[1];
-    return geometry_.out_channels == 1 && geometry_.phase_counts().volume() == 1 && h.stride == 1 &&
-           h.dilation == 1 && (h.kernel == 3 || h.kernel == 5 || h.kernel == 7) &&
+    return width_ == 1 && geometry_.out_channels == 1 && geometry_.phase_counts().volume() == 1 &&
+           h.stride == 1 && h.dilation == 1 && (h.kernel == 3 || h.kernel == 5 || h.kernel == 7) &&
            stage_channels >= geometry_.in_channels;
   }
 
   void consider(const StagedAxis& d, const StagedAxis& h, const StagedAxis& w, int row_unit,
                 const ChannelBlocks& blocks) {
-    const int lanes = routines_.lanes;
+    const int lanes = lanes_;
     const StagedShape shape(d, h, w, row_unit);
     const Index3 cells{d.cells, h.cells, w.cells};
     const Index3 phases = geometry_.phase_counts();
@@ -80,7 +84,8 @@ class DirectSearch {
         phases.volume() * blocks.size * odd_lines(vectors * lanes) + line_floats;
     const std::int64_t floats = shape.floats(staged) + Cover::floats(cells, lanes) + sums;
     const SliceRoom room(box, blocks.size, lanes);
-    if (floats + room.floats() > scratch_floats) return;
+    const std::int64_t slice = width_ == 1 ? room.floats() : doubles_in_slice(box, blocks.size);
+    if (width_ * (floats + slice) > scratch_floats) return;
 
     const int groups = blocks.whole_groups();
     const int rows = blocks.size / groups;
@@ -88,7 +93,7 @@ class DirectSearch {
     const auto slice_vectors = static_cast<double>(room.pitch) / lanes;
     const bool slides = can_slide(staged) && cells.h >= fewest_sliding_rows;
     const bool in_place =
-        slides || (phase_count == 1 &&
+        slides || (width_ == 1 && phase_count == 1 &&
                    vectors == std::int64_t{cells.d} * cells.h * divide_up(cells.w, lanes));
     const bool whole_rows = box.w == output.w;
     const int chain = std::clamp(static_cast<int>(staged * taps_ / phase_count), 1, direct_chain);
@@ -110,7 +115,7 @@ class DirectSearch {
                          std::max(geometry_.samples, 1);
     const auto touched =
         static_cast<double>(shape.floats(staged) + room.value_floats + (in_place ? 0 : sums));
-    const double cycles = pass_cycles(team, teams, touched + cached_floats / 2);
+    const double cycles = pass_cycles(team, teams, width_ * touched + cached_floats / 2);
     if (!best_ || cycles < best_->cycles) {
       best_ = DirectTiling{{d, h, w, shape}, box, blocks, staged, slides, floats, cycles};
     }
@@ -119,6 +124,8 @@ class DirectSearch {
   const Problem& problem_;
   const Geometry& geometry_;
   const Routines& routines_;
+  int width_;  ///< of an element, in floats
+  int lanes_;
   std::array<std::vector<int>, 3> offsets_;
   double taps_ = 0;  ///< of all phases
   int most_taps_ = 1;

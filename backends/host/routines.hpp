@@ -54,19 +54,21 @@ struct Staging {
 inline constexpr int direct_chain = 192;
 
 /// sums[row][vector] = the sum over terms of weight(row, term) * inputs[starts[vector] + offset].
-struct Product {
-  const float* inputs;
+template <class T>
+struct ProductOf {
+  const T* inputs;
   const int* starts;
   int vectors;
   const int* offsets;  ///< of each term
   int terms;
-  int chain;             ///< terms that are summed from zero, which bounds the rounding error
-  const float* weights;  ///< as [chain][tile of rows][term][row]
+  int chain;         ///< terms that are summed from zero, which bounds the rounding error
+  const T* weights;  ///< as [chain][tile of rows][term][row]
   int rows;
-  float* sums;
+  T* sums;
   int pitch;  ///< from one row of sums to the next
   bool adds;  ///< to what the sums hold
 };
+using Product = ProductOf<float>;
 
 /// One channel of a slice, from terms that come in runs of `taps` consecutive staged rows.
 struct Sliding {
@@ -164,6 +166,8 @@ struct Routines {
   int (*tile_vectors)(int rows);
   void (*stage)(const Staging&);
   void (*multiply)(const Product&, Prefetcher&);
+  /// With half as many lanes.
+  void (*multiply_doubles)(const ProductOf<double>&, Prefetcher&);
   void (*slide)(const Sliding&, const VectorSlice&, int channel, Prefetcher&);
   void (*transform_input)(const InputTransform&);
   /// Sets the mass to that of the staged channels, each times its scale, or adds that.

@@ -5,6 +5,7 @@
 #include "common/text.hpp"
 #include "host/costs.hpp"
 #include "host/direct_method.hpp"
+#include "host/doubles.hpp"
 #include "host/league.hpp"
 #include "host/passes.hpp"
 
@@ -13,8 +14,10 @@ namespace {
 
 class SimdEngine final : public HostPackedEngine {
  public:
-  SimdEngine(Launcher launcher, const Geometry& geometry, const DirectTiling& tiling)
+  SimdEngine(Launcher launcher, const Geometry& geometry, ElementType type,
+             const DirectTiling& tiling)
       : launcher_(std::move(launcher)),
+        type_(type),
         method_(geometry, routines_, tiling),
         league_(geometry, tiling.box, tiling.channels.count()),
         room_(tiling.box, tiling.channels.size, routines_.lanes) {}
@@ -22,16 +25,17 @@ class SimdEngine final : public HostPackedEngine {
   [[nodiscard]] std::string describe_tile() const override {
     const DirectTiling& tiling = method_.tiling();
     return text(tiling.channels.size, " channels x (", tiling.box.d, ", ", tiling.box.h, ", ",
-                tiling.box.w, ") voxels, ", routines_.lanes, " lanes, ",
-                tiling.slides ? "sliding, " : "", tiling.stage_channels, " channel(s) a stage, ",
-                (tiling.floats + room_.floats()) * sizeof(float), " bytes of scratch");
+                tiling.box.w, ") voxels, ", routines_.lanes * sizeof(float) / size_of(type_),
+                " lanes, ", tiling.slides ? "sliding, " : "", tiling.stage_channels,
+                " channel(s) a stage, ", (tiling.floats + room_.floats()) * size_of(type_),
+                " bytes of scratch");
   }
 
   [[nodiscard]] double seconds() const override {
     return method_.tiling().cycles / cycles_per_second;
   }
 
-  [[nodiscard]] bool applies_prologue() const override { return true; }
+  [[nodiscard]] bool applies_prologue() const override { return type_ == ElementType::float32; }
   [[nodiscard]] bool runs_rare_steps() const override { return true; }
 
   [[nodiscard]] SliceLayout slices() const override {
@@ -40,12 +44,13 @@ class SimdEngine final : public HostPackedEngine {
 
   [[nodiscard]] std::vector<std::byte> pack_on_host(
       std::span<const double> weights) const override {
-    std::vector<std::byte> packed(method_.weight_count() * sizeof(float));
-    method_.pack(weights, packed.data());
+    std::vector<std::byte> packed(method_.weight_count() * size_of(type_));
+    method_.pack(weights, packed.data(), type_);
     return packed;
   }
 
   void launch(const std::byte* packed, const Loader& input, const Program& program) const override {
+    if (type_ == ElementType::float64) return launch_in_double(packed, input, program);
     launcher_(label_, league_.size(), TeamsOf([&](int team, float* memory) {
                 ScratchCursor scratch(memory);
                 const VectorSlice slice = slice_of(team, scratch);
@@ -59,6 +64,27 @@ class SimdEngine final : public HostPackedEngine {
   }
 
  private:
+  void launch_in_double(const std::byte* packed, const Loader& input,
+                        const Program& program) const {
+    const DirectTiling& tiling = method_.tiling();
+    launcher_(
+        label_, league_.size(), TeamsOf([&](int team, float* memory) {
+          ScratchCursor scratch(memory);
+          const auto [sample, box, block] = league_.place_of(team);
+          const Slice<double> slice{
+              .values = scratch.take<double>(doubles_in_slice(tiling.box, tiling.channels.size)),
+              .pitch = slice_pitch(static_cast<int>(tiling.box.volume())),
+              .sample = sample,
+              .first_channel = tiling.channels.first(block),
+              .channels = tiling.channels.channels(block),
+              .channel_block = block,
+              .voxel_block = league_.boxes().voxel_block(box, 0),
+              .run = league_.boxes().run(box, {})};
+          method_.compute(input, TableCursor(packed).take<double>(0), slice, scratch);
+          finish_doubles(program, slice);
+        }));
+  }
+
   VectorSlice slice_of(int team, ScratchCursor& scratch) const {
     const auto [sample, box, channel_block] = league_.place_of(team);
     VectorSlice slice = slice_in(league_.boxes(), box, sample, room_, scratch);
@@ -68,6 +94,7 @@ class SimdEngine final : public HostPackedEngine {
 
   const Routines& routines_ = best_routines();
   Launcher launcher_;
+  ElementType type_;
   DirectMethod method_;
   League league_;
   SliceRoom room_;
@@ -77,10 +104,10 @@ class SimdEngine final : public HostPackedEngine {
 }  // namespace
 
 Offer offer_simd(const Launcher& launcher, const Problem& problem) {
-  if (problem.type != ElementType::float32) return {.refusal = "it has no float64 arithmetic"};
   const std::optional<DirectTiling> tiling = choose_direct(problem, best_routines());
   if (!tiling) return {.refusal = "no such tile, with its halo, fits team scratch"};
-  return {.engine = std::make_unique<SimdEngine>(launcher, problem.geometry, *tiling)};
+  return {.engine =
+              std::make_unique<SimdEngine>(launcher, problem.geometry, problem.type, *tiling)};
 }
 
 }  // namespace voxfuse::detail::host

@@ -9,7 +9,7 @@
 namespace voxfuse::detail::host {
 
 /// Writes `weight_of(row, term)` for all rows and terms, and moves `next` past them.
-template <class Weights>
+template <class T = float, class Weights>
 void pack_product(std::byte*& next, const Routines& routines, int rows, int terms, int chain,
                   const Weights& weight_of) {
   for (int first_term = 0, end_term = 0; first_term < terms; first_term = end_term) {
@@ -17,9 +17,9 @@ void pack_product(std::byte*& next, const Routines& routines, int rows, int term
     for (int first_row = 0, end_row = 0; first_row < rows; first_row = end_row) {
       end_row += next_share(rows - first_row, routines.tile_rows);
       for (int term = first_term; term < end_term; ++term) {
-        for (int row = first_row; row < end_row; ++row, next += sizeof(float)) {
-          const auto weight = static_cast<float>(weight_of(row, term));
-          std::memcpy(next, &weight, sizeof(float));
+        for (int row = first_row; row < end_row; ++row, next += sizeof(T)) {
+          const auto weight = static_cast<T>(weight_of(row, term));
+          std::memcpy(next, &weight, sizeof(T));
         }
       }
     }

@@ -59,8 +59,8 @@ TEST_CASE("Leaving out an unknown, the required or every engine is refused", "[e
   const Problem problem = with_precision(small_layer(Operator::conv3d), Precision::float64);
   const auto planning = [&](const Target& target, const std::string& left_out) {
     return [=] {
-      std::ignore =
-          make_plan(problem, draw_tensors(problem), target, {.without_engines = {left_out}});
+      std::ignore = make_plan(problem, draw_tensors(problem), target,
+                              {.without_engines = {left_out, "simd"}});
     };
   };
   check_refusal(planning({}, "wmma"), "without_engines", {"\"wmma\"", "wgmma"});

@@ -14,29 +14,31 @@ constexpr int tile_vectors(int rows) {
   return lesser((registers - 1) / (rows + 1), most_tile_vectors);
 }
 
-template <int Rows, int Vectors>
-void multiply_tile(const Product& tile, PrefetchTurns prefetches) {
-  const float* inputs[Vectors];
-  Vec sums[Rows][Vectors];
+template <class T, int Rows, int Vectors>
+void multiply_tile(const ProductOf<T>& tile, PrefetchTurns prefetches) {
+  using Lanes = decltype(load(tile.inputs));
+  constexpr int width = sizeof(Lanes) / sizeof(T);
+  const T* inputs[Vectors];
+  Lanes sums[Rows][Vectors];
   VOXFUSE_UNROLL_ALL
   for (int i = 0; i < Vectors; ++i) {
     inputs[i] = tile.inputs + tile.starts[i];
     // Keeps the compiler from adding each start anew for each term.
     asm("" : "+r"(inputs[i]));
     VOXFUSE_UNROLL_ALL
-    for (int row = 0; row < Rows; ++row) sums[row][i] = 0;
+    for (int row = 0; row < Rows; ++row) sums[row][i] = spread(T{});
   }
-  const float* weights = tile.weights;
+  const T* weights = tile.weights;
   for (const int *term = tile.offsets, *end = term + tile.terms; term != end; ++term) {
     const std::ptrdiff_t offset = *term;
-    Vec values[Vectors];
+    Lanes values[Vectors];
     VOXFUSE_UNROLL_ALL
     for (int i = 0; i < Vectors; ++i) {
       values[i] = load(inputs[i] + offset);
     }
     VOXFUSE_UNROLL_ALL
     for (int row = 0; row < Rows; ++row) {
-      const Vec weight = weights[row];
+      const Lanes weight = spread(weights[row]);
       VOXFUSE_UNROLL_ALL
       for (int i = 0; i < Vectors; ++i) sums[row][i] += weight * values[i];
     }
@@ -44,35 +46,38 @@ void multiply_tile(const Product& tile, PrefetchTurns prefetches) {
     prefetches.turn();
   }
   const std::ptrdiff_t pitch = tile.pitch;
-  float* const target = tile.sums;
+  T* const target = tile.sums;
   if (tile.adds) {
     VOXFUSE_UNROLL_ALL
     for (int row = 0; row < Rows; ++row) {
       VOXFUSE_UNROLL_ALL
-      for (int i = 0; i < Vectors; ++i) sums[row][i] += load(target + row * pitch + i * lanes);
+      for (int i = 0; i < Vectors; ++i) sums[row][i] += load(target + row * pitch + i * width);
     }
   }
   VOXFUSE_UNROLL_ALL
   for (int row = 0; row < Rows; ++row) {
     VOXFUSE_UNROLL_ALL
-    for (int i = 0; i < Vectors; ++i) store(target + row * pitch + i * lanes, sums[row][i]);
+    for (int i = 0; i < Vectors; ++i) store(target + row * pitch + i * width, sums[row][i]);
   }
 }
 
-template <int... Shape>
-VOXFUSE_INLINE void multiply_any_tile(const Product& tile, Prefetcher& prefetcher,
+template <class T, int... Shape>
+VOXFUSE_INLINE void multiply_any_tile(const ProductOf<T>& tile, Prefetcher& prefetcher,
                                       std::integer_sequence<int, Shape...> /*all*/) {
   constexpr int most = most_tile_vectors;
-  static constexpr void (*by_shape[])(const Product&, PrefetchTurns) = {
-      multiply_tile<Shape / most + 1, lesser(Shape % most + 1, tile_vectors(Shape / most + 1))>...};
+  static constexpr void (*by_shape[])(const ProductOf<T>&, PrefetchTurns) = {
+      multiply_tile<T, Shape / most + 1,
+                    lesser(Shape % most + 1, tile_vectors(Shape / most + 1))>...};
   by_shape[(tile.rows - 1) * most + tile.vectors - 1](
       tile, prefetcher.take(tile.rows * tile.vectors * tile.terms, tile.terms));
 }
 
 /// The inputs of one chain and a few vectors stay in the first cache while all rows pass.
-inline void multiply(const Product& product, Prefetcher& prefetcher) {
+template <class T>
+void multiply(const ProductOf<T>& product, Prefetcher& prefetcher) {
   const int most_vectors = tile_vectors(next_share(product.rows, tile_rows));
-  Product tile = product;
+  constexpr int width = lanes * sizeof(float) / sizeof(T);
+  ProductOf<T> tile = product;
   int term = 0;
   do {
     tile.offsets = product.offsets + term;
@@ -83,7 +88,7 @@ inline void multiply(const Product& product, Prefetcher& prefetcher) {
       for (int row = 0; row < product.rows; row += tile.rows) {
         tile.rows = next_share(product.rows - row, tile_rows);
         tile.weights = product.weights + (std::ptrdiff_t{term} * product.rows + row * tile.terms);
-        tile.sums = product.sums + (row * product.pitch + vector * lanes);
+        tile.sums = product.sums + (row * product.pitch + vector * width);
         multiply_any_tile(tile, prefetcher,
                           std::make_integer_sequence<int, tile_rows * most_tile_vectors>{});
       }

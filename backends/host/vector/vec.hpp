@@ -75,6 +75,23 @@ VOXFUSE_INLINE void store(float* values, Vec x) {
   *reinterpret_cast<Unaligned*>(values) = x.all;
 }
 
+VOXFUSE_INLINE Vec spread(float x) { return x; }
+
+// Doubles only take part in products.
+using Doubles [[gnu::vector_size(4 * lanes)]] = double;
+
+VOXFUSE_INLINE Doubles spread(double x) { return x - Doubles{}; }
+
+VOXFUSE_INLINE Doubles load(const double* values) {
+  using Unaligned [[gnu::aligned(8)]] = Doubles;
+  return *reinterpret_cast<const Unaligned*>(values);
+}
+
+VOXFUSE_INLINE void store(double* values, Doubles x) {
+  using Unaligned [[gnu::aligned(8)]] = Doubles;
+  *reinterpret_cast<Unaligned*>(values) = x;
+}
+
 using EachLane = std::make_integer_sequence<int, lanes>;
 
 template <int... Lane>

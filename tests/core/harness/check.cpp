@@ -42,8 +42,7 @@ bool is_meant_for(const std::string& engine, const Problem& problem) {
              std::ranges::count(problem.tail, "softmax", &Step::op) == 0));
   }
   if (engine == "simd") {
-    return problem.precision != Precision::float64 && std::ranges::max(problem.stride) <= 8 &&
-           std::ranges::max(problem.kernel) <= 16;
+    return std::ranges::max(problem.stride) <= 8 && std::ranges::max(problem.kernel) <= 16;
   }
   if (engine == "winograd") {
     const auto has_filter = [&](std::size_t axis) {
