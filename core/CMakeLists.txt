@@ -3,6 +3,7 @@ add_library(
   voxfuse_graph OBJECT
   src/common/host_memory.cpp
   src/tensor/boxes.cpp
+  src/tensor/channels.cpp
   src/tensor/layout.cpp
   src/tensor/lifetimes.cpp
   src/tensor/place.cpp
@@ -68,11 +69,14 @@ add_library(
   src/plan/transposition.cpp
   src/plan/tuning.cpp
   src/network/chains.cpp
+  src/network/conversion.cpp
   src/network/estimator.cpp
   src/network/homes.cpp
   src/network/lean.cpp
   src/network/move_tiling.cpp
+  src/network/named_weights.cpp
   src/network/network_base.cpp
+  src/network/network_state.cpp
   src/network/partitioning.cpp
   src/network/ports.cpp
   src/network/report.cpp

@@ -28,6 +28,7 @@ add_library(
   functor_test.cpp
   graph_test.cpp
   sizes_test.cpp
+  solver_test.cpp
   streamed_graph_test.cpp
   views_test.cpp)
 voxfuse_configure_target(voxfuse_test_views)
@@ -107,9 +108,16 @@ voxfuse_add_test(
   LABELS core
   TAGS reference geometry tiles layouts steps tails numbers nonfinite random plan views errors
        tools tuned pools lines reductions folds modes storage elementwise splits sizes sanitize host
-       locality marching pipelined tiled cuda_tiling winograd network nodes graph stream
+       locality marching pipelined tiled cuda_tiling winograd network nodes graph solver stream
        ${kernelbench_tag})
 voxfuse_compile_for_host(core_tests)
+
+add_executable(outliving outliving.cpp)
+voxfuse_configure_target(outliving)
+target_link_libraries(outliving PRIVATE voxfuse::voxfuse)
+set_target_properties(outliving PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_test(NAME core_tests.outliving COMMAND ${voxfuse_on_one_rank} $<TARGET_FILE:outliving>)
+set_tests_properties(core_tests.outliving PROPERTIES LABELS core)
 
 if(VOXFUSE_ENABLE_LARGE_TESTS)
   voxfuse_add_slow_test(core_tests large LABELS large)

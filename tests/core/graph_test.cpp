@@ -95,8 +95,6 @@ TEST_CASE("A graph refuses a bad node at once", "[graph]") {
 
   check_refusal([&] { graph.input("x", spec); }, "input", {"twice"});
   check_refusal([&] { graph.input("", spec); }, "input", {"no name"});
-  check_refusal([&] { graph.input("y", row_major(ElementType::float64, {1})); }, "input",
-                {"float64", "float32"});
   const Graph::Value none = graph.input("none", row_major(ElementType::float32, {0, 2}));
   check_refusal([&] { graph.argmax(none, 0); }, "value", {"(1, 2)", "empty"});
   check_refusal([&] { graph.constant({}); }, "constant");

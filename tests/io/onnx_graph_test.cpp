@@ -1,5 +1,7 @@
 // Models through the C++ interface.
 #include <Kokkos_Core.hpp>
+#include <fstream>
+#include <iterator>
 #include <voxfuse/io/onnx.hpp>
 #include <voxfuse/network.hpp>
 
@@ -29,6 +31,49 @@ TEST_CASE("arithmetic on an integer input needs the range of its values", "[onnx
   network.execute({{"x", x}}, {{"y", y}});
   Kokkos::fence();
   CHECK(Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), y)(0, 0, 0, 1, 1) == 255);
+}
+
+TEST_CASE("weights that are folded, or left out as ones, can be replaced", "[onnx]") {
+  const Scratch scratch;
+  OnnxWriter writer;
+  writer.floats("root", {1, 1, 1, 1, 1}, {3});
+  writer.node("Mul", {"root", "root"}, "weight");
+  writer.node("Conv", {"x", "weight"}, "convolved");
+  for (const char* name : {"gain", "variance"}) writer.floats(name, {1}, {1});
+  for (const char* name : {"shift", "mean"}) writer.floats(name, {1}, {0});
+  writer.node("BatchNormalization", {"convolved", "gain", "shift", "mean", "variance"}, "y");
+  const io::OnnxModel model(writer.write(scratch / "model.onnx"));
+
+  const Kokkos::View<float***> x("x", 1, 2, 2);
+  const Kokkos::View<double**> y("y", 2, 2);
+  Kokkos::deep_copy(x, 2);
+  Graph graph = model.graph({{"x", like(x)}});
+  Network network(Kokkos::DefaultExecutionSpace(), graph, {.converts = true});
+  const auto result_with = [&](const char* name, float value) {
+    const Kokkos::View<float> values("values");
+    Kokkos::deep_copy(values, value);
+    network.set_weights({{name, values}});
+    network.execute({{"x", x}}, {{"y", y}});
+    Kokkos::fence();
+    return Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), y)(1, 1);
+  };
+  using Catch::Matchers::WithinRel;
+  CHECK_THAT(result_with("root", 4), WithinRel(32, 1e-5));
+  CHECK_THAT(result_with("shift", 5), WithinRel(37, 1e-5));
+  CHECK_THAT(result_with("variance", 4), WithinRel(21, 1e-5));
+  CHECK_THAT(result_with("root", 1), WithinRel(6, 1e-5));
+
+  // The model cannot make again what has been added since.
+  CHECK(graph.weights().size() == 5);
+  graph.input("more", like(x));
+  CHECK(graph.weights().empty());
+}
+
+TEST_CASE("a model in memory has no external weights", "[onnx]") {
+  std::ifstream file(fixture("onnx/unet.dynamo_20_fixed.onnx"), std::ios::binary);
+  const std::string bytes(std::istreambuf_iterator<char>(file), {});
+  CHECK_THROWS_WITH(io::OnnxModel(std::as_bytes(std::span(bytes))),
+                    contains("load it from its file"));
 }
 
 }  // namespace

@@ -3,6 +3,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <string>
 #include <vector>
 #include <voxfuse/convolution.hpp>
@@ -50,7 +52,8 @@ struct ArgmaxOptions {
 
 namespace detail {
 struct Node;
-}
+struct GraphAccess;
+}  // namespace detail
 
 /// Each member that adds a node checks it at once, and returns its value. If it throws, the graph
 /// computes what it did before. Nodes that no output needs are never run.
@@ -92,11 +95,14 @@ class Graph {
   Graph& operator=(Graph&& other) noexcept;
   ~Graph();
 
-  /// `execute` takes only this shape and these strides. All inputs have one element type, which
-  /// is that of the outputs too.
+  /// `execute` takes only this shape, and unless the network converts, this type and these strides.
+  /// The outputs have the first input's type.
   Value input(std::string name, const TensorSpec& spec);
   /// Of any element type, on the host or the device.
   Value constant(Tensor values);
+  /// Returns the tensor, which wherever it is then used is what `set_weights` replaces by this
+  /// name.
+  Tensor weight(const std::string& name, Tensor values);
   /// Any value may be an output, under several names too.
   void output(std::string name, const Value& value);
   /// What `describe()`, `profile()` and errors call the node. Names need not differ.
@@ -135,16 +141,28 @@ class Graph {
   /// In the order in which they were added.
   [[nodiscard]] std::vector<Port> inputs() const;
   [[nodiscard]] std::vector<Port> outputs() const;
+  [[nodiscard]] std::vector<Port> weights() const;
+
+  /// For a reader of model files, whose weights may be folded into others: how to make this graph
+  /// with some of them replaced. It lapses when a node is added.
+  using Remake = std::function<Graph(const std::map<std::string, Tensor>& replaced)>;
+  void set_remake(std::vector<Port> weights, Remake remake);
 
   friend const std::vector<detail::Node>& nodes_of(const Graph& graph) noexcept {
     return graph.nodes_;
   }
 
  private:
+  friend struct detail::GraphAccess;
+
   [[nodiscard]] int index_of(const char* argument, const Value& value) const;
   [[nodiscard]] Value value_at(int index) const;
 
   std::vector<detail::Node> nodes_;
+  std::vector<Port> weights_;
+  std::vector<Port> remade_weights_;
+  Remake remake_;
+  std::size_t remade_nodes_ = 0;
 };
 
 }  // namespace voxfuse

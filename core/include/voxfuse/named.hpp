@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <voxfuse/channels.hpp>
 #include <voxfuse/tensor.hpp>
 
 namespace voxfuse {
@@ -17,15 +18,19 @@ class NamedInput {
   NamedInput(std::string_view name, const View& view)
       : name_(name), value_(detail::ViewTraits<View>::borrow(view)) {}
   NamedInput(std::string_view name, const Tensor& tensor) : name_(name), value_(borrow(tensor)) {}
+  NamedInput(std::string_view name, const Channels& channels)
+      : name_(name), value_{like(channels)}, parts_(channels.parts()) {}
   NamedInput(std::string_view name, const detail::Borrowed& value) : name_(name), value_(value) {}
 
   [[nodiscard]] std::string_view name() const noexcept { return name_; }
 
   friend const detail::Borrowed& borrow(const NamedInput& input) noexcept { return input.value_; }
+  friend std::span<const Tensor> parts_of(const NamedInput& input) noexcept { return input.parts_; }
 
  private:
   std::string_view name_;
   detail::Borrowed value_;
+  std::span<const Tensor> parts_{};
 };
 
 /// Where one `execute` writes an output: `{"labels", view}`. It borrows both.
@@ -48,12 +53,19 @@ class NamedOutput {
   }
   /// With `holds_integers`, the memory is for integers as wide as the tensor's elements.
   NamedOutput(std::string_view name, const Tensor& tensor, bool holds_integers = false)
-      : name_(name), holds_integers_(holds_integers), value_(borrow(tensor)) {}
+      : NamedOutput(name, borrow(tensor), holds_integers) {}
+  NamedOutput(std::string_view name, const Channels& channels)
+      : name_(name), value_{like(channels)}, parts_(channels.parts()) {}
+  NamedOutput(std::string_view name, const detail::Borrowed& value, bool holds_integers)
+      : name_(name), holds_integers_(holds_integers), value_(value) {}
 
   [[nodiscard]] std::string_view name() const noexcept { return name_; }
 
   friend const detail::Borrowed& borrow(const NamedOutput& output) noexcept {
     return output.value_;
+  }
+  friend std::span<const Tensor> parts_of(const NamedOutput& output) noexcept {
+    return output.parts_;
   }
   friend bool holds_integers(const NamedOutput& output) noexcept { return output.holds_integers_; }
 
@@ -61,6 +73,7 @@ class NamedOutput {
   std::string_view name_;
   bool holds_integers_ = false;
   detail::Borrowed value_;
+  std::span<const Tensor> parts_{};
 };
 
 /// A container or a span of them, or a list in braces: `execute({{"image", x}}, {{"labels", y}})`.

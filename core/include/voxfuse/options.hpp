@@ -94,6 +94,11 @@ struct NetworkOptions {
   std::size_t slab_bytes = SIZE_MAX;
   /// Allocates no workspace, so `set_workspace` must lend one before `execute`.
   bool defers_workspace = false;
+  /// float32 or float64. If not given, it is float64 if an input is, and else float32.
+  std::optional<ElementType> arithmetic{};
+  /// `execute` takes any element type, any strides and `Channels`, and copies through buffers what
+  /// is not as planned. Types that differ from each other or from `arithmetic` imply it.
+  bool converts = false;
 };
 
 }  // namespace voxfuse

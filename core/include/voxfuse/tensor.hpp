@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <voxfuse/float16.hpp>
 #include <voxfuse/math.hpp>
@@ -33,6 +34,10 @@ struct TensorSpec {
 enum class MemoryKind { host, device, shared };
 
 namespace detail {
+
+/// The same elements under that shape, if the two differ only in axes of one element. Otherwise it
+/// is returned as it is.
+[[nodiscard]] TensorSpec with_unit_axes_of(const TensorSpec& spec, const Shape& shape);
 
 /// A tensor's description and address, without a share in its memory.
 struct Borrowed {
@@ -96,6 +101,7 @@ class Tensor {
   detail::Borrowed borrowed_;
   std::shared_ptr<const void> owner_;
   bool exists_ = false;
+  std::shared_ptr<const std::string> name_{};  ///< from `Graph::weight`
 };
 
 [[nodiscard]] inline TensorSpec like(const Tensor& tensor) { return tensor.spec(); }

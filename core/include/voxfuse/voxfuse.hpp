@@ -1,6 +1,7 @@
 // The whole public interface of voxfuse::voxfuse.
 #pragma once
 
+#include <voxfuse/channels.hpp>
 #include <voxfuse/convolution.hpp>
 #include <voxfuse/error.hpp>
 #include <voxfuse/float16.hpp>

@@ -50,8 +50,21 @@ Box even_block_of(const Graph& graph, int rank, int ranks) {
 DistributedBase::DistributedBase(std::shared_ptr<const Device> device,
                                  const std::shared_ptr<Peers>& peers, const Graph& graph,
                                  const Box& block, const mpi::NetworkOptions& options) {
-  RankSchedule schedule = schedule_rank(device, *peers, graph, block, options);
-  on_all_ranks(*peers, [&] { runner_.emplace(std::move(device), peers, std::move(schedule)); });
+  std::optional<ElementType> type;
+  on_all_ranks(
+      *peers, [&] { type = converted_type(graph.inputs(), options.arithmetic, options.converts); });
+  mpi::NetworkOptions own = options;
+  if (type) {
+    own.inputs.clear();
+    own.output_layout = mpi::OutputLayout::any;
+  }
+  RankSchedule schedule =
+      schedule_rank(device, *peers, type ? with_input_type(graph, *type) : graph, block, own);
+  schedule.inputs = graph.inputs();
+  schedule.outputs = graph.outputs();
+  on_all_ranks(*peers, [&] {
+    runner_.emplace(std::move(device), peers, std::move(schedule), type.has_value());
+  });
 }
 
 const std::vector<Graph::Port>& DistributedBase::inputs() const {

@@ -249,18 +249,4 @@ std::size_t place_in_arena(std::vector<RankBuffer>& buffers) {
   return place_by_lifetime(lives);
 }
 
-TensorSpec contiguous_like(const Shape& strides, ElementType type, const Shape& shape) {
-  TensorSpec spec = row_major(type, shape);
-  if (strides.size() != shape.size()) return spec;
-  std::vector<int> fastest_first(shape.size());
-  std::iota(fastest_first.begin(), fastest_first.end(), 0);
-  std::ranges::sort(fastest_first, {}, [&](int axis) { return std::pair(strides[axis], -axis); });
-  std::int64_t stride = 1;
-  for (const int axis : fastest_first) {
-    spec.strides[axis] = stride;
-    stride *= shape[axis];
-  }
-  return spec;
-}
-
 }  // namespace voxfuse::detail

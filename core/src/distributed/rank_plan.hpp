@@ -103,7 +103,4 @@ RankPlan plan_rank(const RankWork& work, const Ownership& ownership, bool channe
 /// sweeps share memory.
 std::size_t place_in_arena(std::vector<RankBuffer>& buffers);
 
-/// A contiguous tensor whose axes lie in the order of those strides, if it has as many.
-TensorSpec contiguous_like(const Shape& strides, ElementType type, const Shape& shape);
-
 }  // namespace voxfuse::detail

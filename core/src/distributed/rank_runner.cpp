@@ -74,7 +74,7 @@ void check_rank_strides(const char* argument, std::span<const Named> tensors,
 }  // namespace
 
 RankRunner::RankRunner(std::shared_ptr<const Device> device, std::shared_ptr<Peers> peers,
-                       RankSchedule schedule)
+                       RankSchedule schedule, bool converts)
     : device_(std::move(device)),
       peers_(std::move(peers)),
       schedule_(std::move(schedule)),
@@ -88,6 +88,9 @@ RankRunner::RankRunner(std::shared_ptr<const Device> device, std::shared_ptr<Pee
         (is_input ? local_ports_.inputs : local_ports_.outputs).push_back(std::move(port));
     }
   }
+  conversion_ =
+      std::make_unique<Conversion>(*device_, local_ports_.inputs, local_ports_.outputs, converts);
+  converted_ = allocate(*device_, "workspace", conversion_->bytes());
   allocate_memory();
   for (std::size_t sweep = 0; sweep < schedule_.pieces.size(); ++sweep) {
     const NetworkOptions options{
@@ -137,7 +140,7 @@ void RankRunner::allocate_memory() {
 }
 
 std::size_t RankRunner::memory_bytes() const {
-  std::size_t bytes = 0;
+  std::size_t bytes = conversion_->bytes();
   for (const Memory& memory : memories_) bytes += memory.bytes;
   for (const auto& runners : runners_) {
     for (const auto& runner : runners) bytes += runner->constant_bytes();

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "distributed/rank_schedule.hpp"
+#include "network/conversion.hpp"
 #include "network/runner.hpp"
 
 namespace voxfuse::detail {
@@ -15,7 +16,7 @@ class RankRunner {
  public:
   /// Does not communicate.
   RankRunner(std::shared_ptr<const Device> device, std::shared_ptr<Peers> peers,
-             RankSchedule schedule);
+             RankSchedule schedule, bool converts);
 
   /// Without the pieces' schedules, and without any tensor of the caller's.
   [[nodiscard]] const RankSchedule& schedule() const { return schedule_; }
@@ -51,6 +52,8 @@ class RankRunner {
   std::shared_ptr<Peers> peers_;
   RankSchedule schedule_;
   NetworkSchedule local_ports_;  ///< only its ports are set: those of which this rank has a part
+  std::unique_ptr<const Conversion> conversion_;
+  std::shared_ptr<std::byte> converted_;
   std::array<Memory, 4> memories_;
   std::vector<std::vector<std::unique_ptr<const Runner>>> runners_;
   // Of the call in progress.

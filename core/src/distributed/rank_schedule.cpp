@@ -164,8 +164,6 @@ RankSchedule schedule_rank(const std::shared_ptr<const Device>& device, Peers& p
     schedule = in_faster_layout(*device, options.channels_last, [&](bool channels_last) {
       return schedule_pieces(device, work, ownership, options, channels_last);
     });
-    schedule.inputs = graph.inputs();
-    schedule.outputs = graph.outputs();
     schedule.nodes = std::move(work.sweeps.nodes);
   });
   return schedule;

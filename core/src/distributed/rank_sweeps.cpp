@@ -4,7 +4,7 @@
 
 #include "distributed/agreement.hpp"
 #include "distributed/rank_runner.hpp"
-#include "kernel/pick_kernel.hpp"
+#include "network/move_tiling.hpp"
 #include "sweeps/summaries.hpp"
 
 namespace voxfuse::detail {
@@ -22,10 +22,14 @@ std::vector<Peers::Message> messages_in(std::byte* memory,
 }  // namespace
 
 void RankRunner::execute(const Ports& ports) const {
-  on_all_ranks(*peers_, [&] { bind(ports); });
+  on_all_ranks(*peers_, [&] { bind(conversion_->bind(ports, converted_.get(), {})); });
   failure_ = nullptr;
+  attempt(failure_, [&] { conversion_->copy_inputs(); });
   for (std::size_t sweep = 0; sweep < runners_.size(); ++sweep) run_sweep(sweep);
-  attempt(failure_, [&] { device_->wait(); });
+  attempt(failure_, [&] {
+    conversion_->copy_outputs();
+    device_->wait();
+  });
   agree(*peers_, failure_);
 }
 
@@ -95,9 +99,8 @@ Borrowed RankRunner::locate(const RankSweep::Slot& slot) const {
 
 void RankRunner::copy(const std::vector<RankSweep::Copy>& copies) const {
   for (const RankSweep::Copy& one : copies) {
-    device_->launch(schedule_.arithmetic,
-                    copy_arguments(*device_, locate(one.source), locate(one.target),
-                                   holds_integers_[one.target.buffer]));
+    launch_copy(*device_, locate(one.source), locate(one.target),
+                holds_integers_[one.target.buffer]);
   }
 }
 

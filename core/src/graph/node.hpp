@@ -97,6 +97,14 @@ struct Node {
 
 using Nodes = std::vector<Node>;
 
+struct GraphAccess {
+  static Nodes& nodes(Graph& graph) { return graph.nodes_; }
+  /// Empty if it has lapsed.
+  static Graph::Remake remake(const Graph& graph) {
+    return graph.remade_nodes_ == graph.nodes_.size() ? graph.remake_ : nullptr;
+  }
+};
+
 /// What one node needs of its sources to compute a box of its value.
 struct NodeCrop {
   Box box;                 ///< what it computes, which holds what was wanted

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <voxfuse/tensor.hpp>
 
 #include "kernel/resample_kernel.hpp"
 
@@ -40,12 +41,23 @@ struct SearchedLine {
 struct PickArguments {
   PickTiling tiling;
   const void* source;
-  Storage source_storage;
+  ElementType source_type;
   void* target;
-  Storage target_storage;
+  ElementType target_type;
   int integer_bytes;  ///< of the target's elements, if they are integers
   SearchedLine search;
 };
+
+/// As `with_storage`, but a kernel in double meets every type.
+template <class T, class Body>
+KOKKOS_FORCEINLINE_FUNCTION void with_element(ElementType type, const Body& body) {
+  if constexpr (std::is_same_v<T, double>) {
+    if (type == ElementType::float64) return body(std::type_identity<double>{});
+  }
+  if (type == ElementType::float32) return body(std::type_identity<float>{});
+  if (type == ElementType::float16) return body(std::type_identity<Float16>{});
+  body(std::type_identity<BFloat16>{});
+}
 
 template <class M, class T>
 struct PickKernel : PickArguments {
@@ -69,14 +81,33 @@ struct PickKernel : PickArguments {
       to += index * tiling.axes[axis].target_stride;
       if (axis == tiling.run_axis) length = tiling.run_extent - index * tiling.run;
     }
-    with_storage<T>(source_storage, [&](auto tag) {
+    with_element<T>(source_type, [&](auto tag) {
       const auto* const start = static_cast<const Stored<decltype(tag)>*>(source) + from;
+      if constexpr (M::on_host) {
+        if (search.length == 0 && integer_bytes == 0)
+          return copy_run(start, to, lesser(length, tiling.run));
+      }
       VOXFUSE_KEEP_LOOP
       for (int i = 0; i < lesser(length, tiling.run); ++i) {
         const auto* const element = start + i * tiling.run_source_stride;
         write(to + i * tiling.run_target_stride,
               search.length == 0 ? widen<M>(*element) : static_cast<T>(largest_from(element)));
       }
+    });
+  }
+
+  /// With no branch in its loops, which a CPU then runs on vectors.
+  template <class From>
+  KOKKOS_FORCEINLINE_FUNCTION void copy_run(const From* start, std::int64_t to, int count) const {
+    with_element<T>(target_type, [&](auto tag) {
+      using To = Stored<decltype(tag)>;
+      To* const first = static_cast<To*>(target) + to;
+      const auto copy = [&](std::int64_t from_step, std::int64_t to_step) {
+        for (int i = 0; i < count; ++i)
+          first[i * to_step] = narrow<M, To>(widen<M>(start[i * from_step]));
+      };
+      if (tiling.run_source_stride == 1 && tiling.run_target_stride == 1) return copy(1, 1);
+      copy(tiling.run_source_stride, tiling.run_target_stride);
     });
   }
 
@@ -103,7 +134,7 @@ struct PickKernel : PickArguments {
     } else if (integer_bytes == sizeof(std::int64_t)) {
       static_cast<std::int64_t*>(target)[offset] = static_cast<std::int32_t>(value);
     } else {
-      with_storage<T>(target_storage, [&](auto tag) {
+      with_element<T>(target_type, [&](auto tag) {
         using Element = Stored<decltype(tag)>;
         static_cast<Element*>(target)[offset] = narrow<M, Element>(value);
       });

@@ -44,9 +44,9 @@ KOKKOS_FORCEINLINE_FUNCTION auto widen(Element x) {
 template <class M, class Element, class T>
 KOKKOS_FORCEINLINE_FUNCTION Element narrow(T x) {
   if constexpr (sizeof(Element) == 2) {
-    return M::narrow(x, std::type_identity<Element>{});
+    return M::narrow(static_cast<float>(x), std::type_identity<Element>{});
   } else {
-    return x;
+    return static_cast<Element>(x);
   }
 }
 

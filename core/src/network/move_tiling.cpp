@@ -58,4 +58,20 @@ PickTiling tile_pick(const Shape& source_strides, const TensorSpec& target, bool
   return tiling;
 }
 
+void launch_copy(const Device& device, const Borrowed& source, const Borrowed& target,
+                 bool to_integers, const SearchedLine& line) {
+  const bool is_wide = source.spec.type == ElementType::float64 ||
+                       (target.spec.type == ElementType::float64 && !to_integers);
+  device.launch(
+      is_wide ? ElementType::float64 : ElementType::float32,
+      PickArguments{
+          .tiling = tile_pick(source.spec.strides, target.spec, device.reaches(MemoryKind::host)),
+          .source = source.data,
+          .source_type = source.spec.type,
+          .target = const_cast<void*>(target.data),
+          .target_type = target.spec.type,
+          .integer_bytes = to_integers ? static_cast<int>(size_of(target.spec.type)) : 0,
+          .search = line});
+}
+
 }  // namespace voxfuse::detail

@@ -37,20 +37,42 @@ Runner::Runner(std::shared_ptr<const Device> device, NetworkSchedule network,
   WeightPool pool;             // as the slabs of a layer have the same
   for (std::size_t index = 0; index < partitioning.partitions.size(); ++index) {
     Partition& partition = partitioning.partitions[index];
-    std::unique_ptr<const Executor>& executor = executors_.emplace_back();
+    std::unique_ptr<Executor>& executor = executors_.emplace_back();
     auto* const fused = std::get_if<Fused>(&partition.work);
     if (!fused) continue;
     executor = std::make_unique<Executor>(device_, std::move(network_.schedules[index]),
                                           recipe_of(partition), pool);
     operands_.reserve(fused->operands.size());
-    // The caller's weights are copied, and must not be kept alive.
+  }
+  network_.schedules.clear();
+  let_go_of_tensors();
+}
+
+/// The caller's are copied, and must not be kept alive.
+void Runner::let_go_of_tensors() {
+  for (Partition& partition : network_.partitioning.partitions) {
+    auto* const fused = std::get_if<Fused>(&partition.work);
+    if (!fused) continue;
     *fused = {.prologue = fused->prologue,
               .operands = fused->operands,
               .statistics = fused->statistics,
               .summary_target = fused->summary_target};
   }
-  network_.schedules.clear();
-  for (Store& store : partitioning.stores) store.values = {};
+  for (Store& store : network_.partitioning.stores) store.values = {};
+}
+
+void Runner::set_constants(const Partitioning& fresh) {
+  Partitioning& own = network_.partitioning;
+  WeightPool pool;
+  for (std::size_t index = 0; index < own.partitions.size(); ++index) {
+    own.partitions[index].work = fresh.partitions.at(index).work;
+    if (executors_[index])
+      executors_[index]->constants().set(recipe_of(own.partitions[index]), pool);
+  }
+  for (std::size_t store = 0; store < fresh.stores.size(); ++store)
+    own.stores[store].values = fresh.stores[store].values;
+  tables_.fill(*device_, network_);
+  let_go_of_tensors();
 }
 
 Runner::~Runner() { device_->wait(); }
@@ -61,16 +83,14 @@ std::size_t Runner::constant_bytes() const {
   return bytes;
 }
 
-void Runner::enqueue(const Ports& ports, const PartitionLaunched& launched) const {
+void Runner::bind(const Ports& ports) const {
   check_ports(*device_, network_, workspace_.lent(), ports);
-  (void)workspace_.data();  // which may refuse, and must before any pass runs
   for (std::size_t port = 0; port < inputs_.size(); ++port)
     inputs_[port] = {borrow(*find_named(ports.inputs, network_.inputs[port].name))};
   for (std::size_t port = 0; port < outputs_.size(); ++port) {
     const NamedOutput& output = *find_named(ports.outputs, network_.outputs[port].name);
     outputs_[port] = {borrow(output), holds_integers(output)};
   }
-  run_partitions(launched);
 }
 
 void Runner::run(std::span<const Borrowed> inputs, std::span<const Borrowed> outputs) const {
@@ -168,23 +188,12 @@ void Runner::run_move(const Pick& pick, std::size_t index) const {
   const Borrowed target = locate(partition.target);
   const Store& store = network_.partitioning.stores[partition.target.store];
   const bool to_integers = store.home == Store::Home::output && outputs_[store.port].holds_integers;
-  PickArguments arguments = copy_arguments(*device_, source, target, to_integers);
+  SearchedLine line;
   if (const std::optional<Pick::Search>& search = pick.search) {
-    arguments.search = {static_cast<int>(source.spec.shape[search->axis]),
-                        source.spec.strides[search->axis], search->last};
+    line = {static_cast<int>(source.spec.shape[search->axis]), source.spec.strides[search->axis],
+            search->last};
   }
-  device_->launch(network_.arithmetic, arguments);
-}
-
-PickArguments copy_arguments(const Device& device, const Borrowed& source, const Borrowed& target,
-                             bool to_integers) {
-  return {.tiling = tile_pick(source.spec.strides, target.spec, device.reaches(MemoryKind::host)),
-          .source = source.data,
-          .source_storage = storage_of(source.spec.type),
-          .target = const_cast<void*>(target.data),
-          .target_storage = storage_of(target.spec.type),
-          .integer_bytes = to_integers ? static_cast<int>(size_of(target.spec.type)) : 0,
-          .search = {}};
+  launch_copy(*device_, source, target, to_integers, line);
 }
 
 }  // namespace voxfuse::detail

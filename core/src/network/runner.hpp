@@ -34,7 +34,11 @@ class Runner {
   [[nodiscard]] std::size_t constant_bytes() const;
 
   void set_workspace(const Workspace& workspace) { workspace_.lend(workspace); }
-  void enqueue(const Ports& ports, const PartitionLaunched& launched) const;
+  /// Takes the tensors of a partitioning that differs from its own in their values alone.
+  void set_constants(const Partitioning& fresh);
+  /// Checks the tensors, and keeps them for `run_partitions`.
+  void bind(const Ports& ports) const;
+  void run_partitions(const PartitionLaunched& launched) const;
   /// In the order of the ports, and unchecked. Inputs have the strides that were planned.
   void run(std::span<const Borrowed> inputs, std::span<const Borrowed> outputs) const;
 
@@ -44,7 +48,7 @@ class Runner {
     bool holds_integers = false;
   };
 
-  void run_partitions(const PartitionLaunched& launched) const;
+  void let_go_of_tensors();
   [[nodiscard]] Borrowed locate(const Place& place) const;
   void run_plan(std::size_t index, const PartitionLaunched& launched) const;
   void run_move(const Resampling& resampling, std::size_t index) const;
@@ -56,14 +60,11 @@ class Runner {
   /// Before the constants, so that a network that cannot fit is refused before they are copied.
   WorkspaceSlot workspace_;
   NetworkTables tables_;
-  std::vector<std::unique_ptr<const Executor>> executors_;
+  std::vector<std::unique_ptr<Executor>> executors_;
   mutable std::vector<Bound> inputs_;  ///< of the call in progress
   mutable std::vector<Bound> outputs_;
   mutable std::vector<NamedInput> operands_;  ///< room for those of any partition
 };
-
-PickArguments copy_arguments(const Device& device, const Borrowed& source, const Borrowed& target,
-                             bool to_integers);
 
 /// One line for each launch of a partition.
 std::vector<std::string> launch_texts(const Runner& runner, std::size_t partition);

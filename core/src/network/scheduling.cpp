@@ -45,34 +45,6 @@ void check_limits(const Nodes& nodes, ElementType type, ElementType inner) {
   }
 }
 
-std::vector<Graph::Port> likely_outputs(const NetworkSchedule& network,
-                                        const NetworkOptions& options) {
-  const TensorSpec& first_input = network.inputs.front().spec;
-  std::vector<Graph::Port> outputs = network.outputs;
-  for (Graph::Port& output : outputs) {
-    const std::size_t rank = output.spec.shape.size();
-    if (rank != first_input.shape.size() || rank > axis_count) continue;
-    std::vector<int> axes(rank);
-    std::iota(axes.begin(), axes.end(), axis_count - static_cast<int>(rank));
-    output.spec.strides = laid_out_like(first_input, output.spec.shape, axes).strides;
-  }
-  for (const auto& [name, spec] : options.outputs) {
-    const auto output = std::ranges::find(outputs, name, &Graph::Port::name);
-    if (output == outputs.end())
-      throw Error("outputs", text('"', name, "\" is no output of the graph"));
-    check_spec("outputs", spec);
-    if (spec.shape != output->spec.shape || spec.type != output->spec.type ||
-        overlaps_itself(spec)) {
-      throw Error("outputs",
-                  text('"', name, "\" is ", to_string(spec.type), ' ', spec.shape, " with strides ",
-                       spec.strides, "; it must be ", to_string(output->spec.type), ' ',
-                       output->spec.shape, ", with no overlap"));
-    }
-    output->spec = spec;
-  }
-  return outputs;
-}
-
 void schedule_partition(const std::shared_ptr<const Device>& device, const NetworkOptions& options,
                         Partition& partition, NetworkSchedule& network) {
   Schedule& schedule = network.schedules.emplace_back();
@@ -104,7 +76,50 @@ std::size_t likely_workspace(Partitioning& partitioning) {
 NetworkSchedule in_layout(const std::shared_ptr<const Device>& device, const Nodes& given,
                           const NetworkOptions& options, NetworkSchedule network,
                           bool channels_last) {
-  const Estimator estimator(*device, options, network.arithmetic, network.inner, channels_last);
+  network.channels_last = channels_last;
+  network.partitioning = partition_for(*device, given, options, network);
+  for (Partition& partition : network.partitioning.partitions) {
+    at_node(partition.name, [&] { schedule_partition(device, options, partition, network); });
+  }
+  overwrite_last_reads(network.partitioning, network.schedules);
+  place_stores(network.partitioning);
+  return network;
+}
+
+}  // namespace
+
+std::vector<Graph::Port> likely_outputs(const NetworkSchedule& network,
+                                        const NetworkOptions& options) {
+  const TensorSpec& first_input = network.inputs.front().spec;
+  std::vector<Graph::Port> outputs = network.outputs;
+  for (Graph::Port& output : outputs) {
+    const std::size_t rank = output.spec.shape.size();
+    if (rank != first_input.shape.size() || rank > axis_count) continue;
+    std::vector<int> axes(rank);
+    std::iota(axes.begin(), axes.end(), axis_count - static_cast<int>(rank));
+    output.spec.strides = laid_out_like(first_input, output.spec.shape, axes).strides;
+  }
+  for (const auto& [name, spec] : options.outputs) {
+    const auto output = std::ranges::find(outputs, name, &Graph::Port::name);
+    if (output == outputs.end())
+      throw Error("outputs", text('"', name, "\" is no output of the graph"));
+    check_spec("outputs", spec);
+    if (spec.shape != output->spec.shape || spec.type != output->spec.type ||
+        overlaps_itself(spec)) {
+      throw Error("outputs",
+                  text('"', name, "\" is ", to_string(spec.type), ' ', spec.shape, " with strides ",
+                       spec.strides, "; it must be ", to_string(output->spec.type), ' ',
+                       output->spec.shape, ", with no overlap"));
+    }
+    output->spec = spec;
+  }
+  return outputs;
+}
+
+Partitioning partition_for(const Device& device, const Nodes& given, const NetworkOptions& options,
+                           const NetworkSchedule& network) {
+  const bool channels_last = network.channels_last;
+  const Estimator estimator(device, options, network.arithmetic, network.inner, channels_last);
   const auto large = static_cast<std::int64_t>(
       std::max<std::size_t>(options.slab_bytes / size_of(network.arithmetic), 1));
   const auto partitioning_of = [&](const Nodes& nodes) {
@@ -121,18 +136,9 @@ NetworkSchedule in_layout(const std::shared_ptr<const Device>& device, const Nod
     Partitioning partitioning = partitioning_of(nodes);
     return likely_workspace(partitioning);
   };
-  network.channels_last = channels_last;
-  network.partitioning = partitioning_of(
-      with_less_memory(with_siblings_joined(given, *device, estimator), large, peak_of));
-  for (Partition& partition : network.partitioning.partitions) {
-    at_node(partition.name, [&] { schedule_partition(device, options, partition, network); });
-  }
-  overwrite_last_reads(network.partitioning, network.schedules);
-  place_stores(network.partitioning);
-  return network;
+  return partitioning_of(
+      with_less_memory(with_siblings_joined(given, device, estimator), large, peak_of));
 }
-
-}  // namespace
 
 Recipe recipe_of(const Partition& partition) {
   static const Tail no_head;

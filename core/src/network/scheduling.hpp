@@ -47,6 +47,14 @@ NetworkSchedule schedule_nodes(const std::shared_ptr<const Device>& device, cons
                                std::vector<Graph::Port> inputs, std::vector<Graph::Port> outputs,
                                ElementType type, ElementType inner, const NetworkOptions& options);
 
+/// The first step of those two. It needs only the network's ports, types and layout.
+Partitioning partition_for(const Device& device, const Nodes& given, const NetworkOptions& options,
+                           const NetworkSchedule& network);
+
+/// In the layouts that the network is tuned for.
+std::vector<Graph::Port> likely_outputs(const NetworkSchedule& network,
+                                        const NetworkOptions& options);
+
 /// The most that a `Runner` allocates beside its workspace. It takes as long as packing the
 /// weights.
 std::size_t constant_bytes_of(const Device& device, const NetworkSchedule& network);

@@ -101,10 +101,14 @@ std::size_t constant_bytes_of(const Device& device, const NetworkSchedule& netwo
 }
 
 NetworkTables::NetworkTables(const Device& device, const NetworkSchedule& network)
-    : entry_bytes_(Entries::fields * size_of(network.arithmetic)),
-      tables_(pack_tables(device, network)),
-      bytes_(tables_.bytes.size()),
-      memory_(allocate(device, "tables", bytes_)) {
+    : entry_bytes_(Entries::fields * size_of(network.arithmetic)) {
+  fill(device, network);
+}
+
+void NetworkTables::fill(const Device& device, const NetworkSchedule& network) {
+  tables_ = pack_tables(device, network);
+  bytes_ = tables_.bytes.size();
+  if (!memory_) memory_ = allocate(device, "tables", bytes_);
   if (memory_) device.upload(memory_.get(), std::exchange(tables_.bytes, {}));
 }
 

@@ -20,6 +20,9 @@ class NetworkTables {
  public:
   NetworkTables(const Device& device, const NetworkSchedule& network);
 
+  /// Anew, from a network of the same structure.
+  void fill(const Device& device, const NetworkSchedule& network);
+
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
   [[nodiscard]] const std::byte* of_store(std::size_t store) const {
     return at(tables_.store_offsets[store]);

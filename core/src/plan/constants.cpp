@@ -168,6 +168,15 @@ void Constants::set_weights(const Tensor& weight, const Tensor& bias) {
   fold();
 }
 
+void Constants::set(const Recipe& recipe, WeightPool& pool) {
+  if (recipe.convolution) {
+    if (packed_.use_count() > 1) packed_bytes_ = 0;  // so it gets memory of its own
+    copy_weights(weight_of(*recipe.convolution), bias_of(*recipe.convolution));
+    share_weights(pool);
+  }
+  set_operands(recipe.head, recipe.tail);
+}
+
 void Constants::share_weights(WeightPool& pool) {
   constexpr std::size_t most_pooled_bytes = 2 << 20;  // each is kept on the host meanwhile
   if (packed_bytes_ == 0 || packed_bytes_ > most_pooled_bytes) return;

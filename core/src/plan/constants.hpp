@@ -33,6 +33,8 @@ class Constants {
             WeightPool* pool = nullptr);
 
   void set_weights(const Tensor& weight, const Tensor& bias);
+  /// Both, from a recipe of the same structure.
+  void set(const Recipe& recipe, WeightPool& pool);
   void set_operands(const Tail& head, const Tail& tail);
 
   [[nodiscard]] std::size_t bytes() const;

@@ -16,6 +16,8 @@ std::vector<std::string> engine_names(const Device& device) {
   return names;
 }
 
+bool kokkos_is_running() noexcept { return Kokkos::is_initialized(); }
+
 bool is_cpu(const Device& device) { return device.is_cpu(); }
 
 double measure_tensor_flops(const Device& device) { return device.measure_tensor_flops(); }

@@ -88,6 +88,12 @@ Streamer::Streamer(std::shared_ptr<const Device> device, const Graph& graph,
 }
 
 Streamer::SweepPlans Streamer::plans_of(const Graph& graph) const {
+  for (const Graph::Port& input : inputs_) {
+    if (input.spec.type == setting_.type) continue;
+    throw Error("input", text('"', input.name, "\" holds ", to_string(input.spec.type),
+                              "; to be streamed, it must hold ", to_string(setting_.type),
+                              " like \"", inputs_.front().name, '"'));
+  }
   if (inputs_.empty()) throw Error("graph", "has no input");
   if (outputs_.empty()) throw Error("graph", "has no output");
   check_chunks(setting_.chunks, inputs_);

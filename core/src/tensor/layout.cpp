@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <numeric>
 #include <utility>
+#include <vector>
 #include <voxfuse/error.hpp>
 
 #include "common/text.hpp"
@@ -105,6 +107,38 @@ std::int64_t span_of(const TensorSpec& spec) {
     last += (spec.shape[axis] - 1) * spec.strides[axis];
   }
   return last + 1;
+}
+
+TensorSpec contiguous_like(const Shape& strides, ElementType type, const Shape& shape) {
+  TensorSpec spec = row_major(type, shape);
+  if (strides.size() != shape.size()) return spec;
+  std::vector<int> fastest_first(shape.size());
+  std::iota(fastest_first.begin(), fastest_first.end(), 0);
+  std::ranges::sort(fastest_first, {}, [&](int axis) { return std::pair(strides[axis], -axis); });
+  std::int64_t stride = 1;
+  for (const int axis : fastest_first) {
+    spec.strides[axis] = stride;
+    stride *= shape[axis];
+  }
+  return spec;
+}
+
+TensorSpec with_unit_axes_of(const TensorSpec& spec, const Shape& shape) {
+  if (spec.shape == shape) return spec;
+  TensorSpec result{spec.type, shape, shape};
+  std::size_t from = 0;
+  const auto skip_unit_axes = [&] {
+    while (from < spec.shape.size() && spec.shape[from] == 1) ++from;
+  };
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    result.strides[axis] = std::max<std::int64_t>(span_of(spec), 1);
+    if (shape[axis] == 1) continue;
+    skip_unit_axes();
+    if (from == spec.shape.size() || spec.shape[from] != shape[axis]) return spec;
+    result.strides[axis] = spec.strides[from++];
+  }
+  skip_unit_axes();
+  return from == spec.shape.size() ? result : spec;
 }
 
 bool same_strides(const TensorSpec& a, const TensorSpec& b) {

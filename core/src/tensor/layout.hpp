@@ -20,6 +20,9 @@ std::int64_t span_of(const TensorSpec& spec);
 /// For equal shapes. The stride of an axis with one element means nothing and is ignored.
 bool same_strides(const TensorSpec& a, const TensorSpec& b);
 
+/// A contiguous tensor whose axes lie in the order of those strides, if it has as many.
+TensorSpec contiguous_like(const Shape& strides, ElementType type, const Shape& shape);
+
 /// Whether an element of one is an element of the other. Interleaved tensors, such as different
 /// channels of one field, do not overlap.
 bool overlap(const Borrowed& a, const Borrowed& b);

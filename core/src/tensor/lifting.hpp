@@ -66,6 +66,12 @@ struct TensorAccess {
     return tensor;
   }
 
+  static Tensor named(Tensor tensor, const std::string& name) {
+    tensor.name_ = std::make_shared<const std::string>(name);
+    return tensor;
+  }
+  static std::string name_of(const Tensor& tensor) { return tensor.name_ ? *tensor.name_ : ""; }
+
   static Tensor sliced(Tensor tensor, std::size_t axis, std::int64_t start, std::int64_t count) {
     Borrowed& seen = tensor.borrowed_;
     seen.spec.shape[axis] = count;

@@ -17,17 +17,6 @@ Graph::Value add_input(Graph& graph, const TensorSpec& input) {
   return graph.input("input", row_major(input.type, with_rank(input.shape, 5)));
 }
 
-void add_layer(Graph& graph, Graph::Value x, const Case& layer) {
-  try {
-    x = graph.apply(x, layer.head);
-  } catch (const Error& error) {
-    if (error.argument() != "tail") throw;
-    throw Error("head", error.problem());
-  }
-  if (x.shape().size() != 5) throw Error("head", "drops an axis; it must keep every one");
-  graph.output("output", graph.convolve(x, layer.convolution, layer.tail));
-}
-
 /// In the order of the value's axes.
 bool lists_axes_in_order(const Fields& step) {
   return std::ranges::is_sorted(step.choices("over", axis_names()), {}, [](const auto& name) {
@@ -52,6 +41,17 @@ Shape spread_over(const OperandUse& use, const Shape& shape, const std::string& 
 }
 
 }  // namespace
+
+void add_layer(Graph& graph, Graph::Value x, const Case& layer) {
+  try {
+    x = graph.apply(x, layer.head);
+  } catch (const Error& error) {
+    if (error.argument() != "tail") throw;
+    throw Error("head", error.problem());
+  }
+  if (x.shape().size() != 5) throw Error("head", "drops an axis; it must keep every one");
+  graph.output("output", graph.convolve(x, layer.convolution, layer.tail));
+}
 
 bool may_be_graph_input(const CaseSpec& spec, const std::string& name) {
   if (name == "weight" || name == "bias") return false;

@@ -12,6 +12,9 @@ namespace voxfuse::io::detail {
 /// Whether every step that names this tensor could read it from an input of the graph.
 [[nodiscard]] bool may_be_graph_input(const CaseSpec& spec, const std::string& name);
 
+/// With the output "output".
+void add_layer(Graph& graph, Graph::Value x, const Case& layer);
+
 struct CaseGraph {
   Graph graph;  ///< with the input "input", any others, and the output "output"
   std::map<std::string, std::string> tensors;  ///< the name of each other input's tensor

@@ -36,6 +36,7 @@ add_library(
   input_axes.cpp
   integers.cpp
   movement.cpp
+  onnx_model.cpp
   operators/activations.cpp
   operators/arithmetic.cpp
   operators/constants.cpp

@@ -16,11 +16,11 @@ Tensor tensor_of(const Constant& constant) {
         .reshaped(constant.shape());
   }
   check_room_for_constant(constant.shape(), sizeof(T));
-  const Kokkos::View<T*, Kokkos::HostSpace> view(
-      Kokkos::view_alloc(Kokkos::WithoutInitializing, std::string("voxfuse::io::weights")),
-      static_cast<std::size_t>(constant.size()));
-  for (std::int64_t i = 0; i < constant.size(); ++i) view(i) = static_cast<T>(constant.real(i));
-  return Tensor(view).reshaped(constant.shape());
+  // Not a View, as a graph may outlive Kokkos.
+  const std::shared_ptr<T[]> values(new T[static_cast<std::size_t>(constant.size())]);
+  for (std::int64_t i = 0; i < constant.size(); ++i) values[i] = static_cast<T>(constant.real(i));
+  return Tensor(values.get(), row_major(element_type_of<T>(), constant.shape()), MemoryKind::host,
+                values);
 }
 
 }  // namespace

@@ -67,4 +67,15 @@ Shapes chosen_shapes(const Model& model, const std::vector<Shapes>& choices, Ele
   return input_shapes(model, taken == choices.end() ? choices.front() : *taken);
 }
 
+std::map<std::string, TensorSpec> fitted(const Model& model,
+                                         std::map<std::string, TensorSpec> inputs) {
+  if (inputs.empty()) return inputs;
+  Shapes shapes;
+  for (const auto& [name, spec] : inputs) shapes[name] = spec.shape;
+  shapes = chosen_shapes(model, shape_choices(model, shapes), widest_type(inputs));
+  for (auto& [name, spec] : inputs)
+    spec = voxfuse::detail::with_unit_axes_of(spec, shapes.at(name));
+  return inputs;
+}
+
 }  // namespace voxfuse::io::detail::onnx

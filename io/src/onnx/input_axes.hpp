@@ -18,4 +18,8 @@ namespace voxfuse::io::detail::onnx {
 [[nodiscard]] Shapes chosen_shapes(const Model& model, const std::vector<Shapes>& choices,
                                    ElementType type);
 
+/// Both steps, for tensors. The result has their elements under the chosen shapes.
+[[nodiscard]] std::map<std::string, TensorSpec> fitted(const Model& model,
+                                                       std::map<std::string, TensorSpec> inputs);
+
 }  // namespace voxfuse::io::detail::onnx

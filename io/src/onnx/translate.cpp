@@ -3,7 +3,6 @@
 
 #include <algorithm>
 #include <voxfuse/error.hpp>
-#include <voxfuse/io/onnx.hpp>
 
 #include "onnx/builder.hpp"
 #include "onnx/call.hpp"
@@ -13,8 +12,7 @@
 #include "onnx/model/ports.hpp"
 #include "onnx/model/problems.hpp"
 
-namespace voxfuse::io {
-namespace detail::onnx {
+namespace voxfuse::io::detail::onnx {
 namespace {
 
 std::int64_t elements_given(const Model& model, const Shapes& inputs) {
@@ -179,11 +177,17 @@ class Translator {
 
 }  // namespace
 
+ElementType widest_type(const std::map<std::string, TensorSpec>& inputs) {
+  const auto widest = std::ranges::max_element(
+      inputs, {}, [](const auto& input) { return size_of(input.second.type); });
+  return widest == inputs.end() ? ElementType::float32 : widest->second.type;
+}
+
 Graph translate(const Model& model, const std::map<std::string, TensorSpec>& inputs) {
   Shapes given;
   for (const auto& [name, spec] : inputs) given[name] = spec.shape;
   const Shapes shapes = input_shapes(model, given);
-  const ElementType type = inputs.empty() ? ElementType::float32 : inputs.begin()->second.type;
+  const ElementType type = widest_type(inputs);
   Translator translator(model, elements_given(model, shapes), type);
   Names described;
   for (const Port& port : model.inputs) {
@@ -199,25 +203,4 @@ Graph translate(const Model& model, const std::map<std::string, TensorSpec>& inp
   }
 }
 
-}  // namespace detail::onnx
-
-OnnxModel::OnnxModel(const std::filesystem::path& file)
-    : model_(std::make_shared<const detail::onnx::Model>(detail::onnx::read_model(file))) {}
-
-std::vector<std::string> OnnxModel::input_names() const {
-  return detail::onnx::input_names(*model_);
-}
-
-std::vector<std::string> OnnxModel::output_names() const { return model_->body.outputs; }
-
-Graph OnnxModel::graph(const std::map<std::string, TensorSpec>& inputs,
-                       const std::map<std::string, IntegerRange>& ranges) const {
-  detail::onnx::Model model = *model_;
-  for (const auto& [name, range] : ranges) {
-    detail::onnx::set_range(model, name,
-                            {static_cast<double>(range.min), static_cast<double>(range.max)});
-  }
-  return detail::onnx::translate(model, inputs);
-}
-
-}  // namespace voxfuse::io
+}  // namespace voxfuse::io::detail::onnx

@@ -8,6 +8,9 @@
 
 namespace voxfuse::io::detail::onnx {
 
+/// Of the inputs, or float32 if there is none.
+[[nodiscard]] ElementType widest_type(const std::map<std::string, TensorSpec>& inputs);
+
 /// As `OnnxModel::graph`.
 [[nodiscard]] Graph translate(const Model& model, const std::map<std::string, TensorSpec>& inputs);
 

@@ -11,7 +11,7 @@
 
 namespace voxfuse::detail {
 
-class Runner;
+class NetworkState;
 
 class NetworkBase {
  public:
@@ -24,10 +24,13 @@ class NetworkBase {
   /// Lends the workspace for the calls that follow. It does not wait, so the one before must last
   /// until the work enqueued so far is done.
   void set_workspace(const Workspace& workspace);
+  /// Replaces some of the named weights, from the host or the device. Waits for the instance.
+  void set_weights(NamedList<NamedInput> weights);
 
   /// Those of the graph.
   [[nodiscard]] const std::vector<Graph::Port>& inputs() const;
   [[nodiscard]] const std::vector<Graph::Port>& outputs() const;
+  [[nodiscard]] const std::vector<Graph::Port>& weights() const;
   /// Memory for inner tensors and for what passes hand to each other.
   [[nodiscard]] std::size_t workspace_bytes() const;
   /// The network's copy of the weights, and its tables. With the workspace, all that it allocates.
@@ -42,7 +45,7 @@ class NetworkBase {
               const NetworkOptions& options);
 
  private:
-  Owned<Runner> runner_{"network"};
+  Owned<NetworkState> state_{"network"};
 };
 
 }  // namespace voxfuse::detail

@@ -23,6 +23,9 @@ struct NetworkOptions {
   std::vector<std::string> without_engines{};
   /// If it is known, a value can be kept in the output that is made of it, as before a last norm.
   OutputLayout output_layout = OutputLayout::any;
+  /// As for a `voxfuse::Network`. One that converts ignores `inputs` and `output_layout`.
+  std::optional<ElementType> arithmetic{};
+  bool converts = false;
 };
 
 }  // namespace voxfuse::mpi

@@ -39,14 +39,8 @@ const NodeKind OutputPort::node_kind{
 }  // namespace detail
 
 Graph::Value Graph::input(std::string name, const TensorSpec& spec) {
-  const std::vector<Port> others = inputs();
-  detail::check_new_name("input", name, others);
+  detail::check_new_name("input", name, inputs());
   detail::check_spec("input", spec);
-  if (!others.empty() && others.front().spec.type != spec.type) {
-    throw Error("input", detail::text('"', name, "\" holds ", to_string(spec.type),
-                                      "; it must hold ", to_string(others.front().spec.type),
-                                      " like \"", others.front().name, '"'));
-  }
   const int index = add_node(nodes_, detail::InputPort{{name, spec}}, {}, spec.shape);
   nodes_[index].name = std::move(name);
   return value_at(index);
@@ -56,6 +50,23 @@ Graph::Value Graph::constant(Tensor values) {
   if (!values) throw Error("constant", "holds no tensor");
   const Shape shape = values.shape();
   return value_at(add_node(nodes_, std::move(values), {}, shape));
+}
+
+Tensor Graph::weight(const std::string& name, Tensor values) {
+  detail::check_new_name("weight", name, weights_);
+  if (!values) throw Error("weight", "holds no tensor");
+  weights_.push_back({name, row_major(values.type(), values.shape())});
+  return detail::TensorAccess::named(std::move(values), name);
+}
+
+std::vector<Graph::Port> Graph::weights() const {
+  return detail::GraphAccess::remake(*this) ? remade_weights_ : weights_;
+}
+
+void Graph::set_remake(std::vector<Port> weights, Remake remake) {
+  remade_weights_ = std::move(weights);
+  remake_ = std::move(remake);
+  remade_nodes_ = nodes_.size();
 }
 
 void Graph::output(std::string name, const Value& value) {

@@ -9,11 +9,14 @@
 #include <filesystem>
 #include <map>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 #include <voxfuse/graph.hpp>
 #include <voxfuse/tensor.hpp>
+#ifndef VOXFUSE_WITHOUT_KOKKOS
 #include <voxfuse/view.hpp>
+#endif
 
 namespace voxfuse::io {
 
@@ -33,12 +36,15 @@ class OnnxModel {
   /// Reads the file and its external weights. Throws voxfuse::Error if one is damaged, or with
   /// every node and attribute that is not supported. Kokkos need not be running.
   explicit OnnxModel(const std::filesystem::path& file);
+  /// The same from a file's bytes, which must hold all its weights.
+  explicit OnnxModel(std::span<const std::byte> bytes);
 
   /// In the file's order.
   [[nodiscard]] std::vector<std::string> input_names() const;
   [[nodiscard]] std::vector<std::string> output_names() const;
 
   /// The network for inputs of these shapes, strides and element type. It outlives the model.
+  /// An input may lack the axes n and c. The `weights` of the graph are the file's initializers.
   /// An input that is left out is row-major, and its shape must follow from the file and the
   /// others. Integers are given as floats. Arithmetic on them that could wrap around or be rounded
   /// is refused, so it may need `ranges`.

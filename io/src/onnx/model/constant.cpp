@@ -1,6 +1,8 @@
 #include "onnx/model/constant.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <voxfuse/detail/element_types.hpp>
 
 #include "common/memory.hpp"
 
@@ -44,6 +46,22 @@ Constant Constant::list(const Integers& values, Kind kind) {
   Constant constant(kind, {static_cast<std::int64_t>(values.size())});
   for (std::int64_t i = 0; i < constant.size_; ++i) constant.set_whole(i, values[i]);
   return constant;
+}
+
+Constant Constant::of(const Tensor& tensor) {
+  const TensorSpec& spec = tensor.spec();
+  const auto kind = spec.type == ElementType::float64 ? Kind::float64 : Kind::float32;
+  const bool is_filled = std::ranges::count(spec.strides, 0) == std::ssize(spec.strides);
+  const bool is_dense = spec.strides == row_major(spec.type, spec.shape).strides;
+  Constant constant(kind, is_filled && spec.shape.elements() > 0 ? Shape{} : spec.shape);
+  voxfuse::detail::with_element_type(spec.type, [&]<class T>(T /*zero*/) {
+    const T* const values = static_cast<const T*>(borrow(tensor).data);
+    for (std::int64_t i = 0; i < constant.size(); ++i) {
+      const T value = values[is_dense ? i : strided_offset(i, spec.shape, spec.strides)];
+      constant.set_real(i, static_cast<std::conditional_t<sizeof(T) == 2, float, T>>(value));
+    }
+  });
+  return constant.shape() == spec.shape ? constant : constant.filling(spec.shape);
 }
 
 double Constant::real(std::int64_t position) const {

@@ -7,6 +7,7 @@
 #include <optional>
 #include <variant>
 #include <vector>
+#include <voxfuse/tensor.hpp>
 
 #include "onnx/model/kind.hpp"
 #include "onnx/model/shapes.hpp"
@@ -23,6 +24,8 @@ class Constant {
   Constant(Kind kind, const Shape& shape);
   [[nodiscard]] static Constant number(double value);
   [[nodiscard]] static Constant list(const Integers& values, Kind kind = Kind::int64);
+  /// A copy of one on the host.
+  [[nodiscard]] static Constant of(const Tensor& tensor);
 
   [[nodiscard]] Kind kind() const noexcept { return kind_; }
   [[nodiscard]] const Shape& shape() const noexcept { return shape_; }

@@ -48,11 +48,13 @@ std::string read_range(const Path& file, std::uint64_t offset, std::uint64_t byt
 }
 
 ExternalData::ExternalData(const Path& model)
-    : folder_(fs::canonical(fs::absolute(model).parent_path())) {}
+    : folder_(model.empty() ? model : fs::canonical(fs::absolute(model).parent_path())) {}
 
 Path ExternalData::locate(const std::string& location) const {
   const std::string what = "its external file " + in_quotes(location);
   const std::string rule = "; weights are read only from the model's own folder";
+  if (folder_.empty())
+    refuse(what + " cannot be found for a model in memory; load it from its file");
   const Path relative = location;
   if (location.empty() || location.find('\0') != std::string::npos) {
     refuse("its external file has no proper name");

@@ -11,6 +11,7 @@ namespace voxfuse::io::detail::onnx {
 
 class ExternalData {
  public:
+  /// The path is empty for a model in memory, which can have none.
   explicit ExternalData(const Path& model);
 
   /// The `bytes` that a tensor's `external_data` entries point to. Refuses a file that is not in

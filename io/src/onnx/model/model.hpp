@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <variant>
 #include <vector>
@@ -67,5 +68,6 @@ struct Model {
 
 /// Throws if the file is damaged, and with all that is not supported in it.
 [[nodiscard]] Model read_model(const Path& file);
+[[nodiscard]] Model parse_model(std::span<const std::byte> bytes);
 
 }  // namespace voxfuse::io::detail::onnx

@@ -123,21 +123,22 @@ Port read_port(const proto::ValueInfoProto& info) {
   return port;
 }
 
-proto::ModelProto parse(const Path& file) {
-  if (!std::filesystem::is_regular_file(file)) refuse("is not a regular file");
-  const std::uintmax_t size = std::filesystem::file_size(file);
+void check_size(std::uintmax_t size) {
   if (size == 0) refuse("is empty");
   if (size > std::numeric_limits<int>::max()) {
     refuse("is larger than the 2 GB of an ONNX file; export its weights as external data");
   }
-  const std::string bytes = read_range(file, 0, size);
+}
+
+proto::ModelProto parse(std::string_view bytes) {
+  check_size(bytes.size());
   if (bytes.starts_with("PK")) {
     refuse(
         "is a zip archive, such as torch.save writes; export the network with torch.onnx.export");
   }
   if (bytes.starts_with("version https://git-lfs")) refuse("is a Git LFS pointer; fetch the file");
   proto::ModelProto model;
-  if (!model.ParseFromString(bytes) || !model.has_graph()) {
+  if (!model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) || !model.has_graph()) {
     refuse("is not an ONNX model, or is truncated or damaged");
   }
   return model;
@@ -150,11 +151,18 @@ std::int64_t opset_of(const proto::ModelProto& model) {
   refuse("names no ONNX opset; it may be truncated");
 }
 
-Model read_checked(const Path& file) {
-  proto::ModelProto given = parse(file);
+proto::ModelProto parse_file(const Path& file) {
+  if (!std::filesystem::is_regular_file(file)) refuse("is not a regular file");
+  const std::uintmax_t size = std::filesystem::file_size(file);
+  check_size(size);
+  return parse(read_range(file, 0, size));
+}
+
+/// `file` is empty for a model from memory.
+Model model_of(proto::ModelProto given, const Path& file) {
   inline_functions(given);
   Model model;
-  model.file = file.string();
+  model.file = file.empty() ? "model" : file.string();
   model.producer = given.producer_name() + ' ' + given.producer_version();
   model.opset = opset_of(given);
   BodyReader reader(file);
@@ -177,9 +185,17 @@ Model read_checked(const Path& file) {
 Model read_model(const Path& file) {
   check_readable(file);
   try {
-    return read_checked(file);
+    return model_of(parse_file(file), file);
   } catch (const std::runtime_error& error) {
     throw Error(file.string(), error.what());
+  }
+}
+
+Model parse_model(std::span<const std::byte> bytes) {
+  try {
+    return model_of(parse({reinterpret_cast<const char*>(bytes.data()), bytes.size()}), {});
+  } catch (const std::runtime_error& error) {
+    throw Error("model", error.what());
   }
 }
 

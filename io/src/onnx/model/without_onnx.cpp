@@ -11,4 +11,6 @@ Model read_model(const Path& file) {
               "-DVOXFUSE_ENABLE_ONNX=ON");
 }
 
+Model parse_model(std::span<const std::byte> /*bytes*/) { return read_model("model"); }
+
 }  // namespace voxfuse::io::detail::onnx

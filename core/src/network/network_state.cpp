@@ -1,0 +1,80 @@
+#include "network/network_state.hpp"
+
+#include <algorithm>
+#include <utility>
+#include <voxfuse/error.hpp>
+
+#include "tensor/layout.hpp"
+
+namespace voxfuse::detail {
+
+NetworkState::Planned::Planned(const std::shared_ptr<const Device>& device, NetworkSchedule network,
+                               const NetworkOptions& options, bool converts)
+    : conversion(*device, network.inputs, likely_outputs(network, options), converts),
+      workspace(*device, "network", conversion.bytes() + network.partitioning.workspace_bytes,
+                network.inputs.front().spec.type, options),
+      runner(device, std::move(network), {.defers_workspace = true}) {
+  if (options.workspace || !options.defers_workspace) lend_to_runner(*device);
+}
+
+void NetworkState::Planned::lend_to_runner(const Device& device) {
+  runner.set_workspace({workspace.data() + conversion.bytes(),
+                        runner.network().partitioning.workspace_bytes, device.own_memory()});
+}
+
+NetworkState::NetworkState(std::shared_ptr<const Device> device, const Graph& graph,
+                           const NetworkOptions& options)
+    : device_(std::move(device)),
+      inputs_(graph.inputs()),
+      outputs_(graph.outputs()),
+      options_(options),
+      weights_(*device_, graph) {
+  const auto is_of_another_type = [&](const auto& output) {
+    return !inputs_.empty() && output.second.type != inputs_.front().spec.type;
+  };
+  converted_ =
+      converted_type(inputs_, options.arithmetic,
+                     options.converts || std::ranges::any_of(options.outputs, is_of_another_type));
+  for (auto& [name, spec] : options_.outputs) {
+    if (converted_) spec = contiguous_like(spec.strides, *converted_, spec.shape);
+  }
+  plan(as_it_runs(graph));
+}
+
+Graph NetworkState::as_it_runs(const Graph& graph) const {
+  return converted_ ? with_input_type(graph, *converted_) : graph;
+}
+
+void NetworkState::plan(const Graph& graph) {
+  planned_ = std::make_unique<Planned>(device_, schedule_network(device_, graph, options_),
+                                       options_, converted_.has_value());
+  if (!weights().empty()) structure_ = structure_of(nodes_of(graph));
+}
+
+void NetworkState::enqueue(const Ports& ports, const Runner::PartitionLaunched& launched) const {
+  const auto& [conversion, workspace, runner] = *planned_;
+  runner.bind(conversion.bind(ports, workspace.data(), workspace.lent()));
+  conversion.copy_inputs();
+  runner.run_partitions(launched);
+  conversion.copy_outputs();
+}
+
+void NetworkState::set_workspace(const Workspace& workspace) {
+  planned_->workspace.lend(workspace);
+  planned_->lend_to_runner(*device_);
+  options_.workspace = workspace;
+}
+
+void NetworkState::set_weights(std::span<const NamedInput> values) {
+  weights_.replace(values, [&](const Graph& given) {
+    const auto shape_of = [](const Graph::Port& port) { return port.spec.shape; };
+    if (!std::ranges::equal(given.outputs(), outputs_, {}, shape_of, shape_of))
+      throw Error("weights", "would change the shape of an output");
+    const Graph graph = as_it_runs(given);
+    if (structure_of(nodes_of(graph)) != structure_) return plan(graph);
+    Runner& runner = planned_->runner;
+    runner.set_constants(partition_for(*device_, nodes_of(graph), options_, runner.network()));
+  });
+}
+
+}  // namespace voxfuse::detail
