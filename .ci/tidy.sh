@@ -6,7 +6,8 @@ tidy_by_unit=$work/tidy-units
 
 # configure_for_tidy FOLDER [cmake arguments]
 configure_for_tidy() {
-  configure_in_unstable "$@" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DVOXFUSE_ENABLE_MPI=ON
+  configure_in_unstable "$@" -DCMAKE_EXPORT_COMPILE_COMMANDS=ON -DVOXFUSE_ENABLE_MPI=ON \
+    -DVOXFUSE_ENABLE_C=ON -DVOXFUSE_ENABLE_PYTHON=ON
 }
 
 # Checks the files on standard input, with these arguments.

@@ -18,6 +18,12 @@ function(voxfuse_install_library target name folder)
   install(DIRECTORY ${PROJECT_SOURCE_DIR}/${folder}/include/ TYPE INCLUDE)
 endfunction()
 
+function(voxfuse_install_pkg_config name headers libraries)
+  file(RELATIVE_PATH includes ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+  configure_file(${CMAKE_CURRENT_LIST_DIR}/voxfuse.pc.in cmake/${name}.pc @ONLY)
+  install(FILES ${PROJECT_BINARY_DIR}/cmake/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endfunction()
+
 # The files to link for HDF5. Nothing if it is a static target, whose dependencies are not listed.
 function(voxfuse_list_hdf5_files result)
   set(files "")
@@ -44,6 +50,19 @@ if(VOXFUSE_ENABLE_IO)
   voxfuse_install_library(voxfuse_io io io)
   voxfuse_set_install_rpath(voxfuse_cli ${CMAKE_INSTALL_FULL_BINDIR})
   install(TARGETS voxfuse_cli)
+endif()
+if(voxfuse_has_c)
+  voxfuse_install_library(voxfuse_c c bindings/c)
+  voxfuse_install_pkg_config(voxfuse "" -lvoxfuse_c)
+endif()
+if(voxfuse_has_fortran)
+  # Module files differ between compilers, so the source is there for the others.
+  set(modules ${CMAKE_INSTALL_INCLUDEDIR}/voxfuse/fortran)
+  set_target_properties(voxfuse_fortran PROPERTIES EXPORT_NAME fortran)
+  install(TARGETS voxfuse_fortran EXPORT voxfuse_c-targets INCLUDES DESTINATION ${modules})
+  install(DIRECTORY ${PROJECT_BINARY_DIR}/bindings/modules/ ${PROJECT_SOURCE_DIR}/bindings/fortran/
+          DESTINATION ${modules})
+  voxfuse_install_pkg_config(voxfuse-fortran /voxfuse/fortran "-lvoxfuse_fortran -lvoxfuse_c")
 endif()
 
 configure_package_config_file(

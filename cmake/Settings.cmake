@@ -83,3 +83,10 @@ function(voxfuse_set_install_rpath target destination)
   set_property(TARGET ${target} APPEND PROPERTY INSTALL_RPATH ${origin}/${to_libraries})
   set_target_properties(${target} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 endfunction()
+
+function(voxfuse_configure_fortran target)
+  if(CMAKE_Fortran_COMPILER_ID STREQUAL "GNU")
+    target_compile_options(${target} PRIVATE -std=f2018 -Wall -Wextra
+                                             $<$<BOOL:${VOXFUSE_WARNINGS_AS_ERRORS}>:-Werror>)
+  endif()
+endfunction()

@@ -3,7 +3,7 @@
 nanobind_build_library(nanobind-static AS_SYSINCLUDE)
 voxfuse_compile_for_host(nanobind-static)
 
-# Only place.cpp includes Kokkos, so no GPU's compiler has to read nanobind.
+# None includes Kokkos, so no GPU's compiler has to read nanobind.
 voxfuse_add_host_objects(voxfuse_bindings src/array.cpp src/models.cpp src/module.cpp src/plans.cpp
                          src/snapshot.cpp src/streaming.cpp)
 target_link_libraries(voxfuse_bindings PRIVATE nanobind-static)
@@ -11,17 +11,13 @@ target_include_directories(voxfuse_bindings SYSTEM PRIVATE ${Python_INCLUDE_DIRS
 nanobind_set_visibility(voxfuse_bindings)
 
 set(package ${CMAKE_CURRENT_BINARY_DIR}/voxfuse)
-add_library(voxfuse_python MODULE src/place.cpp $<TARGET_OBJECTS:voxfuse_bindings>)
-voxfuse_configure_target(voxfuse_python)
-target_link_libraries(voxfuse_python PRIVATE voxfuse::io $<LINK_ONLY:nanobind-static>)
+add_library(voxfuse_python MODULE $<TARGET_OBJECTS:voxfuse_bindings>)
+voxfuse_configure_binding(voxfuse_python voxfuse_bindings)
+target_link_libraries(voxfuse_python PRIVATE nanobind-static)
 set_target_properties(voxfuse_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY
                                                 $<1:${package}> INSTALL_RPATH_USE_LINK_PATH ON)
 nanobind_extension(voxfuse_python)
 nanobind_link_options(voxfuse_python)
-if(NOT APPLE)
-  # Another module of the process may have a Kokkos of its own.
-  target_link_options(voxfuse_python PRIVATE LINKER:--exclude-libs,ALL)
-endif()
 
 if(SKBUILD)
   set_target_properties(voxfuse_cli PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

@@ -10,7 +10,9 @@ python=(-DVOXFUSE_ENABLE_PYTHON=OFF)
 if make_test_python; then
   python=(-DVOXFUSE_ENABLE_PYTHON=AUTO -DPython_EXECUTABLE="$test_python/bin/python")
 fi
-set_up all -DVOXFUSE_ENABLE_IO=ON -DVOXFUSE_ENABLE_TESTS=ON "${python[@]}"
+if [[ -z ${FC:-} ]] && ! have gfortran; then install_if_possible gfortran || true; fi
+set_up all -DVOXFUSE_ENABLE_IO=ON -DVOXFUSE_ENABLE_TESTS=ON -DVOXFUSE_ENABLE_C=AUTO \
+  -DVOXFUSE_ENABLE_FORTRAN=AUTO "${python[@]}"
 
 if [[ -z ${VOXFUSE_TEST_DATA:-} ]]; then
   say "VOXFUSE_TEST_DATA is not set, so the tests of outside data will be skipped."

@@ -8,10 +8,12 @@
 #include <vector>
 #include <voxfuse/tensor.hpp>
 
-#include "place.hpp"
+#include "common/place.hpp"
 
 namespace voxfuse::python {
 
+using bindings::Location;
+using bindings::Place;
 using Numbers = std::vector<std::int64_t>;
 
 [[nodiscard]] Shape shape_of(const Numbers& extents);

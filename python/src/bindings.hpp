@@ -20,7 +20,7 @@
 #include <voxfuse/math.hpp>
 
 #include "array.hpp"
-#include "common/text.hpp"
+#include "common/names.hpp"
 
 namespace voxfuse::python {
 
@@ -32,6 +32,8 @@ void bind_plans(nb::module_& module);
 void bind_models(nb::module_& module);
 void bind_streaming(nb::module_& module);
 
+using bindings::math_named;
+using bindings::named;
 using Arrays = std::vector<const Array*>;
 
 /// Runs the work without the GIL.
@@ -39,19 +41,6 @@ template <class Work>
 void run(const Place& place, const Work& work) {
   const nb::gil_scoped_release released;
   place.run(std::cref(work));
-}
-
-/// The value of an enumeration, whose names are given in their order.
-template <class Enum>
-Enum named(const char* argument, std::string_view name, const io::detail::Names& names) {
-  const auto found = std::find(names.begin(), names.end(), name);
-  if (found != names.end()) return static_cast<Enum>(found - names.begin());
-  throw Error(argument, "is " + io::detail::in_quotes(name) + "; it must be one of " +
-                            io::detail::join(names));
-}
-
-inline Math math_named(std::string_view name) {
-  return named<Math>("math", name, {"fp32", "tf32", "fp16", "bf16"});
 }
 
 }  // namespace voxfuse::python

@@ -1,7 +1,6 @@
 // Models from a file or from ONNX nodes in memory, their graphs, and their networks.
 #include <nanobind/stl/filesystem.h>
 
-#include <voxfuse/detail/element_types.hpp>
 #include <voxfuse/detail/network_base.hpp>
 
 #include "bindings.hpp"
@@ -19,22 +18,6 @@ using io::detail::Names;
 /// Its operators have all that PyTorch's need.
 constexpr std::int64_t opset_of_nodes = 23;
 
-onnx::Constant constant_of(const Tensor& tensor) {
-  const TensorSpec& spec = tensor.spec();
-  const auto kind = spec.type == ElementType::float64 ? onnx::Kind::float64 : onnx::Kind::float32;
-  const bool is_filled = std::ranges::count(spec.strides, 0) == std::ssize(spec.strides);
-  const bool is_dense = spec.strides == row_major(spec.type, spec.shape).strides;
-  onnx::Constant constant(kind, is_filled && spec.shape.elements() > 0 ? Shape{} : spec.shape);
-  detail::with_element_type(spec.type, [&]<class T>(T /*zero*/) {
-    const T* const values = static_cast<const T*>(borrow(tensor).data);
-    for (std::int64_t i = 0; i < constant.size(); ++i) {
-      const T value = values[is_dense ? i : detail::strided_offset(i, spec.shape, spec.strides)];
-      constant.set_real(i, static_cast<std::conditional_t<sizeof(T) == 2, float, T>>(value));
-    }
-  });
-  return constant.shape() == spec.shape ? constant : constant.filling(spec.shape);
-}
-
 using Given =
     std::variant<std::int64_t, double, Numbers, std::vector<double>, const Array*, std::string>;
 
@@ -43,9 +26,10 @@ onnx::Constant constant_of(const Given& given) {
     return onnx::Constant::list({*whole}).reshaped({});
   if (const auto* real = std::get_if<double>(&given)) return onnx::Constant::number(*real);
   if (const auto* wholes = std::get_if<Numbers>(&given)) return onnx::Constant::list(*wholes);
-  if (const auto* array = std::get_if<const Array*>(&given)) return constant_of((*array)->tensor);
+  if (const auto* array = std::get_if<const Array*>(&given))
+    return onnx::Constant::of((*array)->tensor);
   const auto& reals = std::get<std::vector<double>>(given);
-  return constant_of(
+  return onnx::Constant::of(
       Tensor(reals.data(), row_major(ElementType::float64, {std::ssize(reals)}), MemoryKind::host));
 }
 
@@ -86,31 +70,14 @@ onnx::Model model_of(const std::vector<std::pair<std::string, Numbers>>& inputs,
   return model;
 }
 
-/// Under a shape that differs only in axes of one element.
-TensorSpec with_shape(const TensorSpec& spec, const Shape& shape) {
-  if (spec.shape == shape) return spec;
-  TensorSpec result = row_major(spec.type, shape);
-  std::size_t from = 0;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] == 1) continue;
-    while (spec.shape[from] == 1) ++from;
-    result.strides[axis] = spec.strides[from++];
-  }
-  return result;
-}
-
-Graph graph_of(onnx::Model model, const Place& place, std::map<std::string, TensorSpec> inputs,
+Graph graph_of(onnx::Model model, const Place& place,
+               const std::map<std::string, TensorSpec>& inputs,
                const std::map<std::string, std::pair<double, double>>& ranges) {
   Graph graph;
   run(place, [&] {
     for (const auto& [name, range] : ranges)
       onnx::set_range(model, name, {range.first, range.second});
-    onnx::Shapes shapes;
-    for (const auto& [name, spec] : inputs) shapes[name] = spec.shape;
-    shapes =
-        onnx::chosen_shapes(model, onnx::shape_choices(model, shapes), inputs.begin()->second.type);
-    for (auto& [name, spec] : inputs) spec = with_shape(spec, shapes.at(name));
-    graph = onnx::translate(model, inputs);
+    graph = onnx::translate(model, onnx::fitted(model, inputs));
   });
   return graph;
 }
@@ -124,9 +91,7 @@ class PlacedNetwork : public detail::NetworkBase {
   void execute_on(const Arrays& sources, const Arrays& targets, const Array* workspace) {
     std::vector<NamedInput> named_inputs;
     for (const Graph::Port& port : inputs()) {
-      detail::Borrowed input = borrow(sources.at(named_inputs.size())->on(place_));
-      input.spec = with_shape(input.spec, port.spec.shape);
-      named_inputs.emplace_back(port.name, input);
+      named_inputs.emplace_back(port.name, sources.at(named_inputs.size())->on(place_));
     }
     std::vector<NamedOutput> named_outputs;
     for (const Graph::Port& port : outputs()) {

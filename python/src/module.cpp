@@ -26,6 +26,19 @@ void translate_error(const std::exception_ptr& thrown, void* /*payload*/) {
   }
 }
 
+void check_supported(Location location) {
+  if (location.kind == Location::host || location.kind == bindings::default_location().kind) return;
+  if (location.kind != Location::cuda && location.kind != Location::rocm) {
+    throw Error("device", "is of DLPack's type " + std::to_string(location.kind) +
+                              "; arrays must be on the CPU, or on a CUDA or ROCm GPU");
+  }
+  const std::string back_end = location.kind == Location::cuda ? "CUDA" : "HIP";
+  throw Error("device", "is a GPU, but this voxfuse was built without " + back_end +
+                            ". Install a Kokkos for " + back_end +
+                            " (see docs/install.md), then run in voxfuse's source folder: "
+                            "Kokkos_ROOT=/its/prefix pip install --no-cache-dir .");
+}
+
 void bind_places(nb::module_& module) {
   using nb::arg;
   nb::class_<Place>(module, "Place", nb::is_weak_referenceable())
@@ -33,16 +46,17 @@ void bind_places(nb::module_& module) {
           "__init__",
           [](Place* self, std::pair<int, int> location, std::uintptr_t stream, int threads,
              nb::handle /*stream_owner*/) {
+            check_supported({location.first, location.second});
             const nb::gil_scoped_release released;
             new (self) Place({location.first, location.second}, stream, threads);
           },
           arg(), arg(), arg(), arg().none(), nb::keep_alive<1, 5>())
       .def("wait", [](const Place& place) { run(place, [&] { place.wait(); }); });
-  module.attr("has_openmp") = has_openmp();
+  module.attr("has_openmp") = bindings::has_openmp();
   module.def("memory_left", detail::memory_left);
-  module.def("host_threads", host_threads);
+  module.def("host_threads", bindings::host_threads);
   module.def("default_location", [] {
-    const Location location = default_location();
+    const Location location = bindings::default_location();
     return std::pair(location.kind, location.index);
   });
 }
@@ -54,7 +68,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   using namespace voxfuse::python;
   nb::set_leak_warnings(false);  // a daemon thread may hold anything at the exit
   nb::register_exception_translator(translate_error);
-  Py_AtExit(stop_kokkos);
+  Py_AtExit(voxfuse::bindings::stop_kokkos);
   module.attr("version") = voxfuse::version();
   module.attr("workspace_padding") = workspace_padding;
   bind_places(module);

@@ -48,6 +48,10 @@ voxfuse_add_package_test(add_subdirectory embedded.sh ${toolchain} add_subdirect
 voxfuse_add_package_test(fetch_content embedded.sh ${toolchain} fetch_content)
 voxfuse_add_package_test(onnx_prefix onnx_prefix.sh ${toolchain})
 voxfuse_add_package_test(openmp_kokkos openmp_kokkos.sh)
+if(voxfuse_has_fortran AND voxfuse_has_onnx AND VOXFUSE_ENABLE_INSTALL)
+  voxfuse_add_package_test(bindings bindings.sh ${toolchain} ${CMAKE_C_COMPILER}
+                           ${CMAKE_Fortran_COMPILER})
+endif()
 if(voxfuse_has_python)
   voxfuse_add_package_test(pip pip.sh ${toolchain} ${Python_EXECUTABLE})
 endif()

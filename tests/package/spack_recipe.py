@@ -73,8 +73,10 @@ def options_for(setting: str) -> dict[str, Any]:
 
 
 check(options_for("+mpi").get("VOXFUSE_ENABLE_MPI") == "mpi", "+mpi does not reach CMake")
-check(options_for("+python")["VOXFUSE_ENABLE_PYTHON"], "+python does not reach CMake")
-check(not options_for("+mpi")["VOXFUSE_ENABLE_PYTHON"], "the library would need Python")
+for name in ("c", "fortran", "python"):
+    option = f"VOXFUSE_ENABLE_{name.upper()}"
+    check(options_for(f"+{name}")[option], f"+{name} does not reach CMake")
+    check(not options_for("+mpi")[option], f"the library alone would build {name}")
 compilers = {"+cuda": "nvcc_wrapper", "+rocm": "hipcc", "+sycl": None, "+openmp": None}
 for setting, compiler in compilers.items():
     chosen = options_for(setting).get("CMAKE_CXX_COMPILER")

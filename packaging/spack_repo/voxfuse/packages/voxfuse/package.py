@@ -20,6 +20,8 @@ class Voxfuse(CMakePackage, CudaPackage, ROCmPackage):
 
     variant("io", default=True, description="Build voxfuse::io and the command line")
     variant("onnx", default=True, when="+io", description="Read ONNX models")
+    variant("c", default=False, when="+io", description="Build voxfuse::c")
+    variant("fortran", default=False, when="+io", description="Build voxfuse::fortran, and c")
     variant("python", default=False, when="+io", description="Build the Python package")
     variant("mpi", default=False, description="Build voxfuse::mpi, and run on several ranks")
     variant("openmp", default=True, description="Run on the CPU's threads through OpenMP")
@@ -37,6 +39,8 @@ class Voxfuse(CMakePackage, CudaPackage, ROCmPackage):
         depends_on("mpi", when="^hdf5+mpi")
         depends_on("cli11@2.1:", type="build")
         depends_on("nlohmann-json@3.10:", type="build")
+
+    depends_on("fortran", type="build", when="+fortran")
 
     with when("+python"):
         extends("python@3.10:")
@@ -81,8 +85,8 @@ class Voxfuse(CMakePackage, CudaPackage, ROCmPackage):
     conflicts("+openmp ^kokkos+threads", msg="Kokkos takes one threaded back end.")
     conflicts("+cuda cuda_arch=none", msg="Name the GPU's architecture, such as cuda_arch=90.")
     conflicts("%gcc@:11", msg="voxfuse needs GCC 12 or later.")
-    conflicts("^kokkos~shared~pic", when="+shared")
-    conflicts("^kokkos~shared~pic", when="+python")
+    for shared in ("+shared", "+c", "+fortran", "+python"):
+        conflicts("^kokkos~shared~pic", when=shared)
 
     def compiler_args(self) -> "list[str]":
         """Kokkos is not asked: an external one knows neither its compiler nor its dependencies."""
@@ -101,6 +105,8 @@ class Voxfuse(CMakePackage, CudaPackage, ROCmPackage):
             self.define_from_variant("VOXFUSE_ENABLE_IO", "io"),
             self.define_from_variant("VOXFUSE_ENABLE_MPI", "mpi"),
             self.define("VOXFUSE_ENABLE_ONNX", self.spec.satisfies("+onnx")),
+            self.define("VOXFUSE_ENABLE_C", self.spec.satisfies("+c")),
+            self.define("VOXFUSE_ENABLE_FORTRAN", self.spec.satisfies("+fortran")),
             self.define("VOXFUSE_ENABLE_PYTHON", self.spec.satisfies("+python")),
             # CMakePackage then runs ctest after the build.
             self.define("VOXFUSE_ENABLE_TESTS", self.run_tests),

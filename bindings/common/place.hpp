@@ -8,7 +8,7 @@
 #include <span>
 #include <voxfuse/detail/plan_base.hpp>
 
-namespace voxfuse::python {
+namespace voxfuse::bindings {
 
 /// A device as DLPack names it.
 struct Location {
@@ -27,16 +27,17 @@ struct Location {
 /// As many as OpenMP gives the calling thread, which is what `torch.set_num_threads` sets.
 [[nodiscard]] int host_threads();
 
-/// Once no place is left.
+/// Finalizes it if a place has started it.
 void stop_kokkos();
 
 /// Its callers take turns.
 class Place {
  public:
-  /// Starts Kokkos. Throws if this build cannot run there.
+  /// On the host or on a GPU of the default kind. Starts Kokkos unless the caller has.
   Place(Location location, std::uintptr_t stream, int threads);
 
   [[nodiscard]] Location location() const { return location_; }
+  [[nodiscard]] const char* space_name() const;
   [[nodiscard]] MemoryKind memory() const {
     return location_.kind == Location::host ? MemoryKind::host : MemoryKind::device;
   }
@@ -60,4 +61,4 @@ class Place {
   std::shared_ptr<const detail::Device> device_;
 };
 
-}  // namespace voxfuse::python
+}  // namespace voxfuse::bindings

@@ -1,4 +1,4 @@
-#include "place.hpp"
+#include "common/place.hpp"
 
 #include <pthread.h>
 
@@ -15,7 +15,7 @@
 #include <omp.h>
 #endif
 
-namespace voxfuse::python {
+namespace voxfuse::bindings {
 namespace {
 
 using HostSpace = Kokkos::DefaultHostExecutionSpace;
@@ -82,26 +82,48 @@ auto settings_for(int threads, int gpu) {
 }
 
 bool started_kokkos = false;
+bool has_ended = false;
 
 void start_kokkos(int threads, int gpu) {
   if (Kokkos::is_initialized()) return;
+#if KOKKOS_VERSION >= 30700
+  has_ended = has_ended || Kokkos::is_finalized();
+#endif
+  if (has_ended) throw Error("Kokkos", "has been finalized; do that after the last use of voxfuse");
   Kokkos::initialize(settings_for(threads, gpu));
   started_kokkos = true;
 }
 
 #if defined(KOKKOS_ENABLE_OPENMP) && KOKKOS_VERSION < 40000
-/// Kokkos 3 has no instances, but a pool that only the thread that made it knows.
-void enter_kokkos(int threads, int gpu) {
-  static std::map<int, Kokkos::Impl::OpenMPExec*> pools;
-  auto& pool = Kokkos::Impl::t_openmp_instance;
-  pool = pools[threads];
-  start_kokkos(threads, gpu);
-  if (pool == nullptr) Kokkos::OpenMP::impl_initialize(threads);
-  pools[threads] = pool;
-  Kokkos::Impl::g_openmp_hardware_max_threads = threads;
-}
+/// Kokkos 3 has no instances, but a pool that only the thread that made it knows. The caller's own,
+/// if it has one, is put back.
+class Entered {
+ public:
+  Entered(int threads, int gpu) {
+    static std::map<int, Kokkos::Impl::OpenMPExec*> pools;
+    auto& pool = Kokkos::Impl::t_openmp_instance;
+    pool = pools[threads];
+    start_kokkos(threads, gpu);
+    if (pool == nullptr) Kokkos::OpenMP::impl_initialize(threads);
+    pools[threads] = pool;
+    Kokkos::Impl::g_openmp_hardware_max_threads = threads;
+  }
+  Entered(const Entered&) = delete;
+  Entered& operator=(const Entered&) = delete;
+  ~Entered() {
+    if (pool_ == nullptr) return;
+    Kokkos::Impl::t_openmp_instance = pool_;
+    Kokkos::Impl::g_openmp_hardware_max_threads = threads_;
+  }
+
+ private:
+  Kokkos::Impl::OpenMPExec* pool_ = Kokkos::Impl::t_openmp_instance;
+  int threads_ = Kokkos::Impl::g_openmp_hardware_max_threads;
+};
 #else
-void enter_kokkos(int threads, int gpu) { start_kokkos(threads, gpu); }
+struct Entered {
+  Entered(int threads, int gpu) { start_kokkos(threads, gpu); }
+};
 #endif
 
 HostSpace on_threads([[maybe_unused]] int threads) {
@@ -117,6 +139,14 @@ std::thread::id forked_thread;
 [[maybe_unused]] const int fork_handler =
     pthread_atfork(nullptr, nullptr, [] { forked_thread = std::this_thread::get_id(); });
 
+/// Within a parallel region, Kokkos would get fewer threads than it counts on.
+bool needs_new_thread() {
+#ifdef KOKKOS_ENABLE_OPENMP
+  if (omp_get_level() > 0) return true;
+#endif
+  return std::this_thread::get_id() == forked_thread;
+}
+
 struct PieceComparison {
   std::span<const std::byte> one;
   const std::byte* other;
@@ -129,19 +159,6 @@ struct PieceComparison {
       *differs = true;
   }
 };
-
-void check_supported(Location location) {
-  if (location.kind == Location::host || location.kind == gpu_kind) return;
-  if (location.kind != Location::cuda && location.kind != Location::rocm) {
-    throw Error("device", "is of DLPack's type " + std::to_string(location.kind) +
-                              "; arrays must be on the CPU, or on a CUDA or ROCm GPU");
-  }
-  const std::string back_end = location.kind == Location::cuda ? "CUDA" : "HIP";
-  throw Error("device", "is a GPU, but this voxfuse was built without " + back_end +
-                            ". Install a Kokkos for " + back_end +
-                            " (see docs/install.md), then run in voxfuse's source folder: "
-                            "Kokkos_ROOT=/its/prefix pip install --no-cache-dir .");
-}
 
 }  // namespace
 
@@ -158,7 +175,9 @@ int host_threads() {
 }
 
 void stop_kokkos() {
-  if (started_kokkos && forked_thread == std::thread::id()) Kokkos::finalize();
+  const bool is_ours = started_kokkos && forked_thread == std::thread::id();
+  if (is_ours && Kokkos::is_initialized()) Kokkos::finalize();
+  has_ended = true;
 }
 
 struct Place::Instances {
@@ -168,7 +187,6 @@ struct Place::Instances {
 
 Place::Place(Location location, std::uintptr_t stream, int threads)
     : location_(location), threads_(threads) {
-  check_supported(location);
   run([&] {
     Instances made{on_threads(threads)};
     if (location.kind != Location::host) made.gpu = on_stream(stream);
@@ -177,14 +195,18 @@ Place::Place(Location location, std::uintptr_t stream, int threads)
   });
 }
 
+const char* Place::space_name() const {
+  return location_.kind == Location::host ? HostSpace::name() : OwnSpace::name();
+}
+
 void Place::run(const std::function<void()>& work) const {
   const auto here = [&] {
     const CurrentGpu current(location_);
-    enter_kokkos(threads_, location_.kind == Location::host ? current.before() : location_.index);
+    const Entered entered(threads_,
+                          location_.kind == Location::host ? current.before() : location_.index);
     work();
   };
-  if (std::this_thread::get_id() == forked_thread)
-    return std::async(std::launch::async, here).get();
+  if (needs_new_thread()) return std::async(std::launch::async, here).get();
   here();
 }
 
@@ -213,4 +235,4 @@ void Place::wait() const {
   if (const auto& gpu = instances_->gpu) gpu->fence();
 }
 
-}  // namespace voxfuse::python
+}  // namespace voxfuse::bindings
