@@ -32,7 +32,7 @@ prepare_cuda() {
   prepare_unstable
   switch_kokkos_headers "$headers" Cuda HOPPER HOPPER90
 
-  cuda_flags=(-std=c++20 -DNDEBUG -Icore/include -Icore/src -Ibackends -isystem "$headers")
+  cuda_flags=(-std=c++20 -DNDEBUG -Icore/include -Icore/src -Ibackends -Ibindings -isystem "$headers")
   # The device pass sees the host code too, and what __CUDA_ARCH__ guards as well.
   # shellcheck disable=SC2034
   clang_cuda_flags=(-x cuda --cuda-device-only --cuda-gpu-arch=sm_90a --cuda-path="$cuda_home"

@@ -20,7 +20,7 @@ prepare_hip() {
 configure_for_hip() {
   prepare_hip
   # Nothing runs, so only the kernels, whose registers are checked, are optimised.
-  configure_in_unstable "$hip_build" -DCMAKE_CXX_COMPILER=hipcc \
+  configure_in_unstable "$hip_build" -DCMAKE_CXX_COMPILER=hipcc -DVOXFUSE_ENABLE_C=ON \
     -DKokkos_ROOT="${root:?}/.ci/headers_only" -DSTAND_IN_DEVICE=HIP \
     -DSTAND_IN_HEADERS="$hip_headers" \
     -DSTAND_IN_FLAGS="-fno-gpu-rdc -Xarch_host -O0 ${hip_architectures[*]/#/--offload-arch=}"
