@@ -236,6 +236,46 @@ TEST_CASE("Axes are named in one call, and those of one element may be left out"
     check_refusal([&] { (void)with_axes(by_ijk, axes); }, "axes", {axes, "(9, 6, 5, 3)"});
 }
 
+TEST_CASE("Axes that are not named have one element, and planes are channels too", "[solver]") {
+  CHECK(with_axes(on_host({3, 5, 6}, 0), "chw").shape() == Shape{1, 3, 1, 5, 6});
+  CHECK(with_axes(on_host({6, 5}, 0), "wd").shape() == Shape{1, 1, 5, 1, 6});
+
+  const Field p(row_major(f64, {5, 6}), drawn({5, 6}, 1));
+  const Field q(p.spec, drawn({5, 6}, 2));
+  const Field y(row_major(f64, {1, 2, 5, 6}));
+  Graph graph;
+  graph.output("y", graph.apply(graph.input("u", y.spec), Tail{}.multiply(1)));
+  const Channels both(p.tensor(), q.tensor());
+  Network(Space(), graph, {.converts = true}).execute({{"u", both}}, {{"y", y.tensor()}});
+  Values joined = p.values();
+  for (const double value : q.values()) joined.push_back(value);
+  CHECK(y.values() == joined);
+  check_refusal(
+      [&] {
+        (void)with_axes(graph.weight("w", on_host({2, 3}, 0)), "cn");
+      },
+      "tensor", {"Graph::weight"});
+}
+
+TEST_CASE("Conversion rounds nothing that it need not", "[solver]") {
+  const Shape shape{1, 2, 3};
+  const Field u(row_major(f32, shape), Values(6, 1 + 0x1p-20));
+  const Field y(u.spec);
+  Graph graph;
+  const Graph::Value x = graph.input("u", row_major(f16, shape));
+  graph.output("y", graph.apply(x, Tail{}.multiply(1)));
+  graph.output("labels", graph.argmax(x, 1));
+  const Network network(Space(), graph, {.arithmetic = f32});
+  const auto run_with_labels_in = [&](ElementType type) {
+    const Field labels(row_major(type, {3}));
+    network.execute({{"u", u.tensor()}}, {{"y", y.tensor()}, {"labels", labels.tensor()}});
+    CHECK(labels.values() == Values(3, 0));
+  };
+  run_with_labels_in(f64);
+  CHECK(y.values() == u.values());
+  check_refusal([&] { run_with_labels_in(f16); }, "outputs", {"round the indices"});
+}
+
 TEST_CASE("Named weights are replaced, one after another", "[solver]") {
   for (const std::size_t slab_bytes : {SIZE_MAX, std::size_t{64}}) {
     const NetworkOptions options{.slab_bytes = slab_bytes, .arithmetic = f32};

@@ -69,6 +69,43 @@ TEST_CASE("weights that are folded, or left out as ones, can be replaced", "[onn
   CHECK(graph.weights().empty());
 }
 
+TEST_CASE("a weight that moves a slice can be replaced", "[onnx]") {
+  const Scratch scratch;
+  OnnxWriter writer;
+  writer.floats("where", {1}, {0});
+  auto& to = *writer.node("Cast", {"where"}, "start").add_attribute();
+  to.set_name("to");
+  to.set_type(proto::AttributeProto::INT);
+  to.set_i(proto::TensorProto::INT64);
+  writer.integers("one", {1});
+  writer.integers("axis", {4});
+  writer.node("Add", {"start", "one"}, "end");
+  writer.node("Slice", {"x", "start", "end", "axis"}, "y");
+  const io::OnnxModel model(writer.write(scratch / "model.onnx"));
+
+  const Kokkos::View<float***> x("x", 1, 2, 2);
+  const Kokkos::View<float*> y("y", 2);
+  const Kokkos::View<float> where("where");
+  Kokkos::deep_copy(Kokkos::subview(x, 0, 0, 1), 7);
+  Kokkos::deep_copy(where, 1);
+  Network network(Kokkos::DefaultExecutionSpace(), model.graph({{"x", like(x)}}));
+  network.set_weights({{"where", where}});
+  network.execute({{"x", x}}, {{"y", y}});
+  Kokkos::fence();
+  CHECK(Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), y)(0) == 7);
+}
+
+TEST_CASE("a 2D model takes five axes of which d has one element", "[onnx]") {
+  const Scratch scratch;
+  OnnxWriter writer;
+  auto& type = *writer.graph().mutable_input(0)->mutable_type()->mutable_tensor_type();
+  type.mutable_shape()->mutable_dim()->DeleteSubrange(2, 1);
+  writer.node("Relu", {"x"}, "y");
+  const io::OnnxModel model(writer.write(scratch / "model.onnx"));
+  const Graph graph = model.graph({{"x", row_major(ElementType::float32, {3, 1, 1, 2, 2})}});
+  CHECK(graph.inputs().front().spec.shape == Shape{3, 1, 2, 2});
+}
+
 TEST_CASE("a model in memory has no external weights", "[onnx]") {
   std::ifstream file(fixture("onnx/unet.dynamo_20_fixed.onnx"), std::ios::binary);
   const std::string bytes(std::istreambuf_iterator<char>(file), {});

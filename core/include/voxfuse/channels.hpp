@@ -9,7 +9,7 @@
 namespace voxfuse {
 
 /// `axes` has a letter of "ncdhw" for each index, so an (i, j, k, variable) array is "whdc" if i is
-/// the network's last axis. The result has n, c and the named ones of d, h and w, in that order.
+/// the network's last axis. The result has all five in that order, with 1 for those not named.
 [[nodiscard]] Tensor with_axes(const Tensor& tensor, std::string_view axes);
 
 /// Several Views as the channels of one input or output, for a network that `converts`. One of up

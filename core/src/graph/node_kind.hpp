@@ -34,7 +34,7 @@ struct NodeKind {
   /// Where a source's axis ends up, or -1. If null, axes align from the last.
   int (*moved_axis)(const Node& node, const Shape& source, int position) = nullptr;
   bool (*pads_circularly)(const Node& node) = nullptr;
-  /// What ranks compare of it, beside its shape.
+  /// What ranks and `set_weights` compare of it, beside its shape.
   std::string (*settings)(const Node& node) = nullptr;
 
   bool gives_indices = false;  ///< which must stay exact

@@ -28,7 +28,7 @@ std::optional<ElementType> converted_type(const std::vector<Graph::Port>& inputs
     if (!converts && are_alike && has_doubles) return std::nullopt;
     return ElementType::float64;
   }
-  if (!are_alike || has_doubles) return ElementType::float32;
+  if (!are_alike || has_doubles || (arithmetic && arithmetic != first)) return ElementType::float32;
   return converts ? std::optional(first) : std::nullopt;
 }
 
@@ -79,10 +79,12 @@ Borrowed Conversion::bound(const Named& given, std::byte* buffers,
   const Subject subject{is_input ? "inputs" : "outputs", given.name(), "network"};
   const std::span<const Tensor> parts = parts_of(given);
   if (!converts_ && !parts.empty()) subject.refuse("is Channels, which need the option `converts`");
-  if (parts.empty()) tensor.spec = with_unit_axes_of(tensor.spec, port->spec.shape);
+  const Shape& shape = port->spec.shape;
+  if (parts.empty() || (shape.size() > 1 && shape[1] == tensor.spec.shape[1]))
+    tensor.spec = with_unit_axes_of(tensor.spec, shape);
   if (!converts_) return tensor;
 
-  subject.check_kind(tensor.spec, tensor.spec.type, port->spec.shape);
+  subject.check_kind(tensor.spec, tensor.spec.type, shape);
   bool is_as_planned = parts.empty() && tensor.spec.type == port->spec.type;
   if constexpr (is_input) {
     is_as_planned = is_as_planned && same_strides(tensor.spec, port->spec);
@@ -103,13 +105,23 @@ Borrowed Conversion::bound(const Named& given, std::byte* buffers,
       input_copies_.push_back({part, share});
     } else {
       if (!part.writable) subject.refuse("is read-only");
+      if (port->holds_indices && part.spec.type != port->spec.type &&
+          size_of(part.spec.type) <= size_of(port->spec.type)) {
+        subject.refuse(text("holds ", to_string(part.spec.type),
+                            ", which could round the indices; ", "give integers or ",
+                            to_string(port->spec.type)));
+      }
       subject.check_apart_from_itself(part.spec);
       output_copies_.push_back({share, part});
     }
   };
   if (parts.empty()) add_copy(tensor);
   for (const Tensor& part : parts) {
-    add_copy(borrow(part));
+    Shape of_part = shape;
+    of_part[1] = part.shape()[1];
+    Borrowed seen = borrow(part);
+    seen.spec = with_unit_axes_of(seen.spec, of_part);
+    add_copy(seen);
     share.data = static_cast<const std::byte*>(share.data) +
                  part.shape()[1] * share.spec.strides[1] * size_of(share.spec.type);
   }

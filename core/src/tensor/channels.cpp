@@ -9,12 +9,13 @@
 namespace voxfuse {
 
 Tensor with_axes(const Tensor& tensor, std::string_view axes) {
+  if (!detail::TensorAccess::name_of(tensor).empty())
+    throw Error("tensor", "comes from Graph::weight; give that the result of with_axes instead");
   TensorSpec spec{.type = tensor.type()};
   std::size_t found = 0;
   for (const char letter : std::string_view("ncdhw")) {
     const std::size_t position = axes.find(letter);
     const bool is_named = position < tensor.shape().size();
-    if (!is_named && letter != 'n' && letter != 'c') continue;
     spec.shape.push_back(is_named ? tensor.shape()[position] : 1);
     spec.strides.push_back(is_named ? tensor.spec().strides[position]
                                     : detail::span_of(tensor.spec()));

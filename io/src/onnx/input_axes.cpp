@@ -31,6 +31,17 @@ std::vector<Shape> shapes_for(const Port& port, const Shape& array) {
   return shapes.empty() ? std::vector{full} : shapes;
 }
 
+/// Five axes without the d, or the d and h, of one element that a 2D or 1D model lacks.
+Shape without_spare_axes(const Port& port, const Shape& array) {
+  if (!port.extents || array.size() != 5) return array;
+  Shape kept;
+  auto spare = std::ssize(array) - std::ssize(*port.extents);
+  for (std::size_t axis = 0; axis < array.size(); ++axis) {
+    if (axis < 2 || array[axis] != 1 || spare-- <= 0) kept.push_back(array[axis]);
+  }
+  return kept.size() == port.extents->size() ? kept : array;
+}
+
 bool takes_shapes(const Model& model, const Shapes& inputs, ElementType type) {
   try {
     std::map<std::string, TensorSpec> specs;
@@ -71,7 +82,8 @@ std::map<std::string, TensorSpec> fitted(const Model& model,
                                          std::map<std::string, TensorSpec> inputs) {
   if (inputs.empty()) return inputs;
   Shapes shapes;
-  for (const auto& [name, spec] : inputs) shapes[name] = spec.shape;
+  for (const auto& [name, spec] : inputs)
+    shapes[name] = without_spare_axes(input_named(model, name), spec.shape);
   shapes = chosen_shapes(model, shape_choices(model, shapes), widest_type(inputs));
   for (auto& [name, spec] : inputs)
     spec = voxfuse::detail::with_unit_axes_of(spec, shapes.at(name));

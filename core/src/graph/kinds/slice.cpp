@@ -26,9 +26,15 @@ std::optional<Place> view_slice(const Node& node, const Place& of_source) {
   return sliced(of_source, stepping, node.shape[stepping.axis]);
 }
 
+std::string slice_settings(const Node& node) {
+  const auto& stepping = node.get<Stepping>();
+  return text(stepping.axis, ' ', stepping.start, ' ', stepping.step);
+}
+
 }  // namespace
 
-const NodeKind slice_kind{.name = "slice", .crop = crop_slice, .view = view_slice};
+const NodeKind slice_kind{
+    .name = "slice", .crop = crop_slice, .view = view_slice, .settings = slice_settings};
 
 int add_slice(Nodes& nodes, int source, const Stepping& stepping, std::int64_t count) {
   Shape shape = nodes[source].shape;

@@ -36,11 +36,13 @@ std::optional<Place> unview_permutation(const Node& node, const Shape& source, c
   return transposed(place, back);
 }
 
-const NodeKind Permutation::node_kind{.name = "transpose",
-                                      .crop = crop_permutation,
-                                      .view = view_permutation,
-                                      .unview = unview_permutation,
-                                      .moved_axis = permuted_axis};
+const NodeKind Permutation::node_kind{
+    .name = "transpose",
+    .crop = crop_permutation,
+    .view = view_permutation,
+    .unview = unview_permutation,
+    .moved_axis = permuted_axis,
+    .settings = [](const Node& node) { return joined(node.get<Permutation>().order); }};
 
 }  // namespace
 
