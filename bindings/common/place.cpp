@@ -196,7 +196,8 @@ Place::Place(Location location, std::uintptr_t stream, int threads)
 }
 
 const char* Place::space_name() const {
-  return location_.kind == Location::host ? HostSpace::name() : OwnSpace::name();
+  if (instances_->gpu) return OwnSpace::name();
+  return HostSpace::name();
 }
 
 void Place::run(const std::function<void()>& work) const {
