@@ -86,6 +86,23 @@ void DirectMethod::pack(std::span<const double> weights, std::byte* target,
   }
 }
 
+template <class T>
+ProductOf<T> DirectMethod::product_of(const Share& share, const T* staged,
+                                      std::int64_t channel_pitch, const Cover& cover,
+                                      const T* weights, T* sums, int pitch, int phase_pitch) const {
+  return {.inputs = staged + share.first_staged * channel_pitch,
+          .starts = cover.starts,
+          .vectors = cover.vectors,
+          .offsets = term_offsets_[share.phase].data(),
+          .terms = share.inputs * static_cast<int>(phases_[share.phase].size()),
+          .chain = direct_chain,
+          .weights = weights,
+          .rows = share.rows,
+          .sums = sums + (share.phase * phase_pitch + share.first_row * pitch),
+          .pitch = pitch,
+          .adds = share.first_input > 0};
+}
+
 PhaseSums DirectMethod::compute(const Loader& input, const float* weights, const Program& program,
                                 const VectorSlice& slice, const VectorSlice* next,
                                 ScratchCursor scratch) const {
@@ -138,28 +155,16 @@ PhaseSums DirectMethod::compute(const Loader& input, const float* weights, const
     prefetcher.spread_over(input_work * count);
   };
   for_each_share(slice.first_channel, slice.channels, stage, [&](const Share& share) {
-    const float* const inputs = staging.target + share.first_staged * staging.channel_pitch;
-    const int* const offsets = term_offsets_[share.phase].data();
-    const int terms = share.inputs * static_cast<int>(phases_[share.phase].size());
+    const Product product = product_of<float>(share, staging.target, staging.channel_pitch, cover,
+                                              weights, sums, pitch, phase_pitch);
     if (slides) {
-      routines_.slide({inputs, shape.row_pitch, shape.plane_pitch(), offsets, terms,
-                       geometry_.kernel().h, weights},
+      routines_.slide({product.inputs, shape.row_pitch, shape.plane_pitch(), product.offsets,
+                       product.terms, geometry_.kernel().h, weights},
                       slice, share.first_row, prefetcher);
     } else {
-      routines_.multiply({.inputs = inputs,
-                          .starts = cover.starts,
-                          .vectors = cover.vectors,
-                          .offsets = offsets,
-                          .terms = terms,
-                          .chain = direct_chain,
-                          .weights = weights,
-                          .rows = share.rows,
-                          .sums = sums + (share.phase * phase_pitch + share.first_row * pitch),
-                          .pitch = pitch,
-                          .adds = share.first_input > 0},
-                         prefetcher);
+      routines_.multiply(product, prefetcher);
     }
-    weights += std::int64_t{share.rows} * terms;
+    weights += std::int64_t{share.rows} * product.terms;
   });
   return {in_place ? nullptr : sums, pitch, phase_pitch, phases, cover.row_starts, cells.h};
 }
@@ -185,21 +190,10 @@ void DirectMethod::compute(const Loader& input, const double* weights, const Sli
     stage_doubles(staging);
   };
   for_each_share(slice.first_channel, slice.channels, stage, [&](const Share& share) {
-    const int terms = share.inputs * static_cast<int>(phases_[share.phase].size());
-    routines_.multiply_doubles(
-        {.inputs = staged + share.first_staged * staging.channel_pitch,
-         .starts = cover.starts,
-         .vectors = cover.vectors,
-         .offsets = term_offsets_[share.phase].data(),
-         .terms = terms,
-         .chain = direct_chain,
-         .weights = weights,
-         .rows = share.rows,
-         .sums = sums + (share.phase * phase_pitch + share.first_row * pitch),
-         .pitch = pitch,
-         .adds = share.first_input > 0},
-        idle);
-    weights += std::int64_t{share.rows} * terms;
+    const ProductOf<double> product =
+        product_of(share, staged, staging.channel_pitch, cover, weights, sums, pitch, phase_pitch);
+    routines_.multiply_doubles(product, idle);
+    weights += std::int64_t{share.rows} * product.terms;
   });
   interleave(sums, pitch, phases, cover.row_starts, slice);
 }

@@ -46,6 +46,11 @@ class DirectMethod {
   template <class Stage, class Multiply>
   void for_each_share(int first_channel, int channels, const Stage& stage,
                       const Multiply& multiply) const;
+  /// `staged` and `sums` are those of the whole slice, and `weights` the share's own.
+  template <class T>
+  ProductOf<T> product_of(const Share& share, const T* staged, std::int64_t channel_pitch,
+                          const Cover& cover, const T* weights, T* sums, int pitch,
+                          int phase_pitch) const;
 
   Geometry geometry_;
   const Routines& routines_;

@@ -34,10 +34,7 @@ std::string failure_report(const std::exception_ptr& failure) {
 std::uint32_t digest_of(const Nodes& nodes) {
   std::uint32_t digest = 2166136261U;
   for (const Node& node : nodes) {
-    const NodeKind& kind = node.kind();
-    const std::string line =
-        text(kind.name, node.shape, joined(node.sources), kind.settings ? kind.settings(node) : "");
-    for (const char letter : line)
+    for (const char letter : outline_of(node))
       digest = (digest ^ static_cast<std::uint8_t>(letter)) * 16777619U;
   }
   return digest;

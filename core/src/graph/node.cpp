@@ -40,6 +40,12 @@ std::string name_of(const Nodes& nodes, int index) {
   return text(step ? name_of(*step) : node.kind().name, '_', index);
 }
 
+std::string outline_of(const Node& node) {
+  const NodeKind& kind = node.kind();
+  return text(kind.name, node.shape, joined(node.sources),
+              kind.settings ? kind.settings(node) : "");
+}
+
 std::vector<std::vector<int>> readers_in(const Nodes& nodes) {
   std::vector<std::vector<int>> readers(nodes.size());
   for (auto index = static_cast<int>(nodes.size()); index-- > 0;) {

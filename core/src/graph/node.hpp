@@ -127,6 +127,8 @@ int add_steps(Nodes& nodes, int source, const Tail& tail, std::map<std::string, 
 int find_node(const Nodes& nodes, const std::string& key);
 /// The caller's, or one from its kind and position.
 std::string name_of(const Nodes& nodes, int index);
+/// Its kind, shape, sources and settings, by which graphs are compared.
+std::string outline_of(const Node& node);
 /// For each value, the nodes that read it and that an output needs, in order, once for each read.
 std::vector<std::vector<int>> readers_in(const Nodes& nodes);
 /// The node itself, or the one whose memory it is a view of.

@@ -100,9 +100,7 @@ void NamedWeights::replace(std::span<const NamedInput> values,
 std::string structure_of(const Nodes& nodes) {
   std::string all;
   for (const Node& node : nodes) {
-    const NodeKind& kind = node.kind();
-    all +=
-        text(kind.name, node.shape, joined(node.sources), kind.settings ? kind.settings(node) : "");
+    all += outline_of(node);
     if (const auto* step = node.as<Step>()) all += signature_of(*step);
     if (const auto* layer = node.as<Convolution>()) all += bias_of(*layer) ? "with a bias" : "";
   }
