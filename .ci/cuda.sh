@@ -66,18 +66,18 @@ compile_for_cuda() {
 
 # The oldest nvcc would silently ignore an inlining flag that it does not know.
 check_inlining() {
-  local unit=$work/one_wgmma_kernel.cpp
+  local unit=$work/one_large_kernel.cpp
   cat >"$unit" <<'END'
-#include "cuda/wgmma/kernel.hpp"
+#include "cuda/mma/kernel.hpp"
 namespace voxfuse::detail::cuda {
-void launch_one(const Kokkos::Cuda& exec, const WgmmaArguments& arguments) {
-  launch_teams<2>("", exec, 1, 0, WgmmaKernel<1, 1, WgmmaEpilogue::sliced>{arguments});
+void launch_one(const Kokkos::Cuda& exec, const MmaArguments& arguments) {
+  launch_teams<4>("", exec, 1, 0, MmaKernel<64, Entry::four>{arguments});
 }
 }
 END
   "$oldest_cuda_home/bin/nvcc" "${nvcc_flags[@]}" -arch=compute_90a -ptx "$unit" -o "$unit.ptx"
-  grep -q wgmma.mma_async "$unit.ptx" || fail "$unit holds no wgmma kernel."
-  ! grep '^\.func.*WgmmaKernel' "$unit.ptx" || fail "nvcc $oldest_cuda did not inline the kernel."
+  grep -q mma.sync "$unit.ptx" || fail "$unit holds no tensor-core kernel."
+  ! grep '^\.func.*MmaKernel' "$unit.ptx" || fail "nvcc $oldest_cuda did not inline the kernel."
 }
 
 # Where it cannot follow the sums' registers, ptxas makes each warpgroup product wait for the last.

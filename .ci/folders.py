@@ -17,8 +17,7 @@ PARTS = {
         plan network sweeps distributed streaming
         backends backends/host backends/host/vector backends/hip backends/sycl
         backends/cuda backends/cuda/ptx backends/cuda/split backends/cuda/epilogue
-        backends/cuda/banded backends/cuda/mma backends/cuda/thin backends/cuda/wgmma
-        backends/cuda/pipelined
+        backends/cuda/banded backends/cuda/mma backends/cuda/thin backends/cuda/pipelined
     """,
     ("mpi/src",): "mpi/src",
     ("io/cli", "io/src"): """

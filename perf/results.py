@@ -10,10 +10,10 @@ HEADLINE = "row-major"
 # voxfuse's other times, with their options.
 BESIDE = {
     "channels-last": ["--layout", "channels-last"],
-    "no-Hopper": ["--without", "wgmma,pipelined"],
+    "no-Hopper": ["--without", "pipelined"],
 }
 # Its times in fp32 with the code that the GPUs of other vendors get.
-NVIDIA_ENGINES = "mma,thin,banded,wgmma,pipelined"
+NVIDIA_ENGINES = "mma,thin,banded,pipelined"
 PORTABLE = {
     "portable": ["--without", NVIDIA_ENGINES],
     "direct": ["--without", f"{NVIDIA_ENGINES},tiled_winograd"],

@@ -39,26 +39,25 @@ set_property(SOURCE device.cpp TARGET_DIRECTORY voxfuse
              APPEND PROPERTY COMPILE_DEFINITIONS VOXFUSE_HAS_MMA)
 
 if(NOT kokkos_options MATCHES "[;:]-arch=sm_90[;>]" OR Kokkos_ENABLE_CUDA_RELOCATABLE_DEVICE_CODE)
-  message(STATUS "voxfuse: no Hopper engines; they need nvcc, sm_90 and no relocatable device code")
+  message(STATUS "voxfuse: no pipelined engine; it needs nvcc, sm_90 and no relocatable device code")
   voxfuse_add_kernels(peak.cpp)
   return()
 endif()
 
 # wgmma needs sm_90a, and nvcc_wrapper takes one architecture flag. So these files do not link
 # Kokkos but copy the library's settings, less that flag. Nothing reaches the user's targets.
-add_library(voxfuse_wgmma OBJECT peak.cpp pipelined/engine.cpp pipelined/rounded_kernels.cpp
-                                 pipelined/split_kernels.cpp wgmma/engine.cpp wgmma/rounded.cpp
-                                 wgmma/split.cpp)
-voxfuse_inline_kernels(voxfuse_wgmma)
-target_compile_features(voxfuse_wgmma PRIVATE cxx_std_20)
-target_include_directories(voxfuse_wgmma PRIVATE ${PROJECT_SOURCE_DIR}/core/include
+add_library(voxfuse_hopper OBJECT peak.cpp pipelined/engine.cpp pipelined/rounded_kernels.cpp
+                                  pipelined/split_kernels.cpp)
+voxfuse_inline_kernels(voxfuse_hopper)
+target_compile_features(voxfuse_hopper PRIVATE cxx_std_20)
+target_include_directories(voxfuse_hopper PRIVATE ${PROJECT_SOURCE_DIR}/core/include
                            ${PROJECT_SOURCE_DIR}/core/src ${PROJECT_SOURCE_DIR}/backends)
-target_include_directories(voxfuse_wgmma SYSTEM PRIVATE
+target_include_directories(voxfuse_hopper SYSTEM PRIVATE
                            $<TARGET_PROPERTY:Kokkos::kokkos,INTERFACE_INCLUDE_DIRECTORIES>)
-target_compile_definitions(voxfuse_wgmma PRIVATE $<TARGET_PROPERTY:voxfuse,COMPILE_DEFINITIONS>)
+target_compile_definitions(voxfuse_hopper PRIVATE $<TARGET_PROPERTY:voxfuse,COMPILE_DEFINITIONS>)
 target_compile_options(
-  voxfuse_wgmma PRIVATE "$<FILTER:$<TARGET_PROPERTY:voxfuse,COMPILE_OPTIONS>,EXCLUDE,^-arch=sm_90$>"
+  voxfuse_hopper PRIVATE "$<FILTER:$<TARGET_PROPERTY:voxfuse,COMPILE_OPTIONS>,EXCLUDE,^-arch=sm_90$>"
                         -gencode=arch=compute_90a,code=sm_90a)
-target_sources(voxfuse PRIVATE wgmma/tables.cpp $<TARGET_OBJECTS:voxfuse_wgmma>)
+target_sources(voxfuse PRIVATE $<TARGET_OBJECTS:voxfuse_hopper>)
 set_property(SOURCE device.cpp TARGET_DIRECTORY voxfuse
-             APPEND PROPERTY COMPILE_DEFINITIONS VOXFUSE_HAS_WGMMA)
+             APPEND PROPERTY COMPILE_DEFINITIONS VOXFUSE_HAS_PIPELINED)

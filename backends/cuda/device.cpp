@@ -40,12 +40,10 @@ std::vector<EngineEntry> own_engines(const Kokkos::Cuda& exec, const DeviceFacts
 #ifdef VOXFUSE_HAS_MMA
   engines = {entry("mma", offer_mma), entry("thin", offer_thin), entry("banded", offer_banded)};
 #endif
-#ifdef VOXFUSE_HAS_WGMMA
+#ifdef VOXFUSE_HAS_PIPELINED
   // Code for sm_90a runs on no later GPU.
-  if (properties.major == 9 && properties.minor == 0) {
-    engines.push_back(entry("wgmma", offer_wgmma));
+  if (properties.major == 9 && properties.minor == 0)
     engines.push_back(entry("pipelined", offer_pipelined));
-  }
 #endif
   return engines;
 }
@@ -56,12 +54,18 @@ class CudaDevice final : public KokkosDevice<Kokkos::Cuda> {
 
 #ifdef VOXFUSE_HAS_MMA
   [[nodiscard]] double measure_tensor_flops() const override {
-#ifdef VOXFUSE_HAS_WGMMA
+#ifdef VOXFUSE_HAS_PIPELINED
     if (exec().cuda_device_prop().major != 9) return 0;  // it is then compiled for sm_90a
 #endif
     return measure_peak(exec());
   }
 #endif
+
+  [[nodiscard]] bool holds(const void* data) const override {
+    cudaPointerAttributes place{};
+    return cudaPointerGetAttributes(&place, data) == cudaSuccess &&
+           place.type == cudaMemoryTypeDevice && place.device == exec().cuda_device();
+  }
 
   [[nodiscard]] std::size_t free_bytes() const override {
     std::size_t left = 0;

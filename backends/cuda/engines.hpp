@@ -29,7 +29,6 @@ Offer offer_banded(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& prob
 Offer offer_mma(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem);
 Offer offer_pipelined(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem);
 Offer offer_thin(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem);
-Offer offer_wgmma(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem);
 
 /// The float16 FLOP/s of the fastest instruction that this build has.
 double measure_peak(const Kokkos::Cuda& exec);

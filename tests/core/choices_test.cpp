@@ -49,7 +49,7 @@ TEST_CASE("Engines that are left out are not tried", "[plan]") {
   const auto plan =
       make_plan(problem, tensors, {},
                 {.without_engines = {"stencil", "tiled", "tiled_winograd", "simd", "winograd",
-                                     "mma", "thin", "banded", "wgmma", "pipelined"}});
+                                     "mma", "thin", "banded", "pipelined"}});
   CHECK(plan->engine() == "portable");
   CHECK_THAT(plan->describe(), !contains("stencil"));
   check_execution(*plan, problem, tensors);
@@ -63,7 +63,7 @@ TEST_CASE("Leaving out an unknown, the required or every engine is refused", "[e
                               {.without_engines = {left_out, "simd"}});
     };
   };
-  check_refusal(planning({}, "wmma"), "without_engines", {"\"wmma\"", "wgmma"});
+  check_refusal(planning({}, "wmma"), "without_engines", {"\"wmma\"", "pipelined"});
   check_refusal(planning({.engine = "portable"}, "portable"), "engine", {"without_engines"});
   check_refusal(planning({}, "portable"), "without_engines", {"stencil declines"});
 }

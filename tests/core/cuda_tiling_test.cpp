@@ -7,7 +7,6 @@
 #include "cuda/banded/tiling.hpp"
 #include "cuda/mma/tiling.hpp"
 #include "cuda/thin/tiling.hpp"
-#include "cuda/wgmma/tiling.hpp"
 #include "support/catch.hpp"
 
 namespace voxfuse::detail::cuda {
@@ -125,35 +124,6 @@ TEST_CASE("The tiles of mma", "[cuda_tiling]") {
         for (int phase = 0; phase < boxes.phases.volume(); ++phase)
           coverage.add(boxes.run(box, RowMajor(boxes.phases).cell(phase)), number * team_channels,
                        team_channels);
-      }
-    }
-    return true;
-  };
-  CHECK(count_taken(check) > 80);
-}
-
-TEST_CASE("The tiles of wgmma", "[cuda_tiling]") {
-  const auto check = [](const Problem& problem, const Gpu& gpu, Coverage& coverage) {
-    const std::optional<WgmmaTiling> chosen = choose_wgmma_tiling(problem, gpu);
-    if (!chosen) return false;
-    const WgmmaTiling& tiling = *chosen;
-    CHECK(std::max(tiling.direct_bytes, tiling.sliced_bytes) <= gpu.scratch_bytes);
-    CHECK(tiling.tile_items <= wgmma_shapes[tiling.shape].items * gpu_team_size);
-    const Geometry& geometry = problem.geometry;
-    const Strips& strips = tiling.strips;
-    const std::vector<RowBlock> blocks =
-        row_blocks(Cells(geometry, tiling.rows.fold), geometry.out_channels, tiling.rows);
-    CHECK(tiling.job_teams.divisor() * tiling.team_jobs * tiling.job_blocks >=
-          std::ssize(blocks) * tiling.split_k);
-    CHECK(tiling.stacks.divisor() * tiling.stack >= strips.planes());
-    for (int number = 0; number < strips.runs_in_sample(); ++number) {
-      int plane = number;
-      const int strip = strips.strips.peel(plane);
-      const int run = strips.runs.peel(plane);
-      for (const RowBlock& block : blocks) {
-        for (const BlockSlice& slice : block)
-          coverage.add(strips.voxels(strips.start(plane, run, strip), slice.place),
-                       slice.first_channel, tiling.rows.slice_channels());
       }
     }
     return true;

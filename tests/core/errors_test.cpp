@@ -142,7 +142,7 @@ TEST_CASE("A wrong step of the head is named as such", "[errors]") {
 TEST_CASE("An engine that does not exist, or does not take the problem", "[errors]") {
   const Problem problem = with_precision(small_layer(Operator::conv3d), Precision::float64);
   const Tensors tensors = draw_tensors(problem);
-  for (const char* engine : {"abacus", "mma", "wgmma"}) {
+  for (const char* engine : {"abacus", "mma", "pipelined"}) {
     check_refusal([&] { (void)make_plan(problem, tensors, {.engine = engine}); }, "engine",
                   {engine});
   }

@@ -89,7 +89,7 @@ TEST_CASE("Over 2^31 elements in LayoutLeft and between ghost cells", "[.][huge]
   check_enlarged(layer, {{.input = Layout::left, .output = Layout::left},
                          {.input = Layout::ghost_cells, .output = Layout::ghost_cells}});
   // With no copy, one plane spans over 2^31 elements.
-  layer.may_decline = {"wgmma", "pipelined"};
+  layer.may_decline = {"pipelined"};
   layer.problem.kernel = 1;
   layer.problem.padding = 0;
   check_enlarged(layer, {{.input = Layout::left, .output = Layout::left, .workspace_limit = 0}});
@@ -132,7 +132,7 @@ TEST_CASE("Over 2^31 voxels in one channel", "[.][huge]") {
   check_enlarged(one_statistic(Operator::conv3d, volume, 2, {}));
   check_enlarged(one_statistic(Operator::conv3d, volume, 1, {{.op = "instance_norm"}}));
   Enlarged two_in = one_statistic(Operator::conv3d, {1, 2, 1304, 1295, 1295}, 1, {});
-  two_in.may_decline = {"wgmma", "pipelined"};
+  two_in.may_decline = {"pipelined"};
   check_enlarged(two_in);
 }
 
@@ -144,7 +144,7 @@ TEST_CASE("Over 2^31 elements in a million samples, or in the longest rows", "[.
                               .kernel = {1, 1, 3},
                               .padding = {0, 0, 1}},
                   .period = {1, 3, 1, 1, 7},
-                  .may_decline = {"wgmma", "pipelined"}});
+                  .may_decline = {"pipelined"}});
 }
 
 TEST_CASE("Over 2^31 elements, with tiles at the far end that leave the tensor cores",

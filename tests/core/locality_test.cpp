@@ -111,6 +111,23 @@ TEST_CASE("A tiny input beside a large one that meets a far smaller weight", "[l
   check(problem, tensors, exact_and_rounded(), may_cancel);
 }
 
+TEST_CASE("Wide ranges beside biases of every size, and one of zero", "[locality]") {
+  Problem problem = dense_layer(GENERATE(3, 16));
+  problem.bias = true;
+  const std::string_view weights = GENERATE("dense", "positive");
+  for (const double bias : {1.0, 0x1p-20, 0x1p-40, 0x1p-70, 0x1p-110}) {
+    Tensors tensors = draw_field(problem, "noise", weights);
+    transform(tensors["input"], [](const Extents& index, double x) {
+      return rounded(std::ldexp(1 + x, 10 - static_cast<int>(10 * index[4])), Precision::float32);
+    });
+    transform(tensors["bias"], [&](const Extents& /*index*/, double x) { return x * bias; });
+    INFO("biases near " << bias << " under " << weights << " weights");
+    check(problem, tensors, exact_and_rounded(), may_cancel);
+    tensors["bias"].at({5}) = 0;
+    check(problem, tensors, exact_and_rounded(), may_cancel);
+  }
+}
+
 TEST_CASE("Bright voxels under weights of one sign, where truncations add up", "[locality]") {
   std::vector<Problem> layers{dense_layer(4), dense_layer(16), dense_layer(3), dense_layer(2)};
   layers[2].kernel = {3, 7, 7};
@@ -143,7 +160,7 @@ TEST_CASE("Equal terms, whose roundings do not average out", "[locality]") {
       });
       tensors["input"] = filled(problem.input, value);
       check(problem, tensors, {{}, {.intermediate = Reuse::store}}, may_cancel);
-      // This takes every tile near it off the tensor cores.
+      // No tile near it can be split.
       tensors["input"].at({0, 0, 0, 5, 0}) = not_a_number;
       check(problem, tensors, {Setup{}}, may_cancel);
     }

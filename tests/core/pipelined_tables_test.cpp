@@ -67,11 +67,11 @@ class Walk {
         plan_(tiling, geometry.in_channels),
         sums_(geometry.output_shape().elements()),
         visits_(sums_.size()) {
-    const Packed packed = pack(Kokkos::DefaultHostExecutionSpace(), geometry, tiling, plan_,
-                               {std::shared_ptr<float>(), weights.data()});
+    const Weights given{.on_host = {}, .on_device = [&] { return weights.data(); }};
+    const Packed packed = pack(Kokkos::DefaultHostExecutionSpace(), geometry, tiling, plan_, given);
     memory_ = packed.head;
     memory_.resize(packed.bytes());
-    packed.write_rest(memory_.data());
+    REQUIRE(packed.write_rest(given, memory_.data()));
     tables_ = tables_at(memory_.data(), geometry, tiling);
     for (const Job& job : std::span(tables_.jobs, team_count(geometry, tiling))) run(job);
   }
@@ -131,7 +131,7 @@ class Walk {
   /// Returns whether the stage has another.
   bool add_chain(const Job& job) {
     const auto* const header = reinterpret_cast<const ChainHeader*>(
-        tables_.weights + job.weights + std::int64_t{ring_[slot_].start} * 16);
+        tables_.start + job.weights + std::int64_t{ring_[slot_].start} * 16);
     if (job.chains > tiling_.weight_slots) ring_[slot_] = header->next[0];
     slot_ = (slot_ + 1) % ring_.size();
     const ChainControl control = header->control;
@@ -169,19 +169,24 @@ class Walk {
   void store(const Job& job, const Item& item, int step) {
     const Index3 by = geometry_.output_step();
     const Index3 ends = geometry_.output();
-    for (int column = 0; column < job.units * unit_channels; ++column) {
-      const Unit& unit = tables_.units[job.first_unit + column / unit_channels];
-      const int channel = channel_in_column(column);
-      for (int row = 0; channel < unit.channels && row < rows(); ++row) {
+    const int block_columns = tiling_.block_units * unit_channels;
+    for (int column = 0; column < block_columns; ++column) {
+      const int index_in_block = column / unit_channels * unit_channels + channel_in_column(column);
+      const int number = job.block * block_columns + index_in_block;
+      const Strand& strand = tables_.strands[number / strand_channels];
+      const int channel = number % strand_channels;
+      const double unscale = std::ldexp(1.0, tables_.rows[number].exponent - top_exponent);
+      const Index3 phase = strand.phase.offset;
+      for (int row = 0; (strand.gaps & no_channel << channel) == 0 && row < rows(); ++row) {
         const Index3 cell = tiling_.tile.cell(item, row / patch_cells, row % patch_cells);
-        const Index3 at{(item.origin.d + step + cell.d) * by.d + unit.phase.d,
-                        (item.origin.h + cell.h) * by.h + unit.phase.h,
-                        (item.origin.w + cell.w) * by.w + unit.phase.w};
+        const Index3 at{(item.origin.d + step + cell.d) * by.d + phase.d,
+                        (item.origin.h + cell.h) * by.h + phase.h,
+                        (item.origin.w + cell.w) * by.w + phase.w};
         if (!tiling_.tile.holds(cell) || at.d >= ends.d || at.h >= ends.h || at.w >= ends.w)
           continue;
         const std::int64_t index =
-            output_index(geometry_, item.sample, unit.first_channel + channel, at);
-        sums_.at(index) += totals_[column * rows() + row] * unit.unscale[channel];
+            output_index(geometry_, item.sample, strand.first_channel + channel, at);
+        sums_.at(index) += totals_[column * rows() + row] * unscale;
         ++visits_[index];
       }
     }
@@ -255,6 +260,31 @@ TEST_CASE("The pipelined engine's tables give the convolution", "[cuda_tiling]")
   const Walk walk(geometry, tiling, weights);
   CHECK(std::ranges::count(walk.visits(), tiling.split_k) == std::ssize(walk.visits()));
   CHECK(count_wrong(geometry, weights, walk.sums(), tiling.splits ? 3e-7 : 5e-4) == 0);
+}
+
+TEST_CASE("New weights go over the old, unless some are odd", "[cuda_tiling]") {
+  const Problem problem = drawn_layer(1);
+  const Geometry& geometry = problem.geometry;
+  const Tiling tiling = choose_tiling(problem, gpus[0]).value_or(Tiling{});
+  REQUIRE(tiling.columns);
+  const ChainPlan plan(tiling, geometry.in_channels);
+  std::vector<float> weights(
+      geometry.kernel().volume() * geometry.groups * geometry.in_channels * geometry.out_channels,
+      1);
+  const Weights given{
+      .on_host = {}, .on_device = [&] { return weights.data(); }, .least_bias = 0.5};
+  const auto packed_anew = [&] {
+    Packed packed = pack(Kokkos::DefaultHostExecutionSpace(), geometry, tiling, plan, given);
+    packed.head.resize(packed.bytes());
+    REQUIRE(packed.write_rest(given, packed.head.data()));
+    return packed;
+  };
+  Packed old = packed_anew();
+  std::iota(weights.begin(), weights.end(), -100.5F);
+  CHECK(old.write_rest(given, old.head.data()));
+  CHECK(old.head == packed_anew().head);
+  weights[3] = GENERATE(1e-20F, HUGE_VALF);
+  CHECK_FALSE(old.write_rest(given, old.head.data()));
 }
 
 }  // namespace

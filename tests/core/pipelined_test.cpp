@@ -41,5 +41,21 @@ TEST_CASE("Layers that keep every team busy for many steps", "[pipelined]") {
       {{}, {.input = Layout::channels_last, .output = Layout::channels_last, .math = Math::tf32}});
 }
 
+TEST_CASE("Pools in the epilogue, which need no workspace", "[pipelined]") {
+  if (lacks_pipelined()) return;
+  const Step pool = GENERATE(Step{.op = "max_pool3d", .kernel_size = 2},
+                             Step{.op = "avg_pool3d", .kernel_size = PerAxis{3, 2, 2}},
+                             Step{.op = "max_pool3d", .kernel_size = PerAxis{1, 2, 2}},
+                             Step{.op = "min", .over = "d", .keepdim = true});
+  const Problem problem{.input = {2, 16, 13, 19, 35},
+                        .out_channels = GENERATE(14, 32, 128),
+                        .padding = 1,
+                        .tail = {{.op = "leaky_relu"}, pool}};
+  const Tensors tensors = draw_tensors(problem);
+  const auto plan = make_plan(problem, tensors, {.engine = "pipelined"}, {.workspace_limit = 0});
+  INFO(plan->describe());
+  check_execution(*plan, problem, tensors);
+}
+
 }  // namespace
 }  // namespace voxfuse::test

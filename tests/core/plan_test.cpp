@@ -82,7 +82,9 @@ TEST_CASE("Recomputing needs less workspace than the convolution's result", "[pl
 }
 
 TEST_CASE("A plan stays within a workspace limit, or is refused", "[plan]") {
-  const Problem problem = large_norm_max();
+  Problem problem = large_norm_max();
+  problem.tail.back() = {.op = "max_pool3d",
+                         .kernel_size = 2};  // which every engine can do unstored
   const Tensors tensors = draw_tensors(problem);
   constexpr std::size_t limit = stored_bytes / 2;
   for (const Setup& setup : {Setup{.workspace_limit = limit}, Setup{.lent_bytes = limit}}) {
@@ -230,7 +232,7 @@ TEST_CASE("The two headline layers stay on a tuned engine at other sizes", "[tun
                                 norm_max(Operator::conv3d, {50, 3, 17, 33, 31}),
                                 norm_max(Operator::conv3d, {32, 4, 24, 40, 48}, 24)};
   if (std::any_of(targets.begin(), targets.end(),
-                  [](const Target& target) { return target.engine == "wgmma"; })) {
+                  [](const Target& target) { return target.engine == "pipelined"; })) {
     problems.push_back(transpose_355({16, 32, 64, 64, 64}));
     problems.push_back(transpose_355({3, 32, 61, 67, 59}));
     problems.push_back(transpose_355({2, 40, 48, 48, 100}, 96));

@@ -11,7 +11,7 @@
 namespace voxfuse::test {
 namespace {
 
-TEST_CASE("A stray weight takes only its own input channel off the tensor cores", "[numbers]") {
+TEST_CASE("A stray weight takes only its own input channel off the halves", "[numbers]") {
   using detail::cuda::exponent_span;
   detail::Geometry geometry{.in_channels = 4, .out_channels = 2};
   geometry.axes[2].kernel = 3;
@@ -22,28 +22,15 @@ TEST_CASE("A stray weight takes only its own input channel off the tensor cores"
   };
   CHECK(with(std::ldexp(1, -exponent_span)).input_exponents_of(0, 4).splits());
   CHECK(with(0).input_exponents_of(0, 4).splits());
-  CHECK(with(0).span_of(2) > 256);
 
   const detail::cuda::SplitWeights stray = with(-std::ldexp(1.5, -exponent_span - 1));
-  CHECK(stray.input_exponents().splits());
   CHECK(stray.input_exponents_of(0, 2).splits());
   CHECK(stray.input_exponents_of(3, 4).splits());
   CHECK_FALSE(stray.input_exponents_of(2, 1).splits());
-  CHECK(stray.span_of(1) == 0);
-  CHECK(stray.span_of(2) == exponent_span + 1);
 
   for (const double weight : {1e-40, HUGE_VAL, std::nan("")}) {
-    CHECK_FALSE(with(weight).input_exponents().splits());
+    CHECK_FALSE(with(weight).input_exponents_of(2, 1).splits());
   }
-
-  // Of two input channels at a tap, one makes up for the other's zero.
-  CHECK(with(0).pair_span() == 0);
-  weights[geometry.weight_index(0, 1, 3, {0, 0, 2})] = 0;
-  CHECK(with(0).pair_span() == 0);
-  weights[geometry.weight_index(0, 1, 3, {0, 0, 1})] = 0.125;
-  CHECK(with(0).pair_span() == 3);
-  weights[geometry.weight_index(0, 1, 0, {0, 0, 1})] = 0;
-  CHECK(with(0).pair_span() > 256);
 }
 
 TEST_CASE("Long chains drift only under weights of mostly one sign", "[numbers]") {
@@ -83,7 +70,6 @@ TEST_CASE("A weight that is no stray keeps 22 bits in halves", "[numbers]") {
       INFO(weight);
       detail::cuda::split_weight(weight, hi, lo);
       const double joined = widened(hi) + std::ldexp(widened(lo), -detail::cuda::lo_shift);
-      CHECK_FALSE(detail::cuda::is_stray(weight));
       CHECK(std::abs(joined - weight) <= std::abs(weight) * 0x1p-22);
       CHECK(hi != 0x8000U);
     }

@@ -41,10 +41,10 @@ TEST_CASE("The tiled engines are chosen where no vendor's is left, and not befor
     CHECK_FALSE(choice({}).starts_with("tiled"));
     return;
   }
-  CHECK(choice({"mma", "wgmma", "pipelined"}) == "tiled_winograd");
-  CHECK(choice({"mma", "wgmma", "pipelined", "tiled_winograd"}) == "tiled");
+  CHECK(choice({"mma", "pipelined"}) == "tiled_winograd");
+  CHECK(choice({"mma", "pipelined", "tiled_winograd"}) == "tiled");
   const bool has_mma = std::ranges::count(all_targets(), "mma", &Target::engine) > 0;
-  CHECK(choice({"wgmma", "pipelined"}) == (has_mma ? "mma" : "tiled_winograd"));
+  CHECK(choice({"pipelined"}) == (has_mma ? "mma" : "tiled_winograd"));
 }
 
 }  // namespace

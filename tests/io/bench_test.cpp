@@ -153,8 +153,8 @@ TEST_CASE("each engine is held to the rate of its own units") {
   CHECK(limit("stencil", Math::fp32) == 60);
   CHECK(limit("mma", Math::fp32) == 300);
   CHECK(limit("thin", Math::fp32) == 300);
-  CHECK(limit("wgmma", Math::tf32) == 900);
-  CHECK(limit("wgmma", Math::fp32, 0) == 60);
+  CHECK(limit("pipelined", Math::tf32) == 900);
+  CHECK(limit("pipelined", Math::fp32, 0) == 60);
   CHECK(cli::arithmetic_limit({1, 60, 900}, "mma", ElementType::float16, Math::fp32) == 450);
 }
 
@@ -181,7 +181,7 @@ TEST_CASE("--check works in every type and layout") {
 
 TEST_CASE("--without leaves out engines, whether this build has them or not") {
   const auto chosen = details_of(plain_case(), {"--tune"}).at("engine").get<std::string>();
-  const json other = details_of(plain_case(), {"--without", chosen + ",wgmma"});
+  const json other = details_of(plain_case(), {"--without", chosen + ",pipelined"});
   CHECK(other.at("engine").get<std::string>() != chosen);
   const Scratch scratch;
   check_refused(bench(scratch, plain_case().dump(), {"--without", "stencl"}),

@@ -31,7 +31,7 @@ python3 scaling.py "$small" --voxfuse "$program" --only norm_max,nnunet_stem >"$
   fail "scaling.py did not give both cases ten times the work"
 
 python3 fields.py "$small" --voxfuse "$program" --only norm_max --fields masked land --rounds 1 \
-  --without simd,winograd,tiled,mma,thin,wgmma,pipelined >"$scratch/table"
+  --without simd,winograd,tiled,mma,thin,pipelined >"$scratch/table"
 grep -qE 'norm_max` (\| [0-9.]+ ){2}\|$' "$scratch/table" || fail "fields.py gave no ratio for a field"
 python3 fields.py "$small" --voxfuse "$program" --only norm_max --fields pulse >"$scratch/table"
 grep -qE 'norm_max` \| [0-9.]+ \|$' "$scratch/table" || fail "fields.py gave no ratio to noise"

@@ -1,4 +1,4 @@
-// Elementwise steps on the two rows of values that a thread has from a matrix product. Unlike the
+// Elementwise steps on the rows of values that a thread has from a matrix product. Unlike the
 // interpreter's, they have no alternatives that would each need registers of their own.
 #pragma once
 
@@ -16,26 +16,32 @@ __device__ __forceinline__ void set_in_place(float& sum, float value) {
 }
 
 /// Like `update_each`, with `set_in_place`.
-template <int Count, class Body>
-__device__ __forceinline__ void update_in_place(float (&sums)[2][Count], const Body& body) {
+template <int Rows, int Count, class Body>
+__device__ __forceinline__ void update_in_place(float (&sums)[Rows][Count], const Body& body) {
 #pragma unroll
-  for (int i = 0; i < 2 * Count; ++i) {
+  for (int i = 0; i < Rows * Count; ++i) {
     float& sum = sums[i / Count][i % Count];
     set_in_place(sum, body(sum, i / Count));
   }
 }
 
-/// Does nothing unless the instruction `suits_registers`. `affine_of(row)` reads its table.
-template <int Count, class AffineOf>
-__device__ __forceinline__ void run_short_in_place(const Instruction& instruction,
-                                                   float (&sums)[2][Count],
-                                                   const AffineOf& affine_of) {
-  if (instruction.op == Op::affine) {
-    const Affine<float> by[2] = {affine_of(0), affine_of(1)};
-    if (instruction.shifts)
-      update_in_place(sums, [&](float x, int row) { return x + by[row].shift; });
-    update_in_place(sums, [&](float x, int row) { return x * by[row].scale + by[row].offset; });
-  }
+/// `affine_of(row)` reads its table.
+template <int Rows, int Count, class AffineOf>
+__device__ __forceinline__ void run_affine_in_place(const Instruction& instruction,
+                                                    float (&sums)[Rows][Count],
+                                                    const AffineOf& affine_of) {
+  Affine<float> by[Rows];
+#pragma unroll
+  for (int row = 0; row < Rows; ++row) by[row] = affine_of(row);
+  if (instruction.shifts)
+    update_in_place(sums, [&](float x, int row) { return x + by[row].shift; });
+  update_in_place(sums, [&](float x, int row) { return x * by[row].scale + by[row].offset; });
+}
+
+/// Does nothing unless the instruction is a clamp or a leaky relu.
+template <int Rows, int Count>
+__device__ __forceinline__ void run_limit_in_place(const Instruction& instruction,
+                                                   float (&sums)[Rows][Count]) {
   const float first = instruction.first.as<float>();
   const float second = instruction.second.as<float>();
   if (instruction.op == Op::clamp) {
@@ -100,7 +106,10 @@ template <int Count, class Update>
 __device__ __forceinline__ void run_by_channel(const Instruction& instruction,
                                                const RowChannels& rows, float (&sums)[2][Count],
                                                const Update& update_slowly) {
-  run_short_in_place(instruction, sums, [&](int row) { return rows.affine_of(instruction, row); });
+  if (instruction.op == Op::affine)
+    run_affine_in_place(instruction, sums,
+                        [&](int row) { return rows.affine_of(instruction, row); });
+  run_limit_in_place(instruction, sums);
   if (suits_registers(instruction.op)) return;
   run_function_in_place(instruction, update_slowly);
   if (instruction.op == Op::function) return;

@@ -8,7 +8,7 @@ namespace voxfuse::detail::cuda {
 namespace {
 
 /// Counts what one team asks of each unit of a multiprocessor, in cycles. The units overlap
-/// only in part. The factors are fitted to profiles from an H100.
+/// only in part. The factors are fitted to profiles from an H100, and times from an H200.
 double mma_seconds(const MmaTiling& tiling, int lines, bool finishing, const Gpu& gpu) {
   const Boxes& boxes = tiling.boxes;
   const double tiles = tiling.warp_cells / 8.0;
@@ -29,7 +29,7 @@ double mma_seconds(const MmaTiling& tiling, int lines, bool finishing, const Gpu
   const double finish = sums * 50 * tiles * (1 + cut_output) + slices * 450;
   const double instructions = 250 + stagings * staging + steps * (16 + 5 * tiles) +
                               sums * tiling.stages * (80 + 18 * tiles) + (finishing ? finish : 0);
-  const double issuing = instructions / 0.65;
+  const double issuing = instructions / 0.75;
   const double multiplying = steps * tiles * (tiling.format == Entry::rounded ? 2 : 3) * 6.5 *
                              (tiling.box.w % 8 == 0 ? 1.15 : 1.3);
   // Weights that outgrow the first cache come from the second, at some 25 bytes a cycle.

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "cuda/mma/staging.hpp"
+#include "cuda/split/tf32.hpp"
 #include "kernel/interpreter.hpp"
 
 namespace voxfuse::detail::cuda {
@@ -208,31 +209,55 @@ class MmaWarp {
     }
   }
 
-  /// In float32, for a tile that cannot be split.
+  /// With TF32 products, for a tile that cannot be split. Each instruction's sums start from zero.
   __device__ __forceinline__ void multiply_whole(Totals& totals, const Chain& chain,
                                                  std::int64_t first_step) const {
-    const float* weights =
-        arguments_.floats + (first_step * MmaArguments::step_floats + lane() / 4);
-    const int* offsets = arguments_.offsets + chain.first_step * MmaTiling::step_terms;
+    const int own_term = lane() % 4;
+    const float* weights = arguments_.floats + (first_step * MmaArguments::step_floats +
+                                                own_term * MmaArguments::term_floats + lane() / 4);
+    const int* offsets = arguments_.offsets + (chain.first_step * MmaTiling::step_terms + own_term);
     update_each(totals, [](float, int) { return 0.0F; });
 #pragma unroll 1
-    for (int term = 0; term < chain.terms; ++term, weights += MmaArguments::term_floats) {
+    for (int term = 0; term < chain.terms;
+         term += MmaTiling::step_terms, weights += MmaArguments::step_floats) {
       const char* const terms = reinterpret_cast<const char*>(chain.tile) + offsets[term];
-      float by[2][MmaTiling::entry_channels];
+#pragma unroll 1
+      for (int channel = 0; channel < channels_in(Format); channel += 2) {
+        StepWeights by;
 #pragma unroll
-      for (int i = 0; i < 8; ++i) by[i % 2][i / 2] = weights[8 * i];
+        for (int i = 0; i < 4; ++i) {
+          const WideWeight weight = split_wide(weights[channel * MmaTiling::warp_channels + 8 * i]);
+          by.leading.pairs[i] = weight.hi;
+          by.correcting.pairs[i] = weight.lo;
+        }
 #pragma unroll
-      for (int i = 0; i < 2 * tiles; ++i) {
-        // The lane that loads this cell for the tensor cores knows where it lies.
-        const int entry = __shfl_sync(~0U, entry_of(i / 2), lane() % 4 * 8 + i % 2 * 4);
-        const float4 x = *reinterpret_cast<const float4*>(terms + entry);
-#pragma unroll
-        for (int half = 0; half < 2; ++half) {
-          const auto& [a, b, c, d] = by[half];
-          totals[half][i] += a * x.x + b * x.y + c * x.z + d * x.w;
+        for (int tile = 0; tile < tiles; ++tile) {
+          // An infinite input must not meet the zero weights of a term that only fills a step.
+          const auto* const entry = reinterpret_cast<const float2*>(terms + entry_of(tile));
+          add_whole(totals, tile, by,
+                    term + own_term < chain.terms ? entry[channel / 2] : float2{});
         }
       }
     }
+  }
+
+  __device__ __forceinline__ static void add_whole(Totals& totals, int tile, const StepWeights& by,
+                                                   float2 inputs) {
+    const auto operand_of = [](float x) {
+      x = __fadd_rn(x, 0);  // which makes any NaN one that stays a NaN in TF32
+      return __float_as_uint(Format == Entry::rounded ? nearest_tf32(x) : x);
+    };
+    const std::uint32_t first = operand_of(inputs.x);
+    const std::uint32_t second = operand_of(inputs.y);
+    TileSums sums;
+    mma_tf32(sums.leading, by.leading, first, second);
+    if constexpr (Format != Entry::rounded) {
+      mma_tf32(sums.corrections, by.correcting, lowered(first), lowered(second));
+      mma_tf32(sums.corrections, by.leading, wide_lo_of(first), wide_lo_of(second));
+    }
+#pragma unroll
+    for (int i = 0; i < 4; ++i)
+      totals[i / 2][2 * tile + i % 2] += join_wide(sums.leading[i], sums.corrections[i]);
   }
 
   const MmaArguments& arguments_;

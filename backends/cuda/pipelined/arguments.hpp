@@ -1,6 +1,8 @@
 // What the kernel is given, and what its roles share.
 #pragma once
 
+#include <cuda.h>
+
 #include <cstdint>
 #include <string>
 
@@ -13,32 +15,34 @@
 
 namespace voxfuse::detail::cuda::pipelined {
 
-/// How the epilogue writes: not at all, or as `Storage` has the types. It goes by elements, by
-/// pairs along w, or by four channels.
-enum class StoreKind {
-  none,
-  floats,
-  halves,
-  bfloats,
-  float_pairs,
-  half_pairs,
-  bfloat_pairs,
-  float_fours,
-  half_fours,
-  bfloat_fours
+/// What the epilogue does, as bits of one word that stays in a register.
+enum Duty : std::uint16_t {
+  scales = 1,  ///< the leading step does more than shift
+  runs_steps = 2,
+  stores_strands = 4,  ///< whose four channels are aligned neighbours
+  stores_elements = 8,
+  stores_floats = 16,
+  stores_halves = 32,
+  takes_moments = 64,
+  pools = 128,
 };
 
 struct Arguments {
+  CUtensorMap map;    ///< of the input
+  bool copies_boxes;  ///< by that map
   Layout layout;
   Tables tables;
   Loader input;
   bool loads_packets;           ///< four channels of the input are aligned neighbours
   std::int64_t prefetch_bytes;  ///< from a plane of the input to that of the next step
-  StoreKind store_kind;
+  int duties;                   ///< but for `scales`, which the kernel finds out
   std::int64_t store_channel_bytes;
   std::int64_t store_step_bytes;
-  int leading_steps;  ///< 1 if `LeadingStep` holds the program's first
-  Index3 output;
+  int leading_steps;                  ///< 1 if `LeadingStep` holds the program's first
+  std::uint32_t operands_in_packets;  ///< a bit for each step; as `loads_packets`
+  std::uint32_t tables_in_scratch;    ///< likewise
+  float one = 1;  ///< a product moves a register faster, and where the code says so
+  Index3 cells;
   Index3 output_step;
   Program program;
   std::uint32_t words[most_step_words];
@@ -46,15 +50,16 @@ struct Arguments {
 
 /// A slot of a ring, and the parity of its barriers' current phase.
 struct Cursor {
-  int offset;  ///< in scratch
-  int parity = 0;
+  int bits;
+
+  /// In scratch.
+  [[nodiscard]] __device__ __forceinline__ int offset() const { return bits & ~1; }
+  [[nodiscard]] __device__ __forceinline__ int parity() const { return bits & 1; }
 
   /// Slots that are filled only once keep their parity, with a `flip` of 0.
   __device__ __forceinline__ void advance(int step, int end, int length, int flip = 1) {
-    offset += step;
-    if (offset < end) return;
-    offset -= length;
-    parity ^= flip;
+    bits += step;
+    if (bits >= end) bits = (bits - length) ^ flip;
   }
 
   /// The two converters' slots alternate.
@@ -82,6 +87,12 @@ struct Scratch {
   }
   [[nodiscard]] __device__ __forceinline__ Fixed& fixed() const { return *at<Fixed>(0); }
   [[nodiscard]] __device__ __forceinline__ const Job& job() const { return fixed().job; }
+
+  /// A step's `Affine`s for a unit, as [channel of a strand][strand].
+  [[nodiscard]] __device__ __forceinline__ Affine<float>* table(int number, int unit) const {
+    return at<Affine<float>>(layout.scratch.moments) +
+           (number * layout.block_units + unit) * unit_channels;
+  }
 
   /// The steps of an item, after those that only fill the later banks.
   [[nodiscard]] __device__ __forceinline__ int steps_of(const Item& item) const {

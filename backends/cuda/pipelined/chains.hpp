@@ -21,13 +21,13 @@ struct HalfStep {
 };
 
 struct ProductStep {
-  unsigned live;
+  StrandSet live;
   /// A half that is left over comes twice, with half its weights each time.
   std::array<HalfStep, 2> halves;
 };
 
 struct Chain {
-  unsigned live = 0;  ///< in any step
+  StrandSet live = 0;  ///< in any step
   int first_word = 0;
   std::vector<ProductStep> steps{};
 };

@@ -2,13 +2,14 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 namespace voxfuse::detail::cuda::pipelined {
 namespace {
 
 struct LiveTerm {
-  unsigned live = 0;
+  StrandSet live = 0;
   Term term{};
 };
 
@@ -16,28 +17,32 @@ struct LiveTerm {
 using TermMap = std::map<std::array<int, 4>, LiveTerm>;
 
 TermMap terms_of(const Geometry& geometry, const std::vector<Phase>& phases,
-                 const std::vector<int>& unit_phases, const Columns& columns, bool in_box) {
+                 const std::vector<int>& strand_phases, const Columns& columns, bool in_box) {
   const int step = geometry.input_step().d;
   const Index3 kernel = geometry.kernel();
   TermMap terms;
-  for (int unit = 0; unit < std::ssize(unit_phases); ++unit) {
-    const Phase& phase = phases[unit_phases[unit]];
+  for (const int number : std::set(strand_phases.begin(), strand_phases.end())) {
+    const Phase& phase = phases[number];
     for (const auto& [index, offset] : phase) {
       // A step stages the planes that its own output plane needs last.
       const int bank = columns.banks > 1 ? (phase.back().offset.d - offset.d) / step : 0;
       const int plane = in_box ? 0 : offset.d + bank * step;
       LiveTerm& entry = terms[{plane, in_box ? offset.d : 0, offset.h, offset.w}];
-      const int place = bank * columns.block_units + unit;
-      entry.live |= 1U << place;
       entry.term.offset = offset;
-      entry.term.kernel_index[place] = (index.d * kernel.h + index.h) * kernel.w + index.w;
+      for (std::size_t strand = 0; strand < strand_phases.size(); ++strand) {
+        if (strand_phases[strand] != number) continue;
+        const std::size_t place = bank * strand_phases.size() + strand;
+        entry.live |= StrandSet{1} << place;
+        entry.term.kernel_index[place] =
+            static_cast<std::int16_t>((index.d * kernel.h + index.h) * kernel.w + index.w);
+      }
     }
   }
   return terms;
 }
 
-Pattern pattern_of(std::vector<int> unit_phases, const TermMap& terms) {
-  Pattern pattern{.phases = std::move(unit_phases)};
+Pattern pattern_of(std::vector<int> strand_phases, const TermMap& terms) {
+  Pattern pattern{.phases = std::move(strand_phases)};
   int last_plane = 0;
   for (const auto& [key, entry] : terms) {
     if (pattern.planes.empty()) pattern.first_plane = key[0];
@@ -78,27 +83,27 @@ int banks_to_march(const Geometry& geometry) {
 
 Columns make_columns(const Geometry& geometry, const std::vector<Phase>& phases,
                      const ColumnChoice& choice) {
-  const int block_units = choice.block_units;
-  const int together = choice.pairs ? 2 : 1;
-  Columns columns{choice.banks, block_units};
+  const int block_strands = choice.block_units * unit_strands;
+  Columns columns{choice.banks, choice.block_units};
   const Index3 counts = geometry.phase_counts();
-  const int phase_units = divide_up(geometry.out_channels, unit_channels);
-  const int plane_units = counts.h * counts.w * phase_units;
+  const int together = choice.alternates ? counts.w : 1;
+  const int phase_strands = divide_up(geometry.out_channels, strand_channels);
+  const int plane_strands = counts.h * counts.w * phase_strands;
   for (int plane = 0; plane < counts.d; ++plane) {
-    for (int first = 0; first < plane_units; first += block_units) {
+    for (int first = 0; first < plane_strands; first += block_strands) {
       Block block{};
-      std::vector<int> unit_phases;
-      for (int unit = first; unit < first + block_units; ++unit) {
-        // Units past the last take its phase, so that a short block needs no pattern of its own.
-        const int own = std::min(unit, plane_units - 1);
-        const int phase = own / together / phase_units * together + own % together;
-        unit_phases.push_back(plane * counts.h * counts.w + phase);
-        if (unit < plane_units)
-          block.first_channels.push_back(own / together % phase_units * unit_channels);
+      std::vector<int> strand_phases;
+      for (int strand = first; strand < first + block_strands; ++strand) {
+        // Those past the last take its phases, so that a short block needs no pattern of its own.
+        const int own = std::min(strand / together, plane_strands / together - 1);
+        const int phase = own / phase_strands * together + strand % together;
+        strand_phases.push_back(plane * counts.h * counts.w + phase);
+        if (strand < plane_strands)
+          block.first_channels.push_back(own % phase_strands * strand_channels);
       }
-      if (columns.patterns.empty() || columns.patterns.back().phases != unit_phases) {
-        const TermMap terms = terms_of(geometry, phases, unit_phases, columns, choice.in_box);
-        columns.patterns.push_back(pattern_of(std::move(unit_phases), terms));
+      if (columns.patterns.empty() || columns.patterns.back().phases != strand_phases) {
+        const TermMap terms = terms_of(geometry, phases, strand_phases, columns, choice.in_box);
+        columns.patterns.push_back(pattern_of(std::move(strand_phases), terms));
       }
       ++columns.patterns.back().blocks;
       block.pattern = static_cast<int>(columns.patterns.size()) - 1;

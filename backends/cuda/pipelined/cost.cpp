@@ -1,5 +1,5 @@
-// Counts the cycles of each part of a multiprocessor. The rates are fitted to 2,900 timed tilings
-// of 52 layers on an H200, which they match to within 10%.
+// Counts the cycles of each part of a multiprocessor. The rates are fitted to 5,600 timed tilings
+// of 56 layers on an H200, which they match to 11% (root mean square).
 #include "cuda/pipelined/cost.hpp"
 
 #include <algorithm>
@@ -45,31 +45,52 @@ double overlapped(Cycles... cycles) {
   return std::sqrt(std::sqrt(((cycles * cycles * cycles * cycles) + ...)));
 }
 
-/// Of both converters together.
-double staging_cycles(const Problem& problem, const Tiling& tiling, const StepWork& work) {
-  constexpr double per_stage = 1260;
-  constexpr double per_cache_line = 3.5;
-  constexpr double per_round = 190;
-  constexpr double per_round_of_halves = 80;
-  constexpr double splitting = 66;
+/// Of a stage whose converter loads for itself.
+double loading_cycles(const Problem& problem, const Tiling& tiling) {
+  constexpr double per_stage = 1800;
+  constexpr double per_cache_line = 2.5;
+  constexpr double per_round = 200;
+  constexpr double per_round_of_halves = 140;
   constexpr double loading_singly = 220;
-  constexpr double prologue = 115;
   const double round =
       (problem.input.storage == Storage::float16 ? per_round_of_halves : per_round) +
-      (tiling.splits ? splitting : 0) + (problem.has_prologue ? prologue : 0) +
       (tiling.has_channels_last && problem.geometry.in_channels % 4 == 0 ? 0 : loading_singly);
   const double lines = tiling.has_channels_last ? tiling.tile.positions * per_cache_line : 0;
-  return work.stages * (per_stage + tiling.rounds * round + lines) / converters;
+  return per_stage + tiling.rounds * round + lines;
+}
+
+/// Of one that comes in a box.
+double copying_cycles(const Tiling& tiling) {
+  constexpr double per_box = 1500;
+  constexpr double per_row = 1.5;
+  constexpr double per_byte = 0.026;
+  constexpr double per_batch = 260;
+  constexpr double reading_singly = 230;
+  const Box& box = tiling.box;
+  const int row_bytes = box.voxel_bytes * (tiling.has_channels_last ? 1 : box.extents.w);
+  return per_box + box.bytes * (per_byte + per_row / row_bytes) +
+         divide_up(tiling.rounds, most_batch_rounds) *
+             (per_batch + (tiling.has_channels_last ? 0 : reading_singly));
+}
+
+/// Of both converters together.
+double staging_cycles(const Problem& problem, const Tiling& tiling, const StepWork& work) {
+  constexpr double splitting = 99;
+  constexpr double prologue = 93;
+  const double round = (tiling.splits ? splitting : 0) + (problem.has_prologue ? prologue : 0);
+  const double fetching =
+      tiling.box.bytes > 0 ? copying_cycles(tiling) : loading_cycles(problem, tiling);
+  return work.stages * (fetching + tiling.rounds * round) / converters;
 }
 
 double product_cycles(const Tiling& tiling, const StepWork& work) {
   constexpr double columns_per_cycle = 2;
   constexpr double scratch_bytes_per_cycle = 128;
-  constexpr double fetched_bytes_per_cycle = 49;
-  constexpr double fetch_latency = 790;
-  constexpr double per_chain = 470;
-  constexpr double per_wait = 170;
-  constexpr double per_added_column = 2.2;
+  constexpr double fetched_bytes_per_cycle = 38;
+  constexpr double fetch_latency = 690;
+  constexpr double per_chain = 240;
+  constexpr double per_wait = 380;
+  constexpr double per_added_column = 1;
   constexpr double column_bytes = 2 * line_entry_bytes;
   const KernelShape& shape = kernel_shapes[tiling.shape];
   const double products = consumers * shape.patches * (tiling.splits ? 3 : 1);
@@ -78,7 +99,10 @@ double product_cycles(const Tiling& tiling, const StepWork& work) {
                          scratch_bytes_per_cycle;
   const bool streams = work.chains > tiling.weight_slots;
   const double weight_bytes = streams ? work.step_columns * column_bytes * tiling.parts() : 0;
-  const double per_staged_value = tiling.has_channels_last ? 0.07 : 0.12;
+  constexpr double per_value_in_packets = 0.031;
+  constexpr double per_single_value = 0.1;
+  const double per_staged_value =
+      tiling.has_channels_last ? per_value_in_packets : per_single_value;
   const double writing =
       weight_bytes / scratch_bytes_per_cycle +
       work.stages * tiling.tile.positions * tiling.stage_channels() * per_staged_value;
@@ -94,16 +118,12 @@ double product_cycles(const Tiling& tiling, const StepWork& work) {
 bool has_whole_sectors(const Geometry& geometry) { return geometry.output().w % 8 == 0; }
 
 double epilogue_cycles(const Problem& problem, const Tiling& tiling) {
-  constexpr double per_step = 750;
+  constexpr double per_step = 330;
   constexpr double per_unit = 310;  // of one patch
-  constexpr double storing_singly = 180;
-  constexpr double storing_with_gaps = 890;
+  constexpr double storing_singly = 47;
   constexpr double storing_askew = 100;
   const Geometry& geometry = problem.geometry;
-  const bool has_gaps =
-      geometry.output_step().w > 1 && !(tiling.pairs && geometry.output().w % 2 == 0);
-  double storing = storing_singly + (has_gaps ? storing_with_gaps : 0) +
-                   (has_whole_sectors(geometry) ? 0 : storing_askew);
+  double storing = storing_singly + (has_whole_sectors(geometry) ? 0 : storing_askew);
   storing *= 1.0 * std::min(geometry.out_channels, unit_channels) / unit_channels *
              stored_bytes<float>(problem.input) / sizeof(float);
   return per_step +
@@ -115,8 +135,8 @@ double epilogue_cycles(const Problem& problem, const Tiling& tiling) {
 /// `computing`, and the time that short rows lose in parts of sectors, as `joint_seconds` adds it.
 double with_lost_traffic(const Problem& problem, const Gpu& gpu, const Tile& tile,
                          double computing) {
-  constexpr double lost_in_a_row = 3;  // voxels
-  constexpr double lost_in_a_row_askew = 38;
+  constexpr double lost_in_a_row = 4.5;  // voxels
+  constexpr double lost_in_a_row_askew = 31;
   const Geometry& geometry = problem.geometry;
   if (problem.stores_channels_last || tile.strips.divisor() == 1) return computing;
   const double values = 1.0 * geometry.samples * geometry.groups *
@@ -141,13 +161,14 @@ class Scheduler {
         steps_(divide_up(cells_of(problem.geometry.output(), problem.geometry.output_step()).d,
                          tiling.tile.planes)),
         epilogue_(epilogue_cycles(problem, tiling)) {
-    // With one slot, a converter waits for this share of the consumers' work.
-    constexpr double slot_taken = 0.23;
+    // With one slot and no box, a converter waits for this share of the consumers' work.
+    constexpr double slot_taken = 0.19;
     const int channels = std::min(tiling.part_channels, problem.geometry.in_channels);
     for (const Pattern& pattern : tiling.columns->patterns) {
       const StepWork work = work_of(tiling, pattern, channels);
       const double consuming = product_cycles(tiling, work) + epilogue_;
-      const double waiting = tiling.tile_slots == 1 ? slot_taken * consuming : 0;
+      const double waiting =
+          tiling.tile_slots == 1 && tiling.box.bytes == 0 ? slot_taken * consuming : 0;
       cycles_.push_back(overlapped(consuming, staging_cycles(problem, tiling, work) + waiting));
       all_cycles_ += copies_ * pattern.blocks * cycles_.back();
     }
@@ -166,7 +187,7 @@ class Scheduler {
 
   [[nodiscard]] double cycles_with(int run_steps) const {
     constexpr double per_item = 2600;
-    constexpr double exposed = 0.66;  // of the epilogue, which steps that only fill banks lack
+    constexpr double exposed = 0.78;  // of the epilogue, which steps that only fill banks lack
     const double items = tiles_ * divide_up(steps_, run_steps);
     double longest = 0;
     double teams = 0;
@@ -181,7 +202,7 @@ class Scheduler {
 
  private:
   /// Beyond `launch_seconds`.
-  static constexpr double start_cycles = 10000;
+  static constexpr double start_cycles = 12000;
 
   const Tiling& tiling_;
   int multiprocessors_;
@@ -193,17 +214,17 @@ class Scheduler {
   double all_cycles_ = 0;
 };
 
-int best_run(const Scheduler& scheduler) {
+/// In whole windows of so many steps.
+int best_run(const Scheduler& scheduler, int window) {
   constexpr double longest_run = 512;  // as moments lose accuracy over very long ones
   constexpr int most_rounds = 24;
-  int best = 1;
-  double least = scheduler.cycles_with(1);
-  for (int rounds = 1, length = 0; rounds <= most_rounds && length != 1; ++rounds) {
+  int best = window;
+  double least = scheduler.cycles_with(window);
+  for (int rounds = 1, length = 0; rounds <= most_rounds && length != window; ++rounds) {
     const double runs = std::max(
         std::floor(rounds * scheduler.teams_of(0) / std::max(scheduler.tiles(), 1.0)), 1.0);
-    length =
-        even_part(scheduler.steps(),
-                  static_cast<int>(std::min(std::ceil(scheduler.steps() / runs), longest_run)), 1);
+    const auto most = static_cast<int>(std::min(std::ceil(scheduler.steps() / runs), longest_run));
+    length = round_up(even_part(scheduler.steps(), most, 1), window);
     const double cycles = scheduler.cycles_with(length);
     if (cycles < least) best = length;
     least = std::min(least, cycles);
@@ -224,7 +245,7 @@ bool schedule(const Problem& problem, const Gpu& gpu, Tiling& tiling, double mos
     return false;
   }
   Tile& tile = tiling.tile;
-  const int run_steps = tile.planes == 1 ? best_run(scheduler) : 1;
+  const int run_steps = tile.planes == 1 ? best_run(scheduler, problem.demands.window.d) : 1;
   tiling.seconds = with_lost_traffic(problem, gpu, tile,
                                      scheduler.cycles_with(run_steps) / Gpu::cycles_per_second);
   if (tiling.seconds >= most_seconds) return false;
@@ -238,9 +259,9 @@ bool schedule(const Problem& problem, const Gpu& gpu, Tiling& tiling, double mos
 
 double pass_seconds(const Tiling& tiling, const Epilogue& epilogue) {
   // For one unit of one patch.
-  constexpr double moments = 200;
-  constexpr double per_function = 800;
-  constexpr double other_operands = 1000;
+  constexpr double moments = 270;
+  constexpr double per_function = 430;
+  constexpr double other_operands = 450;
   const double cycles = (epilogue.across == Across::voxels ? moments : 0) +
                         epilogue.functions * per_function +
                         (epilogue.steps_by_channel ? 0 : other_operands);

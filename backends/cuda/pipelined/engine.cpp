@@ -1,5 +1,6 @@
 // The warp-specialised engine for Hopper.
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "common/text.hpp"
@@ -7,19 +8,41 @@
 #include "cuda/pipelined/arguments.hpp"
 #include "cuda/pipelined/cost.hpp"
 #include "cuda/pipelined/packing.hpp"
+#include "cuda/pipelined/tensor_map.hpp"
 
 namespace voxfuse::detail::cuda {
 namespace pipelined {
 namespace {
 
-StoreKind store_kind_of(const TensorRef& store, const Geometry& geometry, const Tiling& tiling) {
-  if (!store.data) return StoreKind::none;
-  const std::int64_t starts =
-      first_element(store) | store.n | store.c | store.d | store.h | geometry.output().w;
-  StoreKind first = StoreKind::floats;
-  if (tiling.pairs && store.w == 1 && starts % 2 == 0) first = StoreKind::float_pairs;
-  if (has_packets(store, geometry.out_channels)) first = StoreKind::float_fours;
-  return static_cast<StoreKind>(static_cast<int>(first) + static_cast<int>(store.storage));
+int duties_of(const Program& program, int leading_steps, int channels) {
+  const TensorRef& store = program.store;
+  const auto when = [](bool condition, int duty) { return condition ? duty : 0; };
+  return when(program.steps > leading_steps, runs_steps) |
+         when(store.data, has_packets(store, channels) ? stores_strands : stores_elements) |
+         when(store.storage == Storage::native, stores_floats) |
+         when(store.storage == Storage::float16, stores_halves) |
+         when(program.across == Across::voxels, takes_moments) |
+         when(program.pooling.target.data, pools);
+}
+
+std::uint32_t operands_in_packets(const Program& program, int channels) {
+  std::uint32_t steps = 0;
+  for (int step = 0; step < program.steps; ++step)
+    steps |= has_packets(program.instructions[step].operand, channels) ? 1U << step : 0;
+  return steps;
+}
+
+/// The affine steps that are the same for all samples, as far as the moments' room holds them.
+std::uint32_t tables_in_scratch(const Program& program, int leading_steps) {
+  std::uint32_t steps = 0;
+  for (int step = leading_steps; step < program.steps && program.across == Across::nothing;
+       ++step) {
+    const Instruction& instruction = program.instructions[step];
+    if (instruction.op == Op::affine && instruction.operand.n == 0 &&
+        std::popcount(steps) < most_tables)
+      steps |= 1U << step;
+  }
+  return steps;
 }
 
 class PipelinedEngine final : public Engine {
@@ -36,6 +59,7 @@ class PipelinedEngine final : public Engine {
                 tile.planes > 1 ? text(" and ", tile.planes, " planes")
                                 : text(" wide, through ", tile.run_steps, " plane(s)"),
                 ", stages of ", tiling_.stage_channels(), " inputs",
+                tiling_.box.bytes > 0 ? " by bulk copies" : "",
                 tiling_.split_k > 1 ? text(", each sum split in ", tiling_.split_k) : "",
                 tiling_.splits ? "" : ", operands rounded to 11 bits");
   }
@@ -66,27 +90,33 @@ class PipelinedEngine final : public Engine {
   }
 
   [[nodiscard]] Packed pack(const Weights& weights) const override {
-    return pipelined::pack(exec_, geometry_, tiling_, chains_, weights.on_device());
+    return pipelined::pack(exec_, geometry_, tiling_, chains_, weights);
   }
 
   void launch(const std::byte* packed, const Loader& input, const Program& program) const override {
     const Instruction& first = program.instructions[0];
-    const bool starts_alike = program.steps > 0 && first.op == Op::affine && first.operand.n == 0;
+    const int leading_steps =
+        program.steps > 0 && first.op == Op::affine && first.operand.n == 0 ? 1 : 0;
     const int bytes = stored_bytes<float>(program.store);
-    Arguments arguments{.layout = static_cast<const Layout&>(tiling_),
+    Arguments arguments{.map = {},
+                        .copies_boxes = false,
+                        .layout = static_cast<const Layout&>(tiling_),
                         .tables = tables_at(packed, geometry_, tiling_),
                         .input = input,
                         .loads_packets = has_packets(input.tensor, geometry_.in_channels),
                         .prefetch_bytes = input.tensor.d * tiling_.tile.input_step.d *
                                           stored_bytes<float>(input.tensor),
-                        .store_kind = store_kind_of(program.store, geometry_, tiling_),
+                        .duties = duties_of(program, leading_steps, geometry_.out_channels),
                         .store_channel_bytes = program.store.c * bytes,
                         .store_step_bytes = program.store.d * geometry_.output_step().d * bytes,
-                        .leading_steps = starts_alike ? 1 : 0,
-                        .output = geometry_.output(),
+                        .leading_steps = leading_steps,
+                        .operands_in_packets = operands_in_packets(program, geometry_.out_channels),
+                        .tables_in_scratch = tables_in_scratch(program, leading_steps),
+                        .cells = cells_of(geometry_.output(), geometry_.output_step()),
                         .output_step = geometry_.output_step(),
                         .program = program,
                         .words = {}};
+    arguments.copies_boxes = map_input(geometry_, tiling_, input.tensor, arguments.map);
     std::ranges::copy(chains_.words(), arguments.words);
     const auto launch = tiling_.splits ? launch_kernel<true> : launch_kernel<false>;
     launch(label_, exec_, team_count(geometry_, tiling_), arguments);
@@ -105,7 +135,12 @@ class PipelinedEngine final : public Engine {
 
 Offer offer_pipelined(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem) {
   if (problem.type != ElementType::float32) return {.refusal = "it takes no float64"};
-  if (!Demands{}.covers(problem.demands)) return {.refusal = "its warps share no slices"};
+  const Demands& demands = problem.demands;
+  if (demands.whole_channels || demands.whole_rows) return {.refusal = "its warps share no slices"};
+  if (demands.pools() && (demands.window.h != demands.window.w || demands.window.w > 2 ||
+                          problem.geometry.output_step().volume() > 1)) {
+    return {.refusal = "it pools no phases, and 2 x 2 voxels of a plane or 1"};
+  }
   const Index3 extents = problem.geometry.input();
   if (std::max(problem.input.c, problem.input.offset({0, extents.h - 1, extents.w - 1})) >
       INT32_MAX)

@@ -17,14 +17,10 @@ namespace voxfuse::detail::cuda::pipelined {
 
 inline constexpr int team_threads = (consumers + converters) * group_threads;
 
-KOKKOS_FORCEINLINE_FUNCTION constexpr int next_divisor(int number, int divisor, int step) {
-  return number % (divisor + step) == 0 ? divisor + step
-                                        : next_divisor(number, divisor + step, step);
-}
-
 template <int Shape, bool Splits>
 struct Kernel : Arguments {
   static constexpr int units = kernel_shapes[Shape].columns / unit_channels;
+  static constexpr int piece = kernel_shapes[Shape].piece_units;
   /// Together they are all that a multiprocessor has.
   static constexpr int consumer_registers = units * kernel_shapes[Shape].patches > 8 ? 176 : 168;
   static constexpr int converter_registers = 256 - consumer_registers;
@@ -32,11 +28,9 @@ struct Kernel : Arguments {
   __device__ __forceinline__ void operator()(const CudaTeam& team) const {
     const Scratch given{layout, static_cast<char*>(team.team_shmem().get_shmem(0))};
     __builtin_assume(__isShared(given.start));
-    const bool scales = prepare(given, tables.jobs[team.league_rank()], team.team_rank());
+    const bool own_scales = prepare(given, tables.jobs[team.league_rank()], team.team_rank());
     publish_to_tensor_cores();
-    const int any_scales = __syncthreads_or(scales ? 1 : 0);
-    if (team.team_rank() % warp_size == 0) given.fixed().leading.scales = any_scales;
-    __syncwarp();
+    const int all_duties = duties | (__syncthreads_or(own_scales ? 1 : 0) != 0 ? scales : 0);
     // ptxas would rather read the address from a slow special register, again and again, than keep
     // it.
     const Scratch scratch{layout, scratch_at(given.fixed().own_address)};
@@ -44,7 +38,7 @@ struct Kernel : Arguments {
     const int warp = uniform(team.team_rank() / warp_size);
     if (warp < consumer_warps) {
       claim_registers<consumer_registers>();
-      consume(scratch, warp);
+      consume(scratch, warp, uniform(all_duties));
     } else {
       give_up_registers<converter_registers>();
       Converter<Splits>(*this, scratch, warp / 4 - consumers).run();
@@ -58,13 +52,15 @@ struct Kernel : Arguments {
     const ScratchMap& map = layout.scratch;
     if (thread == team_threads - 1) {
       fixed.job = job;
+      fixed.scale = tables.scales[job.block];
       fixed.own_address = shared_address(&fixed);
     }
     if (thread < converters * layout.tile_slots) {
-      TileSlot& slot = *scratch.at<TileSlot>(Cursor::first_tile(map, thread).offset);
+      TileSlot& slot = *scratch.at<TileSlot>(Cursor::first_tile(map, thread).offset());
       init_barrier(slot.full, 1);
       init_barrier(slot.empty, consumer_warps);
     }
+    if (thread < converters) init_barrier(fixed.copied[thread], 1);
     if (thread < layout.weight_slots) {
       WeightSlot& slot = *scratch.at<WeightSlot>(map.weights + thread * map.weight_bytes);
       init_barrier(slot.full, 1);
@@ -72,33 +68,51 @@ struct Kernel : Arguments {
     }
     if (thread / group_threads == consumers)
       fixed.shares[thread % group_threads] = share_of(layout, thread % group_threads);
-    return thread < job.units * unit_channels &&
-           prepare_channel(fixed, tables.units[job.first_unit + thread / unit_channels], thread);
+    if (thread >= layout.block_units * unit_channels) return false;
+    copy_tables(scratch, job.block, thread);
+    return prepare_channel(fixed, job.block, thread);
   }
 
-  __device__ __forceinline__ bool prepare_channel(Fixed& fixed, const Unit& unit,
-                                                  int thread) const {
-    const int channel = thread % unit_channels;
+  __device__ __forceinline__ void copy_tables(const Scratch& scratch, int block, int thread) const {
+    const int strand = thread / strand_channels;
+    const int channel = thread % strand_channels;
+    int number = 0;
+#pragma unroll 1
+    for (std::uint32_t steps = tables_in_scratch; steps != 0; steps &= steps - 1) {
+      const TensorRef& table = program.instructions[__ffs(static_cast<int>(steps)) - 1].operand;
+      const int first =
+          tables.strands[block * layout.block_units * unit_strands + strand].first_channel;
+      scratch.table(number++,
+                    strand / unit_strands)[channel * unit_strands + strand % unit_strands] =
+          *(table.at<const Affine<float>>(0, 0) + first + channel);
+    }
+  }
+
+  __device__ __forceinline__ bool prepare_channel(Fixed& fixed, int block, int thread) const {
+    const int row = block * layout.block_units * unit_channels + thread;
+    const Strand strand = tables.strands[row / strand_channels];
+    const int channel = thread % strand_channels;
+    fixed.leading.unscale[thread] =
+        power_of_two(tables.rows[row].exponent - top_exponent - tables.scales[block].exponent);
     Affine<float> by{-0.0F, 1, -0.0F, 0};
     if (leading_steps > 0)
       by = program.instructions[0].operand.template at<const Affine<float>>(
-          0, 0)[unit.first_channel + channel];
-    fixed.leading.unscale[thread] = unit.unscale[channel];
+          0, 0)[strand.first_channel + channel];
     fixed.leading.shift[thread] = by.shift;
     fixed.leading.scale[thread] = by.scale;
     fixed.leading.offset[thread] = by.offset;
     const TensorRef& store = program.store;
     const std::int64_t element =
-        stride_times(unit.first_channel, store.c) + store.offset(unit.phase);
+        stride_times(strand.first_channel, store.c) + store.offset(strand.phase.offset);
     if (channel == 0) {
-      fixed.places[thread / unit_channels] = {element * stored_bytes<float>(store),
-                                              unit.first_channel, unit.channels, unit.phase,
-                                              unit.phase_number};
+      fixed.places[thread / strand_channels] = {element * stored_bytes<float>(store), strand.gaps,
+                                                strand.first_channel};
+      fixed.phases[thread / strand_channels] = strand.phase;
     }
-    return channel < unit.channels && (by.scale != 1 || by.offset != 0);
+    return (strand.gaps & no_channel << channel) == 0 && (by.scale != 1 || by.offset != 0);
   }
 
-  __device__ __forceinline__ void consume(const Scratch& scratch, int warp) const {
+  __device__ __forceinline__ void consume(const Scratch& scratch, int warp, int all_duties) const {
     const Job& job = scratch.job();
 #pragma unroll 1
     for (int slot = warp; slot < lesser(job.chains, layout.weight_slots); slot += consumer_warps) {
@@ -108,48 +122,25 @@ struct Kernel : Arguments {
           tables.first_chains[job.first_slot + slot]);
     }
     Products<Shape, Splits> products(*this, scratch, warp / 4);
-    const Turns<Shape> turns{warp / 4};
-    turns.begin();
-    const int stages = uniform(job.stages);
-    const int job_units = uniform(job.units);
+    const Epilogue<Shape> epilogue(*this, scratch, warp, all_duties);
 #pragma unroll 1
     for (int item = uniform(job.first_item); item < layout.items; item += uniform(job.teams)) {
-      // Made anew each time, so that nothing of it stays in registers during the products.
-      const auto epilogue = [&] { return Epilogue<Shape>(*this, scratch, item, warp); };
-      epilogue().begin_item();
+      epilogue.begin_item(item);
       const int steps = uniform(scratch.steps_of(layout.tile.item(item)));
       Totals<Shape> totals = {};
 #pragma unroll 1
       for (int step = 1 - layout.banks; step < steps; ++step) {
-        products.add_step(totals, stages);
-        if (step >= 0) {
-          turns.before_epilogue();
+        products.add_step(totals);
+        int unit = 0;
 #pragma unroll 1
-          for (int unit = 0; unit < job_units; unit += kernel_shapes[Shape].piece_units())
-            epilogue().end_piece(totals, step, unit);
-          turns.after_epilogue();
-        }
-        move_banks(totals);
+        do {
+          __builtin_expect(step >= 0, 1) ? epilogue.end_piece(totals, step, unit)
+                                         : epilogue.skip_piece(totals);
+        } while ((unit += piece) < layout.block_units);
       }
-      epilogue().end_item(steps);
+      epilogue.end_item(item, steps);
     }
-    turns.end();
-    products.drain();
-  }
-
-  template <int By = kernel_shapes[Shape].piece_units()>
-  __device__ __forceinline__ void move_banks(Totals<Shape>& totals) const {
-    if constexpr (By < units) {
-      if (layout.block_units != By)
-        return move_banks<next_divisor(units, By, kernel_shapes[Shape].piece_units())>(totals);
-    }
-#pragma unroll
-    for (auto& patch : totals) {
-#pragma unroll
-      for (int i = 0; i < 8 * units; ++i)
-        patch[i / 8][i % 8] = i / 8 + By < units ? patch[(i / 8 + By) % units][i % 8] : 0;
-      pin_units(patch);
-    }
+    products.end();
   }
 };
 

@@ -5,76 +5,112 @@
 #include <cstdint>
 
 #include "cuda/epilogue/warp_sums.hpp"
-#include "cuda/pipelined/arguments.hpp"
+#include "cuda/pipelined/piece.hpp"
 
 namespace voxfuse::detail::cuda::pipelined {
 
-template <int Units>
+/// Of each pair of units, a lane looks after one channel. Of a unit alone, two lanes do the same.
+template <int Units, int Voxels>
 class RunningMoments {
  public:
-  /// A lane looks after one channel. With one unit, two lanes do the same.
+  using Values = typename Piece<Units, Voxels>::Values;
+
   __device__ __forceinline__ RunningMoments(UnitMoments* records, int lane)
-      : records_(records), lane_(lane), unit_(unit_of(lane)), channel_(lane % 4 * 4 + lane / 8) {}
+      : records_(records), lane_(lane), channel_(lane % 4 * 4 + lane / 8) {}
 
-  __device__ __forceinline__ static int unit_of(int lane) { return lane / 4 % Units; }
-
-  __device__ __forceinline__ void reset(bool needs_tiny_variance) const {
-    write({needs_tiny_variance ? Range::rescale : 1});
+  __device__ __forceinline__ void reset(const Piece<Units, Voxels>& piece,
+                                        bool needs_tiny_variance) const {
+    const int place = lane_ % 4 * 8;
+#pragma unroll
+    for (int unit = 0; unit < Units; ++unit) {
+      unsigned own = 0;
+#pragma unroll
+      for (int voxel = 0; voxel < Voxels; ++voxel) own += piece.has(4 * unit, voxel) ? 1 : 0;
+      const unsigned voxels = __reduce_add_sync(~0U, own << place) >> place & 0xffU;
+      if (lane_ < unit_strands) records_[unit].voxels[lane_] = static_cast<float>(voxels);
+    }
+    OffsetSums<float> sums[pairs];
+    for (OffsetSums<float>& own : sums) own.scale = needs_tiny_variance ? Range::rescale : 1;
+    write(sums);
   }
 
-  /// Bit i of `voxels` tells whether a thread's i-th voxel exists. The warp has `count` of this
-  /// lane's own unit.
-  template <int Voxels>
-  __device__ __forceinline__ void take(const float (&values)[Units][4][Voxels],
-                                       const std::uint32_t (&voxels)[Units], int count,
+  __device__ __forceinline__ void take(const Piece<Units, Voxels>& piece, const Values& values,
                                        int earlier_steps) const {
     // The first values are scanned once more, for their mean.
     bool has_pivot = earlier_steps > 0;
-    bool stands;
 #pragma unroll 1
-    do {
-      const OffsetSums<float> before = read(count * (earlier_steps + 1));
-      const float2 more = offset_sums(values, voxels);
-      OffsetSums<float> sums = before;
-      sums.offsets += more.x;
-      sums.squares += more.y;
-      const bool overflows = !(sums.squares < Range::huge) && sums.scale >= 1;
-      const bool any_overflows = __any_sync(~0U, overflows);
-      recentre(sums);
-      stands = has_pivot && !any_overflows;
-      if (__builtin_expect(!stands, 0)) {
-        const float by = overflows ? 1 / Range::rescale : 1;
-        sums = {before.scale * by, any_overflows ? before.scaled_pivot * by : sums.scaled_pivot, 0,
-                before.offsets * by, before.squares * by * by};
-        has_pivot = has_pivot || !any_overflows;
+    while (true) {
+      OffsetSums<float> before[pairs];
+      OffsetSums<float> sums[pairs];
+      float2 more[pairs];
+      read(before, earlier_steps + 1);
+      sum_offsets(piece, values, more);
+      bool overflows[pairs];
+      bool any_overflows = false;
+#pragma unroll
+      for (int pair = 0; pair < pairs; ++pair) {
+        sums[pair] = before[pair];
+        sums[pair].offsets += more[pair].x;
+        sums[pair].squares += more[pair].y;
+        overflows[pair] = !(sums[pair].squares < Range::huge) && sums[pair].scale >= 1;
+        any_overflows = any_overflows || overflows[pair];
+        recentre(sums[pair]);
       }
+      any_overflows = __any_sync(~0U, any_overflows);
+      if (__builtin_expect(has_pivot && !any_overflows, 1)) return write(sums);
+#pragma unroll
+      for (int pair = 0; pair < pairs; ++pair) {
+        const OffsetSums<float>& old = before[pair];
+        const float by = overflows[pair] ? 1 / Range::rescale : 1;
+        sums[pair] = {old.scale * by,
+                      any_overflows ? old.scaled_pivot * by : sums[pair].scaled_pivot, 0,
+                      old.offsets * by, old.squares * by * by};
+      }
+      has_pivot = has_pivot || !any_overflows;
       write(sums);
-    } while (!stands);
+    }
   }
 
-  /// `first` is the partial of the first channel of this lane's own unit.
-  __device__ __forceinline__ void finish(int count, int channels, Partial<float>* first,
-                                         std::int64_t stride) const {
-    const Partial<float> moments = count > 0 ? read(count).template moments<M>() : Partial<float>{};
-    store_packet_if(channel_ < channels, first + channel_ * stride, moments);
+  /// Calls `body(unit, channel, moments)` for this lane's channels of its strands.
+  template <class Body>
+  __device__ __forceinline__ void finish(int steps, const Body& body) const {
+    OffsetSums<float> sums[pairs];
+    read(sums, steps);
+#pragma unroll
+    for (int pair = 0; pair < pairs; ++pair) {
+      body(unit_of(pair), lane_ / 8,
+           sums[pair].count > 0 ? sums[pair].template moments<M>() : Partial<float>{});
+    }
   }
 
  private:
   using Range = SquareRange<float>;
+  static constexpr int pairs = (Units + 1) / 2;
 
-  [[nodiscard]] __device__ __forceinline__ OffsetSums<float> read(int count) const {
-    const UnitMoments& record = records_[unit_];
-    return {record.scale[channel_], record.scaled_pivot[channel_], static_cast<float>(count),
-            record.offsets[channel_], record.squares[channel_]};
+  [[nodiscard]] __device__ __forceinline__ int unit_of(int pair) const {
+    return 2 * pair + (2 * pair + 1 < Units ? lane_ / 4 % 2 : 0);
   }
 
-  __device__ __forceinline__ void write(const OffsetSums<float>& sums) const {
-    UnitMoments& record = records_[unit_];
+  __device__ __forceinline__ void read(OffsetSums<float> (&sums)[pairs], int steps) const {
+#pragma unroll
+    for (int pair = 0; pair < pairs; ++pair) {
+      const UnitMoments& record = records_[unit_of(pair)];
+      sums[pair] = {read_now(record.scale[channel_]), read_now(record.scaled_pivot[channel_]),
+                    read_now(record.voxels[lane_ % 4]) * static_cast<float>(steps),
+                    read_now(record.offsets[channel_]), read_now(record.squares[channel_])};
+    }
+  }
+
+  __device__ __forceinline__ void write(const OffsetSums<float> (&sums)[pairs]) const {
     __syncwarp();
-    record.scale[channel_] = sums.scale;
-    record.scaled_pivot[channel_] = sums.scaled_pivot;
-    record.offsets[channel_] = sums.offsets;
-    record.squares[channel_] = sums.squares;
+#pragma unroll
+    for (int pair = 0; pair < pairs; ++pair) {
+      UnitMoments& record = records_[unit_of(pair)];
+      record.scale[channel_] = sums[pair].scale;
+      record.scaled_pivot[channel_] = sums[pair].scaled_pivot;
+      record.offsets[channel_] = sums[pair].offsets;
+      record.squares[channel_] = sums[pair].squares;
+    }
     __syncwarp();
   }
 
@@ -98,35 +134,43 @@ class RunningMoments {
             kept.y + __shfl_xor_sync(~0U, given.y, lanes)};
   }
 
-  /// Of the offsets and of their squares, for this lane's own channel.
-  template <int Voxels>
-  [[nodiscard]] __device__ __forceinline__ float2
-  offset_sums(const float (&values)[Units][4][Voxels], const std::uint32_t (&voxels)[Units]) const {
-    float2 of_units[Units];
+  /// And their squares, for this lane's own channels.
+  __device__ __forceinline__ void sum_offsets(const Piece<Units, Voxels>& piece,
+                                              const Values& values, float2 (&own)[pairs]) const {
+    Quad<float> scales[Units];
+    Quad<float> pivots[Units];
 #pragma unroll
     for (int unit = 0; unit < Units; ++unit) {
-      const Quad<float> scales = quad_at(records_[unit].scale + lane_ % 4 * 4);
-      const Quad<float> pivots = quad_at(records_[unit].scaled_pivot + lane_ % 4 * 4);
-      float2 sums[4];
-#pragma unroll
-      for (int channel = 0; channel < 4; ++channel) {
-        OffsetSums<float> own{scales.lane[channel], pivots.lane[channel]};
-        const float first = values[unit][channel][0] * own.scale - own.scaled_pivot;
-        own.offsets = (voxels[unit] & 1U) != 0 ? first : 0;
-        own.squares = own.offsets * own.offsets;
-#pragma unroll
-        for (int voxel = 1; voxel < Voxels; ++voxel)
-          add_if(voxels[unit], 1U << voxel, values[unit][channel][voxel], own);
-        sums[channel] = {own.offsets, own.squares};
-      }
-      of_units[unit] = join(join(sums[0], sums[2], 16), join(sums[1], sums[3], 16), 8);
+      scales[unit] = read_now(quad_at(records_[unit].scale + lane_ % 4 * 4));
+      pivots[unit] = read_now(quad_at(records_[unit].scaled_pivot + lane_ % 4 * 4));
     }
-    return join(of_units[0], of_units[Units - 1], 4);
+    float2 sums[4 * Units];
+#pragma unroll
+    for (int row = 0; row < 4 * Units; ++row) {
+      OffsetSums<float> of_row{scales[row / 4].lane[row % 4], pivots[row / 4].lane[row % 4]};
+      const float first = values[row][0] * of_row.scale - of_row.scaled_pivot;
+      of_row.offsets = piece.has(row / 4 * 4, 0) ? first : 0;
+      of_row.squares = of_row.offsets * of_row.offsets;
+#pragma unroll
+      for (int voxel = 1; voxel < Voxels; ++voxel)
+        add_if(piece.has(row / 4 * 4, voxel) ? 1 : 0, 1, values[row][voxel], of_row);
+      sums[row] = {of_row.offsets, of_row.squares};
+    }
+    // Round by round, so that the exchanges wait together.
+#pragma unroll
+    for (int i = 0; i < 2 * Units; ++i) {
+      const int row = i / 2 * 4 + i % 2;
+      sums[row] = join(sums[row], sums[row + 2], 16);
+    }
+#pragma unroll
+    for (int row = 0; row < 4 * Units; row += 4) sums[row] = join(sums[row], sums[row + 1], 8);
+#pragma unroll
+    for (int pair = 0; pair < pairs; ++pair)
+      own[pair] = join(sums[8 * pair], sums[4 * lesser(2 * pair + 1, Units - 1)], 4);
   }
 
   UnitMoments* records_;
   int lane_;
-  int unit_;
   int channel_;
 };
 

@@ -1,9 +1,14 @@
-// Packs the weights where they are used: it finds each channel's scale, then the chains that need
-// further copies, and then writes all copies.
+// Packs the weights where they are used: it finds each channel's scale, and writes all chains. Only
+// odd weights change the tables, so new weights mostly go straight over the old.
 #pragma once
 
 #include <Kokkos_Core.hpp>
-#include <memory>
+#include <algorithm>
+#include <cfloat>
+#include <cmath>
+#include <functional>
+#include <numeric>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -11,159 +16,181 @@
 
 namespace voxfuse::detail::cuda::pipelined {
 
+/// A team for each row.
 struct FindLargest {
   WeightReader reader;
   int taps;
-  std::uint32_t* largest;
 
+  template <class Team>
+  KOKKOS_FUNCTION void operator()(const Team& team) const {
+    WeightRow& row = reader.rows[team.league_rank()];
+    if (row.first < 0) return;
+    const float* const first = reader.weights + row.first;
+    std::uint32_t largest = 0;
+    Kokkos::parallel_reduce(
+        Kokkos::TeamThreadRange(team, std::int64_t{reader.in_channels} * taps),
+        [&](std::int64_t i, std::uint32_t& own) {
+          const float weight = first[i / taps * reader.channel_stride + i % taps];
+          const std::uint32_t size = same_bits<std::uint32_t>(weight) & ~float_sign;
+          if (size > own && size < float_infinity) own = size;
+        },
+        Kokkos::Max<std::uint32_t>(largest));
+    if (team.team_rank() == 0)
+      row.largest = largest > 0 ? exponent_of(same_bits<float>(largest)) : WeightRow::all_zero;
+  }
+};
+
+/// A thread for each row.
+struct ChooseScales {
+  WeightRow* rows;
+  BlockScale* scales;
+  int block_rows;
+  int ample_margin;  ///< over the exponent of the largest weight
+
+  /// Totals are kept as if each channel's largest weight had a common exponent. It is one of
+  /// theirs, so that totals leave float's range only where results do, unless it is too small to
+  /// overflow.
   KOKKOS_FUNCTION void operator()(std::int64_t index) const {
-    const std::int64_t row = index / reader.in_channels;
-    if (reader.rows[row].first < 0) return;
-    const float* const kernel =
-        reader.weights +
-        (reader.rows[row].first + index % reader.in_channels * reader.channel_stride);
-    std::uint32_t own = 0;
-    for (int tap = 0; tap < taps; ++tap) {
-      const std::uint32_t size = same_bits<std::uint32_t>(kernel[tap]) & ~float_sign;
-      if (size > own && size < float_infinity) own = size;
+    constexpr int harmless = -8;
+    constexpr int widest_gap = 100;  // so that what is left to undo is a float
+    constexpr int least_left = -120;
+    const WeightRow* const block = rows + index / block_rows * block_rows;
+    int least = INT_MAX;
+    int greatest = WeightRow::all_zero;
+    for (int row = 0; row < block_rows; ++row) {
+      if (block[row].largest == WeightRow::all_zero) continue;
+      least = lesser(least, block[row].largest);
+      greatest = greater(greatest, block[row].largest);
     }
-    Kokkos::atomic_fetch_max(largest + row, own);
+    if (greatest == WeightRow::all_zero) least = greatest = 0;
+    const int common = greater(greater(least, lesser(greatest, harmless)), greatest - widest_gap);
+    WeightRow& own = rows[index];
+    own.exponent =
+        own.largest == WeightRow::all_zero ? common : greater(own.largest, common + least_left);
+    if (&own == block)
+      scales[index / block_rows] = {common - top_exponent, greatest + ample_margin};
   }
 };
 
-/// Numbers the lines of all chains, as if each were as large as any can be.
-struct LineCounter {
-  int halves;
-  int columns;
-
-  [[nodiscard]] std::int64_t total(std::size_t chains) const {
-    return static_cast<std::int64_t>(chains) * halves * columns;
-  }
-  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION std::int64_t chain(std::int64_t index) const {
-    return index / columns / halves;
-  }
-  /// Calls `body(half, column)` if the chain has that line.
-  template <class Body>
-  KOKKOS_FORCEINLINE_FUNCTION void visit(std::int64_t index, const ChainSource& source,
-                                         const Body& body) const {
-    const auto half = static_cast<int>(index / columns % halves);
-    const auto column = static_cast<int>(index % columns);
-    if (half < 2 * source.steps && column < source.columns) body(half, column);
-  }
-};
-
-struct FindOddities {
-  WeightReader reader;
-  LineCounter lines;
-  const ChainSource* sources;
-  std::uint32_t* oddities;
-
-  KOKKOS_FUNCTION void operator()(std::int64_t index) const {
-    const std::int64_t chain = lines.chain(index);
-    lines.visit(index, sources[chain], [&](int half, int column) {
-      const std::uint32_t own = reader.oddities(sources[chain], half, column);
-      if (own != 0) Kokkos::atomic_fetch_or(oddities + chain, own);
-    });
-  }
-};
-
+/// A thread for each line of each chain, as if each were as large as any can be.
 struct WriteCopies {
   WeightReader reader;
-  LineCounter lines;
   const ChainCopy* copies;
-  int parts;
+  int halves;
+  int columns;
+  std::uint32_t* oddities;
   std::byte* packed;
 
   KOKKOS_FUNCTION void operator()(std::int64_t index) const {
-    const ChainCopy& copy = copies[lines.chain(index)];
-    lines.visit(index, copy.source, [&](int half, int column) {
-      reader.write_line(copy, half, column, parts, packed);
-    });
+    const ChainCopy& copy = copies[index / columns / halves];
+    // Neighbouring halves are mostly neighbouring taps.
+    const auto half = static_cast<int>(index % halves);
+    const auto column = static_cast<int>(index / halves % columns);
+    if (half >= 2 * copy.source.steps || column >= copy.source.columns) return;
+    const std::uint32_t odd = reader.write_line(copy, half, column, packed);
+    if (odd != 0) Kokkos::atomic_fetch_or(oddities + copy.header.source, odd);
   }
 };
 
-/// Runs those kernels, and keeps their tables alive.
 template <class ExecutionSpace>
-class PackingSpace {
+class Packer {
  public:
-  explicit PackingSpace(const ExecutionSpace& exec) : exec_(exec) {}
+  Packer(const ExecutionSpace& exec, const Geometry& geometry, Tiling tiling,
+         const PackingCounts& counts)
+      : exec_(exec), geometry_(geometry), tiling_(std::move(tiling)), counts_(counts) {}
 
-  template <class T>
-  T* upload(const std::vector<T>& table) {
-    const Bytes<Memory>& copy = copies_.emplace_back(
-        Kokkos::view_alloc(exec_, Kokkos::WithoutInitializing, "voxfuse::packing"),
-        table.size() * sizeof(T));
-    Kokkos::deep_copy(exec_, copy, bytes_at<Kokkos::HostSpace>(table.data(), copy.size()));
+  /// Returns the odd bands of each source. Without `writes`, the tables need no room after them.
+  std::vector<std::uint32_t> run(const float* weights, int ample_margin, std::byte* packed,
+                                 bool writes) const {
+    const Tables tables = tables_at(packed, geometry_, tiling_);
+    TableCursor recipe(tables.recipe);
+    const WeightReader reader{weights,
+                              tables.rows,
+                              recipe.take<HalfSource>(counts_.halves),
+                              geometry_.weight_index(0, 0, 1, {}),
+                              geometry_.in_channels,
+                              tiling_.block_units};
+    const Words<Memory> oddities(
+        const_cast<std::uint32_t*>(recipe.take<std::uint32_t>(counts_.sources)), counts_.sources);
+    const ChainCopy* const copies = recipe.take<ChainCopy>(counts_.copies);
+    const WriteCopies write{reader,
+                            copies,
+                            2 * tiling_.chain_steps,
+                            kernel_shapes[tiling_.shape].columns,
+                            oddities.data(),
+                            writes ? const_cast<std::byte*>(recipe.take<std::byte>(0)) : nullptr};
+    Kokkos::deep_copy(exec_, oddities, 0);
+    Kokkos::parallel_for(
+        label,
+        Kokkos::TeamPolicy<ExecutionSpace>(exec_, static_cast<int>(counts_.rows), Kokkos::AUTO),
+        FindLargest{reader, static_cast<int>(geometry_.kernel().volume())});
+    run_each(counts_.rows, ChooseScales{tables.rows, tables.scales,
+                                        tiling_.block_units * unit_channels, ample_margin});
+    run_each(counts_.copies * write.halves * write.columns, write);
+    std::vector<std::uint32_t> found(counts_.sources);
+    Kokkos::deep_copy(exec_, Words<Kokkos::HostSpace>(found.data(), found.size()), oddities);
     exec_.fence();
-    return reinterpret_cast<T*>(copy.data());
+    return found;
   }
 
-  template <class Kernel>
-  void run(std::int64_t count, const Kernel& kernel) const {
-    using Policy = Kokkos::RangePolicy<ExecutionSpace, Kokkos::IndexType<std::int64_t>>;
-    Kokkos::parallel_for("voxfuse::pack", Policy(exec_, 0, count), kernel);
-    exec_.fence();
-  }
-
-  /// `kernel_for` is given so many words of zeros, which come back as its kernel leaves them.
-  template <class KernelFor>
-  std::vector<std::uint32_t> survey(std::size_t words, std::int64_t count,
-                                    const KernelFor& kernel_for) {
-    std::vector<std::uint32_t> results(words);
-    run(count, kernel_for(upload(results)));
-    Kokkos::deep_copy(exec_, bytes_at<Kokkos::HostSpace>(results.data(), copies_.back().size()),
-                      copies_.back());
-    exec_.fence();
-    return results;
+  [[nodiscard]] std::vector<std::uint32_t> survey(const float* weights,
+                                                  std::vector<std::byte>& tables) const {
+    const Words<Memory> copy(Kokkos::view_alloc(exec_, Kokkos::WithoutInitializing, label),
+                             tables.size() / sizeof(std::uint32_t));
+    Kokkos::deep_copy(
+        exec_, copy,
+        Words<Kokkos::HostSpace>(reinterpret_cast<std::uint32_t*>(tables.data()), copy.size()));
+    return run(weights, 0, reinterpret_cast<std::byte*>(copy.data()), false);
   }
 
  private:
   using Memory = typename ExecutionSpace::memory_space;
   template <class Space>
-  using Bytes = Kokkos::View<char*, Space>;
+  using Words = Kokkos::View<std::uint32_t*, Space>;
+  static inline const std::string label = "voxfuse::pack";
 
-  template <class Space>
-  static Bytes<Space> bytes_at(const void* data, std::size_t count) {
-    return Bytes<Space>(static_cast<char*>(const_cast<void*>(data)), count);
+  template <class Kernel>
+  void run_each(std::size_t count, const Kernel& kernel) const {
+    using Policy = Kokkos::RangePolicy<ExecutionSpace, Kokkos::IndexType<std::int64_t>>;
+    Kokkos::parallel_for(label, Policy(exec_, 0, static_cast<std::int64_t>(count)), kernel);
   }
 
   ExecutionSpace exec_;
-  std::vector<Bytes<Memory>> copies_;
+  Geometry geometry_;
+  Tiling tiling_;
+  PackingCounts counts_;
 };
 
-/// `weights` are in PyTorch's layout, in memory that `exec` reaches.
+/// Halves below the normal ones lose a fixed amount. All of that in one sum must be a small part of
+/// the local bound for the bias alone, or else underflow.
+inline int ample_margin_of(const Geometry& geometry, bool splits, double least_bias) {
+  const double lost = splits ? 0x1p-35 : 0x1p-25;
+  const double share = splits ? 0x1p-24 : 0x1p-13;
+  const double harmless = std::max(std::min(least_bias, double{FLT_MAX}) * share, FLT_MIN / 2.0);
+  const double terms = 1.0 * geometry.in_channels * static_cast<double>(geometry.kernel().volume());
+  // A weight may be twice the power of its exponent.
+  return std::ilogb(2 * terms * lost / harmless) + 1;
+}
+
 template <class ExecutionSpace>
 Packed pack(const ExecutionSpace& exec, const Geometry& geometry, const Tiling& tiling,
-            const ChainPlan& chains, std::shared_ptr<const float> weights) {
-  const auto space = std::make_shared<PackingSpace<ExecutionSpace>>(exec);
-  WeightMap map(geometry, tiling, chains);
-  WeightReader reader{weights.get(),
-                      space->upload(map.rows()),
-                      space->upload(map.halves()),
-                      geometry.weight_index(0, 0, 1, {}),
-                      geometry.in_channels,
-                      tiling.block_units};
-  const auto taps = static_cast<int>(geometry.kernel().volume());
-  map.scale_rows(space->survey(map.rows().size(), std::ssize(map.rows()) * geometry.in_channels,
-                               [&](std::uint32_t* words) {
-                                 return FindLargest{reader, taps, words};
-                               }));
-  reader.rows = space->upload(map.rows());
-  const LineCounter lines{2 * tiling.chain_steps, kernel_shapes[tiling.shape].columns};
-  const ChainSource* const sources = space->upload(map.sources());
-  WeightMap::Placed placed = map.lay_out(space->survey(
-      map.sources().size(), lines.total(map.sources().size()), [&](std::uint32_t* words) {
-        return FindOddities{reader, lines, sources, words};
-      }));
-  const WriteCopies write{reader, lines, space->upload(placed.copies), tiling.parts(), nullptr};
-  const std::size_t start = placed.tables.size();
-  return {std::move(placed.tables), placed.weight_bytes,
-          [space, write, start, count = lines.total(placed.copies.size()),
-           kept = std::move(weights)](std::byte* packed) {
-            WriteCopies kernel = write;
-            kernel.packed = packed + start;
-            space->run(count, kernel);
-          }};
+            const ChainPlan& chains, const Weights& weights) {
+  const WeightMap map(geometry, tiling, chains);
+  WeightMap::Placed placed = map.lay_out({});
+  const std::vector<std::uint32_t> oddities =
+      Packer(exec, geometry, tiling, placed.counts).survey(weights.on_device(), placed.tables);
+  const std::uint32_t all = std::reduce(oddities.begin(), oddities.end(), 0U, std::bit_or());
+  if (all != 0) placed = map.lay_out(oddities);
+  const Packer packer(exec, geometry, tiling, placed.counts);
+  const auto write = [=, splits = tiling.splits](const Weights& given, std::byte* packed) {
+    constexpr int never = 1000;  // as an infinite weight must meet no value that became zero
+    const int margin =
+        all >> not_finite_band != 0 ? never : ample_margin_of(geometry, splits, given.least_bias);
+    return std::ranges::equal(
+        packer.run(given.on_device(), margin, packed, true), oddities,
+        [](std::uint32_t found, std::uint32_t known) { return (found & ~known) == 0; });
+  };
+  return {std::move(placed.tables), placed.weight_bytes, write};
 }
 
 }  // namespace voxfuse::detail::cuda::pipelined

@@ -17,15 +17,18 @@ void map_scratch(Tiling& tiling) {
   map.tile_bytes = round_up(tiling.parts() * map.part_bytes, ring_alignment) + ring_alignment;
   const int step_bytes =
       tiling.parts() * kernel_shapes[tiling.shape].columns * 2 * line_entry_bytes;
-  map.weight_bytes = tiling.chain_steps * step_bytes + ring_alignment;
+  map.weight_bytes = tiling.chain_steps * step_bytes + static_cast<int>(sizeof(WeightSlot));
   map.weights = static_cast<int>(sizeof(Fixed)) + converters * tiling.tile_slots * map.tile_bytes;
   map.offsets = map.weights + tiling.weight_slots * map.weight_bytes;
-  tiling.offset_rounds =
-      Divider(std::max(tiling.rounds + most_batch_rounds - 1, 2 * most_batch_rounds) | 1);
+  constexpr int first_rounds = 8;  // which a converter loads however few there are
+  tiling.offset_rounds = Divider(std::max(tiling.rounds + most_batch_rounds - 1, first_rounds) | 1);
   map.offsets_length = tiling.offset_rounds.divisor() * tiling.round_positions;
   map.moments = map.offsets + round_up(converters * map.offsets_length * 4, ring_alignment);
-  map.end =
-      map.moments + consumer_warps * tiling.block_units * static_cast<int>(sizeof(UnitMoments));
+  const int moment_bytes =
+      consumer_warps * tiling.block_units * static_cast<int>(sizeof(UnitMoments));
+  map.boxes = map.moments + round_up(moment_bytes, ring_alignment);
+  map.box_bytes = round_up(tiling.box.bytes, ring_alignment);
+  map.end = map.boxes + converters * map.box_bytes;
 }
 
 }  // namespace voxfuse::detail::cuda::pipelined

@@ -1,6 +1,6 @@
 // Team scratch, in this order:
 //
-//   Fixed | the converters' tiles | weights | the input's offsets | the warps' moments
+//   Fixed | the converters' tiles | weights | the input's offsets | the warps' moments | boxes
 //
 // Rows of a product that are no cells read past a tile's end, so tiles do not come last.
 #pragma once
@@ -47,32 +47,32 @@ struct ChainControl {
   /// The lowest bits are the contents of the tiles that it is for, and `plain`.
   std::uint32_t bits = 0;
 
-  static ChainControl of(std::uint32_t flags, unsigned live, unsigned steps, unsigned first_word) {
-    return {flags | live << 8U | steps << 17U | first_word << 23U};
+  static ChainControl of(std::uint32_t flags, unsigned steps, unsigned first_word) {
+    return {flags | steps << 8U | first_word << 16U};
   }
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION bool has(std::uint32_t flags) const {
     return (bits & flags) != 0;
   }
-  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION std::uint32_t live() const {
-    return bits >> 8U & 0x1ffU;
-  }
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION int steps() const {
-    return static_cast<int>(bits >> 17U & 0x3fU);
+    return static_cast<int>(bits >> 8U & 0xffU);
   }
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION int first_word() const {
-    return static_cast<int>(bits >> 23U);
+    return static_cast<int>(bits >> 16U);
   }
 };
 
 /// It travels ahead of the chain's weights, which are [step][hi, lo][half step][column][8].
 struct alignas(16) ChainHeader {
   ChainControl control;
-  int exponent;  ///< that undoes the weights' scale, but for each channel's own
+  int exponent;  ///< of its weights' band, from that of the first
   /// What takes this chain's slot: if the next stage follows, or another band of the same.
   ChainSpan next[2];
-  /// Steps in a row with the same live units, as (steps << most_units | live). NaN and infinity go
-  /// run by run, and the other units' sums are dropped, so that weights of zero spread nothing.
-  std::uint16_t runs[most_chain_steps + 2];
+  /// Steps in a row with the same live strands. For each strand of a unit, they are (steps <<
+  /// most_units | the units where it lives). NaN and infinity go run by run, and the other strands'
+  /// sums are dropped, so that weights of zero spread nothing.
+  std::uint16_t runs[most_chain_steps][unit_strands];
+  int source;  ///< its number; only packing reads these two
+  int band;
 };
 
 /// The slots of the rings, each followed by its data. A use completes one phase of each barrier.
@@ -85,10 +85,10 @@ struct alignas(ring_alignment) TileSlot {
 struct WeightSlot {
   std::uint64_t full;
   std::uint32_t releases;
-  alignas(16) char gap[ring_alignment - 16 - sizeof(ChainHeader)];
+  alignas(16) char gap[2 * ring_alignment - 16 - sizeof(ChainHeader)];
   ChainHeader header;
 };
-static_assert(sizeof(WeightSlot) == ring_alignment);
+static_assert(sizeof(WeightSlot) == std::size_t{2} * ring_alignment);
 
 /// What every sum goes through first: (x * unscale + shift) * scale + offset.
 struct alignas(16) LeadingStep {
@@ -96,7 +96,6 @@ struct alignas(16) LeadingStep {
   float shift[most_units * unit_channels];
   float scale[most_units * unit_channels];
   float offset[most_units * unit_channels];
-  int scales;  ///< 0 if all scales are 1 and all offsets 0, as for a bias
 };
 
 /// As `OffsetSums`, for a warp's voxels.
@@ -105,22 +104,54 @@ struct alignas(16) UnitMoments {
   float scaled_pivot[unit_channels];
   float offsets[unit_channels];
   float squares[unit_channels];
+  float voxels[unit_strands];  ///< of one step
 };
 
-struct alignas(16) UnitPlace {
+/// A pass without moments keeps the tables of so many steps there. Loads from memory would wait
+/// behind the epilogue's stores.
+inline constexpr int most_tables = consumer_warps;
+static_assert(sizeof(UnitMoments) >= unit_channels * sizeof(Affine<float>));
+
+/// A channel of a voxel exists unless its cell and its strand have one of these in common.
+enum Gap : std::uint8_t {
+  no_cell = 1,
+  last_d = 2,  ///< the last cell along an axis may lack some phases
+  last_h = 4,
+  last_w = 8,
+  no_channel = 16,  ///< and a further bit for each later channel of a strand
+};
+
+struct alignas(16) StrandPlace {
   std::int64_t store_offset;  ///< in bytes
+  std::uint32_t gaps;         ///< the same in each byte
   int first_channel;
-  int channels;  ///< from the first on, in its group
-  Index3 phase;
-  int phase_number;
 };
 
-/// A consumer's thread locates one of the voxels that its quad holds.
+struct StrandPhase {
+  Index3 offset;
+  int number;
+};
+
+inline constexpr int most_voxels = 2 * most_patches / consumers;
+
+/// The voxels that the four threads of a quad hold, quad by quad.
 struct alignas(16) VoxelTable {
-  char* stores[consumers * group_threads];  ///< in the item's first step
-  std::uint32_t cells[consumers * group_threads];
-  /// For each warp and unit, bit 4q + i tells whether the i-th voxel of quad q exists.
-  std::uint32_t exist[consumer_warps][most_units];
+  static constexpr int length = consumers * group_threads / 4 * most_voxels;
+
+  char* stores[length];  ///< in the item's first step
+  std::uint32_t cells[length];
+  std::uint8_t gaps[length];
+  struct alignas(16) {
+    Index3 voxel;  ///< of the item's first cell and phase
+    int sample;
+  } origins[consumer_warps];
+};
+
+/// What depends on the values of a block's weights.
+struct alignas(8) BlockScale {
+  int exponent;  ///< that undoes the weights' scale, but for each channel's own
+  /// From this exponent of a tile's factor on, what its halves lose is lost beside the bias too.
+  int ample_scale;
 };
 
 /// A converter's thread keeps four channels of a stage, and takes one position in each *round*.
@@ -132,7 +163,7 @@ struct alignas(16) ThreadShare {
 };
 
 /// What a team computes for its whole life, on every `teams`-th item.
-struct alignas(16) Job {
+struct Job {
   int first_item = 0;
   int teams;
   int steps;  ///< along d
@@ -143,20 +174,21 @@ struct alignas(16) Job {
   int plane_step;
   int stages;      ///< of a step
   int chains = 0;  ///< of a step
-  int units;
-  int first_unit;
+  int block;
   int first_slot = 0;
-  int exponent;              ///< of its plain chains
   std::int64_t weights = 0;  ///< in bytes
 };
 
 struct alignas(ring_alignment) Fixed {
   Job job;
+  BlockScale scale;
+  std::uint64_t copied[converters];  ///< the barriers of their boxes
   std::uint32_t own_address;
   ThreadShare shares[group_threads];
   /// The magnitudes that a converter's warps have seen, for two tiles in turn.
   alignas(16) std::uint32_t magnitudes[converters][2][group_threads / warp_size][2];
-  UnitPlace places[most_units];
+  StrandPlace places[most_strands];
+  StrandPhase phases[most_strands];
   LeadingStep leading;
   VoxelTable voxels;
 };

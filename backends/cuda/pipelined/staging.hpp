@@ -3,8 +3,7 @@
 
 #include <cstdint>
 
-#include "cuda/pipelined/arguments.hpp"
-#include "cuda/ptx/gathers.hpp"
+#include "cuda/pipelined/sources.hpp"
 #include "cuda/split/tile.hpp"
 
 namespace voxfuse::detail::cuda::pipelined {
@@ -17,39 +16,30 @@ struct BandRange {
 
 /// One thread's part of a stage.
 struct StagingShare {
-  const char* first;  ///< its first channel, at offset 0
-  int channels;       ///< of its four that exist
+  int channels;  ///< of its four that exist
   const Affine<float>* prologue;
   const int* offsets;  ///< of its positions; negative in zero padding
   int rounds;
   std::uint32_t target;
-  std::int64_t ahead;  ///< from a value to the next step's, in bytes
+  std::uint64_t& empty;  ///< the slot's barrier, which only the stores wait for
+  int parity;
 };
 
 /// `AsItIs` takes halves with no scale. The prologue's result is then rounded as a pass would store
 /// it.
-template <bool Splits, int Bytes, bool InPackets, bool AsItIs = false>
+template <bool Splits, class Source, bool AsItIs = false>
 class Stager {
  public:
-  __device__ __forceinline__ Stager(const Arguments& arguments, const StagingShare& share,
-                                    float factor, BandRange range)
-      : arguments_(arguments), share_(share), factor_(factor), range_(range) {}
+  __device__ __forceinline__ Stager(const Arguments& arguments, const Source& source,
+                                    const StagingShare& share, float factor, BandRange range)
+      : arguments_(arguments), source_(source), share_(share), factor_(factor), range_(range) {}
 
   /// Returns the magnitudes that it has seen; for a band, the largest of those below it.
   __device__ __forceinline__ Magnitudes run() {
-    const int rounds = arguments_.layout.rounds;
-    // One batch is on its way while the other is converted.
-    Batch even;
-    Batch odd;
-    load(even, 0);
-    load_prologue();
-    load(odd, batch_rounds);
-#pragma unroll 1
-    for (int round = 0; round < rounds; round += 2 * batch_rounds) {
-      convert(even, round);
-      if (round + 2 * batch_rounds < rounds) load(even, round + 2 * batch_rounds);
-      if (round + batch_rounds < rounds) convert(odd, round + batch_rounds);
-      if (round + 3 * batch_rounds < rounds) load(odd, round + 3 * batch_rounds);
+    if constexpr (Source::is_far) {
+      run_in_turns();
+    } else {
+      run_in_order();
     }
     if constexpr (AsItIs) seen_.include(M::max(__low2float(largest_), __high2float(largest_)));
     if constexpr (AsItIs) seen_.below_smallest = 2 * __float_as_uint(1);
@@ -57,8 +47,8 @@ class Stager {
   }
 
  private:
-  static constexpr int words = InPackets ? Bytes : 4;
-  static constexpr int batch_rounds = words == 2 ? most_batch_rounds : 3;
+  static constexpr int words = Source::words;
+  static constexpr int batch_rounds = Source::batch_rounds;
   using Values = float[batch_rounds][4];
 
   struct Batch {
@@ -69,6 +59,37 @@ class Stager {
       return (padding & 1U << (batch_rounds - 1 - round)) != 0;
     }
   };
+
+  /// One batch is on its way while the other is converted.
+  __device__ __forceinline__ void run_in_turns() {
+    const int rounds = arguments_.layout.rounds;
+    Batch even;
+    Batch odd;
+    load(even, 0);
+    load_prologue();
+    load(odd, batch_rounds);
+    wait_for_phase(share_.empty, share_.parity);
+#pragma unroll 1
+    for (int round = 0; round < rounds; round += 2 * batch_rounds) {
+      convert(even, round);
+      if (round + 2 * batch_rounds < rounds) load(even, round + 2 * batch_rounds);
+      if (round + batch_rounds < rounds) convert(odd, round + batch_rounds);
+      if (round + 3 * batch_rounds < rounds) load(odd, round + 3 * batch_rounds);
+    }
+  }
+
+  __device__ __forceinline__ void run_in_order() {
+    load_prologue();
+    source_.await();
+    Batch batch;
+    load(batch, 0);
+    wait_for_phase(share_.empty, share_.parity);
+#pragma unroll 1
+    for (int round = 0;; load(batch, round)) {
+      convert(batch, round);
+      if ((round += batch_rounds) >= arguments_.layout.rounds) break;
+    }
+  }
 
   __device__ __forceinline__ void load_prologue() {
 #pragma unroll
@@ -82,24 +103,15 @@ class Stager {
   }
 
   __device__ __forceinline__ void load(Batch& batch, int first) const {
-    batch = {};
-    // Channels that do not exist are padding everywhere.
-    const auto if_absent = [&](int channel) { return (share_.channels - 1 - channel) >> 31; };
+    int offsets[batch_rounds];
+#pragma unroll
+    for (int round = 0; round < batch_rounds; ++round)
+      offsets[round] = share_.offsets[first + round];
+    batch.padding = 0;
 #pragma unroll
     for (int round = 0; round < batch_rounds; ++round) {
-      const int offset = share_.offsets[first + round];
-      const char* const source = moved(share_.first, offset, Bytes);
-      batch.padding = __funnelshift_l(offset, batch.padding, 1);
-      if constexpr (InPackets) {
-        load_and_prefetch(offset | if_absent(0), source, share_.ahead, batch.raw[round]);
-      } else {
-        const auto stride = static_cast<int>(arguments_.input.tensor.c);
-#pragma unroll
-        for (int channel = 0; channel < 4; ++channel) {
-          const char* const own = channel == 0 ? source : moved(source, stride, channel * Bytes);
-          load_element<Bytes>(offset | if_absent(channel), own, batch.raw[round][channel]);
-        }
-      }
+      batch.padding = __funnelshift_l(offsets[round], batch.padding, 1);
+      source_.load(offsets[round], batch.raw[round]);
     }
   }
 
@@ -108,10 +120,11 @@ class Stager {
 #pragma unroll
     for (int i = 0; i < 4 * batch_rounds; ++i) {
       const std::uint32_t word = batch.raw[i / 4][i % 4 * words / 4];
-      if constexpr (Bytes == 4) {
+      if constexpr (Source::bytes == 4) {
         values[i / 4][i % 4] = __uint_as_float(word);
       } else {
-        const auto bits = static_cast<std::uint16_t>(InPackets && i % 2 != 0 ? word >> 16U : word);
+        const auto bits =
+            static_cast<std::uint16_t>(Source::in_packets && i % 2 != 0 ? word >> 16U : word);
         values[i / 4][i % 4] = M::widen(same_bits<Element>(bits));
       }
     }
@@ -120,7 +133,7 @@ class Stager {
   __device__ __forceinline__ void convert(const Batch& batch, int first) {
     if constexpr (AsItIs) return copy(batch, first);
     Values values;
-    if (Bytes == 4 || arguments_.input.tensor.storage == Storage::float16) {
+    if (Source::bytes == 4 || arguments_.input.tensor.storage == Storage::float16) {
       widen_all<Float16>(batch, values);
     } else {
       widen_all<BFloat16>(batch, values);
@@ -151,7 +164,7 @@ class Stager {
 #pragma unroll
       for (int round = 0; round < batch_rounds; ++round) {
         const std::uint32_t* const raw = batch.raw[round];
-        halves[round] = InPackets
+        halves[round] = Source::in_packets
                             ? uint2{raw[0], raw[1]}
                             : uint2{raw[0] | raw[1] << 16U, raw[words - 2] | raw[words - 1] << 16U};
       }
@@ -180,7 +193,7 @@ class Stager {
 #pragma unroll
     for (int i = 0; i < 4 * batch_rounds; ++i) {
       float& x = values[i / 4][i % 4];
-      if (batch.pads(i / 4)) x = 0;
+      if (batch.pads(i / 4) || i % 4 >= share_.channels) x = 0;
       const std::uint32_t size = __float_as_uint(x) & 0x7fffffffU;
       below = max(below, size < range_.floor ? size : 0);
       if (size - range_.floor >= range_.ceiling - range_.floor) x = 0;
@@ -206,6 +219,7 @@ class Stager {
   }
 
   const Arguments& arguments_;
+  const Source& source_;
   const StagingShare& share_;
   float factor_;
   BandRange range_;

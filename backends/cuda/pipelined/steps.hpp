@@ -1,135 +1,174 @@
-// The program's elementwise steps on a thread's part of a unit: four channels of a few voxels.
+// The program's elementwise steps on a piece.
 #pragma once
 
 #include <cstdint>
+#include <type_traits>
 
-#include "cuda/machine.hpp"
-#include "cuda/ptx/gathers.hpp"
-#include "kernel/interpreter.hpp"
+#include "cuda/epilogue/steps_in_place.hpp"
+#include "cuda/pipelined/piece.hpp"
 
 namespace voxfuse::detail::cuda::pipelined {
 
-/// A cell of a tile in one word.
-__device__ __forceinline__ std::uint32_t packed_cell(Index3 cell) {
-  return cell.d << 24 | cell.h << 12 | cell.w;
-}
+template <int Units, int Voxels>
+class PieceSteps {
+ public:
+  using Values = typename Piece<Units, Voxels>::Values;
 
-template <int Voxels>
-struct UnitSteps {
-  using Values = float[4][Voxels];
+  __device__ __forceinline__ PieceSteps(const Arguments& arguments, const Scratch& scratch,
+                                        int thread, int unit, int step)
+      : arguments_(arguments), scratch_(scratch), thread_(thread), unit_(unit), step_(step) {}
 
-  int sample;
-  int first_channel;
-  int channels;  ///< that exist from the first on
-  Index3 origin;
-  Index3 cell_step;
-  const std::uint32_t* cells;
-  int planes_ahead;     ///< to the next step's voxels; 0 in the last
-  std::uint32_t exist;  ///< a bit for each voxel
-
-  /// Few programs keep a value, so `kept` takes no registers.
-  __device__ __forceinline__ void run(const Instruction& instruction, Values& values,
-                                      volatile float* kept) const {
-    const Op op = instruction.op;
-    if (suits_registers(op)) {
-      run_short<M, 1>(instruction, sample, first_channel, values);
-    } else if (op == Op::function) {
-      run_function<M>(instruction, values);
-    } else if (op == Op::keep) {
-      for_each([&](int channel, int voxel) { kept[4 * voxel + channel] = values[channel][voxel]; });
-    } else if (op == Op::standardise || op == Op::scaled_exp) {
-      standardise(instruction, values);
-    } else {
-      run_arithmetic(instruction, values, kept);
-    }
+  /// Those after the leading one. There must be one.
+  __device__ __forceinline__ void run(Values& values) const {
+    volatile Values kept;  // in local memory, as few programs need it
+    int index = arguments_.leading_steps;
+#pragma unroll 1
+    do {
+      const Instruction& instruction = arguments_.program.instructions[index];
+      const Op op = instruction.op;
+      if (op == Op::affine) {
+        run_affine(instruction, index, values);
+      } else if (suits_registers(op)) {
+        run_limit_in_place(instruction, values);
+      } else if (op == Op::function) {
+        run_function_in_place(instruction,
+                              [&](const auto& body) { update_in_place(values, body); });
+      } else if (op <= Op::divide) {
+        run_arithmetic(instruction, (arguments_.operands_in_packets >> index & 1U) != 0, values,
+                       kept);
+      } else if (op == Op::keep) {
+        for_each([&](int row, int voxel) { kept[row][voxel] = values[row][voxel]; });
+      } else {
+        standardise(instruction, values);
+      }
+    } while (++index < arguments_.program.steps);
   }
 
  private:
+  static constexpr int rows = Units * strand_channels;
+
   template <class Body>
   __device__ __forceinline__ static void for_each(const Body& body) {
 #pragma unroll
-    for (int i = 0; i < 4 * Voxels; ++i) body(i % 4, i / 4);
+    for (int i = 0; i < rows * Voxels; ++i) body(i / Voxels, i % Voxels);
   }
 
-  template <class Element>
-  [[nodiscard]] __device__ __forceinline__ const Element* at(const TensorRef& tensor,
-                                                             int voxel) const {
-    const auto cell = static_cast<int>(cells[voxel]);
-    return tensor.at<const Element>(
-        sample, first_channel,
-        {origin.d + (cell >> 24) * cell_step.d, origin.h + (cell >> 12 & 0xfff) * cell_step.h,
-         origin.w + (cell & 0xfff) * cell_step.w});
+  /// Read for each step that needs it. Or all that follows from it is worked out before the first.
+  [[nodiscard]] __device__ __forceinline__ Piece<Units, Voxels> read_piece() const {
+    return {scratch_.fixed(), thread_, unit_};
   }
 
-  [[nodiscard]] __device__ __forceinline__ int channels_of(int voxel) const {
-    return (exist >> voxel & 1U) != 0 ? channels : 0;
-  }
-
-  template <class Element>
-  __device__ __forceinline__ void load(const TensorRef& tensor, Values& values) const {
-    using Word = std::conditional_t<sizeof(Element) == 4, std::uint32_t, std::uint16_t>;
-    using Four = Packet<Element, 4>;
-    const bool in_packets = tensor.c == 1 &&
-                            ((tensor.d | tensor.h | tensor.w | channels) & 3) == 0 &&
-                            Four::fits(tensor.at<const Element>(sample, first_channel));
-    if (__all_sync(~0U, in_packets)) {
-      Four packets[Voxels] = {};
+  __device__ __forceinline__ void run_affine(const Instruction& instruction, int index,
+                                             Values& values) const {
+    const std::uint32_t in_scratch = arguments_.tables_in_scratch;
+    Affine<float> by[rows];
+    if ((in_scratch >> index & 1U) != 0) {
+      const auto* const table =
+          scratch_.table(__popc(in_scratch & ((1U << index) - 1)), unit_) + thread_ % 4;
 #pragma unroll
-      for (int voxel = 0; voxel < Voxels; ++voxel) {
-        const Element* const source = at<Element>(tensor, voxel);
-        load_packet_if(channels_of(voxel) > 0, source, packets[voxel]);
-        prefetch_if(channels_of(voxel) > 0, source + stride_times(planes_ahead, tensor.d));
-      }
-      float fours[Voxels][4];
+      for (int row = 0; row < rows; ++row) by[row] = read_now(table[row * unit_strands]);
+    } else {
+      const auto piece = read_piece();
+      const auto* const table = instruction.operand.at<const Affine<float>>(piece.sample(), 0);
 #pragma unroll
-      for (int voxel = 0; voxel < Voxels; ++voxel) packets[voxel].template unpack<M>(fours[voxel]);
-      return for_each(
-          [&](int channel, int voxel) { values[channel][voxel] = fours[voxel][channel]; });
+      for (int row = 0; row < rows; ++row)
+        by[row] = table[piece.place(row / 4).first_channel + row % 4];
     }
-    std::uint32_t words[4][Voxels] = {};
-    for_each([&](int channel, int voxel) {
-      load_coherent_if(channel < channels_of(voxel), at<Word>(tensor, voxel) + channel * tensor.c,
-                       words[channel][voxel]);
+    run_affine_in_place(instruction, values, [&](int row) { return by[row]; });
+  }
+
+  /// Calls `body(row, voxel, exists, address)` for every `Group`-th row.
+  template <class Element, int Group, class Body>
+  __device__ __forceinline__ void visit(const TensorRef& tensor, const Body& body) const {
+    const auto piece = read_piece();
+    std::int64_t offsets[Voxels];
+#pragma unroll
+    for (int voxel = 0; voxel < Voxels; ++voxel)
+      offsets[voxel] = tensor.offset(piece.voxel(voxel, step_, arguments_.output_step));
+#pragma unroll
+    for (int unit = 0; unit < Units; ++unit) {
+      const auto* first = tensor.at<const Element>(piece.sample(), piece.place(unit).first_channel,
+                                                   piece.phase(unit));
+#pragma unroll
+      for (int row = 4 * unit; row < 4 * unit + 4; row += Group, M::advance(first, tensor.c)) {
+#pragma unroll
+        for (int voxel = 0; voxel < Voxels; ++voxel)
+          body(row, voxel, piece.has(row, voxel), first + offsets[voxel]);
+      }
+    }
+  }
+
+  template <class Element>
+  __device__ __forceinline__ void load(const TensorRef& tensor, bool in_packets,
+                                       Values& values) const {
+    const std::int64_t ahead = stride_times(arguments_.output_step.d, tensor.d);
+    if (in_packets) {
+      Packet<Element, 4> packets[Units][Voxels];
+      visit<Element, 4>(tensor, [&](int row, int voxel, bool exists, const Element* source) {
+        load_packet_if(exists, source, packets[row / 4][voxel]);
+        prefetch_if(exists, source + ahead);
+      });
+      return for_each([&](int row, int voxel) {
+        float four[4];
+        packets[row / 4][voxel].template unpack<M>(four);
+        values[row][voxel] = four[row % 4];
+      });
+    }
+    using Word = std::conditional_t<sizeof(Element) == 4, std::uint32_t, std::uint16_t>;
+    std::uint32_t words[rows][Voxels] = {};
+    visit<Word, 1>(tensor, [&](int row, int voxel, bool exists, const Word* source) {
+      load_coherent_if(exists, source, words[row][voxel]);
+      prefetch_if(exists, source + ahead);
     });
-    for_each([&](int channel, int voxel) {
-      values[channel][voxel] =
-          widen<M>(same_bits<Element>(static_cast<Word>(words[channel][voxel])));
+    for_each([&](int row, int voxel) {
+      values[row][voxel] = widen<M>(same_bits<Element>(static_cast<Word>(words[row][voxel])));
     });
   }
 
   __device__ __forceinline__ void standardise(const Instruction& instruction,
                                               Values& values) const {
-    const TensorRef& table = instruction.operand;
-    for_each([&](int channel, int voxel) {
+    visit<Affine<float>, 1>(instruction.operand, [&](int row, int voxel, bool exists,
+                                                     const void* source) {
       float2 by{};  // the shift and the scale
-      load_packet_if(channel < channels_of(voxel),
-                     at<Affine<float>>(table, voxel) + channel * table.c, by);
-      float& x = values[channel][voxel];
-      x = (instruction.op == Op::scaled_exp ? M::exp(x + by.x) : x + by.x) * by.y;
+      load_packet_if(exists, source, by);
+      const float x = values[row][voxel] + by.x;
+      set_in_place(values[row][voxel], (instruction.op == Op::scaled_exp ? M::exp(x) : x) * by.y);
     });
   }
 
-  __device__ __forceinline__ void run_arithmetic(const Instruction& instruction, Values& values,
-                                                 const volatile float* kept) const {
+  __device__ __forceinline__ void run_arithmetic(const Instruction& instruction, bool in_packets,
+                                                 Values& values,
+                                                 const volatile Values& kept) const {
     Values by;
     if (instruction.operand.data) {
-      with_storage<float>(instruction.operand.storage,
-                          [&](auto tag) { load<Stored<decltype(tag)>>(instruction.operand, by); });
+      with_storage<float>(instruction.operand.storage, [&](auto tag) {
+        load<Stored<decltype(tag)>>(instruction.operand, in_packets, by);
+      });
     } else if (instruction.reads_kept) {
-      for_each([&](int channel, int voxel) { by[channel][voxel] = kept[4 * voxel + channel]; });
+      for_each([&](int row, int voxel) { by[row][voxel] = kept[row][voxel]; });
     } else {
-      update_each(by, [&](float, int) { return instruction.first.as<float>(); });
+      for_each([&](int row, int voxel) { by[row][voxel] = instruction.first.as<float>(); });
     }
-    if (instruction.op == Op::multiply) {
-      for_each([&](int channel, int voxel) { values[channel][voxel] *= by[channel][voxel]; });
-    } else if (instruction.op == Op::divide) {
-      for_each([&](int channel, int voxel) { values[channel][voxel] /= by[channel][voxel]; });
-    } else {
+    const auto update = [&](const auto& body) {
+      for_each([&](int row, int voxel) {
+        set_in_place(values[row][voxel], body(values[row][voxel], by[row][voxel]));
+      });
+    };
+    if (instruction.op <= Op::subtract) {
       const float sign = instruction.op == Op::add ? 1 : -1;
-      for_each(
-          [&](int channel, int voxel) { values[channel][voxel] += sign * by[channel][voxel]; });
+      update([&](float x, float other) { return x + sign * other; });
+    } else if (instruction.op == Op::multiply) {
+      update([](float x, float other) { return x * other; });
+    } else {
+      update([](float x, float other) { return x / other; });
     }
   }
+
+  const Arguments& arguments_;
+  const Scratch& scratch_;
+  int thread_;
+  int unit_;
+  int step_;
 };
 
 }  // namespace voxfuse::detail::cuda::pipelined

@@ -1,49 +1,50 @@
 #include "cuda/pipelined/tables.hpp"
 
 #include <algorithm>
-#include <climits>
-#include <cmath>
+#include <utility>
 
 namespace voxfuse::detail::cuda::pipelined {
 namespace {
 
-constexpr int no_exponent = INT_MIN;
-
-/// Totals are kept as if each channel's largest weight had this exponent. It is one of theirs, so
-/// that totals leave float's range only where results do, unless it is too small to overflow.
-int common_exponent_of(std::span<const WeightRow> rows) {
-  constexpr int harmless = -8;
-  constexpr int widest_gap = 100;  // so that what is left to undo is a float
-  int least = INT_MAX;
-  int greatest = no_exponent;
-  for (const WeightRow& row : rows) {
-    if (row.exponent == no_exponent) continue;
-    least = std::min(least, row.exponent);
-    greatest = std::max(greatest, row.exponent);
-  }
-  if (greatest == no_exponent) return 0;
-  return std::max({least, std::min(greatest, harmless), greatest - widest_gap});
+Index3 phase_of(const Geometry& geometry, const Pattern& pattern, int strand) {
+  return RowMajor(geometry.phase_counts()).cell(pattern.phases[strand]);
 }
 
-Index3 phase_of(const Geometry& geometry, const Pattern& pattern, int unit) {
-  return RowMajor(geometry.phase_counts()).cell(pattern.phases[unit]);
+std::uint32_t bytes_of(const ChainSource& source) {
+  return sizeof(ChainHeader) +
+         sizeof(LineOfHalves) * 2 * source.parts * source.steps * source.columns;
 }
 
-std::uint32_t bytes_of(const ChainSource& source, int parts) {
-  return sizeof(ChainHeader) + sizeof(LineOfHalves) * 2 * parts * source.steps * source.columns;
+std::int64_t end_of(const std::vector<ChainCopy>& copies) {
+  return copies.empty() ? 0 : copies.back().start + bytes_of(copies.back().source);
 }
 
 ChainHeader header_of(const Chain& chain, std::uint32_t flags, int exponent) {
   ChainHeader header{};
-  header.control = ChainControl::of(flags, chain.live, chain.steps.size(), chain.first_word);
+  header.control = ChainControl::of(flags, chain.steps.size(), chain.first_word);
   header.exponent = exponent;
   int run = -1;
-  unsigned live = 0;
+  StrandSet live = 0;
   for (const ProductStep& step : chain.steps) {
-    if (step.live != live) header.runs[++run] = live = step.live;
-    header.runs[run] += 1U << most_units;
+    if (std::exchange(live, step.live) != step.live) {
+      ++run;
+      for (int strand = 0; strand < most_strands; ++strand)
+        header.runs[run][strand % unit_strands] |= (live >> strand & 1U) << strand / unit_strands;
+    }
+    for (std::uint16_t& of_strand : header.runs[run]) of_strand += 1U << most_units;
   }
   return header;
+}
+
+/// Of a strand with so many channels from its first on.
+std::uint32_t gaps_of(const Geometry& geometry, Index3 phase, int channels) {
+  const auto lacks = [&](int Index3::*axis) {
+    return phase.*axis > (geometry.output().*axis - 1) % geometry.output_step().*axis;
+  };
+  const std::uint32_t gaps = no_cell | (lacks(&Index3::d) ? last_d : 0) |
+                             (lacks(&Index3::h) ? last_h : 0) | (lacks(&Index3::w) ? last_w : 0) |
+                             (0xf0U << std::min(channels, strand_channels) & 0xf0U);
+  return gaps * 0x01010101U;
 }
 
 /// The chains of a job form a cycle. A stage with a further band goes round its own once more.
@@ -53,7 +54,7 @@ void link(std::span<ChainCopy> copies, const std::vector<int>& stage_ends, const
   const int slots = tiling.weight_slots;
   const auto span_of = [&](int chain) -> ChainSpan {
     return {static_cast<std::uint32_t>((copies[chain].start - copies[0].start) / 16),
-            bytes_of(copies[chain].source, tiling.parts())};
+            bytes_of(copies[chain].source)};
   };
   for (int slot = 0; slot < slots; ++slot)
     first_chains.push_back(slot < count ? span_of(slot) : ChainSpan{});
@@ -95,7 +96,7 @@ void WeightMap::add_rows(int block) {
   const auto group = static_cast<int>(block / tiling_.columns->blocks.size());
   const std::size_t end = rows_.size() + std::size_t{unit_channels} * tiling_.block_units;
   for (const int first : block_at(block).first_channels) {
-    for (int out = first; out < first + unit_channels; ++out)
+    for (int out = first; out < first + strand_channels; ++out)
       rows_.push_back(
           {out < geometry_.out_channels ? geometry_.weight_index(group, out, 0, {}) : -1});
   }
@@ -113,7 +114,7 @@ void WeightMap::add_job(int block, int part) {
         chains_.push_back(&chain);
         sources_.push_back({block * tiling_.block_units * unit_channels, channel,
                             place_halves(chain), static_cast<int>(chain.steps.size()),
-                            kernel_shapes[tiling_.shape].columns_for(chain.live)});
+                            kernel_shapes[tiling_.shape].columns_for(chain.live), tiling_.parts()});
       }
       job.stage_ends.push_back(static_cast<int>(sources_.size()));
     }
@@ -127,9 +128,9 @@ int WeightMap::place_halves(const Chain& chain) {
   for (const ProductStep& step : chain.steps) {
     for (const HalfStep& half : step.halves) {
       HalfSource source{half.line * line_channels, step.halves[0] == step.halves[1] ? 1 : 0, {}};
-      for (int unit = 0; unit < most_units; ++unit) {
-        const bool is_live = (step.live >> unit & 1U) != 0;
-        source.taps[unit] = static_cast<std::int16_t>(is_live ? half.term->kernel_index[unit] : -1);
+      for (int strand = 0; strand < most_strands; ++strand) {
+        const bool is_live = (step.live >> strand & 1U) != 0;
+        source.taps[strand] = is_live ? half.term->kernel_index[strand] : std::int16_t{-1};
       }
       halves_.push_back(source);
     }
@@ -137,41 +138,23 @@ int WeightMap::place_halves(const Chain& chain) {
   return known->second;
 }
 
-void WeightMap::scale_rows(std::span<const std::uint32_t> largest) {
-  constexpr int least_left = -120;
-  for (std::size_t row = 0; row < rows_.size(); ++row)
-    rows_[row].exponent =
-        largest[row] > 0 ? std::ilogb(same_bits<float>(largest[row])) : no_exponent;
-  const std::size_t block_rows = std::size_t{unit_channels} * tiling_.block_units;
-  for (std::size_t first = 0; first < rows_.size(); first += block_rows) {
-    const std::span rows = std::span(rows_).subspan(first, block_rows);
-    const int common = block_exponents_.emplace_back(common_exponent_of(rows));
-    for (WeightRow& row : rows)
-      row.exponent =
-          row.exponent == no_exponent ? common : std::max(row.exponent, common + least_left);
-  }
-}
-
-std::vector<Unit> WeightMap::units() const {
-  std::vector<Unit> units(rows_.size() / unit_channels);
-  for (int index = 0; index < std::ssize(units); ++index) {
-    const int number = index / tiling_.block_units;
-    const int in_block = index % tiling_.block_units;
+std::vector<Strand> WeightMap::strands() const {
+  const int block_strands = tiling_.block_units * unit_strands;
+  std::vector<Strand> strands(rows_.size() / strand_channels);
+  for (int index = 0; index < std::ssize(strands); ++index) {
+    const int number = index / block_strands;
+    const int in_block = index % block_strands;
     const Block& block = block_at(number);
-    if (in_block >= std::ssize(block.first_channels)) continue;
     const Pattern& pattern = tiling_.columns->patterns[block.pattern];
     const auto group = static_cast<int>(number / tiling_.columns->blocks.size());
-    Unit& unit = units[index];
-    unit.first_channel = group * geometry_.out_channels + block.first_channels[in_block];
-    unit.channels = geometry_.out_channels - block.first_channels[in_block];
-    unit.phase_number = pattern.phases[in_block];
-    unit.phase = phase_of(geometry_, pattern, in_block);
-    for (int channel = 0; channel < unit_channels; ++channel) {
-      const int exponent = rows_[index * unit_channels + channel].exponent;
-      unit.unscale[channel] = std::ldexp(1.0F, exponent - block_exponents_[number]);
-    }
+    const bool exists = in_block < std::ssize(block.first_channels);
+    const int first = exists ? block.first_channels[in_block] : geometry_.out_channels;
+    const Index3 phase = phase_of(geometry_, pattern, in_block);
+    strands[index] = {exists ? group * geometry_.out_channels + first : 0,
+                      gaps_of(geometry_, phase, geometry_.out_channels - first),
+                      {phase, pattern.phases[in_block]}};
   }
-  return units;
+  return strands;
 }
 
 /// Without what depends on where its chains lie.
@@ -190,65 +173,82 @@ Job WeightMap::job_of(const JobChains& chains) const {
           .first_plane = pattern.first_plane,
           .plane_step = pattern.plane_step,
           .stages = static_cast<int>(chains.stage_ends.size()),
-          .units = round_up(static_cast<int>(block.first_channels.size()),
-                            kernel_shapes[tiling_.shape].piece_units()),
-          .first_unit = chains.block * tiling_.block_units,
-          .exponent = block_exponents_[chains.block] - top_exponent};
+          .block = chains.block};
 }
 
-void WeightMap::add_copies(int source, std::uint32_t oddities, int exponent, Placed& placed) const {
+void WeightMap::add_copies(int source, std::uint32_t oddities,
+                           std::vector<ChainCopy>& copies) const {
   const ChainSource& own = sources_[source];
-  const auto add = [&](int band, std::uint32_t flags, int own_exponent) {
+  const auto add = [&](int band, std::uint32_t flags, int exponent) {
     if (own.columns < kernel_shapes[tiling_.shape].columns) flags |= ChainControl::narrow;
-    placed.copies.push_back({header_of(*chains_[source], flags, own_exponent), own, band,
-                             static_cast<std::int64_t>(placed.weight_bytes)});
-    placed.weight_bytes += bytes_of(own, tiling_.parts());
+    ChainHeader header = header_of(*chains_[source], flags, exponent);
+    header.source = source;
+    header.band = band;
+    copies.push_back({header, own, end_of(copies)});
   };
   const std::uint32_t usual =
       tiling_.splits ? std::uint32_t{finite} | ChainControl::corrects : std::uint32_t{finite};
-  if (oddities == 0) return add(0, usual | plain | not_finite, exponent);
-  add(0, usual | plain, exponent);
+  if (oddities == 0) return add(0, usual | plain | not_finite, 0);
+  add(0, usual | plain, 0);
   for (int band = 1; band < not_finite_band; ++band) {
-    if ((oddities >> band & 1U) != 0) add(band, usual, exponent - band * band_exponents);
+    if ((oddities >> band & 1U) != 0) add(band, usual, -band * band_exponents);
   }
-  if (oddities >> not_finite_band != 0) add(not_finite_band, finite | zeros, exponent);
+  if (oddities >> not_finite_band != 0) add(not_finite_band, finite | zeros, 0);
   // An infinite input must meet no zero that only stands for a weight of another band.
-  add(signs_band, not_finite, exponent);
+  add(signs_band, not_finite, 0);
 }
 
 WeightMap::Placed WeightMap::lay_out(std::span<const std::uint32_t> oddities) const {
-  Placed placed{};
   std::vector<Job> jobs;
   std::vector<ChainSpan> first_chains;
+  std::vector<ChainCopy> copies;
   for (const JobChains& chains : jobs_) {
     Job job = job_of(chains);
     job.first_slot = static_cast<int>(first_chains.size());
-    job.weights = static_cast<std::int64_t>(placed.weight_bytes);
-    const std::size_t first = placed.copies.size();
+    job.weights = end_of(copies);
+    const std::size_t first = copies.size();
     std::vector<int> stage_ends;
     int source = chains.first_source;
     for (const int end : chains.stage_ends) {
-      for (; source < end; ++source) add_copies(source, oddities[source], job.exponent, placed);
-      job.chains = stage_ends.emplace_back(static_cast<int>(placed.copies.size() - first));
+      for (; source < end; ++source)
+        add_copies(source, oddities.empty() ? 0 : oddities[source], copies);
+      job.chains = stage_ends.emplace_back(static_cast<int>(copies.size() - first));
     }
-    link(std::span(placed.copies).subspan(first), stage_ends, tiling_, first_chains);
+    link(std::span(copies).subspan(first), stage_ends, tiling_, first_chains);
     for (; job.first_item < job.teams; ++job.first_item) jobs.push_back(job);
   }
   // Teams that start on the same item run side by side, and share its input in the cache.
   std::ranges::stable_sort(jobs, {}, &Job::first_item);
+
+  std::vector<std::byte> rest;
+  append_table(rest, strands());
+  append_table(rest, first_chains);
+  append_table(rest, std::vector<BlockScale>(geometry_.groups * tiling_.columns->blocks.size()));
+  append_table(rest, rows_);
+  append_table(rest, halves_);
+  append_table(rest, std::vector<std::uint32_t>(sources_.size()));
+  append_table(rest, copies);
+  Placed placed{{},
+                static_cast<std::size_t>(end_of(copies)),
+                {rows_.size(), halves_.size(), sources_.size(), copies.size()}};
+  for (Job& job : jobs)
+    job.weights += static_cast<std::int64_t>(round_up(jobs.size() * sizeof(Job), 16) + rest.size());
   append_table(placed.tables, jobs);
-  append_table(placed.tables, units());
-  append_table(placed.tables, first_chains);
+  append_table(placed.tables, rest);
   return placed;
 }
 
 Tables tables_at(const std::byte* packed, const Geometry& geometry, const Tiling& tiling) {
   const std::size_t blocks = geometry.groups * tiling.columns->blocks.size();
   TableCursor cursor(packed);
-  return {cursor.take<Job>(team_count(geometry, tiling)),
-          cursor.take<Unit>(blocks * tiling.block_units),
-          cursor.take<ChainSpan>(blocks * tiling.split_k * tiling.weight_slots),
-          cursor.take<std::byte>(0)};
+  return {
+      cursor.take<Job>(team_count(geometry, tiling)),
+      cursor.take<Strand>(blocks * tiling.block_units * unit_strands),
+      cursor.take<ChainSpan>(blocks * tiling.split_k * tiling.weight_slots),
+      const_cast<BlockScale*>(cursor.take<BlockScale>(blocks)),
+      const_cast<WeightRow*>(cursor.take<WeightRow>(blocks * tiling.block_units * unit_channels)),
+      cursor.take<std::byte>(0),
+      packed};
 }
 
 }  // namespace voxfuse::detail::cuda::pipelined

@@ -12,43 +12,48 @@
 
 namespace voxfuse::detail::cuda::pipelined {
 
-struct Unit {
-  int first_channel;
-  int channels;
-  int phase_number;
-  Index3 phase;
-  float unscale[unit_channels];
+struct Strand {
+  int first_channel = 0;  ///< 0 if it has none
+  std::uint32_t gaps = 0;
+  StrandPhase phase{};
 };
 
 struct Tables {
   const Job* jobs;  ///< for each team
-  const Unit* units;
+  const Strand* strands;
   const ChainSpan* first_chains;  ///< that fill a job's ring
-  const std::byte* weights;
+  /// Packing fills in these two.
+  BlockScale* scales;
+  WeightRow* rows;
+  /// Only packing reads what follows, and then come the weights.
+  const std::byte* recipe;
+  const std::byte* start;  ///< of it all
 };
 
 int team_count(const Geometry& geometry, const Tiling& tiling);
 
-/// Where each weight goes. That is settled in three steps, between which the device looks at them.
+/// How packing finds its way through the tables.
+struct PackingCounts {
+  std::size_t rows;
+  std::size_t halves;
+  std::size_t sources;
+  std::size_t copies;
+};
+
+/// Where each weight goes. That depends on their values only if some are odd: NaN, infinite or in a
+/// later band.
 class WeightMap {
  public:
   /// Keeps references to all three.
   WeightMap(const Geometry& geometry, const Tiling& tiling, const ChainPlan& plan);
 
-  [[nodiscard]] const std::vector<WeightRow>& rows() const { return rows_; }
-  [[nodiscard]] const std::vector<HalfSource>& halves() const { return halves_; }
-  [[nodiscard]] const std::vector<ChainSource>& sources() const { return sources_; }
-
-  /// Sets the rows' exponents from their largest finite magnitudes, as bits.
-  void scale_rows(std::span<const std::uint32_t> largest);
-
   struct Placed {
     std::vector<std::byte> tables;
-    std::vector<ChainCopy> copies;
     std::size_t weight_bytes;
+    PackingCounts counts;
   };
 
-  /// Given the `oddity` bits of each source's weights.
+  /// Given the odd bands of each source's weights, or nothing if none has any.
   [[nodiscard]] Placed lay_out(std::span<const std::uint32_t> oddities) const;
 
  private:
@@ -64,15 +69,14 @@ class WeightMap {
   void add_rows(int block);
   void add_job(int block, int part);
   int place_halves(const Chain& chain);
-  [[nodiscard]] std::vector<Unit> units() const;
+  [[nodiscard]] std::vector<Strand> strands() const;
   [[nodiscard]] Job job_of(const JobChains& chains) const;
-  void add_copies(int source, std::uint32_t oddities, int exponent, Placed& placed) const;
+  void add_copies(int source, std::uint32_t oddities, std::vector<ChainCopy>& copies) const;
 
   const Geometry& geometry_;
   const Tiling& tiling_;
   const ChainPlan& plan_;
   std::vector<WeightRow> rows_;
-  std::vector<int> block_exponents_;
   std::vector<HalfSource> halves_;
   std::map<const Chain*, int> first_halves_;
   std::vector<ChainSource> sources_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <numeric>
 
 #include "engines/boxing.hpp"
 
@@ -102,6 +103,12 @@ class TileMaker {
     tile.positions = length * static_cast<int>(left.volume());
     tile.strips = Divider(divide_up(cells_.w, tile.width));
     tile.strip_tiles = Divider(strip_tiles);
+    const int pitch = tile.grid.pitch.divisor();
+    const int most_skipped = strip_tiles > 1 ? pitch - std::gcd(tile.advance, pitch) : 0;
+    const int rows =
+        is_box ? cells_.h : std::min(divide_up(most_skipped + tile.advance, pitch), cells_.h);
+    tile.reach = {is_box ? (tile.planes - 1) * step_.d + span_.d + 1 : 1,
+                  (rows - 1) * step_.h + span_.h + 1, (tile.width - 1) * step_.w + span_.w + 1};
     tile.divide_into_runs(divide_up(cells_.d, tile.planes), 1);
     if (tile.positions <= most_positions) tiles_.push_back(tile);
   }

@@ -19,7 +19,7 @@
 namespace voxfuse::detail::cuda::pipelined {
 
 inline constexpr int patch_cells = 64;
-inline constexpr int most_patches = 4;
+inline constexpr int most_patches = 8;
 
 /// The input that the taps of all phases reach from a cell.
 struct Reach {
@@ -48,6 +48,7 @@ struct Tile {
 
   Index3 input_step{};
   Index3 first_offset{};
+  Index3 reach{};         ///< the input that its cells need in a stage, from `first_source` on
   RowMajor remainders{};  ///< w is the slowest, and then come d and h
   Divider grid_positions{};
   int positions = 0;  ///< of all grids
@@ -95,11 +96,21 @@ struct Tile {
     const Division in_grid = grid_positions(position);
     const Index3 left = remainders.cell(in_grid.quotient);
     const Index3 at = grid.cell(item.skip + in_grid.remainder);
-    return {(item.origin.d + at.d) * input_step.d + first_offset.d + left.h,
-            (item.origin.h + at.h) * input_step.h + first_offset.h + left.w,
-            (item.origin.w + at.w) * input_step.w + first_offset.w + left.d};
+    const Index3 first = first_source(item);
+    return {first.d + at.d * input_step.d + left.h, first.h + at.h * input_step.h + left.w,
+            first.w + at.w * input_step.w + left.d};
   }
 
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Index3 first_source(const Item& item) const {
+    return {item.origin.d * input_step.d + first_offset.d,
+            item.origin.h * input_step.h + first_offset.h,
+            item.origin.w * input_step.w + first_offset.w};
+  }
+
+  /// Whether a thread's two rows of a patch are neighbours along h, from an even cell on.
+  [[nodiscard]] bool is_aligned() const {
+    return group_stride == grid.pitch.divisor() && width % 2 == 0;
+  }
   /// From a cell's number to the position of a tap.
   [[nodiscard]] int shift_of(Index3 offset) const;
   void divide_into_runs(int steps, int length);

@@ -34,8 +34,9 @@ class Search {
     // Wide shapes mostly win, and an early bound saves work.
     for (tiling.shape = static_cast<int>(std::size(kernel_shapes)); tiling.shape-- > 0;) {
       const KernelShape& shape = kernel_shapes[tiling.shape];
-      const std::vector<Tile> tiles =
+      std::vector<Tile> tiles =
           tiles_for(geometry_, reach, consumers * shape.patches, tiling.has_channels_last);
+      std::erase_if(tiles, [&](const Tile& tile) { return !holds_windows(tile); });
       try_columns(tiling, tiles, 1, false);
       if (has_short_offsets()) try_columns(tiling, tiles, 1, true);
       if (banks > 1 && shape.columns / unit_channels % banks == 0)
@@ -45,6 +46,11 @@ class Search {
   }
 
  private:
+  [[nodiscard]] bool holds_windows(const Tile& tile) const {
+    const Index3 window = problem_.demands.window;
+    return (window.d == 1 || tile.planes == 1) && (window.h * window.w == 1 || tile.is_aligned());
+  }
+
   /// A tile of several planes keeps their offsets in ints.
   [[nodiscard]] bool has_short_offsets() const {
     return problem_.input.offset(geometry_.input()) <= INT32_MAX;
@@ -71,19 +77,24 @@ class Search {
     tiling.banks = banks;
     tiling.block_units = kernel_shapes[tiling.shape].columns / unit_channels / banks;
     const Index3 phases = geometry_.phase_counts();
-    const int piece = kernel_shapes[tiling.shape].piece_units();
-    tiling.pairs = phases.w == 2 && piece == 2 && !problem_.stores_channels_last;
-    const std::int64_t units =
-        std::int64_t{phases.h} * phases.w * divide_up(geometry_.out_channels, unit_channels);
+    const int piece = kernel_shapes[tiling.shape].piece_units;
+    const std::int64_t units = divide_up(
+        std::int64_t{phases.h} * phases.w * divide_up(geometry_.out_channels, strand_channels),
+        unit_strands);
     const std::int64_t jobs = divide_up(units, tiling.block_units) * phases.d * geometry_.groups;
     const bool is_too_wide = tiling.shape > 0 && tiling.block_units > round_up(units, piece);
     if (tiles.empty() || jobs > most_jobs || is_too_wide || tiling.block_units % piece != 0) return;
-    tiling.columns = std::make_shared<const Columns>(
-        make_columns(geometry_, phases_, {tiling.block_units, banks, in_box, tiling.pairs}));
+    tiling.columns = std::make_shared<const Columns>(make_columns(
+        geometry_, phases_, {tiling.block_units, banks, in_box, !problem_.stores_channels_last}));
     for (const Tile& tile : tiles) {
       tiling.tile = tile;
       for (int lines = 1; lines <= most_stage_lines && lines < 2 * lines_; lines *= 2) {
         tiling.stage_lines = lines;
+        if (const std::optional<Box> box = box_for(problem_, tile, tiling.stage_channels())) {
+          tiling.box = *box;
+          try_parts(tiling, static_cast<int>(jobs));
+        }
+        tiling.box = {};
         try_parts(tiling, static_cast<int>(jobs));
       }
     }
@@ -103,7 +114,7 @@ class Search {
       if (tiling.split_k == 1 || part_stages == 1 ||
           2 * steps * tiling.split_k > gpu_.multiprocessors)
         try_rings(tiling);
-      if (!problem_.may_split_k || part_stages == 1) break;
+      if (!problem_.may_split_k || problem_.demands.pools() || part_stages == 1) break;
     }
     tiling.tile = whole;
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "cuda/gpu.hpp"
+#include "cuda/pipelined/box.hpp"
 #include "cuda/pipelined/columns.hpp"
 #include "engines/engine.hpp"
 
@@ -22,28 +23,25 @@ inline constexpr int consumer_warps = consumers * group_threads / warp_size;
 struct KernelShape {
   int columns;
   int patches;
+  int piece_units;  ///< that the epilogue takes at once
 
   /// Whether it has products for half its columns too, as under stride 2 every other plane needs.
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION constexpr bool can_narrow() const {
     return columns % 64 == 0;
   }
-  /// The units that the epilogue takes at once.
-  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION constexpr int piece_units() const {
-    return columns % (2 * unit_channels) == 0 ? 2 : 1;
-  }
-  [[nodiscard]] constexpr int columns_for(unsigned live) const {
-    return can_narrow() && live >> (columns / 2 / unit_channels) == 0 ? columns / 2 : columns;
+  [[nodiscard]] constexpr int columns_for(StrandSet live) const {
+    return can_narrow() && live >> (columns / 2 / strand_channels) == 0 ? columns / 2 : columns;
   }
 };
 
-inline constexpr KernelShape kernel_shapes[] = {{32, 2}, {48, 2},  {64, 2}, {80, 2},
-                                                {96, 2}, {128, 1}, {144, 1}};
+inline constexpr KernelShape kernel_shapes[] = {{32, 2, 2}, {48, 2, 1}, {48, 4, 1},  {64, 2, 2},
+                                                {80, 2, 1}, {96, 2, 2}, {128, 1, 4}, {144, 1, 3}};
 
 /// A *line* is eight input channels of all positions, in 16 bytes each. A *step* of a product takes
 /// two lines, or one line at two terms.
 inline constexpr int line_channels = 8;
 inline constexpr int line_entry_bytes = 16;
-inline constexpr int most_batch_rounds = 4;
+inline constexpr int most_batch_rounds = 6;
 inline constexpr int most_weight_slots = 16;
 inline constexpr int most_chain_steps = 18;
 
@@ -57,12 +55,15 @@ struct ScratchMap {
   int offsets = 0;  ///< of the input at each position, for each converter
   int offsets_length = 0;
   int moments = 0;
+  int boxes = 0;
+  int box_bytes = 0;
   int end = 0;
 };
 
 /// What the kernel needs of a tiling.
 struct Layout {
   Tile tile{};
+  Box box{};
   int shape = 0;       ///< indexes `kernel_shapes`
   bool splits = true;  ///< the operands into two halves; otherwise it rounds them
   int banks = 1;
@@ -87,7 +88,6 @@ struct Layout {
 
 struct Tiling : Layout {
   std::shared_ptr<const Columns> columns{};
-  bool pairs = false;        ///< as in `ColumnChoice`
   int chain_steps = 0;       ///< at most
   int part_channels = 0;     ///< input channels of one part of the sum
   std::vector<int> teams{};  ///< that share the items of a block, by its pattern

@@ -4,6 +4,7 @@
 // weight. Nearly all have only the first.
 #pragma once
 
+#include <climits>
 #include <cstdint>
 #include <voxfuse/float16.hpp>
 
@@ -18,15 +19,18 @@ inline constexpr int not_finite_band = 31;
 inline constexpr int signs_band = -1;
 
 /// An output channel of a block.
-struct WeightRow {
+struct alignas(16) WeightRow {
+  static constexpr int all_zero = INT_MIN;
+
   std::int64_t first = -1;  ///< negative if it does not exist
-  int exponent = 0;         ///< of its largest weight
+  int largest = all_zero;   ///< the exponent of its largest finite weight
+  int exponent = 0;         ///< that becomes `top_exponent`
 };
 
 struct HalfSource {
   int channel;  ///< from the stage's first
   int halvings;
-  std::int16_t taps[most_units];  ///< negative in a unit that is not live
+  std::int16_t taps[most_strands];  ///< negative in a strand that is not live
 };
 
 struct ChainSource {
@@ -35,12 +39,12 @@ struct ChainSource {
   int first_half;
   int steps;
   int columns;
+  int parts;
 };
 
 struct ChainCopy {
   ChainHeader header;
   ChainSource source;
-  int band;
   std::int64_t start;  ///< in bytes
 };
 
@@ -53,9 +57,13 @@ KOKKOS_FORCEINLINE_FUNCTION double double_power(int exponent) {
   return same_bits<double>(static_cast<std::uint64_t>(exponent + 1023) << 52U);
 }
 
+KOKKOS_FORCEINLINE_FUNCTION int exponent_of(double value) {
+  return static_cast<int>(same_bits<std::uint64_t>(value) >> 52U & 0x7ffU) - 1023;
+}
+
 /// Zero lies in the first.
 KOKKOS_FORCEINLINE_FUNCTION int band_of(double scaled) {
-  const int exponent = static_cast<int>(same_bits<std::uint64_t>(scaled) >> 52U & 0x7ffU) - 1023;
+  const int exponent = exponent_of(scaled);
   if (exponent == 1024) return not_finite_band;
   return scaled == 0 ? 0 : (top_exponent - exponent) / band_exponents;
 }
@@ -73,7 +81,7 @@ struct alignas(16) LineOfHalves {
 
 struct WeightReader {
   const float* weights;
-  const WeightRow* rows;
+  WeightRow* rows;
   const HalfSource* halves;
   std::int64_t channel_stride;
   int in_channels;
@@ -87,7 +95,7 @@ struct WeightReader {
     const WeightRow& row =
         rows[chain.first_row + unit % block_units * unit_channels + channel_in_column(column)];
     const HalfSource& source = halves[chain.first_half + half];
-    const int tap = source.taps[unit];
+    const int tap = source.taps[unit * unit_strands + column % 8 / 2];
     const double scale = double_power(top_exponent - row.exponent - source.halvings);
     for (int i = 0; i < line_channels; ++i) {
       const int channel = chain.first_channel + source.channel + i;
@@ -96,30 +104,27 @@ struct WeightReader {
     }
   }
 
-  /// A bit for each band but the first that a line has.
-  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION std::uint32_t oddities(const ChainSource& chain,
-                                                                   int half, int column) const {
-    std::uint32_t bands = 0;
-    read_line(chain, half, column, [&](int, double scaled) { bands |= 1U << band_of(scaled); });
-    return bands & ~1U;
-  }
-
-  KOKKOS_FORCEINLINE_FUNCTION void write_line(const ChainCopy& copy, int half, int column,
-                                              int parts, std::byte* packed) const {
+  /// Writes nothing if `packed` is null. Returns a bit for each band but the first that it has.
+  KOKKOS_FORCEINLINE_FUNCTION std::uint32_t write_line(const ChainCopy& copy, int half, int column,
+                                                       std::byte* packed) const {
     LineOfHalves hi;
     LineOfHalves lo;
+    std::uint32_t bands = 0;
     read_line(copy.source, half, column, [&](int i, double scaled) {
-      const float value = value_in(copy.band, scaled);
+      const float value = value_in(copy.header.band, scaled);
       hi.halves[i] = Float16(value);
       lo.halves[i] = Float16((value - static_cast<float>(hi.halves[i])) * (1 << lo_shift));
+      bands |= 1U << band_of(scaled);
     });
+    if (!packed) return bands & ~1U;
     auto* const header = reinterpret_cast<ChainHeader*>(packed + copy.start);
     if (half == 0 && column == 0) *header = copy.header;
     const std::int64_t columns = copy.source.columns;
     auto* const line = reinterpret_cast<LineOfHalves*>(header + 1) +
-                       ((half / 2 * 2 * parts + half % 2) * columns + column);
+                       ((half / 2 * 2 * copy.source.parts + half % 2) * columns + column);
     line[0] = hi;
-    if (parts > 1) line[2 * columns] = lo;
+    if (copy.source.parts > 1) line[2 * columns] = lo;
+    return bands & ~1U;
   }
 };
 

@@ -14,11 +14,25 @@ __device__ __forceinline__ void init_barrier(std::uint64_t& barrier, int arrival
 }
 
 /// One lane does for the warp.
-__device__ __forceinline__ void arrive(std::uint64_t& barrier) {
+__device__ __forceinline__ void arrive(std::uint64_t& barrier, bool condition = true) {
   asm volatile(
-      "{ .reg .pred p; elect.sync _|p, 0xffffffff; @p mbarrier.arrive.shared::cta.b64 _, [%0]; }" ::
-          "r"(shared_address(&barrier))
+      "{ .reg .pred p; elect.sync _|p, 0xffffffff; setp.ne.and.b32 p, %1, 0, p;"
+      "  @p mbarrier.arrive.shared::cta.b64 _, [%0]; }" ::"r"(shared_address(&barrier)),
+      "r"(condition ? 1 : 0)
       : "memory");
+}
+
+/// Reads eight bytes of scratch if the phase of this parity has ended, and else gives zeros.
+__device__ __forceinline__ uint2 read_if_ready(std::uint64_t& barrier, int parity,
+                                               const void* scratch) {
+  uint2 words{};
+  asm volatile(
+      "{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%2], %3;"
+      "  @p ld.shared.v2.u32 {%0, %1}, [%4]; }"
+      : "+r"(words.x), "+r"(words.y)
+      : "r"(shared_address(&barrier)), "r"(parity), "r"(shared_address(scratch))
+      : "memory");
+  return words;
 }
 
 /// For the phase of this parity to end. In the end it traps, so that no fault hangs the GPU.
@@ -50,6 +64,20 @@ __device__ __forceinline__ void copy_bulk(void* scratch, const void* global, std
       "@p cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3]; "
       "}" ::"r"(shared_address(scratch)),
       "l"(global), "r"(bytes), "r"(shared_address(&barrier))
+      : "memory");
+}
+
+/// Likewise for the box of a tensor map that starts at these coordinates. Its target is aligned to
+/// 128 bytes.
+__device__ __forceinline__ void copy_box(void* scratch, const void* map, const int (&at)[5],
+                                         std::uint32_t bytes, std::uint64_t& barrier) {
+  asm volatile(
+      "{ .reg .pred p; elect.sync _|p, 0xffffffff;\n"
+      "@p mbarrier.arrive.expect_tx.shared::cta.b64 _, [%3], %2;\n"
+      "@p cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes "
+      "[%0], [%1, {%4, %5, %6, %7, %8}], [%3]; }" ::"r"(shared_address(scratch)),
+      "l"(map), "r"(bytes), "r"(shared_address(&barrier)), "r"(at[0]), "r"(at[1]), "r"(at[2]),
+      "r"(at[3]), "r"(at[4])
       : "memory");
 }
 

@@ -27,23 +27,58 @@ __device__ __forceinline__ void load_and_prefetch(int sign, const char* global, 
   }
 }
 
-/// Likewise for one element, with no prefetch.
+/// Likewise for four elements that lie apart.
 template <int Bytes>
-__device__ __forceinline__ void load_element(int sign, const char* global, std::uint32_t& word) {
+__device__ __forceinline__ void load_elements(int sign, const char* const (&globals)[4],
+                                              const char* ahead, std::uint32_t (&words)[4]) {
+#define VOXFUSE_LOAD_FOUR(type)                                                                  \
+  asm volatile("{ .reg .pred p; setp.ge.s32 p, %9, 0; @p ld.global.nc." type                     \
+               " %0, [%4];"                                                                      \
+               "  @p ld.global.nc." type " %1, [%5]; @p ld.global.nc." type                      \
+               " %2, [%6];"                                                                      \
+               "  @p ld.global.nc." type " %3, [%7]; @p prefetch.global.L2 [%8]; }"              \
+               : "+r"(words[0]), "+r"(words[1]), "+r"(words[2]), "+r"(words[3])                  \
+               : "l"(globals[0]), "l"(globals[1]), "l"(globals[2]), "l"(globals[3]), "l"(ahead), \
+                 "r"(sign))
   if constexpr (Bytes == 2) {  // NOLINT(bugprone-branch-clone): the instructions differ
-    asm volatile("{ .reg .pred p; setp.ge.s32 p, %2, 0; @p ld.global.nc.u16 %0, [%1]; }"
-                 : "+r"(word)
-                 : "l"(global), "r"(sign));
+    VOXFUSE_LOAD_FOUR("u16");
   } else {
-    asm volatile("{ .reg .pred p; setp.ge.s32 p, %2, 0; @p ld.global.nc.u32 %0, [%1]; }"
-                 : "+r"(word)
-                 : "l"(global), "r"(sign));
+    VOXFUSE_LOAD_FOUR("u32");
   }
+#undef VOXFUSE_LOAD_FOUR
 }
 
 __device__ __forceinline__ void prefetch_if(bool condition, const void* global) {
   asm volatile("{ .reg .pred p; setp.ne.b32 p, %1, 0; @p prefetch.global.L2 [%0]; }" ::"l"(global),
                "r"(condition ? 1 : 0));
+}
+
+/// Two bytes go into the lower half of a word.
+template <int Bytes>
+__device__ __forceinline__ void load_from_scratch(std::uint32_t address, std::uint32_t* words) {
+  if constexpr (Bytes == 2) {  // NOLINT(bugprone-branch-clone): the instructions differ
+    asm volatile("ld.volatile.shared.u16 %0, [%1];" : "=r"(words[0]) : "r"(address));
+  } else if constexpr (Bytes == 4) {
+    asm volatile("ld.volatile.shared.u32 %0, [%1];" : "=r"(words[0]) : "r"(address));
+  } else if constexpr (Bytes == 8) {
+    asm volatile("ld.volatile.shared.v2.u32 {%0, %1}, [%2];"
+                 : "=r"(words[0]), "=r"(words[1])
+                 : "r"(address));
+  } else {
+    asm volatile("ld.volatile.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
+                 : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+                 : "r"(address));
+  }
+}
+
+/// Reads 4, 8 or 16 bytes of scratch here, and not just before they are used.
+template <class Entry>
+__device__ __forceinline__ Entry read_now(const Entry& source) {
+  std::uint32_t words[4];
+  load_from_scratch<sizeof(Entry)>(shared_address(&source), words);
+  Entry entry;
+  memcpy(static_cast<void*>(&entry), words, sizeof(entry));
+  return entry;
 }
 
 /// If `index` is below `end`.

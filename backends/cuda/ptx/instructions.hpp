@@ -35,16 +35,6 @@ __device__ __forceinline__ Fragment load_fragment(const Fragment* source) {
   return fragment;
 }
 
-/// As a load that may see other threads' stores, this one stays before a barrier.
-__device__ __forceinline__ Fragment load_fragment_early(const Fragment* source) {
-  Fragment fragment;
-  auto& [a, b, c, d] = fragment.pairs;
-  asm volatile("ld.global.v4.u32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
-               : "l"(source));
-  return fragment;
-}
-
 /// From scratch. Lane i gives the address of row i % 16, from column i / 16 * 8 on.
 __device__ __forceinline__ Fragment load_matrix(std::uint32_t address) {
   Fragment fragment;
@@ -95,17 +85,6 @@ __device__ __forceinline__ Entry read_whole(const Entry& source) {
   Entry entry;
   memcpy(static_cast<void*>(&entry), &words, sizeof(entry));
   return entry;
-}
-
-__device__ __forceinline__ void copy_async(uint4* scratch, const uint4* global) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 16;" ::"r"(shared_address(scratch)),
-               "l"(global)
-               : "memory");
-}
-
-/// For this thread's own.
-__device__ __forceinline__ void wait_for_copies() {
-  asm volatile("cp.async.wait_all;" ::: "memory");
 }
 
 /// These three leave their target as it is unless `condition` holds, and never branch. They read

@@ -44,7 +44,7 @@ struct TileScale {
   float factor;
   float inverse;
 
-  /// Otherwise the tile stays in float32 and is multiplied without tensor cores.
+  /// Otherwise the tile stays in float32 and takes other products.
   [[nodiscard]] __device__ __forceinline__ bool splits() const { return inverse != 0; }
 };
 
@@ -110,11 +110,6 @@ class RunningScale {
     if (!scale.splits()) top_ = failed;
     inverse_ = top_ == none ? 0 : scale.inverse;
     return scale;
-  }
-
-  __device__ __forceinline__ void give_up() {
-    top_ = failed;
-    inverse_ = 0;
   }
 
  private:

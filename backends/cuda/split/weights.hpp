@@ -21,13 +21,9 @@ namespace voxfuse::detail::cuda {
 inline constexpr int top_exponent = 14;
 inline constexpr int lo_shift = 11;
 /// Down to this many binades below the largest, `hi` is a normal half and a value keeps 22 bits. A
-/// smaller weight, unless it is zero, is a *stray*, and is multiplied in float32.
+/// smaller weight, unless it is zero, is a *stray*.
 inline constexpr int exponent_span = 28;
 inline constexpr int least_whole_exponent = top_exponent - exponent_span;
-
-inline bool is_stray(float scaled) {
-  return scaled != 0 && std::abs(scaled) < 1.0F / (1 << -least_whole_exponent);
-}
 
 /// The exponents of a tile's largest value for which no factor leaves float's range.
 /// Empty if the weights themselves cannot be split.
@@ -63,16 +59,8 @@ class SplitWeights {
  public:
   SplitWeights(const Geometry& geometry, std::span<const double> weights);
 
-  /// For an engine that takes the strays apart.
-  [[nodiscard]] ExponentRange input_exponents() const { return input_exponents_; }
   /// For a tile of some input channels of a group. Empty if a stray meets one of them.
   [[nodiscard]] ExponentRange input_exponents_of(int first_input, int inputs) const;
-  /// The most binades by which a weight of this input channel lies below its output channel's
-  /// largest. A zero lies below any bound.
-  [[nodiscard]] int span_of(int input) const { return inputs_[input].span; }
-  /// The same for the larger of any two input channels' weights at one tap. One zero, as among
-  /// millions of weights there may be, does not widen it.
-  [[nodiscard]] int pair_span() const { return pair_span_; }
   /// What undoes each output channel's scale, and enough more for a whole block of channels.
   [[nodiscard]] std::vector<float> inverse_scales() const;
   static int scale_count(const Geometry& geometry) {
@@ -81,16 +69,9 @@ class SplitWeights {
 
  private:
   static constexpr ExponentRange no_exponents{1, 0};
-  static constexpr int endless_span = 1000;
-
-  struct Input {
-    int span = 0;
-    bool has_strays = false;
-  };
 
   std::vector<float> scales_;
-  std::vector<Input> inputs_;  ///< of all groups together
-  int pair_span_ = 0;
+  std::vector<bool> meets_strays_;            ///< for each input channel, of all groups together
   ExponentRange input_exponents_{-100, 127};  // the input's own scale must be a float too
 };
 

@@ -156,9 +156,8 @@ class ThinProducts {
     for (int i = 0; i < 8 * planes; ++i) {
       const Sums& done = sums[i / 8][i / 4 % 2];
       const float leading = done.part[0][i % 4];
-      const float correction = done.part[parts - 1][i % 4] / wide_lo_factor;
       values[i / 2 % 2][i / 8 * 4 + i % 2 * 2 + i / 4 % 2] =
-          !Rounds && is_finite(correction) ? leading + correction : leading;
+          Rounds ? leading : join_wide(leading, done.part[parts - 1][i % 4]);
     }
     for (Sums& open : open_[0]) open = {};  // which frees their registers meanwhile
     for (Sums& open : open_[1]) open = {};
@@ -168,13 +167,6 @@ class ThinProducts {
   __device__ __forceinline__ static void add_whole(Sums (&sums)[planes][2], int voxel, int plane,
                                                    const Fragment (&by)[depth][parts],
                                                    std::uint32_t even, std::uint32_t odd) {
-    const auto lo = [](std::uint32_t bits) {
-      const float rest = __uint_as_float(bits) - __uint_as_float(bits & tf32_mask);
-      return __float_as_uint(rest * wide_lo_factor);
-    };
-    const auto lowered = [](std::uint32_t bits) {
-      return __float_as_uint(__uint_as_float(bits) / wide_weight_factor);
-    };
 #pragma unroll
     for (int tap = 0; tap < depth; ++tap) {
       if (plane < tap || plane - tap >= planes) continue;
@@ -182,7 +174,7 @@ class ThinProducts {
       mma_tf32(target.part[0], by[tap][0], even, odd);
       if constexpr (!Rounds) {
         mma_tf32(target.part[1], by[tap][1], lowered(even), lowered(odd));
-        mma_tf32(target.part[1], by[tap][0], lo(even), lo(odd));
+        mma_tf32(target.part[1], by[tap][0], wide_lo_of(even), wide_lo_of(odd));
       }
     }
   }

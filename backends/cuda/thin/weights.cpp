@@ -23,14 +23,11 @@ void add_wide(std::vector<Fragment>& fragments, const ThinTiling& tiling, const 
     const int term = row / ThinTiling::kernel_planes;
     const int pair = term / 8 * ThinTiling::kernel_planes + row % ThinTiling::kernel_planes;
     for (int channel = 0; channel < ThinTiling::block_channels; ++channel) {
-      const float weight = *floats++;
-      const float hi = nearest_tf32(weight);
-      const float parts[] = {hi,
-                             nearest_tf32((weight - hi) * (wide_lo_factor * wide_weight_factor))};
+      const WideWeight weight = split_wide(*floats++);
       for (int part = 0; part < 2; ++part) {
         const int lane = (2 * pair + part) * warp_size + channel / 2 * 4 + term % 8 / 2;
         fragments[first + lane].pairs[term % 2 * 2 + channel % 2] =
-            same_bits<std::uint32_t>(parts[part]);
+            part == 0 ? weight.hi : weight.lo;
       }
     }
   }

@@ -42,6 +42,8 @@ class Device {
 
   [[nodiscard]] virtual std::string name() const = 0;
   [[nodiscard]] virtual bool reaches(MemoryKind memory) const = 0;
+  /// Whether it is known to lie in this very device's memory, and not in that of another GPU.
+  [[nodiscard]] virtual bool holds(const void* /*data*/) const { return false; }
   /// The kind that it allocates.
   [[nodiscard]] MemoryKind own_memory() const {
     return reaches(MemoryKind::host) ? MemoryKind::host : MemoryKind::device;

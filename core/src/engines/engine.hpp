@@ -49,15 +49,17 @@ struct Epilogue {
 /// A layer's weights in PyTorch's layout, in whichever form an engine asks for.
 struct Weights {
   std::function<std::vector<double>()> on_host;
-  std::function<std::shared_ptr<const float>()> on_device;
+  std::function<const float*()> on_device;  ///< valid for as long as this is
+  double least_bias = 0;  ///< in magnitude. Errors far below it are within the local bound.
 };
 
 /// Weights and tables, as a kernel reads them. Their size may depend on the values.
 struct Packed {
   std::vector<std::byte> head;
   std::size_t rest_bytes = 0;
-  /// Given the device's copy of the head, it writes the rest after it, and is done on return.
-  std::function<void(std::byte*)> write_rest{};
+  /// Given the device's copy of the head, it writes the rest after it, and is done on return. It
+  /// takes other weights too, and returns false if they need another head.
+  std::function<bool(const Weights&, std::byte*)> write_rest{};
 
   [[nodiscard]] std::size_t bytes() const { return head.size() + rest_bytes; }
 };

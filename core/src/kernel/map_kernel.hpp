@@ -50,20 +50,27 @@ struct MapKernel : MapArguments {
     }
   }
 
-  /// Only where the elementwise kernel cannot, as for an output with gaps.
   template <class Team>
   KOKKOS_FORCEINLINE_FUNCTION void add_parts(const Team& team, const Slice<T>& slice) const {
+    constexpr int rows = Column<T>::rows;
     const int columns = slice.run.columns;
     M::barrier(team);
-    for_each_item<M>(team, slice.channels * columns, [&](int item) {
+    for_each_item<M>(team, divide_up(slice.channels, rows) * columns, [&](int item) {
+      const int first_row = item / columns * rows;
       const Index3 cell = slice.run.cell(item % columns);
       if (!slice.run.holds(cell)) return;
-      const T* const first = source.at<const T>(
-          slice.sample * parts, slice.first_channel + item / columns, slice.run.voxel(cell));
-      T sum = 0;
-      VOXFUSE_UNROLL_BY_8
-      for (int part = 0; part < parts; ++part) sum += first[part * source.n];
-      *slice.at(item / columns, item % columns) = sum;
+      Column<T> column{slice.sample * parts, slice.first_channel + first_row,
+                       slice.channels - first_row, slice.run.voxel(cell)};
+      typename Column<T>::Values sums = {};
+      VOXFUSE_KEEP_LOOP
+      for (const int end = column.sample + parts; column.sample < end; ++column.sample) {
+        typename Column<T>::Values part = {};
+        column.template load<M>(source, part);
+        update_each(sums, [&](T sum, int row) { return sum + part[row][0]; });
+      }
+      VOXFUSE_UNROLL
+      for (int row = 0; row < rows; ++row)
+        *slice.at(first_row + row, item % columns) = sums[row][0];
     });
   }
 };

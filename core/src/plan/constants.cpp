@@ -73,13 +73,16 @@ std::vector<double> download(const Device& device, const Borrowed& tensor) {
   return values;
 }
 
-/// In row-major order. It is always a copy, as the caller's may lie on another GPU.
+/// In row-major order, and in the device's own memory.
 std::shared_ptr<const float> floats_on(const Device& device, const Tensor& tensor) {
   const Borrowed& source = borrow(tensor);
+  const bool is_plain = source.spec.type == ElementType::float32 &&
+                        same_strides(source.spec, row_major(source.spec.type, source.spec.shape));
+  if (is_plain && !source.is_on_host() && device.holds(source.data))
+    return {std::shared_ptr<void>(), static_cast<const float*>(source.data)};
   const std::size_t bytes = static_cast<std::size_t>(tensor.shape().elements()) * sizeof(float);
   const std::shared_ptr<std::byte> copy = allocate(device, "weight", bytes);
-  if (source.spec.type != ElementType::float32 ||
-      !same_strides(source.spec, row_major(source.spec.type, source.spec.shape))) {
+  if (!is_plain) {
     const std::vector<double> values = values_of(device, tensor);
     const std::vector<float> floats(values.begin(), values.end());
     device.upload(copy.get(), std::as_bytes(std::span(floats)));
@@ -91,7 +94,8 @@ std::shared_ptr<const float> floats_on(const Device& device, const Tensor& tenso
   return {copy, reinterpret_cast<const float*>(copy.get())};
 }
 
-Packed pack_weights(const Device& device, const Schedule& schedule, const Tensor& weight) {
+/// It refers to the device, the schedule and the tensor.
+Weights weights_for(const Device& device, const Schedule& schedule, const Tensor& weight) {
   const auto on_host = [&] {
     const std::size_t growth = schedule.chosen.transforms_weights ? transform_growth : 1;
     // An engine may hold its result twice as it builds it.
@@ -100,12 +104,26 @@ Packed pack_weights(const Device& device, const Schedule& schedule, const Tensor
     check_host_has("weight", likely + likely / 8);  // a low guess gets the process killed
     return values_of(device, weight);
   };
+  return {on_host, [&, floats = std::shared_ptr<const float>()]() mutable {
+            if (!floats) floats = floats_on(device, weight);
+            return floats.get();
+          }};
+}
+
+Packed pack_weights(const Schedule& schedule, const Weights& weights, const Shape& shape) {
   try {
-    return schedule.chosen.engine->pack({on_host, [&] { return floats_on(device, weight); }});
+    return schedule.chosen.engine->pack(weights);
   } catch (const std::bad_alloc&) {
-    throw OutOfMemory(
-        "weight", text("has shape ", weight.shape(), "; the host has no memory left to pack it"));
+    throw OutOfMemory("weight",
+                      text("has shape ", shape, "; the host has no memory left to pack it"));
   }
+}
+
+/// 0 if there is none.
+double least_magnitude(const std::vector<double>& values) {
+  double least = values.empty() ? 0 : HUGE_VAL;
+  for (const double value : values) least = std::min(least, std::abs(value));
+  return least;
 }
 
 std::vector<double> values_in_role(const Device& device, const Step& step,
@@ -132,7 +150,9 @@ std::size_t constant_bytes_of(const Device& device, const Schedule& schedule,
                               const Recipe& recipe) {
   const std::size_t operands = schedule.constant_bytes + table_bytes(schedule);
   if (!recipe.convolution) return operands;
-  return operands + pack_weights(device, schedule, weight_of(*recipe.convolution)).bytes();
+  const Tensor& weight = weight_of(*recipe.convolution);
+  return operands +
+         pack_weights(schedule, weights_for(device, schedule, weight), weight.shape()).bytes();
 }
 
 Constants::Constants(const Device& device, const Schedule& schedule, const Recipe& recipe,
@@ -170,9 +190,9 @@ void Constants::set_weights(const Tensor& weight, const Tensor& bias) {
 
 void Constants::set(const Recipe& recipe, WeightPool& pool) {
   if (recipe.convolution) {
-    if (packed_.use_count() > 1) packed_bytes_ = 0;  // so it gets memory of its own
+    const bool were_shared = packed_bytes_ == 0 || packed_.use_count() > 1;
     copy_weights(weight_of(*recipe.convolution), bias_of(*recipe.convolution));
-    share_weights(pool);
+    if (were_shared) share_weights(pool);
   }
   set_operands(recipe.head, recipe.tail);
 }
@@ -189,18 +209,25 @@ void Constants::share_weights(WeightPool& pool) {
 }
 
 void Constants::copy_weights(const Tensor& weight, const Tensor& bias) {
-  const Packed packed = pack_weights(device_, schedule_, weight);
-  if (packed.bytes() > packed_bytes_) {
-    device_.wait();  // for passes that still read the old ones
-    packed_ = allocate(device_, "weight", packed.bytes());
-    packed_bytes_ = packed.bytes();
+  const std::vector<double> biases = bias ? values_of(device_, bias) : std::vector<double>();
+  Weights weights = weights_for(device_, schedule_, weight);
+  weights.least_bias = least_magnitude(biases);
+  if (packed_.use_count() > 1) packed_bytes_ = 0;  // so it gets memory of its own
+  if (packed_bytes_ == 0 || !write_rest_ || !write_rest_(weights, packed_.get())) {
+    const Packed packed = pack_weights(schedule_, weights, weight_shape_);
+    if (packed.bytes() > packed_bytes_) {
+      device_.wait();  // for passes that still read the old ones
+      packed_ = allocate(device_, "weight", packed.bytes());
+      packed_bytes_ = packed.bytes();
+    }
+    device_.upload(packed_.get(), packed.head);
+    write_rest_ = packed.write_rest;
+    if (write_rest_) write_rest_(weights, packed_.get());
   }
-  device_.upload(packed_.get(), packed.head);
-  if (packed.write_rest) packed.write_rest(packed_.get());
   for (const Buffer& buffer : schedule_.buffers) {
     if (buffer.home == Buffer::Home::constant &&
         buffer.constant.list == ConstantSource::List::convolution) {
-      upload(buffer, values_of(device_, bias));
+      upload(buffer, biases);
     }
   }
 }

@@ -59,6 +59,7 @@ class Constants {
   std::vector<std::string> tail_signatures_;
   std::shared_ptr<std::byte> packed_;
   std::size_t packed_bytes_ = 0;  ///< none if an earlier plan of the pool has them
+  decltype(Packed::write_rest) write_rest_;
   std::shared_ptr<std::byte> operands_;
   ChannelValues channel_values_;
   Folded folded_;

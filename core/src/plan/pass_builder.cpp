@@ -211,11 +211,22 @@ void PassBuilder::store_in_parts(Value& value, int parts) {
   value.parts = parts;
 }
 
-/// A pass that adds parts must be elementwise to be quick, and one with a line through all voxels
-/// must keep its tile. So neither takes on a pool, a reduction or another line.
-void PassBuilder::end_special_pass(Value& value) {
+/// A pass that adds more than `most_parts` must be elementwise to be quick, and one with a line
+/// through all voxels must keep its tile. So neither takes on a pool, a reduction or another line.
+void PassBuilder::end_special_pass(Value& value, int most_parts) {
   const auto joins_rows = [](const PlannedStep& step) { return step.instruction.joins_rows; };
-  if (value.parts > 1 || std::ranges::any_of(value.pending, joins_rows)) store(value);
+  if (value.parts > most_parts || std::ranges::any_of(value.pending, joins_rows)) store(value);
+}
+
+/// Sees to it that the next pass over the value can end in this reduction.
+void PassBuilder::prepare_reduction(Value& value, Across across, Reducer reducer) {
+  constexpr int most_parts = 16;  // which a thread loads one after another, in the time of a launch
+  end_special_pass(value, across == Across::voxels ? most_parts : 1);
+  settle(value);
+  if (value.convolved && policy_.intermediate != Intermediate::recompute &&
+      !schedule_.chosen.engine->refusal_of({.across = across, .reducer = reducer}).empty()) {
+    store(value);
+  }
 }
 
 /// A temporary of the output's shape can live in the output, as the last pass writes each element

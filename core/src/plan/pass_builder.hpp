@@ -90,7 +90,8 @@ class PassBuilder {
   Value temporary(const Value& like, const PerAxis<int>& extents, int values_per_element = 1);
   Value stored_temporary(const Value& like, ElementType type, bool channels_last);
   void store(Value& value, bool channels_last, ElementType type);
-  void end_special_pass(Value& value);
+  void end_special_pass(Value& value, int most_parts = 1);
+  void prepare_reduction(Value& value, Across across, Reducer reducer);
   [[nodiscard]] ElementType checkpoint_type() const;
   [[nodiscard]] bool can_be_output(const Value& value) const;
   void settle(Value& value);

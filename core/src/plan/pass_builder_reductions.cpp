@@ -107,8 +107,7 @@ void PassBuilder::leave_statistics(Value& value, const Statistic& statistic, con
                                    const Links& links) {
   std::vector<PlannedStep> absorbed;
   if (links.hides_output) absorbed = take_absorbable_steps(value, statistic, span);
-  end_special_pass(value);
-  settle(value);
+  prepare_reduction(value, Across::voxels, statistic.reducer);
   const std::size_t first = schedule_.passes.size();
   const Value table = summary(value, statistic, span);
   schedule_.passes.back().channels = value.extents[c_axis];
@@ -170,7 +169,7 @@ Value PassBuilder::summary(Value& value, const Statistic& statistic, const Span&
   if (!span.takes_all_voxels(value.extents)) {
     return across_window(value, statistic, window_of(span, value.extents));
   }
-  end_special_pass(value);
+  prepare_reduction(value, Across::voxels, statistic.reducer);
   Pass pass = pass_over(value);
   const PerAxis<int> partials{value.extents[n_axis], value.extents[c_axis], 1, 1,
                               slices_of(pass).voxel_blocks};
@@ -185,7 +184,7 @@ Value PassBuilder::summary(Value& value, const Statistic& statistic, const Span&
 
 /// Leaves one channel for each block of channels.
 Value PassBuilder::across_channels(Value& value, const Statistic& statistic) {
-  end_special_pass(value);
+  prepare_reduction(value, Across::channels, statistic.reducer);
   Pass pass = pass_over(value);
   PerAxis<int> extents = value.extents;
   extents[c_axis] = slices_of(pass).channel_blocks;

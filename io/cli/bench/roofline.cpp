@@ -6,8 +6,8 @@ namespace voxfuse::cli {
 
 double arithmetic_limit(const Limits& limits, const std::string& engine, ElementType type,
                         Math math) {
-  const bool has_tensor_cores = engine.find("mma") != std::string::npos || engine == "thin" ||
-                                engine == "banded" || engine == "pipelined";
+  const bool has_tensor_cores =
+      engine == "mma" || engine == "thin" || engine == "banded" || engine == "pipelined";
   if (limits.tensor_flops == 0 || !has_tensor_cores) {
     return limits.multiply_add_flops;
   }

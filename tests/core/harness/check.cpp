@@ -53,8 +53,7 @@ bool is_meant_for(const std::string& engine, const Problem& problem) {
            has_filter(0) && has_filter(1) && in_channels(problem) <= 256 &&
            std::ranges::count(problem.tail, "softmax", &Step::op) == 0;
   }
-  if (engine != "mma" && engine != "wgmma" && engine != "pipelined")
-    return engine.empty() || engine == "portable";
+  if (engine != "mma" && engine != "pipelined") return engine.empty() || engine == "portable";
   constexpr std::int64_t mma_terms = 512;
   constexpr std::int64_t widest_span = 7;  // the halo of a wider one may not fit in team scratch
   constexpr std::int64_t widest_strided_span = 3;
@@ -66,22 +65,9 @@ bool is_meant_for(const std::string& engine, const Problem& problem) {
   if (problem.precision == Precision::float64 || stride > 2) return false;
   if (engine == "pipelined") {
     constexpr std::int64_t most_blocks = 256;  // each has its own tables
-    const auto reduces = [](const Step& step) {
-      return !step.over.empty() || step.op.ends_with("pool3d");
-    };
-    return problem.groups <= most_blocks && problem.out_channels <= 16 * most_blocks &&
-           std::ranges::none_of(problem.tail, reduces);
+    return problem.groups <= most_blocks && problem.out_channels <= 16 * most_blocks;
   }
-  constexpr std::int64_t wgmma_channels = 512;  // the tables of many more outgrow team scratch
-  if (in_channels(problem) / problem.groups > wgmma_channels) return false;
-  constexpr std::int64_t wgmma_plane_taps = 16;
-  if (engine == "wgmma" && in_channels(problem) / problem.groups < 8 &&
-      (problem.kernel[1] * problem.kernel[2] > wgmma_plane_taps || stride > 1)) {
-    return false;
-  }
-  // wgmma sums few channels in one chain, which must be short.
-  return terms_per_output(problem) <= mma_terms ||
-         (engine == "wgmma" && in_channels(problem) / problem.groups >= 8);
+  return terms_per_output(problem) <= mma_terms;
 }
 
 std::vector<Target> targets_for(const Problem& problem) {
@@ -128,10 +114,13 @@ std::unique_ptr<Planned> plan_unless_declined(const Problem& problem, const Tens
   try {
     return make_plan(problem, tensors, target, setup);
   } catch (const Error& error) {
-    // An engine that cannot fuse a step stores its values, for which a limit may leave no room.
-    const bool declines = error.argument() == "engine" ||
-                          (error.argument() == "workspace" && target.engine == "pipelined");
-    if (!declines || is_meant_for(target.engine, problem)) {
+    // It fuses no lines and few pools, and a limit may leave no room for the stored values.
+    const auto reduces = [](const Step& step) {
+      return !step.over.empty() || step.op.ends_with("pool3d");
+    };
+    const bool needs_room = error.argument() == "workspace" && target.engine == "pipelined" &&
+                            std::ranges::any_of(problem.tail, reduces);
+    if (!needs_room && (error.argument() != "engine" || is_meant_for(target.engine, problem))) {
       FAIL_CHECK("refused: " << error.what());
     }
     return nullptr;
