@@ -43,7 +43,7 @@ bool launch_elementwise(const Launcher& launcher, const std::string& label,
 
   const auto along_row = [&](TensorRef tensor) {
     tensor.d = 0;
-    tensor.h = period;
+    tensor.h = tiling.spacing_voxels > 0 ? tensor.w : period;
     tensor.w = 1;
     return tensor;
   };

@@ -67,6 +67,19 @@ TEST_CASE("A U-Net stores each convolution once and nothing else", "[network]") 
   CHECK_THAT(run.profiled.front(), contains("node1: convolve"));
 }
 
+TEST_CASE("An elementwise pass reads and writes part of a concatenation", "[network]") {
+  Model model(GENERATE(Precision::float32, Precision::float16));
+  const int x = conv(model, model.input({2, 3, 5, 9, 70}), GENERATE(8, 12));
+  const int skip =
+      model.steps(model.norm(conv(model, x, model.shape(x)[1]), 0, {}), {residual()}, x);
+  const int other =
+      model.steps(model.norm(conv(model, skip, model.shape(x)[1]), 0, {}), {residual()}, skip);
+  model.output(conv(model, model.move({other, skip}, {.op = "concat", .axis = 1}), 2));
+  const NetworkRun run = check(model, {.channels_last = true});
+  INFO(run.description);
+  CHECK(std::ranges::count(run.events.kernels, "voxfuse::elementwise") == 2);
+}
+
 TEST_CASE("A residual and the next norm's statistics share the convolution's pass", "[network]") {
   const NetworkRun run = check(resnet(Precision::float32));
   INFO(run.description);
@@ -175,7 +188,7 @@ TEST_CASE("Long sums apply the norm as they load, whether or not a tile can be s
   for (const bool channels_last : {false, true}) {
     for (const Math math : {Math::fp32, Math::tf32, Math::fp16}) {
       const NetworkSetup setup{
-          {.math = math, .without_engines = {"mma", "wgmma", "tiled", "tiled_winograd"}},
+          {.math = math, .without_engines = {"portable", "mma", "tiled", "tiled_winograd"}},
           channels_last};
       check(model, setup);
       const std::string description = run_model(model, setup, false).description;

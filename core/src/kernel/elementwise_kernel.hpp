@@ -5,7 +5,8 @@
 //
 //   row  [ head | 0 1 2 3 0 1 2 3 0 1 2 3 | 4 5 6 7 4 5 6 7 4 5 6 | tail ]   thread of each quad
 //
-// Two more threads take the elements before the first aligned quad and after the last.
+// Two more threads take the elements before the first aligned quad and after the last. Where the
+// channels are whole quads, a tensor may have gaps between its voxels, as part of a concatenation.
 #pragma once
 
 #include <cstdint>
@@ -27,6 +28,7 @@ struct ElementwiseTiling {
   Divider rows{};           ///< in a sample
   Divider period{};         ///< of the channels along a row
   Divider spacing{};        ///< from one of a thread's quads to the next
+  int spacing_voxels = 0;   ///< likewise, if any tensor has gaps
   int depth = 1;            ///< the quads of a thread
   Divider row_items{};
   int quad_items = 0;  ///< those of a row that take whole quads
@@ -53,6 +55,7 @@ struct ElementwiseKernel : ElementwiseArguments {
     int sample;
     int row;
     std::int64_t first;  ///< in the row; negative for a head
+    int voxel;           ///< of the first, if any tensor has gaps
     int quads;           ///< whole ones
     unsigned lanes;      ///< the elements of a head or a tail, as bits
     int channels[4];
@@ -93,13 +96,17 @@ struct ElementwiseKernel : ElementwiseArguments {
     const auto head = static_cast<int>(lesser(-start & 3, tiling.length));
     const auto whole = static_cast<int>((tiling.length - head) >> 2);
     const int spacing = tiling.spacing.divisor();
-    Share share{number, row, 0, 0, 0, {}};
+    Share share{number, row, 0, 0, 0, 0, {}};
     int quad = -1;
     int turn = -1;
     if (item < tiling.quad_items) {
       const Division place = tiling.spacing(item);
       turn = place.remainder;
       quad = place.quotient * spacing * tiling.depth + turn;
+      if (tiling.spacing_voxels > 0) {
+        share.voxel = place.quotient * tiling.spacing_voxels * tiling.depth +
+                      tiling.period(4 * turn).quotient;
+      }
       share.quads =
           lesser(tiling.spacing(greater(whole - quad, 0) + spacing - 1).quotient, tiling.depth);
     } else if (item == tiling.quad_items) {
@@ -117,6 +124,18 @@ struct ElementwiseKernel : ElementwiseArguments {
     return share;
   }
 
+  template <class Element>
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Element* first_in(const TensorRef& tensor,
+                                                              const Share& share) const {
+    return tensor.at<Element>(share.sample, share.row) + share.first +
+           stride_times(share.voxel, tensor.w - tiling.period.divisor());
+  }
+
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION std::int64_t step_in(const TensorRef& tensor) const {
+    return tiling.spacing_voxels > 0 ? stride_times(tiling.spacing_voxels, tensor.w)
+                                     : std::int64_t{4} * tiling.spacing.divisor();
+  }
+
   /// Calls `body(lane, slot, value)` for the slots from `First` on, with zero where none exists.
   template <int First, int Count, class Body>
   KOKKOS_FORCEINLINE_FUNCTION void read(const TensorRef& tensor, const Share& share,
@@ -124,8 +143,8 @@ struct ElementwiseKernel : ElementwiseArguments {
     with_storage<T>(tensor.storage, [&](auto tag) {
       using Element = Stored<decltype(tag)>;
       using Four = Packet<Element, 4>;
-      const auto* const first = tensor.at<const Element>(share.sample, share.row) + share.first;
-      const std::int64_t step = 4 * tiling.spacing.divisor();
+      const auto* const first = first_in<const Element>(tensor, share);
+      const std::int64_t step = step_in(tensor);
       const Element* next = first + First * step;
       Four loaded[Count] = {};
       VOXFUSE_UNROLL
@@ -153,13 +172,14 @@ struct ElementwiseKernel : ElementwiseArguments {
                                          const Values& values) const {
     with_storage<T>(tensor.storage, [&](auto tag) {
       using Element = Stored<decltype(tag)>;
-      Element* const first = tensor.at<Element>(share.sample, share.row) + share.first;
+      auto* const first = first_in<Element>(tensor, share);
+      const std::int64_t step = step_in(tensor);
       Element* next = first;
       VOXFUSE_UNROLL
       for (int slot = 0; slot < slots; ++slot) {
         const T quad[4] = {values[0][slot], values[1][slot], values[2][slot], values[3][slot]};
         if (slot < share.quads) M::store(next, Packet<Element, 4>::template pack<M>(quad));
-        M::advance(next, 4 * tiling.spacing.divisor());
+        M::advance(next, step);
       }
       if (share.lanes != 0) {
         VOXFUSE_UNROLL

@@ -12,7 +12,10 @@ class Rows {
  public:
   Rows(const MapArguments& map, ElementType type)
       : tiling_(map.tiling), target_(map.program.store), native_bytes_(size_of(type)) {
-    if (target_.c == 1 && has_voxels_apart(target_, tiling_.channels)) period_ = tiling_.channels;
+    allows_gaps_ = tiling_.channels % 4 == 0 && tiling_.boxes.cells.w > 1 && target_.c == 1 &&
+                   phase_of(target_) == 0 && (tiling_.samples == 1 || target_.n % 4 == 0);
+    if (target_.c == 1 && (has_voxels_apart(target_, tiling_.channels) || has_gaps(target_)))
+      period_ = tiling_.channels;
   }
 
   [[nodiscard]] int period() const { return period_; }
@@ -24,6 +27,12 @@ class Rows {
     return static_cast<int>(reinterpret_cast<std::uintptr_t>(tensor.data) / bytes % 4);
   }
 
+  [[nodiscard]] bool has_gaps(const TensorRef& tensor) const {
+    return allows_gaps_ && tensor.c == 1 && tensor.w > tiling_.channels && tensor.w % 4 == 0 &&
+           has_voxels_apart(tensor, tensor.w);
+  }
+
+  /// Without gaps.
   [[nodiscard]] bool lie_in(const TensorRef& tensor) const {
     return has_voxels_apart(tensor, period_) && (period_ == 1 || tensor.c == 1);
   }
@@ -35,7 +44,7 @@ class Rows {
   }
 
   [[nodiscard]] bool match(const TensorRef& tensor) const {
-    return lie_in(tensor) && start_alike(tensor, target_);
+    return (lie_in(tensor) || (period_ > 1 && has_gaps(tensor))) && start_alike(tensor, target_);
   }
 
   [[nodiscard]] bool have_edges() const { return length() % 4 != 0 || !start_alike(target_, {}); }
@@ -50,6 +59,7 @@ class Rows {
   const MapTiling& tiling_;
   const TensorRef& target_;
   std::size_t native_bytes_;
+  bool allows_gaps_ = false;
   int period_ = 1;
 };
 
@@ -77,9 +87,10 @@ std::optional<ElementwiseTiling> tile_elementwise(const MapArguments& map, Eleme
     return std::nullopt;
   }
   const Rows rows(map, type);
-  if (!rows.lie_in(program.store) ||
+  const std::span steps(program.instructions, program.steps);
+  if (!rows.match(program.store) ||
       !(map.parts > 1 ? rows.lie_in(map.source) : rows.match(map.source)) ||
-      !std::ranges::all_of(std::span(program.instructions, program.steps),
+      !std::ranges::all_of(steps,
                            [&](const Instruction& step) { return suits_rows(step, rows); })) {
     return std::nullopt;
   }
@@ -99,11 +110,16 @@ std::optional<ElementwiseTiling> tile_elementwise(const MapArguments& map, Eleme
   const std::int64_t row_items = quad_items + (rows.have_edges() ? 2 : 0);
   const std::int64_t items = row_items * row_count;
   if (items > INT32_MAX) return std::nullopt;
+  const bool has_gaps = rows.has_gaps(program.store) || rows.has_gaps(map.source) ||
+                        std::ranges::any_of(steps, [&](const Instruction& step) {
+                          return rows.has_gaps(step.operand);
+                        });
   return ElementwiseTiling{
       .length = rows.length(),
       .rows = Divider(rows.per_sample()),
       .period = Divider(rows.period()),
       .spacing = Divider(static_cast<int>(spacing)),
+      .spacing_voxels = has_gaps ? static_cast<int>(4 * spacing / rows.period()) : 0,
       .depth = depth,
       .row_items = Divider(static_cast<int>(row_items)),
       .quad_items = static_cast<int>(quad_items),
