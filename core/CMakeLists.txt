@@ -86,6 +86,7 @@ add_library(
   src/network/slabs.cpp
   src/network/stores.cpp
   src/network/tables.cpp
+  src/network/tensors_in.cpp
   src/sweeps/block_schedule.cpp
   src/sweeps/statistics.cpp
   src/sweeps/summaries.cpp

@@ -49,6 +49,7 @@ struct BenchArguments {
   std::optional<double> peak_tflops;
   bool check = false;
   bool profile = false;
+  bool set_weights = false;
   PlanSettings plan;
 };
 

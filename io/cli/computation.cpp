@@ -165,6 +165,14 @@ std::vector<PassTime> Computation::profile(int runs) {
   return passes;
 }
 
+double Computation::replacing_milliseconds(const Arrays& weights, int runs) {
+  std::vector<NamedInput> named;
+  for (const auto& [name, array] : weights) named.emplace_back(name, array.tensor());
+  std::vector<double> times(static_cast<std::size_t>(runs));
+  for (double& time : times) time = milliseconds_of([&] { state_->network->set_weights(named); });
+  return median_of(times);
+}
+
 const std::vector<Graph::Port>& Computation::outputs() const { return state_->ports; }
 
 const DeviceArray& Computation::output(const std::string& name) const {

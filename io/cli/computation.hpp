@@ -53,6 +53,8 @@ class Computation {
   double run();
   /// Each pass's median time over several runs. Of a model only.
   [[nodiscard]] std::vector<PassTime> profile(int runs);
+  /// The median time to replace these weights of a model.
+  [[nodiscard]] double replacing_milliseconds(const Arrays& weights, int runs);
 
   [[nodiscard]] const std::vector<Graph::Port>& outputs() const;
   [[nodiscard]] const DeviceArray& output(const std::string& name = "output") const;

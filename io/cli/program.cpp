@@ -151,6 +151,8 @@ CLI::App* add_bench(CLI::App& app, BenchArguments& arguments) {
       ->required();
   add_shapes(*command, arguments.shapes);
   command->add_flag("--profile", arguments.profile, "Print the time of each pass of a model");
+  command->add_flag("--set-weights", arguments.set_weights,
+                    "Time replacing all weights of a model");
   add_names(*command, "--only", arguments.only, "Time just the cases of these names");
   add_optional(*command, "--json", arguments.json, "Write {\"case name\": milliseconds}")
       ->type_name("FILE");

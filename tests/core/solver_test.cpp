@@ -302,6 +302,29 @@ TEST_CASE("Named weights are replaced, one after another", "[solver]") {
   }
 }
 
+TEST_CASE("A network reads the Views of its weights only while it is given them", "[solver]") {
+  const auto graph_with = [](const Tensor& weight, const Tensor& bias) {
+    Graph graph;
+    const Conv3d layer{graph.weight("weight", weight), graph.weight("bias", bias), 1, 1};
+    graph.output("y", graph.convolve(graph.input("u", row_major(f32, whole)), layer));
+    return graph;
+  };
+  const Shape shape{3, 3, 3, 3, 3};
+  const auto expected_with = [&](int weight, int bias) {
+    return result_of(Network(Space(), graph_with(on_host(shape, weight), on_host({3}, bias))), f32);
+  };
+  const Field first(row_major(f32, shape), drawn(shape, 1));
+  const Field second(first.spec, drawn(shape, 2));
+  Network network(Space(), graph_with(first.tensor(), on_host({3}, 1)));
+  Kokkos::deep_copy(first.bytes, char{-1});
+  network.set_weights({{"bias", on_host({3}, 2)}});
+  CHECK(result_of(network, f32) == expected_with(1, 2));
+  network.set_weights({{"weight", second.tensor()}});
+  Kokkos::deep_copy(second.bytes, char{-1});
+  network.set_weights({{"bias", on_host({3}, 3)}});
+  CHECK(result_of(network, f32) == expected_with(2, 3));
+}
+
 TEST_CASE("Refused weights change nothing", "[solver]") {
   Network network(Space(), closure(row_major(f32, whole)));
   const Tensor bias = on_host({4}, 1);

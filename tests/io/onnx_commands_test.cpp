@@ -139,12 +139,13 @@ TEST_CASE_METHOD(TwoInputs, "inspect plans a model for the shapes that are given
 
 TEST_CASE("bench times a model and each of its passes", "[onnx]") {
   const Scratch scratch;
-  const Outcome outcome =
-      run_voxfuse({"bench", fixture("onnx/dynunet.script_17_fixed.onnx"), "--runs", "1", "--check",
-                   "--profile", "--json", scratch / "ms.json", "--details", scratch / "all.json"});
+  const Outcome outcome = run_voxfuse(
+      {"bench", fixture("onnx/dynunet.script_17_fixed.onnx"), "--runs", "1", "--check", "--profile",
+       "--set-weights", "--json", scratch / "ms.json", "--details", scratch / "all.json"});
   REQUIRE(outcome.status == 0);
   const json details = json::parse(read_bytes(scratch / "all.json")).at("dynunet.script_17_fixed");
   CHECK(json::parse(read_bytes(scratch / "ms.json")).front() == details.at("ms"));
+  CHECK(details.at("set_weights_ms") > 0);
   CHECK(details.at("max_error") > 0);
   CHECK(details.at("max_error") < 2e-5);
   CHECK(details.at("passes").size() >= 14);  // its convolutions

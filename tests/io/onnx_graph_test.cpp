@@ -69,6 +69,36 @@ TEST_CASE("weights that are folded, or left out as ones, can be replaced", "[onn
   CHECK(graph.weights().empty());
 }
 
+TEST_CASE("weights that reach the passes are replaced beside folded and shared ones", "[onnx]") {
+  const Scratch scratch;
+  OnnxWriter writer;
+  for (const char* name : {"own", "twice", "root"}) writer.floats(name, {1, 1, 1, 1, 1}, {2});
+  writer.node("Conv", {"x", "own"}, "a");
+  writer.node("Conv", {"a", "twice"}, "b");
+  writer.node("Mul", {"root", "twice"}, "product");
+  writer.node("Conv", {"b", "product"}, "y");
+  const io::OnnxModel model(writer.write(scratch / "model.onnx"));
+
+  const Kokkos::View<float***> x("x", 1, 2, 2);
+  const Kokkos::View<float***> y("y", 1, 2, 2);
+  Kokkos::deep_copy(x, 1);
+  Network network(Kokkos::DefaultExecutionSpace(), model.graph({{"x", like(x)}}));
+  const auto result_with = [&](const char* name, float value) {
+    const Kokkos::View<float> values("values");
+    Kokkos::deep_copy(values, value);
+    network.set_weights({{name, values}});
+    Kokkos::deep_copy(values, -1);
+    network.execute({{"x", x}}, {{"y", y}});
+    Kokkos::fence();
+    return Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), y)(0, 1, 1);
+  };
+  CHECK(result_with("own", 3) == 3 * 2 * 2 * 2);
+  CHECK(result_with("twice", 5) == 3 * 5 * 2 * 5);
+  CHECK(result_with("own", 7) == 7 * 5 * 2 * 5);
+  CHECK(result_with("own", 4) == 4 * 5 * 2 * 5);
+  CHECK(result_with("root", 3) == 4 * 5 * 3 * 5);
+}
+
 TEST_CASE("a weight that moves a slice can be replaced", "[onnx]") {
   const Scratch scratch;
   OnnxWriter writer;

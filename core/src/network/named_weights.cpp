@@ -8,6 +8,7 @@
 #include <voxfuse/error.hpp>
 
 #include "common/text.hpp"
+#include "network/tensors_in.hpp"
 #include "plan/arguments.hpp"
 #include "plan/constants.hpp"
 #include "tensor/layout.hpp"
@@ -15,30 +16,6 @@
 
 namespace voxfuse::detail {
 namespace {
-
-/// The nodes with `change(tensor)` for each of their tensors.
-template <class Change>
-void change_tensors(Nodes& nodes, const Change& change) {
-  const auto visit = [&](Tensor& tensor) {
-    if (tensor) tensor = change(tensor);
-  };
-  for (Node& node : nodes) {
-    if (const auto* constant = node.as<Tensor>()) {
-      node.work = change(*constant);
-    } else if (node.is<Convolution>()) {
-      Convolution convolution = node.get<Convolution>();
-      std::visit([&](auto& layer) { visit(layer.weight), visit(layer.bias); }, convolution);
-      node.work = std::move(convolution);
-    } else if (node.is<Step>()) {
-      Step step = node.get<Step>();
-      if (const auto* by = std::get_if<Tensor>(&step.by.value())) step.by = change(*by);
-      for (Tensor* tensor :
-           {&step.norm.weight, &step.norm.bias, &step.running_mean, &step.running_var})
-        visit(*tensor);
-      node.work = std::move(step);
-    }
-  }
-}
 
 /// Row-major, in float unless it is in double.
 Tensor host_copy(const Device& device, const Tensor& tensor) {
@@ -51,17 +28,23 @@ Tensor host_copy(const Device& device, const Tensor& tensor) {
   return holding(std::vector<float>(values.begin(), values.end()), ElementType::float32);
 }
 
+/// Returns whether the tensor has one of these names.
+bool put_in(const std::map<std::string, Tensor>& values, Tensor& tensor) {
+  const std::string name = TensorAccess::name_of(tensor);
+  const auto found = values.find(name);
+  if (found == values.end()) return false;
+  tensor = TensorAccess::named(found->second.reshaped(tensor.shape()), name);
+  return true;
+}
+
 /// For a graph whose nodes have the named tensors themselves, at most in other shapes.
 Graph::Remake remake_by_substitution(const Device& device, Graph graph) {
-  change_tensors(GraphAccess::nodes(graph), [&](const Tensor& tensor) {
-    return TensorAccess::named(host_copy(device, tensor), TensorAccess::name_of(tensor));
+  visit_tensors(GraphAccess::nodes(graph), [&](Tensor& tensor) {
+    tensor = TensorAccess::named(host_copy(device, tensor), TensorAccess::name_of(tensor));
   });
   return [graph](const std::map<std::string, Tensor>& values) {
     Graph result = graph;
-    change_tensors(GraphAccess::nodes(result), [&](const Tensor& tensor) {
-      const auto found = values.find(TensorAccess::name_of(tensor));
-      return found == values.end() ? tensor : found->second.reshaped(tensor.shape());
-    });
+    visit_tensors(GraphAccess::nodes(result), [&](Tensor& tensor) { put_in(values, tensor); });
     return result;
   };
 }
@@ -73,9 +56,12 @@ NamedWeights::NamedWeights(const Device& device, const Graph& graph)
   if (!remake_ && !ports_.empty()) remake_ = remake_by_substitution(device, graph);
 }
 
-void NamedWeights::replace(std::span<const NamedInput> values,
-                           const std::function<void(const Graph&)>& take) {
-  std::map<std::string, Tensor> replaced = replaced_;
+Graph NamedWeights::own(const Graph& graph) const {
+  return ports_.empty() || GraphAccess::remake(graph) ? graph : remake_({});
+}
+
+NamedWeights::Given NamedWeights::checked(std::span<const NamedInput> values) const {
+  Given all;
   for (const NamedInput& given : values) {
     const Subject subject{"weights", given.name(), "network"};
     const auto port = std::ranges::find(ports_, given.name(), &Graph::Port::name);
@@ -85,14 +71,84 @@ void NamedWeights::replace(std::span<const NamedInput> values,
       subject.refuse(
           text("is unknown; the network has ", names.empty() ? "none by name" : joined(names)));
     }
-    if (find_named(values, given.name()) != &given) subject.refuse("is given twice");
+    if (all.contains(port->name)) subject.refuse("is given twice");
     if (!parts_of(given).empty()) subject.refuse("is Channels; it must be one View");
     const Borrowed& tensor = borrow(given);
     const TensorSpec spec = with_unit_axes_of(tensor.spec, port->spec.shape);
     subject.check_kind(spec, spec.type, port->spec.shape);
-    replaced[port->name] = host_copy(device_, Tensor(tensor.data, spec, tensor.memory));
+    all.emplace(port->name, Tensor(tensor.data, spec, tensor.memory));
   }
-  if (values.empty()) return;
+  return all;
+}
+
+void NamedWeights::follow(Nodes nodes, Partitioning partitioning) {
+  // One of several nodes that have a weight may have been joined with another.
+  std::map<std::string, int> uses;
+  visit_tensors(nodes, [&](const Tensor& tensor) { ++uses[TensorAccess::name_of(tensor)]; });
+  std::multimap<std::string, TensorSpec> found;
+  partitioning_ = std::move(partitioning);
+  visit_tensors(partitioning_, [&](const Tensor& tensor) {
+    found.emplace(TensorAccess::name_of(tensor), tensor.spec());
+  });
+  in_partitions_.clear();
+  for (const Graph::Port& port : ports_) {
+    const auto is_whole = [&](const auto& entry) {
+      const TensorSpec& spec = entry.second;
+      return spec.shape.elements() == port.spec.shape.elements() &&
+             same_strides(spec, row_major(spec.type, spec.shape));
+    };
+    const auto [first, end] = found.equal_range(port.name);
+    if (uses[port.name] == 1 && first != end && std::all_of(first, end, is_whole))
+      in_partitions_.insert(port.name);
+  }
+}
+
+bool NamedWeights::reach_partitions(const Given& given) const {
+  return std::ranges::all_of(
+      given, [&](const auto& entry) { return in_partitions_.contains(entry.first); });
+}
+
+/// What engines pack stays on the device. The rest is folded on the host.
+void NamedWeights::keep(const std::string& name, const Tensor& tensor) {
+  const TensorSpec plain = row_major(ElementType::float32, tensor.shape());
+  const Borrowed& source = borrow(tensor);
+  if (tensor.type() != plain.type || !same_strides(source.spec, plain) || plain.shape.size() < 2 ||
+      source.is_on_host() || !device_.holds(source.data)) {
+    replaced_[name] = host_copy(device_, tensor);
+    return;
+  }
+  const std::size_t bytes = static_cast<std::size_t>(plain.shape.elements()) * sizeof(float);
+  if (!replaced_.contains(name) || borrow(replaced_[name]).is_on_host()) {
+    const std::shared_ptr<std::byte> memory = allocate(device_, "weights", bytes);
+    replaced_[name] = Tensor(memory.get(), plain, MemoryKind::device, memory);
+  }
+  device_.copy(static_cast<std::byte*>(const_cast<void*>(borrow(replaced_[name]).data)),
+               source.data, bytes);
+}
+
+std::vector<bool> NamedWeights::substitute(const Given& given) {
+  Given kept;
+  for (const auto& [name, tensor] : given) {
+    keep(name, tensor);
+    kept[name] = replaced_[name];
+  }
+  std::vector<bool> changed;
+  for (Partition& partition : partitioning_.partitions) {
+    bool has_any = false;
+    visit_tensors(partition, [&](Tensor& tensor) { has_any = put_in(kept, tensor) || has_any; });
+    changed.push_back(has_any);
+  }
+  for (Store& store : partitioning_.stores) put_in(kept, store.values);
+  return changed;
+}
+
+void NamedWeights::remake(const Given& given, const std::function<void(const Graph&)>& take) {
+  std::map<std::string, Tensor> replaced;
+  for (const auto& [name, tensor] : given) replaced[name] = host_copy(device_, tensor);
+  for (const auto& [name, tensor] : replaced_) {
+    if (!given.contains(name))
+      replaced[name] = borrow(tensor).is_on_host() ? tensor : host_copy(device_, tensor);
+  }
   take(remake_(replaced));
   replaced_ = std::move(replaced);
 }

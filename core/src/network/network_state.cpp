@@ -38,7 +38,7 @@ NetworkState::NetworkState(std::shared_ptr<const Device> device, const Graph& gr
   for (auto& [name, spec] : options_.outputs) {
     if (converted_) spec = contiguous_like(spec.strides, *converted_, spec.shape);
   }
-  plan(as_it_runs(graph));
+  plan(as_it_runs(weights_.own(graph)));
 }
 
 Graph NetworkState::as_it_runs(const Graph& graph) const {
@@ -46,9 +46,13 @@ Graph NetworkState::as_it_runs(const Graph& graph) const {
 }
 
 void NetworkState::plan(const Graph& graph) {
-  planned_ = std::make_unique<Planned>(device_, schedule_network(device_, graph, options_),
-                                       options_, converted_.has_value());
-  if (!weights().empty()) structure_ = structure_of(nodes_of(graph));
+  NetworkSchedule network = schedule_network(device_, graph, options_);
+  Partitioning partitioning = network.partitioning;
+  planned_ =
+      std::make_unique<Planned>(device_, std::move(network), options_, converted_.has_value());
+  if (weights().empty()) return;
+  structure_ = structure_of(nodes_of(graph));
+  weights_.follow(nodes_of(graph), std::move(partitioning));
 }
 
 void NetworkState::enqueue(const Ports& ports, const Runner::PartitionLaunched& launched) const {
@@ -66,14 +70,22 @@ void NetworkState::set_workspace(const Workspace& workspace) {
 }
 
 void NetworkState::set_weights(std::span<const NamedInput> values) {
-  weights_.replace(values, [&](const Graph& given) {
+  const NamedWeights::Given weights = weights_.checked(values);
+  if (weights.empty()) return;
+  if (weights_.reach_partitions(weights)) {
+    const std::vector<bool> changed = weights_.substitute(weights);
+    return planned_->runner.set_constants(weights_.partitioning(), changed);
+  }
+  weights_.remake(weights, [&](const Graph& given) {
     const auto shape_of = [](const Graph::Port& port) { return port.spec.shape; };
     if (!std::ranges::equal(given.outputs(), outputs_, {}, shape_of, shape_of))
       throw Error("weights", "would change the shape of an output");
     const Graph graph = as_it_runs(given);
     if (structure_of(nodes_of(graph)) != structure_) return plan(graph);
     Runner& runner = planned_->runner;
-    runner.set_constants(partition_for(*device_, nodes_of(graph), options_, runner.network()));
+    Partitioning fresh = partition_for(*device_, nodes_of(graph), options_, runner.network());
+    runner.set_constants(fresh, std::vector(fresh.partitions.size(), true));
+    weights_.follow(nodes_of(graph), std::move(fresh));
   });
 }
 

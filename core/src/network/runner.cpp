@@ -61,12 +61,12 @@ void Runner::let_go_of_tensors() {
   for (Store& store : network_.partitioning.stores) store.values = {};
 }
 
-void Runner::set_constants(const Partitioning& fresh) {
+void Runner::set_constants(const Partitioning& fresh, const std::vector<bool>& changed) {
   Partitioning& own = network_.partitioning;
   WeightPool pool;
   for (std::size_t index = 0; index < own.partitions.size(); ++index) {
     own.partitions[index].work = fresh.partitions.at(index).work;
-    if (executors_[index])
+    if (executors_[index] && changed.at(index))
       executors_[index]->constants().set(recipe_of(own.partitions[index]), pool);
   }
   for (std::size_t store = 0; store < fresh.stores.size(); ++store)

@@ -34,8 +34,9 @@ class Runner {
   [[nodiscard]] std::size_t constant_bytes() const;
 
   void set_workspace(const Workspace& workspace) { workspace_.lend(workspace); }
-  /// Takes the tensors of a partitioning that differs from its own in their values alone.
-  void set_constants(const Partitioning& fresh);
+  /// Takes the tensors of a partitioning that differs from its own in their values alone, and
+  /// packs those of the `changed` partitions.
+  void set_constants(const Partitioning& fresh, const std::vector<bool>& changed);
   /// Checks the tensors, and keeps them for `run_partitions`.
   void bind(const Ports& ports) const;
   void run_partitions(const PartitionLaunched& launched) const;

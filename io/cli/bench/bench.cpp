@@ -151,6 +151,7 @@ ExitStatus bench(const BenchArguments& arguments, const Console& console) {
   if (is_model(arguments.file)) return bench_model(arguments, console);
   refuse_option(!arguments.shapes.empty(), "--shape", arguments.file);
   refuse_option(arguments.profile, "--profile", arguments.file);
+  refuse_option(arguments.set_weights, "--set-weights", arguments.file);
   const std::vector<ListedCase> cases = select(read_case_list(arguments.file), arguments.only);
   check_json_files(arguments, {arguments.file});
 

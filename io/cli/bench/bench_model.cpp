@@ -20,6 +20,22 @@ Arrays draw_inputs(const Shapes& shapes, const BenchArguments& arguments) {
   return inputs;
 }
 
+/// The model's initializers of float32.
+Arrays weights_on_device(const Model& model) {
+  Arrays weights;
+  for (const auto& [name, tensor] : model.body.initializers) {
+    const auto* const constant = std::get_if<onnx::Constant>(&tensor);
+    if (constant == nullptr || constant->kind() != onnx::Kind::float32) continue;
+    const DeviceArray array(name, ElementType::float32, constant->shape());
+    array.write_from_host([&](void* values) {
+      for (std::int64_t i = 0; i < constant->size(); ++i)
+        static_cast<float*>(values)[i] = static_cast<float>(constant->real(i));
+    });
+    weights.emplace(name, array);
+  }
+  return weights;
+}
+
 /// The worst of the outputs against the same network in float64. Indices are left out, as a near
 /// tie may fall either way.
 Difference error_of(const Computation& computation, const Model& model, const Shapes& shapes,
@@ -86,6 +102,12 @@ ExitStatus bench_model(const BenchArguments& arguments, const Console& console) 
       details["passes"].push_back(
           {{"node", pass.node}, {"pass", pass.pass}, {"ms", 1e3 * pass.seconds}});
     }
+  }
+  if (arguments.set_weights) {
+    const double replacing =
+        computation.replacing_milliseconds(weights_on_device(model), arguments.runs.value_or(3));
+    console.out << "weights   replaced in " << format_figure(replacing) << " ms\n";
+    details["set_weights_ms"] = replacing;
   }
   const std::string name = Path(arguments.file).stem();
   write_json(arguments.json, name, milliseconds);

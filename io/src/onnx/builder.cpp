@@ -79,7 +79,11 @@ Tensor Builder::tensor(const Constant& constant) {
   allowance_.spend(constant.size());
   const bool is_wide = constant.kind() == Kind::float64 ||
                        (constant.kind() != Kind::float32 && type_ == ElementType::float64);
-  return is_wide ? tensor_of<double>(constant) : tensor_of<float>(constant);
+  Tensor values = is_wide ? tensor_of<double>(constant) : tensor_of<float>(constant);
+  if (constant.name().empty()) return values;
+  Tensor& named = weights_[constant.name()];
+  if (!named) named = graph_.weight(constant.name(), std::move(values));
+  return named.reshaped(constant.shape());
 }
 
 Variable Builder::pointwise(const Value& x, const Tail& steps) {

@@ -99,6 +99,7 @@ class Builder {
   Allowance& allowance_;
   ElementType type_;
   Graph graph_;
+  std::map<std::string, Tensor> weights_;
   std::string name_;
   int serials_ = 0;
   std::map<int, std::pair<Variable, Origin>> origins_;

@@ -12,6 +12,7 @@ using Demands = std::map<std::string, Demand>;
 
 void add_demand(Demands& demands, const std::string& name, const Demand& more) {
   Demand& demand = demands.try_emplace(name, more).first->second;
+  ++demand.reads;
   demand.known = demand.known || more.known;
   demand.exactness = std::max(demand.exactness, more.exactness);
 }

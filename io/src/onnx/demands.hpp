@@ -18,6 +18,7 @@ struct Demand {
   bool known = false;  ///< on loading, as a weight or a shape is
   Exactness exactness = Exactness::none;
   const Node* last_reader = nullptr;  ///< null for an output
+  int reads = 0;
 };
 
 /// By the values' names. The model has been checked.

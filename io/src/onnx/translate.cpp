@@ -115,7 +115,10 @@ class Translator {
       inputs.push_back(name.empty() ? std::nullopt : std::optional(values_.at(name)));
     }
     std::optional<Values> results = folded(node, inputs);
-    if (!results) results = translated(builder_, node, inputs, Exactness::none);
+    if (!results) {
+      name_weights(node, inputs);
+      results = translated(builder_, node, inputs, Exactness::none);
+    }
     if (results->empty() && !problems_.empty()) return;  // a branch has failed
     for (std::size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i].empty()) continue;
@@ -124,6 +127,27 @@ class Translator {
     }
     for (const std::string& name : node.inputs) {
       if (demands_[name].last_reader == &node) values_.erase(name);
+    }
+  }
+
+  /// A network can replace these without translating again, if they reach its passes.
+  void name_weights(const Node& node, Inputs& inputs) {
+    static const Names takers{"Conv",
+                              "ConvTranspose",
+                              "InstanceNormalization",
+                              "GroupNormalization",
+                              "LayerNormalization",
+                              "Add",
+                              "Mul"};
+    if (std::ranges::count(takers, node.op) == 0) return;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const std::string& name = node.inputs[i];
+      std::optional<Value>& input = inputs[i];
+      auto* const constant = input ? std::get_if<Constant>(&*input) : nullptr;
+      if (constant != nullptr && is_real(constant->kind()) && demands_[name].reads == 1 &&
+          model_.body.initializers.contains(name)) {
+        constant->set_name(name);
+      }
     }
   }
 
@@ -175,15 +199,7 @@ class Translator {
   std::map<std::string, Value> values_;
 };
 
-}  // namespace
-
-ElementType widest_type(const std::map<std::string, TensorSpec>& inputs) {
-  const auto widest = std::ranges::max_element(
-      inputs, {}, [](const auto& input) { return size_of(input.second.type); });
-  return widest == inputs.end() ? ElementType::float32 : widest->second.type;
-}
-
-Graph translate(const Model& model, const std::map<std::string, TensorSpec>& inputs) {
+Graph graph_of(const Model& model, const std::map<std::string, TensorSpec>& inputs) {
   Shapes given;
   for (const auto& [name, spec] : inputs) given[name] = spec.shape;
   const Shapes shapes = input_shapes(model, given);
@@ -201,6 +217,39 @@ Graph translate(const Model& model, const std::map<std::string, TensorSpec>& inp
   } catch (const std::runtime_error& error) {
     throw Error(model.file, "for " + join(described) + ": " + error.what());
   }
+}
+
+/// Its initializers of floats.
+std::vector<Graph::Port> weights_in(const Model& model) {
+  std::vector<Graph::Port> weights;
+  for (const auto& [name, tensor] : model.body.initializers) {
+    const auto* constant = std::get_if<Constant>(&tensor);
+    if (constant == nullptr || !is_real(constant->kind())) continue;
+    const bool is_wide = constant->kind() == Kind::float64;
+    const ElementType type = is_wide ? ElementType::float64 : ElementType::float32;
+    weights.push_back({name, row_major(type, constant->shape())});
+  }
+  return weights;
+}
+
+}  // namespace
+
+ElementType widest_type(const std::map<std::string, TensorSpec>& inputs) {
+  const auto widest = std::ranges::max_element(
+      inputs, {}, [](const auto& input) { return size_of(input.second.type); });
+  return widest == inputs.end() ? ElementType::float32 : widest->second.type;
+}
+
+Graph translate(const Model& model, const std::map<std::string, TensorSpec>& inputs) {
+  Graph graph = graph_of(model, inputs);
+  graph.set_remake(weights_in(model),
+                   [model, inputs](const std::map<std::string, Tensor>& replaced) {
+                     Model changed = model;
+                     for (const auto& [name, tensor] : replaced)
+                       changed.body.initializers.at(name) = Constant::of(tensor);
+                     return graph_of(changed, inputs);
+                   });
+  return graph;
 }
 
 }  // namespace voxfuse::io::detail::onnx

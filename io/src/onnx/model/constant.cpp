@@ -136,6 +136,7 @@ Constant Constant::filling(const Shape& shape) const {
   Constant result = reshaped(shape);
   result.size_ = shape.elements();
   result.is_filled_ = true;
+  result.name_.clear();
   return result;
 }
 

@@ -5,6 +5,7 @@
 #include <limits>
 #include <memory>
 #include <optional>
+#include <string>
 #include <variant>
 #include <vector>
 #include <voxfuse/tensor.hpp>
@@ -53,6 +54,10 @@ class Constant {
   /// Notes that the file had the values in a float type of so few significant bits.
   void set_digits(int digits) noexcept { digits_ = digits; }
 
+  /// Of an initializer that one node alone reads, and takes as it is. Otherwise empty.
+  [[nodiscard]] const std::string& name() const noexcept { return name_; }
+  void set_name(const std::string& name) { name_ = name; }
+
   /// `shape` has as many elements.
   [[nodiscard]] Constant reshaped(const Shape& shape) const;
   /// Whether one stored value stands for all, as in `zeros_like(x)`.
@@ -68,6 +73,7 @@ class Constant {
   std::int64_t size_;
   bool is_filled_ = false;
   int digits_ = std::numeric_limits<float>::digits;
+  std::string name_;
   std::shared_ptr<Values> values_ = std::make_shared<Values>();
 };
 
