@@ -59,13 +59,15 @@ def compare(name: str, module: nn.Module, inputs: Sequence[Tensor], library_ms: 
 
 
 def case_rows(arguments: argparse.Namespace) -> Iterator[Row]:
-    for listed in read_cases(arguments.cases, arguments.only):
-        case = cut(listed) if DEVICE == "cpu" else listed
+    cases = read_cases(arguments.cases, arguments.only)
+    if DEVICE == "cpu":
+        cases = [cut(case) for case in cases]
+    details = voxfuse_bench.bench(arguments.voxfuse, cases, [])
+    for case in cases:
+        name, tensors = case["name"], draw_tensors(case, DEVICE)
+        yield compare(name, CaseModule(case, tensors), [tensors["input"]], details[name]["ms"])
         vf.clear_cache()
         torch.cuda.empty_cache()
-        details = voxfuse_bench.bench(arguments.voxfuse, [case], [])[case["name"]]
-        tensors = draw_tensors(case, DEVICE)
-        yield compare(case["name"], CaseModule(case, tensors), [tensors["input"]], details["ms"])
 
 
 def network_rows(arguments: argparse.Namespace) -> Iterator[Row]:

@@ -78,6 +78,9 @@ SUPPORTED = {
         F.interpolate(y, (1, 9, 3), mode="trilinear"); F.interpolate(y[0], 9, mode="bilinear")
         F.interpolate(y, scale_factor=(1.1, 0.6, 1.7), mode="trilinear")
         F.interpolate(y, scale_factor=1.7, mode="trilinear", recompute_scale_factor=True)
+        F.interpolate(y, scale_factor=1.1, mode="trilinear"); F.interpolate(y, scale_factor=1.1)
+        F.interpolate(y[0], scale_factor=(1.1, 1.6), mode="bilinear")
+        F.interpolate(y[0], scale_factor=(1.1, 1.6)); F.interpolate(y[0, 0], scale_factor=1.1)
     """,
 }
 

@@ -44,6 +44,7 @@ class Fragment:
 
     call: str
     shape: tuple[int, ...]  # of the result
+    device: torch.device
     operator: Operator
     result: str = ""
     nodes: list[Node] = field(default_factory=list)
@@ -129,7 +130,7 @@ def translated(node: fx.Node, fact: Fact) -> Fragment:
             raise Unsupported("an argument is no plain tensor, or its size depends on the data")
         return Value(argument.name, known.shape)
 
-    fragment = Fragment(node.name, fact.shape, operator)
+    fragment = Fragment(node.name, fact.shape, fact.device, operator)
     args, kwargs = fx.node.map_arg((node.args, node.kwargs), value_of)
     try:
         inspect.signature(operator.translate).bind(fragment, *args, **kwargs)

@@ -87,5 +87,7 @@ def _step(name: str, x: Tensor, axes: str, *arguments: Any) -> Tensor:
         return F.instance_norm(batch, weight=weight, bias=bias, eps=eps).view_as(x)
     if name == "group_norm":
         return F.group_norm(x, first, weight, bias, eps)
+    if weight is None and bias is not None:  # cuDNN's backward pass needs both
+        weight = torch.ones_like(bias)
     stored = arguments[:2] if name == "stored_batch_norm" else (None, None)
     return F.batch_norm(x, *stored, weight, bias, training=name == "batch_norm", eps=eps)

@@ -17,7 +17,7 @@ def _plain(op: str, *targets: Any, keeps_range: bool = True) -> None:
         return out.add(op, input)
 
 
-_plain("Abs", "abs", operator.abs, abs)
+_plain("Abs", "abs", "__abs__", operator.abs, abs)
 _plain("Erf", "erf")
 _plain("Exp", "exp", keeps_range=False)
 _plain("HardSwish", "hardswish")

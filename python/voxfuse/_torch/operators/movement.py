@@ -150,23 +150,28 @@ def interpolate(
     attributes = {"mode": "linear", "coordinate_transformation_mode": coordinates}
     if scales is None:
         return out.add("Resize", input, None, None, list(out.shape), **attributes)
-    # PyTorch leaves alone an axis whose extent stays.
-    scales = [1.0 if a == b else scale for a, b, scale in zip(before, after, scales, strict=True)]
+    # PyTorch leaves alone an axis whose extent stays, but on a GPU only if all do.
+    if out.device.type == "cpu" or before == after:
+        scales = [1.0 if a == b else it for a, b, it in zip(before, after, scales, strict=True)]
     return out.add("Resize", input, None, [1.0, 1.0, *scales], **attributes)
 
 
 def _nearest(out: Fragment, x: Value, scales: list[float] | None, mode: str) -> Value:
-    """Runtimes round positions in their own ways, so PyTorch is asked for its."""
+    """Runtimes and devices round positions in their own ways, so PyTorch is asked for its."""
     rank = len(x.shape) - 2
+    growth = 1 if x.shape == out.shape else 2  # of the other axes, as a GPU may just copy
     for axis, (before, after) in enumerate(zip(x.shape[2:], out.shape[2:], strict=True)):
 
-        def along(value: float, axis: int = axis) -> list[Any]:
-            return [value if it == axis else 1 for it in range(rank)]
+        def along(value: float, others: int, axis: int = axis) -> list[Any]:
+            return [value if it == axis else others for it in range(rank)]
 
-        line = torch.arange(before, dtype=torch.float32, device="cpu").view(1, 1, *along(before))
-        how = {"size": along(after)} if scales is None else {"scale_factor": along(scales[axis])}
-        with torch.autocast("cpu", enabled=False):
-            positions = F.interpolate(line, mode=mode, **how).flatten().long().tolist()
+        line = torch.arange(before, dtype=torch.float32, device=out.device)
+        how = {"size": along(after, growth)}
+        if scales is not None:
+            how = {"scale_factor": along(scales[axis], growth)}
+        with torch.autocast(out.device.type, enabled=False):
+            found = F.interpolate(line.view(1, 1, *along(before, 1)), mode=mode, **how)
+        positions = found.movedim(axis + 2, -1).flatten()[:after].long().tolist()
         if positions != list(range(before)):
             x = out.add("Gather", x, positions, axis=axis + 2)
     return x
