@@ -82,6 +82,17 @@ TEST_CASE("Resize of fewer axes, of channels, and of long rows", "[nodes]") {
   check_move({2, 3, 4}, {.op = "resize", .shape = {4, 5, 4}, .mode = "nearest"});
 }
 
+TEST_CASE("Resize and pad of channels-last tensors, in quads or not", "[nodes]") {
+  const std::int64_t channels = GENERATE(6, 8);
+  const Move move = GENERATE(
+      Move{.op = "resize", .scales = {1, 1, 7, 2, 1.5}, .mode = "linear"},
+      Move{.op = "resize", .scales = {1, 2, 1, 2, 2}, .mode = "nearest"},
+      Move{.op = "pad", .mode = "zeros", .before = {0, 0, 1, 2, 0}, .after = {1, 0, 2, 0, 3}});
+  Model model(GENERATE(Precision::float32, Precision::float64, Precision::float16));
+  model.output(model.move({model.input({2, channels, 3, 4, 6})}, move));
+  check(model, {{.input = Layout::channels_last, .output = Layout::channels_last}});
+}
+
 TEST_CASE("Resize keeps an infinity to the outputs that it reaches", "[nodes]") {
   Array values = filled({1, 1, 3, 3, 5}, 1);
   values.at({0, 0, 1, 1, 2}) = HUGE_VAL;

@@ -20,7 +20,8 @@ struct ResampleTiling {
 
   int samples = 0;
   Index3 voxels{};
-  Divider channels{};
+  int thread_channels = 1;  ///< or 4, which are aligned neighbours in both tensors
+  Divider channels{};       ///< in units of those
   Divider runs{};
   Divider rows{};
   Divider columns{};
@@ -59,6 +60,11 @@ KOKKOS_FORCEINLINE_FUNCTION T blended(T first, T second, const ResampleTap& tap)
 
 template <class M, class T>
 struct ResampleKernel : ResampleArguments {
+  template <int Count>
+  struct Values {
+    T of[Count];
+  };
+
   /// Of the four values that a thread blends in each plane.
   struct Corners {
     std::int64_t first;  ///< its offset in plane 0
@@ -73,15 +79,19 @@ struct ResampleKernel : ResampleArguments {
     const std::int64_t first = std::int64_t{team.league_rank()} * ResampleTiling::team_items;
     const auto count =
         static_cast<int>(lesser<std::int64_t>(tiling.items - first, ResampleTiling::team_items));
-    for_each_item<M>(team, count, [&](int item) { march(first + item); });
+    for_each_item<M>(team, count, [&](int item) {
+      tiling.thread_channels == 1 ? march<1>(first + item) : march<4>(first + item);
+    });
   }
 
+  template <int Count>
   KOKKOS_FORCEINLINE_FUNCTION void march(std::int64_t item) const {
     int channel = tiling.channels_last ? peel_long(tiling.channels, item) : 0;
     const int w = peel_long(tiling.columns, item);
     const int h = peel_long(tiling.rows, item);
     const int begin = peel_long(tiling.runs, item) * ResampleTiling::run_planes;
     if (!tiling.channels_last) channel = peel_long(tiling.channels, item);
+    channel *= Count;
     const auto sample = static_cast<int>(item);
 
     const int from_sample = taps[0][sample].first;
@@ -94,52 +104,69 @@ struct ResampleKernel : ResampleArguments {
                           (row.second - row.first) * source.h,
                           (column.second - column.first) * source.w, row, column};
     with_storage<T>(target.storage, [&](auto tag) {
-      write_column(target.at<Stored<decltype(tag)>>(sample, channel, {begin, h, w}), begin, corners,
-                   is_outside);
+      write_column<Count>(target.at<Stored<decltype(tag)>>(sample, channel, {begin, h, w}), begin,
+                          corners, is_outside);
     });
   }
 
-  template <class Element>
+  template <int Count, class Element>
   KOKKOS_FORCEINLINE_FUNCTION void write_column(Element* next, int begin, const Corners& corners,
                                                 bool is_outside) const {
     int lower_plane = ResampleTap::fills;
     int upper_plane = ResampleTap::fills;
-    T lower = 0;
-    T upper = 0;
+    Values<Count> lower{};
+    Values<Count> upper{};
     const int end = lesser(begin + ResampleTiling::run_planes, tiling.voxels.d);
     VOXFUSE_KEEP_LOOP
     for (int d = begin; d < end; ++d) {
       const ResampleTap plane = taps[2][d];
-      T value = fill.as<T>();
-      if (!is_outside && plane.first != ResampleTap::fills) {
-        if (plane.first != lower_plane) {
-          lower = plane.first == upper_plane ? upper : in_plane(plane.first, corners);
-          lower_plane = plane.first;
-        }
-        if (plane.second != upper_plane) {
-          upper = plane.second == lower_plane ? lower : in_plane(plane.second, corners);
-          upper_plane = plane.second;
-        }
-        value = blended(lower, upper, plane);
+      const bool fills = is_outside || plane.first == ResampleTap::fills;
+      if (!fills && plane.first != lower_plane) {
+        lower = plane.first == upper_plane ? upper : in_plane<Count>(plane.first, corners);
+        lower_plane = plane.first;
       }
-      *next = narrow<M, Element>(value);
+      if (!fills && plane.second != upper_plane) {
+        upper = plane.second == lower_plane ? lower : in_plane<Count>(plane.second, corners);
+        upper_plane = plane.second;
+      }
+      T values[Count];
+      VOXFUSE_UNROLL
+      for (int i = 0; i < Count; ++i)
+        values[i] = fills ? fill.as<T>() : blended(lower.of[i], upper.of[i], plane);
+      if constexpr (Count == 1) {
+        *next = narrow<M, Element>(values[0]);
+      } else {
+        M::store(next, Packet<Element, Count>::template pack<M>(values));
+      }
       M::advance(next, target.d);
     }
   }
 
-  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION T in_plane(int d, const Corners& corners) const {
-    T values[4];
+  template <int Count>
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Values<Count> in_plane(int d,
+                                                                   const Corners& corners) const {
+    T values[4][Count];
     with_storage<T>(source.storage, [&](auto tag) {
-      const auto* const first = static_cast<const Stored<decltype(tag)>*>(source.data) +
-                                (corners.first + stride_times(d, source.d));
-      const auto* const below = first + corners.down;
-      values[0] = widen<M>(first[0]);
-      values[1] = widen<M>(first[corners.across]);
-      values[2] = widen<M>(below[0]);
-      values[3] = widen<M>(below[corners.across]);
+      using Element = Stored<decltype(tag)>;
+      const auto* const first =
+          static_cast<const Element*>(source.data) + (corners.first + stride_times(d, source.d));
+      VOXFUSE_UNROLL
+      for (int i = 0; i < 4; ++i) {
+        const Element* const corner = first + i / 2 * corners.down + i % 2 * corners.across;
+        if constexpr (Count == 1) {
+          values[i][0] = widen<M>(*corner);
+        } else {
+          Packet<Element, Count>::load(corner).template unpack<M>(values[i]);
+        }
+      }
     });
-    return blended(blended(values[0], values[1], corners.column),
-                   blended(values[2], values[3], corners.column), corners.row);
+    Values<Count> result;
+    VOXFUSE_UNROLL
+    for (int i = 0; i < Count; ++i) {
+      result.of[i] = blended(blended(values[0][i], values[1][i], corners.column),
+                             blended(values[2][i], values[3][i], corners.column), corners.row);
+    }
+    return result;
   }
 };
 

@@ -11,7 +11,10 @@
 namespace voxfuse::detail {
 
 /// For a target of five axes. None of these allocates.
-ResampleTiling tile_resample(const TensorSpec& target);
+ResampleTiling tile_resample(const TensorSpec& target, int thread_channels = 1);
+/// The channels that one thread can take.
+int resampled_together(const Resampling& resampling, const Borrowed& source,
+                       const Borrowed& target);
 /// For summaries of this shape.
 WindowTiling tile_merge(const Merge& merge, const Shape& source);
 /// A thread takes a run of elements `in_runs`, as on a CPU, and otherwise one.

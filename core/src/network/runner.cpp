@@ -155,13 +155,15 @@ void Runner::run_plan(std::size_t index, const PartitionLaunched& launched) cons
 
 void Runner::run_move(const Resampling& resampling, std::size_t index) const {
   const Partition& partition = network_.partitioning.partitions[index];
+  const Borrowed source = with_five_axes(locate(partition.source));
   const Borrowed target = with_five_axes(locate(partition.target));
 
-  ResampleArguments arguments{tile_resample(target.spec),
-                              reference_to(locate(partition.source)),
-                              reference_to(target),
-                              {},
-                              Number(resampling.fill)};
+  ResampleArguments arguments{
+      tile_resample(target.spec, resampled_together(resampling, source, target)),
+      reference_to(source),
+      reference_to(target),
+      {},
+      Number(resampling.fill)};
   const auto* taps = reinterpret_cast<const ResampleTap*>(tables_.of_partition(index));
   for (int axis = 0; axis < axis_count; ++axis) {
     arguments.taps[axis] = taps;
