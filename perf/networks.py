@@ -29,7 +29,11 @@ class Network:
 
     def module(self) -> nn.Module:
         torch.manual_seed(0)
-        return self.make().eval().requires_grad_(False)
+        module = self.make().eval().requires_grad_(False)
+        for parameter in module.parameters():
+            if parameter.min() == parameter.max():  # as in no trained norm; it could be left out
+                parameter += 0.1 * torch.randn_like(parameter)
+        return module
 
     def inputs(self, extents: Extents) -> dict[str, Tensor]:
         generator = torch.Generator().manual_seed(1)
