@@ -20,11 +20,6 @@ inline bool has_packets(const TensorRef& tensor, int group_channels) {
   return tensor.c == 1 && (starts | group_channels) % 4 == 0;
 }
 
-/// What an epilogue's functions, and any further scan of its slices, add for each value.
-inline double value_seconds(const Epilogue& epilogue, bool scans_slices) {
-  return epilogue.functions * Gpu::function_seconds + (scans_slices ? Gpu::slice_seconds : 0);
-}
-
 Offer offer_banded(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem);
 Offer offer_mma(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem);
 Offer offer_pipelined(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem);

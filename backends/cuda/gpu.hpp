@@ -12,8 +12,7 @@ struct Gpu {
   static constexpr double cycles_per_second = 1.7e9;
   /// For each value, where a warp's store writes only parts of sectors.
   static constexpr double lone_store_seconds = 6e-12;
-  static constexpr double function_seconds = 0.6e-12;  ///< for each value of a step such as gelu
-  static constexpr double slice_seconds = 1.2e-12;     ///< for each value that is pooled in scratch
+  static constexpr double slice_seconds = 1.2e-12;  ///< for each value that is pooled in scratch
 
   int multiprocessors;
   int scratch_bytes;  ///< of one team

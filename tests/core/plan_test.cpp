@@ -82,9 +82,7 @@ TEST_CASE("Recomputing needs less workspace than the convolution's result", "[pl
 }
 
 TEST_CASE("A plan stays within a workspace limit, or is refused", "[plan]") {
-  Problem problem = large_norm_max();
-  problem.tail.back() = {.op = "max_pool3d",
-                         .kernel_size = 2};  // which every engine can do unstored
+  const Problem problem = large_norm_max();
   const Tensors tensors = draw_tensors(problem);
   constexpr std::size_t limit = stored_bytes / 2;
   for (const Setup& setup : {Setup{.workspace_limit = limit}, Setup{.lent_bytes = limit}}) {

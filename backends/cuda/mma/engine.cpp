@@ -27,7 +27,7 @@ class MmaEngine final : public HostPackedEngine {
     const auto values = static_cast<double>(geometry_.output_shape().elements());
     const bool scans_slices = epilogue.windows || !epilogue.steps_by_channel ||
                               (epilogue.across != Across::nothing && tiling_.phases > 1);
-    return seconds() + values * value_seconds(epilogue, scans_slices);
+    return seconds() + (scans_slices ? values * Gpu::slice_seconds : 0);
   }
 
   [[nodiscard]] SliceLayout slices() const override {

@@ -47,7 +47,7 @@ double overlapped(Cycles... cycles) {
 
 /// Of a stage whose converter loads for itself.
 double loading_cycles(const Problem& problem, const Tiling& tiling) {
-  constexpr double per_stage = 1800;
+  constexpr double per_stage = 1600;
   constexpr double per_cache_line = 2.5;
   constexpr double per_round = 200;
   constexpr double per_round_of_halves = 140;
@@ -63,8 +63,8 @@ double loading_cycles(const Problem& problem, const Tiling& tiling) {
 double copying_cycles(const Tiling& tiling) {
   constexpr double per_box = 1500;
   constexpr double per_row = 1.5;
-  constexpr double per_byte = 0.026;
-  constexpr double per_batch = 260;
+  constexpr double per_byte = 0.024;
+  constexpr double per_batch = 230;
   constexpr double reading_singly = 230;
   const Box& box = tiling.box;
   const int row_bytes = box.voxel_bytes * (tiling.has_channels_last ? 1 : box.extents.w);
@@ -75,8 +75,8 @@ double copying_cycles(const Tiling& tiling) {
 
 /// Of both converters together.
 double staging_cycles(const Problem& problem, const Tiling& tiling, const StepWork& work) {
-  constexpr double splitting = 99;
-  constexpr double prologue = 93;
+  constexpr double splitting = 130;
+  constexpr double prologue = 100;
   const double round = (tiling.splits ? splitting : 0) + (problem.has_prologue ? prologue : 0);
   const double fetching =
       tiling.box.bytes > 0 ? copying_cycles(tiling) : loading_cycles(problem, tiling);
@@ -88,9 +88,9 @@ double product_cycles(const Tiling& tiling, const StepWork& work) {
   constexpr double scratch_bytes_per_cycle = 128;
   constexpr double fetched_bytes_per_cycle = 38;
   constexpr double fetch_latency = 690;
-  constexpr double per_chain = 240;
-  constexpr double per_wait = 380;
-  constexpr double per_added_column = 1;
+  constexpr double per_chain = 160;
+  constexpr double per_wait = 410;
+  constexpr double per_added_column = 1.1;
   constexpr double column_bytes = 2 * line_entry_bytes;
   const KernelShape& shape = kernel_shapes[tiling.shape];
   const double products = consumers * shape.patches * (tiling.splits ? 3 : 1);
@@ -99,8 +99,8 @@ double product_cycles(const Tiling& tiling, const StepWork& work) {
                          scratch_bytes_per_cycle;
   const bool streams = work.chains > tiling.weight_slots;
   const double weight_bytes = streams ? work.step_columns * column_bytes * tiling.parts() : 0;
-  constexpr double per_value_in_packets = 0.031;
-  constexpr double per_single_value = 0.1;
+  constexpr double per_value_in_packets = 0.028;
+  constexpr double per_single_value = 0.11;
   const double per_staged_value =
       tiling.has_channels_last ? per_value_in_packets : per_single_value;
   const double writing =
@@ -117,13 +117,21 @@ double product_cycles(const Tiling& tiling, const StepWork& work) {
 
 bool has_whole_sectors(const Geometry& geometry) { return geometry.output().w % 8 == 0; }
 
+/// Whether rows run on through the halo, so that a warp's stores start anywhere.
+bool runs_on(const Tile& tile) {
+  return tile.group_stride == 8 && tile.grid.pitch.divisor() % 8 != 0;
+}
+
 double epilogue_cycles(const Problem& problem, const Tiling& tiling) {
-  constexpr double per_step = 330;
+  constexpr double per_step = 270;
   constexpr double per_unit = 310;  // of one patch
   constexpr double storing_singly = 47;
   constexpr double storing_askew = 100;
+  constexpr double storing_run_on = 300;
   const Geometry& geometry = problem.geometry;
-  double storing = storing_singly + (has_whole_sectors(geometry) ? 0 : storing_askew);
+  double storing = storing_singly + (!has_whole_sectors(geometry) ? storing_askew
+                                     : runs_on(tiling.tile)       ? storing_run_on
+                                                                  : 0);
   storing *= 1.0 * std::min(geometry.out_channels, unit_channels) / unit_channels *
              stored_bytes<float>(problem.input) / sizeof(float);
   return per_step +
@@ -135,7 +143,7 @@ double epilogue_cycles(const Problem& problem, const Tiling& tiling) {
 /// `computing`, and the time that short rows lose in parts of sectors, as `joint_seconds` adds it.
 double with_lost_traffic(const Problem& problem, const Gpu& gpu, const Tile& tile,
                          double computing) {
-  constexpr double lost_in_a_row = 4.5;  // voxels
+  constexpr double lost_in_a_row = 4.2;  // voxels
   constexpr double lost_in_a_row_askew = 31;
   const Geometry& geometry = problem.geometry;
   if (problem.stores_channels_last || tile.strips.divisor() == 1) return computing;
@@ -162,7 +170,7 @@ class Scheduler {
                          tiling.tile.planes)),
         epilogue_(epilogue_cycles(problem, tiling)) {
     // With one slot and no box, a converter waits for this share of the consumers' work.
-    constexpr double slot_taken = 0.19;
+    constexpr double slot_taken = 0.18;
     const int channels = std::min(tiling.part_channels, problem.geometry.in_channels);
     for (const Pattern& pattern : tiling.columns->patterns) {
       const StepWork work = work_of(tiling, pattern, channels);
@@ -186,8 +194,8 @@ class Scheduler {
   }
 
   [[nodiscard]] double cycles_with(int run_steps) const {
-    constexpr double per_item = 2600;
-    constexpr double exposed = 0.78;  // of the epilogue, which steps that only fill banks lack
+    constexpr double per_item = 3000;
+    constexpr double exposed = 0.72;  // of the epilogue, which steps that only fill banks lack
     const double items = tiles_ * divide_up(steps_, run_steps);
     double longest = 0;
     double teams = 0;
@@ -202,7 +210,7 @@ class Scheduler {
 
  private:
   /// Beyond `launch_seconds`.
-  static constexpr double start_cycles = 12000;
+  static constexpr double start_cycles = 11000;
 
   const Tiling& tiling_;
   int multiprocessors_;
@@ -259,11 +267,13 @@ bool schedule(const Problem& problem, const Gpu& gpu, Tiling& tiling, double mos
 
 double pass_seconds(const Tiling& tiling, const Epilogue& epilogue) {
   // For one unit of one patch.
-  constexpr double moments = 270;
-  constexpr double per_function = 430;
+  constexpr double moments = 250;
+  constexpr double per_function =
+      150;  // beyond that of any engine, as few warps hide its latencies
+  constexpr double pooling = 600;
   constexpr double other_operands = 450;
   const double cycles = (epilogue.across == Across::voxels ? moments : 0) +
-                        epilogue.functions * per_function +
+                        epilogue.functions * per_function + (epilogue.windows ? pooling : 0) +
                         (epilogue.steps_by_channel ? 0 : other_operands);
   const double steps =
       1.0 * divide_up(tiling.items, std::max(tiling.teams.front(), 1)) * tiling.tile.run_steps;

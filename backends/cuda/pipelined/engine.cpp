@@ -116,7 +116,7 @@ class PipelinedEngine final : public Engine {
                         .output_step = geometry_.output_step(),
                         .program = program,
                         .words = {}};
-    arguments.copies_boxes = map_input(geometry_, tiling_, input.tensor, arguments.map);
+    arguments.copies_boxes = map_input(encode_, geometry_, tiling_, input.tensor, arguments.map);
     std::ranges::copy(chains_.words(), arguments.words);
     const auto launch = tiling_.splits ? launch_kernel<true> : launch_kernel<false>;
     launch(label_, exec_, team_count(geometry_, tiling_), arguments);
@@ -127,6 +127,7 @@ class PipelinedEngine final : public Engine {
   Geometry geometry_;
   Tiling tiling_;
   ChainPlan chains_;
+  MapEncoder encode_ = find_map_encoder();
   std::string label_ = "voxfuse::convolve[pipelined]";
 };
 

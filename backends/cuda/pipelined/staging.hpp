@@ -87,7 +87,8 @@ class Stager {
 #pragma unroll 1
     for (int round = 0;; load(batch, round)) {
       convert(batch, round);
-      if ((round += batch_rounds) >= arguments_.layout.rounds) break;
+      round += batch_rounds;
+      if (round >= arguments_.layout.rounds) break;
     }
   }
 

@@ -11,25 +11,24 @@
 
 namespace voxfuse::detail::cuda::pipelined {
 
+using MapEncoder = decltype(&cuTensorMapEncodeTiled);
+
 /// Asking the runtime for it saves linking to the driver.
-inline auto* tensor_map_encoder() {
-  static void* const encoder = [] {
-    constexpr const char* name = "cuTensorMapEncodeTiled";
-    void* found = nullptr;
+inline MapEncoder find_map_encoder() {
+  constexpr const char* name = "cuTensorMapEncodeTiled";
+  void* found = nullptr;
 #if CUDART_VERSION >= 12050
-    cudaGetDriverEntryPointByVersion(name, &found, 12000, cudaEnableDefault);
+  cudaGetDriverEntryPointByVersion(name, &found, 12000, cudaEnableDefault);
 #else
-    cudaGetDriverEntryPoint(name, &found, cudaEnableDefault);
+  cudaGetDriverEntryPoint(name, &found, cudaEnableDefault);
 #endif
-    return found;
-  }();
-  return reinterpret_cast<decltype(&cuTensorMapEncodeTiled)>(encoder);
+  return reinterpret_cast<MapEncoder>(found);
 }
 
 /// Returns false if the copy engine cannot read this input, as at an odd address.
-inline bool map_input(const Geometry& geometry, const Layout& layout, const TensorRef& input,
-                      CUtensorMap& map) {
-  if (layout.box.bytes == 0 || !tensor_map_encoder()) return false;
+inline bool map_input(MapEncoder encode, const Geometry& geometry, const Layout& layout,
+                      const TensorRef& input, CUtensorMap& map) {
+  if (layout.box.bytes == 0 || !encode) return false;
   struct Axis {
     std::int64_t extent;
     std::int64_t stride;
@@ -55,11 +54,10 @@ inline bool map_input(const Geometry& geometry, const Layout& layout, const Tens
     strides[i] = axes[i].extent > 1 ? axes[i].stride * bytes : copy_unit_bytes;
     sides[i] = axes[i].box;
   }
-  return tensor_map_encoder()(
-             &map, bytes == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16, 5,
-             input.data, extents, strides + 1, sides, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
-             CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
-             CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
+  return encode(&map, bytes == 4 ? CU_TENSOR_MAP_DATA_TYPE_UINT32 : CU_TENSOR_MAP_DATA_TYPE_UINT16,
+                5, input.data, extents, strides + 1, sides, steps, CU_TENSOR_MAP_INTERLEAVE_NONE,
+                CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_L2_PROMOTION_L2_128B,
+                CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE) == CUDA_SUCCESS;
 }
 
 }  // namespace voxfuse::detail::cuda::pipelined

@@ -81,6 +81,7 @@ template <bool Adds, int Units>
 __device__ __forceinline__ void multiply_in_scratch(UnitSums<Units>& sums, std::uint32_t a,
                                                     std::uint32_t group_stride, std::uint32_t b) {
   static_assert(Units >= 2 && Units != 7 && Units <= 9);
+  // NOLINTBEGIN(bugprone-branch-clone): the instructions differ
   if constexpr (Units == 2) {
     VOXFUSE_PRODUCT(32, 2)
   }
@@ -102,6 +103,7 @@ __device__ __forceinline__ void multiply_in_scratch(UnitSums<Units>& sums, std::
   if constexpr (Units == 9) {
     VOXFUSE_PRODUCT(144, 9)
   }
+  // NOLINTEND(bugprone-branch-clone)
 }
 
 }  // namespace voxfuse::detail::cuda

@@ -17,6 +17,11 @@ struct DeviceFacts {
   /// Of all teams on a multiprocessor.
   int shared_scratch_bytes;
 
+  /// For each value of a step such as gelu.
+  [[nodiscard]] double function_seconds() const {
+    constexpr double cycles = 0.135;  // of a multiprocessor, on an H200
+    return cycles / total_cycles_per_second();
+  }
   /// Of all multiprocessors together.
   [[nodiscard]] double total_cycles_per_second() const {
     return multiprocessors * cycles_per_second;

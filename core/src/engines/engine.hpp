@@ -72,7 +72,7 @@ class Engine {
   [[nodiscard]] virtual std::string describe_tile() const = 0;
   /// An estimate for one pass, good enough to rank engines and to weigh recomputing.
   [[nodiscard]] virtual double seconds() const = 0;
-  /// The same for a pass with this epilogue.
+  /// The same for a pass with this epilogue, but for what its functions cost on any engine.
   [[nodiscard]] virtual double pass_seconds(const Epilogue& /*epilogue*/) const {
     return seconds();
   }

@@ -200,11 +200,16 @@ double estimate_seconds(const Schedule& schedule, const Device& device) {
     const double slowness = windows && !windows->of_partials ? 6 : 1;
     const double traffic =
         slowness * moving(schedule.bytes_of(pass.reads()) + schedule.bytes_of(pass.writes()));
-    const Engine* const engine =
-        std::holds_alternative<Convolve>(pass.work) ? schedule.chosen.engine.get() : nullptr;
-    seconds += launch_seconds +
-               (engine ? engine->joint_seconds(engine->pass_seconds(epilogue_of(pass)), traffic)
-                       : traffic);
+    seconds += launch_seconds;
+    if (!std::holds_alternative<Convolve>(pass.work) || !schedule.geometry) {
+      seconds += traffic;
+      continue;
+    }
+    const Engine& engine = *schedule.chosen.engine;
+    const Epilogue epilogue = epilogue_of(pass);
+    const double functions = epilogue.functions * device.facts().function_seconds() *
+                             static_cast<double>(schedule.geometry->output_shape().elements());
+    seconds += engine.joint_seconds(engine.pass_seconds(epilogue) + functions, traffic);
   }
   for (const auto& copy : {schedule.transposed_input, schedule.transposed_output}) {
     if (copy) seconds += launch_seconds + moving(2 * copy->bytes());

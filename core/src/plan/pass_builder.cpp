@@ -223,7 +223,12 @@ void PassBuilder::prepare_reduction(Value& value, Across across, Reducer reducer
   constexpr int most_parts = 16;  // which a thread loads one after another, in the time of a launch
   end_special_pass(value, across == Across::voxels ? most_parts : 1);
   settle(value);
-  if (value.convolved && policy_.intermediate != Intermediate::recompute &&
+  // Who asks to recompute wants no stored result, and gets another engine.
+  const bool must_fuse = policy_.intermediate == Intermediate::recompute &&
+                         std::ranges::any_of(schedule_.passes, [](const Pass& pass) {
+                           return std::holds_alternative<Convolve>(pass.work);
+                         });
+  if (value.convolved && !must_fuse &&
       !schedule_.chosen.engine->refusal_of({.across = across, .reducer = reducer}).empty()) {
     store(value);
   }

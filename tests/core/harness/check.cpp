@@ -114,12 +114,15 @@ std::unique_ptr<Planned> plan_unless_declined(const Problem& problem, const Tens
   try {
     return make_plan(problem, tensors, target, setup);
   } catch (const Error& error) {
-    // It fuses no lines and few pools, and a limit may leave no room for the stored values.
+    // It fuses no lines and few reductions, and the setup may leave no room for the stored values.
     const auto reduces = [](const Step& step) {
       return !step.over.empty() || step.op.ends_with("pool3d");
     };
-    const bool needs_room = error.argument() == "workspace" && target.engine == "pipelined" &&
-                            std::ranges::any_of(problem.tail, reduces);
+    const bool lacks_room =
+        error.argument() == "workspace" ||
+        (error.argument() == "engine" && setup.intermediate == Reuse::recompute);
+    const bool needs_room =
+        lacks_room && target.engine == "pipelined" && std::ranges::any_of(problem.tail, reduces);
     if (!needs_room && (error.argument() != "engine" || is_meant_for(target.engine, problem))) {
       FAIL_CHECK("refused: " << error.what());
     }
