@@ -161,8 +161,9 @@ TEST_CASE("Over 2^31 elements in norms", "[.][huge]") {
   check_enlarged(huge_statistic({norm, {.op = "relu"}}), both_intermediates());
   check_enlarged(huge_statistic({{.op = "group_norm"}}), {channels_last});
   check_enlarged(huge_statistic({norm, {.op = "add", .by = "conv"}}));
-  check_enlarged(huge_statistic({norm, {.op = "max", .over = "c", .keepdim = true}}),
-                 {{.intermediate = Reuse::recompute}});
+  Enlarged reduced = huge_statistic({norm, {.op = "max", .over = "c", .keepdim = true}});
+  reduced.may_decline.insert("pipelined");  // as it would have to store
+  check_enlarged(reduced, {{.intermediate = Reuse::recompute}});
 }
 
 TEST_CASE("Over 2^31 elements in pools", "[.][huge]") {
