@@ -58,6 +58,25 @@ def test_explain_says_which_is_which(block, x):
     assert "relu (1 in the model): it adjoins no convolution" in str(explanation)
 
 
+@pytest.mark.parametrize(
+    "statistic",
+    [
+        lambda y: y - y.mean((2, 3, 4), keepdim=True),
+        lambda y: y.flatten(2).softmax(-1).reshape(y.shape),
+        lambda y: y.flatten(2).amax(-1),
+    ],
+)
+@torch.no_grad()
+def test_statistics_of_all_voxels_join_the_convolution(block, x, statistic):
+    def model(layer, x):
+        return statistic(layer(x))
+
+    exact = model(copy.deepcopy(block.first).double(), x.double())
+    assert_close(compiled(model)(block.first, x), exact)
+    (entry,) = vf._cache.cache.entries.values()
+    assert entry.work.describe().count(") -> (") == 1
+
+
 @pytest.mark.parametrize("dynamic", [None, True])
 @torch.no_grad()
 def test_other_sizes_and_strides(block, device, dynamic):

@@ -98,6 +98,19 @@ bool matches(const Builder& builder, const Pattern& pattern, const Value& value,
   return false;
 }
 
+/// One step for `x - mean(x)` over all voxels, which then fuses. It may still be part of a norm.
+std::optional<Value> centring(Builder& builder, const Value& result) {
+  static const Pattern x("x", {});
+  static const Pattern centred = x - of("mean", x);
+  Bindings found;
+  if (!matches(builder, centred, result, found) || !found.x || !found.axes) return std::nullopt;
+  const std::size_t rank = found.x->shape.size();
+  if (holds_wholes(*found.x) || rank < 3 || *found.axes != axes_between(2, rank))
+    return std::nullopt;
+  const auto step = [](const Axes& over) { return Tail{}.subtract_mean(over); };
+  return builder.noted(along(builder, *found.x, *found.axes, step), *builder.origin_of(result));
+}
+
 }  // namespace
 
 Value respelt(Builder& builder, const Value& result) {
@@ -109,7 +122,7 @@ Value respelt(Builder& builder, const Value& result) {
     return found.axes ? normalize(builder, *found.x, *found.axes, found.eps)
                       : activation(builder, *found.x, spelling.step);
   }
-  return result;
+  return centring(builder, result).value_or(result);
 }
 
 }  // namespace voxfuse::io::detail::onnx

@@ -80,10 +80,28 @@ std::int64_t groups_in(const Shape& shape, std::int64_t runs) {
   return shape[1] % (runs / shape[0]) == 0 ? runs / shape[0] : 0;
 }
 
+/// Whether these axes are the voxels of what is stored, in another shape.
+bool are_stored_voxels(const Variable& x, const AxisList& axes) {
+  const Shape& stored = x.stored.shape();
+  const std::size_t first = x.shape.size() - axes.size();
+  return x.order.empty() && x.shape != stored && stored.size() > 2 &&
+         stored.size() <= most_step_axes && !axes.empty() &&
+         axes == axes_between(first, x.shape.size()) && stored.elements() > 0 &&
+         elements_between(x.shape, 0, first) == stored[0] * stored[1];
+}
+
 }  // namespace
 
 Variable along(Builder& builder, const Value& x, const AxisList& axes,
                const std::function<Tail(const Axes&)>& steps) {
+  if (const auto* view = std::get_if<Variable>(&x); view && are_stored_voxels(*view, axes)) {
+    // With no reshaping between, the step joins those around it.
+    const Shape& shape = view->stored.shape();
+    const Variable result =
+        along(builder, reshape(builder, x, shape), axes_between(2, shape.size()), steps);
+    return std::get<Variable>(reshape(
+        builder, result, result.shape == shape ? view->shape : reduced_shape(view->shape, axes)));
+  }
   const AxisList order = pending_order(x);
   const Value stored = transpose(builder, x, inverse(order));
   const Shape shape = shape_of(stored);
