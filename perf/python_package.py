@@ -90,7 +90,9 @@ def main() -> None:
     arguments = parser.parse_args()
     print(f"A cached conv3d: {host_microseconds(False):.1f} µs with PyTorch on {DEVICE},", end=" ")
     print(f"{host_microseconds(True):.1f} µs with NumPy\n")
-    print(table([*case_rows(arguments), *network_rows(arguments)]))
+    print(table(list(case_rows(arguments))), end="\n\n", flush=True)
+    if arguments.networks:
+        print(table(list(network_rows(arguments))))
 
 
 if __name__ == "__main__":

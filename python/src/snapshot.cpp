@@ -1,5 +1,6 @@
 // The values that a plan was made from, on the host. No array library says when values change in
 // place, so each call compares them.
+#include <algorithm>
 #include <memory>
 #include <voxfuse/detail/host_memory.hpp>
 
@@ -30,6 +31,10 @@ class Snapshot {
   std::vector<std::size_t> update(const Place& place, const Arrays& arrays) {
     copies_.resize(arrays.size());
     std::vector<std::size_t> changed;
+    const auto is_vouched = [](const Copy& copy, const Array* array) {
+      return copy.is_vouched_by(*array);
+    };
+    if (std::ranges::equal(copies_, arrays, is_vouched)) return changed;  // and keeps the GIL
     run(place, [&] {
       for (std::size_t i = 0; i < arrays.size(); ++i) {
         if (copies_[i].update(place, *arrays[i])) changed.push_back(i);
@@ -59,9 +64,13 @@ class Snapshot {
     std::shared_ptr<std::byte[]> bytes{};
     std::uint64_t serial = 0;
 
+    [[nodiscard]] bool is_vouched_by(const Array& array) const {
+      return array.serial != 0 && array.serial == serial;
+    }
+
     /// The spec is the same in every call.
     bool update(const Place& place, const Array& array) {
-      if (array.serial != 0 && array.serial == serial) return false;
+      if (is_vouched_by(array)) return false;
       spec = array.tensor.spec();
       const std::size_t size = spanned_bytes(spec);
       const auto* now = static_cast<const std::byte*>(borrow(array.tensor).data);

@@ -33,8 +33,8 @@ class Watch:
         storage = x.untyped_storage()
         views = self._views.get(storage) if torch._C._is_cow_tensor(x) else None
         key = x.storage_offset(), x.shape, x.stride(), x.dtype
-        if views is not None and key in views:
-            return views[key]
+        if views is not None and (known := views.get(key)) is not None:
+            return known
         self._views.pop(storage, None)
         address = None if views is None else torch._C._data_address(x)
         array = _core.Array(to_dlpack(x))  # which removes the mark
