@@ -58,7 +58,7 @@ class Piece {
   }
 
  private:
-  [[nodiscard]] __device__ __forceinline__ const auto& origin() const {
+  [[nodiscard]] __device__ __forceinline__ const VoxelTable::Origin& origin() const {
     return fixed_->voxels.origins[thread_ / warp_size];
   }
 

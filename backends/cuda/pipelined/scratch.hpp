@@ -138,13 +138,15 @@ inline constexpr int most_voxels = 2 * most_patches / consumers;
 struct alignas(16) VoxelTable {
   static constexpr int length = consumers * group_threads / 4 * most_voxels;
 
+  struct alignas(16) Origin {
+    Index3 voxel;  ///< of the item's first cell and phase
+    int sample;
+  };
+
   char* stores[length];  ///< in the item's first step
   std::uint32_t cells[length];
   std::uint8_t gaps[length];
-  struct alignas(16) {
-    Index3 voxel;  ///< of the item's first cell and phase
-    int sample;
-  } origins[consumer_warps];
+  Origin origins[consumer_warps];
 };
 
 /// What depends on the values of a block's weights.
