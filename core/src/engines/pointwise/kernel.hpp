@@ -14,7 +14,6 @@ namespace voxfuse::detail::pointwise {
 template <class M>
 struct Kernel {
   static constexpr int voxels = Tiling::voxels;
-  static constexpr int sector_channels = Tiling::sector_channels;
 
   Tiling tiling;
   const float* weights;
@@ -101,13 +100,6 @@ struct Kernel {
     std::int64_t offsets[voxels];  // past the row's end, of its last voxel
     VOXFUSE_UNROLL
     for (int i = 0; i < voxels; ++i) offsets[i] = stride_times(lesser(i, left - 1), tensor.w);
-    if (tensor.c == 1 && tensor.w % 4 == 0 && Four::fits(next)) {
-      VOXFUSE_KEEP_LOOP
-      for (; channel + sector_channels <= tiling.in_channels; channel += sector_channels) {
-        add_neighbours(sums, sample, channel, next, offsets);
-        next += sector_channels;
-      }
-    }
     VOXFUSE_KEEP_LOOP
     for (; channel < tiling.in_channels; channel += batch) {
       Element loaded[batch][voxels] = {};
@@ -125,32 +117,6 @@ struct Kernel {
         VOXFUSE_UNROLL
         for (int voxel = 0; voxel < voxels; ++voxel) values[voxel] = widen<M>(loaded[i][voxel]);
         add_channel(sums, sample, channel + i, values);
-      }
-    }
-  }
-
-  /// Channels that lie side by side.
-  template <int Rows, class Element>
-  KOKKOS_FORCEINLINE_FUNCTION void add_neighbours(float (&sums)[Rows][voxels], int sample,
-                                                  int channel, const Element* first,
-                                                  const std::int64_t (&offsets)[voxels]) const {
-    using Four = Packet<Element, 4>;
-    Four loaded[sector_channels / 4][voxels];
-    VOXFUSE_UNROLL
-    for (int i = 0; i < sector_channels / 4 * voxels; ++i) {
-      loaded[i / voxels][i % voxels] =
-          M::template load<Four>(first + offsets[i % voxels] + i / voxels * 4);
-    }
-    VOXFUSE_UNROLL
-    for (int four = 0; four < sector_channels / 4; ++four) {
-      float by_voxel[voxels][4];
-      VOXFUSE_UNROLL
-      for (int voxel = 0; voxel < voxels; ++voxel)
-        loaded[four][voxel].template unpack<M>(by_voxel[voxel]);
-      VOXFUSE_UNROLL
-      for (int i = 0; i < 4; ++i) {
-        float values[voxels] = {by_voxel[0][i], by_voxel[1][i], by_voxel[2][i], by_voxel[3][i]};
-        add_channel(sums, sample, channel + 4 * four + i, values);
       }
     }
   }

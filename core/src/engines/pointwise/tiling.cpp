@@ -49,10 +49,8 @@ std::optional<Tiling> choose_tiling(const Problem& problem, int scratch_limit) {
 double estimate_seconds(const Tiling& tiling, const Problem& problem, const DeviceFacts& device,
                         bool on_host) {
   // In instructions. Neighbours that lie apart in memory each take a line of the first cache.
-  const bool loads_packets = problem.input.c == 1 && problem.input.w % 4 == 0 &&
-                             tiling.in_channels >= Tiling::sector_channels;
-  const double loading = problem.input.w == 1 ? 2 : (loads_packets ? 12 : 100);
-  const double per_value = tiling.rows + (problem.has_prologue ? 5 : 0) + loading;
+  const double per_value =
+      tiling.rows + (problem.has_prologue ? 5 : 0) + (problem.input.w == 1 ? 2 : 100);
   const double per_voxel = per_value * tiling.in_channels + 150;
   const int columns = round_up(static_cast<int>(tiling.boxes.box.volume()), 32 * Tiling::voxels);
   const double per_team = per_voxel * columns * tiling.boxes.stack;

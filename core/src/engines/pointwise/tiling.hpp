@@ -16,8 +16,6 @@ struct Tiling {
   static constexpr int most_rows = 16;
   /// A thread's neighbours along w.
   static constexpr int voxels = 4;
-  /// Of a channels-last input, a thread loads so many channels at once.
-  static constexpr int sector_channels = 8;
 
   Boxes boxes{};
   int in_channels = 0;
