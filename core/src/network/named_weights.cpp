@@ -94,8 +94,7 @@ void NamedWeights::follow(Nodes nodes, Partitioning partitioning) {
   for (const Graph::Port& port : ports_) {
     const auto is_whole = [&](const auto& entry) {
       const TensorSpec& spec = entry.second;
-      return spec.shape.elements() == port.spec.shape.elements() &&
-             same_strides(spec, row_major(spec.type, spec.shape));
+      return spec.shape.elements() == port.spec.shape.elements() && is_row_major(spec);
     };
     const auto [first, end] = found.equal_range(port.name);
     if (uses[port.name] == 1 && first != end && std::all_of(first, end, is_whole))
@@ -112,7 +111,7 @@ bool NamedWeights::reach_partitions(const Given& given) const {
 void NamedWeights::keep(const std::string& name, const Tensor& tensor) {
   const TensorSpec plain = row_major(ElementType::float32, tensor.shape());
   const Borrowed& source = borrow(tensor);
-  if (tensor.type() != plain.type || !same_strides(source.spec, plain) || plain.shape.size() < 2 ||
+  if (tensor.type() != plain.type || !is_row_major(source.spec) || plain.shape.size() < 2 ||
       source.is_on_host() || !device_.holds(source.data)) {
     replaced_[name] = host_copy(device_, tensor);
     return;

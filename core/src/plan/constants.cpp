@@ -50,7 +50,7 @@ std::vector<double> download(const Device& device, const Borrowed& tensor) {
   const TensorSpec& spec = tensor.spec;
   std::vector<double> values(static_cast<std::size_t>(spec.shape.elements()));
   if (values.empty()) return values;
-  if (same_strides(spec, row_major(spec.type, spec.shape))) {
+  if (is_row_major(spec)) {
     // Widened in place, as touching new memory takes longer than the rest.
     const auto bytes = std::as_writable_bytes(std::span(values)).last(values.size() * sizeof(T));
     device.download(bytes, tensor);
@@ -76,8 +76,7 @@ std::vector<double> download(const Device& device, const Borrowed& tensor) {
 /// In row-major order, and in the device's own memory.
 std::shared_ptr<const float> floats_on(const Device& device, const Tensor& tensor) {
   const Borrowed& source = borrow(tensor);
-  const bool is_plain = source.spec.type == ElementType::float32 &&
-                        same_strides(source.spec, row_major(source.spec.type, source.spec.shape));
+  const bool is_plain = source.spec.type == ElementType::float32 && is_row_major(source.spec);
   if (is_plain && !source.is_on_host() && device.holds(source.data))
     return {std::shared_ptr<void>(), static_cast<const float*>(source.data)};
   const std::size_t bytes = static_cast<std::size_t>(tensor.shape().elements()) * sizeof(float);

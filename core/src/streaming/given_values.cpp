@@ -27,12 +27,12 @@ void check_callbacks(const char* argument, const std::map<std::string, Callback>
 
 template <class From, class To>
 void convert_box(const TensorSpec& spec, const From* tensor, const Box& box, To* values) {
-  const bool is_row_major = same_strides(spec, row_major(spec.type, spec.shape));
+  const bool is_in_order = is_row_major(spec);
   for_each_run(all_of(spec.shape), box, [&](const BoxRun& run) {
     for (std::int64_t i = 0; i < run.count; ++i) {
       const std::int64_t position = run.in_whole + i;
       const From value =
-          tensor[is_row_major ? position : strided_offset(position, spec.shape, spec.strides)];
+          tensor[is_in_order ? position : strided_offset(position, spec.shape, spec.strides)];
       values[run.in_part + i] =
           static_cast<To>(static_cast<std::conditional_t<sizeof(From) == 2, float, From>>(value));
     }

@@ -19,6 +19,9 @@ std::int64_t span_of(const TensorSpec& spec);
 
 /// For equal shapes. The stride of an axis with one element means nothing and is ignored.
 bool same_strides(const TensorSpec& a, const TensorSpec& b);
+inline bool is_row_major(const TensorSpec& spec) {
+  return same_strides(spec, row_major(spec.type, spec.shape));
+}
 
 /// A contiguous tensor whose axes lie in the order of those strides, if it has as many.
 TensorSpec contiguous_like(const Shape& strides, ElementType type, const Shape& shape);

@@ -71,7 +71,7 @@ Tensor Tensor::reshaped(const Shape& new_shape) const {
     throw Error("shape",
                 detail::text("is ", new_shape, "; it must have as many elements as ", shape()));
   }
-  if (!detail::same_strides(spec(), row_major(type(), shape()))) {
+  if (!detail::is_row_major(spec())) {
     throw Error("shape", detail::text("cannot change on a tensor with strides ", spec().strides,
                                       "; it must be row-major"));
   }
