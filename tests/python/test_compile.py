@@ -197,7 +197,9 @@ def test_function_transforms_stay_right(block, x):
     def tangent(model, x):
         return torch.func.jvp(model, (x,), (x.flip(0),))[1], torch.vmap(model)(x[:, None])
 
-    layers = torch.nn.Sequential(block.first, torch.nn.Tanh())  # 2.11 cannot trace a norm's tangent
+    layers = block
+    if torch.__version__ < "2.14":  # 2.11 cannot trace a group norm's tangent, with any back end
+        layers = nn.Sequential(block.first, nn.Tanh())
     exact = copy.deepcopy(layers).double()
     assert_close(compiled(tangent)(layers, x), tangent(exact, x.double()))
 
