@@ -71,6 +71,11 @@ class KokkosDevice : public Device {
 
   [[nodiscard]] const ExecutionSpace& exec() const { return exec_; }
   [[nodiscard]] std::string name() const override { return ExecutionSpace::name(); }
+  [[nodiscard]] unsigned number() const override {
+    constexpr unsigned instance_bits = 17;
+    return Kokkos::Tools::Experimental::device_id(exec_) >> instance_bits;
+  }
+
   [[nodiscard]] bool reaches(MemoryKind memory) const override {
     if (!on_host) return memory != MemoryKind::host;
     return memory != MemoryKind::device ||

@@ -68,6 +68,7 @@ add_library(
   src/plan/planner.cpp
   src/plan/transposition.cpp
   src/plan/tuning.cpp
+  src/plan/weight_pool.cpp
   src/network/chains.cpp
   src/network/conversion.cpp
   src/network/estimator.cpp
@@ -83,6 +84,7 @@ add_library(
   src/network/runner.cpp
   src/network/scheduling.cpp
   src/network/siblings.cpp
+  src/network/upsampling.cpp
   src/network/slabs.cpp
   src/network/stores.cpp
   src/network/tables.cpp

@@ -92,6 +92,7 @@ class DirectSearch {
     const double terms = taps_ * geometry_.in_channels;
     const auto slice_vectors = static_cast<double>(room.pitch) / lanes;
     const bool slides = can_slide(staged) && cells.h >= fewest_sliding_rows;
+    if (!problem_.admits({blocks.size, slides ? 1 : 0})) return;
     const bool in_place =
         slides || (width_ == 1 && phase_count == 1 &&
                    vectors == std::int64_t{cells.d} * cells.h * divide_up(cells.w, lanes));
@@ -173,7 +174,9 @@ std::optional<DirectTiling> choose_direct(const Problem& problem, const Routines
 
 std::optional<DirectTiling> choose_direct(const Problem& problem, const Routines& routines,
                                           Index3 box, const ChannelBlocks& channels) {
-  return DirectSearch(problem, routines).best({{{box.d}, {box.h}, {box.w}}}, {channels});
+  Problem free = problem;
+  free.format.reset();
+  return DirectSearch(free, routines).best({{{box.d}, {box.h}, {box.w}}}, {channels});
 }
 
 }  // namespace voxfuse::detail::host

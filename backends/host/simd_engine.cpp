@@ -42,6 +42,9 @@ class SimdEngine final : public HostPackedEngine {
     return layout_of(league_.boxes(), method_.tiling().channels.count());
   }
 
+  [[nodiscard]] WeightFormat format() const override {
+    return {method_.tiling().channels.size, method_.tiling().slides ? 1 : 0};
+  }
   [[nodiscard]] std::vector<std::byte> pack_on_host(
       std::span<const double> weights) const override {
     std::vector<std::byte> packed(method_.weight_count() * size_of(type_));
@@ -49,14 +52,14 @@ class SimdEngine final : public HostPackedEngine {
     return packed;
   }
 
-  void launch(const std::byte* packed, const Loader& input, const Program& program) const override {
-    if (type_ == ElementType::float64) return launch_in_double(packed, input, program);
+  void launch(PackedAt packed, const Loader& input, const Program& program) const override {
+    if (type_ == ElementType::float64) return launch_in_double(packed.weights, input, program);
     launcher_(label_, league_.size(), TeamsOf([&](int team, float* memory) {
                 ScratchCursor scratch(memory);
                 const VectorSlice slice = slice_of(team, scratch);
                 ScratchCursor unused(memory);
                 const VectorSlice next = slice_of((team + 1) % league_.size(), unused);
-                const auto* const weights = TableCursor(packed).take<float>(0);
+                const auto* const weights = TableCursor(packed.weights).take<float>(0);
                 routines_.finish(
                     program, slice,
                     {.sums = method_.compute(input, weights, program, slice, &next, scratch)});

@@ -82,6 +82,9 @@ class WinogradEngine final : public HostPackedEngine {
     return layout_of(league_.boxes(), tiling_.channels.count());
   }
 
+  [[nodiscard]] WeightFormat format() const override {
+    return {tiling_.d.points, tiling_.h.points, tiling_.channels.size, tiling_.team_blocks};
+  }
   [[nodiscard]] std::vector<std::byte> pack_on_host(
       std::span<const double> weights) const override {
     const winograd::Survey survey = winograd::survey(geometry_, weights, points_of(tiling_.d),
@@ -98,8 +101,8 @@ class WinogradEngine final : public HostPackedEngine {
     return packed;
   }
 
-  void launch(const std::byte* packed, const Loader& input, const Program& program) const override {
-    TableCursor cursor(packed);
+  void launch(PackedAt packed, const Loader& input, const Program& program) const override {
+    TableCursor cursor(packed.weights);
     const Tables tables{.rule = cursor.take<winograd::Rule>(1),
                         .channel_scales = cursor.take<float>(std::size_t{1} * geometry_.groups *
                                                              geometry_.in_channels),

@@ -119,6 +119,7 @@ class WinogradSearch {
                          std::max(geometry_.samples, 1);
     const double share = 1.0 * geometry_.out_channels / blocks.size / blocks.per_group();
     for (int team_blocks = blocks.per_group(); team_blocks >= 1; team_blocks /= 2) {
+      if (!problem_.admits({along_d.points, along_h.points, blocks.size, team_blocks})) continue;
       const double cycles =
           pass_cycles(preparing + team_blocks * block * share,
                       boxes * divide_up(blocks.per_group(), team_blocks),

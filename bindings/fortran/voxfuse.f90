@@ -160,7 +160,7 @@ contains
   !> From a `model` and its inputs, or from a `layer` and all its arrays. With a communicator,
   !> `volume` has the extents of all blocks, and `first` the indices of this one's first cell, from 1.
   subroutine network_create(network, arrays, model, layer, arithmetic, math, stream, comm, volume, &
-                            first, stat)
+                            first, stat, shares_weights_with)
     class(vf_network), intent(inout) :: network
     type(vf_array), target, intent(in) :: arrays(:)
     type(vf_model), optional, intent(in) :: model
@@ -168,6 +168,7 @@ contains
     type(c_ptr), optional, intent(in) :: stream
     integer, optional, intent(in) :: comm, volume(3), first(3)
     integer, optional, intent(out) :: stat
+    type(vf_network), optional, intent(in) :: shares_weights_with
     character(:, c_char), allocatable, target :: c_arithmetic, c_math
     type(c_options) :: options
     integer(c_int) :: status
@@ -191,6 +192,7 @@ contains
       options%start = first(3:1:-1) - 1
     end if
     call network%free()
+    if (present(shares_weights_with)) options%shares_weights_with = shares_weights_with%handle
     if (present(model)) then
       status = voxfuse_network_create(model%handle, to_c(arrays), size(arrays), options, network%handle)
     else

@@ -172,8 +172,14 @@ TEST_CASE("A model from memory agrees with PyTorch, and takes new weights") {
   voxfuse_network* made = nullptr;
   require_ok(voxfuse_network_create(model, &in, 1, &options, &made));
   const Owner network(made, voxfuse_network_free);
+  voxfuse_options sharing = options;
+  sharing.shares_weights_with = made;
+  voxfuse_network* second = nullptr;
+  require_ok(voxfuse_network_create(model, &in, 1, &sharing, &second));
+  const Owner sibling(second, voxfuse_network_free);
   voxfuse_model_free(model);
-  CHECK_THAT(probe(made, 3), Catch::Matchers::WithinAbs(-0.83876, 2e-6));  // examples/c/pytorch.txt
+  const double first = probe(made, 3);
+  CHECK_THAT(first, Catch::Matchers::WithinAbs(-0.83876, 2e-6));  // examples/c/pytorch.txt
 
   const char* text = nullptr;
   require_ok(voxfuse_network_describe(made, &text));
@@ -184,6 +190,7 @@ TEST_CASE("A model from memory agrees with PyTorch, and takes new weights") {
                            array_of("2.bias", bias.data(), VOXFUSE_FLOAT64, {3})};
   require_ok(voxfuse_network_set_weights(made, weights.data(), 2));
   CHECK(probe(made, 3) == 3);
+  CHECK(probe(second, 3) == first);
 }
 #endif
 

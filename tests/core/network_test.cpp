@@ -127,6 +127,32 @@ TEST_CASE("Narrow convolutions of one value run as one", "[network]") {
   CHECK_THAT(run.description, contains("node1 and node3: (1, 14, 8, 12, 20) -> (1, 3, 8, 12, 20)"));
 }
 
+TEST_CASE("A convolution of repeated voxels runs on those that differ", "[network]") {
+  struct Form {
+    std::vector<double> scales;
+    PerAxis kernel;
+    PerAxis padding;
+    std::int64_t groups;
+  };
+  const Form form =
+      GENERATE(Form{{1, 1, 2, 2, 2}, 3, 1, 1}, Form{{1, 1, 1, 3, 2}, {1, 5, 4}, {0, 4, 0}, 2});
+  const auto described = [&](const std::string& mode, std::int64_t stride) {
+    Model model;
+    const int x = model.input({2, 32, 4, 7, 18});
+    const int up = model.move({x}, {.op = "resize", .scales = form.scales, .mode = mode});
+    model.output(model.layer(up, {.out_channels = 24,
+                                  .kernel = form.kernel,
+                                  .stride = stride,
+                                  .padding = form.padding,
+                                  .groups = form.groups,
+                                  .tail = {{.op = "relu"}}}));
+    return check(model, {{.without_engines = {"winograd"}}}).description;
+  };
+  CHECK_THAT(described("nearest", 1), contains("conv_transpose3d") && !contains("resize"));
+  CHECK_THAT(described("nearest", 2), contains("nearest resize"));
+  CHECK_THAT(described("linear", 1), contains("linear resize"));
+}
+
 TEST_CASE("A norm keeps a pass of its own where no engine applies it", "[network]") {
   for (const Model& model : {unet(Precision::float32), resnet(Precision::float32)}) {
     const NetworkRun run = check(model, {.common = {.without_engines = loading_engines()}});

@@ -59,6 +59,11 @@ std::int64_t output_index(const Geometry& geometry, int sample, int channel, Ind
   return ((volume * ends.d + at.d) * ends.h + at.h) * ends.w + at.w;
 }
 
+PackedAt place_of(Packed& packed) {
+  packed.weights.resize(packed.weight_bytes);
+  return {packed.tables.data(), packed.weights.data()};
+}
+
 class Walk {
  public:
   Walk(const Geometry& geometry, const Tiling& tiling, const std::vector<float>& weights)
@@ -68,11 +73,9 @@ class Walk {
         sums_(geometry.output_shape().elements()),
         visits_(sums_.size()) {
     const Weights given{.on_host = {}, .on_device = [&] { return weights.data(); }};
-    const Packed packed = pack(Kokkos::DefaultHostExecutionSpace(), geometry, tiling, plan_, given);
-    memory_ = packed.head;
-    memory_.resize(packed.bytes());
-    REQUIRE(packed.write_rest(given, memory_.data()));
-    tables_ = tables_at(memory_.data(), geometry, tiling);
+    packed_ = pack(Kokkos::DefaultHostExecutionSpace(), geometry, tiling, plan_, given);
+    REQUIRE(packed_.write(given, place_of(packed_)));
+    tables_ = tables_at(place_of(packed_), geometry, tiling);
     for (const Job& job : std::span(tables_.jobs, team_count(geometry, tiling))) run(job);
   }
 
@@ -82,7 +85,7 @@ class Walk {
  private:
   [[nodiscard]] int columns() const { return kernel_shapes[tiling_.shape].columns; }
   [[nodiscard]] int rows() const {
-    return consumers * kernel_shapes[tiling_.shape].patches * patch_cells;
+    return tiling_.kernel().consumers * tiling_.kernel().patches * patch_cells;
   }
 
   void run(const Job& job) {
@@ -131,7 +134,7 @@ class Walk {
   /// Returns whether the stage has another.
   bool add_chain(const Job& job) {
     const auto* const header = reinterpret_cast<const ChainHeader*>(
-        tables_.start + job.weights + std::int64_t{ring_[slot_].start} * 16);
+        tables_.weights + job.weights + std::int64_t{ring_[slot_].start} * 16);
     if (job.chains > tiling_.weight_slots) ring_[slot_] = header->next[0];
     slot_ = (slot_ + 1) % ring_.size();
     const ChainControl control = header->control;
@@ -195,7 +198,7 @@ class Walk {
   const Geometry& geometry_;
   const Tiling& tiling_;
   ChainPlan plan_;
-  std::vector<std::byte> memory_;
+  Packed packed_;
   Tables tables_{};
   std::vector<ChainSpan> ring_;
   std::size_t slot_ = 0;
@@ -275,16 +278,16 @@ TEST_CASE("New weights go over the old, unless some are odd", "[cuda_tiling]") {
       .on_host = {}, .on_device = [&] { return weights.data(); }, .least_bias = 0.5};
   const auto packed_anew = [&] {
     Packed packed = pack(Kokkos::DefaultHostExecutionSpace(), geometry, tiling, plan, given);
-    packed.head.resize(packed.bytes());
-    REQUIRE(packed.write_rest(given, packed.head.data()));
+    REQUIRE(packed.write(given, place_of(packed)));
     return packed;
   };
   Packed old = packed_anew();
   std::iota(weights.begin(), weights.end(), -100.5F);
-  CHECK(old.write_rest(given, old.head.data()));
-  CHECK(old.head == packed_anew().head);
+  CHECK(old.write(given, place_of(old)));
+  CHECK(old.tables == packed_anew().tables);
+  CHECK(old.weights == packed_anew().weights);
   weights[3] = GENERATE(1e-20F, HUGE_VALF);
-  CHECK_FALSE(old.write_rest(given, old.head.data()));
+  CHECK_FALSE(old.write(given, place_of(old)));
 }
 
 }  // namespace

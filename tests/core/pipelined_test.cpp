@@ -41,6 +41,23 @@ TEST_CASE("Layers that keep every team busy for many steps", "[pipelined]") {
       {{}, {.input = Layout::channels_last, .output = Layout::channels_last, .math = Math::tf32}});
 }
 
+TEST_CASE("Moments that run on through a team's items, from sample to sample", "[pipelined]") {
+  if (lacks_pipelined()) return;
+  Enlarged enlarged{.problem = {.input = {3, 16, GENERATE(2, 6), 246, 250},
+                                .out_channels = GENERATE(30, 128),
+                                .kernel = PerAxis{1, 3, 3},
+                                .padding = PerAxis{0, 1, 1},
+                                .padding_mode = "circular",
+                                .tail = {{.op = "instance_norm"}}},
+                    .period = {3, 16, 2, 6, 10}};
+  enlarged.input = [](const Extents& at, double x) {
+    return x + static_cast<double>(at[0] + 3 * at[2]);
+  };
+  check_enlarged(
+      enlarged,
+      {{}, {.input = Layout::channels_last, .output = Layout::channels_last, .math = Math::tf32}});
+}
+
 TEST_CASE("Pools in the epilogue, which need no workspace", "[pipelined]") {
   if (lacks_pipelined()) return;
   const Step pool = GENERATE(Step{.op = "max_pool3d", .kernel_size = 2},

@@ -325,6 +325,67 @@ TEST_CASE("A network reads the Views of its weights only while it is given them"
   CHECK(result_of(network, f32) == expected_with(2, 3));
 }
 
+/// Dense, strided, depthwise and transposed layers, all of whose weights are named.
+Graph tower(const Shape& input, int seed) {
+  Graph graph;
+  const auto layer = [&](const std::string& name, const Shape& shape) {
+    return graph.weight(name, on_host(shape, seed + name[0]));
+  };
+  Graph::Value x = graph.input("u", row_major(f32, input));
+  x = graph.convolve(x, Conv3d{.weight = layer("a", {32, 3, 3, 3, 3}), .padding = 1});
+  x = graph.convolve(x, Conv3d{.weight = layer("b", {48, 32, 3, 3, 3}), .stride = 2, .padding = 1});
+  x = graph.convolve(x, Conv3d{.weight = layer("c", {48, 48, 3, 3, 3}), .padding = 1});
+  x = graph.convolve(x, Conv3d{.weight = layer("d", {48, 1, 3, 3, 3}), .padding = 1, .groups = 48});
+  x = graph.convolve(x, ConvTranspose3d{.weight = layer("e", {48, 16, 2, 2, 2}), .stride = 2});
+  graph.output("y", graph.convolve(x, Conv3d{.weight = layer("f", {3, 16, 1, 1, 1})}));
+  return graph;
+}
+
+TEST_CASE("A second block size shares the packed weights, and only while they are equal",
+          "[solver]") {
+  const Shape large{1, 3, 16, 20, 40};
+  const Shape small{1, 3, 12, 18, 28};
+  const Field u(row_major(f32, small), drawn(small, 0));
+  const auto result = [&](const Network<>& network) {
+    const Field y(u.spec);
+    network.execute({{"u", u.tensor()}}, {{"y", y.tensor()}});
+    return y.values();
+  };
+  const auto is_near = [](const Values& found, const Values& wanted) {
+    const double bound = 1e-5 * std::ranges::max(wanted);
+    return std::ranges::equal(found, wanted,
+                              [&](double a, double b) { return std::abs(a - b) < bound; });
+  };
+  const auto retrain = [](Network<>& network) {
+    for (const Graph::Port& weight : network.weights()) {
+      const Shape& shape = weight.spec.shape;
+      const Field values(row_major(f32, shape), drawn(shape, 1 + weight.name[0]));
+      network.set_weights({{weight.name, values.tensor()}});
+    }
+  };
+  const Values before = result(Network(Space(), tower(small, 0)));
+  const Values after = result(Network(Space(), tower(small, 1)));
+  for (const std::string& engine : engine_names(Space())) {
+    CAPTURE(engine);
+    NetworkOptions options{.without_engines = engine_names(Space())};
+    std::erase(options.without_engines, engine);
+    std::erase(options.without_engines, "portable");
+    auto first = std::make_unique<Network<>>(Space(), tower(large, 0), options);
+    const std::size_t alone = first->constant_bytes();
+    options.shares_weights_with = first.get();
+    Network second(Space(), tower(small, 0), options);
+    const std::size_t added = second.constant_bytes();
+    CHECK(added < alone / 4);  // its tables
+
+    retrain(*first);
+    CHECK(is_near(result(second), before));
+    retrain(second);
+    CHECK(first->constant_bytes() + second.constant_bytes() == alone + added);
+    first.reset();
+    CHECK(is_near(result(second), after));
+  }
+}
+
 TEST_CASE("Refused weights change nothing", "[solver]") {
   Network network(Space(), closure(row_major(f32, whole)));
   const Tensor bias = on_host({4}, 1);

@@ -45,12 +45,12 @@ class BandedEngine final : public HostPackedEngine {
     return cuda::pack(tiling_, geometry_, weights);
   }
 
-  void launch(const std::byte* packed, const Loader& input, const Program& program) const override {
+  void launch(PackedAt packed, const Loader& input, const Program& program) const override {
     const TensorRef& store = program.store;
     const std::int64_t starts = first_element(store) | store.n | store.c | store.d | store.h;
     const BandedArguments arguments{
         .tiling = tiling_,
-        .tables = tables_at(tiling_, geometry_, packed),
+        .tables = tables_at(tiling_, geometry_, packed.weights),
         .input = input,
         .stores_quads = store.w == 1 && (starts | tiling_.output.w) % 4 == 0,
         .program = program};

@@ -34,20 +34,24 @@ class MmaEngine final : public HostPackedEngine {
     return layout_of(tiling_.boxes, geometry_.groups * tiling_.blocks);
   }
 
+  [[nodiscard]] WeightFormat format() const override { return format_of(tiling_); }
+  [[nodiscard]] std::vector<std::byte> tables() const override {
+    return term_offsets(tiling_, geometry_);
+  }
   [[nodiscard]] std::vector<std::byte> pack_on_host(
       std::span<const double> weights) const override {
     return cuda::pack(tiling_, geometry_, weights);
   }
 
-  void launch(const std::byte* packed, const Loader& input, const Program& program) const override {
-    TableCursor tables(packed);
+  void launch(PackedAt packed, const Loader& input, const Program& program) const override {
+    TableCursor tables(packed.weights);
     const std::size_t steps = tiling_.weight_steps();
     const bool is_direct = direct_ && suits_direct_kernel(*direct_, program);
     MmaArguments arguments{
         .tiling = is_direct ? *direct_ : tiling_,
         .fragments = tables.take<Fragment>(steps * MmaArguments::step_fragments),
         .floats = tables.take<float>(steps * MmaArguments::step_floats),
-        .offsets = tables.take<int>((tiling_.stage_steps + 1) * MmaTiling::step_terms),
+        .offsets = TableCursor(packed.tables).take<int>(0),
         .inverse_scales = tables.take<float>(SplitWeights::scale_count(geometry_)),
         .input_exponents = tables.take<ExponentRange>(tiling_.stages),
         .longest_chain = tables.take<int>(1),

@@ -148,10 +148,12 @@ class MmaSearch {
 
     const int lines = std::min(entries / (tiling.line_pitch + 1), MmaTiling::max_lines);
     if (lines < planes) return;
-    tiling.stages = divide_up(all_quads, lines / planes);
+    tiling.stages = std::max(divide_up(all_quads, lines / planes),
+                             problem_.format ? problem_.format->front() : 1);
     tiling.quads = Divider(divide_up(all_quads, tiling.stages));
     tiling.box_entries = tiling.entry({box.d * step.d, 0, 0});
-    if (count_steps(tiling)) try_tiles(tiling, slice_entries, unit_depth);
+    if (problem_.admits(format_of(tiling)) && count_steps(tiling))
+      try_tiles(tiling, slice_entries, unit_depth);
   }
 
   /// Scratch beside the tile: the warps' magnitudes, and room for reads past the last row's end.

@@ -104,6 +104,17 @@ struct MmaTiling {
   }
 };
 
+/// Terms are ordered by the banks of their entries.
+inline WeightFormat format_of(const MmaTiling& tiling) {
+  constexpr int banks = MmaTiling::step_terms;
+  return {tiling.stages,
+          static_cast<int>(tiling.format),
+          tiling.blocks * tiling.channel_warps,
+          tiling.line_pitch % banks,
+          tiling.row_pitch % banks,
+          tiling.input_step.w > 1 ? tiling.remainder_pitch % banks : 0};
+}
+
 struct MmaTilings {
   MmaTiling sliced;
   /// With the same boxes and weights, for passes that need no slice.

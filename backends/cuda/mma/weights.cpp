@@ -141,6 +141,17 @@ int longest_chain(const MmaTiling& tiling, const Fragment* fragments) {
 
 }  // namespace
 
+std::vector<std::byte> term_offsets(const MmaTiling& tiling, const Geometry& geometry) {
+  // A term that only fills a step has weights of zero. It reads what its neighbour reads.
+  std::vector<int> offsets;
+  for (const std::optional<MmaTerm>& term : stage_terms(tiling, geometry))
+    offsets.push_back(term ? 16 * term->entry : offsets.back());
+  offsets.resize(offsets.size() + MmaTiling::step_terms);
+  std::vector<std::byte> table;
+  append_table(table, offsets);
+  return table;
+}
+
 std::vector<std::byte> pack(const MmaTiling& tiling, const Geometry& geometry,
                             std::span<const double> weights) {
   const SplitWeights split(geometry, weights);
@@ -154,7 +165,7 @@ std::vector<std::byte> pack(const MmaTiling& tiling, const Geometry& geometry,
   const std::size_t table_bytes =
       fragment_bytes + tiling.weight_steps() * step_floats * sizeof(float);
   std::vector<std::byte> packed;
-  packed.reserve(table_bytes + (terms.size() + inverse_scales.size()) * sizeof(float) +
+  packed.reserve(table_bytes + inverse_scales.size() * sizeof(float) +
                  tiling.stages * sizeof(ExponentRange) + 96);
   packed.resize(table_bytes);
   auto* fragments = reinterpret_cast<Fragment*>(packed.data());
@@ -178,15 +189,6 @@ std::vector<std::byte> pack(const MmaTiling& tiling, const Geometry& geometry,
     }
   }
 
-  // A term that only fills a step has weights of zero. It reads what its neighbour reads.
-  std::vector<int> offsets;
-  offsets.reserve(terms.size() + MmaTiling::step_terms);
-  for (const std::optional<MmaTerm>& term : terms) {
-    offsets.push_back(term ? 16 * term->entry : offsets.back());
-  }
-  offsets.resize(terms.size() + MmaTiling::step_terms);
-
-  append_table(packed, offsets);
   append_table(packed, inverse_scales);
   const int stage_channels = tiling.quads.divisor() * MmaTiling::entry_channels;
   std::vector<ExponentRange> input_exponents;

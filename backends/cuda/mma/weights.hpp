@@ -9,10 +9,13 @@
 
 namespace voxfuse::detail::cuda {
 
-/// Six tables: for each weight step, the leading and the correcting fragments by lane; for each
-/// weight step, floats as [term][in channel][out channel]; each term's offset in the tile, in
-/// bytes; the inverse scales; each stage's range of input exponents; the longest chain. Steps are
-/// ordered [group][16 channels][stage][phase][step].
+/// Of each term in the tile, in bytes.
+std::vector<std::byte> term_offsets(const MmaTiling& tiling, const Geometry& geometry);
+
+/// Five tables: for each weight step, the leading and the correcting fragments by lane; for each
+/// weight step, floats as [term][in channel][out channel]; the inverse scales; each stage's range
+/// of input exponents; the longest chain. Steps are ordered [group][16
+/// channels][stage][phase][step].
 std::vector<std::byte> pack(const MmaTiling& tiling, const Geometry& geometry,
                             std::span<const double> weights);
 

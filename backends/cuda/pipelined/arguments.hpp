@@ -62,8 +62,8 @@ struct Cursor {
     if (bits >= end) bits = (bits - length) ^ flip;
   }
 
-  /// The two converters' slots alternate.
-  __device__ __forceinline__ void advance_tiles(const ScratchMap& map) {
+  /// The converters' slots alternate.
+  __device__ __forceinline__ void advance_tiles(const ScratchMap& map, int converters) {
     advance(converters * map.tile_bytes, map.weights,
             map.weights - static_cast<int>(sizeof(Fixed)));
   }
@@ -74,7 +74,7 @@ struct Cursor {
 
 /// Named barriers.
 inline constexpr int converter_barrier = 1;
-inline constexpr int consumer_barrier = converter_barrier + converters;
+inline constexpr int consumer_barrier = converter_barrier + most_converters;
 
 /// A thread's way to the team's scratch.
 struct Scratch {

@@ -12,6 +12,9 @@
 namespace voxfuse::detail::cuda::pipelined {
 namespace {
 
+/// In steps, as moments lose accuracy over very long ones.
+constexpr double longest_run = 512;
+
 /// What one step along d takes.
 struct StepWork {
   double stages = 0;
@@ -29,8 +32,7 @@ StepWork work_of(const Tiling& tiling, const Pattern& pattern, int channels) {
       work.stages += stages;
       work.chains += stages * divide_up(steps, tiling.chain_steps);
       work.steps += stages * steps;
-      work.step_columns +=
-          stages * steps * kernel_shapes[tiling.shape].columns_for(groups.back().live);
+      work.step_columns += stages * steps * tiling.kernel().columns_for(groups.back().live);
     }
   };
   const int whole_stages = lines / tiling.stage_lines;
@@ -59,31 +61,36 @@ double loading_cycles(const Problem& problem, const Tiling& tiling) {
   return per_stage + tiling.rounds * round + lines;
 }
 
-/// Of one that comes in a box.
-double copying_cycles(const Tiling& tiling) {
-  constexpr double per_box = 1500;
+/// Of one that comes in a box, and whose rounds take so long.
+double copying_cycles(const Tiling& tiling, double converting) {
+  constexpr double per_stage = 700;
+  constexpr double per_box = 800;
   constexpr double per_row = 1.5;
   constexpr double per_byte = 0.024;
   constexpr double per_batch = 230;
   constexpr double reading_singly = 230;
   const Box& box = tiling.box;
   const int row_bytes = box.voxel_bytes * (tiling.has_channels_last ? 1 : box.extents.w);
-  return per_box + box.bytes * (per_byte + per_row / row_bytes) +
-         divide_up(tiling.rounds, most_batch_rounds) *
-             (per_batch + (tiling.has_channels_last ? 0 : reading_singly));
+  const double copying = box.bytes * (per_byte + per_row / row_bytes);
+  const double own = per_stage + converting +
+                     divide_up(tiling.rounds, most_batch_rounds) *
+                         (per_batch + (tiling.has_channels_last ? 0 : reading_singly));
+  return tiling.box_slots > 1 ? overlapped(own, copying) : own + per_box + copying;
 }
 
-/// Of both converters together.
+/// Of all converters together.
 double staging_cycles(const Problem& problem, const Tiling& tiling, const StepWork& work) {
   constexpr double splitting = 130;
   constexpr double prologue = 100;
-  const double round = (tiling.splits ? splitting : 0) + (problem.has_prologue ? prologue : 0);
-  const double fetching =
-      tiling.box.bytes > 0 ? copying_cycles(tiling) : loading_cycles(problem, tiling);
-  return work.stages * (fetching + tiling.rounds * round) / converters;
+  const double converting =
+      tiling.rounds * ((tiling.splits ? splitting : 0) + (problem.has_prologue ? prologue : 0));
+  const double stage = tiling.box.bytes > 0 ? copying_cycles(tiling, converting)
+                                            : loading_cycles(problem, tiling) + converting;
+  return work.stages * stage / tiling.kernel().converters();
 }
 
-double product_cycles(const Tiling& tiling, const StepWork& work) {
+/// With an epilogue of so many cycles.
+double consuming_cycles(const Tiling& tiling, const StepWork& work, double epilogue) {
   constexpr double columns_per_cycle = 2;
   constexpr double scratch_bytes_per_cycle = 128;
   constexpr double fetched_bytes_per_cycle = 38;
@@ -92,8 +99,8 @@ double product_cycles(const Tiling& tiling, const StepWork& work) {
   constexpr double per_wait = 410;
   constexpr double per_added_column = 1.1;
   constexpr double column_bytes = 2 * line_entry_bytes;
-  const KernelShape& shape = kernel_shapes[tiling.shape];
-  const double products = consumers * shape.patches * (tiling.splits ? 3 : 1);
+  const KernelShape& shape = tiling.kernel();
+  const double products = shape.consumers * shape.patches * (tiling.splits ? 3 : 1);
   const double multiplying = products * work.step_columns / columns_per_cycle;
   const double reading = products * (patch_cells * work.steps + work.step_columns) * column_bytes /
                          scratch_bytes_per_cycle;
@@ -107,12 +114,19 @@ double product_cycles(const Tiling& tiling, const StepWork& work) {
       weight_bytes / scratch_bytes_per_cycle +
       work.stages * tiling.tile.positions * tiling.stage_channels() * per_staged_value;
   const double one_consumer =
-      std::max(multiplying, reading) / consumers +
+      std::max(multiplying, reading) / shape.consumers +
       work.chains * (per_chain + shape.patches * tiling.parts() *
                                      (per_wait + per_added_column * shape.columns));
   const double fetching = weight_bytes / fetched_bytes_per_cycle +
                           (streams ? work.chains * fetch_latency / (tiling.weight_slots - 1) : 0);
-  return overlapped(std::max(multiplying, reading + writing), one_consumer, fetching);
+  // Consumers keep in step, so only their last products hide another's epilogue.
+  constexpr double hiding = 0.3;
+  constexpr double crowding = 1.1;
+  const double turn = multiplying / (shape.consumers * shape.patches * std::max(work.chains, 1.0));
+  const double own = epilogue * (shape.consumers > 2 ? crowding : 1);
+  const double hidden = std::min(hiding * turn * (shape.consumers - 1), own);
+  return overlapped(std::max(multiplying, reading + writing), one_consumer + hidden, fetching) +
+         own - hidden;
 }
 
 bool has_whole_sectors(const Geometry& geometry) { return geometry.output().w % 8 == 0; }
@@ -135,7 +149,7 @@ double epilogue_cycles(const Problem& problem, const Tiling& tiling) {
   storing *= 1.0 * std::min(geometry.out_channels, unit_channels) / unit_channels *
              stored_bytes<float>(problem.input) / sizeof(float);
   return per_step +
-         tiling.block_units * kernel_shapes[tiling.shape].patches *
+         tiling.block_units * tiling.kernel().patches *
              (per_unit +
               (problem.stores_channels_last && geometry.out_channels % 4 == 0 ? 0 : storing));
 }
@@ -174,7 +188,7 @@ class Scheduler {
     const int channels = std::min(tiling.part_channels, problem.geometry.in_channels);
     for (const Pattern& pattern : tiling.columns->patterns) {
       const StepWork work = work_of(tiling, pattern, channels);
-      const double consuming = product_cycles(tiling, work) + epilogue_;
+      const double consuming = consuming_cycles(tiling, work, epilogue_);
       const double waiting =
           tiling.tile_slots == 1 && tiling.box.bytes == 0 ? slot_taken * consuming : 0;
       cycles_.push_back(overlapped(consuming, staging_cycles(problem, tiling, work) + waiting));
@@ -224,7 +238,6 @@ class Scheduler {
 
 /// In whole windows of so many steps.
 int best_run(const Scheduler& scheduler, int window) {
-  constexpr double longest_run = 512;  // as moments lose accuracy over very long ones
   constexpr int most_rounds = 24;
   int best = window;
   double least = scheduler.cycles_with(window);
@@ -262,6 +275,11 @@ bool schedule(const Problem& problem, const Gpu& gpu, Tiling& tiling, double mos
   tiling.teams.clear();
   for (std::size_t index = 0; index < tiling.columns->patterns.size(); ++index)
     tiling.teams.push_back(std::min(static_cast<int>(scheduler.teams_of(index)), tiling.items));
+  const auto [fewest, most] = std::ranges::minmax(tiling.teams);
+  const bool carries_moments =
+      fewest == most && most > 0 && most < tile.sample_items() &&
+      1.0 * divide_up(tile.sample_items(), most) * run_steps <= longest_run;
+  tiling.moment_slots = Divider(carries_moments ? most : tile.sample_items());
   return true;
 }
 
@@ -277,8 +295,8 @@ double pass_seconds(const Tiling& tiling, const Epilogue& epilogue) {
                         (epilogue.steps_by_channel ? 0 : other_operands);
   const double steps =
       1.0 * divide_up(tiling.items, std::max(tiling.teams.front(), 1)) * tiling.tile.run_steps;
-  return tiling.seconds + steps * tiling.block_units * kernel_shapes[tiling.shape].patches *
-                              cycles / Gpu::cycles_per_second;
+  return tiling.seconds +
+         steps * tiling.block_units * tiling.kernel().patches * cycles / Gpu::cycles_per_second;
 }
 
 }  // namespace voxfuse::detail::cuda::pipelined

@@ -52,7 +52,7 @@ class PipelinedEngine final : public Engine {
 
   [[nodiscard]] std::string describe_tile() const override {
     const Tile& tile = tiling_.tile;
-    const int cells = consumers * kernel_shapes[tiling_.shape].patches * patch_cells;
+    const int cells = tiling_.kernel().consumers * tiling_.kernel().patches * patch_cells;
     return text(tiling_.block_units * unit_channels, " channels",
                 tiling_.banks > 1 ? text(" of ", tiling_.banks, " planes") : "", " x ", cells,
                 tile.group_stride == 8 ? " cells in rows of " : " cells in patches, ", tile.width,
@@ -83,17 +83,19 @@ class PipelinedEngine final : public Engine {
 
   [[nodiscard]] SliceLayout slices() const override {
     const auto phases = static_cast<int>(geometry_.phase_counts().volume());
-    return {.channel_blocks = 1,
-            .voxel_blocks = phases * tiling_.tile.sample_items() * consumer_warps,
-            .box = {1, 1, 1},
-            .step = geometry_.output_step()};
+    return {
+        .channel_blocks = 1,
+        .voxel_blocks = phases * tiling_.moment_slots.divisor() * tiling_.kernel().consumer_warps(),
+        .box = {1, 1, 1},
+        .step = geometry_.output_step()};
   }
 
+  [[nodiscard]] WeightFormat format() const override { return tiling_.format().numbers(); }
   [[nodiscard]] Packed pack(const Weights& weights) const override {
     return pipelined::pack(exec_, geometry_, tiling_, chains_, weights);
   }
 
-  void launch(const std::byte* packed, const Loader& input, const Program& program) const override {
+  void launch(PackedAt packed, const Loader& input, const Program& program) const override {
     const Instruction& first = program.instructions[0];
     const int leading_steps =
         program.steps > 0 && first.op == Op::affine && first.operand.n == 0 ? 1 : 0;
@@ -116,7 +118,7 @@ class PipelinedEngine final : public Engine {
                         .output_step = geometry_.output_step(),
                         .program = program,
                         .words = {}};
-    arguments.copies_boxes = map_input(encode_, geometry_, tiling_, input.tensor, arguments.map);
+    arguments.copies_boxes = map_input(geometry_, tiling_, input.tensor, arguments.map);
     std::ranges::copy(chains_.words(), arguments.words);
     const auto launch = tiling_.splits ? launch_kernel<true> : launch_kernel<false>;
     launch(label_, exec_, team_count(geometry_, tiling_), arguments);
@@ -127,7 +129,6 @@ class PipelinedEngine final : public Engine {
   Geometry geometry_;
   Tiling tiling_;
   ChainPlan chains_;
-  MapEncoder encode_ = find_map_encoder();
   std::string label_ = "voxfuse::convolve[pipelined]";
 };
 

@@ -36,7 +36,10 @@ class Epilogue {
     if (!does(takes_moments)) return;
 #pragma unroll 1
     for (int unit = 0; unit < arguments_.layout.block_units; unit += units)
-      moments(thread, unit).reset({scratch_.fixed(), thread, unit}, program_.needs_tiny_variance);
+      moments(thread, unit)
+          .begin_item({scratch_.fixed(), thread, unit},
+                      item.number < arguments_.layout.moment_slots.divisor(),
+                      program_.needs_tiny_variance);
   }
 
   /// Takes the first piece off the totals, and moves the others down. So after a block's last
@@ -87,18 +90,23 @@ class Epilogue {
     const Tile& tile = arguments_.layout.tile;
     const Item item = tile.item(index);
     const int thread = own_rank();
+    const Divider& slots = arguments_.layout.moment_slots;
 #pragma unroll 1
     for (int first = 0; first < arguments_.layout.block_units; first += units) {
+      if (item.number + slots.divisor() < tile.sample_items()) {
+        moments(thread, first).carry_on(steps);
+        continue;
+      }
       moments(thread, first).finish(steps, [&](int unit, int channel, Partial<float> partial) {
         const int strand = (first + unit) * unit_strands + thread % 4;
         const StrandPlace place = scratch_.fixed().places[strand];
         const int number =
-            scratch_.fixed().phases[strand].number * tile.sample_items() + item.number;
-        store_packet_if(
-            (place.gaps & no_channel << channel) == 0,
-            program_.reduced.at<Partial<float>>(sample_of(item), place.first_channel + channel,
-                                                {0, 0, number * consumer_warps + warp_}),
-            partial);
+            scratch_.fixed().phases[strand].number * slots.divisor() + slots(item.number).remainder;
+        store_packet_if((place.gaps & no_channel << channel) == 0,
+                        program_.reduced.at<Partial<float>>(
+                            sample_of(item), place.first_channel + channel,
+                            {0, 0, number * shape.consumers * group_warps + warp_}),
+                        partial);
       });
     }
   }

@@ -4,6 +4,8 @@
 //         \--> converter 1 ---> [tile][tile] --+--> consumer 1 --> epilogue
 //   weights ---(bulk copies)--> [chain][chain]-+
 //
+// Where there is little to stage, a third consumer takes the second converter's place.
+//
 // A *stage* is some channels of one input plane of a tile (tile.hpp). Voxels are the rows of a
 // product, and output channels its columns (columns.hpp). A team keeps one block of columns.
 #pragma once
@@ -15,15 +17,19 @@
 
 namespace voxfuse::detail::cuda::pipelined {
 
-inline constexpr int team_threads = (consumers + converters) * group_threads;
+inline constexpr int team_threads = team_groups * group_threads;
 
 template <int Shape, bool Splits>
 struct Kernel : Arguments {
   static constexpr int units = kernel_shapes[Shape].columns / unit_channels;
   static constexpr int piece = kernel_shapes[Shape].piece_units;
+  static constexpr int consumers = kernel_shapes[Shape].consumers;
+  static constexpr int converters = team_groups - consumers;
+  static constexpr int consumer_warps = consumers * group_warps;
   /// Together they are all that a multiprocessor has.
-  static constexpr int consumer_registers = units * kernel_shapes[Shape].patches > 8 ? 176 : 168;
-  static constexpr int converter_registers = 256 - consumer_registers;
+  static constexpr int consumer_registers =
+      consumers == 3 ? 144 : (units * kernel_shapes[Shape].patches > 8 ? 176 : 168);
+  static constexpr int converter_registers = (512 - consumers * consumer_registers) / converters;
 
   __device__ __forceinline__ void operator()(const CudaTeam& team) const {
     const Scratch given{layout, static_cast<char*>(team.team_shmem().get_shmem(0))};
@@ -41,7 +47,8 @@ struct Kernel : Arguments {
       consume(scratch, warp, uniform(all_duties));
     } else {
       give_up_registers<converter_registers>();
-      Converter<Splits>(*this, scratch, warp / 4 - consumers).run();
+      Converter<Splits, converters>(*this, scratch, converters > 1 ? warp / 4 - consumers : 0)
+          .run();
     }
   }
 
@@ -60,7 +67,7 @@ struct Kernel : Arguments {
       init_barrier(slot.full, 1);
       init_barrier(slot.empty, consumer_warps);
     }
-    if (thread < converters) init_barrier(fixed.copied[thread], 1);
+    if (thread < 2 * converters) init_barrier(fixed.copied[thread / 2][thread % 2], 1);
     if (thread < layout.weight_slots) {
       WeightSlot& slot = *scratch.at<WeightSlot>(map.weights + thread * map.weight_bytes);
       init_barrier(slot.full, 1);

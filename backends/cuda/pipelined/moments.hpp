@@ -18,8 +18,8 @@ class RunningMoments {
   __device__ __forceinline__ RunningMoments(UnitMoments* records, int lane)
       : records_(records), lane_(lane), channel_(lane % 4 * 4 + lane / 8) {}
 
-  __device__ __forceinline__ void reset(const Piece<Units, Voxels>& piece,
-                                        bool needs_tiny_variance) const {
+  __device__ __forceinline__ void begin_item(const Piece<Units, Voxels>& piece, bool is_first,
+                                             bool needs_tiny_variance) const {
     const int place = lane_ % 4 * 8;
 #pragma unroll
     for (int unit = 0; unit < Units; ++unit) {
@@ -27,8 +27,11 @@ class RunningMoments {
 #pragma unroll
       for (int voxel = 0; voxel < Voxels; ++voxel) own += piece.has(4 * unit, voxel) ? 1 : 0;
       const unsigned voxels = __reduce_add_sync(~0U, own << place) >> place & 0xffU;
-      if (lane_ < unit_strands) records_[unit].voxels[lane_] = static_cast<float>(voxels);
+      if (lane_ < unit_strands) records_[unit].voxels[lane_].of_step = static_cast<float>(voxels);
+      if (lane_ < unit_strands && is_first) records_[unit].voxels[lane_].earlier = 0;
     }
+    __syncwarp();
+    if (!is_first) return;
     OffsetSums<float> sums[pairs];
     for (OffsetSums<float>& own : sums) own.scale = needs_tiny_variance ? Range::rescale : 1;
     write(sums);
@@ -38,6 +41,13 @@ class RunningMoments {
                                        int earlier_steps) const {
     // The first values are scanned once more, for their mean.
     bool has_pivot = earlier_steps > 0;
+    if (!has_pivot) {
+      bool starts = false;
+#pragma unroll
+      for (int pair = 0; pair < pairs; ++pair)
+        starts = starts || (voxels_of(pair).earlier == 0 && voxels_of(pair).of_step > 0);
+      has_pivot = !__any_sync(~0U, starts);
+    }
 #pragma unroll 1
     while (true) {
       OffsetSums<float> before[pairs];
@@ -62,13 +72,21 @@ class RunningMoments {
       for (int pair = 0; pair < pairs; ++pair) {
         const OffsetSums<float>& old = before[pair];
         const float by = overflows[pair] ? 1 / Range::rescale : 1;
-        sums[pair] = {old.scale * by,
-                      any_overflows ? old.scaled_pivot * by : sums[pair].scaled_pivot, 0,
-                      old.offsets * by, old.squares * by * by};
+        const bool keeps_pivot = any_overflows || voxels_of(pair).earlier > 0;
+        sums[pair] = {old.scale * by, keeps_pivot ? old.scaled_pivot * by : sums[pair].scaled_pivot,
+                      0, old.offsets * by, old.squares * by * by};
       }
       has_pivot = has_pivot || !any_overflows;
       write(sums);
     }
+  }
+
+  /// Ends an item whose sums go on in the next.
+  __device__ __forceinline__ void carry_on(int steps) const {
+    __syncwarp();
+    if (lane_ >= Units * unit_strands) return;
+    UnitMoments::Voxels& voxels = records_[lane_ / unit_strands].voxels[lane_ % unit_strands];
+    voxels.earlier += voxels.of_step * static_cast<float>(steps);
   }
 
   /// Calls `body(unit, channel, moments)` for this lane's channels of its strands.
@@ -91,12 +109,17 @@ class RunningMoments {
     return 2 * pair + (2 * pair + 1 < Units ? lane_ / 4 % 2 : 0);
   }
 
+  [[nodiscard]] __device__ __forceinline__ UnitMoments::Voxels voxels_of(int pair) const {
+    return read_now(records_[unit_of(pair)].voxels[lane_ % 4]);
+  }
+
   __device__ __forceinline__ void read(OffsetSums<float> (&sums)[pairs], int steps) const {
 #pragma unroll
     for (int pair = 0; pair < pairs; ++pair) {
       const UnitMoments& record = records_[unit_of(pair)];
+      const UnitMoments::Voxels voxels = voxels_of(pair);
       sums[pair] = {read_now(record.scale[channel_]), read_now(record.scaled_pivot[channel_]),
-                    read_now(record.voxels[lane_ % 4]) * static_cast<float>(steps),
+                    voxels.earlier + voxels.of_step * static_cast<float>(steps),
                     read_now(record.offsets[channel_]), read_now(record.squares[channel_])};
     }
   }

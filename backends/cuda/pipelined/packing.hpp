@@ -99,9 +99,8 @@ class Packer {
          const PackingCounts& counts)
       : exec_(exec), geometry_(geometry), tiling_(std::move(tiling)), counts_(counts) {}
 
-  /// Returns the odd bands of each source. Without `writes`, the tables need no room after them.
-  std::vector<std::uint32_t> run(const float* weights, int ample_margin, std::byte* packed,
-                                 bool writes) const {
+  /// Returns the odd bands of each source. It writes no weights if they have no place.
+  std::vector<std::uint32_t> run(const float* weights, int ample_margin, PackedAt packed) const {
     const Tables tables = tables_at(packed, geometry_, tiling_);
     TableCursor recipe(tables.recipe);
     const WeightReader reader{weights,
@@ -113,12 +112,9 @@ class Packer {
     const Words<Memory> oddities(
         const_cast<std::uint32_t*>(recipe.take<std::uint32_t>(counts_.sources)), counts_.sources);
     const ChainCopy* const copies = recipe.take<ChainCopy>(counts_.copies);
-    const WriteCopies write{reader,
-                            copies,
-                            2 * tiling_.chain_steps,
-                            kernel_shapes[tiling_.shape].columns,
-                            oddities.data(),
-                            writes ? const_cast<std::byte*>(recipe.take<std::byte>(0)) : nullptr};
+    const WriteCopies write{
+        reader,          copies,        2 * tiling_.chain_steps, tiling_.kernel().columns,
+        oddities.data(), packed.weights};
     Kokkos::deep_copy(exec_, oddities, 0);
     Kokkos::parallel_for(
         label,
@@ -140,7 +136,7 @@ class Packer {
     Kokkos::deep_copy(
         exec_, copy,
         Words<Kokkos::HostSpace>(reinterpret_cast<std::uint32_t*>(tables.data()), copy.size()));
-    return run(weights, 0, reinterpret_cast<std::byte*>(copy.data()), false);
+    return run(weights, 0, {reinterpret_cast<std::byte*>(copy.data()), nullptr});
   }
 
  private:
@@ -182,15 +178,15 @@ Packed pack(const ExecutionSpace& exec, const Geometry& geometry, const Tiling& 
   const std::uint32_t all = std::reduce(oddities.begin(), oddities.end(), 0U, std::bit_or());
   if (all != 0) placed = map.lay_out(oddities);
   const Packer packer(exec, geometry, tiling, placed.counts);
-  const auto write = [=, splits = tiling.splits](const Weights& given, std::byte* packed) {
+  const auto write = [=, splits = tiling.splits](const Weights& given, PackedAt packed) {
     constexpr int never = 1000;  // as an infinite weight must meet no value that became zero
     const int margin =
         all >> not_finite_band != 0 ? never : ample_margin_of(geometry, splits, given.least_bias);
     return std::ranges::equal(
-        packer.run(given.on_device(), margin, packed, true), oddities,
+        packer.run(given.on_device(), margin, packed), oddities,
         [](std::uint32_t found, std::uint32_t known) { return (found & ~known) == 0; });
   };
-  return {std::move(placed.tables), placed.weight_bytes, write};
+  return {std::move(placed.tables), placed.weight_bytes, {}, write};
 }
 
 }  // namespace voxfuse::detail::cuda::pipelined

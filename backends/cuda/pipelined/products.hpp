@@ -1,7 +1,7 @@
 // A consumer's products: it takes tiles from the converters' rings in turn, and chains of weights
 // from a third ring, which the last warp to finish with a slot refills.
 //
-// A lone warp needs 50 cycles for a branch or a load, and only the other consumer hides them. So
+// A lone warp needs 50 cycles for a branch or a load, and only the other consumers hide them. So
 // plain chains have a short way of their own, and look for the next while the tensor cores work.
 #pragma once
 
@@ -21,7 +21,7 @@ using Totals = UnitSums<kernel_shapes[Shape].columns / unit_channels>[kernel_sha
 __device__ __forceinline__ void fetch_chain(const Arguments& arguments, const Scratch& scratch,
                                             WeightSlot& slot, ChainSpan span) {
   copy_bulk(&slot.header,
-            arguments.tables.start + scratch.job().weights + std::int64_t{span.start} * 16,
+            arguments.tables.weights + scratch.job().weights + std::int64_t{span.start} * 16,
             span.bytes, slot.full);
 }
 
@@ -41,7 +41,7 @@ class Products {
         next_{Cursor::first_tile(map_, 0), {map_.weights}},
         other_tiles_(Cursor::first_tile(map_, 1)),
         stage_weights_{map_.weights} {
-    if (number == 1) end_turn();
+    if (number == consumers - 1) end_turn();
   }
 
   /// All stages of a step along d.
@@ -79,6 +79,10 @@ class Products {
  private:
   static constexpr KernelShape shape = kernel_shapes[Shape];
   static constexpr int units = shape.columns / unit_channels;
+  static constexpr int consumers = shape.consumers;
+  static constexpr int converters = team_groups - consumers;
+  static constexpr int lo_of_tile = 1;
+  static constexpr int lo_of_weights = 2;
   static constexpr int longest_chain = Splits ? safe_chain_steps : most_chain_steps;
 
   /// A band of a tile, and a chain. Either is zero until it is known to have come.
@@ -110,10 +114,12 @@ class Products {
 
   /// The consumers take turns to start their products, so that one multiplies while the other adds.
   __device__ __forceinline__ void begin_turn() const {
-    meet_at<consumers * group_threads>(consumer_barrier + number_);
+    meet_at<2 * group_threads>(consumer_barrier + number_);
   }
   __device__ __forceinline__ void end_turn() const {
-    signal_at<consumers * group_threads>(consumer_barrier + (number_ ^ 1));
+    signal_at<2 * group_threads>(
+        consumer_barrier +
+        (consumers == 2 ? number_ ^ 1 : (number_ + 1 < consumers ? number_ + 1 : 0)));
   }
 
   [[nodiscard]] __device__ __forceinline__ TileSlot& tile_of(const Pairing& pairing) const {
@@ -153,8 +159,8 @@ class Products {
     const bool ends_band = next_.control.has(ChainControl::ends_stage);
     const bool ends_stage = ends_band && !next_.has_next_band();
     Cursor later = next_.tile;
-    later.advance_tiles(map_);
-    next_.tile = ends_stage ? other_tiles_ : (ends_band ? later : next_.tile);
+    later.advance_tiles(map_, converters);
+    next_.tile = converters > 1 && ends_stage ? other_tiles_ : (ends_band ? later : next_.tile);
     other_tiles_ = ends_stage ? later : other_tiles_;
     next_.weights = ends_band && next_.keeps_weights() ? stage_weights_ : next_.weights;
     stage_weights_ = ends_band ? next_.weights : stage_weights_;
@@ -164,7 +170,8 @@ class Products {
   __device__ __forceinline__ void release(const Pairing& done) const {
     arrive(tile_of(done).empty, done.control.has(ChainControl::ends_stage));
     WeightSlot& slot = weights_of(done);
-    if (streams_ != 0 && !done.keeps_weights() && is_last_warp<consumer_warps>(slot.releases))
+    if (streams_ != 0 && !done.keeps_weights() &&
+        is_last_warp<consumers * group_warps>(slot.releases))
       fetch_chain(arguments_, scratch_, slot, slot.header.next[done.has_next_band() ? 1 : 0]);
   }
 
@@ -189,7 +196,7 @@ class Products {
 #pragma unroll
     for (int patch = 0; patch < shape.patches; ++patch) {
       UnitSums<Columns / unit_channels> fresh;
-      multiply<true>(fresh, operands_of(pairing, patch, Columns), Splits, [&] {
+      multiply<true>(fresh, operands_of(pairing, patch, Columns), [&] {
         if (patch + 1 == shape.patches) meanwhile();
       });
 #pragma unroll
@@ -201,14 +208,27 @@ class Products {
     }
   }
 
+  /// Corrections go one by one here, as their code would leave no registers for some totals.
   __device__ __forceinline__ void add_any_chain(Totals<Shape>& totals,
                                                 const Pairing& pairing) const {
+    const bool corrects =
+        Splits && (pairing.band.bits & finite) != 0 && pairing.control.has(ChainControl::corrects);
+    // The largest comes first, so that a sum that overflows keeps its sign.
+#pragma unroll 1
+    for (int parts = 0; parts <= (corrects ? lo_of_weights : 0); ++parts)
+      add_parts(totals, pairing, parts);
+  }
+
+  /// The product of the hi halves, or with the lo halves of one operand.
+  __device__ __forceinline__ void add_parts(Totals<Shape>& totals, const Pairing& pairing,
+                                            int parts) const {
     const ChainControl control = pairing.control;
     const ChainHeader& header = weights_of(pairing).header;
     const bool is_finite = (pairing.band.bits & finite) != 0;
-    const int exponent = is_finite ? (pairing.band.bits >> Band::exponent_shift) + header.exponent +
-                                         scratch_.fixed().scale.exponent
-                                   : 0;
+    const int exponent = is_finite
+                             ? (pairing.band.bits >> Band::exponent_shift) + header.exponent +
+                                   scratch_.fixed().scale.exponent - (parts > 0 ? lo_shift : 0)
+                             : 0;
     // Their product may be no float.
     const int second = lesser(greater(exponent, -126), 127);
     const float first = exponent - second < -126 ? 0 : power_of_two(lesser(exponent - second, 127));
@@ -223,11 +243,11 @@ class Products {
       for (int patch = 0; patch < shape.patches; ++patch) {
         Operands operands = operands_of(pairing, patch, columns);
         operands.words += done;
-        operands.weights += done * (Splits ? 2 : 1) * operands.part;
+        operands.tile += parts == lo_of_tile ? map_.part_bytes / 16 : 0;
+        operands.weights += (done * (Splits ? 2 : 1) + parts / lo_of_weights) * operands.part;
         operands.steps = steps;
         UnitSums<units> fresh;
-        multiply<false>(fresh, operands, Splits && is_finite && control.has(ChainControl::corrects),
-                        [] {});
+        multiply<false>(fresh, operands, [] {});
 #pragma unroll
         for (int i = 0; i < 8 * units; ++i) {
           asm volatile(
@@ -245,24 +265,25 @@ class Products {
 
   /// Tensor cores truncate as they add, so each chain starts from zero. Corrections come first:
   /// while the sums are small, the truncation costs nothing.
-  template <bool Unrolls, int Units, class Meanwhile>
+  template <bool IsPlain, int Units, class Meanwhile>
   __device__ __forceinline__ void multiply(UnitSums<Units>& fresh, const Operands& operands,
-                                           bool corrects, const Meanwhile& meanwhile) const {
+                                           const Meanwhile& meanwhile) const {
     const std::uint32_t stride = arguments_.layout.tile.group_stride;
     const auto leading = [&](std::uint32_t a, std::uint32_t b, auto adds) {
       multiply_in_scratch<adds.value>(fresh, a, stride, b);
     };
-    if (!corrects) return for_each_step<Unrolls, false>(fresh, operands, leading, meanwhile);
+    if (!(Splits && IsPlain))
+      return for_each_step<IsPlain, false>(fresh, operands, leading, meanwhile);
     const std::uint32_t lo = static_cast<std::uint32_t>(map_.part_bytes) / 16;
     const auto corrections = [&](std::uint32_t a, std::uint32_t b, auto adds) {
       multiply_in_scratch<adds.value>(fresh, a + lo, stride, b);
       multiply_in_scratch<true>(fresh, a, stride, b + operands.part);
     };
-    for_each_step<Unrolls, false>(fresh, operands, corrections, [] {});
+    for_each_step<IsPlain, false>(fresh, operands, corrections, [] {});
 #pragma unroll
     for (int i = 0; i < 8 * Units; ++i) fresh[i / 8][i % 8] *= lo_factor;
     pin_units(fresh);
-    for_each_step<Unrolls, true>(fresh, operands, leading, meanwhile);
+    for_each_step<IsPlain, true>(fresh, operands, leading, meanwhile);
   }
 
   /// ptxas wants a fence and a commit in each block of code that has products.

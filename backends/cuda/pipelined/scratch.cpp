@@ -6,6 +6,7 @@ namespace voxfuse::detail::cuda::pipelined {
 
 void map_scratch(Tiling& tiling) {
   ScratchMap& map = tiling.scratch;
+  const int converters = tiling.kernel().converters();
   tiling.round_positions = group_threads / 2 / tiling.stage_lines;
   tiling.round_bytes = tiling.tile.position(tiling.round_positions) * line_entry_bytes;
   tiling.rounds = divide_up(tiling.tile.positions, tiling.round_positions);
@@ -15,8 +16,7 @@ void map_scratch(Tiling& tiling) {
   map.line_bytes = round_up(tiling.tile.positions * line_entry_bytes - skew, bank_bytes) + skew;
   map.part_bytes = tiling.stage_lines * map.line_bytes;
   map.tile_bytes = round_up(tiling.parts() * map.part_bytes, ring_alignment) + ring_alignment;
-  const int step_bytes =
-      tiling.parts() * kernel_shapes[tiling.shape].columns * 2 * line_entry_bytes;
+  const int step_bytes = tiling.parts() * tiling.kernel().columns * 2 * line_entry_bytes;
   map.weight_bytes = tiling.chain_steps * step_bytes + static_cast<int>(sizeof(WeightSlot));
   map.weights = static_cast<int>(sizeof(Fixed)) + converters * tiling.tile_slots * map.tile_bytes;
   map.offsets = map.weights + tiling.weight_slots * map.weight_bytes;
@@ -25,10 +25,10 @@ void map_scratch(Tiling& tiling) {
   map.offsets_length = tiling.offset_rounds.divisor() * tiling.round_positions;
   map.moments = map.offsets + round_up(converters * map.offsets_length * 4, ring_alignment);
   const int moment_bytes =
-      consumer_warps * tiling.block_units * static_cast<int>(sizeof(UnitMoments));
+      tiling.kernel().consumer_warps() * tiling.block_units * static_cast<int>(sizeof(UnitMoments));
   map.boxes = map.moments + round_up(moment_bytes, ring_alignment);
   map.box_bytes = round_up(tiling.box.bytes, ring_alignment);
-  map.end = map.boxes + converters * map.box_bytes;
+  map.end = map.boxes + converters * tiling.box_slots * map.box_bytes;
 }
 
 }  // namespace voxfuse::detail::cuda::pipelined

@@ -104,12 +104,15 @@ struct alignas(16) UnitMoments {
   float scaled_pivot[unit_channels];
   float offsets[unit_channels];
   float squares[unit_channels];
-  float voxels[unit_strands];  ///< of one step
+  struct alignas(8) Voxels {
+    float of_step;
+    float earlier;  ///< in items before this one
+  } voxels[unit_strands];
 };
 
 /// A pass without moments keeps the tables of so many steps there. Loads from memory would wait
 /// behind the epilogue's stores.
-inline constexpr int most_tables = consumer_warps;
+inline constexpr int most_tables = 2 * group_warps;
 static_assert(sizeof(UnitMoments) >= unit_channels * sizeof(Affine<float>));
 
 /// A channel of a voxel exists unless its cell and its strand have one of these in common.
@@ -132,11 +135,9 @@ struct StrandPhase {
   int number;
 };
 
-inline constexpr int most_voxels = 2 * most_patches / consumers;
-
 /// The voxels that the four threads of a quad hold, quad by quad.
 struct alignas(16) VoxelTable {
-  static constexpr int length = consumers * group_threads / 4 * most_voxels;
+  static constexpr int length = most_patches * patch_cells;
 
   struct alignas(16) Origin {
     Index3 voxel;  ///< of the item's first cell and phase
@@ -146,7 +147,7 @@ struct alignas(16) VoxelTable {
   char* stores[length];  ///< in the item's first step
   std::uint32_t cells[length];
   std::uint8_t gaps[length];
-  Origin origins[consumer_warps];
+  Origin origins[most_consumers * group_warps];
 };
 
 /// What depends on the values of a block's weights.
@@ -162,6 +163,12 @@ struct alignas(16) ThreadShare {
   int first_offset;
   int rounds;
   int target;  ///< in a tile, in bytes
+};
+
+/// Kept by a converter's first warp.
+struct alignas(16) BoxQueue {
+  Index3 start;  ///< of the item's boxes
+  int asked;     ///< how many so far
 };
 
 /// What a team computes for its whole life, on every `teams`-th item.
@@ -184,11 +191,12 @@ struct Job {
 struct alignas(ring_alignment) Fixed {
   Job job;
   BlockScale scale;
-  std::uint64_t copied[converters];  ///< the barriers of their boxes
+  std::uint64_t copied[most_converters][2];  ///< the barriers of their boxes
+  BoxQueue boxes[most_converters];
   std::uint32_t own_address;
   ThreadShare shares[group_threads];
   /// The magnitudes that a converter's warps have seen, for two tiles in turn.
-  alignas(16) std::uint32_t magnitudes[converters][2][group_threads / warp_size][2];
+  alignas(16) std::uint32_t magnitudes[most_converters][2][group_warps][2];
   StrandPlace places[most_strands];
   StrandPhase phases[most_strands];
   LeadingStep leading;

@@ -114,7 +114,7 @@ void WeightMap::add_job(int block, int part) {
         chains_.push_back(&chain);
         sources_.push_back({block * tiling_.block_units * unit_channels, channel,
                             place_halves(chain), static_cast<int>(chain.steps.size()),
-                            kernel_shapes[tiling_.shape].columns_for(chain.live), tiling_.parts()});
+                            tiling_.kernel().columns_for(chain.live), tiling_.parts()});
       }
       job.stage_ends.push_back(static_cast<int>(sources_.size()));
     }
@@ -180,7 +180,7 @@ void WeightMap::add_copies(int source, std::uint32_t oddities,
                            std::vector<ChainCopy>& copies) const {
   const ChainSource& own = sources_[source];
   const auto add = [&](int band, std::uint32_t flags, int exponent) {
-    if (own.columns < kernel_shapes[tiling_.shape].columns) flags |= ChainControl::narrow;
+    if (own.columns < tiling_.kernel().columns) flags |= ChainControl::narrow;
     ChainHeader header = header_of(*chains_[source], flags, exponent);
     header.source = source;
     header.band = band;
@@ -220,27 +220,23 @@ WeightMap::Placed WeightMap::lay_out(std::span<const std::uint32_t> oddities) co
   // Teams that start on the same item run side by side, and share its input in the cache.
   std::ranges::stable_sort(jobs, {}, &Job::first_item);
 
-  std::vector<std::byte> rest;
-  append_table(rest, strands());
-  append_table(rest, first_chains);
-  append_table(rest, std::vector<BlockScale>(geometry_.groups * tiling_.columns->blocks.size()));
-  append_table(rest, rows_);
-  append_table(rest, halves_);
-  append_table(rest, std::vector<std::uint32_t>(sources_.size()));
-  append_table(rest, copies);
-  Placed placed{{},
-                static_cast<std::size_t>(end_of(copies)),
-                {rows_.size(), halves_.size(), sources_.size(), copies.size()}};
-  for (Job& job : jobs)
-    job.weights += static_cast<std::int64_t>(round_up(jobs.size() * sizeof(Job), 16) + rest.size());
-  append_table(placed.tables, jobs);
-  append_table(placed.tables, rest);
-  return placed;
+  std::vector<std::byte> tables;
+  append_table(tables, jobs);
+  append_table(tables, strands());
+  append_table(tables, first_chains);
+  append_table(tables, std::vector<BlockScale>(geometry_.groups * tiling_.columns->blocks.size()));
+  append_table(tables, rows_);
+  append_table(tables, halves_);
+  append_table(tables, std::vector<std::uint32_t>(sources_.size()));
+  append_table(tables, copies);
+  return {std::move(tables),
+          static_cast<std::size_t>(end_of(copies)),
+          {rows_.size(), halves_.size(), sources_.size(), copies.size()}};
 }
 
-Tables tables_at(const std::byte* packed, const Geometry& geometry, const Tiling& tiling) {
+Tables tables_at(PackedAt packed, const Geometry& geometry, const Tiling& tiling) {
   const std::size_t blocks = geometry.groups * tiling.columns->blocks.size();
-  TableCursor cursor(packed);
+  TableCursor cursor(packed.tables);
   return {
       cursor.take<Job>(team_count(geometry, tiling)),
       cursor.take<Strand>(blocks * tiling.block_units * unit_strands),
@@ -248,7 +244,7 @@ Tables tables_at(const std::byte* packed, const Geometry& geometry, const Tiling
       const_cast<BlockScale*>(cursor.take<BlockScale>(blocks)),
       const_cast<WeightRow*>(cursor.take<WeightRow>(blocks * tiling.block_units * unit_channels)),
       cursor.take<std::byte>(0),
-      packed};
+      packed.weights};
 }
 
 }  // namespace voxfuse::detail::cuda::pipelined

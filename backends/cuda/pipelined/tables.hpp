@@ -25,9 +25,8 @@ struct Tables {
   /// Packing fills in these two.
   BlockScale* scales;
   WeightRow* rows;
-  /// Only packing reads what follows, and then come the weights.
-  const std::byte* recipe;
-  const std::byte* start;  ///< of it all
+  const std::byte* recipe;  ///< only packing reads it
+  const std::byte* weights;
 };
 
 int team_count(const Geometry& geometry, const Tiling& tiling);
@@ -84,6 +83,6 @@ class WeightMap {
   std::vector<JobChains> jobs_;
 };
 
-Tables tables_at(const std::byte* packed, const Geometry& geometry, const Tiling& tiling);
+Tables tables_at(PackedAt packed, const Geometry& geometry, const Tiling& tiling);
 
 }  // namespace voxfuse::detail::cuda::pipelined

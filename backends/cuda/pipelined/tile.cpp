@@ -23,9 +23,10 @@ class TileMaker {
 
   std::vector<Tile> all() && {
     if (std::max({halo_.d, halo_.h, halo_.w}) > most_positions) return {};
-    for (int planes = 1; planes <= patches_; planes *= 2) {
-      for (int down = 1; planes * down <= patches_; down *= 2)
-        add_aligned({planes, down, patches_ / planes / down});
+    for (int planes = 1; planes <= patches_; ++planes) {
+      for (int down = 1; planes * down <= patches_; ++down) {
+        if (patches_ % (planes * down) == 0) add_aligned({planes, down, patches_ / planes / down});
+      }
     }
     int last_width = 0;
     for (const int widest : {96, 64, 48, 32, 24, 16}) {

@@ -15,6 +15,7 @@ namespace {
 /// Each has its own tables, and at least one team.
 constexpr std::int64_t most_jobs = 4096;
 constexpr int most_stage_lines = 8;
+constexpr int most_tile_slots = 4;  ///< of all converters
 
 class Search {
  public:
@@ -23,7 +24,9 @@ class Search {
         geometry_(problem.geometry),
         gpu_(gpu),
         phases_(phases_of(geometry_)),
-        lines_(divide_up(geometry_.in_channels, line_channels)) {}
+        lines_(divide_up(geometry_.in_channels, line_channels)) {
+    if (problem.format) wanted_ = std::bit_cast<Format>(*problem.format);
+  }
 
   std::optional<Tiling> run() && {
     Tiling tiling;
@@ -33,9 +36,9 @@ class Search {
     const int banks = banks_to_march(geometry_);
     // Wide shapes mostly win, and an early bound saves work.
     for (tiling.shape = static_cast<int>(std::size(kernel_shapes)); tiling.shape-- > 0;) {
-      const KernelShape& shape = kernel_shapes[tiling.shape];
+      const KernelShape& shape = tiling.kernel();
       std::vector<Tile> tiles =
-          tiles_for(geometry_, reach, consumers * shape.patches, tiling.has_channels_last);
+          tiles_for(geometry_, reach, shape.consumers * shape.patches, tiling.has_channels_last);
       std::erase_if(tiles, [&](const Tile& tile) { return !holds_windows(tile); });
       try_columns(tiling, tiles, 1, false);
       if (has_short_offsets()) try_columns(tiling, tiles, 1, true);
@@ -64,7 +67,8 @@ class Search {
 
   void consider(Tiling& tiling) {
     const double adding = adding_seconds(tiling.split_k);
-    if (!schedule(problem_, gpu_, tiling, best_seconds_ - adding) ||
+    if (!problem_.admits(tiling.format().numbers()) ||
+        !schedule(problem_, gpu_, tiling, best_seconds_ - adding) ||
         ChainPlan(tiling, geometry_.in_channels).words().size() > most_step_words) {
       return;
     }
@@ -75,9 +79,9 @@ class Search {
   void try_columns(Tiling tiling, std::vector<Tile> tiles, int banks, bool in_box) {
     std::erase_if(tiles, [&](const Tile& tile) { return (tile.planes > 1) != in_box; });
     tiling.banks = banks;
-    tiling.block_units = kernel_shapes[tiling.shape].columns / unit_channels / banks;
+    tiling.block_units = tiling.kernel().columns / unit_channels / banks;
     const Index3 phases = geometry_.phase_counts();
-    const int piece = kernel_shapes[tiling.shape].piece_units;
+    const int piece = tiling.kernel().piece_units;
     const std::int64_t units = divide_up(
         std::int64_t{phases.h} * phases.w * divide_up(geometry_.out_channels, strand_channels),
         unit_strands);
@@ -92,7 +96,10 @@ class Search {
         tiling.stage_lines = lines;
         if (const std::optional<Box> box = box_for(problem_, tile, tiling.stage_channels())) {
           tiling.box = *box;
-          try_parts(tiling, static_cast<int>(jobs));
+          for (const int slots : {2, 1}) {
+            tiling.box_slots = slots;
+            try_parts(tiling, static_cast<int>(jobs));
+          }
         }
         tiling.box = {};
         try_parts(tiling, static_cast<int>(jobs));
@@ -109,10 +116,11 @@ class Search {
     for (int part_stages = stages;; part_stages = even_part(stages, part_stages - 1, 1)) {
       tiling.part_channels = part_stages * tiling.stage_channels();
       tiling.split_k = divide_up(stages, part_stages);
-      if (tiling.split_k > 1 && steps * tiling.split_k > 2 * gpu_.multiprocessors) break;
+      const double teams = steps * tiling.split_k;
+      if (!wanted_ && tiling.split_k > 1 && teams > 2 * gpu_.multiprocessors) break;
       // Fewer parts leave most multiprocessors idle.
-      if (tiling.split_k == 1 || part_stages == 1 ||
-          2 * steps * tiling.split_k > gpu_.multiprocessors)
+      if (wanted_ ? wanted_->part_channels == tiling.part_channels
+                  : tiling.split_k == 1 || part_stages == 1 || 2 * teams > gpu_.multiprocessors)
         try_rings(tiling);
       if (!problem_.may_split_k || problem_.demands.pools() || part_stages == 1) break;
     }
@@ -126,10 +134,12 @@ class Search {
       for (const std::vector<TermGroup>& groups : pattern.planes)
         steps = std::max(steps, step_count(groups, std::min(tiling.stage_lines, lines_)));
     }
+    const int converters = tiling.kernel().converters();
     const int longest = tiling.splits ? safe_chain_steps : most_chain_steps;
     for (const int limit : {longest, (longest + 1) / 2}) {
       tiling.chain_steps = even_part(steps, limit, 1);
-      for (tiling.tile_slots = 2; tiling.tile_slots > 0; --tiling.tile_slots) {
+      for (tiling.tile_slots = most_tile_slots / converters; tiling.tile_slots * converters > 1;
+           --tiling.tile_slots) {
         if (!fit_weights(tiling)) continue;
         consider(tiling);
         break;
@@ -152,6 +162,7 @@ class Search {
     if (room < 2) return false;
     const bool stays = chains <= std::min(room, most_weight_slots);
     tiling.weight_slots = stays ? std::max(chains, 2) : std::min(room, streaming_slots);
+    if (wanted_) tiling.weight_slots = std::min(room, wanted_->weight_slots);
     map_scratch(tiling);
     return true;
   }
@@ -161,6 +172,7 @@ class Search {
   const Gpu& gpu_;
   std::vector<Phase> phases_;
   int lines_;
+  std::optional<Format> wanted_;
   std::optional<Tiling> best_;
   double best_seconds_ = HUGE_VAL;
 };

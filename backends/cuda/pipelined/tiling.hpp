@@ -1,6 +1,7 @@
 // The pipelined engine's kernels, and its choice among them, their tiles and their rings.
 #pragma once
 
+#include <bit>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -13,17 +14,26 @@
 
 namespace voxfuse::detail::cuda::pipelined {
 
-/// A team is so many warpgroups that multiply, and so many that stage.
-inline constexpr int consumers = 2;
-inline constexpr int converters = 2;
+/// A team's warpgroups either multiply or stage.
+inline constexpr int team_groups = 4;
+inline constexpr int most_consumers = 3;
+inline constexpr int most_converters = 2;
 inline constexpr int group_threads = 128;
-inline constexpr int consumer_warps = consumers * group_threads / warp_size;
+inline constexpr int group_warps = group_threads / warp_size;
 
 /// What a consumer's registers hold: the totals of its patches, and one patch's fresh sums.
 struct KernelShape {
   int columns;
   int patches;
-  int piece_units;  ///< that the epilogue takes at once
+  int piece_units;    ///< that the epilogue takes at once
+  int consumers = 2;  ///< a third helps where the epilogue takes longer than the products
+
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION constexpr int converters() const {
+    return team_groups - consumers;
+  }
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION constexpr int consumer_warps() const {
+    return consumers * group_warps;
+  }
 
   /// Whether it has products for half its columns too, as under stride 2 every other plane needs.
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION constexpr bool can_narrow() const {
@@ -34,8 +44,10 @@ struct KernelShape {
   }
 };
 
-inline constexpr KernelShape kernel_shapes[] = {{32, 2, 2}, {48, 2, 1}, {48, 4, 1},  {64, 2, 2},
-                                                {80, 2, 1}, {96, 2, 2}, {128, 1, 4}, {144, 1, 3}};
+inline constexpr KernelShape kernel_shapes[] = {
+    {32, 2, 2}, {32, 2, 2, 3}, {48, 2, 1},    {48, 2, 1, 3}, {48, 4, 1},
+    {64, 2, 2}, {64, 1, 4, 3}, {64, 2, 1, 3}, {80, 2, 1},    {96, 1, 2, 3},
+    {96, 2, 2}, {128, 1, 4},   {144, 1, 3}};
 
 /// A *line* is eight input channels of all positions, in 16 bytes each. A *step* of a product takes
 /// two lines, or one line at two terms.
@@ -71,9 +83,12 @@ struct Layout {
   int stage_lines = 2;  ///< a power of two
   bool has_channels_last = false;
   int tile_slots = 2;  ///< of one converter
+  int box_slots = 1;   ///< likewise; with two, the next box is on its way meanwhile
   int weight_slots = 2;
   int split_k = 1;
   int items = 0;
+  /// In a sample, items so many apart are one team's, which sums their moments together.
+  Divider moment_slots{};
   ScratchMap scratch{};
   int round_positions = 0;  ///< that a converter stages at once
   int round_bytes = 0;      ///< from a thread's place in a tile to its next
@@ -86,12 +101,31 @@ struct Layout {
   }
 };
 
+struct Format {
+  int columns;
+  int banks;
+  int has_planes;
+  int stage_lines;
+  int chain_steps;
+  int weight_slots;
+  int part_channels;
+  int spare = 0;
+
+  [[nodiscard]] WeightFormat numbers() const { return std::bit_cast<WeightFormat>(*this); }
+};
+
 struct Tiling : Layout {
   std::shared_ptr<const Columns> columns{};
   int chain_steps = 0;       ///< at most
   int part_channels = 0;     ///< input channels of one part of the sum
   std::vector<int> teams{};  ///< that share the items of a block, by its pattern
   double seconds = 0;
+
+  [[nodiscard]] const KernelShape& kernel() const { return kernel_shapes[shape]; }
+  [[nodiscard]] Format format() const {
+    return {kernel().columns, banks,        tile.planes > 1 ? 1 : 0, stage_lines, chain_steps,
+            weight_slots,     part_channels};
+  }
 };
 
 /// Nothing if none fits scratch.

@@ -67,9 +67,9 @@ __device__ __forceinline__ void pin_units(UnitSums<Units>& sums) {
       "}, a, b, " #adds ", 1, 1, 0, 0; }"                                                    \
       : "+r"(a), "+r"(group_stride), "+r"(b), VOXFUSE_SUMS_##units(as))
 #define VOXFUSE_PRODUCT(columns, units)          \
-  if constexpr (Adds) {                          \
+  if constexpr (Units == (units) && Adds) {      \
     VOXFUSE_PRODUCT_AS(columns, units, "+f", 1); \
-  } else {                                       \
+  } else if constexpr (Units == (units)) {       \
     VOXFUSE_PRODUCT_AS(columns, units, "=f", 0); \
   }
 
@@ -82,27 +82,13 @@ __device__ __forceinline__ void multiply_in_scratch(UnitSums<Units>& sums, std::
                                                     std::uint32_t group_stride, std::uint32_t b) {
   static_assert(Units >= 2 && Units != 7 && Units <= 9);
   // NOLINTBEGIN(bugprone-branch-clone): the instructions differ
-  if constexpr (Units == 2) {
-    VOXFUSE_PRODUCT(32, 2)
-  }
-  if constexpr (Units == 3) {
-    VOXFUSE_PRODUCT(48, 3)
-  }
-  if constexpr (Units == 4) {
-    VOXFUSE_PRODUCT(64, 4)
-  }
-  if constexpr (Units == 5) {
-    VOXFUSE_PRODUCT(80, 5)
-  }
-  if constexpr (Units == 6) {
-    VOXFUSE_PRODUCT(96, 6)
-  }
-  if constexpr (Units == 8) {
-    VOXFUSE_PRODUCT(128, 8)
-  }
-  if constexpr (Units == 9) {
-    VOXFUSE_PRODUCT(144, 9)
-  }
+  VOXFUSE_PRODUCT(32, 2)
+  VOXFUSE_PRODUCT(48, 3)
+  VOXFUSE_PRODUCT(64, 4)
+  VOXFUSE_PRODUCT(80, 5)
+  VOXFUSE_PRODUCT(96, 6)
+  VOXFUSE_PRODUCT(128, 8)
+  VOXFUSE_PRODUCT(144, 9)
   // NOLINTEND(bugprone-branch-clone)
 }
 

@@ -67,12 +67,15 @@ class ThinEngine final : public HostPackedEngine {
             .step = {1, 1, 1}};
   }
 
+  [[nodiscard]] std::vector<std::byte> tables() const override {
+    return term_offsets(tiling_, geometry_);
+  }
   [[nodiscard]] std::vector<std::byte> pack_on_host(
       std::span<const double> weights) const override {
     return cuda::pack(tiling_, geometry_, weights);
   }
 
-  void launch(const std::byte* packed, const Loader& input, const Program& program) const override {
+  void launch(PackedAt packed, const Loader& input, const Program& program) const override {
     const ThinArguments arguments{.tiling = tiling_,
                                   .tables = tables_at(tiling_, geometry_, packed),
                                   .input = input,

@@ -58,22 +58,28 @@ void add_fragments(std::vector<Fragment>& fragments, const ThinTiling& tiling, c
 
 }  // namespace
 
+std::vector<std::byte> term_offsets(const ThinTiling& tiling, const Geometry& geometry) {
+  const Phase taps = phases_of(geometry).front();
+  const int plane_taps = tiling.terms / tiling.in_channels;
+  std::vector<int> offsets;
+  for (int slot = 0; slot < ThinTiling::max_terms; ++slot) {
+    // Unused slots have zero weights, and read what a neighbouring lane reads anyway.
+    const int term = std::min(slot, tiling.terms - 1);
+    const Index3 offset = taps[term % plane_taps].offset;
+    const int row = term / plane_taps * tiling.tile.rows.divisor() + offset.h - tiling.first_tap.h;
+    offsets.push_back(row * tiling.tile.pitch.divisor() + offset.w - tiling.first_tap.w);
+  }
+  std::vector<std::byte> table;
+  append_table(table, offsets);
+  return table;
+}
+
 std::vector<std::byte> pack(const ThinTiling& tiling, const Geometry& geometry,
                             std::span<const double> weights) {
   const SplitWeights split(geometry, weights);
   const std::vector<float> inverse_scales = split.inverse_scales();
   const Phase taps = phases_of(geometry).front();
   const int plane_taps = tiling.terms / tiling.in_channels;
-
-  std::vector<int> term_offsets;
-  for (int slot = 0; slot < ThinTiling::max_terms; ++slot) {
-    // Unused slots have zero weights, and read what a neighbouring lane reads anyway.
-    const int term = std::min(slot, tiling.terms - 1);
-    const Index3 offset = taps[term % plane_taps].offset;
-    const int row = term / plane_taps * tiling.tile.rows.divisor() + offset.h - tiling.first_tap.h;
-    term_offsets.push_back(row * tiling.tile.pitch.divisor() + offset.w - tiling.first_tap.w);
-  }
-
   std::vector<Fragment> fragments;
   std::vector<Fragment> wide;
   for (int group = 0; group < geometry.groups; ++group) {
@@ -98,17 +104,16 @@ std::vector<std::byte> pack(const ThinTiling& tiling, const Geometry& geometry,
   std::vector<std::byte> packed;
   append_table(packed, fragments);
   append_table(packed, wide);
-  append_table(packed, term_offsets);
   append_table(packed, inverse_scales);
   append_table(packed, std::vector{split.input_exponents_of(0, geometry.in_channels)});
   return packed;
 }
 
-ThinTables tables_at(const ThinTiling& tiling, const Geometry& geometry, const std::byte* packed) {
-  TableCursor tables(packed);
+ThinTables tables_at(const ThinTiling& tiling, const Geometry& geometry, PackedAt packed) {
+  TableCursor tables(packed.weights);
   return {.fragments = tables.take<Fragment>(fragment_count(tiling)),
           .wide = tables.take<Fragment>(wide_count(tiling)),
-          .term_offsets = tables.take<int>(ThinTiling::max_terms),
+          .term_offsets = TableCursor(packed.tables).take<int>(0),
           .inverse_scales = tables.take<float>(SplitWeights::scale_count(geometry)),
           .input_exponents = tables.take<ExponentRange>(1)};
 }

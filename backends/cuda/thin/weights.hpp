@@ -21,9 +21,11 @@ struct ThinTables {
   const ExponentRange* input_exponents;
 };
 
+std::vector<std::byte> term_offsets(const ThinTiling& tiling, const Geometry& geometry);
+
 std::vector<std::byte> pack(const ThinTiling& tiling, const Geometry& geometry,
                             std::span<const double> weights);
 
-ThinTables tables_at(const ThinTiling& tiling, const Geometry& geometry, const std::byte* packed);
+ThinTables tables_at(const ThinTiling& tiling, const Geometry& geometry, PackedAt packed);
 
 }  // namespace voxfuse::detail::cuda

@@ -46,6 +46,9 @@ typedef struct voxfuse_array {
   int on_device;                     /* the thread's current GPU has the memory */
 } voxfuse_array;
 
+typedef struct voxfuse_model voxfuse_model;
+typedef struct voxfuse_network voxfuse_network;
+
 /* Null, or all zeros, gives the defaults. */
 typedef struct voxfuse_options {
   const char* math;       /* "fp32", "tf32", "fp16" or "bf16" */
@@ -57,10 +60,9 @@ typedef struct voxfuse_options {
   int64_t communicator; /* from MPI_Comm_c2f */
   int64_t volume[3];    /* d, h and w */
   int64_t start[3];     /* of the block, from 0 */
+  /* A network of the same model for another size, on one rank. Equal weights are then kept once. */
+  const voxfuse_network* shares_weights_with;
 } voxfuse_options;
-
-typedef struct voxfuse_model voxfuse_model;
-typedef struct voxfuse_network voxfuse_network;
 
 /* Of the last call that failed on this thread. It lasts until the next one does. */
 const char* voxfuse_error_message(void);

@@ -26,15 +26,7 @@ io::detail::Names names_of(const std::vector<Graph::Port>& ports) {
   return names;
 }
 
-NetworkOptions converting(const voxfuse_options& given) {
-  NetworkOptions options{.converts = true};
-  if (given.math != nullptr) options.math = math_named(given.math);
-  if (given.arithmetic != nullptr)
-    options.arithmetic = named<ElementType>("arithmetic", given.arithmetic, {"float32", "float64"});
-  return options;
-}
-
-class OnOneRank final : public voxfuse_network, private detail::NetworkBase {
+class OnOneRank final : public voxfuse_network, public detail::NetworkBase {
  public:
   OnOneRank(const Place& where, const Graph& graph, const NetworkOptions& options)
       : voxfuse_network(where), NetworkBase(where.device(), graph, options) {}
@@ -57,6 +49,19 @@ class OnOneRank final : public voxfuse_network, private detail::NetworkBase {
     return lines;
   }
 };
+
+NetworkOptions converting(const voxfuse_options& given) {
+  NetworkOptions options{.converts = true};
+  if (given.math != nullptr) options.math = math_named(given.math);
+  if (given.arithmetic != nullptr)
+    options.arithmetic = named<ElementType>("arithmetic", given.arithmetic, {"float32", "float64"});
+  if (given.shares_weights_with != nullptr) {
+    options.shares_weights_with = dynamic_cast<const OnOneRank*>(given.shares_weights_with);
+    if (options.shares_weights_with == nullptr || given.on_ranks != 0)
+      throw Error("shares_weights_with", "is only for networks on one rank");
+  }
+  return options;
+}
 
 using Peers = std::shared_ptr<detail::Peers>;
 

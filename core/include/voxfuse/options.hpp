@@ -76,6 +76,10 @@ struct PlanOptions {
   bool defers_workspace = false;
 };
 
+namespace detail {
+class NetworkBase;
+}
+
 struct NetworkOptions {
   /// With `fp16` or `bf16`, the inner tensors of a float network are stored in that type.
   Math math = Math::fp32;
@@ -99,6 +103,9 @@ struct NetworkOptions {
   /// `execute` takes any element type, any strides and `Channels`, and copies through buffers what
   /// is not as planned. Types that differ from each other or from `arithmetic` imply it.
   bool converts = false;
+  /// A network of the same model, mostly for other extents. Equal weights are then kept once. It is
+  /// needed only while this one is made.
+  const detail::NetworkBase* shares_weights_with = nullptr;
 };
 
 }  // namespace voxfuse

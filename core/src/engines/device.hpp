@@ -41,6 +41,8 @@ class Device {
   virtual ~Device() = default;
 
   [[nodiscard]] virtual std::string name() const = 0;
+  /// Tells the GPUs of one process apart.
+  [[nodiscard]] virtual unsigned number() const { return 0; }
   [[nodiscard]] virtual bool reaches(MemoryKind memory) const = 0;
   /// Whether it is known to lie in this very device's memory, and not in that of another GPU.
   [[nodiscard]] virtual bool holds(const void* /*data*/) const { return false; }

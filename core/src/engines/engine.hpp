@@ -1,6 +1,7 @@
 // What the planner needs of a way to compute a convolution.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -23,6 +24,9 @@ namespace voxfuse::detail {
 /// What estimates charge for each pass, however short.
 inline constexpr double launch_seconds = 3e-6;
 
+/// The choices of an engine, beside the layer, on which the order of its packed weights depends.
+using WeightFormat = std::array<int, 8>;
+
 struct Problem {
   Geometry geometry;
   ElementType type;
@@ -33,6 +37,9 @@ struct Problem {
   TensorRef input{};              ///< its strides and storage, without its address
   bool has_prologue = false;      ///< see `Engine::applies_prologue`
   bool stores_channels_last = false;
+  std::optional<WeightFormat> format{};  ///< to keep, so that weights can be shared
+
+  [[nodiscard]] bool admits(const WeightFormat& own) const { return !format || own == *format; }
 };
 
 /// What a pass does with the convolution's values, as far as the planner knows.
@@ -53,15 +60,23 @@ struct Weights {
   double least_bias = 0;  ///< in magnitude. Errors far below it are within the local bound.
 };
 
-/// Weights and tables, as a kernel reads them. Their size may depend on the values.
-struct Packed {
-  std::vector<std::byte> head;
-  std::size_t rest_bytes = 0;
-  /// Given the device's copy of the head, it writes the rest after it, and is done on return. It
-  /// takes other weights too, and returns false if they need another head.
-  std::function<bool(const Weights&, std::byte*)> write_rest{};
+/// Where the device has the two parts of a `Packed`.
+struct PackedAt {
+  std::byte* tables;
+  std::byte* weights;
+};
 
-  [[nodiscard]] std::size_t bytes() const { return head.size() + rest_bytes; }
+/// What a kernel reads beside its input. The weights' size may depend on their values. What depends
+/// on the extents lies in the tables.
+struct Packed {
+  std::vector<std::byte> tables;
+  std::size_t weight_bytes = 0;
+  std::vector<std::byte> weights{};  ///< if they are packed on the host
+  /// Or else, given the device's copy of the tables, this writes them, and is done on return. It
+  /// takes other weights too, and returns false if they need other tables.
+  std::function<bool(const Weights&, PackedAt)> write{};
+
+  [[nodiscard]] std::size_t bytes() const { return tables.size() + weight_bytes; }
 };
 
 /// An engine that has chosen its tiles for one problem.
@@ -92,19 +107,21 @@ class Engine {
   /// Where outputs are too few to fill the device, teams share each sum. Part `p` of sample `n`
   /// then comes out as sample `n * split_k() + p`, and the next pass adds the parts.
   [[nodiscard]] virtual int split_k() const { return 1; }
+  [[nodiscard]] virtual WeightFormat format() const { return {}; }
   [[nodiscard]] virtual Packed pack(const Weights& weights) const = 0;
-  /// Enqueues one pass. `packed` is the device's copy of what `pack` returned.
-  virtual void launch(const std::byte* packed, const Loader& input,
-                      const Program& program) const = 0;
+  /// Enqueues one pass.
+  virtual void launch(PackedAt packed, const Loader& input, const Program& program) const = 0;
 };
 
 class HostPackedEngine : public Engine {
  public:
   [[nodiscard]] Packed pack(const Weights& weights) const final {
-    return {pack_on_host(weights.on_host())};
+    std::vector<std::byte> packed = pack_on_host(weights.on_host());
+    return {tables(), packed.size(), std::move(packed)};
   }
 
  private:
+  [[nodiscard]] virtual std::vector<std::byte> tables() const { return {}; }
   [[nodiscard]] virtual std::vector<std::byte> pack_on_host(
       std::span<const double> weights) const = 0;
 };

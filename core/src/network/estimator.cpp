@@ -57,4 +57,11 @@ bool Estimator::prologue_pays(const Geometry& geometry, bool is_large, bool save
          allowance * (seconds(geometry) + launch_seconds + pass_seconds(input_shape_of(geometry)));
 }
 
+bool Estimator::has_layer(const std::string& name, bool is_transposed,
+                          const std::function<bool()>& pays) const {
+  if (precedents_.empty()) return pays();
+  const auto found = precedents_.find(name);
+  return found != precedents_.end() && found->second.is_transposed == is_transposed;
+}
+
 }  // namespace voxfuse::detail

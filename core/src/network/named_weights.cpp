@@ -8,6 +8,7 @@
 #include <voxfuse/error.hpp>
 
 #include "common/text.hpp"
+#include "network/rewrites.hpp"
 #include "network/tensors_in.hpp"
 #include "plan/arguments.hpp"
 #include "plan/constants.hpp"
@@ -16,17 +17,6 @@
 
 namespace voxfuse::detail {
 namespace {
-
-/// Row-major, in float unless it is in double.
-Tensor host_copy(const Device& device, const Tensor& tensor) {
-  const auto holding = [&](auto values, ElementType type) {
-    const auto owner = std::make_shared<decltype(values)>(std::move(values));
-    return Tensor(owner->data(), row_major(type, tensor.shape()), MemoryKind::host, owner);
-  };
-  std::vector<double> values = values_of(device, tensor);
-  if (tensor.type() == ElementType::float64) return holding(std::move(values), tensor.type());
-  return holding(std::vector<float>(values.begin(), values.end()), ElementType::float32);
-}
 
 /// Returns whether the tensor has one of these names.
 bool put_in(const std::map<std::string, Tensor>& values, Tensor& tensor) {
@@ -37,10 +27,25 @@ bool put_in(const std::map<std::string, Tensor>& values, Tensor& tensor) {
   return true;
 }
 
-/// For a graph whose nodes have the named tensors themselves, at most in other shapes.
-Graph::Remake remake_by_substitution(const Device& device, Graph graph) {
+}  // namespace
+
+Tensor NamedWeights::host_copy(const std::string& name, const Tensor& tensor) const {
+  const auto holding = [&](auto values, ElementType type) {
+    const auto owner = std::make_shared<decltype(values)>(std::move(values));
+    const auto bytes = std::as_writable_bytes(std::span(*owner));
+    const std::shared_ptr<std::byte> memory = pool_.intern(
+        device_, {owner, bytes.data()}, bytes.size(), MemoryKind::host, "host " + name);
+    return Tensor(memory.get(), row_major(type, tensor.shape()), MemoryKind::host, memory);
+  };
+  std::vector<double> values = values_of(device_, tensor);
+  if (tensor.type() == ElementType::float64) return holding(std::move(values), tensor.type());
+  return holding(std::vector<float>(values.begin(), values.end()), ElementType::float32);
+}
+
+Graph::Remake NamedWeights::remake_by_substitution(Graph graph) const {
   visit_tensors(GraphAccess::nodes(graph), [&](Tensor& tensor) {
-    tensor = TensorAccess::named(host_copy(device, tensor), TensorAccess::name_of(tensor));
+    const std::string name = TensorAccess::name_of(tensor);
+    tensor = TensorAccess::named(host_copy(name, tensor), name);
   });
   return [graph](const std::map<std::string, Tensor>& values) {
     Graph result = graph;
@@ -49,11 +54,10 @@ Graph::Remake remake_by_substitution(const Device& device, Graph graph) {
   };
 }
 
-}  // namespace
-
-NamedWeights::NamedWeights(const Device& device, const Graph& graph)
-    : device_(device), ports_(graph.weights()), remake_(GraphAccess::remake(graph)) {
-  if (!remake_ && !ports_.empty()) remake_ = remake_by_substitution(device, graph);
+NamedWeights::NamedWeights(const Device& device, const Graph& graph, WeightPool& pool)
+    : device_(device), pool_(pool), ports_(graph.weights()), remake_(GraphAccess::remake(graph)) {
+  const auto lock = pool.lock();
+  if (!remake_ && !ports_.empty()) remake_ = remake_by_substitution(graph);
 }
 
 Graph NamedWeights::own(const Graph& graph) const {
@@ -108,27 +112,29 @@ bool NamedWeights::reach_partitions(const Given& given) const {
 }
 
 /// What engines pack stays on the device. The rest is folded on the host.
-void NamedWeights::keep(const std::string& name, const Tensor& tensor) {
+void NamedWeights::keep(const std::string& name, const Tensor& tensor, bool has_siblings) {
   const TensorSpec plain = row_major(ElementType::float32, tensor.shape());
   const Borrowed& source = borrow(tensor);
   if (tensor.type() != plain.type || !is_row_major(source.spec) || plain.shape.size() < 2 ||
       source.is_on_host() || !device_.holds(source.data)) {
-    replaced_[name] = host_copy(device_, tensor);
+    replaced_[name] = host_copy(name, tensor);
     return;
   }
   const std::size_t bytes = static_cast<std::size_t>(plain.shape.elements()) * sizeof(float);
-  if (!replaced_.contains(name) || borrow(replaced_[name]).is_on_host()) {
-    const std::shared_ptr<std::byte> memory = allocate(device_, "weights", bytes);
-    replaced_[name] = Tensor(memory.get(), plain, MemoryKind::device, memory);
+  if (!has_siblings && replaced_.contains(name) && !borrow(replaced_[name]).is_on_host()) {
+    return device_.copy(static_cast<std::byte*>(const_cast<void*>(borrow(replaced_[name]).data)),
+                        source.data, bytes);
   }
-  device_.copy(static_cast<std::byte*>(const_cast<void*>(borrow(replaced_[name]).data)),
-               source.data, bytes);
+  std::shared_ptr<std::byte> memory = allocate(device_, "weights", bytes);
+  device_.copy(memory.get(), source.data, bytes);
+  memory = pool_.intern(device_, memory, bytes, MemoryKind::device, "device " + name);
+  replaced_[name] = Tensor(memory.get(), plain, MemoryKind::device, memory);
 }
 
-std::vector<bool> NamedWeights::substitute(const Given& given) {
+std::vector<bool> NamedWeights::substitute(const Given& given, bool has_siblings) {
   Given kept;
   for (const auto& [name, tensor] : given) {
-    keep(name, tensor);
+    keep(name, tensor, has_siblings);
     kept[name] = replaced_[name];
   }
   std::vector<bool> changed;
@@ -143,10 +149,10 @@ std::vector<bool> NamedWeights::substitute(const Given& given) {
 
 void NamedWeights::remake(const Given& given, const std::function<void(const Graph&)>& take) {
   std::map<std::string, Tensor> replaced;
-  for (const auto& [name, tensor] : given) replaced[name] = host_copy(device_, tensor);
+  for (const auto& [name, tensor] : given) replaced[name] = host_copy(name, tensor);
   for (const auto& [name, tensor] : replaced_) {
     if (!given.contains(name))
-      replaced[name] = borrow(tensor).is_on_host() ? tensor : host_copy(device_, tensor);
+      replaced[name] = borrow(tensor).is_on_host() ? tensor : host_copy(name, tensor);
   }
   take(remake_(replaced));
   replaced_ = std::move(replaced);
@@ -157,7 +163,9 @@ std::string structure_of(const Nodes& nodes) {
   for (const Node& node : nodes) {
     all += outline_of(node);
     if (const auto* step = node.as<Step>()) all += signature_of(*step);
-    if (const auto* layer = node.as<Convolution>()) all += bias_of(*layer) ? "with a bias" : "";
+    if (const auto* layer = node.as<Convolution>())
+      all += text(bias_of(*layer) ? "with a bias" : "",
+                  repeats_of(nodes, node.sources[0]) ? " of repeats" : "");
   }
   return all;
 }

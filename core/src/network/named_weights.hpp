@@ -11,6 +11,7 @@
 #include "engines/device.hpp"
 #include "graph/node.hpp"
 #include "network/partitioning.hpp"
+#include "plan/weight_pool.hpp"
 
 namespace voxfuse::detail {
 
@@ -20,7 +21,7 @@ class NamedWeights {
   using Given = std::map<std::string, Tensor>;
 
   /// It keeps none of the caller's tensors, and nothing at all if no weight has a name.
-  NamedWeights(const Device& device, const Graph& graph);
+  NamedWeights(const Device& device, const Graph& graph, WeightPool& pool);
 
   [[nodiscard]] const std::vector<Graph::Port>& ports() const { return ports_; }
   /// The graph that it was made from, on tensors that it may keep.
@@ -32,16 +33,21 @@ class NamedWeights {
   [[nodiscard]] const Partitioning& partitioning() const { return partitioning_; }
   [[nodiscard]] bool reach_partitions(const Given& given) const;
   /// Puts copies of such weights into `partitioning`, and returns which partitions have changed.
-  std::vector<bool> substitute(const Given& given);
+  std::vector<bool> substitute(const Given& given, bool has_siblings);
 
   /// For any weights. Calls `take` with the graph that has these values and those given before. If
   /// that throws, they are forgotten.
   void remake(const Given& given, const std::function<void(const Graph&)>& take);
 
  private:
-  void keep(const std::string& name, const Tensor& tensor);
+  /// Row-major, in float unless it is in double.
+  [[nodiscard]] Tensor host_copy(const std::string& name, const Tensor& tensor) const;
+  /// For a graph whose nodes have the named tensors themselves, at most in other shapes.
+  [[nodiscard]] Graph::Remake remake_by_substitution(Graph graph) const;
+  void keep(const std::string& name, const Tensor& tensor, bool has_siblings);
 
   const Device& device_;
+  WeightPool& pool_;
   std::vector<Graph::Port> ports_;
   Graph::Remake remake_;
   std::map<std::string, Tensor> replaced_;

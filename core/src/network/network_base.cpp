@@ -10,7 +10,8 @@ namespace voxfuse::detail {
 
 NetworkBase::NetworkBase(std::shared_ptr<const Device> device, const Graph& graph,
                          const NetworkOptions& options) {
-  state_.emplace(std::move(device), graph, options);
+  const NetworkBase* const sibling = options.shares_weights_with;
+  state_.emplace(std::move(device), graph, options, sibling ? &*sibling->state_ : nullptr);
 }
 
 const std::vector<Graph::Port>& NetworkBase::inputs() const { return state_->inputs(); }

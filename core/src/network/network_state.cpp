@@ -9,11 +9,11 @@
 namespace voxfuse::detail {
 
 NetworkState::Planned::Planned(const std::shared_ptr<const Device>& device, NetworkSchedule network,
-                               const NetworkOptions& options, bool converts)
+                               const NetworkOptions& options, bool converts, WeightPool& pool)
     : conversion(*device, network.inputs, likely_outputs(network, options), converts),
       workspace(*device, "network", conversion.bytes() + network.partitioning.workspace_bytes,
                 network.inputs.front().spec.type, options),
-      runner(device, std::move(network), {.defers_workspace = true}) {
+      runner(device, std::move(network), {.defers_workspace = true}, &pool) {
   if (options.workspace || !options.defers_workspace) lend_to_runner(*device);
 }
 
@@ -23,12 +23,16 @@ void NetworkState::Planned::lend_to_runner(const Device& device) {
 }
 
 NetworkState::NetworkState(std::shared_ptr<const Device> device, const Graph& graph,
-                           const NetworkOptions& options)
+                           const NetworkOptions& options, const NetworkState* sibling)
     : device_(std::move(device)),
       inputs_(graph.inputs()),
       outputs_(graph.outputs()),
       options_(options),
-      weights_(*device_, graph) {
+      pool_(sibling ? sibling->pool_for(*device_) : std::make_shared<WeightPool>()),
+      weights_(*device_, graph, *pool_) {
+  const auto lock = pool_->lock();
+  if (sibling && !options_.channels_last)
+    options_.channels_last = sibling->runner().network().channels_last;
   const auto is_of_another_type = [&](const auto& output) {
     return !inputs_.empty() && output.second.type != inputs_.front().spec.type;
   };
@@ -38,18 +42,24 @@ NetworkState::NetworkState(std::shared_ptr<const Device> device, const Graph& gr
   for (auto& [name, spec] : options_.outputs) {
     if (converted_) spec = contiguous_like(spec.strides, *converted_, spec.shape);
   }
-  plan(as_it_runs(weights_.own(graph)));
+  plan(as_it_runs(weights_.own(graph)), sibling ? sibling->runner().precedents() : Precedents{});
+}
+
+std::shared_ptr<WeightPool> NetworkState::pool_for(const Device& device) const {
+  if (device.name() != device_->name() || device.number() != device_->number())
+    throw Error("shares_weights_with", "is a network of another device");
+  return pool_;
 }
 
 Graph NetworkState::as_it_runs(const Graph& graph) const {
   return converted_ ? with_input_type(graph, *converted_) : graph;
 }
 
-void NetworkState::plan(const Graph& graph) {
-  NetworkSchedule network = schedule_network(device_, graph, options_);
-  Partitioning partitioning = network.partitioning;
-  planned_ =
-      std::make_unique<Planned>(device_, std::move(network), options_, converted_.has_value());
+void NetworkState::plan(const Graph& graph, const Precedents& precedents) {
+  NetworkSchedule network = schedule_network(device_, graph, options_, precedents);
+  Partitioning partitioning = weights().empty() ? Partitioning{} : network.partitioning;
+  planned_ = std::make_unique<Planned>(device_, std::move(network), options_,
+                                       converted_.has_value(), *pool_);
   if (weights().empty()) return;
   structure_ = structure_of(nodes_of(graph));
   weights_.follow(nodes_of(graph), std::move(partitioning));
@@ -72,19 +82,22 @@ void NetworkState::set_workspace(const Workspace& workspace) {
 void NetworkState::set_weights(std::span<const NamedInput> values) {
   const NamedWeights::Given weights = weights_.checked(values);
   if (weights.empty()) return;
+  const auto lock = pool_->lock();
+  const bool has_siblings = pool_.use_count() > 1;
   if (weights_.reach_partitions(weights)) {
-    const std::vector<bool> changed = weights_.substitute(weights);
-    return planned_->runner.set_constants(weights_.partitioning(), changed);
+    const std::vector<bool> changed = weights_.substitute(weights, has_siblings);
+    return planned_->runner.set_constants(weights_.partitioning(), changed, *pool_, has_siblings);
   }
   weights_.remake(weights, [&](const Graph& given) {
     const auto shape_of = [](const Graph::Port& port) { return port.spec.shape; };
     if (!std::ranges::equal(given.outputs(), outputs_, {}, shape_of, shape_of))
       throw Error("weights", "would change the shape of an output");
     const Graph graph = as_it_runs(given);
-    if (structure_of(nodes_of(graph)) != structure_) return plan(graph);
     Runner& runner = planned_->runner;
+    if (structure_of(nodes_of(graph)) != structure_)
+      return plan(graph, runner.network().precedents);
     Partitioning fresh = partition_for(*device_, nodes_of(graph), options_, runner.network());
-    runner.set_constants(fresh, std::vector(fresh.partitions.size(), true));
+    runner.set_constants(fresh, std::vector(fresh.partitions.size(), true), *pool_, has_siblings);
     weights_.follow(nodes_of(graph), std::move(fresh));
   });
 }

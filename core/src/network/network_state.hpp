@@ -14,8 +14,9 @@ namespace voxfuse::detail {
 
 class NetworkState {
  public:
+  /// It shares weights with the sibling, unless that is null.
   NetworkState(std::shared_ptr<const Device> device, const Graph& graph,
-               const NetworkOptions& options);
+               const NetworkOptions& options, const NetworkState* sibling);
 
   /// As the graph declares them.
   [[nodiscard]] const std::vector<Graph::Port>& inputs() const { return inputs_; }
@@ -31,7 +32,7 @@ class NetworkState {
  private:
   struct Planned {
     Planned(const std::shared_ptr<const Device>& device, NetworkSchedule network,
-            const NetworkOptions& options, bool converts);
+            const NetworkOptions& options, bool converts, WeightPool& pool);
     void lend_to_runner(const Device& device);
 
     Conversion conversion;
@@ -39,14 +40,16 @@ class NetworkState {
     Runner runner;
   };
 
+  [[nodiscard]] std::shared_ptr<WeightPool> pool_for(const Device& device) const;
   [[nodiscard]] Graph as_it_runs(const Graph& graph) const;
-  void plan(const Graph& graph);
+  void plan(const Graph& graph, const Precedents& precedents);
 
   std::shared_ptr<const Device> device_;
   std::vector<Graph::Port> inputs_;
   std::vector<Graph::Port> outputs_;
   std::optional<ElementType> converted_;
   NetworkOptions options_;
+  std::shared_ptr<WeightPool> pool_;
   NamedWeights weights_;
   std::string structure_;
   std::unique_ptr<Planned> planned_;

@@ -16,6 +16,12 @@ namespace voxfuse::detail {
 /// one.
 Nodes with_siblings_joined(const Nodes& nodes, const Device& device, const Estimator& estimator);
 
+/// A convolution of a value whose voxels are repeated, as by a nearest resize, becomes a transposed
+/// one of the smaller value, where that is faster.
+Nodes with_upsampling_merged(Nodes nodes, const Device& device, const Estimator& estimator);
+/// How often a node repeats each voxel, if that is all it does.
+std::optional<Index3> repeats_of(const Nodes& nodes, int index);
+
 // The next two give a graph for each place where they apply to values of over `large` elements.
 
 /// A convolution of a large concatenation becomes the sum of one over each part. The whole is then

@@ -24,7 +24,7 @@ Borrowed with_five_axes(Borrowed tensor) {
 }  // namespace
 
 Runner::Runner(std::shared_ptr<const Device> device, NetworkSchedule network,
-               const NetworkOptions& options)
+               const NetworkOptions& options, WeightPool* pool)
     : device_(std::move(device)),
       network_(std::move(network)),
       workspace_(*device_, "network", network_.partitioning.workspace_bytes,
@@ -34,14 +34,14 @@ Runner::Runner(std::shared_ptr<const Device> device, NetworkSchedule network,
       outputs_(network_.outputs.size()) {
   Partitioning& partitioning = network_.partitioning;
   device_->reserve_scratch();  // before the weights take what is left
-  WeightPool pool;             // as the slabs of a layer have the same
+  WeightPool own;
   for (std::size_t index = 0; index < partitioning.partitions.size(); ++index) {
     Partition& partition = partitioning.partitions[index];
     std::unique_ptr<Executor>& executor = executors_.emplace_back();
     auto* const fused = std::get_if<Fused>(&partition.work);
     if (!fused) continue;
     executor = std::make_unique<Executor>(device_, std::move(network_.schedules[index]),
-                                          recipe_of(partition), pool);
+                                          recipe_of(partition), pool ? *pool : own);
     operands_.reserve(fused->operands.size());
   }
   network_.schedules.clear();
@@ -61,13 +61,13 @@ void Runner::let_go_of_tensors() {
   for (Store& store : network_.partitioning.stores) store.values = {};
 }
 
-void Runner::set_constants(const Partitioning& fresh, const std::vector<bool>& changed) {
+void Runner::set_constants(const Partitioning& fresh, const std::vector<bool>& changed,
+                           WeightPool& pool, bool has_siblings) {
   Partitioning& own = network_.partitioning;
-  WeightPool pool;
   for (std::size_t index = 0; index < own.partitions.size(); ++index) {
     own.partitions[index].work = fresh.partitions.at(index).work;
     if (executors_[index] && changed.at(index))
-      executors_[index]->constants().set(recipe_of(own.partitions[index]), pool);
+      executors_[index]->constants().set(recipe_of(own.partitions[index]), pool, has_siblings);
   }
   for (std::size_t store = 0; store < fresh.stores.size(); ++store)
     own.stores[store].values = fresh.stores[store].values;
@@ -81,6 +81,19 @@ std::size_t Runner::constant_bytes() const {
   std::size_t bytes = tables_.bytes();
   for (const auto& executor : executors_) bytes += executor ? executor->constants().bytes() : 0;
   return bytes;
+}
+
+Precedents Runner::precedents() const {
+  Precedents all;
+  for (std::size_t index = 0; index < executors_.size(); ++index) {
+    if (!executors_[index]) continue;
+    const Schedule& schedule = executors_[index]->schedule();
+    if (!schedule.geometry) continue;
+    all.emplace(network_.partitioning.partitions[index].name,
+                Precedent{schedule.geometry->transposed, schedule.chosen.name,
+                          schedule.chosen.engine->format()});
+  }
+  return all;
 }
 
 void Runner::bind(const Ports& ports) const {

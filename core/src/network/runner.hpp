@@ -17,8 +17,9 @@ class Runner {
   /// Is called with a partition, and the number of a launch within it.
   using PartitionLaunched = std::function<void(std::size_t, std::size_t)>;
 
+  /// Without a pool, only its own layers share weights.
   Runner(std::shared_ptr<const Device> device, NetworkSchedule network,
-         const NetworkOptions& options);
+         const NetworkOptions& options, WeightPool* pool = nullptr);
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
   /// Waits, since passes may still use the memory.
@@ -32,11 +33,13 @@ class Runner {
     return executors_[partition].get();
   }
   [[nodiscard]] std::size_t constant_bytes() const;
+  [[nodiscard]] Precedents precedents() const;
 
   void set_workspace(const Workspace& workspace) { workspace_.lend(workspace); }
   /// Takes the tensors of a partitioning that differs from its own in their values alone, and
   /// packs those of the `changed` partitions.
-  void set_constants(const Partitioning& fresh, const std::vector<bool>& changed);
+  void set_constants(const Partitioning& fresh, const std::vector<bool>& changed, WeightPool& pool,
+                     bool has_siblings);
   /// Checks the tensors, and keeps them for `run_partitions`.
   void bind(const Ports& ports) const;
   void run_partitions(const PartitionLaunched& launched) const;

@@ -45,6 +45,26 @@ void check_limits(const Nodes& nodes, ElementType type, ElementType inner) {
   }
 }
 
+/// Takes the precedent's engine and format, unless that is clearly slower.
+void follow(const Precedent& precedent, const std::shared_ptr<const Device>& device, Recipe recipe,
+            PlanOptions options, Schedule& schedule) {
+  constexpr double most_slowness = 1.3;
+  constexpr double unnoticed_seconds = 20e-6;
+  if (schedule.chosen.name == precedent.engine &&
+      schedule.chosen.engine->format() == precedent.format)
+    return;
+  recipe.format = precedent.format;
+  options.engine = precedent.engine;
+  try {
+    Schedule alike = make_schedule(device, recipe, schedule.input, options);
+    if (estimate_seconds(alike, *device) <
+        most_slowness * estimate_seconds(schedule, *device) + unnoticed_seconds)
+      schedule = std::move(alike);
+  } catch (const Error&) {
+    return;  // the engine declines, so this layer packs its own weights
+  }
+}
+
 void schedule_partition(const std::shared_ptr<const Device>& device, const NetworkOptions& options,
                         Partition& partition, NetworkSchedule& network) {
   Schedule& schedule = network.schedules.emplace_back();
@@ -61,6 +81,9 @@ void schedule_partition(const std::shared_ptr<const Device>& device, const Netwo
                          .tuning = options.tuning,
                          .without_engines = options.without_engines};
   schedule = make_schedule(device, recipe_of(partition), lifted(partition.source.spec), plan);
+  if (const auto precedent = network.precedents.find(partition.name);
+      schedule.geometry && precedent != network.precedents.end())
+    follow(precedent->second, device, recipe_of(partition), plan, schedule);
   partition.scratch = static_cast<int>(network.partitioning.stores.size());
   network.partitioning.stores.push_back({Store::Home::workspace, schedule.workspace_bytes});
   network.seconds += estimate_seconds(schedule, *device);
@@ -119,7 +142,8 @@ std::vector<Graph::Port> likely_outputs(const NetworkSchedule& network,
 Partitioning partition_for(const Device& device, const Nodes& given, const NetworkOptions& options,
                            const NetworkSchedule& network) {
   const bool channels_last = network.channels_last;
-  const Estimator estimator(device, options, network.arithmetic, network.inner, channels_last);
+  const Estimator estimator(device, options, network.arithmetic, network.inner, channels_last,
+                            network.precedents);
   const auto large = static_cast<std::int64_t>(
       std::max<std::size_t>(options.slab_bytes / size_of(network.arithmetic), 1));
   const auto partitioning_of = [&](const Nodes& nodes) {
@@ -136,8 +160,9 @@ Partitioning partition_for(const Device& device, const Nodes& given, const Netwo
     Partitioning partitioning = partitioning_of(nodes);
     return likely_workspace(partitioning);
   };
-  return partitioning_of(
-      with_less_memory(with_siblings_joined(given, device, estimator), large, peak_of));
+  Nodes nodes =
+      with_upsampling_merged(with_siblings_joined(given, device, estimator), device, estimator);
+  return partitioning_of(with_less_memory(std::move(nodes), large, peak_of));
 }
 
 Recipe recipe_of(const Partition& partition) {
@@ -161,19 +186,21 @@ ElementType inner_type(ElementType type, Math math) {
 }
 
 NetworkSchedule schedule_network(const std::shared_ptr<const Device>& device, const Graph& graph,
-                                 const NetworkOptions& options) {
+                                 const NetworkOptions& options, const Precedents& precedents) {
   const std::vector<Graph::Port> inputs = graph.inputs();
   if (inputs.empty()) throw Error("graph", "has no input");
   const ElementType type = inputs.front().spec.type;
   return schedule_nodes(device, nodes_of(graph), inputs, graph.outputs(), type,
-                        inner_type(type, options.math), options);
+                        inner_type(type, options.math), options, precedents);
 }
 
 NetworkSchedule schedule_nodes(const std::shared_ptr<const Device>& device, const Nodes& nodes,
                                std::vector<Graph::Port> inputs, std::vector<Graph::Port> outputs,
-                               ElementType type, ElementType inner, const NetworkOptions& options) {
+                               ElementType type, ElementType inner, const NetworkOptions& options,
+                               const Precedents& precedents) {
   NetworkSchedule network{std::move(inputs), std::move(outputs),
-                          type == ElementType::float64 ? type : ElementType::float32, inner};
+                          type == ElementType::float64 ? type : ElementType::float32, inner,
+                          precedents};
   if (network.outputs.empty()) throw Error("graph", "has no output");
   check_limits(nodes, type, inner);
 

@@ -5,6 +5,7 @@
 #include <vector>
 #include <voxfuse/detail/network_base.hpp>
 
+#include "network/estimator.hpp"
 #include "network/partitioning.hpp"
 #include "plan/planner.hpp"
 
@@ -16,6 +17,7 @@ struct NetworkSchedule {
   std::vector<Graph::Port> outputs;
   ElementType arithmetic;
   ElementType inner;
+  Precedents precedents{};
   bool channels_last = false;
   Partitioning partitioning{};
   std::vector<Schedule> schedules{};  ///< of each partition; empty unless it is `Fused`
@@ -40,12 +42,13 @@ ElementType inner_type(ElementType type, Math math);
 
 /// Checks the graph and the options.
 NetworkSchedule schedule_network(const std::shared_ptr<const Device>& device, const Graph& graph,
-                                 const NetworkOptions& options);
+                                 const NetworkOptions& options, const Precedents& precedents = {});
 
 /// The same for nodes that have these ports. `type` is that of the graph's values.
 NetworkSchedule schedule_nodes(const std::shared_ptr<const Device>& device, const Nodes& nodes,
                                std::vector<Graph::Port> inputs, std::vector<Graph::Port> outputs,
-                               ElementType type, ElementType inner, const NetworkOptions& options);
+                               ElementType type, ElementType inner, const NetworkOptions& options,
+                               const Precedents& precedents = {});
 
 /// The first step of those two. It needs only the network's ports, types and layout.
 Partitioning partition_for(const Device& device, const Nodes& given, const NetworkOptions& options,

@@ -43,9 +43,10 @@ std::vector<std::vector<int>> sibling_groups(const Nodes& nodes, const std::vect
   return groups;
 }
 
-Tensor on_host(std::vector<double> values, const Shape& shape) {
-  const auto owner = std::make_shared<std::vector<double>>(std::move(values));
-  return {owner->data(), row_major(ElementType::float64, shape), MemoryKind::host, owner};
+std::string joined_name(const Nodes& nodes, const std::vector<int>& group) {
+  std::vector<std::string> names(group.size());
+  std::ranges::transform(group, names.begin(), [&](int index) { return name_of(nodes, index); });
+  return joined(names, " and ");
 }
 
 Node joined_node(const Nodes& nodes, const std::vector<int>& group, const Device& device) {
@@ -53,7 +54,6 @@ Node joined_node(const Nodes& nodes, const std::vector<int>& group, const Device
   Conv3d layer = *joinable_layer(whole);
   std::vector<double> weights;
   std::vector<double> biases;
-  std::vector<std::string> names;
   for (const int index : group) {
     const Conv3d& part = *joinable_layer(nodes[index]);
     std::ranges::copy(values_of(device, part.weight), std::back_inserter(weights));
@@ -62,14 +62,13 @@ Node joined_node(const Nodes& nodes, const std::vector<int>& group, const Device
     } else {
       biases.insert(biases.end(), static_cast<std::size_t>(part.weight.shape()[0]), 0.0);
     }
-    names.push_back(name_of(nodes, index));
   }
   Shape weight_shape = layer.weight.shape();
   weight_shape[0] = whole.shape[c_axis] = std::ssize(biases);
   layer.weight = on_host(std::move(weights), weight_shape);
   layer.bias = on_host(std::move(biases), {weight_shape[0]});
   whole.work = Convolution(std::move(layer));
-  whole.name = joined(names, " and ");
+  whole.name = joined_name(nodes, group);
   return whole;
 }
 
@@ -96,7 +95,8 @@ Nodes with_siblings_joined(const Nodes& nodes, const Device& device, const Estim
   std::map<int, std::vector<int>> groups;  // by their first node
   for (const std::vector<int>& readers : readers_in(nodes)) {
     for (const std::vector<int>& group : sibling_groups(nodes, readers)) {
-      if (pays(group)) groups[group.front()] = group;
+      if (estimator.has_layer(joined_name(nodes, group), false, [&] { return pays(group); }))
+        groups[group.front()] = group;
     }
   }
 

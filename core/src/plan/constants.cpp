@@ -145,6 +145,11 @@ std::vector<double> values_of(const Device& device, const Tensor& tensor) {
   });
 }
 
+Tensor on_host(std::vector<double> values, const Shape& shape) {
+  const auto owner = std::make_shared<std::vector<double>>(std::move(values));
+  return {owner->data(), row_major(ElementType::float64, shape), MemoryKind::host, owner};
+}
+
 std::size_t constant_bytes_of(const Device& device, const Schedule& schedule,
                               const Recipe& recipe) {
   const std::size_t operands = schedule.constant_bytes + table_bytes(schedule);
@@ -171,7 +176,8 @@ Constants::Constants(const Device& device, const Schedule& schedule, const Recip
 }
 
 std::size_t Constants::bytes() const {
-  return packed_bytes_ + schedule_.constant_bytes + table_bytes(schedule_);
+  return table_bytes_ + (borrows_weights_ ? 0 : weight_bytes_) + schedule_.constant_bytes +
+         table_bytes(schedule_);
 }
 
 void Constants::set_weights(const Tensor& weight, const Tensor& bias) {
@@ -187,42 +193,43 @@ void Constants::set_weights(const Tensor& weight, const Tensor& bias) {
   fold();
 }
 
-void Constants::set(const Recipe& recipe, WeightPool& pool) {
+void Constants::set(const Recipe& recipe, WeightPool& pool, bool has_siblings) {
   if (recipe.convolution) {
-    const bool were_shared = packed_bytes_ == 0 || packed_.use_count() > 1;
+    const bool were_shared = borrows_weights_ || weights_.use_count() > 1;
     copy_weights(weight_of(*recipe.convolution), bias_of(*recipe.convolution));
-    if (were_shared) share_weights(pool);
+    if (were_shared || has_siblings) share_weights(pool);
   }
   set_operands(recipe.head, recipe.tail);
 }
 
 void Constants::share_weights(WeightPool& pool) {
-  constexpr std::size_t most_pooled_bytes = 2 << 20;  // each is kept on the host meanwhile
-  if (packed_bytes_ == 0 || packed_bytes_ > most_pooled_bytes) return;
-  std::string key(packed_bytes_, 0);
-  device_.download(std::as_writable_bytes(std::span(key)),
-                   {.data = packed_.get(), .memory = device_.own_memory()});
-  const auto [entry, is_new] = pool.emplace(std::move(key), packed_);
-  packed_ = entry->second;
-  if (!is_new) packed_bytes_ = 0;
+  const std::byte* const own = weights_.get();
+  weights_ = pool.intern(device_, weights_, weight_bytes_, device_.own_memory());
+  borrows_weights_ = weights_.get() != own;
 }
 
 void Constants::copy_weights(const Tensor& weight, const Tensor& bias) {
   const std::vector<double> biases = bias ? values_of(device_, bias) : std::vector<double>();
   Weights weights = weights_for(device_, schedule_, weight);
   weights.least_bias = least_magnitude(biases);
-  if (packed_.use_count() > 1) packed_bytes_ = 0;  // so it gets memory of its own
-  if (packed_bytes_ == 0 || !write_rest_ || !write_rest_(weights, packed_.get())) {
-    const Packed packed = pack_weights(schedule_, weights, weight_shape_);
-    if (packed.bytes() > packed_bytes_) {
-      device_.wait();  // for passes that still read the old ones
-      packed_ = allocate(device_, "weight", packed.bytes());
-      packed_bytes_ = packed.bytes();
-    }
-    device_.upload(packed_.get(), packed.head);
-    write_rest_ = packed.write_rest;
-    if (write_rest_) write_rest_(weights, packed_.get());
+  const auto make_room = [&](std::shared_ptr<std::byte>& memory, std::size_t& has,
+                             std::size_t needs) {
+    if (needs <= has && memory.use_count() <= 1) return;
+    device_.wait();  // for passes that still read the old ones
+    memory = allocate(device_, "weight", needs);
+    has = needs;
+  };
+  if (write_) make_room(weights_, weight_bytes_, weight_bytes_);
+  if (!write_ || !write_(weights, packed())) {
+    const Packed fresh = pack_weights(schedule_, weights, weight_shape_);
+    make_room(tables_, table_bytes_, fresh.tables.size());
+    make_room(weights_, weight_bytes_, fresh.weight_bytes);
+    if (!fresh.tables.empty()) device_.upload(tables_.get(), fresh.tables);
+    if (!fresh.weights.empty()) device_.upload(weights_.get(), fresh.weights);
+    write_ = fresh.write;
+    if (write_) write_(weights, packed());
   }
+  borrows_weights_ = false;
   for (const Buffer& buffer : schedule_.buffers) {
     if (buffer.home == Buffer::Home::constant &&
         buffer.constant.list == ConstantSource::List::convolution) {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstddef>
-#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -11,20 +10,21 @@
 #include "plan/allocation.hpp"
 #include "plan/folding.hpp"
 #include "plan/planner.hpp"
+#include "plan/weight_pool.hpp"
 
 namespace voxfuse::detail {
 
 /// In row-major order, from the host or the device.
 std::vector<double> values_of(const Device& device, const Tensor& tensor);
 
+/// A row-major tensor that owns its values.
+Tensor on_host(std::vector<double> values, const Shape& shape);
+
 /// An engine that `transforms_weights` packs about so many times their size.
 inline constexpr std::size_t transform_growth = 5;
 
 /// What `Constants` will keep. It takes as long as packing the weights.
 std::size_t constant_bytes_of(const Device& device, const Schedule& schedule, const Recipe& recipe);
-
-/// The device's copies of packed weights, by their bytes, for plans that never change them.
-using WeightPool = std::map<std::string, std::shared_ptr<std::byte>>;
 
 class Constants {
  public:
@@ -33,13 +33,15 @@ class Constants {
             WeightPool* pool = nullptr);
 
   void set_weights(const Tensor& weight, const Tensor& bias);
-  /// Both, from a recipe of the same structure.
-  void set(const Recipe& recipe, WeightPool& pool);
+  /// Both, from a recipe of the same structure. Looking for equal weights in the pool takes time,
+  /// so it does that only if the old ones were shared, or if it `has_siblings` that may get them
+  /// too.
+  void set(const Recipe& recipe, WeightPool& pool, bool has_siblings);
   void set_operands(const Tail& head, const Tail& tail);
 
   [[nodiscard]] std::size_t bytes() const;
   [[nodiscard]] const Folded& folded() const { return folded_; }
-  [[nodiscard]] const std::byte* packed_weights() const { return packed_.get(); }
+  [[nodiscard]] PackedAt packed() const { return {tables_.get(), weights_.get()}; }
   [[nodiscard]] std::byte* at(const Buffer& buffer) const {
     return operands_.get() + buffer.offset;
   }
@@ -57,9 +59,12 @@ class Constants {
   std::string bias_shape_;
   std::vector<std::string> head_signatures_;
   std::vector<std::string> tail_signatures_;
-  std::shared_ptr<std::byte> packed_;
-  std::size_t packed_bytes_ = 0;  ///< none if an earlier plan of the pool has them
-  decltype(Packed::write_rest) write_rest_;
+  std::shared_ptr<std::byte> tables_;
+  std::size_t table_bytes_ = 0;
+  std::shared_ptr<std::byte> weights_;
+  std::size_t weight_bytes_ = 0;
+  bool borrows_weights_ = false;  ///< of an earlier plan of the pool
+  decltype(Packed::write) write_;
   std::shared_ptr<std::byte> operands_;
   ChannelValues channel_values_;
   Folded folded_;

@@ -156,7 +156,8 @@ Draft make_draft(const Request& request, const EngineEntry& entry, const Demands
                           .precedes_softmax = has_softmax(recipe.tail),
                           .input = strided(value.source, source.type, source.strides),
                           .has_prologue = has_prologue,
-                          .stores_channels_last = has_channels_last(request)});
+                          .stores_channels_last = has_channels_last(request),
+                          .format = recipe.format});
     };
     Offer offer = ask(prologue != nullptr);
     value.with_prologue = prologue && offer.engine && offer.engine->applies_prologue();

@@ -160,8 +160,7 @@ void Executor::launch(std::size_t index, const Arguments& arguments) const {
       loader.prologue = {reinterpret_cast<const Affine<float>*>(arguments.tables.prologue),
                          links->prologue->pitch};
     }
-    schedule_.chosen.engine->launch(constants_.packed_weights(), loader,
-                                    program_of(index, arguments));
+    schedule_.chosen.engine->launch(constants_.packed(), loader, program_of(index, arguments));
   }
 }
 

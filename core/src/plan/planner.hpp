@@ -16,7 +16,8 @@ struct Recipe {
   const Tail& head;
   const Convolution* convolution;  ///< none for steps alone
   const Tail& tail;
-  std::optional<Links> links{};  ///< with them, the options give the output
+  std::optional<Links> links{};          ///< with them, the options give the output
+  std::optional<WeightFormat> format{};  ///< for the engine that the options name
 };
 
 /// Checks the request, drafts a schedule for each engine and tile, and returns the cheapest.

@@ -33,8 +33,9 @@ class PointwiseEngine final : public HostPackedEngine {
     return pointwise::pack(tiling_, problem_.geometry, weights);
   }
 
-  void launch(const std::byte* packed, const Loader& input, const Program& program) const override {
-    const pointwise::Kernel<M> kernel{tiling_, TableCursor(packed).take<float>(0), input, program};
+  void launch(PackedAt packed, const Loader& input, const Program& program) const override {
+    const pointwise::Kernel<M> kernel{tiling_, TableCursor(packed.weights).take<float>(0), input,
+                                      program};
     launch_teams<4>(label_, exec_, tiling_.teams, tiling_.scratch_bytes, kernel);
   }
 

@@ -55,11 +55,11 @@ class PortableEngine final : public HostPackedEngine {
     return portable::pack(problem_, layout_, weights);
   }
 
-  void launch(const std::byte* packed, const Loader& input, const Program& program) const override {
+  void launch(PackedAt packed, const Loader& input, const Program& program) const override {
     if (problem_.type == ElementType::float32) {
-      launch_typed<float>(packed, input, program);
+      launch_typed<float>(packed.weights, input, program);
     } else {
-      launch_typed<double>(packed, input, program);
+      launch_typed<double>(packed.weights, input, program);
     }
   }
 

@@ -37,13 +37,15 @@ class StencilEngine final : public HostPackedEngine {
     return layout_of(tiling_.boxes, tiling_.blocks.divisor());
   }
 
+  [[nodiscard]] WeightFormat format() const override { return stencil::format_of(tiling_); }
   [[nodiscard]] std::vector<std::byte> pack_on_host(
       std::span<const double> weights) const override {
     return stencil::pack(tiling_, geometry_, weights);
   }
 
-  void launch(const std::byte* packed, const Loader& input, const Program& program) const override {
-    const stencil::Arguments arguments{tiling_, TableCursor(packed).take<float>(0), input, program};
+  void launch(PackedAt packed, const Loader& input, const Program& program) const override {
+    const stencil::Arguments arguments{tiling_, TableCursor(packed.weights).take<float>(0), input,
+                                       program};
     const auto launch_kernel = [&](const auto& kernel) {
       launch_teams<4>(label_, exec_, tiling_.teams, tiling_.scratch_bytes, kernel);
     };

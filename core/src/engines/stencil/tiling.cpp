@@ -99,6 +99,7 @@ std::optional<Tiling> choose_tiling(const Problem& problem, const DeviceFacts& d
       Tiling::marching_patches * Tiling::patch * Tiling::patch / Tiling::block_channels;
   for (int capacity = 64; capacity <= most_columns; capacity += 64) {
     common.marches = may_march && capacity == marching_columns;
+    if (!problem.admits(format_of(common))) continue;
     for (const Index3 box : box_choices(plane, unit, demands.whole_rows, capacity)) {
       Tiling tiling = with_box(common, device, problem, box);
       const double copies = 1.0 * geometry.samples * tiling.blocks.divisor();

@@ -40,6 +40,8 @@ struct Tiling {
   double instructions = 0;  ///< of all threads
 };
 
+inline WeightFormat format_of(const Tiling& tiling) { return {tiling.marches ? 1 : 0}; }
+
 /// Why the engine cannot serve this layer; empty if it can.
 std::string refusal_of(const Problem& problem);
 

@@ -42,12 +42,16 @@ class TiledEngine final : public HostPackedEngine {
 
   [[nodiscard]] int split_k() const override { return tiling_.split_k.divisor(); }
 
+  [[nodiscard]] WeightFormat format() const override { return {tiling_.block_channels}; }
+  [[nodiscard]] std::vector<std::byte> tables() const override {
+    return tiled::term_tables(layer_, tiling_);
+  }
   [[nodiscard]] std::vector<std::byte> pack_on_host(
       std::span<const double> weights) const override {
     return tiled::pack(layer_, tiling_, weights);
   }
 
-  void launch(const std::byte* packed, const Loader& input, const Program& program) const override {
+  void launch(PackedAt packed, const Loader& input, const Program& program) const override {
     const tiled::Arguments arguments{tiling_, tiled::tables_in(packed, layer_, tiling_), input,
                                      program};
     const auto launch_kernel = [&](const auto& kernel) {

@@ -13,11 +13,6 @@ using RowFactors = std::array<double, filter_points>;
 
 int points_of(const TapGroup& tap_group) { return tap_group.transforms ? filter_points : 1; }
 
-/// Kernels read one term ahead.
-int term_entries(const TapGroup& tap_group, const Tiling& tiling) {
-  return static_cast<int>(tap_group.taps.size()) * tiling.stage_channels + 1;
-}
-
 std::int64_t weight_count(const TapGroup& tap_group, const Tiling& tiling) {
   return std::ssize(tap_group.taps) * tiling.in_channels * points_of(tap_group) *
          tiling.block_channels * tiling.taps;
@@ -32,7 +27,7 @@ void append_terms(std::vector<int>& terms, const TapGroup& tap_group, const Tili
                                        tap_group.first.h));
     }
   }
-  terms.push_back(0);
+  terms.push_back(0);  // kernels read one term ahead
 }
 
 /// Writes one block's weights for one tap group to zeroed memory.
@@ -77,7 +72,6 @@ void write_weights(float* target, const Geometry& geometry, const Tiling& tiling
 }
 
 struct Counts {
-  std::size_t terms = 0;
   std::size_t blocks = 0;
   std::int64_t block_weights = 0;
 };
@@ -85,17 +79,14 @@ struct Counts {
 Counts counts_of(const Layer& layer, const Tiling& tiling) {
   Counts counts{.blocks =
                     std::size_t{1} * layer.geometry.groups * tiling.blocks_per_group.divisor()};
-  for (const TapGroup& tap_group : layer.tap_groups) {
-    counts.terms += term_entries(tap_group, tiling);
+  for (const TapGroup& tap_group : layer.tap_groups)
     counts.block_weights += weight_count(tap_group, tiling);
-  }
   return counts;
 }
 
 }  // namespace
 
-std::vector<std::byte> pack(const Layer& layer, const Tiling& tiling,
-                            std::span<const double> weights) {
+std::vector<std::byte> term_tables(const Layer& layer, const Tiling& tiling) {
   std::vector<TapGroupEntry> entries;
   std::vector<int> terms;
   std::int64_t block_weights = 0;
@@ -106,17 +97,24 @@ std::vector<std::byte> pack(const Layer& layer, const Tiling& tiling,
     append_terms(terms, tap_group, tiling);
     block_weights += weight_count(tap_group, tiling);
   }
-  const int blocks = layer.geometry.groups * tiling.blocks_per_group.divisor();
-  std::vector<float> values(block_weights * blocks);
-  for (int block = 0; block < blocks; ++block) {
-    for (std::size_t tap_group = 0; tap_group < entries.size(); ++tap_group) {
-      write_weights(values.data() + block * block_weights + entries[tap_group].first_weight,
-                    layer.geometry, tiling, layer.tap_groups[tap_group], block, weights);
+  std::vector<std::byte> tables;
+  append_table(tables, entries);
+  append_table(tables, terms);
+  return tables;
+}
+
+std::vector<std::byte> pack(const Layer& layer, const Tiling& tiling,
+                            std::span<const double> weights) {
+  const Counts counts = counts_of(layer, tiling);
+  std::vector<float> values(counts.block_weights * counts.blocks);
+  float* next = values.data();
+  for (int block = 0; block < static_cast<int>(counts.blocks); ++block) {
+    for (const TapGroup& tap_group : layer.tap_groups) {
+      write_weights(next, layer.geometry, tiling, tap_group, block, weights);
+      next += weight_count(tap_group, tiling);
     }
   }
   std::vector<std::byte> packed;
-  append_table(packed, entries);
-  append_table(packed, terms);
   append_table(packed, values);
   if (layer.method == Method::winograd) {
     const winograd::Survey survey =
@@ -128,13 +126,14 @@ std::vector<std::byte> pack(const Layer& layer, const Tiling& tiling,
   return packed;
 }
 
-Tables tables_in(const std::byte* packed, const Layer& layer, const Tiling& tiling) {
-  const auto [terms, blocks, block_weights] = counts_of(layer, tiling);
-  TableCursor cursor(packed);
-  return {.tap_groups = cursor.take<TapGroupEntry>(layer.tap_groups.size()),
-          .terms = cursor.take<int>(terms),
-          .weights = cursor.take<float>(blocks * block_weights),
-          .rule = cursor.take<winograd::Rule>(0),
+Tables tables_in(PackedAt packed, const Layer& layer, const Tiling& tiling) {
+  const auto [blocks, block_weights] = counts_of(layer, tiling);
+  TableCursor tables(packed.tables);
+  TableCursor weights(packed.weights);
+  return {.tap_groups = tables.take<TapGroupEntry>(layer.tap_groups.size()),
+          .terms = tables.take<int>(0),
+          .weights = weights.take<float>(blocks * block_weights),
+          .rule = weights.take<winograd::Rule>(0),
           .block_weights = block_weights};
 }
 

@@ -33,9 +33,11 @@ struct Tables {
   }
 };
 
+std::vector<std::byte> term_tables(const Layer& layer, const Tiling& tiling);
+
 std::vector<std::byte> pack(const Layer& layer, const Tiling& tiling,
                             std::span<const double> weights);
 
-Tables tables_in(const std::byte* packed, const Layer& layer, const Tiling& tiling);
+Tables tables_in(PackedAt packed, const Layer& layer, const Tiling& tiling);
 
 }  // namespace voxfuse::detail::tiled

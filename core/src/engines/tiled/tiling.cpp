@@ -176,6 +176,7 @@ std::vector<Tiling> tilings_of(const Problem& problem, const Layer& layer,
 
   std::vector<Tiling> tilings;
   for (const int block : block_sizes(geometry.out_channels, demands.whole_channels)) {
+    if (!problem.admits({block})) continue;
     base.block_channels = block;
     base.block_teams = base.blocks_per_group = Divider(divide_up(geometry.out_channels, block));
     base.channel_groups = Divider(block / strip_channels);
