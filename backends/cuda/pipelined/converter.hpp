@@ -36,12 +36,7 @@ class Converter {
       for (int step = item.first_step + 1 - layout_.banks; step < end; ++step) {
         const int stages = uniform(job.stages);
 #pragma unroll 1
-        for (; skipped < stages; skipped += Converters) {
-          const Stage stage = stage_at(step, skipped);
-          if (arguments_.copies_boxes && uniform(thread() / warp_size) == 0)
-            fetch_boxes(item.sample, stage, step, skipped, end);
-          run_stage(item.sample, stage.plane, stage.channel);
-        }
+        for (; skipped < stages; skipped += Converters) run_stage(item.sample, step, skipped);
         skipped -= stages;
       }
     }
@@ -49,11 +44,6 @@ class Converter {
 
  private:
   static constexpr int greatest_scale = 127;
-
-  struct Stage {
-    int channel;  ///< from the job's first
-    int plane;    ///< negative in zero padding
-  };
 
   /// There is no register to keep it in.
   __device__ __forceinline__ static int thread() { return own_rank() % group_threads; }
@@ -70,11 +60,10 @@ class Converter {
     meet_at<group_threads>(converter_barrier + number_);
   }
 
-  __device__ __forceinline__ void locate_positions(const Item& item) const {
+  __device__ __forceinline__ void locate_positions(const Item& item) {
     const Tile& tile = layout_.tile;
-    const Index3 box_start = layout_.box.start(tile, item);
-    if (thread() == 0) scratch_.fixed().boxes[number_] = {box_start, boxes_used_};
     const Loader& input = arguments_.input;
+    box_start_ = layout_.box.start(tile, item);
 #pragma unroll 1
     for (int index = thread(); index < layout_.scratch.offsets_length; index += group_threads) {
       const Division place = layout_.offset_rounds(index);
@@ -87,13 +76,14 @@ class Converter {
       offsets()[index] = !arguments_.copies_boxes ? offset
                          : turn >= tile.positions
                              ? INT32_MIN
-                             : layout_.box.offset(box_start, source) | (offset & INT32_MIN);
+                             : layout_.box.offset(box_start_, source) | (offset & INT32_MIN);
     }
     meet();
   }
 
-  [[nodiscard]] __device__ __forceinline__ Stage stage_at(int step, int stage) const {
+  __device__ __forceinline__ void run_stage(int sample, int step, int stage) {
     const Job& job = scratch_.job();
+    const Loader& input = arguments_.input;
     // There are few planes, so this beats a division.
     int channel = stage * layout_.stage_channels();
     int plane = step * layout_.tile.input_step.d + job.first_plane;
@@ -101,15 +91,14 @@ class Converter {
         (job.channels + layout_.stage_channels() - 1) & -layout_.stage_channels();
 #pragma unroll 1
     for (; channel >= plane_channels; channel -= plane_channels) plane += job.plane_step;
-    return {channel, layout_.tile.planes > 1 ? 0 : uniform(arguments_.input.source_plane(plane))};
-  }
+    plane = layout_.tile.planes > 1 ? 0 : uniform(input.source_plane(plane));
 
-  __device__ __forceinline__ void run_stage(int sample, int plane, int channel) {
     if (plane < 0) {
       wait_for_phase(slot().empty, cursor_.parity() ^ 1);
       meet();
       return publish(0, 0);
     }
+    if (arguments_.copies_boxes) fetch_box(sample, plane, job.first_channel + channel);
     BandRange range;
     int scale = takes_halves() ? 0 : scale_;
 #pragma unroll 1
@@ -119,17 +108,13 @@ class Converter {
       if (range.ceiling != 0) {
         const unsigned content = range.floor == float_infinity ? not_finite : finite;
         publish(largest != 0 ? content | Band::has_next : content, scale);
-        if (largest == 0) break;
+        if (largest == 0) return;
       } else if (largest == 0) {
-        publish(zeros, 0);
-        break;
+        return publish(zeros, 0);
       } else {
         // Twice to four times the largest would still fit.
         if (largest < float_infinity) scale_ = scale_for(largest, top_exponent - 1);
-        if (suits(seen, scale)) {
-          publish(finite, scale);
-          break;
-        }
+        if (suits(seen, scale)) return publish(finite, scale);
         range.floor = ~0U;
       }
       scale = largest < float_infinity ? scale_for(largest, top_exponent) : 0;
@@ -137,48 +122,24 @@ class Converter {
       range = {largest < float_infinity ? static_cast<std::uint32_t>(floor) << 23U : float_infinity,
                range.floor};
     }
-    ++boxes_used_;
   }
 
-  /// Of this converter's box with that number.
-  [[nodiscard]] __device__ __forceinline__ char* box(int number) const {
-    const int slot = number_ * layout_.box_slots + (number & (layout_.box_slots - 1));
-    return scratch_.at<char>(layout_.scratch.boxes + slot * layout_.scratch.box_bytes);
-  }
-  [[nodiscard]] __device__ __forceinline__ std::uint64_t& barrier_of_box(int number) const {
-    return scratch_.fixed().copied[number_][number & 1];
+  [[nodiscard]] __device__ __forceinline__ char* box() const {
+    return scratch_.at<char>(layout_.scratch.boxes + number_ * layout_.scratch.box_bytes);
   }
 
-  /// Asks for this stage's box unless it is on its way, and for the item's next if there is room.
-  /// An earlier stage's barrier has ended all reads of their slots.
-  __device__ __forceinline__ void fetch_boxes(int sample, Stage stage, int step, int number,
-                                              int end) const {
-    BoxQueue& queue = scratch_.fixed().boxes[number_];
-    const BoxQueue before = read_now(queue);
-    int asked = uniform(before.asked);
-    if (stage.plane >= 0 && asked == boxes_used_) fetch_box(sample, stage, before.start, asked++);
-    if (layout_.box_slots > 1) {
-      const int stages = uniform(scratch_.job().stages);
-#pragma unroll 1
-      for (number += Converters; number >= stages; number -= stages) ++step;
-      const Stage next = stage_at(step, number);
-      if (step < end && next.plane >= 0) fetch_box(sample, next, before.start, asked++);
-    }
-    __syncwarp();
-    queue.asked = asked;
-  }
-
-  __device__ __forceinline__ void fetch_box(int sample, Stage stage, Index3 start,
-                                            int number) const {
-    const int plane = stage.plane;
-    const int channel = scratch_.job().first_channel + stage.channel;
-    const auto [first_plane, h, w] = start;
+  /// The last stage's barrier has ended all reads of the box. Prefetching the next would cost more
+  /// of the copy engine's time than it saves.
+  __device__ __forceinline__ void fetch_box(int sample, int plane, int channel) {
+    box_parity_ ^= 1;
+    if (uniform(thread() / warp_size) != 0) return;
+    const auto [first_plane, h, w] = box_start_;
     const int channels_last[] = {channel, w, h, first_plane + plane, sample};
     const int planar[] = {w, h, first_plane + plane, channel, sample};
     int at[5];
 #pragma unroll
     for (int i = 0; i < 5; ++i) at[i] = layout_.has_channels_last ? channels_last[i] : planar[i];
-    copy_box(box(number), &arguments_.map, at, layout_.box.bytes, barrier_of_box(number));
+    copy_box(box(), &arguments_.map, at, layout_.box.bytes, scratch_.fixed().copied[number_]);
   }
 
   /// The exponent of the factor that takes a magnitude to this exponent.
@@ -242,9 +203,9 @@ class Converter {
                              cursor_.parity() ^ 1};
     if (arguments_.copies_boxes) {
       const std::uint32_t address =
-          shared_address(box(boxes_used_)) + own.first_channel * layout_.box.channel_bytes;
+          shared_address(box()) + own.first_channel * layout_.box.channel_bytes;
       return stage_from<BoxSource>(layout_.has_channels_last, share, scale, range, layout_.box,
-                                   address, barrier_of_box(boxes_used_), boxes_used_ >> 1 & 1);
+                                   address, scratch_.fixed().copied[number_], box_parity_);
     }
     const std::int64_t element = stride_times(sample, input.tensor.n) +
                                  stride_times(plane, input.tensor.d) +
@@ -283,7 +244,8 @@ class Converter {
   Cursor cursor_;
   int scale_ = top_exponent - 3;  ///< the exponent of the next tile's factor
   int turn_ = 0;
-  int boxes_used_ = 0;
+  Index3 box_start_{};
+  int box_parity_ = 1;
 };
 
 }  // namespace voxfuse::detail::cuda::pipelined

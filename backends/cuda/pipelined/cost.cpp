@@ -1,5 +1,5 @@
-// Counts the cycles of each part of a multiprocessor. The rates are fitted to 5,600 timed tilings
-// of 56 layers on an H200, which they match to 11% (root mean square).
+// Counts the cycles of each part of a multiprocessor. The rates are fitted to 2,600 timed tilings
+// of 125 layers on an H200, which they match to 11% (root mean square).
 #include "cuda/pipelined/cost.hpp"
 
 #include <algorithm>
@@ -49,8 +49,8 @@ double overlapped(Cycles... cycles) {
 
 /// Of a stage whose converter loads for itself.
 double loading_cycles(const Problem& problem, const Tiling& tiling) {
-  constexpr double per_stage = 1600;
-  constexpr double per_cache_line = 2.5;
+  constexpr double per_stage = 1700;
+  constexpr double per_cache_line = 0.58;
   constexpr double per_round = 200;
   constexpr double per_round_of_halves = 140;
   constexpr double loading_singly = 220;
@@ -63,19 +63,17 @@ double loading_cycles(const Problem& problem, const Tiling& tiling) {
 
 /// Of one that comes in a box, and whose rounds take so long.
 double copying_cycles(const Tiling& tiling, double converting) {
-  constexpr double per_stage = 700;
-  constexpr double per_box = 800;
-  constexpr double per_row = 1.5;
-  constexpr double per_byte = 0.024;
-  constexpr double per_batch = 230;
-  constexpr double reading_singly = 230;
+  constexpr double per_stage = 1600;
+  constexpr double per_row = 1.1;
+  constexpr double per_byte = 0.034;
+  constexpr double per_batch = 150;
+  constexpr double reading_singly = 340;
   const Box& box = tiling.box;
   const int row_bytes = box.voxel_bytes * (tiling.has_channels_last ? 1 : box.extents.w);
   const double copying = box.bytes * (per_byte + per_row / row_bytes);
-  const double own = per_stage + converting +
-                     divide_up(tiling.rounds, most_batch_rounds) *
-                         (per_batch + (tiling.has_channels_last ? 0 : reading_singly));
-  return tiling.box_slots > 1 ? overlapped(own, copying) : own + per_box + copying;
+  return per_stage + copying + converting +
+         divide_up(tiling.rounds, most_batch_rounds) *
+             (per_batch + (tiling.has_channels_last ? 0 : reading_singly));
 }
 
 /// Of all converters together.
@@ -93,11 +91,11 @@ double staging_cycles(const Problem& problem, const Tiling& tiling, const StepWo
 double consuming_cycles(const Tiling& tiling, const StepWork& work, double epilogue) {
   constexpr double columns_per_cycle = 2;
   constexpr double scratch_bytes_per_cycle = 128;
-  constexpr double fetched_bytes_per_cycle = 38;
-  constexpr double fetch_latency = 690;
-  constexpr double per_chain = 160;
+  constexpr double fetched_bytes_per_cycle = 36;
+  constexpr double fetch_latency = 730;
+  constexpr double per_chain = 260;
   constexpr double per_wait = 410;
-  constexpr double per_added_column = 1.1;
+  constexpr double per_added_column = 0.85;
   constexpr double column_bytes = 2 * line_entry_bytes;
   const KernelShape& shape = tiling.kernel();
   const double products = shape.consumers * shape.patches * (tiling.splits ? 3 : 1);
@@ -106,7 +104,7 @@ double consuming_cycles(const Tiling& tiling, const StepWork& work, double epilo
                          scratch_bytes_per_cycle;
   const bool streams = work.chains > tiling.weight_slots;
   const double weight_bytes = streams ? work.step_columns * column_bytes * tiling.parts() : 0;
-  constexpr double per_value_in_packets = 0.028;
+  constexpr double per_value_in_packets = 0.045;
   constexpr double per_single_value = 0.11;
   const double per_staged_value =
       tiling.has_channels_last ? per_value_in_packets : per_single_value;
@@ -120,7 +118,7 @@ double consuming_cycles(const Tiling& tiling, const StepWork& work, double epilo
   const double fetching = weight_bytes / fetched_bytes_per_cycle +
                           (streams ? work.chains * fetch_latency / (tiling.weight_slots - 1) : 0);
   // Consumers keep in step, so only their last products hide another's epilogue.
-  constexpr double hiding = 0.3;
+  constexpr double hiding = 1.5;
   constexpr double crowding = 1.1;
   const double turn = multiplying / (shape.consumers * shape.patches * std::max(work.chains, 1.0));
   const double own = epilogue * (shape.consumers > 2 ? crowding : 1);
@@ -139,9 +137,9 @@ bool runs_on(const Tile& tile) {
 double epilogue_cycles(const Problem& problem, const Tiling& tiling) {
   constexpr double per_step = 270;
   constexpr double per_unit = 310;  // of one patch
-  constexpr double storing_singly = 47;
-  constexpr double storing_askew = 100;
-  constexpr double storing_run_on = 300;
+  constexpr double storing_singly = 61;
+  constexpr double storing_askew = 110;
+  constexpr double storing_run_on = 340;
   const Geometry& geometry = problem.geometry;
   double storing = storing_singly + (!has_whole_sectors(geometry) ? storing_askew
                                      : runs_on(tiling.tile)       ? storing_run_on
@@ -157,7 +155,7 @@ double epilogue_cycles(const Problem& problem, const Tiling& tiling) {
 /// `computing`, and the time that short rows lose in parts of sectors, as `joint_seconds` adds it.
 double with_lost_traffic(const Problem& problem, const Gpu& gpu, const Tile& tile,
                          double computing) {
-  constexpr double lost_in_a_row = 4.2;  // voxels
+  constexpr double lost_in_a_row = 2.8;  // voxels
   constexpr double lost_in_a_row_askew = 31;
   const Geometry& geometry = problem.geometry;
   if (problem.stores_channels_last || tile.strips.divisor() == 1) return computing;
@@ -184,7 +182,7 @@ class Scheduler {
                          tiling.tile.planes)),
         epilogue_(epilogue_cycles(problem, tiling)) {
     // With one slot and no box, a converter waits for this share of the consumers' work.
-    constexpr double slot_taken = 0.18;
+    constexpr double slot_taken = 0.22;
     const int channels = std::min(tiling.part_channels, problem.geometry.in_channels);
     for (const Pattern& pattern : tiling.columns->patterns) {
       const StepWork work = work_of(tiling, pattern, channels);
@@ -208,8 +206,8 @@ class Scheduler {
   }
 
   [[nodiscard]] double cycles_with(int run_steps) const {
-    constexpr double per_item = 3000;
-    constexpr double exposed = 0.72;  // of the epilogue, which steps that only fill banks lack
+    constexpr double per_item = 3400;
+    constexpr double exposed = 0.25;  // of the epilogue, which steps that only fill banks lack
     const double items = tiles_ * divide_up(steps_, run_steps);
     double longest = 0;
     double teams = 0;
@@ -285,11 +283,11 @@ bool schedule(const Problem& problem, const Gpu& gpu, Tiling& tiling, double mos
 
 double pass_seconds(const Tiling& tiling, const Epilogue& epilogue) {
   // For one unit of one patch.
-  constexpr double moments = 250;
+  constexpr double moments = 230;
   constexpr double per_function =
       150;  // beyond that of any engine, as few warps hide its latencies
   constexpr double pooling = 600;
-  constexpr double other_operands = 450;
+  constexpr double other_operands = 340;
   const double cycles = (epilogue.across == Across::voxels ? moments : 0) +
                         epilogue.functions * per_function + (epilogue.windows ? pooling : 0) +
                         (epilogue.steps_by_channel ? 0 : other_operands);

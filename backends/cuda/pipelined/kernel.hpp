@@ -67,7 +67,7 @@ struct Kernel : Arguments {
       init_barrier(slot.full, 1);
       init_barrier(slot.empty, consumer_warps);
     }
-    if (thread < 2 * converters) init_barrier(fixed.copied[thread / 2][thread % 2], 1);
+    if (thread < converters) init_barrier(fixed.copied[thread], 1);
     if (thread < layout.weight_slots) {
       WeightSlot& slot = *scratch.at<WeightSlot>(map.weights + thread * map.weight_bytes);
       init_barrier(slot.full, 1);

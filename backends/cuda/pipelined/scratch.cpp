@@ -28,7 +28,7 @@ void map_scratch(Tiling& tiling) {
       tiling.kernel().consumer_warps() * tiling.block_units * static_cast<int>(sizeof(UnitMoments));
   map.boxes = map.moments + round_up(moment_bytes, ring_alignment);
   map.box_bytes = round_up(tiling.box.bytes, ring_alignment);
-  map.end = map.boxes + converters * tiling.box_slots * map.box_bytes;
+  map.end = map.boxes + converters * map.box_bytes;
 }
 
 }  // namespace voxfuse::detail::cuda::pipelined

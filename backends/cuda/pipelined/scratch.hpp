@@ -165,12 +165,6 @@ struct alignas(16) ThreadShare {
   int target;  ///< in a tile, in bytes
 };
 
-/// Kept by a converter's first warp.
-struct alignas(16) BoxQueue {
-  Index3 start;  ///< of the item's boxes
-  int asked;     ///< how many so far
-};
-
 /// What a team computes for its whole life, on every `teams`-th item.
 struct Job {
   int first_item = 0;
@@ -191,8 +185,7 @@ struct Job {
 struct alignas(ring_alignment) Fixed {
   Job job;
   BlockScale scale;
-  std::uint64_t copied[most_converters][2];  ///< the barriers of their boxes
-  BoxQueue boxes[most_converters];
+  std::uint64_t copied[most_converters];  ///< the barriers of their boxes
   std::uint32_t own_address;
   ThreadShare shares[group_threads];
   /// The magnitudes that a converter's warps have seen, for two tiles in turn.

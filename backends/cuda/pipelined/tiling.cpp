@@ -96,10 +96,7 @@ class Search {
         tiling.stage_lines = lines;
         if (const std::optional<Box> box = box_for(problem_, tile, tiling.stage_channels())) {
           tiling.box = *box;
-          for (const int slots : {2, 1}) {
-            tiling.box_slots = slots;
-            try_parts(tiling, static_cast<int>(jobs));
-          }
+          try_parts(tiling, static_cast<int>(jobs));
         }
         tiling.box = {};
         try_parts(tiling, static_cast<int>(jobs));

@@ -44,10 +44,9 @@ struct KernelShape {
   }
 };
 
-inline constexpr KernelShape kernel_shapes[] = {
-    {32, 2, 2}, {32, 2, 2, 3}, {48, 2, 1},    {48, 2, 1, 3}, {48, 4, 1},
-    {64, 2, 2}, {64, 1, 4, 3}, {64, 2, 1, 3}, {80, 2, 1},    {96, 1, 2, 3},
-    {96, 2, 2}, {128, 1, 4},   {144, 1, 3}};
+inline constexpr KernelShape kernel_shapes[] = {{32, 2, 2}, {32, 2, 2, 3}, {48, 4, 1},
+                                                {64, 2, 2}, {64, 1, 4, 3}, {80, 2, 1},
+                                                {96, 2, 2}, {128, 1, 4},   {144, 1, 3}};
 
 /// A *line* is eight input channels of all positions, in 16 bytes each. A *step* of a product takes
 /// two lines, or one line at two terms.
@@ -83,7 +82,6 @@ struct Layout {
   int stage_lines = 2;  ///< a power of two
   bool has_channels_last = false;
   int tile_slots = 2;  ///< of one converter
-  int box_slots = 1;   ///< likewise; with two, the next box is on its way meanwhile
   int weight_slots = 2;
   int split_k = 1;
   int items = 0;
