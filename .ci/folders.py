@@ -14,7 +14,7 @@ PARTS = {
     ("core/src", "backends"): """
         common tensor graph graph/kinds kernel
         engines engines/winograd engines/portable engines/pointwise engines/stencil engines/tiled
-        plan network sweeps distributed streaming
+        plan network sweeps distributed streaming sliding
         backends backends/host backends/host/vector backends/hip backends/sycl
         backends/cuda backends/cuda/ptx backends/cuda/split backends/cuda/epilogue
         backends/cuda/banded backends/cuda/mma backends/cuda/thin backends/cuda/pipelined
@@ -23,7 +23,7 @@ PARTS = {
     ("io/cli", "io/src"): """
         io/src/common io/src/hdf5 io/src/boxes io/src/cases
         io/src/onnx/model io/src/onnx io/src/onnx/operators io/src
-        io/cli io/cli/bench io/cli/inspect io/cli/run io/cli/mpi
+        io/cli io/cli/scans io/cli/bench io/cli/inspect io/cli/run io/cli/mpi
     """,
 }
 

@@ -13,6 +13,7 @@
 #include "engines/portable/engine.hpp"
 #include "engines/stencil/engine.hpp"
 #include "engines/tiled/engine.hpp"
+#include "kernel/blend_kernel.hpp"
 #include "kernel/elementwise_kernel.hpp"
 #include "kernel/map_kernel.hpp"
 #include "kernel/pick_kernel.hpp"
@@ -121,6 +122,9 @@ class KokkosDevice : public Device {
 
   void wait() const override { wait_for(exec_); }
 
+  void launch(ElementType type, const BlendArguments& arguments) const override {
+    launch_typed<BlendKernel>(blend_label_, type, 0, arguments);
+  }
   void launch(ElementType type, const MapArguments& arguments) const override {
     if (has_rare_steps(arguments.program)) {
       launch_typed<AnyMapKernel>(map_label_, type, arguments.tiling.scratch_bytes, arguments);
@@ -204,6 +208,7 @@ class KokkosDevice : public Device {
   ExecutionSpace exec_;
   DeviceFacts facts_;
   std::vector<EngineEntry> engines_;
+  std::string blend_label_ = "voxfuse::blend";
   std::string map_label_ = "voxfuse::map";
   std::string pick_label_ = "voxfuse::pick";
   std::string resample_label_ = "voxfuse::resample";

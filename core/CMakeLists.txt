@@ -114,7 +114,13 @@ add_library(
   src/streaming/streamer.cpp
   src/streaming/sweep_part.cpp
   src/streaming/sweep_plan.cpp
-  src/streaming/worker.cpp)
+  src/streaming/worker.cpp
+  src/sliding/blender.cpp
+  src/sliding/placement.cpp
+  src/sliding/predictor.cpp
+  src/sliding/slider.cpp
+  src/sliding/sliding_base.cpp
+  src/sliding/streaming.cpp)
 add_library(voxfuse::voxfuse ALIAS voxfuse)
 voxfuse_configure_target(voxfuse)
 voxfuse_compile_in_units(voxfuse 40)

@@ -28,6 +28,7 @@ add_library(
   functor_test.cpp
   graph_test.cpp
   sizes_test.cpp
+  sliding_test.cpp
   solver_test.cpp
   streamed_graph_test.cpp
   views_test.cpp)
@@ -109,7 +110,7 @@ voxfuse_add_test(
   TAGS reference geometry tiles layouts steps tails numbers nonfinite random plan views errors
        tools tuned pools lines reductions folds modes storage elementwise splits sizes sanitize host
        locality marching pipelined tiled cuda_tiling winograd network nodes graph solver stream
-       ${kernelbench_tag})
+       sliding ${kernelbench_tag})
 voxfuse_compile_for_host(core_tests)
 
 add_executable(outliving outliving.cpp)

@@ -13,6 +13,7 @@
 #include <voxfuse/options.hpp>
 #include <voxfuse/plan.hpp>
 #include <voxfuse/shape.hpp>
+#include <voxfuse/sliding_windows.hpp>
 #include <voxfuse/streamed_network.hpp>
 #include <voxfuse/tail.hpp>
 #include <voxfuse/tensor.hpp>

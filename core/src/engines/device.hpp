@@ -16,6 +16,7 @@
 
 namespace voxfuse::detail {
 
+struct BlendArguments;
 struct MapArguments;
 struct PickArguments;
 struct ResampleArguments;
@@ -72,6 +73,7 @@ class Device {
   /// Makes Kokkos allocate now what it would allocate at the first launch.
   virtual void reserve_scratch() const {}
 
+  virtual void launch(ElementType type, const BlendArguments& arguments) const = 0;
   virtual void launch(ElementType type, const MapArguments& arguments) const = 0;
   virtual void launch(ElementType type, const PickArguments& arguments) const = 0;
   virtual void launch(ElementType type, const ResampleArguments& arguments) const = 0;

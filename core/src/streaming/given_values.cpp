@@ -5,25 +5,11 @@
 #include <voxfuse/detail/element_types.hpp>
 
 #include "common/text.hpp"
+#include "streaming/callbacks.hpp"
 #include "tensor/layout.hpp"
 
 namespace voxfuse::detail {
 namespace {
-
-template <class Callback>
-void check_callbacks(const char* argument, const std::map<std::string, Callback>& given,
-                     const std::vector<Graph::Port>& ports) {
-  std::vector<std::string> names(ports.size());
-  std::ranges::transform(ports, names.begin(), &Graph::Port::name);
-  for (const auto& [name, callback] : given) {
-    if (std::ranges::count(names, name) == 0)
-      throw Error(argument, text('"', name, "\" is unknown; the network has ", joined(names)));
-    if (!callback) throw Error(argument, text('"', name, "\" is an empty function"));
-  }
-  for (const std::string& name : names) {
-    if (!given.contains(name)) throw Error(argument, text('"', name, "\" is missing"));
-  }
-}
 
 template <class From, class To>
 void convert_box(const TensorSpec& spec, const From* tensor, const Box& box, To* values) {

@@ -14,18 +14,6 @@
 namespace voxfuse::detail {
 namespace {
 
-/// Unless one is given, the ranks of a machine share what is free there.
-std::size_t own_budget(std::optional<std::size_t> given, const Device& device, const Ranks& ranks) {
-  std::array<char, 256> machine{};
-  gethostname(machine.data(), machine.size() - 1);
-  const auto sharing = std::ranges::count(ranks.gather(machine), machine);
-  std::size_t budget = 0;
-  ranks.together([&] {
-    budget = given ? *given : free_memory_of(device) / static_cast<std::size_t>(sharing);
-  });
-  return budget;
-}
-
 void check_chunks(const std::map<std::string, Shape>& chunks,
                   const std::vector<Graph::Port>& inputs) {
   for (const auto& [name, chunk] : chunks) {
@@ -50,6 +38,17 @@ Box without_repeats(Box box, const Shape& shape) {
 }
 
 }  // namespace
+
+std::size_t own_budget(std::optional<std::size_t> given, const Device& device, const Ranks& ranks) {
+  std::array<char, 256> machine{};
+  gethostname(machine.data(), machine.size() - 1);
+  const auto sharing = std::ranges::count(ranks.gather(machine), machine);
+  std::size_t budget = 0;
+  ranks.together([&] {
+    budget = given ? *given : free_memory_of(device) / static_cast<std::size_t>(sharing);
+  });
+  return budget;
+}
 
 std::size_t free_memory_of(const Device& device) {
   // The rest is for the readers, the writers and the system.

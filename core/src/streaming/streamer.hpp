@@ -12,6 +12,9 @@
 
 namespace voxfuse::detail {
 
+/// Unless one is given, the ranks of a machine share what is free there.
+std::size_t own_budget(std::optional<std::size_t> given, const Device& device, const Ranks& ranks);
+
 /// What this rank keeps of a value that is neither an output nor a summary.
 struct Holding {
   Box box;  ///< its own part, and the margins that it reads
