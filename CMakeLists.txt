@@ -8,6 +8,8 @@ project(
 option(VOXFUSE_ENABLE_IO "Build voxfuse::io and the command line (needs HDF5)"
        ${PROJECT_IS_TOP_LEVEL})
 set(VOXFUSE_ENABLE_ONNX AUTO CACHE STRING "Read ONNX models (needs ONNX, protobuf): ON, OFF or AUTO")
+set(VOXFUSE_ENABLE_NIFTI AUTO CACHE STRING "Read and write NIfTI (needs nifti_clib): ON, OFF or AUTO")
+set(VOXFUSE_ENABLE_PNG AUTO CACHE STRING "Draw previews (needs libpng): ON, OFF or AUTO")
 option(VOXFUSE_STATIC_ONNX "Link ONNX and protobuf statically into the command line" OFF)
 option(VOXFUSE_ENABLE_MPI "Build voxfuse::mpi (needs MPI, and with voxfuse::io a parallel HDF5)" OFF)
 set(VOXFUSE_ENABLE_C OFF CACHE STRING "Build voxfuse::c: ON, OFF or AUTO")

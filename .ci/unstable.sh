@@ -4,8 +4,8 @@
 
 unstable=${cache:?}/unstable
 unstable_packages=(ca-certificates ccache clang-tidy-22 cmake g++ git libcatch2-dev libcli11-dev
-  libhdf5-dev libkokkos-dev libomp-22-dev libonnx-dev libprotobuf-dev ninja-build nlohmann-json3-dev
-  python3 "${hdf5_plugins[@]:?}")
+  libhdf5-dev libkokkos-dev libnifti2-dev libomp-22-dev libonnx-dev libpng-dev libprotobuf-dev
+  ninja-build nlohmann-json3-dev python3 "${hdf5_plugins[@]:?}")
 
 # Runs a command in the chroot, which sees the checkout, the test data and the CUDA toolkit under
 # their usual paths. The mounts live in a namespace of their own and end with the command.

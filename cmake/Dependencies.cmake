@@ -93,6 +93,37 @@ if(VOXFUSE_ENABLE_IO AND VOXFUSE_ENABLE_ONNX)
   endif()
 endif()
 
+# voxfuse_note_optional(name target)
+#
+# For a library that only the command line uses.
+macro(voxfuse_note_optional name target)
+  if(NOT TARGET ${target} AND VOXFUSE_ENABLE_${name} STREQUAL "AUTO")
+    file(APPEND ${PROJECT_BINARY_DIR}/optional.txt "${name}\n")
+    message(STATUS "voxfuse: the ${name} library was not found, so this build lacks that format")
+  elseif(NOT TARGET ${target})
+    list(APPEND missing ${name})
+  endif()
+endmacro()
+
+if(VOXFUSE_ENABLE_IO AND VOXFUSE_ENABLE_NIFTI)
+  # Debian's NIFTIConfig.cmake names files that are not there.
+  find_path(VOXFUSE_NIFTI_INCLUDE nifti2_io.h PATH_SUFFIXES nifti)
+  find_library(VOXFUSE_NIFTI_LIBRARY nifti2)
+  find_library(VOXFUSE_ZNZ_LIBRARY znz)
+  find_package(ZLIB QUIET)
+  if(VOXFUSE_NIFTI_INCLUDE AND VOXFUSE_NIFTI_LIBRARY AND VOXFUSE_ZNZ_LIBRARY AND ZLIB_FOUND)
+    add_library(voxfuse::nifti_library INTERFACE IMPORTED)
+    target_include_directories(voxfuse::nifti_library INTERFACE ${VOXFUSE_NIFTI_INCLUDE})
+    target_link_libraries(voxfuse::nifti_library INTERFACE ${VOXFUSE_NIFTI_LIBRARY}
+                                                           ${VOXFUSE_ZNZ_LIBRARY} ZLIB::ZLIB)
+  endif()
+  voxfuse_note_optional(NIFTI voxfuse::nifti_library)
+endif()
+if(VOXFUSE_ENABLE_IO AND VOXFUSE_ENABLE_PNG)
+  find_package(PNG 1.6 QUIET)
+  voxfuse_note_optional(PNG PNG::PNG)
+endif()
+
 if(VOXFUSE_ENABLE_TESTS)
   voxfuse_find(Catch2 CONFIG)
 endif()

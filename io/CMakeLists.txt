@@ -73,11 +73,19 @@ voxfuse_add_host_objects(
   cli/run/case_job.cpp
   cli/run/comparison.cpp
   cli/run/input_axes.cpp
+  cli/run/model_inputs.cpp
   cli/run/model_job.cpp
   cli/run/output_name.cpp
   cli/run/progress.cpp
   cli/run/run.cpp
+  cli/run/series.cpp
   cli/run/shared_output.cpp
+  cli/run/task.cpp
+  cli/scans/destination.cpp
+  cli/scans/hdf5_frame.cpp
+  cli/scans/preview.cpp
+  cli/scans/rearranged.cpp
+  cli/scans/scan.cpp
   cli/sizes.cpp
   cli/storage.cpp)
 target_include_directories(voxfuse_command_objects PRIVATE cli)
@@ -92,11 +100,35 @@ add_library(
   cli/device.cpp
   cli/draw.cpp
   cli/run/streamed.cpp
+  cli/run/windows.cpp
   $<TARGET_OBJECTS:voxfuse_command_objects>)
 voxfuse_configure_target(voxfuse_commands)
 voxfuse_compile_in_units(voxfuse_commands 12)
 target_include_directories(voxfuse_commands PUBLIC cli src)
 target_link_libraries(voxfuse_commands PUBLIC voxfuse::io HDF5::HDF5 nlohmann_json::nlohmann_json)
+
+# voxfuse_add_format(name library stand_in source ...)
+#
+# For a format whose library is optional. Its sources stay out of the larger units, as C headers are
+# full of macros.
+function(voxfuse_add_format name library stand_in)
+  if(NOT TARGET ${library})
+    target_sources(voxfuse_command_objects PRIVATE ${stand_in})
+    return()
+  endif()
+  voxfuse_add_host_objects(voxfuse_${name} ${ARGN})
+  # Never built. It gives clang-tidy the flags of the file that this build leaves out.
+  voxfuse_add_host_objects(voxfuse_without_${name} ${stand_in})
+  set_target_properties(voxfuse_without_${name} PROPERTIES EXCLUDE_FROM_ALL ON)
+  target_include_directories(voxfuse_without_${name} PRIVATE cli)
+  target_include_directories(voxfuse_${name} PRIVATE cli)
+  target_link_libraries(voxfuse_${name} PRIVATE ${library})
+  target_link_libraries(voxfuse_commands PRIVATE voxfuse_${name} ${library})
+endfunction()
+
+voxfuse_add_format(nifti voxfuse::nifti_library cli/scans/without_nifti.cpp
+                   cli/scans/nifti_reader.cpp cli/scans/nifti_writer.cpp)
+voxfuse_add_format(png PNG::PNG cli/scans/without_png.cpp cli/scans/png.cpp)
 
 if(VOXFUSE_ENABLE_MPI)
   target_sources(voxfuse_command_objects PRIVATE cli/mpi/collective_file.cpp cli/mpi/world.cpp)

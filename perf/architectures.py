@@ -8,11 +8,11 @@ from torch import Tensor, nn
 NNUNET_WIDTHS = [32, 64, 128, 256, 320, 320]
 
 
-def dynunet() -> nn.Module:
+def dynunet(classes: int = 3) -> nn.Module:
     """nnU-Net's usual plan for 128^3: six levels of 32 to 320 channels."""
     from monai.networks.nets import DynUNet
 
-    return DynUNet(3, 4, 3, [3] * 6, [1] + [2] * 5, [2] * 5, NNUNET_WIDTHS)
+    return DynUNet(3, 4, classes, [3] * 6, [1] + [2] * 5, [2] * 5, NNUNET_WIDTHS)
 
 
 def flat_nnunet() -> nn.Module:

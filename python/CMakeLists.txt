@@ -5,7 +5,7 @@ voxfuse_compile_for_host(nanobind-static)
 
 # None includes Kokkos, so no GPU's compiler has to read nanobind.
 voxfuse_add_host_objects(voxfuse_bindings src/array.cpp src/models.cpp src/module.cpp src/plans.cpp
-                         src/snapshot.cpp src/streaming.cpp)
+                         src/snapshot.cpp src/streaming.cpp src/windows.cpp)
 target_link_libraries(voxfuse_bindings PRIVATE nanobind-static)
 target_include_directories(voxfuse_bindings SYSTEM PRIVATE ${Python_INCLUDE_DIRS})
 nanobind_set_visibility(voxfuse_bindings)

@@ -55,6 +55,8 @@ debian_package() {
     nlohmann_json) echo nlohmann-json3-dev ;;
     ONNX) echo libonnx-dev ;;
     Protobuf) echo libprotobuf-dev ;;
+    NIFTI) echo libnifti2-dev ;;
+    PNG) echo libpng-dev ;;
     MPI) echo mpi-default-dev ;;
     ninja) echo ninja-build ;;
     pip) echo python3-pip ;;
@@ -67,6 +69,8 @@ spack_spec() {
     Kokkos) echo kokkos@5+openmp ;;
     HDF5) echo hdf5~mpi ;;
     parallel-HDF5) echo hdf5+mpi ;;
+    PNG) echo libpng ;;
+    NIFTI) echo nifti-clib ;;
     g++) echo gcc ;;
     *) tr '[:upper:]_' '[:lower:]-' <<<"$1" ;;
   esac

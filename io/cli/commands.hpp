@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <vector>
+#include <voxfuse/window_options.hpp>
 
 #include "common/paths.hpp"
 #include "computation.hpp"
@@ -25,8 +26,17 @@ struct Console {
 /// Of several ranks, only the first prints.
 [[nodiscard]] int run_program(const std::vector<std::string>& arguments, const Console& console);
 
+struct WindowArguments {
+  Shape extents;
+  std::optional<double> overlap;
+  std::optional<WindowRule> rule;
+  std::optional<Blending> blending;
+  std::string mirror;
+};
+
 struct RunArguments {
-  std::string file;  ///< a case file or a model
+  std::string file;                   ///< a case file or a model
+  std::vector<std::string> ensemble;  ///< further models
   std::string output;
   std::vector<std::string> inputs;
   std::optional<ElementType> type;
@@ -34,6 +44,18 @@ struct RunArguments {
   std::optional<std::string> scratch;
   bool profile = false;
   PlanSettings plan;
+  WindowArguments windows;
+  bool pad = false;
+  bool labels = false;
+  bool compress = false;
+  std::optional<std::string> axes;
+  bool nifti_is_ijk = false;
+  std::optional<std::string> preview;
+
+  [[nodiscard]] bool asks_for_windows() const {
+    return !windows.extents.empty() || windows.overlap || windows.rule || windows.blending ||
+           !windows.mirror.empty() || !ensemble.empty();
+  }
 };
 
 struct BenchArguments {

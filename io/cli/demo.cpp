@@ -11,6 +11,7 @@
 #include "commands.hpp"
 #include "files.hpp"
 #include "measure.hpp"
+#include "scans/destination.hpp"
 
 namespace voxfuse::cli {
 namespace {
@@ -93,8 +94,9 @@ bool run_sample(const ListedCase& listed, const Path& folder, const Console& con
                           {});
   const double milliseconds = median_milliseconds([&] { computation.start(); }, std::nullopt);
   write_outputs(
-      output_path, computation,
-      {{"case", case_path.string()}, {"input", input.name()}, {"backend", backend_name()}});
+      {output_path,
+       {{"case", case_path.string()}, {"input", input.name()}, {"backend", backend_name()}}},
+      datasets_for(computation.outputs()), computation);
 
   const Dataset output = InputFile(output_path).dataset("output");
   const Difference error = compare(load(output, output.shape(), ElementType::float32, console.err),

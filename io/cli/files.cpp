@@ -5,27 +5,8 @@
 #include <vector>
 
 #include "boxes/encoding.hpp"
-#include "common/memory.hpp"
 
 namespace voxfuse::cli {
-namespace {
-
-/// Whole numbers, as int64.
-void store_indices(OutputFile& file, const std::string& dataset, const DeviceArray& array) {
-  const bool wide = array.type() == ElementType::float64;
-  convert(array, wide ? ElementType::float64 : ElementType::float32)
-      .read_on_host([&](const void* values) {
-        check_fits_in_memory(dataset, array.shape(), sizeof(std::int64_t));
-        const auto listed = [&](const auto* first) {
-          return std::vector<std::int64_t>(first, first + array.shape().elements());
-        };
-        const auto indices = wide ? listed(static_cast<const double*>(values))
-                                  : listed(static_cast<const float*>(values));
-        file.write(dataset, array.shape(), StoredType::int64, indices.data());
-      });
-}
-
-}  // namespace
 
 void warn_of_missing(const Dataset& dataset, std::int64_t missing, std::ostream& warnings) {
   if (missing == 0) return;
@@ -64,15 +45,6 @@ void store(OutputFile& file, const std::string& dataset, const DeviceArray& arra
   convert(array, stored).read_on_host([&](const void* values) {
     file.write(dataset, array.shape(), encoding_of(stored).stored, values);
   });
-}
-
-void write_outputs(const Path& file, const Computation& computation, const Attributes& attributes) {
-  OutputFile output(file);
-  for (const auto& [attribute, text] : attributes) output.set_text(attribute, text);
-  if (!computation.engine().empty()) output.set_text("engine", computation.engine());
-  for (const Graph::Port& port : computation.outputs())
-    (port.holds_indices ? store_indices : store)(output, port.name, computation.output(port.name));
-  output.commit();
 }
 
 Location parse_location(const std::string& text) {

@@ -28,12 +28,6 @@ void warn_of_missing(const Dataset& dataset, std::int64_t missing, std::ostream&
 /// Row-major, and bfloat16 as float32.
 void store(OutputFile& file, const std::string& dataset, const DeviceArray& array);
 
-/// Text on the root of an output file, which says what produced it.
-using Attributes = std::map<std::string, std::string>;
-
-/// Writes every output, and adds any engine to the attributes.
-void write_outputs(const Path& file, const Computation& computation, const Attributes& attributes);
-
 /// A dataset as the command line names it.
 struct Location {
   std::string file;

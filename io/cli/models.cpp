@@ -1,6 +1,5 @@
 #include "models.hpp"
 
-#include <charconv>
 #include <cmath>
 #include <iomanip>
 #include <ostream>
@@ -8,28 +7,13 @@
 
 #include "files.hpp"
 #include "measure.hpp"
+#include "sizes.hpp"
 
 namespace voxfuse::cli {
 namespace {
 
 /// Six halvings leave a voxel, and no usual network has more.
 constexpr std::int64_t assumed_extent = 64;
-
-Shape parse_shape(const std::string& text) {
-  Shape shape;
-  const char* const end = text.data() + text.size();
-  for (const char* at = text.data(); shape.size() < Shape::max_rank;) {
-    std::int64_t extent = 0;
-    const auto [after, error] = std::from_chars(at, end, extent);
-    if (error != std::errc() || extent < 1) break;
-    shape.push_back(extent);
-    if (after == end) return shape;
-    if (*after != ',' && *after != 'x') break;
-    at = after + 1;
-  }
-  throw Error("--shape", "is " + in_quotes(text) +
-                             "; it must be an input's extents, as in image=1,1,64,64,64");
-}
 
 }  // namespace
 
@@ -74,7 +58,8 @@ Shapes chosen_shapes(const Model& model, const std::vector<std::string>& options
     if (input.empty() ? of_others.has_value() : named.contains(input)) {
       throw Error("--shape", "is given twice for the same input");
     }
-    (input.empty() ? of_others.emplace() : named[input]) = parse_shape(value);
+    (input.empty() ? of_others.emplace() : named[input]) =
+        parse_extents("--shape", value, "an input's extents, as in image=1,1,64,64,64");
   }
   for (const onnx::Port& port : model.inputs) {
     if (of_others) named.emplace(port.name, *of_others);

@@ -115,17 +115,70 @@ void add_plan_options(CLI::App& command, PlanSettings& settings) {
   command.add_flag("--describe", settings.describe, "Print the plan's passes and its reasons");
 }
 
+void add_window_options(CLI::App& command, WindowArguments& windows) {
+  const auto set_extents = [&windows](const std::string& text) {
+    windows.extents = parse_extents("--window", text, "up to three extents, as in 128,128,128", 3);
+  };
+  command
+      .add_option_function<std::string>("--window", set_extents,
+                                        "Run a model in sliding windows of these extents")
+      ->type_name("D,H,W");
+  const auto set_overlap = [&windows](double share) {
+    if (!(share >= 0 && share < 1)) throw Error("--overlap", "must be at least 0, and under 1");
+    windows.overlap = share;
+  };
+  command.add_option_function<double>("--overlap", set_overlap, "Of windows (default: 0.5)")
+      ->type_name("SHARE");
+  add_choice(command, "--window-rule", windows.rule,
+             Choices<WindowRule>{{"nnunet", WindowRule::nnunet}, {"monai", WindowRule::monai}},
+             "Place and weigh windows as in (default first)")
+      ->type_name("RULE");
+  add_choice(command, "--blend", windows.blending,
+             Choices<Blending>{{"gaussian", Blending::gaussian}, {"constant", Blending::constant}},
+             "A window's weights (default first)")
+      ->type_name("HOW");
+  const auto set_mirror = [&windows](const std::string& axes) {
+    windows.mirror = axes.empty() ? "dhw" : axes;
+  };
+  command
+      .add_option_function<std::string>(
+          "--mirror", set_mirror, "Also run each window flipped along these axes (default: all)")
+      ->type_name("dhw")
+      ->expected(0, 1);
+}
+
+void add_scan_options(CLI::App& command, RunArguments& arguments) {
+  command.add_flag("--pad", arguments.pad, "Pad to extents that the model takes, and crop back");
+  command.add_flag("--labels", arguments.labels, "Write the position of the largest channel");
+  add_optional(command, "--preview", arguments.preview,
+               "Draw three slices, with the labels over the input")
+      ->type_name("FILE.png");
+  command.add_flag("--compress", arguments.compress, "Compress an HDF5 output with gzip");
+  add_optional(command, "--axes", arguments.axes, "The axes of HDF5 inputs")->type_name("zyxc");
+  add_choice(command, "--nifti-order", arguments.nifti_is_ijk,
+             Choices<bool>{{"kji", false}, {"ijk", true}},
+             "As for nnU-Net (default), or for MONAI and nibabel")
+      ->type_name("AXES");
+}
+
 CLI::App* add_run(CLI::App& app, RunArguments& arguments) {
   CLI::App* command =
-      app.add_subcommand("run", "Run a case file or an ONNX model, from HDF5 to HDF5");
-  command->add_option("file", arguments.file, "The case file or the model")
+      app.add_subcommand("run", "Run a case file or an ONNX model, on HDF5 or NIfTI");
+  const auto set_files = [&arguments](const Names& files) {
+    arguments.file = files.front();
+    arguments.ensemble.assign(files.begin() + 1, files.end());
+  };
+  command->add_option_function<Names>("file", set_files, "The case file, the model, or an ensemble")
       ->type_name("CASE.h5|MODEL.onnx")
       ->required();
   command->add_option("-o,--output", arguments.output, "The file to write")
-      ->type_name("OUT.h5")
+      ->type_name("OUT.h5|OUT.nii.gz")
       ->required();
-  add_repeated(*command, "--input", arguments.inputs, "A model's input, or in place of /input")
-      ->type_name("[NAME=]FILE:/path");
+  add_repeated(*command, "--input", arguments.inputs,
+               "A model's input, or in place of /input. Again for each channel; {scan} for many")
+      ->type_name("[NAME=]FILE[:/path]");
+  add_window_options(*command, arguments.windows);
+  add_scan_options(*command, arguments);
   const auto set_memory = [&arguments](const std::string& size) {
     arguments.memory = parse_size("--memory", size);
   };
@@ -176,8 +229,8 @@ CLI::App* add_bench(CLI::App& app, BenchArguments& arguments) {
 }
 
 CLI::App* add_inspect(CLI::App& app, InspectArguments& arguments) {
-  CLI::App* command =
-      app.add_subcommand("inspect", "List an HDF5 file or a model's passes, or sum up one dataset");
+  CLI::App* command = app.add_subcommand(
+      "inspect", "List an HDF5 file or a model's passes, or sum up a dataset or a scan");
   command->add_option("file", arguments.location, "The file, or a dataset in it")
       ->type_name("FILE[:/path]|MODEL.onnx")
       ->required();

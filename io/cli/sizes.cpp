@@ -56,4 +56,20 @@ std::string format_size(std::size_t bytes) {
   return std::to_string(bytes) + unit;
 }
 
+Shape parse_extents(const std::string& option, const std::string& text, const std::string& wanted,
+                    std::size_t most) {
+  Shape shape;
+  const char* const end = text.data() + text.size();
+  for (const char* at = text.data(); shape.size() < most;) {
+    std::int64_t extent = 0;
+    const auto [after, error] = std::from_chars(at, end, extent);
+    if (error != std::errc() || extent < 1) break;
+    shape.push_back(extent);
+    if (after == end) return shape;
+    if (*after != ',' && *after != 'x') break;
+    at = after + 1;
+  }
+  throw Error(option, "is " + io::detail::in_quotes(text) + "; it must be " + wanted);
+}
+
 }  // namespace voxfuse::cli

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <string>
+#include <voxfuse/shape.hpp>
 
 namespace voxfuse::cli {
 
@@ -12,5 +13,9 @@ namespace voxfuse::cli {
 
 /// As "1536K" or "12M", rounded up by at most a tenth. `parse_size` reads it.
 [[nodiscard]] std::string format_size(std::size_t bytes);
+
+/// At most so many, as "1,1,64" or "64x64". The refusal says what is `wanted`.
+[[nodiscard]] Shape parse_extents(const std::string& option, const std::string& text,
+                                  const std::string& wanted, std::size_t most = Shape::max_rank);
 
 }  // namespace voxfuse::cli

@@ -31,6 +31,7 @@ void bind_snapshots(nb::module_& module);
 void bind_plans(nb::module_& module);
 void bind_models(nb::module_& module);
 void bind_streaming(nb::module_& module);
+void bind_windows(nb::module_& module);
 
 using bindings::math_named;
 using bindings::named;

@@ -70,9 +70,23 @@ onnx::Model model_of(const std::vector<std::pair<std::string, Numbers>>& inputs,
   return model;
 }
 
-Graph graph_of(onnx::Model model, const Place& place,
-               const std::map<std::string, TensorSpec>& inputs,
-               const std::map<std::string, std::pair<double, double>>& ranges) {
+std::map<std::string, std::string> integer_outputs(const onnx::Model& model) {
+  std::map<std::string, std::string> types;
+  for (const auto& [name, kind] : model.integer_outputs) types[name] = onnx::name_of(kind);
+  return types;
+}
+
+std::vector<std::optional<std::int64_t>> declared_shape(const onnx::Model& model) {
+  std::vector<std::optional<std::int64_t>> shape;
+  for (const onnx::Extent& extent :
+       model.inputs.at(0).extents.value_or(std::vector<onnx::Extent>(5)))
+    shape.push_back(extent.fixed);
+  return shape;
+}
+
+Graph graph_for(onnx::Model model, const Place& place,
+                const std::map<std::string, TensorSpec>& inputs,
+                const std::map<std::string, std::pair<double, double>>& ranges) {
   Graph graph;
   run(place, [&] {
     for (const auto& [name, range] : ranges)
@@ -117,7 +131,9 @@ void bind_models(nb::module_& module) {
       .def_prop_ro("input_names", &onnx::input_names)
       .def_prop_ro("exact_inputs", &onnx::exact_inputs)
       .def_prop_ro("output_names", [](const onnx::Model& model) { return model.body.outputs; })
-      .def("graph", graph_of);
+      .def_prop_ro("integer_outputs", integer_outputs)
+      .def_prop_ro("declared_shape", declared_shape)
+      .def("graph", graph_for);
   nb::class_<Graph::Port>(module, "Port")
       .def_ro("name", &Graph::Port::name)
       .def_prop_ro("shape", [](const Graph::Port& port) { return tuple_of(port.spec.shape); })

@@ -77,4 +77,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   bind_plans(module);
   bind_models(module);
   bind_streaming(module);
+  bind_windows(module);
 }

@@ -16,6 +16,7 @@ from ._errors import Error, OutOfMemory
 from ._explanation import Explanation, Operation
 from ._model import Model, load
 from ._tail import Tail
+from ._windows import SlidingWindows
 
 __all__ = [
     "Error",
@@ -23,6 +24,7 @@ __all__ = [
     "Model",
     "Operation",
     "OutOfMemory",
+    "SlidingWindows",
     "Tail",
     "__version__",
     "cache_info",

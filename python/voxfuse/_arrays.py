@@ -113,7 +113,7 @@ class Jax(Library):
         return self._vouched[id(x)]
 
     def cast(self, x: Any, dtype: str) -> Any:
-        return x.astype(dtype)
+        return x.astype(sys.modules["jax"].dtypes.canonicalize_dtype(dtype))
 
     def empty(self, like: Any, shape: Sequence[int], dtype: str, channels_last: bool) -> Any:
         # Nothing else has seen the new buffer, so it may be written.

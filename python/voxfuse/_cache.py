@@ -68,7 +68,7 @@ class Cache:
         entry.last_use = next(self._clock)
         return entry
 
-    def fill(self, entry: Entry, work: _core.Plan | _core.Network) -> None:
+    def fill(self, entry: Entry, work: _core.Plan | _core.Network | _core.Windows) -> None:
         entry.work, entry.bytes = work, work.constant_bytes + entry.snapshot.bytes
         self.misses += 1
         self.trim(keep=entry)

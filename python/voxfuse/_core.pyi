@@ -79,6 +79,8 @@ class Model:
     input_names: list[str]
     output_names: list[str]
     exact_inputs: list[str]  # those of integers, whose range matters
+    integer_outputs: dict[str, str]  # their declared types
+    declared_shape: list[int | None]  # of the first input
     @staticmethod
     def read(file: str | PathLike[str]) -> Model: ...
     @staticmethod
@@ -102,6 +104,34 @@ class Network:
         self, inputs: Sequence[Array], outputs: Sequence[Array], workspace: Array | None
     ) -> None: ...
     def describe(self) -> str: ...
+
+class Windows:
+    constant_bytes: int
+    def __init__(
+        self,
+        place: Place,
+        models: Sequence[Graph],
+        overlap: float,
+        rule: str,
+        blend: str,
+        mirror: str,
+        labels: bool,
+        math: str,
+        memory: int | None,
+    ) -> None: ...
+    def execute(
+        self,
+        sources: Mapping[str, Array],
+        targets: Mapping[str, Array],
+        progress: Callable[[float], None],
+    ) -> None: ...
+    def stream(
+        self,
+        voxels: Sequence[int],
+        sources: Mapping[str, object],
+        targets: Mapping[str, object],
+        progress: Callable[[float], None],
+    ) -> None: ...
 
 def stream(
     place: Place,

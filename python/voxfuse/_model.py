@@ -1,6 +1,6 @@
 """Trained networks from ONNX files."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
 
@@ -33,6 +33,8 @@ class Model:
         self._exact_inputs = self._model.exact_inputs
         self.input_names: tuple[str, ...] = tuple(self._model.input_names)
         self.output_names: tuple[str, ...] = tuple(self._model.output_names)
+        declared = self._model.integer_outputs.items()
+        self._integer_outputs = {self.output_names.index(name): dtype for name, dtype in declared}
 
     def __repr__(self) -> str:
         inputs, outputs = ", ".join(self.input_names), ", ".join(self.output_names)
@@ -54,6 +56,9 @@ class Model:
             workspace = library.workspace(arrays[0], site, entry.work.workspace_bytes)
             entry.work.execute(sources, targets, workspace)
             library.finish(entry)
+        for position, dtype in self._integer_outputs.items():
+            if library.dtype(results[position]) != dtype:
+                results[position] = library.cast(results[position], dtype)
         return results[0] if len(results) == 1 else tuple(results)
 
     def describe(self, *args: Any, **kwargs: Any) -> str:
@@ -76,7 +81,7 @@ class Model:
         memory: float | None = None,
         scratch: str | PathLike[str] | None = None,
         dtype: str = "float32",
-        progress: bool | Callable[[float], object] = True,
+        progress: _streaming.Progress = True,
     ) -> None:
         """Runs block by block, with the whole volume's result, on a GPU if the build has one.
 
@@ -86,11 +91,12 @@ class Model:
         """
         sources = self._volumes(inputs, "input", dtype)
         targets = self._volumes(outputs, "output", dtype)
-        if memory is not None and not 0 <= memory < 2**63:
-            raise Error("memory", f"is {memory}; it must be a number of bytes")
-        budget = None if memory is None else int(memory)
-        math = math_for(dtype, self._math)
-        _streaming.stream(self._model, sources, targets, budget, scratch, math, progress)
+        budget, math = _streaming.budget_of(memory), math_for(dtype, self._math)
+        _streaming.check_apart(sources, targets)
+        with turn.get():
+            place, graph = _streaming.graph_for(self._model, sources)
+            with _streaming.reporting(progress) as report:
+                _core.stream(place, graph, sources, targets, budget, scratch, math, report)
 
     def _in_order(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         names = self.input_names
@@ -105,7 +111,7 @@ class Model:
             raise Error(f"{side}s", f"must have an array for each of {', '.join(names)}, by name")
         return {name: _streaming.Volume(f'{side} "{name}"', by_name[name], dtype) for name in names}
 
-    def _prepare(self, arrays: list[Any]) -> tuple[list[_core.Array], Site, Entry]:
+    def _borrow(self, arrays: list[Any]) -> tuple[list[_core.Array], Ranges]:
         libraries = [library_of(x) for x in arrays]
         types = [library.dtype(x) for library, x in zip(libraries, arrays, strict=True)]
         dtype = next((name for name in types if name in FLOATS), "float32")
@@ -116,7 +122,11 @@ class Model:
             if name in self._exact_inputs and 0 not in x.shape:
                 ranges[name] = _streaming.range_of(f'input "{name}"', x, own in FLOATS)
             sources.append(library.borrow(x if own == dtype else library.cast(x, dtype)))
-        site, stream = libraries[0].site(arrays[0], sources[0])
+        return sources, ranges
+
+    def _prepare(self, arrays: list[Any]) -> tuple[list[_core.Array], Site, Entry]:
+        sources, ranges = self._borrow(arrays)
+        site, stream = library_of(arrays[0]).site(arrays[0], sources[0])
         key = self._token, *ranges.values(), _core.layouts(sources)
         entry = cache.entry(key, site, stream, [self])
         if entry.work is None:

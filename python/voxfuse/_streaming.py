@@ -3,17 +3,17 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from os import PathLike
 from typing import Any
 
 import numpy as np
 
 from . import _core
 from ._arrays import filled
-from ._cache import cache
+from ._cache import Site, cache
 from ._errors import Error
 from ._turns import turn
 
+Progress = bool | Callable[[float], object]
 _BAR = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}"
 
 
@@ -107,28 +107,33 @@ def _serving() -> Iterator[None]:
         turn.serving.discard(threading.get_ident())
 
 
+def default_site() -> Site:
+    return _core.default_location(), 0, _core.host_threads()
+
+
 def graph_for(model: _core.Model, sources: Mapping[str, Volume]) -> tuple[_core.Place, _core.Graph]:
-    place = cache.place((_core.default_location(), 0, _core.host_threads()))
+    place = cache.place(default_site())
     specs = {name: _core.Spec(source.dtype, source.shape) for name, source in sources.items()}
     ranges = {name: sources[name].range() for name in model.exact_inputs}
     return place, model.graph(place, specs, ranges)
 
 
-def stream(
-    model: _core.Model,
-    sources: Mapping[str, Volume],
-    targets: Mapping[str, Volume],
-    memory: int | None,
-    scratch: str | PathLike[str] | None,
-    math: str,
-    progress: bool | Callable[[float], object],
-) -> None:
-    from tqdm.auto import tqdm
-
+def check_apart(sources: Mapping[str, Volume], targets: Mapping[str, Volume]) -> None:
     for target in targets.values():
         for other in (*sources.values(), *targets.values()):
             if other is not target and target.overlaps(other):
                 raise Error(target.name, f"overlaps the {other.name}")
+
+
+def budget_of(memory: float | None) -> int | None:
+    if memory is not None and not 0 <= memory < 2**63:
+        raise Error("memory", f"is {memory}; it must be a number of bytes")
+    return None if memory is None else int(memory)
+
+
+@contextlib.contextmanager
+def reporting(progress: Progress) -> Iterator[Callable[[float], None]]:
+    from tqdm.auto import tqdm
 
     # As Python code on the calling thread, this is also where Ctrl-C takes effect.
     def report(share: float) -> None:
@@ -138,7 +143,5 @@ def stream(
         if callable(progress):
             progress(share)
 
-    with turn.get():
-        place, graph = graph_for(model, sources)
-        with tqdm(total=1, bar_format=_BAR, disable=progress is not True) as bar:
-            _core.stream(place, graph, sources, targets, memory, scratch, math, report)
+    with tqdm(total=1, bar_format=_BAR, disable=progress is not True) as bar:
+        yield report

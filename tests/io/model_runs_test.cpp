@@ -64,15 +64,16 @@ TEST_CASE("a model whose packed weights do not fit together is streamed", "[resi
   const Scratch scratch;
   OnnxWriter writer;
   declare_input(writer, {1, channels, 2, 2, 2});
-  std::vector<float> doubling(channels * channels * 27);
-  for (std::int64_t c = 0; c < channels; ++c) doubling[(c * channels + c) * 27 + 13] = 2;
-  write_bytes(scratch / "weight",
-              {reinterpret_cast<const char*>(doubling.data()), doubling.size() * sizeof(float)});
+  std::vector<float> scaling(channels * channels * 27);
   std::string value = "x";
   for (int i = 1; i <= layers; ++i) {
     const std::string weight = "w" + std::to_string(i);
     const std::string next = i == layers ? "y" : std::to_string(i);
-    writer.external(weight, {{"location", "weight"}});
+    for (std::int64_t c = 0; c < channels; ++c)  // equal weights would be kept once
+      scaling[(c * channels + c) * 27 + 13] = std::ldexp(1.0F, i - layers / 2);
+    write_bytes(scratch / weight,
+                {reinterpret_cast<const char*>(scaling.data()), scaling.size() * sizeof(float)});
+    writer.external(weight, {{"location", weight}});
     auto& dims = *writer.graph().mutable_initializer(i - 1)->mutable_dims();
     const Shape shape{channels, channels, 3, 3, 3};
     dims.Assign(shape.begin(), shape.end());
@@ -85,11 +86,11 @@ TEST_CASE("a model whose packed weights do not fit together is streamed", "[resi
   const Outcome outcome =
       Process(with({"sh", "-c", "ulimit -d 215000 && OMP_NUM_THREADS=1 exec \"$@\"", "sh"}, run))
           .wait();
-  CAPTURE(outcome.err);
+  CAPTURE(outcome.out, outcome.err);
   REQUIRE(outcome.status == 0);
   CHECK(blocks_in(outcome.out) > 1);
   Stored expected = read_stored(scratch / "x.h5", "/x");
-  for (double& x : expected.values) x = std::ldexp(x, layers);
+  for (double& x : expected.values) x = std::ldexp(x, layers / 2);
   check_close(read_stored(scratch / "out.h5", "/y"), expected);
 }
 

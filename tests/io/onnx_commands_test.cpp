@@ -104,7 +104,7 @@ TEST_CASE_METHOD(TwoInputs, "indices that are cast to float are written as float
 TEST_CASE_METHOD(TwoInputs, "run names the input that is wrong", "[onnx]") {
   const std::string x = "x=" + data;
   check_refused(run({x}), {"--input", "missing for \"z\" (N, 1, D, 2, 2)"});
-  check_refused(run({x, x}), {"given twice"});
+  check_refused(run({x, x, "z=" + data}), {"input \"x\"", "has shape (1, 2, 3,"});
   check_refused(run({x, "zz=" + data}), {"input \"zz\"", "is not one of"});
   check_refused(run({data + ":/x"}), {"must name one of x, z"});
   check_refused(run({x, "z=" + data + ":/deep"}), {"input \"z\"", "D is already 3"});

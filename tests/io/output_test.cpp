@@ -71,7 +71,7 @@ TEST_CASE("HDF5 is not written under another format's suffix") {
   };
   write_bytes(scratch / "scan.tif", "a picture");
   fs::create_symlink("scan.tif", scratch / "link.h5");
-  for (const char* name : {"scan.tif", "link.h5", "a.TIFF", "a.nii.gz", "a.h5.npy", "a.mat"}) {
+  for (const char* name : {"scan.tif", "link.h5", "a.TIFF", "a.h5.gz", "a.h5.npy", "a.mat"}) {
     check_refused(run_to(name), {"writes only HDF5"});
   }
   CHECK(scratch.names() == Strings{"link.h5", "scan.tif"});

@@ -70,6 +70,34 @@ TEST_CASE("one to four ranks agree with the run in memory, with and without budg
   }
 }
 
+#ifdef VOXFUSE_READS_MODELS
+TEST_CASE("windows give the same bits on any number of ranks") {
+  const Scratch scratch;
+  write_noisy_case(scratch / "x.h5", "{}", {{"x", {21, 30, 26}}});
+  for (const Strings& options : {Strings{}, Strings{"--labels", "--compress", "--memory", "1M"}}) {
+    const Strings run = with({"run", fixture("onnx/unet.script_13_open.onnx"), "--input",
+                              scratch / "x.h5", "--window", "8,12,16", "-o", scratch / "out.h5"},
+                             options);
+    const Outcome alone = run_on(1, run);
+    REQUIRE(alone.status == 0);
+    const Stored expected = read_stored(scratch / "out.h5", "/y0");
+    for (const int ranks : {2, 3, 4}) {
+      std::filesystem::remove(scratch / "out.h5");
+      const Outcome outcome = run_on(ranks, run);
+      CAPTURE(ranks, outcome.out, outcome.err);
+      REQUIRE(outcome.status == 0);
+      CHECK(read_stored(scratch / "out.h5", "/y0").values == expected.values);
+    }
+  }
+  const Strings too_little{"run",      fixture("onnx/unet.script_13_open.onnx"),
+                           "--input",  scratch / "x.h5",
+                           "--window", "8",
+                           "-o",       scratch / "out.h5",
+                           "--memory", "1K"};
+  check_refused(run_on(3, too_little), {"too small", "on each rank"});
+}
+#endif
+
 TEST_CASE("ranks may outnumber the voxels, and an output need have none") {
   const Scratch scratch;
   write_noisy_case(scratch / "tiny.h5", R"({"op": "conv3d", "padding": 1})",

@@ -77,6 +77,7 @@ for name in ("c", "fortran", "python"):
     option = f"VOXFUSE_ENABLE_{name.upper()}"
     check(options_for(f"+{name}")[option], f"+{name} does not reach CMake")
     check(not options_for("+mpi")[option], f"the library alone would build {name}")
+check(options_for("+imaging")["VOXFUSE_ENABLE_NIFTI"], "+imaging does not reach CMake")
 compilers = {"+cuda": "nvcc_wrapper", "+rocm": "hipcc", "+sycl": None, "+openmp": None}
 for setting, compiler in compilers.items():
     chosen = options_for(setting).get("CMAKE_CXX_COMPILER")

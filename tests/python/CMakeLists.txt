@@ -1,6 +1,7 @@
 # PyTorch is slow to import without its byte code.
 set(environment PYTHONPATH=path_list_prepend:${PROJECT_BINARY_DIR}/python PYTHONDONTWRITEBYTECODE=unset:
-                PYTHONPYCACHEPREFIX=set:${CMAKE_CURRENT_BINARY_DIR}/byte_code)
+                PYTHONPYCACHEPREFIX=set:${CMAKE_CURRENT_BINARY_DIR}/byte_code
+                PATH=path_list_prepend:$<TARGET_FILE_DIR:voxfuse_cli>)
 
 # A test for each file, so that they run side by side.
 file(GLOB files CONFIGURE_DEPENDS test_*.py)

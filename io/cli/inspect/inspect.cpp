@@ -10,6 +10,7 @@
 #include "files.hpp"
 #include "hdf5/input_file.hpp"
 #include "models.hpp"
+#include "scans/nifti.hpp"
 
 namespace voxfuse::cli {
 namespace {
@@ -56,6 +57,14 @@ Report summarise(const Dataset& dataset) {
   report["max"] = min <= max ? number(max) : Report();
   report["nan"] = nans;
   report["missing"] = missing;
+  return report;
+}
+
+Report summarise_scan(const Path& file) {
+  const auto [dataset, frame] = open_nifti(file, std::filesystem::temp_directory_path());
+  Report report = summarise(dataset);
+  report["element_size_um"] = frame.element_size_um;
+  if (frame.affine) report["affine"] = *frame.affine;
   return report;
 }
 
@@ -120,9 +129,11 @@ ExitStatus inspect(const InspectArguments& arguments, const Console& console) {
   if (is_model(arguments.location)) return inspect_model(arguments, console);
   refuse_option(!arguments.shapes.empty(), "--shape", arguments.location);
   const Location location = parse_location(arguments.location);
-  const InputFile file(location.file);
-  const bool whole_file = location.dataset.empty();
-  const Report report = whole_file ? list_file(file) : summarise(file.dataset(location.dataset));
+  const bool whole_file = location.dataset.empty() && !is_nifti(location.file);
+  const Report report = whole_file ? list_file(InputFile(location.file))
+                        : is_nifti(arguments.location)
+                            ? summarise_scan(location.file)
+                            : summarise(InputFile(location.file).dataset(location.dataset));
   if (arguments.json) {
     console.out << dump(report) << '\n';
   } else if (whole_file) {

@@ -5,7 +5,9 @@
 #include <array>
 #include <ostream>
 #include <voxfuse/mpi/network.hpp>
+#include <voxfuse/mpi/sliding_windows.hpp>
 #include <voxfuse/mpi/streamed_network.hpp>
+#include <voxfuse/sliding_windows.hpp>
 #include <voxfuse/streamed_network.hpp>
 
 #include "common/memory.hpp"
@@ -145,6 +147,12 @@ std::shared_ptr<const detail::StreamedBase> make_streamed_network(const Graph& g
   return std::make_shared<mpi::StreamedNetwork<Space>>(Space(), MPI_COMM_WORLD, graph, options);
 }
 
+std::shared_ptr<const detail::SlidingBase> make_windows(const std::vector<Graph>& models,
+                                                        const WindowOptions& options) {
+  if (ranks::is_alone()) return std::make_shared<SlidingWindows<Space>>(Space(), models, options);
+  return std::make_shared<mpi::SlidingWindows<Space>>(Space(), MPI_COMM_WORLD, models, options);
+}
+
 std::optional<Figures> run_spread(const Task& task, const RunArguments& arguments,
                                   const Console& console, Comparison& comparison) {
   if (ranks::is_alone()) return {};
@@ -155,7 +163,7 @@ std::optional<Figures> run_spread(const Task& task, const RunArguments& argument
   if (!blocks) return {};
   if (arguments.plan.describe) console.out << network.describe() << std::flush;
 
-  SharedOutput output(arguments.output, task);
+  SharedOutput output(task);
   output.allocate();  // MPI-IO may not report a full disk, or only on some ranks
   const auto timed = [](const std::function<void()>& work) {
     double milliseconds = 0;

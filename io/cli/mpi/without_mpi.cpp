@@ -1,4 +1,5 @@
 // In place of mpi/, for a build in which a process is always alone.
+#include <voxfuse/sliding_windows.hpp>
 #include <voxfuse/streamed_network.hpp>
 
 #include "ranks.hpp"
@@ -18,6 +19,11 @@ std::shared_ptr<const detail::StreamedBase> make_streamed_network(const Graph& g
                                                                   const StreamOptions& options) {
   using Space = Kokkos::DefaultExecutionSpace;
   return std::make_shared<StreamedNetwork<Space>>(Space(), graph, options);
+}
+
+std::shared_ptr<const detail::SlidingBase> make_windows(const std::vector<Graph>& models,
+                                                        const WindowOptions& options) {
+  return std::make_shared<SlidingWindows<>>(Kokkos::DefaultExecutionSpace(), models, options);
 }
 
 std::optional<Figures> run_spread(const Task& /*task*/, const RunArguments& /*arguments*/,

@@ -7,17 +7,10 @@
 #include "files.hpp"
 #include "models.hpp"
 #include "run/job.hpp"
+#include "scans/scan.hpp"
 
 namespace voxfuse::cli {
 namespace {
-
-/// Without a path: the file's only dataset, or else its /input.
-Dataset open_replacement(const Location& location) {
-  const InputFile file(location.file);
-  if (!location.dataset.empty()) return file.dataset(location.dataset);
-  const Names paths = file.dataset_paths();
-  return file.dataset(paths.size() == 1 ? paths.front() : "input");
-}
 
 /// A bare volume is one sample with one channel.
 Shape volume_shape(const Dataset& volume) {
@@ -56,22 +49,25 @@ class CaseJob final : public Job {
  public:
   explicit CaseJob(const RunArguments& arguments) : file_(arguments.file) {
     refuse_option(arguments.profile, "--profile", file_);
-    if (arguments.inputs.size() > 1) throw Error("--input", "is given twice; a case has one input");
+    refuse_option(arguments.asks_for_windows(), "--window", file_);
+    refuse_option(arguments.pad, "--pad", file_);
+    refuse_option(arguments.labels, "--labels", file_);
+    if (arguments.axes && arguments.inputs.empty()) throw Error("--axes", "needs an --input");
     const bool replaced = !arguments.inputs.empty();
     const InputFile file(file_);
     spec_ = read_case_spec(file);
     parameters_ = open_parameters(file, spec_);
-    Dataset input = replaced ? open_replacement(parse_location(arguments.inputs.front()))
-                             : open_case_input(file);
+    Dataset input = replaced ? open_replacement(arguments) : open_case_input(file);
     if (input.shape().size() < 4) input.restore_rank(5);
     shapes["input"] = with_channel_first(spec_, parameters_.at("weight").shape(),
                                          replaced ? volume_shape(input) : input.shape());
     if (!replaced && file.has("expected")) expected = file.dataset("expected");
     unused = unused_names(file, parameters_);
-    check_output_name(arguments.output, files_read(file, input, parameters_));
+    check_output_names(arguments, {"output"}, files_read(file, input, parameters_));
     type = arguments.type.value_or(input.is_wide_float() ? ElementType::float64
                                                          : ElementType::float32);
-    attributes = {{"case", file_}, {"input", input.name()}};
+    first_input = "input";
+    destination.attributes = {{"case", file_}, {"input", input.name()}};
     inputs.emplace("input", input);
   }
 
@@ -134,6 +130,14 @@ class CaseJob final : public Job {
   }
 
  private:
+  Dataset open_replacement(const RunArguments& arguments) {
+    std::vector<Location> locations(arguments.inputs.size());
+    std::ranges::transform(arguments.inputs, locations.begin(), parse_location);
+    const Scan scan = open_scan(locations, {.name = "input"}, arguments, early_warnings);
+    destination.frame = scan.frame;
+    return scan.dataset;
+  }
+
   std::string file_;
   CaseSpec spec_;
   Datasets parameters_;

@@ -4,6 +4,7 @@
 #include <iosfwd>
 #include <memory>
 #include <optional>
+#include <sstream>
 #include <vector>
 #include <voxfuse/shape.hpp>
 
@@ -26,21 +27,36 @@ class Job {
   [[nodiscard]] virtual Computation load_whole(const PlanSettings& settings,
                                                std::ostream& warnings) const = 0;
   [[nodiscard]] virtual Task make_task(Math math, std::ostream& warnings) const = 0;
+  /// That hold these outputs of its graph.
+  [[nodiscard]] virtual OutputDatasets datasets_for(const std::vector<Graph::Port>& outputs) const {
+    return io::detail::datasets_for(outputs);
+  }
+
+  /// Its task then has no graph, and these are for one window.
+  [[nodiscard]] bool in_windows() const { return !window.empty(); }
+  [[nodiscard]] virtual std::vector<Graph> window_graphs() const { return {}; }
+  /// Jobs of the same models have the same graphs if these are equal.
+  [[nodiscard]] virtual std::string window_key() const { return {}; }
 
   Datasets inputs;
+  std::string first_input;
   Shapes shapes;  ///< that the inputs are read as
   ElementType type = ElementType::float32;
-  Attributes attributes;
-  std::optional<Dataset> expected;  ///< of the only output
-  Names unused;                     ///< in the case file
+  Shape window;
+  bool is_window_implied = false;  ///< by the model's fixed extents
+  Destination destination;
+  std::ostringstream early_warnings;  ///< from opening it
+  std::optional<Dataset> expected;    ///< of the only output
+  Names unused;                       ///< in the case file
 };
 
 [[nodiscard]] std::unique_ptr<Job> open_case_job(const RunArguments& arguments);
-[[nodiscard]] std::unique_ptr<Job> open_model_job(const RunArguments& arguments);
+[[nodiscard]] std::unique_ptr<Job> open_model_job(const RunArguments& arguments,
+                                                  const std::vector<Model>& models);
 
-/// Throws unless an HDF5 file can be written there, is none of `inputs`, and would not pass for
-/// another format by its suffix.
-void check_output_name(const Path& file, const Paths& inputs);
+/// Throws unless the output and any preview can be written, are none of `inputs`, and would not
+/// pass for another format by their suffixes.
+void check_output_names(const RunArguments& arguments, const Names& outputs, const Paths& inputs);
 
 /// If the layer takes one channel and the dataset has that axis last, (n, 1, d, h, w). Otherwise
 /// the dataset's shape.

@@ -5,6 +5,9 @@
 #include <string_view>
 #include <voxfuse/error.hpp>
 
+#include "scans/nifti.hpp"
+#include "scans/preview.hpp"
+
 namespace voxfuse::cli {
 namespace {
 
@@ -33,17 +36,39 @@ constexpr auto other_formats = std::to_array<std::string_view>(
      // archives
      ".7z", ".bz2", ".gz", ".lz4", ".rar", ".tar", ".tgz", ".xz", ".zip", ".zst"});
 
+void check_preview_name(const Path& file, const Path& output, const Paths& inputs) {
+  if (suffix_of(file) != ".png")
+    throw Error("--preview", "is " + in_quotes(file.string()) + "; its name must end in .png");
+  check_has_png(file);
+  check_writable(file, inputs);
+  if (write_target(file) == write_target(output)) throw Error("--preview", "is the output too");
+}
+
 }  // namespace
 
-void check_output_name(const Path& file, const Paths& inputs) {
+void check_output_names(const RunArguments& arguments, const Names& outputs, const Paths& inputs) {
+  const Path file = arguments.output;
   check_writable(file, inputs);
+  if (arguments.preview) check_preview_name(*arguments.preview, file, inputs);
+  if (is_nifti(file)) {
+    check_has_nifti(file);
+    if (outputs.size() > 1) {
+      throw Error(file.string(), "holds one volume, but the model gives " + join(outputs) +
+                                     "; end the name in .h5");
+    }
+    if (arguments.compress && suffix_of(file) != ".gz")
+      throw Error("--compress", "applies to HDF5; end the name in .nii.gz");
+  }
   for (const Path& name : {file, write_target(file)}) {
     const std::string suffix = suffix_of(name);
-    if (std::ranges::count(other_formats, suffix) == 0) continue;
-    throw Error(name.string(), "ends in " + suffix +
-                                   ", but voxfuse writes only HDF5; end the name in .h5, and "
-                                   "convert that file");
+    const bool is_right = is_nifti(file) && is_nifti(name) && suffix == suffix_of(file);
+    if (is_right || std::ranges::count(other_formats, suffix) == 0) continue;
+    throw Error(
+        name.string(),
+        "ends in " + suffix +
+            ", but voxfuse writes only HDF5 and NIfTI; end the name in .h5, .nii or .nii.gz");
   }
+  check_dataset_names(file, outputs);
 }
 
 }  // namespace voxfuse::cli

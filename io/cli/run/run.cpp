@@ -1,4 +1,4 @@
-// Runs a job whole, or in blocks if it has a budget, other ranks or too little memory.
+// Runs a job in windows, whole, or in blocks if it has a budget, other ranks or too little memory.
 #include <unistd.h>
 
 #include <algorithm>
@@ -17,12 +17,15 @@
 #include "ranks.hpp"
 #include "run/job.hpp"
 #include "run/networks.hpp"
+#include "run/series.hpp"
+#include "run/windows.hpp"
+#include "scans/nifti.hpp"
 
 namespace voxfuse::cli {
 namespace {
 
 struct Result {
-  std::vector<Graph::Port> outputs{};
+  OutputDatasets outputs{};
   std::optional<Difference> error{};  ///< nothing unless /expected has the output's shape
   std::ostringstream summary{};
   std::ostringstream warnings{};  ///< held back, so that a refusal is the only message
@@ -68,6 +71,8 @@ void print_figures(const Figures& own, std::ostream& out) {
     out << ", streamed in " << blocks << (blocks == 1 ? " block" : " blocks") << " with "
         << format_bytes(ranks::sum(own.scratch)) << " of scratch";
   }
+  if (const auto windows = static_cast<std::int64_t>(ranks::sum(static_cast<double>(own.windows))))
+    out << ", for " << windows << (windows == 1 ? " window" : " windows");
   out << "\ntime      " << time(own.total) << ": reading " << time(own.reading) << ", computing "
       << time(own.computing) << ", writing " << time(own.writing) << '\n';
 }
@@ -105,16 +110,17 @@ Result run_whole(Job& job, const RunArguments& arguments, const Console& console
   if (job.expected)
     reference = load(*job.expected, job.expected->shape(), ElementType::float64, result.warnings);
   Computation computation = job.load_whole(arguments.plan, result.warnings);
+  result.outputs = job.datasets_for(computation.outputs());
+  job.destination.check(result.outputs);
   if (arguments.plan.describe) console.out << computation.describe() << std::flush;
   const double milliseconds = computation.run();
 
-  result.outputs = computation.outputs();
   if (job.expected && reference) {
     const DeviceArray& output = computation.output();
     job.expected->restore_rank(output.shape().size());
     if (job.expected->shape() == output.shape()) result.error = compare(output, *reference);
   }
-  write_outputs(arguments.output, computation, job.attributes);
+  write_outputs(job.destination, result.outputs, computation);
   const std::string engine = computation.engine();
   result.summary << "back end  " << backend_name() << (engine.empty() ? "" : ", engine " + engine)
                  << "\ntime      " << format_figure(milliseconds) << " ms (one cold run)\n";
@@ -125,11 +131,8 @@ Result run_whole(Job& job, const RunArguments& arguments, const Console& console
 Result run_in_blocks(Job& job, const RunArguments& arguments, const Console& console) {
   Result result;
   Task task = job.make_task(arguments.plan.math, result.warnings);
-  task.attributes = job.attributes;
-  for (const OutputDataset& output : task.outputs) {
-    result.outputs.push_back(
-        {output.name, {job.type, output.stored_shape}, output.type == StoredType::int64});
-  }
+  task.destination = job.destination;
+  result.outputs = task.outputs;
   if (job.expected) {
     const OutputDataset& output = task.outputs.front();
     job.expected->restore_rank(output.stored_shape.size());
@@ -149,6 +152,21 @@ Result run_in_blocks(Job& job, const RunArguments& arguments, const Console& con
   return result;
 }
 
+Result run_in_windows(Job& job, WindowRunner& windows, const RunArguments& arguments,
+                      const Console& console) {
+  if (const std::string option = option_for_whole(arguments); !option.empty())
+    throw Error(option, "does not apply to a run in windows");
+  Result result;
+  Task task = job.make_task(arguments.plan.math, result.warnings);
+  task.destination = job.destination;
+  result.summary << "window    " << job.window
+                 << (job.is_window_implied ? ", the model's fixed extents\n" : "\n");
+  print_figures(windows.run(job, task, arguments, console), result.summary);
+  result.outputs = task.outputs;
+  for (const auto& input : task.inputs) warn_of_missing_in(*input.second, result.warnings);
+  return result;
+}
+
 double allowed_error(const Dataset& expected, ElementType type, Math math) {
   // /expected is the result for an input that was not rounded to two bytes.
   const bool rounded = size_of(type) == 2 && math == Math::fp32;
@@ -161,7 +179,7 @@ double allowed_error(const Dataset& expected, ElementType type, Math math) {
 std::string judge(const Result& result, const Shape& shape, double most, std::ostream& out) {
   if (!result.error) {
     return "has shape " + to_string(shape) + "; the result has " +
-           to_string(result.outputs.front().spec.shape);
+           to_string(result.outputs.front().stored_shape);
   }
   const Difference& error = *result.error;
   const std::string bound = format_error(most);
@@ -174,11 +192,21 @@ std::string judge(const Result& result, const Shape& shape, double most, std::os
 
 ExitStatus report(const Job& job, const Result& result, const RunArguments& arguments,
                   const Console& console) {
-  console.err << result.warnings.str();
-  for (const Graph::Port& output : result.outputs) {
-    console.out << "output    " << arguments.output << ':'
-                << one_line(with_leading_slash(output.name)) << ' ' << output.spec.shape << ' '
-                << (output.holds_indices ? "int64" : to_string(job.type)) << '\n';
+  console.err << job.early_warnings.str() << result.warnings.str();
+  const Destination& destination = job.destination;
+  const bool to_nifti = is_nifti(destination.name);
+  for (const OutputDataset& output : result.outputs) {
+    console.out << "output    " << destination.name
+                << (to_nifti ? "" : ':' + one_line(with_leading_slash(output.name))) << ' '
+                << destination.final_shape(output) << ' '
+                << (is_float(output.type) ? std::string(to_string(job.type))
+                                          : type_name(make_type(output.type).id()))
+                << '\n';
+    if (to_nifti && destination.frame.places_voxels() &&
+        !destination.frame.fits(output.stored_shape)) {
+      console.err << "voxfuse: warning: " << destination.name
+                  << ": its extents are not the input's, so it does not get the input's geometry\n";
+    }
   }
   console.out << result.summary.str();
   const std::optional<Dataset>& expected = job.expected;
@@ -194,26 +222,76 @@ ExitStatus report(const Job& job, const Result& result, const RunArguments& argu
   return ExitStatus::differs;
 }
 
-}  // namespace
-
-ExitStatus run(const RunArguments& arguments, const Console& console) {
-  const std::unique_ptr<Job> job = ranks::first_then_others([&] {
-    check_block_options(arguments);
-    return is_model(arguments.file) ? open_model_job(arguments) : open_case_job(arguments);
-  });
-  job->attributes["backend"] = backend_name();
-  const Runtime runtime;
-  job->settle();
+/// Within a `Runtime`.
+ExitStatus run_job(Job& job, WindowRunner& windows, const RunArguments& arguments,
+                   const Console& console) {
+  job.settle();
+  Destination& destination = job.destination;
+  destination.name = arguments.output;
+  destination.compresses = arguments.compress;
+  destination.attributes["backend"] = backend_name();
+  if (arguments.preview) {
+    if (job.first_input.empty()) throw Error("--preview", "needs an input");
+    destination.preview = {*arguments.preview, job.inputs.at(job.first_input),
+                           job.shapes.at(job.first_input)};
+  }
   Result result;
-  const auto whole = [&] { result = run_whole(*job, arguments, console); };
+  const auto whole = [&] { result = run_whole(job, arguments, console); };
   const auto is_empty = [](const auto& input) { return bytes_of(input.second, 1) == 0; };
-  if (std::ranges::all_of(job->shapes, is_empty)) {  // so there are no blocks
+  if (job.in_windows()) {
+    result = run_in_windows(job, windows, arguments, console);
+  } else if (std::ranges::all_of(job.shapes, is_empty)) {  // so there are no blocks
     if (!ranks::is_first()) return ExitStatus::done;
     whole();
   } else if (!runs_whole(arguments, whole)) {
-    result = run_in_blocks(*job, arguments, console);
+    result = run_in_blocks(job, arguments, console);
   }
-  return report(*job, result, arguments, console);
+  return report(job, result, arguments, console);
+}
+
+/// None for a case.
+std::vector<Model> open_models(const RunArguments& arguments) {
+  Names files{arguments.file};
+  files.insert(files.end(), arguments.ensemble.begin(), arguments.ensemble.end());
+  std::vector<Model> models;
+  for (const std::string& file : files) {
+    if (is_model(file)) {
+      models.push_back(open_model(file, arguments.plan));
+    } else if (files.size() > 1) {
+      throw Error(
+          file,
+          "is no model, so it cannot be in an ensemble; each input needs an --input before it");
+    }
+  }
+  return models;
+}
+
+}  // namespace
+
+ExitStatus run(const RunArguments& arguments, const Console& console) {
+  const std::vector<Model> models = ranks::first_then_others([&] {
+    check_block_options(arguments);
+    return open_models(arguments);
+  });
+  const auto open = [&](const RunArguments& own) {
+    return ranks::first_then_others(
+        [&] { return models.empty() ? open_case_job(own) : open_model_job(own, models); });
+  };
+  if (!is_series(arguments)) {
+    const std::unique_ptr<Job> job = open(arguments);
+    const Runtime runtime;
+    WindowRunner windows;
+    return run_job(*job, windows, arguments, console);
+  }
+  const auto file_of = [&](const std::string& input) {
+    return parse_location(models.empty() ? input : parse_assignment(models.front(), input).value)
+        .file;
+  };
+  const Series series(arguments, file_of, open);
+  const Runtime runtime;
+  WindowRunner windows;
+  return series.run(
+      [&](const RunArguments& own) { return run_job(*open(own), windows, own, console); }, console);
 }
 
 }  // namespace voxfuse::cli

@@ -4,11 +4,13 @@
 
 namespace voxfuse::cli {
 
-SharedOutput::SharedOutput(const std::string& name, const Task& task)
-    : name_(name), datasets_(task.outputs) {
+SharedOutput::SharedOutput(const Task& task)
+    : destination_(task.destination), datasets_(task.outputs) {
   ranks::together([&] {
-    if (ranks::is_first())
-      path_ = reserved_.emplace(name, datasets_, task.attributes).pending().path();
+    if (!ranks::is_first()) return;
+    destination_.check(datasets_);
+    const auto describe = [&](OutputFile& file) { destination_.describe(file, datasets_); };
+    path_ = reserved_.emplace(name(), datasets_, describe).pending().path();
   });
   path_ = ranks::gather(path_.string()).front();
   for (OutputDataset& dataset : datasets_) {
@@ -18,12 +20,23 @@ SharedOutput::SharedOutput(const std::string& name, const Task& task)
     std::error_code error;
     const std::uintmax_t bytes = std::filesystem::file_size(path_, error);
     if (error) {
-      throw Error(name_,
+      throw Error(name(),
                   "cannot be written, as all ranks must share its folder: " + error.message());
     }
-    check_file_size_limit(name_, static_cast<double>(bytes));
-    boxes_ = std::make_unique<BoxOutput>(path_, name_, task.encoding);
+    check_file_size_limit(name(), static_cast<double>(bytes));
+    boxes_ = std::make_unique<BoxOutput>(path_, name(), task.encoding);
   });
+}
+
+std::map<std::string, BoxWriter> SharedOutput::writers(const BoxWriter& observer) const {
+  std::map<std::string, BoxWriter> all;
+  for (const OutputDataset& dataset : datasets_) {
+    all[dataset.name] = [this, &dataset, observer](const Box& box, const void* values) {
+      boxes_->write(dataset, box, values);
+      if (observer) observer(box, values);
+    };
+  }
+  return all;
 }
 
 void SharedOutput::allocate() const {
@@ -42,7 +55,7 @@ void SharedOutput::commit() {
     boxes_.reset();
   });
   ranks::together([&] {
-    if (reserved_) reserved_->commit();
+    if (reserved_) destination_.deliver(*reserved_, datasets_);
   });
 }
 

@@ -13,13 +13,15 @@ namespace voxfuse::cli {
 /// `allocate` and `commit`, together.
 class SharedOutput {
  public:
-  SharedOutput(const std::string& name, const Task& task);
+  explicit SharedOutput(const Task& task);
 
-  [[nodiscard]] const std::string& name() const noexcept { return name_; }
+  [[nodiscard]] const std::string& name() const noexcept { return destination_.name; }
   /// Until `commit`.
   [[nodiscard]] const Path& path() const noexcept { return path_; }
   [[nodiscard]] const OutputDatasets& datasets() const noexcept { return datasets_; }
   [[nodiscard]] const BoxOutput& boxes() const noexcept { return *boxes_; }
+  /// Each also shows its boxes to `observer`, if there is one.
+  [[nodiscard]] std::map<std::string, BoxWriter> writers(const BoxWriter& observer = {}) const;
 
   /// Takes the room on the disk now, where the file system can.
   void allocate() const;
@@ -28,7 +30,7 @@ class SharedOutput {
   void commit();
 
  private:
-  std::string name_;
+  const Destination& destination_;
   OutputDatasets datasets_;
   std::optional<ReservedFile> reserved_;
   Path path_;

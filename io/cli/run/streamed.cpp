@@ -11,7 +11,6 @@
 #include "run/networks.hpp"
 #include "run/progress.hpp"
 #include "run/shared_output.hpp"
-#include "sizes.hpp"
 
 namespace voxfuse::cli {
 namespace {
@@ -19,22 +18,8 @@ namespace {
 namespace fs = std::filesystem;
 using SharedNetwork = std::shared_ptr<const detail::StreamedBase>;
 
-/// Of the 150 MB that a run may hold beyond its budget. The rest is for the program itself.
-constexpr double allowance_bytes = 80e6;
 /// The stacks of the threads that read and write, and what HDF5 takes for the output.
 constexpr double threads_bytes = 20e6;
-
-double reading_bytes(const Task& task) {
-  double bytes = task.expected ? task.expected->working_bytes() : 0;
-  for (const auto& input : task.inputs) bytes += input.second->working_bytes();
-  return bytes;
-}
-
-/// What the weights and the reading of files take from the budget.
-std::size_t overhead_of(const Task& task) {
-  return static_cast<std::size_t>(
-      std::max(task.weight_bytes + reading_bytes(task) - allowance_bytes, 0.0));
-}
 
 /// The default leaves a part of the free memory unused, unless the run cannot do without it.
 SharedNetwork plan_in_free_memory(const Task& task, StreamOptions options) {
@@ -43,7 +28,7 @@ SharedNetwork plan_in_free_memory(const Task& task, StreamOptions options) {
   const double on_host = free_host_memory();
   // Readers mostly take less than they may, so they never get all of it.
   options.memory = static_cast<std::size_t>(
-      std::clamp(on_host - reading_bytes(task) - threads_bytes, usual / 8, usual));
+      std::clamp(on_host - task.reading_bytes() - threads_bytes, usual / 8, usual));
   try {
     return make_streamed_network(task.graph, options);
   } catch (const BudgetTooSmall& error) {
@@ -54,23 +39,18 @@ SharedNetwork plan_in_free_memory(const Task& task, StreamOptions options) {
 }
 
 SharedNetwork plan(const Task& task, std::optional<std::size_t> budget, StreamOptions options) {
-  const std::size_t overhead = overhead_of(task);
-  if (budget) options.memory = std::max(*budget, overhead + 1) - overhead;
+  options.memory = task.share_of(budget);
   SharedNetwork network;
   double least = 0;
   try {
     network =
         budget ? make_streamed_network(task.graph, options) : plan_in_free_memory(task, options);
   } catch (const BudgetTooSmall& error) {
-    least = static_cast<double>(error.least() + overhead);
+    least = static_cast<double>(error.least());
   }
   least = ranks::largest(least);
   if (least == 0) return network;
-  const std::string needed = "this run needs at least " +
-                             format_size(static_cast<std::size_t>(least)) +
-                             (ranks::is_alone() ? "" : " on each rank");
-  if (!budget) throw OutOfMemory("memory", "too little is free, even for blocks; " + needed);
-  throw Error("--memory", "is " + format_size(*budget) + ", which is too small; " + needed);
+  task.refuse_budget(budget, static_cast<std::size_t>(least));
 }
 
 bool are_on_one_disk(const fs::path& one, const fs::path& other) {
@@ -94,24 +74,6 @@ void check_room(const Task& task, const std::string& output, const fs::path& scr
   throw Error(output, "needs " + format_bytes(values) + ", and its scratch files " +
                           format_bytes(shared) + ", but the disk has " + format_bytes(available) +
                           " free; --scratch can name another disk");
-}
-
-StreamTimes execute(const SharedNetwork& network, const Task& task, const SharedOutput& output,
-                    Comparison& comparison) {
-  std::map<std::string, BoxReader> readers;
-  for (const auto& entry : task.inputs) {
-    readers[entry.first] = [&entry](const Box& box, void* values) {
-      entry.second->read(box, values);
-    };
-  }
-  std::map<std::string, BoxWriter> writers;
-  for (const OutputDataset& dataset : output.datasets()) {
-    writers[dataset.name] = [&](const Box& box, const void* values) {
-      output.boxes().write(dataset, box, values);
-      comparison.add(box, values);
-    };
-  }
-  return network->execute(readers, writers);
 }
 
 }  // namespace
@@ -140,16 +102,15 @@ Figures run_streamed(const Task& task, const RunArguments& arguments, const Cons
   figures.scratch = static_cast<double>(network->scratch_bytes());
 
   watch = {};
-  SharedOutput output(arguments.output, task);  // which first clears what a killed run left
+  SharedOutput output(task);  // which first clears what a killed run left
   ranks::together([&] { check_room(task, arguments.output, options.scratch, figures.scratch); });
   StreamTimes times;
-  ranks::together([&] { times = execute(network, task, output, comparison); });
+  const auto writers =
+      output.writers([&](const Box& box, const void* values) { comparison.add(box, values); });
+  ranks::together([&] { times = network->execute(task.readers(), writers); });
   const voxfuse::detail::Stopwatch flushing;
   output.commit();
-  figures.reading = 1e3 * times.reading;
-  figures.computing = 1e3 * times.computing;
-  figures.writing = 1e3 * (times.writing + flushing.seconds());
-  figures.total = 1e3 * watch.seconds();
+  figures.take(times, flushing.seconds(), watch.seconds());
   return figures;
 }
 

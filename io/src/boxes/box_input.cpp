@@ -73,7 +73,7 @@ BoxInput::BoxInput(Dataset dataset, const Shape& shape, const Encoding& encoding
     : dataset_(std::move(dataset)),
       shape_(shape),
       encoding_(encoding),
-      layout_(layout_of(dataset_.id())) {
+      layout_(dataset_.is_derived() ? DatasetLayout{} : layout_of(dataset_.id())) {
   if (!differ_in_unit_axes(dataset_.shape(), shape)) {
     throw Error(dataset_.name(),
                 "has shape " + to_string(dataset_.shape()) + "; it must be " + to_string(shape));
@@ -95,6 +95,7 @@ Box BoxInput::stored_box(const Box& box) const {
 
 /// A filtered chunk can only be read whole, so no piece ends within one.
 BoxChunks BoxInput::pieces(const Box& stored) const {
+  if (dataset_.is_derived()) return dataset_.pieces_of(stored);
   const std::size_t rank = stored.start.size();
   if (has_many_sources() && rank > 2) {  // commonly a file for each plane
     const std::int64_t plane = stored.extents[rank - 2] * stored.extents[rank - 1];
@@ -121,6 +122,10 @@ double BoxInput::working_bytes() const {
   constexpr double per_value = 2 * sizeof(double);  // as stored and as decoded
   const auto all = static_cast<double>(shape_.elements());
   const double piece = per_value * std::min<double>(all, piece_elements);
+  if (dataset_.is_derived()) {  // each rearrangement holds a piece
+    const auto grain = static_cast<double>(dataset_.grain().elements());
+    return 2 * std::max(piece, per_value * grain) + (grain > 1 ? chunk_cache_bytes : 0);
+  }
   if (layout_.is_virtual) return piece + most_sources * bytes_per_source;
   if (!layout_.is_filtered) return piece;
   // A filter holds a chunk packed and unpacked, and doubles its buffer as that fills.

@@ -24,6 +24,7 @@ class BoxInput {
   void visit(const Box& box, const Visitor& visitor) const;
 
   [[nodiscard]] const Dataset& dataset() const noexcept { return dataset_; }
+  [[nodiscard]] const Shape& shape() const noexcept { return shape_; }
   /// With the axes of boxes. Empty unless the dataset is compressed.
   [[nodiscard]] Shape packed_chunk() const;
   /// The most that a read takes beside its target.

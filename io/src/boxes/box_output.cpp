@@ -6,7 +6,9 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <cmath>
 #include <cstring>
+#include <limits>
 #include <string_view>
 
 #include "common/memory.hpp"
@@ -45,13 +47,26 @@ void start_writing_back([[maybe_unused]] int descriptor, [[maybe_unused]] std::i
 }
 
 template <class T>
+T narrowed(double value) {
+  if constexpr (std::is_same_v<T, bool>) {
+    return value != 0;
+  } else if constexpr (std::is_integral_v<T>) {  // which has no NaN, and must not overflow
+    using Limits = std::numeric_limits<T>;
+    if (value >= static_cast<double>(Limits::max())) return Limits::max();
+    return std::isnan(value) ? T{} : static_cast<T>(std::max<double>(value, Limits::min()));
+  } else {
+    return T(static_cast<std::conditional_t<sizeof(T) == 2, float, T>>(value));
+  }
+}
+
+template <class T>
 void convert(const char* values, std::int64_t count, const Encoding& encoding, std::byte* target) {
   std::array<double, 1024> wide{};
   for (std::int64_t first = 0; first < count; first += std::ssize(wide)) {
     const std::int64_t length = std::min(std::ssize(wide), count - first);
     encoding.to_doubles(values + first * encoding.bytes, length, wide.data());
     for (std::int64_t i = 0; i < length; ++i) {
-      const auto value = static_cast<T>(wide[i]);
+      const auto value = narrowed<T>(wide[i]);
       std::memcpy(target + (first + i) * sizeof(T), &value, sizeof(T));
     }
   }
@@ -78,16 +93,16 @@ double stored_bytes(const OutputDatasets& datasets) {
 }
 
 ReservedFile::ReservedFile(const Path& file, OutputDatasets& datasets,
-                           const std::map<std::string, std::string>& texts)
+                           const std::function<void(OutputFile&)>& describe)
     : name_(file.string()), file_(file) {
   Names names;
   for (const OutputDataset& dataset : datasets) names.push_back(dataset.name);
   check_dataset_names(file, names);
-  for (const auto& [attribute, text] : texts) file_.set_text(attribute, text);
   file_.check_room(stored_bytes(datasets));
   for (OutputDataset& dataset : datasets) {
     dataset.offset = file_.reserve(dataset.name, dataset.stored_shape, dataset.type);
   }
+  if (describe) describe(file_);
   file_.close();
   set_signed(false);
 }
@@ -108,9 +123,12 @@ const void* as_stored(const void* values, std::int64_t count, const Encoding& en
                       StoredType type, std::vector<std::byte>& buffer) {
   if (encoding.is_stored_as(type)) return values;
   buffer.resize(static_cast<std::size_t>(count) * size_of(type));
-  (type == StoredType::int64
-       ? convert<std::int64_t>
-       : convert<float>)(static_cast<const char*>(values), count, encoding, buffer.data());
+  constexpr std::array converters{
+      convert<Float16>,      convert<float>,         convert<double>,       convert<bool>,
+      convert<std::int8_t>,  convert<std::uint8_t>,  convert<std::int16_t>, convert<std::uint16_t>,
+      convert<std::int32_t>, convert<std::uint32_t>, convert<std::int64_t>, convert<std::uint64_t>};
+  converters.at(static_cast<std::size_t>(type))(static_cast<const char*>(values), count, encoding,
+                                                buffer.data());
   return buffer.data();
 }
 

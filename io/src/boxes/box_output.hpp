@@ -3,7 +3,7 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
+#include <functional>
 #include <string>
 #include <vector>
 #include <voxfuse/graph.hpp>
@@ -19,7 +19,8 @@ struct OutputDataset {
   Shape shape;         ///< that boxes refer to
   Shape stored_shape;  ///< which may lack axes of one element
   StoredType type;
-  std::int64_t offset = 0;  ///< in the file, once it is laid out
+  bool has_channels = true;  ///< unlike labels
+  std::int64_t offset = 0;   ///< in the file, once it is laid out
 };
 
 using OutputDatasets = std::vector<OutputDataset>;
@@ -32,9 +33,9 @@ using OutputDatasets = std::vector<OutputDataset>;
 /// A new file with room for its datasets. Before `commit` it lacks its name and HDF5's signature.
 class ReservedFile {
  public:
-  /// Sets the datasets' offsets. `texts` become attributes of the root.
+  /// Sets the datasets' offsets. `describe` may add attributes.
   ReservedFile(const Path& file, OutputDatasets& datasets,
-               const std::map<std::string, std::string>& texts = {});
+               const std::function<void(OutputFile&)>& describe = {});
 
   [[nodiscard]] const PendingFile& pending() const noexcept { return file_.pending(); }
   /// HDF5 can open it only while it is signed.

@@ -1,6 +1,7 @@
 // Questions about single numbers.
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <limits>
@@ -13,12 +14,27 @@ namespace voxfuse::io::detail {
 }
 
 /// The element types of output files.
-enum class StoredType { float16, float32, float64, int64 };
+enum class StoredType {
+  float16,
+  float32,
+  float64,
+  boolean,
+  int8,
+  uint8,
+  int16,
+  uint16,
+  int32,
+  uint32,
+  int64,
+  uint64
+};
 
 [[nodiscard]] constexpr std::size_t size_of(StoredType type) {
-  if (type == StoredType::float16) return 2;
-  return type == StoredType::float32 ? 4 : 8;
+  constexpr std::array<std::size_t, 12> sizes{2, 4, 8, 1, 1, 1, 2, 2, 4, 4, 8, 8};
+  return sizes.at(static_cast<std::size_t>(type));
 }
+
+[[nodiscard]] constexpr bool is_float(StoredType type) { return type <= StoredType::float64; }
 
 /// A floating-point type that values are about to be rounded to.
 struct FloatRange {

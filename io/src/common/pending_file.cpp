@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
@@ -19,12 +20,20 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::atomic<const char*> newest_temporary = nullptr;
-std::atomic<const char*> newest_mark = nullptr;
+/// An output, and the one that it is converted to, each with its mark.
+std::array<std::atomic<const char*>, 4> to_remove{};
+
+void replace_to_remove(const char* listed, const char* name) {
+  for (std::atomic<const char*>& entry : to_remove) {
+    const char* expected = listed;
+    if (entry.compare_exchange_strong(expected, name)) return;
+  }
+}
 
 void remove_and_end(int signal) {
-  if (const char* file = newest_temporary.load()) unlink(file);
-  if (const char* file = newest_mark.load()) unlink(file);
+  for (const std::atomic<const char*>& entry : to_remove) {
+    if (const char* file = entry.load()) unlink(file);
+  }
   std::signal(signal, SIG_DFL);
   std::raise(signal);
 }
@@ -48,15 +57,15 @@ PendingFile::PendingFile(const Path& target)
   const mode_t mode = fs::exists(target_, ignored) ? 0600 : 0666;
   descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   if (descriptor_ < 0) throw Error(name_, "cannot be written: " + last_system_error());
-  newest_temporary = temporary_.c_str();
-  newest_mark = mark_.path().c_str();
+  replace_to_remove(nullptr, temporary_.c_str());
+  replace_to_remove(nullptr, mark_.path().c_str());
 }
 
 PendingFile::~PendingFile() {
   close(descriptor_);
   if (!committed_) unlink(temporary_.c_str());
-  newest_temporary = nullptr;
-  newest_mark = nullptr;
+  replace_to_remove(temporary_.c_str(), nullptr);
+  replace_to_remove(mark_.path().c_str(), nullptr);
 }
 
 void PendingFile::check_room(double bytes) const {

@@ -37,8 +37,8 @@ class PendingFile {
 /// Throws if this process may not make a file so large. `what` names it in the message.
 void check_file_size_limit(const std::string& what, double bytes);
 
-/// For a program that writes one file at a time: SIGINT, SIGTERM and SIGHUP remove the temporary
-/// file before they end the process.
+/// For a program that writes at most two files at a time: SIGINT, SIGTERM and SIGHUP remove the
+/// temporary files before they end the process.
 void remove_pending_file_on_signals();
 
 void write_text_file(const Path& file, const std::string& text);

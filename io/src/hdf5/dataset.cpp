@@ -98,6 +98,29 @@ Dataset::Dataset(Handle handle, Handle root, std::string path, std::string name,
   packing_ = read_packing(id(), name_);
 }
 
+Dataset::Dataset(std::string name, const Shape& shape, std::string type, Paths sources,
+                 Reader reader, const Shape& grain)
+    : name_(std::move(name)),
+      stored_shape_(shape),
+      shape_(shape),
+      type_(std::move(type)),
+      element_bytes_(type_ == "float64" ? sizeof(double) : sizeof(float)),
+      is_float_(type_.starts_with("float")),
+      sources_(std::move(sources)),
+      reader_(std::move(reader)),
+      grain_(grain) {}
+
+Shape Dataset::grain() const {
+  const DatasetLayout layout = is_derived() ? DatasetLayout{} : layout_of(id());
+  const Shape& grain = layout.is_filtered ? layout.chunk : grain_;
+  return grain.empty() ? filled_shape(stored_shape_.size(), 1) : grain;
+}
+
+BoxChunks Dataset::pieces_of(const Box& box) const {
+  const Shape whole = grain();
+  return {box, whole, std::max<std::int64_t>(piece_elements / whole.elements(), 1)};
+}
+
 void Dataset::restore_rank(std::size_t rank) {
   if (rank == 1 && shape_.size() == 2 && (shape_[0] == 1 || shape_[1] == 1)) {
     shape_ = {shape_[0] * shape_[1]};  // h5create does not mark its row or column as MATLAB's
@@ -149,6 +172,10 @@ void Dataset::check_range(long double value, const FloatRange& range) const {
 }
 
 void Dataset::read_stored(const Box& box, double* values) const {
+  if (is_derived()) {
+    read_derived(box, values, float64_range);
+    return;
+  }
   read_as(box, native_type<double>(), values);
   const auto is_infinite = [](double value) { return std::isinf(value); };
   if (element_bytes_ <= sizeof(double) ||
@@ -183,12 +210,30 @@ std::int64_t Dataset::decode(const Stored* stored, std::int64_t count, T* values
   return missing;
 }
 
+template <class T>
+std::int64_t Dataset::read_derived(const Box& box, T* values, const FloatRange& range) const {
+  const BoxChunks pieces = pieces_of(box);
+  std::vector<double> wide;
+  std::int64_t missing = 0;
+  for (std::int64_t index = 0; index < pieces.size(); ++index) {
+    const Box piece = pieces[index];
+    wide.resize(static_cast<std::size_t>(piece.extents.elements()));
+    missing += reader_(piece, wide.data());
+    for_each_run(box, piece, [&](const BoxRun& run) {
+      decode(wide.data() + run.in_part, run.count, values + run.in_whole, range);
+    });
+  }
+  return missing;
+}
+
 std::int64_t Dataset::read(const Box& box, double* values) const {
+  if (is_derived()) return read_derived(box, values, float64_range);
   read_stored(box, values);
   return packing_.applies() ? decode(values, box.extents.elements(), values, float64_range) : 0;
 }
 
 std::int64_t Dataset::read(const Box& box, float* values, const FloatRange& range) const {
+  if (is_derived()) return read_derived(box, values, range);
   const std::int64_t count = box.extents.elements();
   // Fill values are compared, and packing undone, before any rounding.
   const bool is_exact = element_bytes_ <= (is_float_ ? sizeof(float) : sizeof(std::int16_t));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
@@ -28,12 +29,22 @@ class Dataset {
   /// It was opened at `path` from `root`. `name` is "FILE:/path", for messages. `sources` are the
   /// files on the way to it.
   Dataset(Handle handle, Handle root, std::string path, std::string name, Paths sources);
+  /// Fills a box with decoded values, and returns how many were missing.
+  using Reader = std::function<std::int64_t(const Box& box, double* values)>;
+  /// A *derived* one has no `id`: it is of another format, or rearranges other datasets.
+  Dataset(std::string name, const Shape& shape, std::string type, Paths sources, Reader reader,
+          const Shape& grain = {});
 
   [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] const Shape& shape() const noexcept { return shape_; }
   /// Before `restore_rank`.
   [[nodiscard]] const Shape& stored_shape() const noexcept { return stored_shape_; }
   [[nodiscard]] hid_t id() const noexcept { return handle_->id(); }
+  [[nodiscard]] bool is_derived() const noexcept { return reader_ != nullptr; }
+  /// The shape of the pieces that are best read whole.
+  [[nodiscard]] Shape grain() const;
+  /// Of whole grains.
+  [[nodiscard]] BoxChunks pieces_of(const Box& box) const;
   [[nodiscard]] std::size_t element_bytes() const noexcept { return element_bytes_; }
   /// As stored, such as "int16".
   [[nodiscard]] const std::string& type() const noexcept { return type_; }
@@ -66,6 +77,8 @@ class Dataset {
   [[nodiscard]] std::vector<double> read_stored() const;
 
  private:
+  template <class T>
+  std::int64_t read_derived(const Box& box, T* values, const FloatRange& range) const;
   void read_as(const Box& box, hid_t memory_type, void* values) const;
   void read_stored(const Box& box, double* values) const;
   [[nodiscard]] std::vector<double> read_stored(const Box& box) const;
@@ -86,6 +99,8 @@ class Dataset {
   bool is_matlab_array_ = false;
   Packing packing_;
   Paths sources_;
+  Reader reader_;
+  Shape grain_;  ///< if it is derived
 };
 
 }  // namespace voxfuse::io::detail

@@ -1,6 +1,8 @@
 #include "hdf5/handle.hpp"
 
 #include <algorithm>
+#include <array>
+#include <cstdint>
 #include <map>
 #include <string_view>
 
@@ -64,10 +66,19 @@ std::string last_hdf5_error() {
 }
 
 Handle make_type(StoredType type) {
-  if (type == StoredType::int64) return Handle(H5Tcopy(H5T_NATIVE_INT64));
-  if (type == StoredType::float64) return Handle(H5Tcopy(H5T_NATIVE_DOUBLE));
-  Handle made(H5Tcopy(H5T_NATIVE_FLOAT));
-  if (type == StoredType::float32) return made;
+  if (type == StoredType::boolean) {  // as h5py has it
+    Handle made(H5Tenum_create(H5T_NATIVE_INT8));
+    constexpr std::array<std::int8_t, 2> values{0, 1};
+    const bool failed = H5Tenum_insert(made.id(), "FALSE", values.data()) < 0 ||
+                        H5Tenum_insert(made.id(), "TRUE", &values[1]) < 0;
+    return failed ? Handle() : std::move(made);
+  }
+  const std::array natives{H5T_NATIVE_FLOAT,  H5T_NATIVE_FLOAT,  H5T_NATIVE_DOUBLE,
+                           H5T_NATIVE_INT8,   H5T_NATIVE_INT8,   H5T_NATIVE_UINT8,
+                           H5T_NATIVE_INT16,  H5T_NATIVE_UINT16, H5T_NATIVE_INT32,
+                           H5T_NATIVE_UINT32, H5T_NATIVE_INT64,  H5T_NATIVE_UINT64};
+  Handle made(H5Tcopy(natives.at(static_cast<std::size_t>(type))));
+  if (type != StoredType::float16) return made;
   // HDF5 names this type only from 1.14.4 on. It is built here as h5py builds it.
   const hid_t id = made.id();
   const bool failed =

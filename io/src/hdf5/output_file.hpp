@@ -1,7 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
+#include <vector>
+#include <voxfuse/box.hpp>
 #include <voxfuse/shape.hpp>
 
 #include "common/pending_file.hpp"
@@ -27,25 +30,34 @@ class OutputFile {
   /// From row-major host memory. Groups on the way are made.
   void write(const std::string& path, const Shape& shape, StoredType type, const void* values);
 
+  /// Likewise, from a source of boxes. If it `compresses`, it does so with gzip.
+  void write_in_boxes(const std::string& path, const Shape& shape, StoredType type, bool compresses,
+                      const std::function<std::vector<std::byte>(const Box&)>& values_of);
+
   /// Makes a contiguous dataset without writing it, and returns where its values belong in the
   /// file.
   [[nodiscard]] std::int64_t reserve(const std::string& path, const Shape& shape, StoredType type);
   /// Throws unless there is room for so many more bytes of values.
   void check_room(double bytes) const;
 
-  void set_text(const std::string& attribute, const std::string& text);
+  void set_text(const std::string& attribute, const std::string& text,
+                const std::string& object = "/");
   void set_integer(const std::string& attribute, std::int64_t value);
   void set_triple(const std::string& attribute, const Triple& triple);
+  void set_attribute(const std::string& object, const std::string& attribute, hid_t type,
+                     const Shape& shape, const void* values);
 
+  [[nodiscard]] hid_t id() const noexcept { return file_.id(); }
+  [[nodiscard]] const std::string& name() const noexcept { return name_; }
   [[nodiscard]] const PendingFile& pending() const noexcept { return pending_; }
   /// Ends HDF5's part. `commit` does so too.
   void close();
   void commit();
 
  private:
-  [[nodiscard]] Handle create(const std::string& path, const Shape& shape, StoredType type);
-  void set_attribute(const std::string& attribute, hid_t type, const Shape& shape,
-                     const void* values);
+  /// With a chunk, it is compressed.
+  [[nodiscard]] Handle create(const std::string& path, const Shape& shape, StoredType type,
+                              const Shape& chunk = {});
 
   std::string name_;
   PendingFile pending_;

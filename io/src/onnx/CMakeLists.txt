@@ -52,7 +52,8 @@ add_library(
   operators/windows.cpp
   spellings.cpp
   statistics.cpp
-  translate.cpp)
+  translate.cpp
+  wrapping.cpp)
 voxfuse_configure_target(voxfuse_onnx_graph)
 voxfuse_compile_in_units(voxfuse_onnx_graph 30)
 target_include_directories(voxfuse_onnx_graph PRIVATE .. ../../include)

@@ -31,7 +31,20 @@ std::vector<Shape> shapes_for(const Port& port, const Shape& array) {
   return shapes.empty() ? std::vector{full} : shapes;
 }
 
-/// Five axes without the d, or the d and h, of one element that a 2D or 1D model lacks.
+bool takes_shapes(const Model& model, const Shapes& inputs, ElementType type) {
+  try {
+    std::map<std::string, TensorSpec> specs;
+    for (const auto& [name, shape] : input_shapes(model, inputs)) {
+      specs[name] = row_major(type, shape);
+    }
+    return !graph_of(model, specs).outputs().empty();
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace
+
 Shape without_spare_axes(const Port& port, const Shape& array) {
   if (!port.extents || array.size() != 5) return array;
   Shape kept;
@@ -41,20 +54,6 @@ Shape without_spare_axes(const Port& port, const Shape& array) {
   }
   return kept.size() == port.extents->size() ? kept : array;
 }
-
-bool takes_shapes(const Model& model, const Shapes& inputs, ElementType type) {
-  try {
-    std::map<std::string, TensorSpec> specs;
-    for (const auto& [name, shape] : input_shapes(model, inputs)) {
-      specs[name] = row_major(type, shape);
-    }
-    return !translate(model, specs).outputs().empty();
-  } catch (const Error&) {
-    return false;
-  }
-}
-
-}  // namespace
 
 std::vector<Shapes> shape_choices(const Model& model, const Shapes& arrays) {
   std::map<std::string, std::vector<Shape>> choices;

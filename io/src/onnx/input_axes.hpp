@@ -10,6 +10,9 @@
 
 namespace voxfuse::io::detail::onnx {
 
+/// Five axes without the d, or the d and h, of one element that a 2D or 1D model lacks.
+[[nodiscard]] Shape without_spare_axes(const Port& port, const Shape& array);
+
 /// The first has each input's likeliest shape, the second its next, and so on.
 [[nodiscard]] std::vector<Shapes> shape_choices(const Model& model, const Shapes& arrays);
 

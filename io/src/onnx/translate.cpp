@@ -11,6 +11,7 @@
 #include "onnx/model/operator.hpp"
 #include "onnx/model/ports.hpp"
 #include "onnx/model/problems.hpp"
+#include "onnx/wrapping.hpp"
 
 namespace voxfuse::io::detail::onnx {
 namespace {
@@ -45,8 +46,11 @@ class Translator {
         builder_(allowance_, type) {}
 
   void add_input(const Port& port, const TensorSpec& spec) {
-    Variable input = builder_.adopt(builder_.graph().input(port.name, spec));
+    const Graph::Value given = builder_.graph().input(port.name, spec);
+    if (&port == &model_.inputs.front()) voxels_ = voxels_of(spec.shape);
     at_port("input", port.name, [&] {
+      Variable input =
+          builder_.adopt(wrapped_input(builder_.graph(), given, model_.wrapping, voxels_));
       set_type(input, port, demands_[port.name].exactness, builder_);
       values_.emplace(port.name, input);
     });
@@ -84,7 +88,9 @@ class Translator {
     if (trial.outputs().back().holds_indices && !holds_wholes(value)) {
       result = builder_.settled(builder_.pointwise(value, Tail{}.multiply(1)));
     }
-    builder_.graph().output(name, result);
+    const bool holds_scores = !model_.integer_outputs.contains(name);
+    builder_.graph().output(
+        name, wrapped_output(builder_.graph(), result, holds_scores, model_.wrapping, voxels_));
   }
 
   /// Gives no outputs if a node before one has failed.
@@ -196,26 +202,24 @@ class Translator {
   Allowance allowance_;
   Builder builder_;
   Problems problems_;
+  Shape voxels_;  ///< of the first input
   std::map<std::string, Value> values_;
 };
 
-Graph graph_of(const Model& model, const std::map<std::string, TensorSpec>& inputs) {
-  Shapes given;
-  for (const auto& [name, spec] : inputs) given[name] = spec.shape;
-  const Shapes shapes = input_shapes(model, given);
-  const ElementType type = widest_type(inputs);
-  Translator translator(model, elements_given(model, shapes), type);
-  Names described;
-  for (const Port& port : model.inputs) {
-    const Shape& shape = shapes.at(port.name);
-    translator.add_input(
-        port, inputs.contains(port.name) ? inputs.at(port.name) : row_major(type, shape));
-    described.push_back(port.name + ' ' + to_string(shape));
-  }
+Graph graph_or_advice(const Model& model, const std::map<std::string, TensorSpec>& inputs) {
   try {
-    return translator.finish();
-  } catch (const std::runtime_error& error) {
-    throw Error(model.file, "for " + join(described) + ": " + error.what());
+    return graph_of(model, inputs);
+  } catch (const Error& error) {
+    const std::optional<NearestVoxels> nearest =
+        error.argument() == model.file ? nearest_voxels(model, inputs) : std::nullopt;
+    if (!nearest) throw;
+    const Shape given = voxels_of(inputs.at(model.inputs.front().name).shape);
+    if (nearest->above == given) throw;
+    throw Error(model.file, "does not take the extents " + to_string(given) +
+                                "; the nearest that it does are " +
+                                (nearest->below ? to_string(*nearest->below) + " and " : "") +
+                                to_string(nearest->above) +
+                                ", and voxfuse run --pad pads and crops back; " + error.problem());
   }
 }
 
@@ -240,8 +244,28 @@ ElementType widest_type(const std::map<std::string, TensorSpec>& inputs) {
   return widest == inputs.end() ? ElementType::float32 : widest->second.type;
 }
 
+Graph graph_of(const Model& model, const std::map<std::string, TensorSpec>& inputs) {
+  Shapes given;
+  for (const auto& [name, spec] : inputs) given[name] = spec.shape;
+  const Shapes shapes = input_shapes(model, given);
+  const ElementType type = widest_type(inputs);
+  Translator translator(model, elements_given(model, shapes), type);
+  Names described;
+  for (const Port& port : model.inputs) {
+    const Shape& shape = shapes.at(port.name);
+    translator.add_input(
+        port, inputs.contains(port.name) ? inputs.at(port.name) : row_major(type, shape));
+    described.push_back(port.name + ' ' + to_string(shape));
+  }
+  try {
+    return translator.finish();
+  } catch (const std::runtime_error& error) {
+    throw Error(model.file, "for " + join(described) + ": " + error.what());
+  }
+}
+
 Graph translate(const Model& model, const std::map<std::string, TensorSpec>& inputs) {
-  Graph graph = graph_of(model, inputs);
+  Graph graph = graph_or_advice(model, inputs);
   graph.set_remake(weights_in(model),
                    [model, inputs](const std::map<std::string, Tensor>& replaced) {
                      Model changed = model;

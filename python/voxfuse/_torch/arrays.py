@@ -1,5 +1,6 @@
 """PyTorch's tensors, streams, autocast and autograd."""
 
+import functools
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -9,12 +10,19 @@ from torch import Tensor
 from torch.utils.dlpack import to_dlpack
 
 from .. import _core
-from .._arrays import Function, Library
+from .._arrays import FLOATS, Function, Library
+from .._cache import MOST_ENTRIES
 from .._convolutions import Convolution
 from . import gradients, reference
 
-DTYPES = {name: getattr(torch, name) for name in ("float32", "float64", "float16", "bfloat16")}
-NAMES = {dtype: name for name, dtype in DTYPES.items()}
+NAMES = {getattr(torch, name): name for name in FLOATS}
+
+
+@functools.lru_cache(MOST_ENTRIES)
+def _pattern(shape: tuple[int, ...], dtype: str, device: torch.device) -> Tensor:
+    """It holds one value. `empty_like` takes a third of the time of `empty`, which parses more."""
+    with torch.inference_mode(False):
+        return torch.empty((), dtype=getattr(torch, dtype), device=device).expand(shape)
 
 
 class Watch:
@@ -64,14 +72,13 @@ class Torch(Library):
         return NAMES.get(x.dtype) or str(x.dtype).removeprefix("torch.")
 
     def cast(self, x: Tensor, dtype: str) -> Tensor:
-        return x.to(DTYPES[dtype])
+        return x.to(getattr(torch, dtype))
 
     def empty(self, like: Tensor, shape: Sequence[int], dtype: str, channels_last: bool) -> Tensor:
-        own = DTYPES.get(dtype, torch.int64)
         if channels_last:
-            layout = torch.channels_last_3d
+            layout, own = torch.channels_last_3d, getattr(torch, dtype)
             return torch.empty(size=shape, dtype=own, device=like.device, memory_format=layout)
-        return torch.empty(size=shape, dtype=own, device=like.device)  # by name, it parses faster
+        return torch.empty_like(_pattern(tuple(shape), dtype, like.device))
 
     def stream(self, x: Tensor) -> tuple[int, object]:
         return torch._C._cuda_getCurrentRawStream(x.get_device()), None

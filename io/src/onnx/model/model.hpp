@@ -55,11 +55,20 @@ struct Port {
   std::optional<Range> range{};  ///< of an integer input's values, if the caller knows it
 };
 
+/// What its graph does around a model.
+struct Wrapping {
+  bool channels_last = false;  ///< in the file, so that its ports are transposed
+  Shape padded{};              ///< the voxels that inputs are padded to, and outputs cropped from
+  bool labels = false;         ///< of scores
+};
+
 struct Model {
   std::string file;
   std::string producer;
   std::int64_t opset = 0;
-  std::vector<Port> inputs;  ///< without those that have an initializer
+  std::vector<Port> inputs;                     ///< without those that have an initializer
+  std::map<std::string, Kind> integer_outputs;  ///< as declared, with the booleans
+  Wrapping wrapping;
   Body body;
   Names functions;  ///< the operators that the file defines itself
   Paths sources;    ///< the file and those of its external weights

@@ -99,6 +99,14 @@ Shapes input_shapes(const Model& model, const Shapes& given) {
   return complete(model, given, std::nullopt);
 }
 
+bool declares(const Model& model, const Shapes& given) {
+  try {
+    return input_shapes(model, given).size() == model.inputs.size();
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 Shapes assumed_input_shapes(const Model& model, const Shapes& given, std::int64_t extent) {
   return complete(model, given, extent);
 }

@@ -24,7 +24,10 @@ void set_range(Model& model, const std::string& name, const Range& range);
 /// from their fixed extents and from the symbols that they share with those.
 [[nodiscard]] Shapes input_shapes(const Model& model, const Shapes& given);
 
-/// The same, but an extent that stays open is 1 for n and c, and `extent` for d, h and w.
+/// Whether that would pass.
+[[nodiscard]] bool declares(const Model& model, const Shapes& given);
+
+/// As `input_shapes`, but an extent that stays open is 1 for n and c, and `extent` for d, h and w.
 [[nodiscard]] Shapes assumed_input_shapes(const Model& model, const Shapes& given,
                                           std::int64_t extent);
 

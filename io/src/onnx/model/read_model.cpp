@@ -173,6 +173,10 @@ Model model_of(proto::ModelProto given, const Path& file) {
   for (const auto& input : given.graph().input()) {
     if (!model.body.initializers.contains(input.name())) model.inputs.push_back(read_port(input));
   }
+  for (const auto& output : given.graph().output()) {
+    const std::optional<Kind> kind = read_port(output).kind;
+    if (kind && !is_real(*kind)) model.integer_outputs[output.name()] = *kind;
+  }
   for (const auto& function : given.functions()) {
     model.functions.push_back(qualified(function.domain(), function.name()));
   }

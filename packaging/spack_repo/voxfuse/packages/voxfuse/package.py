@@ -20,6 +20,7 @@ class Voxfuse(CMakePackage, CudaPackage, ROCmPackage):
 
     variant("io", default=True, description="Build voxfuse::io and the command line")
     variant("onnx", default=True, when="+io", description="Read ONNX models")
+    variant("imaging", default=True, when="+io", description="NIfTI files and PNG previews")
     variant("c", default=False, when="+io", description="Build voxfuse::c")
     variant("fortran", default=False, when="+io", description="Build voxfuse::fortran, and c")
     variant("python", default=False, when="+io", description="Build the Python package")
@@ -53,6 +54,8 @@ class Voxfuse(CMakePackage, CudaPackage, ROCmPackage):
 
     depends_on("onnx@1.12:", when="+onnx")
     depends_on("protobuf", when="+onnx")
+    depends_on("nifti-clib", when="+imaging")
+    depends_on("libpng@1.6:", when="+imaging")
 
     # voxfuse has the back ends of its Kokkos, so each variant binds it both ways.
     for backend in ("cuda", "openmp", "rocm", "sycl"):
@@ -105,6 +108,8 @@ class Voxfuse(CMakePackage, CudaPackage, ROCmPackage):
             self.define_from_variant("VOXFUSE_ENABLE_IO", "io"),
             self.define_from_variant("VOXFUSE_ENABLE_MPI", "mpi"),
             self.define("VOXFUSE_ENABLE_ONNX", self.spec.satisfies("+onnx")),
+            self.define("VOXFUSE_ENABLE_NIFTI", self.spec.satisfies("+imaging")),
+            self.define("VOXFUSE_ENABLE_PNG", self.spec.satisfies("+imaging")),
             self.define("VOXFUSE_ENABLE_C", self.spec.satisfies("+c")),
             self.define("VOXFUSE_ENABLE_FORTRAN", self.spec.satisfies("+fortran")),
             self.define("VOXFUSE_ENABLE_PYTHON", self.spec.satisfies("+python")),
