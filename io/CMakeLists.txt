@@ -61,7 +61,6 @@ voxfuse_add_host_objects(
   cli/bench/bench.cpp
   cli/bench/bench_model.cpp
   cli/bench/roofline.cpp
-  cli/demo.cpp
   cli/files.cpp
   cli/inspect/inspect.cpp
   cli/inspect/inspect_model.cpp
@@ -72,6 +71,7 @@ voxfuse_add_host_objects(
   cli/ranks.cpp
   cli/run/case_job.cpp
   cli/run/comparison.cpp
+  cli/run/demo.cpp
   cli/run/input_axes.cpp
   cli/run/model_inputs.cpp
   cli/run/model_job.cpp

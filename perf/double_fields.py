@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times networks through the C interface on `double` arrays with float32 arithmetic, and on `float`.
+"""Times networks through the C interface, on `float` arrays and on `double` ones in float32.
 
 It also prints what a second block size adds to the weights. PyTorch holds the arrays.
 """

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Takes scans to labels as nnUNetv2_predict does, with voxfuse for the windows. Run export.py first.
+"""Takes scans to labels as nnUNetv2_predict does, with voxfuse for the windows, after export.py.
 
 nnU-Net's own code reads, crops, normalises and resamples, and undoes that for the labels.
 """
