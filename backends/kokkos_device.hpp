@@ -13,12 +13,14 @@
 #include "engines/portable/engine.hpp"
 #include "engines/stencil/engine.hpp"
 #include "engines/tiled/engine.hpp"
+#include "kernel/attention_kernel.hpp"
 #include "kernel/blend_kernel.hpp"
 #include "kernel/elementwise_kernel.hpp"
 #include "kernel/map_kernel.hpp"
 #include "kernel/pick_kernel.hpp"
 #include "kernel/resample_kernel.hpp"
 #include "kernel/transpose_kernel.hpp"
+#include "kernel/warp_kernel.hpp"
 #include "kernel/window_kernel.hpp"
 
 namespace voxfuse::detail {
@@ -122,6 +124,21 @@ class KokkosDevice : public Device {
 
   void wait() const override { wait_for(exec_); }
 
+  void launch(ElementType type, const AttentionArguments& arguments) const override {
+    const auto attend_in = [&](auto zero) {
+      using Kernel = AttentionKernel<M, decltype(zero)>;
+      const Kernel kernel(arguments);
+      launch_teams<2>(attention_label_, exec_, kernel.tiling.teams,
+                      sizeof(typename Kernel::Scratch), kernel);
+    };
+    type == ElementType::float64 ? attend_in(double{}) : attend_in(float{});
+  }
+  void launch(ElementType type, const FunctionArguments& arguments) const override {
+    launch_typed<FunctionKernel>(function_label_, type, 0, arguments);
+  }
+  void launch(ElementType type, const WarpArguments& arguments) const override {
+    launch_typed<WarpKernel, 4>(warp_label_, type, 0, arguments);
+  }
   void launch(ElementType type, const BlendArguments& arguments) const override {
     launch_typed<BlendKernel>(blend_label_, type, 0, arguments);
   }
@@ -161,6 +178,9 @@ class KokkosDevice : public Device {
       launch_typed<AnyWindowKernel>(window_label_, type, WindowTiling::scratch_bytes, arguments);
     }
   }
+
+ protected:
+  [[nodiscard]] const std::string& attention_label() const { return attention_label_; }
 
  private:
   using Memory = typename ExecutionSpace::memory_space;
@@ -208,6 +228,9 @@ class KokkosDevice : public Device {
   ExecutionSpace exec_;
   DeviceFacts facts_;
   std::vector<EngineEntry> engines_;
+  std::string attention_label_ = "voxfuse::attention";
+  std::string function_label_ = "voxfuse::function";
+  std::string warp_label_ = "voxfuse::grid_sample";
   std::string blend_label_ = "voxfuse::blend";
   std::string map_label_ = "voxfuse::map";
   std::string pick_label_ = "voxfuse::pick";

@@ -14,8 +14,10 @@ add_library(
   src/graph/geometry.cpp
   src/graph/graph.cpp
   src/graph/kinds/argmax.cpp
+  src/graph/kinds/attention.cpp
   src/graph/kinds/concat.cpp
   src/graph/kinds/convolution.cpp
+  src/graph/kinds/function.cpp
   src/graph/kinds/gather.cpp
   src/graph/kinds/pad.cpp
   src/graph/kinds/ports.cpp
@@ -26,6 +28,7 @@ add_library(
   src/graph/kinds/step.cpp
   src/graph/kinds/summary.cpp
   src/graph/kinds/transpose.cpp
+  src/graph/kinds/warp.cpp
   src/graph/node.cpp
   src/graph/reduction.cpp
   src/graph/step.cpp
@@ -73,6 +76,7 @@ add_library(
   src/network/conversion.cpp
   src/network/estimator.cpp
   src/network/homes.cpp
+  src/network/joint_passes.cpp
   src/network/lean.cpp
   src/network/move_tiling.cpp
   src/network/named_weights.cpp

@@ -53,6 +53,12 @@ class CudaDevice final : public KokkosDevice<Kokkos::Cuda> {
   explicit CudaDevice(const Kokkos::Cuda& exec) : CudaDevice(exec, facts_of(exec)) {}
 
 #ifdef VOXFUSE_HAS_MMA
+  using KokkosDevice::launch;
+  void launch(ElementType type, const AttentionArguments& arguments) const override {
+    if (type != ElementType::float32) return KokkosDevice::launch(type, arguments);
+    launch_attention(attention_label(), exec(), arguments);
+  }
+
   [[nodiscard]] double measure_tensor_flops() const override {
 #ifdef VOXFUSE_HAS_PIPELINED
     if (exec().cuda_device_prop().major != 9) return 0;  // it is then compiled for sm_90a

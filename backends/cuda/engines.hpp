@@ -6,6 +6,10 @@
 #include "engines/engine.hpp"
 #include "kernel/storage.hpp"
 
+namespace voxfuse::detail {
+struct AttentionArguments;
+}
+
 namespace voxfuse::detail::cuda {
 
 /// A tensor's address in elements, which tells how it is aligned.
@@ -24,6 +28,9 @@ Offer offer_banded(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& prob
 Offer offer_mma(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem);
 Offer offer_pipelined(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem);
 Offer offer_thin(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem);
+
+void launch_attention(const std::string& label, const Kokkos::Cuda& exec,
+                      const AttentionArguments& work);
 
 /// The float16 FLOP/s of the fastest instruction that this build has.
 double measure_peak(const Kokkos::Cuda& exec);

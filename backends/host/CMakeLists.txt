@@ -1,7 +1,8 @@
 voxfuse_add_kernels(device.cpp)
 target_sources(
   voxfuse
-  PRIVATE direct_method.cpp
+  PRIVATE attention.cpp
+          direct_method.cpp
           direct_tiling.cpp
           doubles.cpp
           passes.cpp

@@ -87,6 +87,11 @@ class HostDevice final : public KokkosDevice<ExecutionSpace> {
   }
 
   using Base::launch;
+  void launch(ElementType type, const AttentionArguments& arguments) const override {
+    if (type != ElementType::float32 ||
+        !launch_attention(launcher_, this->attention_label(), arguments))
+      Base::launch(type, arguments);
+  }
   void launch(ElementType type, const MapArguments& arguments) const override {
     if (type != ElementType::float32) return Base::launch(type, arguments);
     launch_map(launcher_, map_label_, arguments);

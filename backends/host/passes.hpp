@@ -6,6 +6,7 @@
 
 namespace voxfuse::detail {
 
+struct AttentionArguments;
 struct MapArguments;
 struct ResampleArguments;
 struct ElementwiseArguments;
@@ -24,6 +25,10 @@ bool launch_elementwise(const Launcher& launcher, const std::string& label,
 /// Likewise, for two-byte tensors or a target whose columns are not neighbours.
 bool launch_resample(const Launcher& launcher, const std::string& label,
                      const ResampleArguments& work);
+
+/// Likewise, if the features do not fit scratch.
+bool launch_attention(const Launcher& launcher, const std::string& label,
+                      const AttentionArguments& work);
 
 }  // namespace host
 

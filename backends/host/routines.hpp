@@ -160,6 +160,20 @@ struct OutputTransform {
   const int* tile_starts;  ///< the first column of each row of tiles
 };
 
+/// Scores as [key][query], which become weights. The largest scores, the totals and the sums, as
+/// [column][query], run on from the blocks of keys before.
+struct ScoreBlock {
+  float* scores;
+  int keys;
+  float* sums;
+  int columns;
+  int pitch;
+  int vectors;
+  float* largest;
+  float* totals;
+  float scale;
+};
+
 struct Routines {
   int lanes;
   int tile_rows;  ///< the most rows of a product that are in registers at once
@@ -176,6 +190,7 @@ struct Routines {
   /// False if a channel's products cancel; see `winograd::most_cancellation`.
   bool (*transform_output)(const OutputTransform&, const VectorSlice&);
   void (*finish)(const Program&, const VectorSlice&, const Source&);
+  void (*weigh_scores)(const ScoreBlock&);
 };
 
 /// Those of the widest instruction set that this CPU has and `VOXFUSE_SIMD` allows.

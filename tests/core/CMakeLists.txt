@@ -27,6 +27,7 @@ add_library(
   float16_test.cpp
   functor_test.cpp
   graph_test.cpp
+  joint_nodes_test.cpp
   sizes_test.cpp
   sliding_test.cpp
   solver_test.cpp

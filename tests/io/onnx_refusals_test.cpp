@@ -16,27 +16,28 @@ Outcome inspect_written(const OnnxWriter& writer) {
 TEST_CASE("all that is not supported is listed at once", "[onnx]") {
   OnnxWriter writer;
   writer.floats("scales", {5}, {1, 1, 2, 2, 2});
-  writer.node("GridSample", {"x"}, "a");
-  writer.node("GridSample", {"a"}, "b");
+  writer.node("RoiAlign", {"x"}, "a");
+  writer.node("RoiAlign", {"a"}, "b");
   writer.node("Fused", {"b"}, "c").set_domain("com.example");
   auto& resize = writer.node("Resize", {"c", "", "scales"}, "d");
-  set_text(resize, "mode", "cubic");
+  set_text(resize, "mode", "lanczos");
   set_text(resize, "sharpen", "much");
-  auto& pool = writer.node("MaxPool", {"d"}, "e");
+  auto& pool = writer.node("AveragePool", {"d"}, "e");
   pool.add_output("where");
-  set_integers(pool, "dilations", {1, 2, 1});
+  set_text(pool, "auto_pad", "SAME");
   writer.node("Conv", {"e", "x"}, "f");
   writer.node("Relu", {"f", "where"}, "y");
-  check_refused(inspect_written(writer),
-                {"8 problems", R"(GridSample: the operator is not supported [nodes "a", "b"])",
-                 "com.example.Fused", "mode is cubic (supported: nearest, linear) [node \"d\"]",
-                 "attribute sharpen", "dilations is 1, 2, 1", "MaxPool: output 2",
-                 "Conv: input 2 is supported only as a constant", "input 2 is one too many"});
+  check_refused(
+      inspect_written(writer),
+      {"8 problems", R"(RoiAlign: the operator is not supported [nodes "a", "b"])",
+       "com.example.Fused", "mode is lanczos (supported: nearest, linear, cubic) [node \"d\"]",
+       "attribute sharpen", "auto_pad is SAME (", "AveragePool: output 2",
+       "Conv: input 2 is supported only as a constant", "input 2 is one too many"});
 }
 
 TEST_CASE("a node that no output needs may be of any kind", "[onnx]") {
   OnnxWriter writer(40);
-  writer.node("GridSample", {"x"}, "unused");
+  writer.node("RoiAlign", {"x"}, "unused");
   writer.node("Dropout", {"x"}, "y").add_output("mask");
   CHECK(inspect_written(writer).status == 0);
 }
@@ -167,8 +168,8 @@ TEST_CASE("a function that cannot be inlined is refused with its cause", "[onnx]
     cause = "more inputs or outputs";
   }
   SECTION("an operator within it") {
-    writer.function("F0", {"GridSample"});
-    cause = R"(GridSample: the operator is not supported [node "F0/GridSample"])";
+    writer.function("F0", {"RoiAlign"});
+    cause = R"(RoiAlign: the operator is not supported [node "F0/RoiAlign"])";
   }
   SECTION("recursion") {
     writer.function("F0", {"F0"});

@@ -36,15 +36,16 @@ NUMBERS = frozenset(
 )
 # The inputs of these, but the first, are weights or settings in any real model.
 TAKE_CONSTANTS = frozenset(
-    """BatchNormalization CastLike Clip Compress Conv ConvTranspose Dropout Expand Gather
-    GatherElements GatherND Gemm GroupNormalization InstanceNormalization LayerNormalization MatMul
-    Pad Pow PRelu Reshape Resize RMSNormalization Slice Split Squeeze Tile Unsqueeze
-    Upsample""".split()  # noqa: SIM905
+    """AffineGrid BatchNormalization CastLike Clip Compress Conv ConvTranspose Dropout Expand
+    GatherND GroupNormalization InstanceNormalization LayerNormalization Pad PRelu Reshape Resize
+    RMSNormalization Slice Split Squeeze Tile Unsqueeze Upsample""".split()  # noqa: SIM905
 )
 # voxfuse refuses their optional outputs, so the comparison leaves those out.
-FIRST_OUTPUT_ONLY = frozenset({"BatchNormalization", "Dropout", "LayerNormalization", "MaxPool"})
-# ONNX Runtime gives voxfuse's values too, and not the suite's.
-DISPUTED = frozenset({"test_resize_downsample_scales_linear_align_corners"})
+FIRST_OUTPUT_ONLY = frozenset({"BatchNormalization", "Dropout", "LayerNormalization"})
+# The suite puts the last voxel at a fractional extent. PyTorch and voxfuse put it at the corner.
+DISPUTED = frozenset(
+    f"test_resize_downsample_scales_{mode}_align_corners" for mode in ("linear", "cubic")
+)
 
 
 class Verdict(enum.Enum):
@@ -80,7 +81,7 @@ def settings_in(graph: onnx.GraphProto) -> set[str]:
     for node in graph.node:
         if node.op_type in TAKE_CONSTANTS or node.op_type.startswith("Reduce"):
             names.update(node.input[1:])
-        elif node.op_type.startswith("Scatter"):
+        elif node.op_type == "ScatterND":
             names.add(node.input[1])
     return names
 

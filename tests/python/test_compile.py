@@ -210,8 +210,8 @@ def test_the_functions_work_within_a_compiled_model(block, x):
     unet = vf.load(MODELS / "unet.script_13_open.onnx")
 
     def model(x):
-        y = block.second(vf.conv3d(x.sin(), block.first.weight, tail=vf.Tail().relu()))
-        return unet(F.interpolate(y[:, :1], 8)).cos()
+        y = block.second(vf.conv3d(x.atan(), block.first.weight, tail=vf.Tail().relu()))
+        return unet(F.interpolate(y[:, :1], 8)).atan()
 
     assert_close(compiled(model)(x), model(x))
 
@@ -221,7 +221,7 @@ STATEMENTS = [
     "{0} = conv({1})",
     "{0} = {1} + {2}",
     "{0} = {1}.tanh()",
-    "{0} = {1}.sin()",
+    "{0} = {1}.atan()",
     "{0} = {1}",
     "{0} = {1}.clone()",
     "{0} = {1}.contiguous()",
@@ -231,7 +231,7 @@ STATEMENTS = [
     "{0} = {1}.flatten(0, 1).unflatten(0, (1, 2))",
     "{0} = torch.cat({1}.chunk(2, 1)[::-1], 1)",
     "{0} = (conv.bias * 2).view(2, 1, 1, 1).expand_as({1}).clone()",
-    "{0} = {1} * conv.bias.cos().view(2, 1, 1, 1)",
+    "{0} = {1} * conv.bias.atan().view(2, 1, 1, 1)",
     "{0}.relu_()",
     "{0} += {1} * 0.5",
     "{0}.sin_()",

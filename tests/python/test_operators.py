@@ -38,7 +38,7 @@ SUPPORTED = {
         y + 1; 1 - y; 2 / (y * y + 1); y / 3; y * v.view(4, 1, 1, 1); y.sub(y.relu(), alpha=2)
         y.add_(y.tanh()); y.div_(v[:, None, None, None].sqrt()); y ** 2; y.pow(3); y.square()
         (y * y + 1).rsqrt(); (y * y + 1).reciprocal(); torch.maximum(y, -y); torch.min(y, v[0])
-        y * x[:, :1]; torch.max(y, x[:1, 1:, :, :1]); y + x.mean()
+        y * x[:, :1]; torch.max(y, x[:1, 1:, :, :1]); y + x.mean(); y ** 0
     """,
     "windows": """
         F.conv2d(y[:, :, 0], m, v, 2, 1); F.conv2d(y[0, :, 0], m, padding="same", dilation=2)
@@ -49,6 +49,15 @@ SUPPORTED = {
         F.avg_pool3d(y, 3, 2, 1); F.avg_pool3d(y, 3, 2, 1, True, False); F.avg_pool2d(y[0], 2)
         F.avg_pool3d(y, 3, 2, 1, True); F.adaptive_avg_pool3d(y, 1); F.adaptive_max_pool3d(y, 2)
         F.adaptive_avg_pool3d(y, (None, 2, 1)); F.max_pool1d(y[0, 0], 3)
+        F.max_pool3d(y, 2, dilation=2)
+    """,
+    "attention_and_warps": """
+        y.sin(); y.cos(); y.floor(); y.ceil(); y.round(); y.abs() ** x[:, :1].abs(); 2 ** y
+        y @ y.transpose(3, 4); torch.bmm(y[0, 0], y[1, 1].transpose(1, 2)); y.roll((1, -2), (2, 4))
+        torch.einsum("ncdhw,nedhw->nce", y, x); F.scaled_dot_product_attention(y, y.relu(), -y)
+        F.scaled_dot_product_attention(y[0, 0], y[1, 0], y[1, 1], is_causal=True, scale=0.2)
+        F.grid_sample(y, y[:, :3].movedim(1, -1), padding_mode="border", align_corners=True)
+        F.affine_grid(y[:, :3, :, 0, 0], (2, 1, 3, 4, 5), align_corners=False)
     """,
     "statistics": """
         F.instance_norm(y); F.instance_norm(y, weight=v, bias=v, eps=0.1); F.group_norm(y, 2)
@@ -106,7 +115,6 @@ def test_supported(family, device):
     ("expression", "reason"),
     [
         ("y.cumsum(2)", "voxfuse has no cumsum"),
-        ("F.max_pool3d(y, 2, dilation=2)", "attribute dilations is 2"),
         ("F.avg_pool3d(y, 2, divisor_override=3)", "divisor_override"),
         ("F.adaptive_avg_pool3d(y, 3)", "windows differ"),
         ("F.interpolate(y[0], 9, mode='bicubic')", "only nearest"),
@@ -117,7 +125,6 @@ def test_supported(family, device):
         ("y * (x[:, :1] > 0)", "torch.bool"),
         ("y.clamp(v[0], v[0] + 1)", "only a number"),
         ("torch.div(y, 0.1, rounding_mode='floor').sign()", "rounded"),
-        ("y ** 0", "exponent"),
         ("y[:0] * 2", "empty"),
         ("F.conv3d(y, y[:, :, :2, :2, :2])", "weight depends on the input"),
     ],

@@ -28,6 +28,7 @@ inline MapEncoder find_map_encoder() {
 /// Returns false if the copy engine cannot read this input, as at an odd address.
 inline bool map_input(const Geometry& geometry, const Layout& layout, const TensorRef& input,
                       CUtensorMap& map) {
+  // NOLINTNEXTLINE(bugprone-dynamic-static-initializers): C++ initialises it once
   static const MapEncoder encode = find_map_encoder();
   if (layout.box.bytes == 0 || !encode) return false;
   struct Axis {

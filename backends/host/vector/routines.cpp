@@ -2,6 +2,7 @@
 #include "host/vector/admission.hpp"
 #include "host/vector/finish.hpp"
 #include "host/vector/products.hpp"
+#include "host/vector/softmax.hpp"
 #include "host/vector/staging.hpp"
 #include "host/vector/transforms.hpp"
 
@@ -20,6 +21,7 @@ constinit const Routines VOXFUSE_ROUTINES{.lanes = isa::lanes,
                                           .weigh = isa::weigh,
                                           .admits = isa::admits,
                                           .transform_output = isa::transform_output,
-                                          .finish = isa::finish};
+                                          .finish = isa::finish,
+                                          .weigh_scores = isa::weigh_scores};
 
 }  // namespace voxfuse::detail::host

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 #include <voxfuse/convolution.hpp>
+#include <voxfuse/node_options.hpp>
 #include <voxfuse/shape.hpp>
 #include <voxfuse/tail.hpp>
 #include <voxfuse/tensor.hpp>
@@ -17,7 +18,7 @@ namespace voxfuse {
 /// The names, formulas and defaults are those of ONNX's Resize. As in ONNX Runtime, `nearest`
 /// computes its positions in float32, and a resize that keeps the whole shape changes nothing.
 struct Resize {
-  enum class Mode { nearest, linear };
+  enum class Mode { nearest, linear, cubic };
   enum class Coordinates {
     half_pixel,
     half_pixel_symmetric,
@@ -32,9 +33,11 @@ struct Resize {
   /// rounded down. Without `scales`, a scale is the ratio of the extents.
   Shape sizes{};
   std::vector<double> scales{};
-  Mode mode = Mode::nearest;  ///< `linear` must leave n and c as they are
+  Mode mode = Mode::nearest;  ///< any other must leave n and c as they are
   Coordinates coordinates = Coordinates::half_pixel;
   Rounding rounding = Rounding::round_prefer_floor;  ///< of `nearest`
+  double cubic_coefficient = -0.75;
+  bool exclude_outside = false;  ///< `cubic` then gives no weight to voxels beyond the ends
 };
 
 struct Pad {
@@ -60,9 +63,9 @@ struct GraphAccess;
 ///
 /// A value has up to five axes, which a Tail knows as (n), (n, c), (n, c, w), (n, c, h, w) or
 /// (n, c, d, h, w). Of a `Triple`, the entries for axes that the value lacks are ignored. Only
-/// `reshape`, `transpose` and `slice` take and give more axes. An `int` axis is a position, and a
-/// negative one counts from the end. An input may be empty, as a batch of no samples is. What is
-/// made from it must be empty too, and takes no work.
+/// `reshape`, `transpose`, `slice`, `compute`, `take` and `scatter` take and give more axes. An
+/// `int` axis is a position, and a negative one counts from the end. An input may be empty, as a
+/// batch of no samples is. What is made from it must be empty too, and takes no work.
 ///
 /// A graph shares the weights and constant operands that it is given. A Network copies them.
 class Graph {
@@ -137,6 +140,30 @@ class Graph {
   /// The position of the largest value along an axis; NaN counts as largest. Later nodes read
   /// these whole numbers like any others.
   Value argmax(const Value& x, int axis, const ArgmaxOptions& options = {});
+
+  /// The operands broadcast, as in NumPy.
+  Value compute(Function function, const std::vector<Value>& operands);
+  /// The elements along an axis that `indices` names, which has as many axes and broadcasts with
+  /// `x` along the others. A negative index counts from the end, and one that names none gives NaN.
+  Value take(const Value& x, const Value& indices, int axis);
+  /// The other way: `x` with each update at its index along the axis, in their order. An index that
+  /// names no element drops its update.
+  Value scatter(const Value& x, const Value& indices, const Value& updates, int axis,
+                Scatter how = Scatter::replace);
+
+  /// Over the last two axes. Those before them broadcast.
+  Value matmul(const Value& left, const Value& right);
+  /// softmax(scale · queries · keysᵀ + biases) · values, each of (..., tokens, features). The
+  /// scores are never stored. Up to two biases broadcast to their shape, and minus infinity masks a
+  /// key.
+  Value attention(const Value& queries, const Value& keys, const Value& values,
+                  const std::vector<Value>& biases = {}, const AttentionOptions& options = {});
+
+  /// As in PyTorch, in 3D or 2D: the grid is (n, d, h, w, 3), with x, y and z from -1 to 1. A
+  /// position that is NaN gives NaN.
+  Value grid_sample(const Value& x, const Value& grid, const GridSample& how = {});
+  /// Such a grid for a volume of this shape, from a `theta` of (n, 3, 4) or (n, 2, 3).
+  Value affine_grid(const Value& theta, const Shape& size, bool align_corners = false);
 
   /// In the order in which they were added.
   [[nodiscard]] std::vector<Port> inputs() const;

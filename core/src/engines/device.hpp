@@ -16,12 +16,15 @@
 
 namespace voxfuse::detail {
 
+struct AttentionArguments;
 struct BlendArguments;
+struct FunctionArguments;
 struct MapArguments;
 struct PickArguments;
 struct ResampleArguments;
 struct ElementwiseArguments;
 struct TransposeArguments;
+struct WarpArguments;
 struct WindowArguments;
 
 struct EngineEntry {
@@ -73,6 +76,9 @@ class Device {
   /// Makes Kokkos allocate now what it would allocate at the first launch.
   virtual void reserve_scratch() const {}
 
+  virtual void launch(ElementType type, const AttentionArguments& arguments) const = 0;
+  virtual void launch(ElementType type, const FunctionArguments& arguments) const = 0;
+  virtual void launch(ElementType type, const WarpArguments& arguments) const = 0;
   virtual void launch(ElementType type, const BlendArguments& arguments) const = 0;
   virtual void launch(ElementType type, const MapArguments& arguments) const = 0;
   virtual void launch(ElementType type, const PickArguments& arguments) const = 0;

@@ -124,6 +124,7 @@ std::vector<int> Crop::add_to(Nodes& target, const std::vector<int>& values) con
       added = add_node(target, crop.work, std::move(sources), crop.box.extents);
       target[added].name = name_of(*nodes_, original);
       target[added].largest_exact = node.largest_exact;
+      target[added].stays_wide = node.stays_wide;
     }
     held[original] = {added, crop.box};
   }

@@ -1,11 +1,14 @@
 // The passes that no plan runs, as the nodes that need them describe them.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <variant>
 #include <vector>
+#include <voxfuse/node_options.hpp>
 
 #include "graph/reduction.hpp"
 #include "tensor/number.hpp"
@@ -46,6 +49,36 @@ struct Merge {
   int group_size = 1;          ///< channels that share a result, of which each gets a copy
 };
 
-using Lowered = std::variant<Resampling, Pick, Merge>;
+// The rest read several sources.
+
+inline std::string_view name_of(Function function) {
+  constexpr std::array names{"sin",     "cos",           "tan",   "atan",      "floor",
+                             "ceil",    "trunc",         "round", "sign",      "is_nan",
+                             "greater", "greater_equal", "equal", "not_equal", "maximum",
+                             "minimum", "pow",           "fmod",  "remainder", "where"};
+  return names.at(static_cast<std::size_t>(function));
+}
+
+struct Take {
+  std::size_t axis;
+};
+
+struct Scattering {
+  std::size_t axis;
+  Scatter how;
+};
+
+/// Of queries, keys, values and biases. Without values, it is the product of the first two.
+struct Attention {
+  bool has_values;
+  AttentionOptions options;
+};
+
+inline constexpr std::size_t most_sources = 5;
+
+template <class... Other>
+using LoweredOr = std::variant<Other..., Resampling, Pick, Merge, Function, Take, Scattering,
+                               GridSample, Attention>;
+using Lowered = LoweredOr<>;
 
 }  // namespace voxfuse::detail

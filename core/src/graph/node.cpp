@@ -65,6 +65,28 @@ bool pads_circularly(const Node& node) {
   return node.kind().pads_circularly && node.kind().pads_circularly(node);
 }
 
+void keep_wide(Nodes& nodes, int value) {
+  for (std::vector waiting{value}; !waiting.empty();) {
+    Node& node = nodes[waiting.back()];
+    waiting.pop_back();
+    if (!std::exchange(node.stays_wide, true) && !node.is<Convolution>())
+      waiting.insert(waiting.end(), node.sources.begin(), node.sources.end());
+  }
+}
+
+Shape broadcast_shape(const char* argument, const Shape& one, const Shape& other) {
+  if (one.size() < other.size()) return broadcast_shape(argument, other, one);
+  Shape shape = one;
+  for (std::size_t axis = 0; axis < other.size(); ++axis) {
+    std::int64_t& extent = shape[one.size() - other.size() + axis];
+    if (extent != other[axis] && extent != 1 && other[axis] != 1)
+      throw Error(argument, text("would have the shapes ", one, " and ", other,
+                                 " broadcast, which they cannot"));
+    extent = extent == 1 ? other[axis] : extent;
+  }
+  return shape;
+}
+
 int end_call(Nodes& nodes, std::size_t first, int last) {
   if (std::cmp_greater_equal(last, first)) nodes[last].first_of_call = static_cast<int>(first);
   return last;

@@ -37,7 +37,8 @@ struct Summary {
   Reducer reducer;
 };
 
-extern const NodeKind constant_kind, convolution_kind, step_kind, slice_kind, pad_kind, merge_kind;
+extern const NodeKind constant_kind, convolution_kind, step_kind, slice_kind, pad_kind, merge_kind,
+    function_kind, take_kind, scatter_kind, warp_kind, attention_kind;
 template <>
 inline constexpr const NodeKind* kind_for<Tensor> = &constant_kind;
 template <>
@@ -50,6 +51,16 @@ template <>
 inline constexpr const NodeKind* kind_for<Pad> = &pad_kind;
 template <>
 inline constexpr const NodeKind* kind_for<Merge> = &merge_kind;
+template <>
+inline constexpr const NodeKind* kind_for<Function> = &function_kind;
+template <>
+inline constexpr const NodeKind* kind_for<Take> = &take_kind;
+template <>
+inline constexpr const NodeKind* kind_for<Scattering> = &scatter_kind;
+template <>
+inline constexpr const NodeKind* kind_for<GridSample> = &warp_kind;
+template <>
+inline constexpr const NodeKind* kind_for<Attention> = &attention_kind;
 
 /// A kind with its settings, which copies share.
 class Operation {
@@ -77,6 +88,7 @@ struct Node {
   std::string name{};
   std::string key{};         ///< that no node of another graph has
   double largest_exact = 0;  ///< see `Graph::keep_exact`
+  bool stays_wide = false;   ///< see `keep_wide`
   int first_of_call = 0;     ///< of the nodes that one member of Graph added
 
   [[nodiscard]] const NodeKind& kind() const { return work.kind(); }
@@ -134,6 +146,12 @@ std::vector<std::vector<int>> readers_in(const Nodes& nodes);
 /// The node itself, or the one whose memory it is a view of.
 const Node& origin_of(const Nodes& nodes, int index);
 bool pads_circularly(const Node& node);
+bool is_reshape(const Node& node);
+/// For positions and indices: neither the value nor what it is made from, back to the layers before
+/// it, is stored in two bytes.
+void keep_wide(Nodes& nodes, int value);
+/// As in NumPy, or else an Error about the argument.
+Shape broadcast_shape(const char* argument, const Shape& one, const Shape& other);
 
 /// Lets one name stand for all nodes from `first` on, and returns `last`.
 int end_call(Nodes& nodes, std::size_t first, int last);

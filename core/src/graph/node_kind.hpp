@@ -23,6 +23,8 @@ struct NodeKind {
 
   /// The pass that computes it. Convolutions and steps have none, as they are fused into plans.
   Lowered (*lower)(const Node& node, const Shape& source) = nullptr;
+  /// How an inner tensor holds its value, if not as the network's others.
+  TensorSpec (*layout)(const Node& node, ElementType type) = nullptr;
   /// For a node that only sees its source's memory anew. Nothing if the strides forbid it.
   std::optional<Place> (*view)(const Node& node, const Place& of_source) = nullptr;
   /// Where the source must lie for the view to lie at `place`, if anywhere.
@@ -37,9 +39,10 @@ struct NodeKind {
   /// What ranks and `set_weights` compare of it, beside its shape.
   std::string (*settings)(const Node& node) = nullptr;
 
-  bool gives_indices = false;  ///< which must stay exact
-  bool makes_voxels = false;   ///< it lays out voxels anew, so an axis of one element may grow
-  bool may_pool = false;       ///< so it can end a layer, or count as one if it shrinks its source
+  bool gives_indices = false;   ///< which must stay exact
+  bool makes_voxels = false;    ///< it lays out voxels anew, so an axis of one element may grow
+  bool may_pool = false;        ///< so it can end a layer, or count as one if it shrinks its source
+  bool reads_anywhere = false;  ///< in its first source, for any box
 };
 
 /// A kind's settings name it in a member. For types that serve elsewhere too, this is specialised.

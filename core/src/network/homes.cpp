@@ -13,9 +13,12 @@ Place add_inner(Partitioning& partitioning, ElementType type, const Shape& shape
 
 Place add_inner(Partitioning& partitioning, const PartitioningRules& rules, const Node& node) {
   // Indices must stay exact, and rounding a tensor without voxels would save nothing.
-  const bool stays_wide = node.kind().gives_indices || voxel_count(node.shape) == 1;
-  return add_inner(partitioning, stays_wide ? rules.arithmetic : rules.inner, node.shape,
-                   rules.channels_last);
+  const bool stays_wide =
+      node.stays_wide || node.kind().gives_indices || voxel_count(node.shape) == 1;
+  const ElementType type = stays_wide ? rules.arithmetic : rules.inner;
+  Place place = add_inner(partitioning, type, node.shape, rules.channels_last);
+  if (node.kind().layout) place.spec = node.kind().layout(node, type);
+  return place;
 }
 
 Place part_of(const Nodes& nodes, const Node& concat, std::size_t index, const Place& whole) {

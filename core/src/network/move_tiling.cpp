@@ -5,9 +5,17 @@
 #include <numeric>
 
 #include "plan/pass_tiling.hpp"
+#include "plan/schedule.hpp"
 #include "tensor/lifting.hpp"
 
 namespace voxfuse::detail {
+
+TensorRef reference_to(const Borrowed& tensor) {
+  TensorRef reference =
+      strided({0, {0, 1, 2, 3, 4}}, tensor.spec.type, lifted(tensor.spec).strides);
+  reference.data = const_cast<void*>(tensor.data);
+  return reference;
+}
 
 WindowTiling tile_merge(const Merge& merge, const Shape& source) {
   const Span span{

@@ -10,6 +10,9 @@
 
 namespace voxfuse::detail {
 
+/// With five axes, as `lifted` has them.
+TensorRef reference_to(const Borrowed& tensor);
+
 /// For a target of five axes. None of these allocates.
 ResampleTiling tile_resample(const TensorSpec& target, int thread_channels = 1);
 /// The channels that one thread can take.

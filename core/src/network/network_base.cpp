@@ -31,6 +31,7 @@ double NetworkBase::flops() const {
   for (std::size_t partition = 0;
        partition < state_->runner().network().partitioning.partitions.size(); ++partition) {
     const Executor* const executor = state_->runner().executor(partition);
+    total += product_flops(state_->runner().network().partitioning.partitions[partition]);
     if (!executor) continue;
     if (const auto& geometry = executor->schedule().geometry) total += geometry->flops();
   }

@@ -134,6 +134,8 @@ class Partitioner {
                       std::is_same_v<Work, Merge> ? dense_target_of(index) : target_of(index));
       };
       std::visit(add_pass, node.kind().lower(node, nodes_[node.sources[0]].shape));
+      for (const int source : std::span(node.sources).subspan(1))
+        partitioning_.partitions.back().further_sources.push_back(places_[source]);
     } else if (node.kind().view) {
       places_[index] = view(index);
     }

@@ -55,18 +55,34 @@ struct Fused {
 
 struct Partition {
   std::string name;
-  std::variant<Fused, Resampling, Pick, Merge> work;
+  LoweredOr<Fused> work;
   Place source;
   Place target{};    ///< none if it only takes statistics
   int scratch = -1;  ///< the store for what its own passes hand to each other
+  std::vector<Place> further_sources{};
 };
 
 inline std::vector<const Place*> reads_of(const Partition& partition) {
   std::vector<const Place*> places{&partition.source};
+  for (const Place& place : partition.further_sources) places.push_back(&place);
   if (const auto* fused = std::get_if<Fused>(&partition.work)) {
     for (const Fused::Operand& operand : fused->operands) places.push_back(&operand.place);
   }
   return places;
+}
+
+/// Of attention or a product of two values, and otherwise 0.
+inline double product_flops(const Partition& partition) {
+  const auto* const attention = std::get_if<Attention>(&partition.work);
+  if (!attention) return 0;
+  const Shape& keys = partition.further_sources.front().spec.shape;
+  const Shape& result = partition.target.spec.shape;
+  const auto last = [](const Shape& shape, std::size_t back) {
+    return static_cast<double>(shape[shape.size() - back]);
+  };
+  const double scores =
+      static_cast<double>(result.elements()) / std::max(last(result, 1), 1.0) * last(keys, 2);
+  return 2 * scores * (last(keys, 1) + (attention->has_values ? last(result, 1) : 0));
 }
 
 struct Partitioning {

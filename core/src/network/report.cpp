@@ -5,13 +5,18 @@
 namespace voxfuse::detail {
 namespace {
 
-std::string bytes_text(const Place& place) {
-  return size_text(dense_bytes(place.spec.shape, place.spec.type));
-}
+std::size_t bytes_in(const Place& place) { return dense_bytes(place.spec.shape, place.spec.type); }
 
 std::string move_text(const Partition& partition) {
   if (const auto* pick = std::get_if<Pick>(&partition.work))
     return pick->search ? "argmax" : "copy";
+  if (const auto* function = std::get_if<Function>(&partition.work))
+    return std::string(name_of(*function));
+  if (const auto* attention = std::get_if<Attention>(&partition.work))
+    return attention->has_values ? "attention" : "matmul";
+  if (std::holds_alternative<Take>(partition.work)) return "take";
+  if (std::holds_alternative<Scattering>(partition.work)) return "scatter";
+  if (std::holds_alternative<GridSample>(partition.work)) return "grid sample";
   const auto* resampling = std::get_if<Resampling>(&partition.work);
   return resampling ? resampling->label : "merge summaries";
 }
@@ -32,8 +37,10 @@ std::vector<std::string> launch_texts(const Runner& runner, std::size_t partitio
     return launch_texts(executor->schedule(), executor->constants().folded());
   }
   const Partition& move = runner.network().partitioning.partitions[partition];
-  return {text(move_text(move), " (reads ", bytes_text(move.source), ", writes ",
-               bytes_text(move.target), ')')};
+  std::size_t read = 0;
+  for (const Place* place : reads_of(move)) read += bytes_in(*place);
+  return {text(move_text(move), " (reads ", size_text(read), ", writes ",
+               size_text(bytes_in(move.target)), ')')};
 }
 
 std::string describe(const Runner& runner) {

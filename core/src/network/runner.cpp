@@ -1,20 +1,15 @@
 #include "network/runner.hpp"
 
+#include <array>
 #include <utility>
 #include <voxfuse/error.hpp>
 
+#include "network/joint_passes.hpp"
 #include "network/move_tiling.hpp"
 #include "tensor/lifting.hpp"
 
 namespace voxfuse::detail {
 namespace {
-
-TensorRef reference_to(const Borrowed& tensor) {
-  TensorRef reference =
-      strided({0, {0, 1, 2, 3, 4}}, tensor.spec.type, lifted(tensor.spec).strides);
-  reference.data = const_cast<void*>(tensor.data);
-  return reference;
-}
 
 Borrowed with_five_axes(Borrowed tensor) {
   tensor.spec = lifted(tensor.spec);
@@ -110,6 +105,17 @@ void Runner::run(std::span<const Borrowed> inputs, std::span<const Borrowed> out
   for (std::size_t port = 0; port < inputs_.size(); ++port) inputs_[port] = {inputs[port]};
   for (std::size_t port = 0; port < outputs_.size(); ++port) outputs_[port] = {outputs[port]};
   run_partitions({});
+}
+
+template <class Work>
+void Runner::run_move(const Work& work, std::size_t index) const {
+  const Partition& partition = network_.partitioning.partitions[index];
+  std::array<Borrowed, most_sources> sources{locate(partition.source)};
+  std::size_t count = 1;
+  for (const Place& place : partition.further_sources) sources.at(count++) = locate(place);
+  launch_pass({*device_, network_.arithmetic, network_.may_round, std::span(sources).first(count),
+               locate(partition.target)},
+              work);
 }
 
 void Runner::run_partitions(const PartitionLaunched& launched) const {

@@ -58,6 +58,8 @@ class Runner {
   void run_move(const Resampling& resampling, std::size_t index) const;
   void run_move(const Pick& pick, std::size_t index) const;
   void run_move(const Merge& merge, std::size_t index) const;
+  template <class Work>
+  void run_move(const Work& work, std::size_t index) const;
 
   std::shared_ptr<const Device> device_;
   NetworkSchedule network_;

@@ -45,21 +45,16 @@ void check_limits(const Nodes& nodes, ElementType type, ElementType inner) {
   }
 }
 
-/// Takes the precedent's engine and format, unless that is clearly slower.
+/// Takes the precedent's engine and format, so that their packed weights are the same.
 void follow(const Precedent& precedent, const std::shared_ptr<const Device>& device, Recipe recipe,
             PlanOptions options, Schedule& schedule) {
-  constexpr double most_slowness = 1.3;
-  constexpr double unnoticed_seconds = 20e-6;
   if (schedule.chosen.name == precedent.engine &&
       schedule.chosen.engine->format() == precedent.format)
     return;
   recipe.format = precedent.format;
   options.engine = precedent.engine;
   try {
-    Schedule alike = make_schedule(device, recipe, schedule.input, options);
-    if (estimate_seconds(alike, *device) <
-        most_slowness * estimate_seconds(schedule, *device) + unnoticed_seconds)
-      schedule = std::move(alike);
+    schedule = make_schedule(device, recipe, schedule.input, options);
   } catch (const Error&) {
     return;  // the engine declines, so this layer packs its own weights
   }
@@ -100,6 +95,7 @@ NetworkSchedule in_layout(const std::shared_ptr<const Device>& device, const Nod
                           const NetworkOptions& options, NetworkSchedule network,
                           bool channels_last) {
   network.channels_last = channels_last;
+  network.may_round = options.math != Math::fp32;
   network.partitioning = partition_for(*device, given, options, network);
   for (Partition& partition : network.partitioning.partitions) {
     at_node(partition.name, [&] { schedule_partition(device, options, partition, network); });

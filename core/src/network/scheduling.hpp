@@ -19,6 +19,7 @@ struct NetworkSchedule {
   ElementType inner;
   Precedents precedents{};
   bool channels_last = false;
+  bool may_round = false;  ///< the operands of products, as the math mode allows
   Partitioning partitioning{};
   std::vector<Schedule> schedules{};  ///< of each partition; empty unless it is `Fused`
   double seconds = 0;                 ///< an estimate

@@ -145,11 +145,6 @@ std::vector<double> values_of(const Device& device, const Tensor& tensor) {
   });
 }
 
-Tensor on_host(std::vector<double> values, const Shape& shape) {
-  const auto owner = std::make_shared<std::vector<double>>(std::move(values));
-  return {owner->data(), row_major(ElementType::float64, shape), MemoryKind::host, owner};
-}
-
 std::size_t constant_bytes_of(const Device& device, const Schedule& schedule,
                               const Recipe& recipe) {
   const std::size_t operands = schedule.constant_bytes + table_bytes(schedule);

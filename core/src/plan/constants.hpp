@@ -17,9 +17,6 @@ namespace voxfuse::detail {
 /// In row-major order, from the host or the device.
 std::vector<double> values_of(const Device& device, const Tensor& tensor);
 
-/// A row-major tensor that owns its values.
-Tensor on_host(std::vector<double> values, const Shape& shape);
-
 /// An engine that `transforms_weights` packs about so many times their size.
 inline constexpr std::size_t transform_growth = 5;
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "network/move_tiling.hpp"
 #include "plan/allocation.hpp"
 #include "plan/schedule.hpp"
 #include "tensor/layout.hpp"
@@ -30,12 +31,6 @@ std::array<TensorSpec, 4> buffer_specs(const WindowPlaces& places, const TensorS
   }
   specs[over_runs] = row_major(wide, runs > 1 ? scores.shape : Shape{0});
   return specs;
-}
-
-TensorRef ref_of(const TensorSpec& spec, const void* data) {
-  TensorRef ref = strided({0, {0, 1, 2, 3, 4}}, spec.type, spec.strides);
-  ref.data = const_cast<void*>(data);
-  return ref;
 }
 
 }  // namespace
@@ -116,7 +111,7 @@ void Blender::hand_on(const Pass& pass, int axis, Ranges box, unsigned addends) 
 
 Ring Blender::buffer_at(const Pass& pass, int number, const Ranges& box) const {
   const TensorSpec& spec = specs_[number];
-  Ring ring{ref_of(spec, buffers_[number].get())};
+  Ring ring{reference_to({spec, buffers_[number].get()})};
   for (int axis = 0; axis < over_runs; ++axis) {
     const Range& from = axis < number ? pass.scores.ranges[axis] : pass.region[axis].kept;
     const auto length = static_cast<int>(spec.shape[d_axis + axis]);
@@ -144,7 +139,7 @@ void Blender::launch(const Pass& pass, const Ranges& box, unsigned addends,
   BlendArguments arguments{.tiling = {extent(c_axis), extent(w_axis), Divider(runs),
                                       Divider(extent(h_axis)), Divider(extent(d_axis)), items,
                                       league_size(divide_up(items, BlendTiling::team_items))},
-                           .scores = ref_of(scores.spec, scores.data),
+                           .scores = reference_to(scores),
                            .d = along(0),
                            .h = along(1),
                            .w = along(2),
@@ -158,7 +153,7 @@ void Blender::launch(const Pass& pass, const Ranges& box, unsigned addends,
     arguments.target = buffer_at(pass, *target, box);
   } else {
     const Borrowed output = pass.target.within(box);
-    arguments.target = {ref_of(output.spec, output.data)};
+    arguments.target = {reference_to(output)};
     arguments.takes_labels = takes_labels_;
     if (pass.target.holds_integers)
       arguments.integer_bytes = static_cast<int>(size_of(output.spec.type));

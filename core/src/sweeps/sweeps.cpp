@@ -104,7 +104,7 @@ class SweepPlanner {
       if (has_volume(source) && !has_volume(index) && !node.is<Summary>()) store(source);
     }
     const int source = node.sources[0];
-    if (pads_circularly(node)) store(source);
+    if (pads_circularly(node) || node.kind().reads_anywhere) store(source);
     const auto* step = node.as<Step>();
     const auto* convolution = node.as<Convolution>();
     bool pools = false;

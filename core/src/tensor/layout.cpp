@@ -123,6 +123,11 @@ TensorSpec contiguous_like(const Shape& strides, ElementType type, const Shape& 
   return spec;
 }
 
+Tensor on_host(std::vector<double> values, const Shape& shape) {
+  const auto owner = std::make_shared<std::vector<double>>(std::move(values));
+  return {owner->data(), row_major(ElementType::float64, shape), MemoryKind::host, owner};
+}
+
 TensorSpec with_unit_axes_of(const TensorSpec& spec, const Shape& shape) {
   if (spec.shape == shape) return spec;
   TensorSpec result{spec.type, shape, shape};

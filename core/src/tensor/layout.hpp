@@ -42,4 +42,7 @@ inline std::size_t span_bytes(const TensorSpec& spec) {
   return static_cast<std::size_t>(span_of(spec)) * size_of(spec.type);
 }
 
+/// Row-major, and it owns the values.
+Tensor on_host(std::vector<double> values, const Shape& shape);
+
 }  // namespace voxfuse::detail

@@ -102,6 +102,7 @@ Contents contents_of(const char* bytes, int version, const std::string& name) {
     contents.intercept = header.scl_inter;
   }
   visit_frame(header, contents.frame, [](auto from, auto& to) {
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): NIfTI-1 keeps small codes in a char
     to = static_cast<std::remove_reference_t<decltype(to)>>(from);
   });
   contents.frame.units = XYZT_TO_SPACE(contents.frame.units);

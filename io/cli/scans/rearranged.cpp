@@ -10,8 +10,8 @@ namespace {
 Shape cube_within(Shape shape) {
   constexpr std::int64_t edge = 96;
   std::int64_t room = piece_elements;
-  std::vector<std::int64_t*> shortest_first;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) shortest_first.push_back(&shape[axis]);
+  std::vector<std::int64_t*> shortest_first(shape.size());
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) shortest_first[axis] = &shape[axis];
   std::ranges::sort(shortest_first, {}, [](const std::int64_t* extent) { return *extent; });
   for (std::int64_t* extent : shortest_first) {
     *extent = std::clamp<std::int64_t>(*extent, 1, std::min(edge, room));

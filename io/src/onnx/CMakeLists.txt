@@ -35,10 +35,12 @@ add_library(
   evaluate.cpp
   input_axes.cpp
   integers.cpp
+  matrices.cpp
   movement.cpp
   onnx_model.cpp
   operators/activations.cpp
   operators/arithmetic.cpp
+  operators/attention.cpp
   operators/constants.cpp
   operators/formulas.cpp
   operators/indexing.cpp
@@ -50,6 +52,7 @@ add_library(
   operators/sampling.cpp
   operators/shapes.cpp
   operators/windows.cpp
+  pooling.cpp
   spellings.cpp
   statistics.cpp
   translate.cpp

@@ -168,6 +168,28 @@ Value clamp(Builder& builder, const Value& x, double low, double high) {
   return builder.noted(builder.pointwise(x, step), {"clamp", {x, number(low), number(high)}});
 }
 
+Value compute(Builder& builder, Function function, const Values& operands) {
+  Shape shape;
+  for (const Value& x : operands) shape = broadcast(shape, shape_of(x));
+  const std::size_t rank = std::max<std::size_t>(shape.size(), 1);
+  Values sources;
+  AxisList order;
+  for (const Value& x : operands) {
+    const auto* constant = std::get_if<Constant>(&x);
+    const bool is_number = constant != nullptr && constant->is_filled() && constant->size() > 0;
+    const Value source = is_number ? constant->filling({}) : unrepeated(builder, x);
+    sources.push_back(reshape(builder, source, with_rank(shape_of(source), rank)));
+    if (order.empty()) order = pending_order(sources.back());
+  }
+  std::vector<Graph::Value> nodes;
+  nodes.reserve(sources.size());
+  for (const Value& x : sources)
+    nodes.push_back(builder.settled(transpose(builder, x, inverse(order))));
+  const Value result =
+      transpose(builder, builder.adopt(builder.graph().compute(function, nodes)), order);
+  return shape.empty() ? reshape(builder, result, shape) : repeat(builder, result, shape);
+}
+
 Constant fold(Builder& builder, const Constant& left, const Constant& right,
               const Formula& formula) {
   const Kind wider = std::max(left.kind(), right.kind());

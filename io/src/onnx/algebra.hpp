@@ -27,6 +27,9 @@ namespace voxfuse::io::detail::onnx {
 [[nodiscard]] Value activation(Builder& builder, const Value& x, const std::string& name);
 [[nodiscard]] Value clamp(Builder& builder, const Value& x, double low, double high);
 
+/// One pass, even for constants. Shapes broadcast.
+[[nodiscard]] Value compute(Builder& builder, Function function, const Values& operands);
+
 /// A function of two numbers. Without `of_wholes`, integers pass through doubles.
 struct Formula {
   double (*of_reals)(double, double);
@@ -38,10 +41,6 @@ struct Formula {
                             const Formula& formula);
 [[nodiscard]] Constant fold(Builder& builder, const Constant& x,
                             const std::function<double(double)>& formula);
-
-/// Of constants, as NumPy's, with an equation such as "...ij,jk->...ik".
-[[nodiscard]] Constant einsum(Builder& builder, std::string equation,
-                              const std::vector<Constant>& factors);
 
 /// For the activations and norms that exporters spell out in arithmetic.
 /// The same value from one step, if `result` ends such a spelling. Otherwise `result` itself.

@@ -5,10 +5,12 @@
 
 namespace voxfuse::io::detail::onnx {
 
-/// Shapes broadcast, and constants are folded. Any comparison with NaN is false.
+/// Shapes broadcast, and constants are folded. NaN differs from everything, and passes no other
+/// test.
 [[nodiscard]] Value is_greater(Builder& builder, const Value& left, const Value& right);
 [[nodiscard]] Value is_at_least(Builder& builder, const Value& left, const Value& right);
 [[nodiscard]] Value is_equal(Builder& builder, const Value& left, const Value& right);
+[[nodiscard]] Value differs(Builder& builder, const Value& left, const Value& right);
 [[nodiscard]] Value is_nan(Builder& builder, const Value& x);
 [[nodiscard]] Value is_nonzero(Builder& builder, const Value& x);
 [[nodiscard]] Value negated(Builder& builder, const Value& mask);

@@ -52,9 +52,10 @@ void add_demands(Demands& demands, const Body& body, const Demand& of_outputs) {
     for (std::size_t i = 0; i < node->inputs.size(); ++i) {
       const char role = find_operator(node->op)->role_of(i);
       if (node->inputs[i].empty()) continue;
+      const Exactness own = role == 'i' ? Exactness::if_integer : exactness;
       add_demand(demands, node->inputs[i],
-                 {role == 'c' || (role == 'v' && after.known),
-                  role == 's' ? Exactness::none : exactness, after.last_reader});
+                 {role == 'c' || (role != 's' && after.known), role == 's' ? Exactness::none : own,
+                  after.last_reader});
     }
   }
 }

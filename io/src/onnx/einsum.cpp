@@ -1,10 +1,12 @@
-#include "onnx/algebra.hpp"
-
 #include <algorithm>
 #include <map>
+#include <set>
 #include <sstream>
 
 #include "common/text.hpp"
+#include "onnx/matrices.hpp"
+#include "onnx/movement.hpp"
+#include "onnx/statistics.hpp"
 
 namespace voxfuse::io::detail::onnx {
 namespace {
@@ -20,7 +22,7 @@ std::string with_unnamed(std::string term, std::size_t count) {
 }
 
 /// A label for each axis of each factor, and last of the result. Empty if they do not suit.
-Names labels_of(const std::string& equation, const std::vector<Constant>& factors) {
+Names labels_of(const std::string& equation, const Values& factors) {
   const std::size_t arrow = equation.find("->");
   std::istringstream left(equation.substr(0, arrow) + ',');
   Names terms;
@@ -28,7 +30,7 @@ Names labels_of(const std::string& equation, const std::vector<Constant>& factor
   std::string all;
   for (std::string term; std::getline(left, term, ',');) {
     if (terms.size() == factors.size()) return {};
-    const std::size_t rank = factors[terms.size()].shape().size();
+    const std::size_t rank = shape_of(factors[terms.size()]).size();
     const std::size_t spare = rank - std::min(rank, with_unnamed(term, 0).size());
     unnamed = std::max(unnamed, spare);
     all += terms.emplace_back(with_unnamed(term, spare));
@@ -66,12 +68,8 @@ void run_loops(const std::vector<EinsumLoop>& loops, std::size_t level, Integers
   for (std::size_t k = 0; k < positions.size(); ++k) positions[k] -= loop.extent * loop.strides[k];
 }
 
-}  // namespace
-
-Constant einsum(Builder& builder, std::string equation, const std::vector<Constant>& factors) {
-  std::erase(equation, ' ');
-  const Names terms = labels_of(equation, factors);
-  if (terms.empty()) refuse("the equation " + in_quotes(equation) + " does not suit its inputs");
+Constant sum_of_products(Builder& builder, const Names& terms,
+                         const std::vector<Constant>& factors) {
   std::map<char, EinsumLoop> by_label;
   const auto add_tensor = [&](std::size_t k, const Shape& shape) {
     for (std::size_t axis = 0; axis < shape.size(); ++axis) {
@@ -108,6 +106,79 @@ Constant einsum(Builder& builder, std::string equation, const std::vector<Consta
   Integers positions(terms.size());
   if (products > 0) run_loops(loops, 0, positions, add_product);
   return builder.converted(sums, factors.front().kind());
+}
+
+struct Labelled {
+  Value value;
+  std::string labels;
+};
+
+/// Those of `labels` that are among `others`, or else those that are not.
+std::string among(std::string labels, const std::string& others, bool wanted = true) {
+  std::erase_if(labels, [&](char it) { return (others.find(it) != std::string::npos) != wanted; });
+  return labels;
+}
+
+Shape extents_under(const Labelled& x, const std::string& labels) {
+  Shape shape;
+  for (const char label : labels) shape.push_back(shape_of(x.value)[x.labels.find(label)]);
+  return shape;
+}
+
+/// With these axes, in this order. It is summed over the others.
+Value arranged(Builder& builder, const Labelled& x, const std::string& labels) {
+  const std::string kept = among(x.labels, labels);
+  AxisList summed;
+  for (const char label : among(x.labels, labels, false)) summed.push_back(x.labels.find(label));
+  AxisList order;
+  for (const char label : labels) order.push_back(kept.find(label));
+  const Value sum = reduce(builder, x.value, summed, Reduction::sum);
+  return transpose(builder, reshape(builder, sum, extents_under(x, kept)), order);
+}
+
+/// One batched product, which keeps the labels that are still `needed`.
+Labelled contracted(Builder& builder, const Labelled& left, const Labelled& right,
+                    const std::string& needed) {
+  const std::string shared = among(left.labels, right.labels);
+  const std::string batch = among(shared, needed);
+  const std::string inner = among(shared, needed, false);
+  const std::string rows = among(among(left.labels, shared, false), needed);
+  const std::string columns = among(among(right.labels, shared, false), needed);
+  const auto matrices = [&](const Labelled& x, const std::string& down, const std::string& across) {
+    const Shape each{extents_under(x, down).elements(), extents_under(x, across).elements()};
+    return reshape(builder, arranged(builder, x, batch + down + across),
+                   spliced(each, 0, 0, extents_under(x, batch)));
+  };
+  const Value first = matrices(left, rows, inner);
+  const Value result = matmul(builder, first, matrices(right, inner, columns));
+  const Shape each = spliced(extents_under(right, columns), 0, 0, extents_under(left, rows));
+  return {reshape(builder, result, spliced(shape_of(result), batch.size(), batch.size() + 2, each)),
+          batch + rows + columns};
+}
+
+}  // namespace
+
+Value einsum(Builder& builder, std::string equation, const Values& factors) {
+  std::erase(equation, ' ');
+  const Names terms = labels_of(equation, factors);
+  if (terms.empty()) refuse("the equation " + in_quotes(equation) + " does not suit its inputs");
+  if (std::ranges::all_of(factors, is_known)) {
+    std::vector<Constant> known;
+    for (const Value& factor : factors) known.push_back(std::get<Constant>(factor));
+    return sum_of_products(builder, terms, known);
+  }
+  for (const std::string& term : terms) {
+    if (std::set(term.begin(), term.end()).size() != term.size()) {
+      refuse("a diagonal, as in " + in_quotes(equation) + ", is supported only for constants");
+    }
+  }
+  Labelled result{factors[0], terms[0]};
+  for (std::size_t k = 1; k < factors.size(); ++k) {
+    std::string needed;
+    for (std::size_t later = k + 1; later < terms.size(); ++later) needed += terms[later];
+    result = contracted(builder, result, {factors[k], terms[k]}, needed);
+  }
+  return arranged(builder, result, terms.back());
 }
 
 }  // namespace voxfuse::io::detail::onnx

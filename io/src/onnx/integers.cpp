@@ -7,6 +7,7 @@
 #include <map>
 #include <sstream>
 
+#include "onnx/algebra.hpp"
 #include "onnx/call.hpp"
 #include "onnx/model/operator.hpp"
 
@@ -82,14 +83,19 @@ Bound of_scatter(const Call& call, const Ranges& x) {
 }
 
 Bound of_power(const Call& call, const Ranges& x) {
-  const double exponent = call.scalar(1, 0);
-  if (exponent < 1 || exponent != std::floor(exponent)) return std::nullopt;
+  const double exponent = as_number(call.input(1)).value_or(0);
+  if (exponent < 1 || exponent > 64 || exponent != std::floor(exponent)) return std::nullopt;
   const Range base = std::fmod(exponent, 2) == 0 ? absolute(x[0]) : x[0];
   Range result{1, 1};
   for (int i = 0; i < static_cast<int>(exponent); ++i) {  // std::pow need not be exact
     result = {result.low * base.low, result.high * base.high};
   }
   return result;
+}
+
+Bound of_modulo(const Call& call, const Ranges& x) {
+  if (x[1].low <= 0 && x[1].high >= 0) return std::nullopt;
+  return hull({x[call.integer("fmod", 0) != 0 ? 0 : 1], {}});
 }
 
 /// How many elements go into each of the result.
@@ -135,6 +141,7 @@ std::map<std::string, IntegerRule> integer_rules() {
   add(computes, {"Add"}, [](const Call&, const Ranges& x) {
     return Bound({x[0].low + x[1].low, x[0].high + x[1].high});
   });
+  add(computes, {"Mod"}, of_modulo);
   add(computes, {"Mul"}, [](const Call&, const Ranges& x) { return Bound(times(x[0], x[1])); });
   add(computes, {"Neg"}, [](const Call&, const Ranges& x) { return Bound(times(x[0], {-1, -1})); });
   add(computes, {"Pow"}, of_power);
@@ -238,7 +245,13 @@ void set_judged_type(Variable& result, const Call& call, const Values& data) {
 
 OnIntegers action_on_integers(const std::string& op) { return rule_for(op).action; }
 
-void set_type(Variable& result, const Call& call, Exactness exactness) {
+void set_type(Variable& result, std::size_t output, const Call& call, Exactness exactness) {
+  if (call.op() == "MaxPool" && output == 1) {
+    result.kind = Kind::int64;
+    result.range = Range{0, static_cast<double>(call.shape().elements() - 1)};
+    check_exact(result.kind, result.range->high, call.builder);
+    return keep_exact(result, call, result.range->high);
+  }
   const IntegerRule rule = rule_for(call.op());
   const Values data = data_of(call);
   if (data.empty()) return;  // an If gives what its branch has typed

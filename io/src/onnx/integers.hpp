@@ -22,7 +22,7 @@ enum class OnIntegers {
 [[nodiscard]] OnIntegers action_on_integers(const std::string& op);
 
 /// These two set a variable's kind and range, or refuse.
-void set_type(Variable& result, const Call& call, Exactness exactness);
+void set_type(Variable& result, std::size_t output, const Call& call, Exactness exactness);
 void set_type(Variable& input, const Port& port, Exactness exactness, const Builder& builder);
 
 /// Refuses integers that the builder's graph would round.

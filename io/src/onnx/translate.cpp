@@ -166,7 +166,7 @@ class Translator {
     Values results = call.outputs();
     for (std::size_t i = 0; i < std::min(results.size(), node.outputs.size()); ++i) {
       if (auto* result = std::get_if<Variable>(&results[i])) {
-        set_type(*result, call, std::max(least, demands_[node.outputs[i]].exactness));
+        set_type(*result, i, call, std::max(least, demands_[node.outputs[i]].exactness));
       }
     }
     return results;

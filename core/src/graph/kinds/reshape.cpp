@@ -78,6 +78,8 @@ const NodeKind Reshape::node_kind{
 
 }  // namespace
 
+bool is_reshape(const Node& node) { return node.is<Reshape>(); }
+
 int add_reshape(Nodes& nodes, int source, const Shape& shape) {
   if (nodes[source].is<Reshape>()) source = nodes[source].sources[0];
   return shape == nodes[source].shape ? source : add_node(nodes, Reshape{}, {source}, shape);

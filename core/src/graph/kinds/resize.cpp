@@ -1,11 +1,13 @@
 // ONNX's Resize.
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <voxfuse/error.hpp>
 
 #include "common/text.hpp"
 #include "graph/kinds/resampling.hpp"
 #include "graph/node.hpp"
+#include "tensor/layout.hpp"
 
 namespace voxfuse {
 namespace detail {
@@ -36,10 +38,10 @@ Shape resized_shape(const Shape& input, const Resize& how) {
       throw Error("sizes", text("is ", shape, "; each value must be from 1 to ", max_extent));
     }
     const bool stays = shape[axis] == input[axis] && (how.scales.empty() || how.scales[axis] == 1);
-    if (how.mode == Resize::Mode::linear && axis <= c_axis && !stays) {
+    if (how.mode != Resize::Mode::nearest && axis <= c_axis && !stays) {
       throw Error(
           how.scales.empty() ? "sizes" : "scales",
-          text("would turn ", input, " into ", shape, "; a linear resize must keep n and c"));
+          text("would turn ", input, " into ", shape, "; a resize that blends must keep n and c"));
     }
   }
   return shape;
@@ -120,6 +122,44 @@ const NodeKind Resizing::node_kind{.name = "resize",
                                    .makes_voxels = true,
                                    .may_pool = true};
 
+/// Keys' kernel.
+double cubic_weight(double distance, double a) {
+  const double x = std::abs(distance);
+  return x <= 1 ? ((a + 2) * x - (a + 3)) * x * x + 1 : a * (x - 1) * (x - 2) * (x - 2);
+}
+
+/// A weighted sum of four gathers.
+Graph::Value cubic_along(Graph& graph, const Graph::Value& x, const Resize& how, std::size_t axis,
+                         std::int64_t extent) {
+  constexpr int taps = 4;
+  const std::int64_t last = x.shape()[axis] - 1;
+  std::array<std::vector<std::int64_t>, taps> positions;
+  std::array<std::vector<double>, taps> weights;
+  for (std::int64_t at = 0; at < extent; ++at) {
+    const double exact = resized_position(how, axis, static_cast<double>(last + 1),
+                                          static_cast<double>(extent), static_cast<double>(at));
+    double total = 0;
+    for (int tap = 0; tap < taps; ++tap) {
+      const double own = std::floor(exact) + tap - 1;
+      const double inside = std::clamp(own, 0.0, static_cast<double>(last));
+      positions[tap].push_back(static_cast<std::int64_t>(inside));
+      total += weights[tap].emplace_back(how.exclude_outside && own != inside
+                                             ? 0
+                                             : cubic_weight(own - exact, how.cubic_coefficient));
+    }
+    for (std::vector<double>& of_tap : weights) of_tap.back() /= total;
+  }
+  Shape line = filled_shape(x.shape().size(), 1);
+  line[axis] = extent;
+  Graph::Value sum = x;
+  for (int tap = 0; tap < taps; ++tap) {
+    Tail steps = Tail{}.multiply(on_host(std::move(weights[tap]), line));
+    if (tap > 0) steps.add(sum);
+    sum = graph.apply(graph.gather(x, static_cast<int>(axis), positions[tap]), steps);
+  }
+  return sum;
+}
+
 }  // namespace
 }  // namespace detail
 
@@ -127,6 +167,14 @@ Graph::Value Graph::resize(const Value& x, const Resize& how) {
   const int source = index_of("input", x);
   detail::check_rank("input", x.shape(), 1, detail::axis_count);
   const Shape shape = detail::resized_shape(x.shape(), how);
+  if (how.mode == Resize::Mode::cubic && shape != x.shape() && shape.elements() > 0) {
+    Value result = x;
+    for (std::size_t axis = detail::d_axis; axis < shape.size(); ++axis) {
+      if (shape[axis] != x.shape()[axis] || (!how.scales.empty() && how.scales[axis] != 1))
+        result = detail::cubic_along(*this, result, how, axis, shape[axis]);
+    }
+    return result;
+  }
   return value_at(shape == x.shape() ? source
                                      : add_node(nodes_, detail::Resizing{how}, {source}, shape));
 }

@@ -105,7 +105,7 @@ class Checker {
       if (role == 'c' && input_varies) {
         problems_.add(node, input + " is supported only as a constant or a function of shapes");
       }
-      varies = varies || (role == 'v' && input_varies);
+      varies = varies || ((role == 'v' || role == 'i') && input_varies);
     }
     return varies;
   }

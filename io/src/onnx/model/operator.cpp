@@ -20,9 +20,10 @@ const Operator* find_operator(std::string_view name) {
   static const auto table = [] {
     std::map<std::string, Operator, std::less<>> all;
     for (const auto family :
-         {activation_operators, arithmetic_operators, constant_operators, formula_operators,
-          indexing_operators, listing_operators, logic_operators, norm_operators, product_operators,
-          reduction_operators, sampling_operators, shape_operators, window_operators}) {
+         {activation_operators, arithmetic_operators, attention_operators, constant_operators,
+          formula_operators, indexing_operators, listing_operators, logic_operators, norm_operators,
+          product_operators, reduction_operators, sampling_operators, shape_operators,
+          window_operators}) {
       for (const Operator& entry : family()) all.emplace(entry.name, entry);
     }
     return all;

@@ -32,8 +32,9 @@ inline constexpr const char* masked_scatter = "ScatterND under a mask";
 
 struct Operator {
   std::string name;
-  /// A letter for each input: `v` may vary with the network's inputs, `c` must be constant, and of
-  /// `s` only the shape or the type is used. A last `+` repeats the letter before it.
+  /// A letter for each input: `v` may vary with the network's inputs, as may the indices `i`;
+  /// `c` must be constant, and of `s` only the shape or the type is used. A last `+` repeats the
+  /// letter before it.
   std::string inputs;
   std::function<void(Call&)> translate;
   std::vector<AttributeRule> attributes{};  ///< of all opsets; any other is refused
@@ -47,6 +48,7 @@ using Operators = std::vector<Operator>;
 
 [[nodiscard]] Operators activation_operators();
 [[nodiscard]] Operators arithmetic_operators();
+[[nodiscard]] Operators attention_operators();
 [[nodiscard]] Operators constant_operators();
 [[nodiscard]] Operators formula_operators();
 [[nodiscard]] Operators indexing_operators();

@@ -54,16 +54,17 @@ std::int64_t whole_power(std::int64_t base, std::int64_t exponent) {
 }
 
 void translate_pow(Call& call) {
-  if (const auto* base = std::get_if<Constant>(&call.input(0))) {
+  if (is_known(call.input(0)) && is_known(call.input(1))) {
     const Formula formula{[](double x, double y) { return std::pow(x, y); }, whole_power,
-                          base->kind()};
-    return call.give(fold(call.builder, *base, call.constant(1), formula));
+                          call.constant(0).kind()};
+    return call.give(fold(call.builder, call.constant(0), call.constant(1), formula));
   }
   constexpr double largest = 1024;
-  const double exponent = call.scalar(1, 0);
+  const double exponent = as_number(call.input(1)).value_or(0);
   if (exponent == 0 || !(std::abs(exponent) <= largest)) {
-    refuse("the exponent " + std::to_string(exponent) + " is not supported");
+    return call.give(compute(call.builder, Function::pow, call.inputs()));
   }
+  // As steps, which join a convolution.
   call.give(reshape(call.builder, power(call.builder, call.input(0), exponent),
                     broadcast(call.shape(), call.constant(1).shape())));
 }
@@ -80,7 +81,7 @@ Operators arithmetic_operators() {
       {"Mean", "v+", translate_mean},
       {"Min", "v+", [](Call& call) { call.give(of_all(call, least)); }},
       {"Neg", "v", [](Call& call) { call.give(negative(call.builder, call.input(0))); }},
-      {"Pow", "vc", translate_pow},
+      {"Pow", "vv", translate_pow},
       {"Sum", "v+", [](Call& call) { call.give(of_all(call, add)); }},
   };
 }

@@ -1,4 +1,4 @@
-// Functions of each element that only constants have.
+// Functions of each element that no step has. Most are only for constants.
 #include <cmath>
 
 #include "onnx/algebra.hpp"
@@ -14,6 +14,15 @@ using OfWholes = std::int64_t (*)(std::int64_t, std::int64_t);
 Operator folded(const char* op, double (*formula)(double)) {
   return {op, "c",
           [formula](Call& call) { call.give(fold(call.builder, call.constant(0), formula)); }};
+}
+
+Operator computed(const char* op, Function function, double (*formula)(double)) {
+  return {op, "v", [function, formula](Call& call) {
+            if (!is_known(call.input(0))) {
+              return call.give(compute(call.builder, function, {call.input(0)}));
+            }
+            call.give(fold(call.builder, call.constant(0), formula));
+          }};
 }
 
 void give_bits(Call& call, const Constant& other, OfWholes formula) {
@@ -54,9 +63,13 @@ T modulo(T left, T right) {
 }
 
 void translate_mod(Call& call) {
-  const Formula formula = call.integer("fmod", 0) != 0
-                              ? Formula{modulo<true, double>, modulo<true, std::int64_t>}
-                              : Formula{modulo<false, double>, modulo<false, std::int64_t>};
+  const bool as_in_c = call.integer("fmod", 0) != 0;
+  if (!is_known(call.input(0)) || !is_known(call.input(1))) {
+    return call.give(
+        compute(call.builder, as_in_c ? Function::fmod : Function::remainder, call.inputs()));
+  }
+  const Formula formula = as_in_c ? Formula{modulo<true, double>, modulo<true, std::int64_t>}
+                                  : Formula{modulo<false, double>, modulo<false, std::int64_t>};
   call.give(fold(call.builder, call.constant(0), call.constant(1), formula));
 }
 
@@ -96,7 +109,7 @@ Operators formula_operators() {
       {"BitShift", "cc", translate_bit_shift, {one_of("direction", {"LEFT", "RIGHT"})}},
       {"BitwiseNot", "c", translate_bitwise_not},
       {"DequantizeLinear", "ccc", translate_dequantize, of_quantization},
-      {"Mod", "cc", translate_mod, {"fmod"}},
+      {"Mod", "vv", translate_mod, {"fmod"}},
       {"QuantizeLinear", "ccc", translate_quantize, of_quantization},
       bitwise("BitwiseAnd", [](std::int64_t x, std::int64_t y) { return x & y; }),
       bitwise("BitwiseOr", [](std::int64_t x, std::int64_t y) { return x | y; }),
@@ -105,16 +118,16 @@ Operators formula_operators() {
       folded("Acosh", [](double x) { return std::acosh(x); }),
       folded("Asin", [](double x) { return std::asin(x); }),
       folded("Asinh", [](double x) { return std::asinh(x); }),
-      folded("Atan", [](double x) { return std::atan(x); }),
+      computed("Atan", Function::atan, [](double x) { return std::atan(x); }),
       folded("Atanh", [](double x) { return std::atanh(x); }),
-      folded("Ceil", [](double x) { return std::ceil(x); }),
-      folded("Cos", [](double x) { return std::cos(x); }),
+      computed("Ceil", Function::ceil, [](double x) { return std::ceil(x); }),
+      computed("Cos", Function::cos, [](double x) { return std::cos(x); }),
       folded("Cosh", [](double x) { return std::cosh(x); }),
-      folded("Floor", [](double x) { return std::floor(x); }),
-      folded("Round", [](double x) { return std::nearbyint(x); }),
-      folded("Sin", [](double x) { return std::sin(x); }),
+      computed("Floor", Function::floor, [](double x) { return std::floor(x); }),
+      computed("Round", Function::round, [](double x) { return std::nearbyint(x); }),
+      computed("Sin", Function::sin, [](double x) { return std::sin(x); }),
       folded("Sinh", [](double x) { return std::sinh(x); }),
-      folded("Tan", [](double x) { return std::tan(x); }),
+      computed("Tan", Function::tan, [](double x) { return std::tan(x); }),
   };
 }
 

@@ -1,4 +1,5 @@
-// Operators that read or write the elements that constant indices name.
+// Operators that read or write the elements that indices name.
+#include <cmath>
 #include <map>
 #include <optional>
 #include <set>
@@ -42,7 +43,38 @@ Points listed_points(const Call& call) {
   return {std::move(indices), depth};
 }
 
+/// Of indices that vary. One that names no element would be lost, unless it can give NaN.
+void check_bounds(const Call& call, std::int64_t extent) {
+  const Range range = std::get<Variable>(call.input(1)).range.value_or(Range{-HUGE_VAL, HUGE_VAL});
+  if (range.low < -static_cast<double>(extent) || range.high >= static_cast<double>(extent)) {
+    refuse("its indices are not sure to name one of " + std::to_string(extent) +
+           " elements; clip them first");
+  }
+}
+
+Value taken(Call& call, const Value& x, const Value& indices) {
+  Builder& builder = call.builder;
+  const std::size_t axis = call.axis(0);
+  if (holds_wholes(call.input(0))) check_bounds(call, call.shape()[axis]);
+  return builder.adopt(
+      builder.graph().take(builder.settled(x), builder.settled(indices), static_cast<int>(axis)));
+}
+
+/// The axes of the indices take the place of one of the data.
+void gather_computed(Call& call) {
+  Builder& builder = call.builder;
+  const std::size_t axis = call.axis(0);
+  const Shape& shape = call.shape();
+  const Shape listed = with_rank(shape_of(call.input(1)), 1);
+  const Shape table = spliced(shape, axis + 1, axis + 1, with_rank({}, listed.size() - 1));
+  const Shape indices = spliced(with_rank({}, shape.size()), axis, axis + 1, listed);
+  const Value result =
+      taken(call, reshape(builder, call.input(0), table), reshape(builder, call.input(1), indices));
+  call.give(reshape(builder, result, spliced(shape, axis, axis + 1, shape_of(call.input(1)))));
+}
+
 void translate_gather(Call& call) {
+  if (!is_known(call.input(1))) return gather_computed(call);
   const std::size_t axis = call.axis(0);
   const Shape& shape = call.shape();
   Integers indices = call.constant(1).wholes();
@@ -108,17 +140,25 @@ Selection selected_points(const Call& call) {
   return {rows, Grid(1, offsets), listed};
 }
 
+const Shape& shape_of_elements(const Call& call) {
+  const Shape& shape = call.shape();
+  const Shape& listed = shape_of(call.input(1));
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (listed.size() != shape.size() || (axis != call.axis(0) && listed[axis] > shape[axis])) {
+      refuse("its indices of shape " + to_string(listed) + " do not suit " + to_string(shape));
+    }
+  }
+  return listed;
+}
+
 /// Of GatherElements and ScatterElements. An index gives the position along one axis, and its own
 /// place gives the others.
 Selection selected_elements(const Call& call) {
   const Shape& shape = call.shape();
   const std::size_t axis = call.axis(0);
-  const Shape& listed = call.constant(1).shape();
+  const Shape& listed = shape_of_elements(call);
   Grid grid(shape.size());
   for (std::size_t other = 0; other < shape.size(); ++other) {
-    if (listed.size() != shape.size() || (other != axis && listed[other] > shape[other])) {
-      refuse("its indices of shape " + to_string(listed) + " do not suit " + to_string(shape));
-    }
     for (std::int64_t i = 0; i < listed[other]; ++i) grid[other].push_back(i);
   }
   Integers indices = call.constant(1).wholes();
@@ -161,6 +201,32 @@ void give_scattered(Call& call, const Selection& selection) {
   call.give(reshape(builder, result, call.shape()));
 }
 
+void translate_gather_elements(Call& call) {
+  if (is_known(call.input(1))) return give_gathered(call, selected_elements(call));
+  const Shape& listed = shape_of_elements(call);
+  Value x = call.input(0);
+  for (std::size_t axis = 0; axis < listed.size(); ++axis) {
+    if (axis != call.axis(0)) x = slice(call.builder, x, axis, 0, listed[axis]);
+  }
+  call.give(taken(call, x, call.input(1)));
+}
+
+void translate_scatter_elements(Call& call) {
+  static const std::map<std::string, Scatter> reductions{{"none", Scatter::replace},
+                                                         {"add", Scatter::add},
+                                                         {"mul", Scatter::multiply},
+                                                         {"max", Scatter::max},
+                                                         {"min", Scatter::min}};
+  if (is_known(call.input(1))) return give_scattered(call, selected_elements(call));
+  Builder& builder = call.builder;
+  const std::size_t axis = call.axis(0);
+  check_bounds(call, call.shape()[axis]);
+  const Value updates = reshape(builder, call.input(2), shape_of_elements(call));
+  call.give(builder.adopt(builder.graph().scatter(
+      builder.settled(call.input(0)), builder.settled(call.input(1)), builder.settled(updates),
+      static_cast<int>(axis), reductions.at(call.text("reduction", "none")))));
+}
+
 void translate_masked_scatter(Call& call) {
   Builder& builder = call.builder;
   const Value& x = call.input(2);
@@ -193,11 +259,11 @@ Operators indexing_operators() {
   const AttributeRule reductions = one_of("reduction", {"none", "add", "mul", "max", "min"});
   return {
       {"Compress", "vc", translate_compress, {"axis"}},
-      {"Gather", "vc", translate_gather, {"axis"}},
-      {"GatherElements", "vc", both(give_gathered, selected_elements), {"axis"}},
+      {"Gather", "vi", translate_gather, {"axis"}},
+      {"GatherElements", "vi", translate_gather_elements, {"axis"}},
       {"GatherND", "vc", both(give_gathered, selected_points), {one_of("batch_dims", {"0"})}},
-      {"Scatter", "vcv", both(give_scattered, selected_elements), {"axis"}},
-      {"ScatterElements", "vcv", both(give_scattered, selected_elements), {"axis", reductions}},
+      {"Scatter", "viv", translate_scatter_elements, {"axis"}},
+      {"ScatterElements", "viv", translate_scatter_elements, {"axis", reductions}},
       {"ScatterND", "vcv", both(give_scattered, selected_points), {reductions}},
       {masked_scatter, "vvv", translate_masked_scatter, {one_of("reduction", {"none"})}},
   };

@@ -21,15 +21,6 @@ Value mirrored(Builder& builder, const Value& first, const Value& second) {
   return Test(builder, second, first);
 }
 
-Value in_either(Builder& builder, const Value& left, const Value& right) {
-  return negated(builder, multiply(builder, negated(builder, left), negated(builder, right)));
-}
-
-Value in_just_one(Builder& builder, const Value& left, const Value& right) {
-  return add(builder, multiply(builder, left, negated(builder, right)),
-             multiply(builder, right, negated(builder, left)));
-}
-
 void translate_where(Call& call) {
   call.give(choose(call.builder, call.input(0), call.input(1), call.input(2)));
 }
@@ -52,8 +43,7 @@ void translate_sign(Call& call) {
       return value > 0 || value < 0 ? std::copysign(1.0, value) : value;
     }));
   }
-  const Value positive = is_greater(builder, x, number(0));
-  call.give(subtract(builder, positive, is_greater(builder, number(0), x)));
+  call.give(compute(builder, Function::sign, {x}));
 }
 
 }  // namespace
@@ -66,8 +56,8 @@ Operators logic_operators() {
       relation("GreaterOrEqual", is_at_least),
       relation("Less", mirrored<is_greater>),
       relation("LessOrEqual", mirrored<is_at_least>),
-      relation("Or", in_either),
-      relation("Xor", in_just_one),
+      relation("Or", greatest),
+      relation("Xor", differs),
       {"IsInf", "v", translate_is_infinite, {"detect_negative", "detect_positive"}},
       {"IsNaN", "v", [](Call& call) { call.give(is_nan(call.builder, call.input(0))); }},
       {"Not", "v", [](Call& call) { call.give(negated(call.builder, call.input(0))); }},

@@ -1,4 +1,4 @@
-// Operators that slice, pad or interpolate.
+// Operators that slice, pad, interpolate or warp.
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -104,7 +104,7 @@ Enum choice(const Call& call, const AttributeRule& rule) {
                            rule.choices.begin());
 }
 
-AttributeRule resize_modes() { return one_of("mode", {"nearest", "linear"}); }
+AttributeRule resize_modes() { return one_of("mode", {"nearest", "linear", "cubic"}); }
 
 AttributeRule resize_coordinates() {
   return one_of("coordinate_transformation_mode",
@@ -165,21 +165,49 @@ void translate_resize(Call& call) {
   if (is_given(2) == is_given(3)) refuse("it needs either scales or sizes");
   const Resize how{.mode = choice<Resize::Mode>(call, resize_modes()),
                    .coordinates = choice<Resize::Coordinates>(call, resize_coordinates()),
-                   .rounding = choice<Resize::Rounding>(call, resize_roundings())};
+                   .rounding = choice<Resize::Rounding>(call, resize_roundings()),
+                   .cubic_coefficient = call.real("cubic_coeff_a", -0.75),
+                   .exclude_outside = call.integer("exclude_outside", 0) != 0};
   const Constant& target = call.constant(is_given(2) ? 2 : 3);
   give_grown(call,
              resized(call.builder, call.input(0), with_target(call, how, target, is_given(2))));
+}
+
+AttributeRule warp_paddings() { return one_of("padding_mode", {"zeros", "border", "reflection"}); }
+
+void translate_grid_sample(Call& call) {
+  using enum GridSample::Mode;
+  Builder& builder = call.builder;
+  const std::string mode = call.text("mode", "linear");
+  const GridSample how{mode == "nearest" ? nearest : (mode.ends_with("cubic") ? cubic : linear),
+                       choice<GridSample::Padding>(call, warp_paddings()),
+                       call.integer("align_corners", 0) != 0};
+  call.give(builder.adopt(builder.graph().grid_sample(builder.settled(call.input(0)),
+                                                      builder.settled(call.input(1)), how)));
+}
+
+void translate_affine_grid(Call& call) {
+  Builder& builder = call.builder;
+  give_grown(call, builder.adopt(builder.graph().affine_grid(
+                       builder.settled(call.input(0)), shape_from(call.constant(1).wholes()),
+                       call.integer("align_corners", 0) != 0)));
 }
 
 }  // namespace
 
 Operators sampling_operators() {
   return {
+      {"AffineGrid", "vc", translate_affine_grid, {"align_corners"}},
+      {"GridSample",
+       "vv",
+       translate_grid_sample,
+       {one_of("mode", {"linear", "nearest", "cubic", "bilinear", "bicubic"}), warp_paddings(),
+        "align_corners"}},
       {"Pad",
        "vccc",
        translate_pad,
        {one_of("mode", {"constant", "reflect", "edge", "wrap"}), "pads", "value"}},
-      // Its region and the last three attributes matter only in the modes that are refused.
+      // Its region and the last attribute matter only in the modes that are refused.
       {"Resize",
        "vscc",
        translate_resize,

@@ -3,6 +3,8 @@
 
 #include "onnx/call.hpp"
 #include "onnx/model/operator.hpp"
+#include "onnx/movement.hpp"
+#include "onnx/pooling.hpp"
 
 namespace voxfuse::io::detail::onnx {
 namespace {
@@ -150,21 +152,66 @@ void translate_conv_transpose(Call& call) {
   give_convolved(call, window, ConvTranspose3d{.output_padding = triple_of(extra, 0)});
 }
 
+/// With auto_pad, the extents are the same in both modes.
+bool rounds_up(const Call& call) {
+  return call.integer("ceil_mode", 0) != 0 && call.text("auto_pad", "NOTSET") == "NOTSET";
+}
+
+void give_pooled_by_taps(Call& call, const Window& window) {
+  std::vector<PoolAxis> axes(window.kernel.size());
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    axes[i] = {window.input[i],  window.kernel[i], window.stride[i], window.dilation[i],
+               window.before[i], window.after[i],  rounds_up(call)};
+  }
+  if (call.op() == "AveragePool") {
+    return call.give(
+        mean_of_taps(call.builder, call.input(0), axes, call.integer("count_include_pad", 0) != 0));
+  }
+  const auto [values, indices] =
+      largest_of_taps(call.builder, call.input(0), axes, call.integer("storage_order", 0) != 0);
+  call.give(values);
+  if (call.output_count() > 1) call.give(indices);
+}
+
+/// Its indices count through the whole result.
+void translate_max_unpool(Call& call) {
+  Builder& builder = call.builder;
+  const Window window = read_window(call, nullptr);
+  Integers extents = extents_of(call.shape());
+  for (std::size_t i = 0; i < window.input.size(); ++i) {
+    extents[i + 2] = product(window.input[i], window.stride[i]) - window.stride[i] +
+                     window.kernel[i] - window.before[i] - window.after[i];
+  }
+  if (call.has_input(2) && call.constant(2).wholes() != extents) {
+    refuse("runtimes disagree on an output_shape other than " + listed(extents));
+  }
+  const Shape shape = shape_from(extents);
+  builder.allowance().check_growth(call.shape(), shape);
+  const auto in_line = [&](const Value& x) {
+    return builder.settled(reshape(builder, x, {call.shape().elements()}));
+  };
+  const Value zeros = repeat(builder, builder.variable(Constant::number(0)), {shape.elements()});
+  const Graph::Value result = builder.graph().scatter(
+      builder.settled(zeros), in_line(call.input(1)), in_line(call.input(0)), 0);
+  call.give(reshape(builder, builder.adopt(result), shape));
+}
+
 template <Tail& (Tail::*Pool)(Triple, const PoolOptions&)>
 void translate_pool(Call& call) {
   const Window window = sliding_window(call, nullptr);
+  if (call.output_count() > 1 || window.dilation != Integers(window.dilation.size(), 1)) {
+    return give_pooled_by_taps(call, window);
+  }
   for (std::size_t axis = 0; axis < window.kernel.size(); ++axis) {
     if (std::max(window.before[axis], window.after[axis]) <= window.kernel[axis] / 2) continue;
     refuse("attribute pads is " + listed(per_axis(call, "pads", 0, 2)) +
            "; each must be at most half of kernel_shape " + listed(window.kernel));
   }
-  const PoolOptions options{
-      .stride = triple_of(window.stride, 1),
-      .padding = triple_of(window.before, 0),
-      .padding_end = triple_of(window.after, 0),
-      // With auto_pad, the extents are the same in both modes.
-      .ceil_mode = call.integer("ceil_mode", 0) != 0 && call.text("auto_pad", "NOTSET") == "NOTSET",
-      .count_include_pad = call.integer("count_include_pad", 0) != 0};
+  const PoolOptions options{.stride = triple_of(window.stride, 1),
+                            .padding = triple_of(window.before, 0),
+                            .padding_end = triple_of(window.after, 0),
+                            .ceil_mode = rounds_up(call),
+                            .count_include_pad = call.integer("count_include_pad", 0) != 0};
   Builder& builder = call.builder;
   call.give(builder.adopt(builder.graph().apply(
       builder.settled(call.input(0)), (Tail{}.*Pool)(triple_of(window.kernel, 1), options))));
@@ -178,15 +225,15 @@ Operators window_operators() {
                                "kernel_shape", "pads", "strides"});
     return rules;
   };
-  const AttributeRule undilated = one_of("dilations", {"1"});
   return {
       {"AveragePool", "v", translate_pool<&Tail::avg_pool3d>,
-       window({undilated, "ceil_mode", "count_include_pad"})},
+       window({"dilations", "ceil_mode", "count_include_pad"})},
       {"Conv", "vcc", translate_conv, window({"dilations", "group"})},
       {"ConvTranspose", "vcc", translate_conv_transpose,
        window({"dilations", "group", "output_padding", "output_shape"})},
       {"MaxPool", "v", translate_pool<&Tail::max_pool3d>,
-       window({undilated, "ceil_mode", "storage_order"})},
+       window({"dilations", "ceil_mode", "storage_order"}), 2},
+      {"MaxUnpool", "vic", translate_max_unpool, {"kernel_shape", "pads", "strides"}},
   };
 }
 

@@ -1,5 +1,5 @@
 """Importing this fills `fragments.OPERATORS`."""
 
-from . import elementwise, movement, statistics, windows
+from . import elementwise, movement, products, statistics, windows
 
-__all__ = ["elementwise", "movement", "statistics", "windows"]
+__all__ = ["elementwise", "movement", "products", "statistics", "windows"]

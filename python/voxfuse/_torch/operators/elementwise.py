@@ -18,15 +18,20 @@ def _plain(op: str, *targets: Any, keeps_range: bool = True) -> None:
 
 
 _plain("Abs", "abs", "__abs__", operator.abs, abs)
+_plain("Ceil", "ceil")
+_plain("Cos", "cos")
 _plain("Erf", "erf")
 _plain("Exp", "exp", keeps_range=False)
+_plain("Floor", "floor")
 _plain("HardSwish", "hardswish")
 _plain("Log", "log", keeps_range=False)
 _plain("Mish", "mish")
 _plain("Neg", "neg", "negative", operator.neg)
 _plain("Reciprocal", "reciprocal", keeps_range=False)
 _plain("Relu", "relu")
+_plain("Round", "round")
 _plain("Sigmoid", "sigmoid", "expit")
+_plain("Sin", "sin")
 _plain("Softsign", "softsign")
 _plain("Sqrt", "sqrt", keeps_range=False)
 _plain("Swish", "silu")
@@ -44,8 +49,8 @@ def square(out: Fragment, input: Value) -> Value:
 
 
 @means("pow", operator.pow, operator.ipow)
-def power(out: Fragment, input: Value, exponent: float) -> Value:
-    return out.add("Pow", input, number(exponent))
+def power(out: Fragment, input: Operand, exponent: Operand) -> Value:
+    return out.add("Pow", input, exponent)
 
 
 @means("leaky_relu", keeps_range=True)

@@ -101,6 +101,36 @@ def flip(out: Fragment, input: Value, *args: Any, dims: Sequence[int] = ()) -> V
     return input
 
 
+@means("roll", keeps_range=True)
+def roll(out: Fragment, input: Value, shifts: Any, dims: Any = ()) -> Value:
+    require(per_axis(dims, 1) and 0 not in input.shape, "it names no dims, or is empty")
+    x = input
+    for shift, axis in zip(per_axis(shifts, 1), per_axis(dims, 1), strict=True):
+        extent = input.shape[axis]
+        x = out.add("Gather", x, [(at - shift) % extent for at in range(extent)], axis=axis)
+    return x
+
+
+@means(F.grid_sample, keeps_range=True)
+def grid_sample(
+    out: Fragment,
+    input: Value,
+    grid: Value,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool | None = None,
+) -> Value:
+    how = {"mode": mode, "padding_mode": padding_mode, "align_corners": int(bool(align_corners))}
+    return out.add("GridSample", input, grid, **how)
+
+
+@means(F.affine_grid)
+def affine_grid(
+    out: Fragment, theta: Value, size: Sequence[int], align_corners: bool | None = None
+) -> Value:
+    return out.add("AffineGrid", theta, list(size), align_corners=int(bool(align_corners)))
+
+
 @means("cat", "concat", "concatenate", keeps_range=True)
 def concat(out: Fragment, tensors: Sequence[Value], dim: int = 0, *, axis: int = 0) -> Value:
     return out.add("Concat", *tensors, axis=dim or axis)
