@@ -93,7 +93,7 @@ class Comparison:
             self.arguments.device, context.Lock(), context.Barrier(jobs + 1)
         )
         with ProcessPoolExecutor(jobs, context, torch_worker.start, (shared,)) as pool:
-            with shared.turn:  # meanwhile the workers start, and then compile
+            with shared.turn:  # no worker times while another starts
                 description = pool.submit(torch_worker.describe)
                 futures = self.submit_pytorch(pool)
                 try:
@@ -102,15 +102,15 @@ class Comparison:
                     raise SystemExit("PyTorch could not start") from None
                 self.results |= description.result()
                 self.note("PyTorch has started")
-                self.time_voxfuse(HEADLINE, ["--runs", "15"], self.arguments.modes)
-                for setting in self.arguments.beside:
-                    options = [*BESIDE[setting], "--runs", "5"]
-                    self.time_voxfuse(setting, options, self.arguments.modes)
-                for setting in PORTABLE if self.arguments.portable else []:
-                    self.time_voxfuse(setting, [*PORTABLE[setting], "--runs", "5"], ["fp32"])
             for name, _, figures in self.finished(futures):
                 self.entries[name]["pytorch"] = figures
                 self.note(f"{name}: PyTorch in {len(figures)} ways")
+            # Cores that are busy compiling would delay its launches.
+            self.time_voxfuse(HEADLINE, ["--runs", "15"], self.arguments.modes)
+            for setting in self.arguments.beside:
+                self.time_voxfuse(setting, [*BESIDE[setting], "--runs", "5"], self.arguments.modes)
+            for setting in PORTABLE if self.arguments.portable else []:
+                self.time_voxfuse(setting, [*PORTABLE[setting], "--runs", "5"], ["fp32"])
             self.check_against_pytorch(pool)
 
 
