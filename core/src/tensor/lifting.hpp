@@ -33,10 +33,11 @@ inline Shape lifted(const Shape& shape) { return lifted(shape, shape.size()); }
 
 /// A missing axis gets the stride that it would have in a contiguous tensor.
 inline TensorSpec lifted(const TensorSpec& spec, std::size_t rank) {
-  TensorSpec result{spec.type, lifted(spec.shape, rank), lifted(spec.strides, rank, -1)};
+  constexpr std::int64_t missing = INT64_MIN;  // a mirrored axis has a negative stride
+  TensorSpec result{spec.type, lifted(spec.shape, rank), lifted(spec.strides, rank, missing)};
   std::int64_t next = 1;
   for (std::size_t axis = axis_count; axis-- > 0;) {
-    if (result.strides[axis] < 0) result.strides[axis] = next;
+    if (result.strides[axis] == missing) result.strides[axis] = next;
     next = result.strides[axis] * result.shape[axis];
   }
   return result;
