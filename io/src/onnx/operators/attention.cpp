@@ -28,7 +28,7 @@ Value by_heads(const Call& call, std::size_t index, const char* head_count) {
 }
 
 Value with_past(const Call& call, std::size_t index, std::size_t past) {
-  const Value own = by_heads(call, index, "kv_num_heads");
+  Value own = by_heads(call, index, "kv_num_heads");
   if (!call.has_input(past)) return own;
   if (shape_of(call.input(past)).size() != 4) refuse("past keys and values must have 4 axes");
   return concat(call.builder, {call.input(past), own}, 2);
