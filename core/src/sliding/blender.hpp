@@ -2,10 +2,9 @@
 //
 // A voxel's sum is kept only while a later window will reach it, in one of three *carries*:
 //
-//   along w   what the next window of the row overlaps     a window's d x h x the overlap
-//   along h   what the next row overlaps                   a window's d x the overlap x the
-//   region's w along d   what the next layer of rows overlaps         the overlap x the region's h
-//   x w
+//   along w   for the next window of the row   a window's d x a window's h x the overlap
+//   along h   for the next row                 a window's d x the overlap x the region's w
+//   along d   for the next layer of rows       the overlap x the region's h x the region's w
 //
 // The last window that reaches it along an axis hands it on to the next carry, or to the output.
 #pragma once
