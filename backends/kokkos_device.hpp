@@ -10,6 +10,7 @@
 
 #include "engines/device.hpp"
 #include "engines/pointwise/engine.hpp"
+#include "engines/portable/correlator.hpp"
 #include "engines/portable/engine.hpp"
 #include "engines/stencil/engine.hpp"
 #include "engines/tiled/engine.hpp"
@@ -17,6 +18,7 @@
 #include "kernel/blend_kernel.hpp"
 #include "kernel/elementwise_kernel.hpp"
 #include "kernel/map_kernel.hpp"
+#include "kernel/parts_kernel.hpp"
 #include "kernel/pick_kernel.hpp"
 #include "kernel/resample_kernel.hpp"
 #include "kernel/transpose_kernel.hpp"
@@ -86,6 +88,11 @@ class KokkosDevice : public Device {
   }
   [[nodiscard]] const DeviceFacts& facts() const override { return facts_; }
   [[nodiscard]] const std::vector<EngineEntry>& engines() const override { return engines_; }
+  [[nodiscard]] std::unique_ptr<const Correlator> correlator(
+      const Geometry& geometry, ElementType type,
+      const std::vector<std::string>& /*without*/) const override {
+    return std::make_unique<PortableCorrelator<ExecutionSpace>>(exec_, facts_, geometry, type);
+  }
 
   [[nodiscard]] std::shared_ptr<std::byte> allocate(const std::string& label,
                                                     std::size_t bytes) const override {
@@ -148,6 +155,9 @@ class KokkosDevice : public Device {
     } else {
       launch_typed<CommonMapKernel>(map_label_, type, arguments.tiling.scratch_bytes, arguments);
     }
+  }
+  void launch(ElementType type, const PartsArguments& arguments) const override {
+    launch_typed<PartsKernel>(parts_label_, type, 0, arguments);
   }
   void launch(ElementType type, const PickArguments& arguments) const override {
     launch_typed<PickKernel, 12>(pick_label_, type, 0, arguments);
@@ -233,6 +243,7 @@ class KokkosDevice : public Device {
   std::string warp_label_ = "voxfuse::grid_sample";
   std::string blend_label_ = "voxfuse::blend";
   std::string map_label_ = "voxfuse::map";
+  std::string parts_label_ = "voxfuse::add_parts";
   std::string pick_label_ = "voxfuse::pick";
   std::string resample_label_ = "voxfuse::resample";
   std::string elementwise_label_ = "voxfuse::elementwise";

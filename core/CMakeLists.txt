@@ -12,30 +12,38 @@ add_library(
   src/graph/convolution.cpp
   src/graph/crop.cpp
   src/graph/geometry.cpp
+  src/graph/gradients.cpp
   src/graph/graph.cpp
   src/graph/kinds/argmax.cpp
   src/graph/kinds/attention.cpp
   src/graph/kinds/concat.cpp
   src/graph/kinds/convolution.cpp
+  src/graph/kinds/convolution_gradients.cpp
+  src/graph/kinds/correlation.cpp
   src/graph/kinds/function.cpp
   src/graph/kinds/gather.cpp
   src/graph/kinds/pad.cpp
+  src/graph/kinds/pool_gradients.cpp
   src/graph/kinds/ports.cpp
   src/graph/kinds/resampling.cpp
   src/graph/kinds/reshape.cpp
   src/graph/kinds/resize.cpp
   src/graph/kinds/slice.cpp
   src/graph/kinds/step.cpp
+  src/graph/kinds/step_gradients.cpp
   src/graph/kinds/summary.cpp
   src/graph/kinds/transpose.cpp
   src/graph/kinds/warp.cpp
   src/graph/node.cpp
+  src/graph/norm_gradients.cpp
   src/graph/reduction.cpp
+  src/graph/reverse.cpp
   src/graph/step.cpp
   src/graph/step_rule.cpp
-  src/graph/tail.cpp)
+  src/graph/tail.cpp
+  src/graph/term.cpp)
 voxfuse_configure_target(voxfuse_graph)
-voxfuse_compile_in_units(voxfuse_graph 40)
+voxfuse_compile_in_units(voxfuse_graph 48)
 voxfuse_compile_for_host(voxfuse_graph)
 target_include_directories(voxfuse_graph PRIVATE include src)
 

@@ -2,6 +2,7 @@ voxfuse_add_kernels(device.cpp)
 target_sources(
   voxfuse
   PRIVATE attention.cpp
+          correlator.cpp
           direct_method.cpp
           direct_tiling.cpp
           doubles.cpp

@@ -86,6 +86,15 @@ class HostDevice final : public KokkosDevice<ExecutionSpace> {
     reserved_threads = std::max<int>(reserved_threads, threads_);
   }
 
+  [[nodiscard]] std::unique_ptr<const Correlator> correlator(
+      const Geometry& geometry, ElementType type,
+      const std::vector<std::string>& without) const override {
+    auto own = std::ranges::count(without, "simd") > 0
+                   ? nullptr
+                   : vector_correlator(launcher_, geometry, type);
+    return own ? std::move(own) : Base::correlator(geometry, type, without);
+  }
+
   using Base::launch;
   void launch(ElementType type, const AttentionArguments& arguments) const override {
     if (type != ElementType::float32 ||

@@ -1,6 +1,7 @@
 // What a host device runs on vectors: its engines, and the float passes that have no convolution.
 #pragma once
 
+#include "engines/correlator.hpp"
 #include "engines/engine.hpp"
 #include "host/teams.hpp"
 
@@ -15,6 +16,9 @@ namespace host {
 
 Offer offer_simd(const Launcher& launcher, const Problem& problem);
 Offer offer_winograd(const Launcher& launcher, const Problem& problem);
+/// Null if no box fits scratch.
+std::unique_ptr<const Correlator> vector_correlator(const Launcher& launcher,
+                                                    const Geometry& geometry, ElementType type);
 
 void launch_map(const Launcher& launcher, const std::string& label, const MapArguments& map);
 

@@ -70,6 +70,32 @@ struct ProductOf {
 };
 using Product = ProductOf<float>;
 
+struct VectorPlace {
+  int output;
+  int input;
+};
+
+/// totals[row][term] += the sum over the vectors' lanes of outputs[row][place] * inputs[offset of
+/// the term + place].
+template <class T>
+struct CorrelationOf {
+  const T* outputs = nullptr;
+  int rows = 0;
+  int output_pitch = 0;
+  const T* inputs = nullptr;
+  const int* offsets = nullptr;
+  int terms = 0;
+  const VectorPlace* whole = nullptr;
+  int whole_count = 0;
+  const VectorPlace* masked = nullptr;
+  int masked_count = 0;
+  const T* masks = nullptr;  ///< a vector for each of those, with 1 in the lanes that count
+  double* totals = nullptr;
+  int total_pitch = 0;
+};
+/// After the terms of each row, as the last tile may pass them.
+inline constexpr int spare_totals = 8;
+
 /// One channel of a slice, from terms that come in runs of `taps` consecutive staged rows.
 struct Sliding {
   const float* inputs;
@@ -182,6 +208,8 @@ struct Routines {
   void (*multiply)(const Product&, Prefetcher&);
   /// With half as many lanes.
   void (*multiply_doubles)(const ProductOf<double>&, Prefetcher&);
+  void (*correlate)(const CorrelationOf<float>&);
+  void (*correlate_doubles)(const CorrelationOf<double>&);
   void (*slide)(const Sliding&, const VectorSlice&, int channel, Prefetcher&);
   void (*transform_input)(const InputTransform&);
   /// Sets the mass to that of the staged channels, each times its scale, or adds that.

@@ -87,10 +87,7 @@ contains
       array%c%shape(size(extents) + 1 - axis) = extents(axis)
       array%c%strides(size(extents) + 1 - axis) = distance/bytes
     end do
-    if (present(name)) then
-      if (len_trim(name) > longest_name) error stop "voxfuse: a name may have at most 255 letters"
-      array%name = trim(name)//c_null_char
-    end if
+    if (present(name)) call set_name(array, name)
     if (present(axes)) then
       count = min(len_trim(axes), max_rank + 1)
       do axis = 1, count
@@ -99,6 +96,14 @@ contains
     end if
     if (present(on_device)) array%c%on_device = merge(1, 0, on_device)
   end function
+
+  subroutine set_name(array, name)
+    type(vf_array), intent(inout) :: array
+    character(*), intent(in) :: name
+
+    if (len_trim(name) > longest_name) error stop "voxfuse: a name may have at most 255 letters"
+    array%name = trim(name)//c_null_char
+  end subroutine
 
   !> It lasts as long as the caller's `arrays`.
   function to_c(arrays) result(list)
@@ -160,7 +165,7 @@ contains
   !> From a `model` and its inputs, or from a `layer` and all its arrays. With a communicator,
   !> `volume` has the extents of all blocks, and `first` the indices of this one's first cell, from 1.
   subroutine network_create(network, arrays, model, layer, arithmetic, math, stream, comm, volume, &
-                            first, stat, shares_weights_with)
+                            first, stat, shares_weights_with, gradients_of)
     class(vf_network), intent(inout) :: network
     type(vf_array), target, intent(in) :: arrays(:)
     type(vf_model), optional, intent(in) :: model
@@ -169,7 +174,11 @@ contains
     integer, optional, intent(in) :: comm, volume(3), first(3)
     integer, optional, intent(out) :: stat
     type(vf_network), optional, intent(in) :: shares_weights_with
+    character(*), optional, intent(in) :: gradients_of(:)
     character(:, c_char), allocatable, target :: c_arithmetic, c_math
+    type(vf_array), allocatable, target :: named(:)
+    type(c_ptr), allocatable, target :: c_names(:)
+    integer :: i
     type(c_options) :: options
     integer(c_int) :: status
 
@@ -190,6 +199,16 @@ contains
       options%communicator = comm
       options%volume = volume(3:1:-1)
       options%start = first(3:1:-1) - 1
+    end if
+    if (present(gradients_of)) then
+      if (size(gradients_of) == 0) error stop "voxfuse: gradients_of has no name"
+      allocate (named(size(gradients_of)), c_names(size(gradients_of)))
+      do i = 1, size(gradients_of)
+        call set_name(named(i), gradients_of(i))
+        c_names(i) = c_loc(named(i)%name(1:1))
+      end do
+      options%gradients_of = c_loc(c_names)
+      options%gradient_count = size(c_names)
     end if
     call network%free()
     if (present(shares_weights_with)) options%shares_weights_with = shares_weights_with%handle

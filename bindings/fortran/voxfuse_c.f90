@@ -18,7 +18,8 @@ module voxfuse_c
     type(c_ptr) :: math = c_null_ptr, arithmetic = c_null_ptr, stream = c_null_ptr
     integer(c_int) :: on_ranks = 0
     integer(c_int64_t) :: communicator = 0, volume(3) = 0, start(3) = 0
-    type(c_ptr) :: shares_weights_with = c_null_ptr
+    type(c_ptr) :: shares_weights_with = c_null_ptr, gradients_of = c_null_ptr
+    integer(c_int) :: gradient_count = 0
   end type
 
   interface

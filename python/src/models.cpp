@@ -2,6 +2,7 @@
 #include <nanobind/stl/filesystem.h>
 
 #include <voxfuse/detail/network_base.hpp>
+#include <voxfuse/gradients.hpp>
 
 #include "bindings.hpp"
 #include "onnx/demands.hpp"
@@ -116,6 +117,14 @@ class PlacedNetwork : public detail::NetworkBase {
     run(place_, [&] { execute(named_inputs, named_outputs); });
   }
 
+  void set_weights_to(const std::map<std::string, const Array*>& arrays) {
+    std::vector<NamedInput> named;
+    for (const Graph::Port& port : weights()) {
+      if (arrays.contains(port.name)) named.emplace_back(port.name, arrays.at(port.name)->tensor);
+    }
+    run(place_, [&] { set_weights(named); });
+  }
+
  private:
   Place place_;
 };
@@ -134,11 +143,13 @@ void bind_models(nb::module_& module) {
       .def_prop_ro("integer_outputs", integer_outputs)
       .def_prop_ro("declared_shape", declared_shape)
       .def("graph", graph_for);
-  nb::class_<Graph::Port>(module, "Port")
-      .def_ro("name", &Graph::Port::name)
-      .def_prop_ro("shape", [](const Graph::Port& port) { return tuple_of(port.spec.shape); })
-      .def_ro("holds_indices", &Graph::Port::holds_indices);
-  nb::class_<Graph>(module, "Graph").def_prop_ro("outputs", &Graph::outputs, nb::rv_policy::move);
+  module.def("split_gradients",
+             [](const Place& place, const Graph& graph, const Names& of,
+                const std::map<std::string, TensorSpec>& from, const Names& keeps) {
+               ForwardAndBackward both;
+               run(place, [&] { both = split_gradients(graph, {of, from, keeps}); });
+               return std::tuple(both.forward, both.backward, both.saved);
+             });
   nb::class_<PlacedNetwork>(module, "Network")
       .def(
           "__init__",
@@ -150,6 +161,7 @@ void bind_models(nb::module_& module) {
           },
           nb::keep_alive<1, 2>())
       .def("execute", &PlacedNetwork::execute_on, arg(), arg(), arg().none())
+      .def("set_weights", &PlacedNetwork::set_weights_to)
       .def("describe", [](const PlacedNetwork& network) { return network.describe(); })
       .def_prop_ro("workspace_bytes",
                    [](const PlacedNetwork& network) { return network.workspace_bytes(); })

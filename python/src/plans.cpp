@@ -1,5 +1,6 @@
-// Tails, the two operators, and their plans.
+// Tails, the two operators, and their plans and graphs.
 #include <voxfuse/convolution.hpp>
+#include <voxfuse/graph.hpp>
 #include <voxfuse/tail.hpp>
 
 #include "bindings.hpp"
@@ -21,14 +22,16 @@ Axes axes_named(std::string_view letters) {
   return axes;
 }
 
-/// A number, a constant, a saved value's name, or the name and the spec of an input.
-using GivenOperand =
-    std::variant<double, const Array*, std::string, std::pair<std::string, TensorSpec>>;
+/// A number, a constant, a saved value's name, the name and the spec of an input, or a graph's
+/// value.
+using GivenOperand = std::variant<double, const Array*, std::string,
+                                  std::pair<std::string, TensorSpec>, Graph::Value>;
 
 Operand operand_of(const GivenOperand& given) {
   if (const auto* number = std::get_if<0>(&given)) return *number;
   if (const auto* constant = std::get_if<1>(&given)) return (*constant)->tensor;
   if (const auto* name = std::get_if<2>(&given)) return Saved{*name};
+  if (const auto* value = std::get_if<4>(&given)) return *value;
   return Input{std::get<3>(given).first, std::get<3>(given).second};
 }
 
@@ -119,6 +122,34 @@ Convolution convolution_of(const GivenLayer& layer, const Tensor& weight, const 
       named<PaddingMode>("padding_mode", mode, {"zeros", "reflect", "replicate", "circular"})};
 }
 
+/// As much as it takes to put a layer into a graph.
+void bind_graphs(nb::module_& module) {
+  using nb::arg;
+  nb::class_<Graph::Port>(module, "Port")
+      .def_ro("name", &Graph::Port::name)
+      .def_prop_ro("shape", [](const Graph::Port& port) { return tuple_of(port.spec.shape); })
+      .def_ro("holds_indices", &Graph::Port::holds_indices);
+  nb::class_<Graph::Value>(module, "Value").def_prop_ro("shape", [](const Graph::Value& value) {
+    return tuple_of(value.shape());
+  });
+  nb::class_<Graph>(module, "Graph")
+      .def(nb::init<>())
+      .def_prop_ro("outputs", &Graph::outputs, nb::rv_policy::move)
+      .def_prop_ro("inputs", &Graph::inputs, nb::rv_policy::move)
+      .def("input", &Graph::input)
+      .def("output", &Graph::output)
+      .def("weight", [](Graph& graph, const std::string& name,
+                        const Array& values) { return Array{graph.weight(name, values.tensor)}; })
+      .def(
+          "convolve",
+          [](Graph& graph, const Graph::Value& x, const GivenLayer& layer, const Array& weight,
+             const Array* bias, const Tail& tail) {
+            return graph.convolve(x, convolution_of(layer, weight.tensor, tensor_or_none(bias)),
+                                  tail);
+          },
+          arg(), arg(), arg(), arg().none(), arg());
+}
+
 class PlacedPlan : public detail::PlanBase {
  public:
   PlacedPlan(const Place& where, const Convolution& convolution, const Tail& tail,
@@ -143,6 +174,7 @@ class PlacedPlan : public detail::PlanBase {
 }  // namespace
 
 void bind_plans(nb::module_& module) {
+  bind_graphs(module);
   bind_tail(module);
   using nb::arg;
   nb::class_<PlacedPlan>(module, "Plan")

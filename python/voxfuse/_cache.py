@@ -4,7 +4,7 @@ import itertools
 import sys
 import weakref
 from collections.abc import Hashable, Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -22,6 +22,11 @@ class CacheInfo(NamedTuple):
     entries: int
     bytes: int
     misses: int  # how many plans and networks have been made
+
+
+class Work(Protocol):
+    @property
+    def constant_bytes(self) -> int: ...
 
 
 class Entry:
@@ -68,7 +73,7 @@ class Cache:
         entry.last_use = next(self._clock)
         return entry
 
-    def fill(self, entry: Entry, work: _core.Plan | _core.Network | _core.Windows) -> None:
+    def fill(self, entry: Entry, work: Work) -> None:
         entry.work, entry.bytes = work, work.constant_bytes + entry.snapshot.bytes
         self.misses += 1
         self.trim(keep=entry)

@@ -159,15 +159,20 @@ class Convolution(NamedTuple):
             library.finish(entry)
         return y
 
+    def tail_of(self, given: Sequence[Any]) -> _core.Tail:
+        """With these in its slots."""
+        tail = _core.Tail()
+        for name, arguments in self.steps:
+            getattr(tail, name)(*resolved(arguments, lambda slot: given[slot.position]))
+        return tail
+
     def _sort_tail(
         self, source: _core.Array, arrays: Sequence[Any], constants: list[_core.Array]
     ) -> list[tuple[str, _core.Array]]:
-        """Vectors are constants, which fold into their neighbours. Others are read in place."""
         operands = []
         for slot, given in zip(self.slots, arrays, strict=True):
             library = library_of(given)
-            is_large = sum(extent != 1 for extent in getattr(given, "shape", ())) > 1
-            if slot.is_operand and is_large:
+            if slot.is_read_in_place(given):
                 dtype = source.spec.dtype
                 array = library.borrow(
                     given if library.dtype(given) == dtype else library.cast(given, dtype)
@@ -191,10 +196,7 @@ class Convolution(NamedTuple):
         weight, bias = values[0], values[1] if weights > 1 else None
         inputs = {name: (name, array.spec) for name, array in operands}
         rest = iter(values[weights:])
-        given = [inputs.get(str(slot.position)) or next(rest) for slot in self.slots]
-        tail = _core.Tail()
-        for name, arguments in self.steps:
-            getattr(tail, name)(*resolved(arguments, lambda slot: given[slot.position]))
+        tail = self.tail_of([inputs.get(str(slot.position)) or next(rest) for slot in self.slots])
         if plan is None:
             math = math_for(source.dtype, self.math)
             plan = _core.Plan(entry.place, self.layer, weight, bias, tail, source, math)

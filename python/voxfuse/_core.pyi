@@ -72,8 +72,23 @@ class Port:
     shape: tuple[int, ...]
     holds_indices: bool
 
+class Value:
+    shape: tuple[int, ...]
+
 class Graph:
+    inputs: list[Port]
     outputs: list[Port]
+    def input(self, name: str, spec: Spec) -> Value: ...
+    def output(self, name: str, value: Value) -> None: ...
+    def weight(self, name: str, values: Array) -> Array: ...
+    def convolve(
+        self, x: Value, layer: tuple[Any, ...], weight: Array, bias: Array | None, tail: Tail
+    ) -> Value: ...
+
+def split_gradients(
+    place: Place, graph: Graph, of: Sequence[str], given: Mapping[str, Spec], keeps: Sequence[str]
+) -> tuple[Graph, Graph, list[Port]]:
+    """The forward graph, the backward one, and the values that go from one to the other."""
 
 class Model:
     input_names: list[str]
@@ -103,6 +118,8 @@ class Network:
     def execute(
         self, inputs: Sequence[Array], outputs: Sequence[Array], workspace: Array | None
     ) -> None: ...
+    def set_weights(self, weights: Mapping[str, Array]) -> None:
+        """Names that it lacks are ignored."""
     def describe(self) -> str: ...
 
 class Windows:

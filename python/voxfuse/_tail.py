@@ -18,6 +18,10 @@ class Slot(NamedTuple):
     position: int
     is_operand: bool  # of arithmetic, which can read it where it lies
 
+    def is_read_in_place(self, array: Any) -> bool:
+        """Vectors are constants, which fold into their neighbours."""
+        return self.is_operand and sum(extent != 1 for extent in getattr(array, "shape", ())) > 1
+
 
 _LARGEST = 2**63
 

@@ -8,9 +8,10 @@ program fortran_test
   character(*), parameter :: layer = '{"op": "conv3d"}'
   real(real64), target :: u(-1:ni + 2, -1:nj + 2, -1:nk + 2), v(2*ni, nj, nk), both(2, nk, nj, ni)
   real(real64), target :: weight(4, 3, 2, 2, 3), y(ni - 3, nj - 2, nk - 1, 3)
+  real(real64), target :: d_y(ni - 3, nj - 2, nk - 1, 3), d_input(ni, nj, nk, 2), d_weight(4, 3, 2, 2, 3)
   real(real32), target :: narrow(0:ni - 2, nj - 2, nk - 1, 3)
   type(vf_array) :: fields(2)
-  type(vf_network) :: plan
+  type(vf_network) :: plan, adjoint
   type(vf_model) :: model
   integer :: i, j, k, stat
 
@@ -36,6 +37,17 @@ program fortran_test
   call plan%run([vf_array(both, axes="cdhw")], [vf_array(y)])
   call expect(maxval(abs(y - by_loops())) < 1e-13_real64, "named axes and new weights")
   call expect(index(plan%describe(), 'weight "weight": (3, 2, 2, 3, 4)') > 0, "describe")
+
+  ! The layer is linear in each, so each one's product with its gradient is that of y with its own.
+  call random_number(d_y)
+  call adjoint%create([fields, vf_array(weight, "weight")], layer=layer, gradients_of=["input ", "weight"])
+  call adjoint%run([fields, vf_array(d_y, "output.grad")], &
+                   [vf_array(d_input, "input.grad"), vf_array(d_weight, "weight.grad")])
+  call expect(abs(sum(d_weight*weight)/sum(d_y*y) - 1) < 1e-13_real64, "the weight's gradient")
+  call expect(abs((sum(d_input(:, :, :, 1)*u(1:ni, 1:nj, 1:nk)) + sum(d_input(:, :, :, 2)*v(::2, :, :))) &
+                  /sum(d_y*y) - 1) < 1e-13_real64, "the input's gradient")
+  call adjoint%create([fields, vf_array(weight, "weight")], layer=layer, gradients_of=["bias"], stat=stat)
+  call expect_refusal('"bias" is unknown')
 
   call plan%run([vf_array(both)], [vf_array(y)], stat)
   call expect_refusal("(9, 7, 6, 2)")

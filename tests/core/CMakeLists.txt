@@ -26,6 +26,7 @@ add_library(
   device_test.cpp
   float16_test.cpp
   functor_test.cpp
+  gradients_test.cpp
   graph_test.cpp
   joint_nodes_test.cpp
   sizes_test.cpp
@@ -111,7 +112,7 @@ voxfuse_add_test(
   TAGS reference geometry tiles layouts steps tails numbers nonfinite random plan views errors
        tools tuned pools lines reductions folds modes storage elementwise splits sizes sanitize host
        locality marching pipelined tiled cuda_tiling winograd network nodes graph solver stream
-       sliding ${kernelbench_tag})
+       sliding gradients ${kernelbench_tag})
 voxfuse_compile_for_host(core_tests)
 
 add_executable(outliving outliving.cpp)
@@ -120,6 +121,13 @@ target_link_libraries(outliving PRIVATE voxfuse::voxfuse)
 set_target_properties(outliving PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 add_test(NAME core_tests.outliving COMMAND ${voxfuse_on_one_rank} $<TARGET_FILE:outliving>)
 set_tests_properties(core_tests.outliving PROPERTIES LABELS core)
+
+add_executable(online_training ${PROJECT_SOURCE_DIR}/examples/online_training/online_training.cpp)
+voxfuse_configure_target(online_training)
+target_link_libraries(online_training PRIVATE voxfuse::voxfuse)
+set_target_properties(online_training PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+add_test(NAME example.online_training COMMAND ${voxfuse_on_one_rank} $<TARGET_FILE:online_training>)
+set_tests_properties(example.online_training PROPERTIES LABELS core)
 
 if(VOXFUSE_ENABLE_LARGE_TESTS)
   voxfuse_add_slow_test(core_tests large LABELS large)
@@ -136,7 +144,7 @@ endif()
 if(TARGET voxfuse_avx2 AND NOT VOXFUSE_ENABLE_SANITIZERS)
   foreach(isa IN ITEMS avx2 baseline)
     add_test(NAME core_tests.${isa} COMMAND core_tests
-             "[host],[steps],[lines],[pools],[random],[loader],[winograd]")
+             "[host],[steps],[lines],[pools],[random],[loader],[winograd],[correlation]")
     set_tests_properties(core_tests.${isa} PROPERTIES LABELS core ENVIRONMENT VOXFUSE_SIMD=${isa})
   endforeach()
   configure_file(wide_symbols.sh wide_symbols.sh COPYONLY)

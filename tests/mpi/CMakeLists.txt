@@ -1,6 +1,6 @@
 # The only files here that include Kokkos.
-add_library(voxfuse_mpi_test_views OBJECT distributed.cpp internals_test.cpp views_test.cpp
-                                          with_mpi.cpp)
+add_library(voxfuse_mpi_test_views OBJECT distributed.cpp gradients_test.cpp internals_test.cpp
+                                          views_test.cpp with_mpi.cpp)
 voxfuse_configure_target(voxfuse_mpi_test_views)
 voxfuse_compile_as_tests(voxfuse_mpi_test_views)
 target_include_directories(voxfuse_mpi_test_views PRIVATE ${PROJECT_SOURCE_DIR}/core/src

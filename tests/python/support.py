@@ -37,6 +37,14 @@ def in_float64(module, *inputs):
         return copy.deepcopy(module).double()(*(x.double() for x in inputs))
 
 
+def gradients_of(function, module, x):
+    """Of x and of the module's parameters, for a gradient of the result that is always the same."""
+    x = x.detach().requires_grad_()
+    y = function(x)
+    dy = torch.randn(y.shape, generator=torch.Generator().manual_seed(1)).to(y)
+    return torch.autograd.grad(y, [x, *module.parameters()], dy, materialize_grads=True)
+
+
 def fields(shape):
     """Inputs as scans and simulations have them."""
     z, y, x = torch.meshgrid(*(torch.linspace(-1, 1, n) for n in shape[2:]), indexing="ij")

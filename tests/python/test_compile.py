@@ -176,8 +176,8 @@ def test_training_follows_pytorch(training, block, x):
         assert_close(
             *(torch.cat([v.flatten() for v in it.state_dict().values()]) for it in (block, exact))
         )
-    assert misses() == before + 1
-    assert "its gradients are used" in str(vf.explain(block, x))
+    assert misses() == before + 1 + x.is_cpu
+    assert ("on a GPU they are PyTorch's" in str(vf.explain(block, x))) == x.is_cuda
     with torch.no_grad():
         assert vf.explain(block, x).pytorch_convolutions == 0
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import voxfuse as vf
-from support import assert_close, in_float64
+from support import assert_close, gradients_of, in_float64
 from torch import nn
 
 
@@ -94,10 +94,19 @@ SUPPORTED = {
 }
 
 
+# The first have no rule, or a computed weight. With a scale that keeps an extent, as 1.1 does here,
+# PyTorch's own gradient is not that of its forward pass.
+NOT_COMPARED = ("attention", "grid_sample", "detach", "m[", "1.1")
+
+
+def expressions_of(family):
+    return [it.strip() for it in SUPPORTED[family].strip().replace("\n", ";").split(";")]
+
+
 @pytest.mark.parametrize("family", SUPPORTED)
 @torch.no_grad()
 def test_supported(family, device):
-    expressions = [it.strip() for it in SUPPORTED[family].strip().replace("\n", ";").split(";")]
+    expressions = expressions_of(family)
     probe, x = Probe(*expressions).to(device), torch.randn(2, 2, 4, 6, 8, device=device)
     results = torch.compile(probe, backend="voxfuse")(x)
     for text, got, expected, plain in zip(
@@ -109,6 +118,23 @@ def test_supported(family, device):
     explanation = vf.explain(probe, x)
     left = [it for it in explanation.operations if it.network is None and "view" not in it.reason]
     assert (left, explanation.networks, explanation.pytorch_convolutions) == ([], 1, 0)
+
+
+@pytest.mark.parametrize("family", SUPPORTED)
+def test_gradients(family):
+    """In float64, so that no voxel falls on the other side of a kink."""
+    expressions = [
+        it for it in expressions_of(family) if not any(word in it for word in NOT_COMPARED)
+    ]
+    probe, x = Probe(*expressions).double(), torch.randn(2, 2, 4, 6, 8, dtype=torch.float64)
+    fast = torch.compile(probe, backend="voxfuse")
+    for nth, text in enumerate(expressions):
+        print(text)
+        found, expected = (
+            gradients_of(lambda x, it=it, nth=nth: it(x)[nth], probe, x) for it in (fast, probe)
+        )
+        assert_close(*(torch.cat([it.flatten() for it in one]) for one in (found, expected)), 1e-6)
+    assert vf.explain(probe, x.requires_grad_()).pytorch_convolutions == 0
 
 
 @pytest.mark.parametrize(

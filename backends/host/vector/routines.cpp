@@ -1,5 +1,6 @@
 // Compiled once for each instruction set, with its own VOXFUSE_ISA and VOXFUSE_ROUTINES.
 #include "host/vector/admission.hpp"
+#include "host/vector/correlation.hpp"
 #include "host/vector/finish.hpp"
 #include "host/vector/products.hpp"
 #include "host/vector/softmax.hpp"
@@ -16,6 +17,8 @@ constinit const Routines VOXFUSE_ROUTINES{.lanes = isa::lanes,
                                           .stage = isa::stage,
                                           .multiply = isa::multiply<float>,
                                           .multiply_doubles = isa::multiply<double>,
+                                          .correlate = isa::correlate<float>,
+                                          .correlate_doubles = isa::correlate<double>,
                                           .slide = isa::slide,
                                           .transform_input = isa::transform_input,
                                           .weigh = isa::weigh,

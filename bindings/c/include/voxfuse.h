@@ -62,6 +62,10 @@ typedef struct voxfuse_options {
   int64_t start[3];     /* of the block, from 0 */
   /* A network of the same model for another size, on one rank. Equal weights are then kept once. */
   const voxfuse_network* shares_weights_with;
+  /* Names of inputs and weights. The network then gives their gradients, as "NAME.grad". It takes
+   * the inputs, and each output's gradient under such a name. */
+  const char* const* gradients_of;
+  int gradient_count;
 } voxfuse_options;
 
 /* Of the last call that failed on this thread. It lasts until the next one does. */

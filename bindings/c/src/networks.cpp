@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <voxfuse/detail/network_base.hpp>
 #include <voxfuse/error.hpp>
+#include <voxfuse/gradients.hpp>
 
 #include <voxfuse/detail/distributed_base.hpp>
 #include <voxfuse/detail/peers.hpp>
@@ -61,6 +62,16 @@ NetworkOptions converting(const voxfuse_options& given) {
       throw Error("shares_weights_with", "is only for networks on one rank");
   }
   return options;
+}
+
+Graph as_asked(const Graph& graph, const voxfuse_options& given) {
+  if (given.gradient_count == 0) return graph;
+  if (given.gradient_count < 0 || given.gradients_of == nullptr)
+    throw Error("gradients_of", "is null, or has a negative count");
+  GradientOptions options;
+  for (const char* name : std::span(given.gradients_of, given.gradient_count))
+    options.of.emplace_back(name != nullptr ? name : "");
+  return gradients(graph, options);
 }
 
 using Peers = std::shared_ptr<detail::Peers>;
@@ -146,7 +157,7 @@ std::unique_ptr<voxfuse_network> make_network(const std::function<Request()>& re
     for (const Argument& input : asked.inputs) specs[input.name] = input.spec();
     if (options.on_ranks != 0) block = widen_to_volume(specs, options);
     place.emplace_back(place_for(asked.inputs, options)).run([&] {
-      graph = asked.graph_for(specs);
+      graph = as_asked(asked.graph_for(specs), options);
     });
   });
   Peers peers;

@@ -171,8 +171,9 @@ class Graph {
   [[nodiscard]] std::vector<Port> weights() const;
 
   /// For a reader of model files, whose weights may be folded into others: how to make this graph
-  /// with some of them replaced. It lapses when a node is added.
-  using Remake = std::function<Graph(const std::map<std::string, Tensor>& replaced)>;
+  /// with some of them replaced, and some kept apart and by name. It lapses when a node is added.
+  using Remake = std::function<Graph(const std::map<std::string, Tensor>& replaced,
+                                     const std::vector<std::string>& apart)>;
   void set_remake(std::vector<Port> weights, Remake remake);
 
   friend const std::vector<detail::Node>& nodes_of(const Graph& graph) noexcept {

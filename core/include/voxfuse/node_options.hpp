@@ -6,7 +6,7 @@
 
 namespace voxfuse {
 
-/// Of one operand up to `is_nan`, of two from there on, and of three for `where`. Tests give 0 or
+/// Of one operand up to `is_nan`, of two from there on, and of three from `where`. Tests give 0 or
 /// 1, and a comparison with NaN gives 0.
 enum class Function {
   sin,
@@ -29,6 +29,7 @@ enum class Function {
   fmod,       ///< with the sign of the dividend
   remainder,  ///< with that of the divisor
   where,      ///< the second where the first is not 0, and else the third
+  gate,       ///< the second, times the third where the first is 0 or less; 0 if that third is
 };
 
 /// The names, formulas and defaults are those of PyTorch's `grid_sample`.

@@ -5,6 +5,7 @@
 #include <voxfuse/convolution.hpp>
 #include <voxfuse/error.hpp>
 #include <voxfuse/float16.hpp>
+#include <voxfuse/gradients.hpp>
 #include <voxfuse/graph.hpp>
 #include <voxfuse/limits.hpp>
 #include <voxfuse/math.hpp>

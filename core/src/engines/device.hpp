@@ -12,6 +12,7 @@
 #include <vector>
 #include <voxfuse/tensor.hpp>
 
+#include "engines/correlator.hpp"
 #include "engines/engine.hpp"
 
 namespace voxfuse::detail {
@@ -20,6 +21,7 @@ struct AttentionArguments;
 struct BlendArguments;
 struct FunctionArguments;
 struct MapArguments;
+struct PartsArguments;
 struct PickArguments;
 struct ResampleArguments;
 struct ElementwiseArguments;
@@ -59,6 +61,10 @@ class Device {
   /// Zero if its engines use no tensor cores.
   [[nodiscard]] virtual double measure_tensor_flops() const { return 0; }
   [[nodiscard]] virtual const std::vector<EngineEntry>& engines() const = 0;
+  /// Each has the name of the engine whose means it uses. The portable one is never left out.
+  [[nodiscard]] virtual std::unique_ptr<const Correlator> correlator(
+      const Geometry& geometry, ElementType type,
+      const std::vector<std::string>& without) const = 0;
 
   [[nodiscard]] virtual std::shared_ptr<std::byte> allocate(const std::string& label,
                                                             std::size_t bytes) const = 0;
@@ -81,6 +87,7 @@ class Device {
   virtual void launch(ElementType type, const WarpArguments& arguments) const = 0;
   virtual void launch(ElementType type, const BlendArguments& arguments) const = 0;
   virtual void launch(ElementType type, const MapArguments& arguments) const = 0;
+  virtual void launch(ElementType type, const PartsArguments& arguments) const = 0;
   virtual void launch(ElementType type, const PickArguments& arguments) const = 0;
   virtual void launch(ElementType type, const ResampleArguments& arguments) const = 0;
   virtual void launch(ElementType type, const ElementwiseArguments& arguments) const = 0;

@@ -29,6 +29,13 @@ NodeCrop crop_node(const Nodes& nodes, const Node& node, const Box& wanted, bool
   return crop;
 }
 
+NodeCrop summary_of_box(const Nodes& nodes, const Node& node, const Box& box) {
+  NodeCrop crop{all_of(node.shape), {box}, node.work};
+  if (const std::optional<Correlation>& products = node.get<Summary>().products)
+    crop.needs.push_back(correlated_box(*products, box, nodes[node.sources[1]].shape));
+  return crop;
+}
+
 }  // namespace
 
 int add_box(Nodes& nodes, int value, const Box& box) {
@@ -59,7 +66,7 @@ Crop::Crop(const Nodes& nodes, const std::vector<bool>& is_given, std::vector<Pa
     const bool summarises_box =
         node.is<Summary>() && std::ranges::count(wanted_, index, &Part::node) > 0;
     const NodeCrop& crop =
-        crops_.emplace_back(summarises_box ? NodeCrop{all_of(node.shape), {box}, node.work}
+        crops_.emplace_back(summarises_box ? summary_of_box(nodes, node, box)
                                            : crop_node(nodes, node, box, is_read(node.sources[0])));
     computed_.push_back({index, crop.box});
     for (std::size_t i = 0; i < crop.needs.size(); ++i) need(node.sources[i], crop.needs[i]);

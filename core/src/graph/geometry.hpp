@@ -51,6 +51,9 @@ struct Geometry {
   }
   [[nodiscard]] Shape output_shape() const;
   [[nodiscard]] double flops() const;
+  [[nodiscard]] std::int64_t weight_count() const {
+    return kernel().volume() * groups * in_channels * out_channels;
+  }
   /// Where a weight lies in PyTorch's layout. `in_channel` counts within the group.
   [[nodiscard]] std::int64_t weight_index(int group, int out_channel, int in_channel,
                                           Index3 tap) const;
@@ -68,6 +71,9 @@ void check_input_shape(const Shape& input);
 
 /// Checks every argument and throws an Error that names the one at fault.
 Geometry make_geometry(const Convolution& convolution, const Shape& input);
+
+struct Correlation;
+Geometry geometry_of(const Correlation& how, const Shape& outputs, const Shape& inputs);
 
 struct Tap {
   Index3 kernel_index;

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <variant>
 #include <vector>
+#include <voxfuse/convolution.hpp>
 #include <voxfuse/node_options.hpp>
 
 #include "graph/reduction.hpp"
@@ -22,6 +23,13 @@ struct ResampleTap {
   int second;     ///< the same if nothing is blended, as along n and c
   Number weight;  ///< of the second
 };
+
+/// Keys' kernel, up to a distance of 2.
+template <class T>
+VOXFUSE_FORCE_INLINE T cubic_weight(T distance, T a) {
+  return distance <= 1 ? ((a + 2) * distance - (a + 3)) * distance * distance + 1
+                       : a * (distance - 1) * (distance - 2) * (distance - 2);
+}
 
 /// A resize, a pad or a gather, as the taps of all five axes, one after another.
 struct Resampling {
@@ -52,10 +60,10 @@ struct Merge {
 // The rest read several sources.
 
 inline std::string_view name_of(Function function) {
-  constexpr std::array names{"sin",     "cos",           "tan",   "atan",      "floor",
-                             "ceil",    "trunc",         "round", "sign",      "is_nan",
-                             "greater", "greater_equal", "equal", "not_equal", "maximum",
-                             "minimum", "pow",           "fmod",  "remainder", "where"};
+  constexpr std::array names{
+      "sin",     "cos",     "tan",    "atan",    "floor",         "ceil",  "trunc",
+      "round",   "sign",    "is_nan", "greater", "greater_equal", "equal", "not_equal",
+      "maximum", "minimum", "pow",    "fmod",    "remainder",     "where", "gate"};
   return names.at(static_cast<std::size_t>(function));
 }
 
@@ -74,11 +82,24 @@ struct Attention {
   AttentionOptions options;
 };
 
-inline constexpr std::size_t most_sources = 5;
+/// Of values at the outputs and at the inputs of such a convolution: for each weight, the sum of
+/// the products of those that it joins.
+struct Correlation {
+  Triple kernel;
+  Triple stride;
+  Triple padding;
+  Triple dilation;
+  std::int64_t groups;
+  PaddingMode padding_mode = PaddingMode::zeros;
+  bool as_partials = false;  ///< each sum is then a `Partial`
+};
+
+inline constexpr std::size_t most_biases = 2;  ///< of attention
+inline constexpr std::size_t most_sources = 3 + most_biases;
 
 template <class... Other>
 using LoweredOr = std::variant<Other..., Resampling, Pick, Merge, Function, Take, Scattering,
-                               GridSample, Attention>;
+                               GridSample, Attention, Correlation>;
 using Lowered = LoweredOr<>;
 
 }  // namespace voxfuse::detail

@@ -27,6 +27,13 @@ int add_node(Nodes& nodes, Operation work, std::vector<int> sources, const Shape
   return index;
 }
 
+int add_copy(Nodes& nodes, const Node& node) {
+  const int index = add_node(nodes, node.work, node.sources, node.shape);
+  nodes[index].largest_exact = node.largest_exact;
+  nodes[index].stays_wide = node.stays_wide;
+  return index;
+}
+
 int find_node(const Nodes& nodes, const std::string& key) {
   std::size_t index = nodes.size();
   std::from_chars(key.data(), key.data() + key.size(), index);

@@ -35,10 +35,13 @@ struct Concat {
 struct Summary {
   static const NodeKind node_kind;
   Reducer reducer;
+  /// If there is one, the values are its products, and the shape is (1, 1, weights, 4). It has no
+  /// padding.
+  std::optional<Correlation> products{};
 };
 
 extern const NodeKind constant_kind, convolution_kind, step_kind, slice_kind, pad_kind, merge_kind,
-    function_kind, take_kind, scatter_kind, warp_kind, attention_kind;
+    function_kind, take_kind, scatter_kind, warp_kind, attention_kind, correlation_kind;
 template <>
 inline constexpr const NodeKind* kind_for<Tensor> = &constant_kind;
 template <>
@@ -61,6 +64,8 @@ template <>
 inline constexpr const NodeKind* kind_for<GridSample> = &warp_kind;
 template <>
 inline constexpr const NodeKind* kind_for<Attention> = &attention_kind;
+template <>
+inline constexpr const NodeKind* kind_for<Correlation> = &correlation_kind;
 
 /// A kind with its settings, which copies share.
 class Operation {
@@ -111,6 +116,16 @@ using Nodes = std::vector<Node>;
 
 struct GraphAccess {
   static Nodes& nodes(Graph& graph) { return graph.nodes_; }
+  static Graph::Value value_at(const Graph& graph, int index) { return graph.value_at(index); }
+  static int index_of(const Graph& graph, const Graph::Value& value) {
+    return graph.index_of("value", value);
+  }
+  /// It has the same named weights.
+  static Graph without_nodes(const Graph& graph) {
+    Graph result;
+    result.weights_ = graph.weights_;
+    return result;
+  }
   /// Empty if it has lapsed.
   static Graph::Remake remake(const Graph& graph) {
     return graph.remade_nodes_ == graph.nodes_.size() ? graph.remake_ : nullptr;
@@ -128,6 +143,12 @@ struct NodeCrop {
 
 /// Checks the shape, and returns the node's index.
 int add_node(Nodes& nodes, Operation work, std::vector<int> sources, const Shape& shape);
+/// Of a node whose sources are among these.
+int add_copy(Nodes& nodes, const Node& node);
+/// A position of -1 gives zero.
+int add_gather(Nodes& nodes, int source, std::size_t axis,
+               const std::vector<std::int64_t>& positions);
+int add_pad(Nodes& nodes, int source, const Pad& how);
 /// These three add nothing if they would change nothing.
 int add_slice(Nodes& nodes, int source, const Stepping& stepping, std::int64_t count);
 int add_reshape(Nodes& nodes, int source, const Shape& shape);
@@ -152,6 +173,11 @@ bool is_reshape(const Node& node);
 void keep_wide(Nodes& nodes, int value);
 /// As in NumPy, or else an Error about the argument.
 Shape broadcast_shape(const char* argument, const Shape& one, const Shape& other);
+
+/// The padding that a correlation of these shapes reads, which it then no longer adds.
+Pad take_padding(Correlation& how, const Shape& outputs, const Shape& inputs);
+/// What one without padding reads of its second source, for a box of its first.
+Box correlated_box(const Correlation& how, const Box& outputs, const Shape& inputs);
 
 /// Lets one name stand for all nodes from `first` on, and returns `last`.
 int end_call(Nodes& nodes, std::size_t first, int last);

@@ -12,6 +12,7 @@ namespace voxfuse::detail {
 
 struct Node;
 struct NodeCrop;
+class Reverse;
 
 /// `source` is always the shape of the node's first source. Any function may be null.
 struct NodeKind {
@@ -38,6 +39,8 @@ struct NodeKind {
   bool (*pads_circularly)(const Node& node) = nullptr;
   /// What ranks and `set_weights` compare of it, beside its shape.
   std::string (*settings)(const Node& node) = nullptr;
+  /// Gives its sources and weights their gradients. If null, a gradient that reaches it is refused.
+  void (*backward)(Reverse& back) = nullptr;
 
   bool gives_indices = false;   ///< which must stay exact
   bool makes_voxels = false;    ///< it lays out voxels anew, so an axis of one element may grow

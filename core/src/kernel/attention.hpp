@@ -14,7 +14,7 @@ namespace voxfuse::detail {
 
 /// A tensor's n, c and d number the matrices, h its rows and w its columns.
 struct AttentionArguments {
-  static constexpr int most_biases = 2;
+  static constexpr int most_biases = detail::most_biases;
 
   TensorRef queries;
   TensorRef keys;

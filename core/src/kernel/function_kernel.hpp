@@ -71,10 +71,8 @@ struct FunctionKernel : FunctionArguments {
 
   template <class Team>
   KOKKOS_FORCEINLINE_FUNCTION void operator()(const Team& team) const {
-    const std::int64_t first = std::int64_t{team.league_rank()} * BroadcastTiling::team_items;
-    const auto count =
-        static_cast<int>(lesser<std::int64_t>(tiling.items - first, BroadcastTiling::team_items));
-    for_each_item<M>(team, count, [&](int item) { run_item(first + item); });
+    for_own_items<M>(team, tiling.items, BroadcastTiling::team_items,
+                     [&](std::int64_t item) { run_item(item); });
   }
 
   KOKKOS_FORCEINLINE_FUNCTION void run_item(std::int64_t item) const {
@@ -141,6 +139,13 @@ struct FunctionKernel : FunctionArguments {
         });
       case Function::where:
         for (int i = 0; i < count; ++i) a[i] = a[i] != 0 ? b[i] : c[i];
+        return;
+      case Function::gate:
+        for (int i = 0; i < count; ++i) {
+          const T scaled = b[i] * c[i];
+          const T shut = c[i] == 0 ? 0 : scaled;
+          a[i] = a[i] <= 0 ? shut : b[i];
+        }
     }
   }
 

@@ -63,4 +63,13 @@ KOKKOS_FORCEINLINE_FUNCTION void for_each_item(const Team& team, int count, cons
   for (int item = M::afresh(team.team_rank()); item < count; item += M::team_size) body(item);
 }
 
+/// The same for the team's run of `each` among the items of a whole pass.
+template <class M, class Team, class Body>
+KOKKOS_FORCEINLINE_FUNCTION void for_own_items(const Team& team, std::int64_t items, int each,
+                                               const Body& body) {
+  const std::int64_t first = std::int64_t{team.league_rank()} * each;
+  const auto count = static_cast<int>(lesser<std::int64_t>(items - first, each));
+  for_each_item<M>(team, count, [&](int item) { body(first + item); });
+}
+
 }  // namespace voxfuse::detail

@@ -42,11 +42,7 @@ struct WarpKernel : WarpArguments {
 
   template <class Team>
   KOKKOS_FORCEINLINE_FUNCTION void operator()(const Team& team) const {
-    const std::int64_t first = std::int64_t{team.league_rank()} * WarpTiling::team_items;
-    const auto count =
-        static_cast<int>(lesser<std::int64_t>(tiling.items - first, WarpTiling::team_items));
-    for_each_item<M>(team, count, [&](int own) {
-      std::int64_t item = first + own;
+    for_own_items<M>(team, tiling.items, WarpTiling::team_items, [&](std::int64_t item) {
       const int w = peel_long(tiling.columns, item);
       const int h = peel_long(tiling.rows, item);
       const Index3 voxel{peel_long(tiling.planes, item), h, w};
@@ -128,16 +124,12 @@ struct WarpKernel : WarpArguments {
           Count == 4 ? padded(first + static_cast<T>(i), length) : first + static_cast<T>(i);
       taps.at[i] = at >= 0 && at < length ? lesser(static_cast<int>(at), extent - 1) : outside;
       taps.weights[i] =
-          Count == 1 ? 1 : (Count == 2 ? (i == 0 ? 1 - rest : rest) : cubic_weight(i, rest));
+          Count == 1
+              ? 1
+              : (Count == 2 ? (i == 0 ? 1 - rest : rest)
+                            : cubic_weight(math::fabs(static_cast<T>(i - 1) - rest), T(-0.75)));
     }
     return taps;
-  }
-
-  /// Keys' kernel, with a = -3/4.
-  KOKKOS_FORCEINLINE_FUNCTION static T cubic_weight(int tap, T rest) {
-    constexpr T a = -0.75;
-    const T x = tap < 2 ? rest : 1 - rest;
-    return tap == 1 || tap == 2 ? ((a + 2) * x - (a + 3)) * x * x + 1 : a * x * (x - 1) * (x - 1);
   }
 
   /// NaN stays.

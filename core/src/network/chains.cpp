@@ -158,7 +158,9 @@ class Fuser {
     for (const int reader : readers) {
       if (is_norm_over_voxels(nodes_[reader])) return -1;
       const auto* summary = nodes_[reader].as<Summary>();
-      if (summary && (readers.size() == 1 || summary->reducer == Reducer::moments)) found = reader;
+      if (summary && !summary->products &&
+          (readers.size() == 1 || summary->reducer == Reducer::moments))
+        found = reader;
     }
     return found;
   }

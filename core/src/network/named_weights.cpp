@@ -47,7 +47,7 @@ Graph::Remake NamedWeights::remake_by_substitution(Graph graph) const {
     const std::string name = TensorAccess::name_of(tensor);
     tensor = TensorAccess::named(host_copy(name, tensor), name);
   });
-  return [graph](const std::map<std::string, Tensor>& values) {
+  return [graph](const std::map<std::string, Tensor>& values, const auto& /*apart*/) {
     Graph result = graph;
     visit_tensors(GraphAccess::nodes(result), [&](Tensor& tensor) { put_in(values, tensor); });
     return result;
@@ -61,7 +61,7 @@ NamedWeights::NamedWeights(const Device& device, const Graph& graph, WeightPool&
 }
 
 Graph NamedWeights::own(const Graph& graph) const {
-  return ports_.empty() || GraphAccess::remake(graph) ? graph : remake_({});
+  return ports_.empty() || GraphAccess::remake(graph) ? graph : remake_({}, {});
 }
 
 NamedWeights::Given NamedWeights::checked(std::span<const NamedInput> values) const {
@@ -86,9 +86,7 @@ NamedWeights::Given NamedWeights::checked(std::span<const NamedInput> values) co
 }
 
 void NamedWeights::follow(Nodes nodes, Partitioning partitioning) {
-  // One of several nodes that have a weight may have been joined with another.
-  std::map<std::string, int> uses;
-  visit_tensors(nodes, [&](const Tensor& tensor) { ++uses[TensorAccess::name_of(tensor)]; });
+  const std::multiset<std::string> used = weight_names_in(std::move(nodes));
   std::multimap<std::string, TensorSpec> found;
   partitioning_ = std::move(partitioning);
   visit_tensors(partitioning_, [&](const Tensor& tensor) {
@@ -101,7 +99,8 @@ void NamedWeights::follow(Nodes nodes, Partitioning partitioning) {
       return spec.shape.elements() == port.spec.shape.elements() && is_row_major(spec);
     };
     const auto [first, end] = found.equal_range(port.name);
-    if (uses[port.name] == 1 && first != end && std::all_of(first, end, is_whole))
+    if (used.contains(port.name) && !partitioning_.merged_weights.contains(port.name) &&
+        std::all_of(first, end, is_whole))
       in_partitions_.insert(port.name);
   }
 }
@@ -154,7 +153,7 @@ void NamedWeights::remake(const Given& given, const std::function<void(const Gra
     if (!given.contains(name))
       replaced[name] = borrow(tensor).is_on_host() ? tensor : host_copy(name, tensor);
   }
-  take(remake_(replaced));
+  take(remake_(replaced, {}));
   replaced_ = std::move(replaced);
 }
 

@@ -123,7 +123,10 @@ class Partitioner {
       for (std::size_t part = 0; part < node.sources.size(); ++part) {
         copy(index, places_[node.sources[part]], part_of(nodes_, node, part, target_of(index)));
       }
-    } else if (node.is<Summary>()) {
+    } else if (const auto* summary = node.as<Summary>(); summary && summary->products) {
+      add_partition(index, *summary->products, places_[node.sources[0]], dense_target_of(index));
+      partitioning_.partitions.back().further_sources = {places_[node.sources[1]]};
+    } else if (summary) {
       if (places_[index]) return;  // the chain that made its source took it
       Fused fused;
       end_with_summary(fused, index);

@@ -5,6 +5,7 @@
 #include <cstddef>
 
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <variant>
@@ -71,8 +72,16 @@ inline std::vector<const Place*> reads_of(const Partition& partition) {
   return places;
 }
 
-/// Of attention or a product of two values, and otherwise 0.
+/// Of one whose work is a `Correlation`.
+inline Geometry correlated_geometry(const Partition& partition) {
+  return geometry_of(std::get<Correlation>(partition.work), partition.source.spec.shape,
+                     partition.further_sources.front().spec.shape);
+}
+
+/// Of attention, a correlation or a product of two values, and otherwise 0.
 inline double product_flops(const Partition& partition) {
+  if (std::holds_alternative<Correlation>(partition.work))
+    return correlated_geometry(partition).flops();
   const auto* const attention = std::get_if<Attention>(&partition.work);
   if (!attention) return 0;
   const Shape& keys = partition.further_sources.front().spec.shape;
@@ -90,6 +99,7 @@ struct Partitioning {
   std::vector<Partition> partitions{};
   std::int64_t table_entries = 0;
   std::size_t workspace_bytes = 0;
+  std::set<std::string> merged_weights{};  ///< named ones that a rewrite has put into others
 };
 
 struct PartitioningRules {

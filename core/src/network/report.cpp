@@ -14,6 +14,7 @@ std::string move_text(const Partition& partition) {
     return std::string(name_of(*function));
   if (const auto* attention = std::get_if<Attention>(&partition.work))
     return attention->has_values ? "attention" : "matmul";
+  if (std::holds_alternative<Correlation>(partition.work)) return "correlate | add parts";
   if (std::holds_alternative<Take>(partition.work)) return "take";
   if (std::holds_alternative<Scattering>(partition.work)) return "scatter";
   if (std::holds_alternative<GridSample>(partition.work)) return "grid sample";
@@ -59,6 +60,8 @@ std::string describe(const Runner& runner) {
       if (schedule.geometry)
         lines += text(", ", layer_text(*schedule.geometry), ", engine ", schedule.chosen.name);
     }
+    if (const auto found = network.correlators.find(index); found != network.correlators.end())
+      lines += text(", engine ", found->second->name(), ", ", found->second->parts(), " part(s)");
     lines += '\n';
     for (const std::string& launch : launch_texts(runner, index))
       lines += text("  pass ", ++passes, ": ", launch, '\n');

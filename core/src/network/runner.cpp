@@ -4,6 +4,7 @@
 #include <utility>
 #include <voxfuse/error.hpp>
 
+#include "kernel/parts_kernel.hpp"
 #include "network/joint_passes.hpp"
 #include "network/move_tiling.hpp"
 #include "tensor/lifting.hpp"
@@ -201,6 +202,30 @@ void Runner::run_move(const Merge& merge, std::size_t index) const {
                          partition.target.spec.shape[c_axis], 1};
   device_->launch(network_.arithmetic, WindowArguments{tile_merge(merge, parts), merge.statistic,
                                                        source, target, nullptr});
+}
+
+void Runner::run_move(const Correlation& how, std::size_t index) const {
+  const Partition& partition = network_.partitioning.partitions[index];
+  const Correlator& correlator = *network_.correlators.at(index);
+  const Geometry geometry = correlated_geometry(partition);
+  const auto tensor_at = [&](const Place& place) {
+    return reference_to(with_five_axes(locate(place)));
+  };
+  std::byte* const sums =
+      workspace_.data() + network_.partitioning.stores[partition.scratch].offset;
+  correlator.launch(
+      tensor_at(partition.source),
+      {tensor_at(partition.further_sources.front()), geometry.input(), how.padding_mode}, sums);
+  const auto weights = static_cast<int>(geometry.weight_count());
+  device_->launch(network_.arithmetic,
+                  PartsArguments{{weights, divide_up(weights, PartsArguments::Tiling::team_items)},
+                                 sums,
+                                 correlator.parts(),
+                                 RowMajor(geometry.kernel()),
+                                 Divider(static_cast<int>(geometry.kernel().volume())),
+                                 Divider(geometry.in_channels),
+                                 tensor_at(partition.target),
+                                 how.as_partials});
 }
 
 void Runner::run_move(const Pick& pick, std::size_t index) const {

@@ -58,6 +58,7 @@ class Runner {
   void run_move(const Resampling& resampling, std::size_t index) const;
   void run_move(const Pick& pick, std::size_t index) const;
   void run_move(const Merge& merge, std::size_t index) const;
+  void run_move(const Correlation& how, std::size_t index) const;
   template <class Work>
   void run_move(const Work& work, std::size_t index) const;
 

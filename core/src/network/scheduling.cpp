@@ -1,6 +1,7 @@
 #include "network/scheduling.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <numeric>
 #include <utility>
 #include <voxfuse/detail/element_types.hpp>
@@ -9,6 +10,7 @@
 #include "common/text.hpp"
 #include "network/move_tiling.hpp"
 #include "network/rewrites.hpp"
+#include "network/tensors_in.hpp"
 #include "plan/draft.hpp"
 #include "plan/transposition.hpp"
 #include "tensor/layout.hpp"
@@ -64,6 +66,16 @@ void schedule_partition(const std::shared_ptr<const Device>& device, const Netwo
                         Partition& partition, NetworkSchedule& network) {
   Schedule& schedule = network.schedules.emplace_back();
   const TensorSpec& target = partition.target.spec;
+  const auto add_scratch = [&](std::size_t bytes) {
+    partition.scratch = static_cast<int>(network.partitioning.stores.size());
+    network.partitioning.stores.push_back({Store::Home::workspace, bytes});
+  };
+  if (std::holds_alternative<Correlation>(partition.work)) {
+    const Geometry geometry = correlated_geometry(partition);
+    const auto& correlator = network.correlators[network.schedules.size() - 1] =
+        device->correlator(geometry, network.arithmetic, options.without_engines);
+    add_scratch(dense_bytes({correlator->parts(), geometry.weight_count()}, network.arithmetic));
+  }
   if (!std::holds_alternative<Fused>(partition.work)) {
     // Tiling throws if the pass is too large to be launched.
     if (std::holds_alternative<Pick>(partition.work))
@@ -79,8 +91,7 @@ void schedule_partition(const std::shared_ptr<const Device>& device, const Netwo
   if (const auto precedent = network.precedents.find(partition.name);
       schedule.geometry && precedent != network.precedents.end())
     follow(precedent->second, device, recipe_of(partition), plan, schedule);
-  partition.scratch = static_cast<int>(network.partitioning.stores.size());
-  network.partitioning.stores.push_back({Store::Home::workspace, schedule.workspace_bytes});
+  add_scratch(schedule.workspace_bytes);
   network.seconds += estimate_seconds(schedule, *device);
 }
 
@@ -158,7 +169,12 @@ Partitioning partition_for(const Device& device, const Nodes& given, const Netwo
   };
   Nodes nodes =
       with_upsampling_merged(with_siblings_joined(given, device, estimator), device, estimator);
-  return partitioning_of(with_less_memory(std::move(nodes), large, peak_of));
+  const std::multiset<std::string> before = weight_names_in(given);
+  const std::multiset<std::string> after = weight_names_in(nodes);
+  Partitioning partitioning = partitioning_of(with_less_memory(std::move(nodes), large, peak_of));
+  std::ranges::set_difference(
+      before, after, std::inserter(partitioning.merged_weights, partitioning.merged_weights.end()));
+  return partitioning;
 }
 
 Recipe recipe_of(const Partition& partition) {

@@ -1,6 +1,7 @@
 // Partitions a graph for a device, and plans each of its partitions.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 #include <voxfuse/detail/network_base.hpp>
@@ -22,7 +23,8 @@ struct NetworkSchedule {
   bool may_round = false;  ///< the operands of products, as the math mode allows
   Partitioning partitioning{};
   std::vector<Schedule> schedules{};  ///< of each partition; empty unless it is `Fused`
-  double seconds = 0;                 ///< an estimate
+  std::map<std::size_t, std::shared_ptr<const Correlator>> correlators{};  ///< by their partitions
+  double seconds = 0;                                                      ///< an estimate
 };
 
 /// What `schedule_in(channels_last)` gives for the wanted layout of inner tensors, or else for the

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "tensor/lifting.hpp"
+
 namespace voxfuse::detail {
 namespace {
 
@@ -37,6 +39,13 @@ void visit_tensors(Nodes& nodes, const TensorVisitor& visit) {
     if (node.is<Convolution>()) node.work = visited(node.get<Convolution>(), visit);
     if (node.is<Step>()) node.work = visited(node.get<Step>(), visit);
   }
+}
+
+std::multiset<std::string> weight_names_in(Nodes nodes) {
+  std::multiset<std::string> names;
+  visit_tensors(nodes, [&](const Tensor& tensor) { names.insert(TensorAccess::name_of(tensor)); });
+  names.erase("");
+  return names;
 }
 
 void visit_tensors(Partition& partition, const TensorVisitor& visit) {

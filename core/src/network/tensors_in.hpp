@@ -15,4 +15,7 @@ void visit_tensors(Nodes& nodes, const TensorVisitor& visit);
 void visit_tensors(Partition& partition, const TensorVisitor& visit);
 void visit_tensors(Partitioning& partitioning, const TensorVisitor& visit);
 
+/// Once for each use.
+std::multiset<std::string> weight_names_in(Nodes nodes);
+
 }  // namespace voxfuse::detail

@@ -109,6 +109,16 @@ class StatisticsSplitter {
     return value;
   }
 
+  int split(Correlation how, int outputs, int inputs, const Shape& result) {
+    how.as_partials = true;
+    const Pad padding = take_padding(how, nodes_[outputs].shape, nodes_[inputs].shape);
+    const int summary =
+        add_node(nodes_, Summary{Reducer::sum, how}, {outputs, add_pad(nodes_, inputs, padding)},
+                 {1, 1, result.elements(), merged_numbers});
+    return add_reshape(nodes_, add_node(nodes_, Merge{}, {summary}, {1, result.elements(), 1}),
+                       result);
+  }
+
  private:
   int add_step(Step step, int source, int operand, const Shape& shape) {
     step.by = Input{"operand", row_major(ElementType::float32, lifted(nodes_[operand].shape))};
@@ -131,7 +141,7 @@ class StatisticsSplitter {
 
 }  // namespace
 
-SplitNodes with_statistics_split(const Nodes& nodes, const std::vector<bool>& among) {
+SplitNodes with_statistics_split(const Nodes& nodes) {
   const std::vector<VolumeAxes> axes = volume_axes_of(nodes);
   SplitNodes split;
   StatisticsSplitter splitter(split.nodes);
@@ -140,13 +150,17 @@ SplitNodes with_statistics_split(const Nodes& nodes, const std::vector<bool>& am
     std::vector<int> sources = node.sources;
     for (int& source : sources) source = split.values[source];
     const std::size_t first = split.nodes.size();
-    const Step* step = among.empty() || among[index] ? node.as<Step>() : nullptr;
+    const Step* step = node.as<Step>();
     const Tensor* constant = step ? std::get_if<Tensor>(&step->by.value()) : nullptr;
     const std::optional<Shape> summarised =
         step ? summarised_shape(*step, nodes[node.sources[0]].shape, axes[node.sources[0]])
              : std::nullopt;
     if (summarised) {
       split.values.push_back(splitter.split(*step, sources[0], *summarised, node.shape));
+    } else if (node.is<Correlation>() && axes[node.sources[0]] != no_volume &&
+               std::ranges::count(axes[node.sources[0]], c_axis) == 0) {
+      split.values.push_back(
+          splitter.split(node.get<Correlation>(), sources[0], sources[1], node.shape));
     } else if (constant) {
       split.values.push_back(splitter.add_with_constant(*step, sources[0], *constant, node.shape));
     } else {

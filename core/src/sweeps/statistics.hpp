@@ -12,8 +12,8 @@ struct SplitNodes {
   std::vector<int> values;  ///< for each node of the original, the one that has its value
 };
 
-/// Each such step becomes a `Summary`, a `Merge` and elementwise steps, and a constant operand that
-/// varies by voxel becomes a node. If `among` is not empty, only the nodes that it marks change.
-SplitNodes with_statistics_split(const Nodes& nodes, const std::vector<bool>& among = {});
+/// Each such step, and each correlation, becomes a `Summary`, a `Merge` and elementwise steps. A
+/// constant operand that varies by voxel becomes a node.
+SplitNodes with_statistics_split(const Nodes& nodes);
 
 }  // namespace voxfuse::detail

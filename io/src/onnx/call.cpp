@@ -44,6 +44,23 @@ double Call::scalar(std::size_t index, double otherwise) const {
   return constant(index).real(0);
 }
 
+void Call::check_indices(std::int64_t extent) const {
+  const auto names_one = [&](double index) {
+    return index >= -static_cast<double>(extent) && index < static_cast<double>(extent);
+  };
+  const auto* const known = std::get_if<Constant>(&input(1));
+  bool all = true;
+  if (known == nullptr) {
+    const std::optional<Range>& range = std::get<Variable>(input(1)).range;
+    all = range && names_one(range->low) && names_one(range->high);
+  }
+  for (std::int64_t i = 0; known != nullptr && i < known->size(); ++i)
+    all = all && names_one(known->real(i));
+  if (!all)
+    refuse("its indices are not sure to name one of " + std::to_string(extent) +
+           " elements; clip them first");
+}
+
 bool Call::has(const std::string& attribute) const { return node_.attributes.contains(attribute); }
 
 template <class T>

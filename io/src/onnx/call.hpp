@@ -31,6 +31,9 @@ class Call {
   /// Of the first input.
   [[nodiscard]] const Shape& shape() const { return shape_of(input(0)); }
 
+  /// Of its second input. An index that names no element would be lost, unless it can give NaN.
+  void check_indices(std::int64_t extent) const;
+
   [[nodiscard]] bool has(const std::string& attribute) const;
   [[nodiscard]] const Constant& numbers(const std::string& attribute) const;
   /// Without `otherwise`, the attribute is required.

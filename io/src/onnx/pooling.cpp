@@ -15,7 +15,7 @@ std::vector<Integers> taps_along(Builder& builder, const PoolAxis& axis) {
   constexpr std::int64_t most_taps = 64;
   const std::int64_t reach = (axis.kernel - 1) * axis.dilation + 1;
   if (axis.kernel > most_taps) {
-    refuse("with dilations or indices, a kernel's extents must be at most " +
+    refuse("with dilations, wide pads or indices, a kernel's extents must be at most " +
            std::to_string(most_taps));
   }
   const std::int64_t last =

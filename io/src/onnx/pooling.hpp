@@ -1,4 +1,5 @@
-// Pools that no step has: those with dilation or indices. They take one axis and one tap at a time.
+// Pools that no step has: those with dilation, wide pads or indices. They take one axis and one tap
+// at a time.
 #pragma once
 
 #include <utility>

@@ -2,6 +2,7 @@
 #include "onnx/translate.hpp"
 
 #include <algorithm>
+#include <set>
 #include <voxfuse/error.hpp>
 
 #include "onnx/builder.hpp"
@@ -39,8 +40,9 @@ std::string in_terms_of_node(const std::runtime_error& error) {
 
 class Translator {
  public:
-  Translator(const Model& model, std::int64_t elements, ElementType type)
+  Translator(const Model& model, std::int64_t elements, ElementType type, const Names& apart)
       : model_(model),
+        apart_(apart.begin(), apart.end()),
         demands_(demands_in(model)),
         allowance_(elements),
         builder_(allowance_, type) {}
@@ -120,7 +122,7 @@ class Translator {
       if (!name.empty() && !values_.contains(name)) return;  // its cause has been noted
       inputs.push_back(name.empty() ? std::nullopt : std::optional(values_.at(name)));
     }
-    std::optional<Values> results = folded(node, inputs);
+    std::optional<Values> results = keep_apart(node, inputs) ? std::nullopt : folded(node, inputs);
     if (!results) {
       name_weights(node, inputs);
       results = translated(builder_, node, inputs, Exactness::none);
@@ -134,6 +136,29 @@ class Translator {
     for (const std::string& name : node.inputs) {
       if (demands_[name].last_reader == &node) values_.erase(name);
     }
+  }
+
+  /// A variable is never folded, nor left out for its values. Only layers need a constant, which
+  /// they take as it is. Returns whether the node reads such a weight.
+  bool keep_apart(const Node& node, Inputs& inputs) {
+    bool reads_any = false;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const std::string& name = node.inputs[i];
+      std::optional<Value>& input = inputs[i];
+      auto* const weight = input ? std::get_if<Constant>(&*input) : nullptr;
+      if (weight == nullptr || !apart_.contains(name) || find_operator(node.op)->role_of(i) == 's')
+        continue;
+      reads_any = true;
+      weight->set_name(name);
+      const bool is_linear = node.op == "Gemm" && i == 1 && node.attributes.contains("transB") &&
+                             Call(builder_, model_.opset, node, inputs, {}).integer("transB") != 0;
+      if (is_linear || (i > 0 && (node.op == "Conv" || node.op == "ConvTranspose"))) continue;
+      const Kind kind = weight->kind();
+      Variable variable = builder_.variable(*weight);
+      variable.kind = kind;
+      input = variable;
+    }
+    return reads_any;
   }
 
   /// A network can replace these without translating again, if they reach its passes.
@@ -198,6 +223,7 @@ class Translator {
   }
 
   const Model& model_;
+  std::set<std::string> apart_;
   std::map<std::string, Demand> demands_;
   Allowance allowance_;
   Builder builder_;
@@ -244,12 +270,13 @@ ElementType widest_type(const std::map<std::string, TensorSpec>& inputs) {
   return widest == inputs.end() ? ElementType::float32 : widest->second.type;
 }
 
-Graph graph_of(const Model& model, const std::map<std::string, TensorSpec>& inputs) {
+Graph graph_of(const Model& model, const std::map<std::string, TensorSpec>& inputs,
+               const std::vector<std::string>& apart) {
   Shapes given;
   for (const auto& [name, spec] : inputs) given[name] = spec.shape;
   const Shapes shapes = input_shapes(model, given);
   const ElementType type = widest_type(inputs);
-  Translator translator(model, elements_given(model, shapes), type);
+  Translator translator(model, elements_given(model, shapes), type, apart);
   Names described;
   for (const Port& port : model.inputs) {
     const Shape& shape = shapes.at(port.name);
@@ -266,13 +293,13 @@ Graph graph_of(const Model& model, const std::map<std::string, TensorSpec>& inpu
 
 Graph translate(const Model& model, const std::map<std::string, TensorSpec>& inputs) {
   Graph graph = graph_or_advice(model, inputs);
-  graph.set_remake(weights_in(model),
-                   [model, inputs](const std::map<std::string, Tensor>& replaced) {
-                     Model changed = model;
-                     for (const auto& [name, tensor] : replaced)
-                       changed.body.initializers.at(name) = Constant::of(tensor);
-                     return graph_of(changed, inputs);
-                   });
+  graph.set_remake(weights_in(model), [model, inputs](const std::map<std::string, Tensor>& replaced,
+                                                      const Names& apart) {
+    Model changed = model;
+    for (const auto& [name, tensor] : replaced)
+      changed.body.initializers.at(name) = Constant::of(tensor);
+    return graph_of(changed, inputs, apart);
+  });
   return graph;
 }
 

@@ -13,7 +13,8 @@ from .. import _core
 from .._arrays import FLOATS, Function, Library
 from .._cache import MOST_ENTRIES
 from .._convolutions import Convolution
-from . import gradients, reference
+from . import gradients
+from .layer import LayerCall
 
 NAMES = {getattr(torch, name): name for name in FLOATS}
 
@@ -96,12 +97,7 @@ class Torch(Library):
             return function.run(self, arrays)
         assert isinstance(function, Convolution)
         tensors = [None if it is None else torch.as_tensor(it, device=x.device) for it in arrays]
-        return gradients.Recomputed.apply(
-            lambda *given: (function.run(self, given),),
-            lambda *given: (reference.convolve(function, *given),),
-            (True,),
-            *tensors,
-        )[0]
+        return gradients.Differentiated.apply(LayerCall(self, function), *tensors)[0]
 
 
 TORCH = Torch()

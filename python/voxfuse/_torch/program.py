@@ -125,6 +125,11 @@ class Program:
             nodes=nodes,
             outputs=outputs,
             keeps_arguments=not _may_change(outside, after=list(run.members)[-1]),
+            detaches=any(
+                known(it).requires_grad and not known(node).requires_grad
+                for node in run.members
+                for it in node.all_input_nodes
+            ),
         )
         return definition, inputs + constants
 

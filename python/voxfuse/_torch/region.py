@@ -1,9 +1,9 @@
 """A run of calls as one module, which is a network of the library."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -13,13 +13,16 @@ from .._arrays import math_for
 from .._cache import Entry, cache
 from .._errors import Error, OutOfMemory
 from .._turns import turn
-from . import gradients
+from . import gradients, training
 from .arrays import NAMES, TORCH
 from .facts import Fact
 from .fragments import Node
 
 # Making a network costs many calls, so weights that change this often in a row stay in PyTorch.
 MOST_CHANGES = 3
+
+Result = TypeVar("Result")
+Forward = Callable[..., Sequence[Tensor]]
 
 
 @dataclass
@@ -34,10 +37,11 @@ class Definition:
     nodes: list[Node]
     outputs: dict[str, Fact]
     keeps_arguments: bool  # nothing later in the graph changes one in place
+    detaches: bool  # a gradient stops within it
 
 
 class Region(nn.Module):
-    def __init__(self, definition: Definition, plain: gradients.Forward, math: str | None) -> None:
+    def __init__(self, definition: Definition, plain: Forward, math: str | None) -> None:
         super().__init__()
         self.state = State(definition, plain, math)
 
@@ -48,7 +52,7 @@ class Region(nn.Module):
 class State:
     """Apart from the module, whose attributes are slow to set."""
 
-    def __init__(self, definition: Definition, plain: gradients.Forward, math: str | None) -> None:
+    def __init__(self, definition: Definition, plain: Forward, math: str | None) -> None:
         self.reason = ""  # why PyTorch ran the last call
         self._definition, self._plain = definition, plain
         self._dtype = NAMES[definition.dtype]
@@ -56,25 +60,74 @@ class State:
         self._token = object()
         self._is_trained = False
         self._refusal = ""
+        self._left_to_pytorch = "it detaches a tensor" if definition.detaches else ""  # gradients
+        self.differentiable = [fact.requires_grad for fact in definition.outputs.values()]
 
     def call(self, tensors: Sequence[Tensor]) -> Sequence[Tensor]:
         self.reason = self._refusal
         if not self.reason and gradients.are_needed(tensors):
-            if self._is_trained or torch.autograd.forward_ad._current_level >= 0:
-                self.reason = "its gradients are used"
+            if torch.autograd.forward_ad._current_level >= 0:
+                self.reason = "its tangents are used"
+            elif self._is_trained and self._left_to_pytorch:  # which need not compute it twice
+                self.reason = f"its gradients are used, and {self._left_to_pytorch}"
             elif not self._definition.keeps_arguments:
                 self.reason = "gradients are enabled, and its input is changed in place later"
             else:
-                needs = [fact.requires_grad for fact in self._definition.outputs.values()]
-                results: Sequence[Tensor] = gradients.Recomputed.apply(
-                    self._run, self._train, needs, *tensors
-                )
+                results: Sequence[Tensor] = gradients.Differentiated.apply(self, *tensors)
                 return results
         return self._plain(*tensors) if self.reason else self._run(*tensors)
 
-    def _train(self, *tensors: Tensor) -> Sequence[Tensor]:
-        self._is_trained = True  # from now on, PyTorch need not compute it twice
+    def forward(
+        self, tensors: Sequence[Tensor], needs: Sequence[bool]
+    ) -> tuple[Sequence[Tensor], Sequence[Tensor] | None]:
+        """Gradients are often enabled and never used, so it saves nothing until they have been."""
+        if not self._is_trained:
+            return self._run(*tensors), None
+        both = self._attempt(tensors, lambda it: it.forward(tensors, needs))
+        return (self._in_their_types(both[0]), both[1]) if both else (self._run(*tensors), None)
+
+    def backward(
+        self,
+        tensors: Sequence[Tensor],
+        needs: Sequence[bool],
+        saved: Sequence[Tensor] | None,
+        given: gradients.Gradients,
+    ) -> gradients.Gradients | None:
+        self._is_trained = True
+        return self._attempt(tensors, lambda it: it.backward(tensors, needs, saved, given))
+
+    def plain(self, *tensors: Tensor) -> Sequence[Tensor]:
+        self._is_trained = True
+        self._left_to_pytorch = self._left_to_pytorch or "they are batched or differentiated again"
         return self._plain(*tensors)
+
+    def _attempt(
+        self, tensors: Sequence[Tensor], run: Callable[[training.Training], Result]
+    ) -> Result | None:
+        if not training.is_ours(tensors[0]):
+            self._left_to_pytorch = "on a GPU they are PyTorch's"
+        if self._left_to_pytorch:
+            return None
+        definition = self._definition
+        parameters = [tensors[len(definition.inputs) + at] for at in definition.parameters]
+        work = training.Training(
+            key=(self._token, "training", *(x.data_ptr() for x in parameters)),
+            owners=[self, *(x.untyped_storage() for x in parameters[:1])],
+            dtype=definition.dtype,
+            math=self._math,
+            inputs=definition.inputs,
+            weights=definition.constants,
+            outputs={name: (it.shape, it.strides) for name, it in definition.outputs.items()},
+            differentiable=self.differentiable,
+            graph_for=self._graph,
+        )
+        try:
+            return run(work)
+        except OutOfMemory:
+            raise
+        except Error as error:
+            self._left_to_pytorch = str(error)
+            return None
 
     def _run(self, *tensors: Tensor) -> Sequence[Tensor]:
         definition = self._definition
@@ -96,9 +149,10 @@ class State:
                 ]
                 workspace = TORCH.workspace(tensors[0], site, network.workspace_bytes)
                 network.execute(sources, [TORCH.borrow(y) for y in results], workspace)
-        if network is None:
-            return self._plain(*tensors)
-        facts = definition.outputs.values()
+        return self._plain(*tensors) if network is None else self._in_their_types(results)
+
+    def _in_their_types(self, results: Sequence[Tensor]) -> list[Tensor]:
+        dtype, facts = self._definition.dtype, self._definition.outputs.values()
         return [
             y if fact.dtype == dtype else y.to(fact.dtype)
             for y, fact in zip(results, facts, strict=True)
@@ -133,14 +187,25 @@ class State:
         definition = self._definition
         inputs = dict(zip(definition.inputs, specs, strict=True))
         values = dict(zip(definition.constants, entry.snapshot.arrays(), strict=True))
-        model = _core.Model.of_nodes(
-            [(name, spec.shape) for name, spec in inputs.items()],
-            values | definition.literals,
-            definition.nodes,
-            list(definition.outputs),
-        )
         layouts = {
             name: _core.Spec(self._dtype, fact.shape, fact.strides)
             for name, fact in definition.outputs.items()
         }
-        return _core.Network(entry.place, model.graph(entry.place, inputs, {}), self._math, layouts)
+        return _core.Network(
+            entry.place, self._graph(entry.place, inputs, values), self._math, layouts
+        )
+
+    def _graph(
+        self,
+        place: _core.Place,
+        inputs: Mapping[str, _core.Spec],
+        weights: Mapping[str, _core.Array],
+    ) -> _core.Graph:
+        definition = self._definition
+        model = _core.Model.of_nodes(
+            [(name, spec.shape) for name, spec in inputs.items()],
+            {**weights, **definition.literals},
+            definition.nodes,
+            list(definition.outputs),
+        )
+        return model.graph(place, inputs, {})

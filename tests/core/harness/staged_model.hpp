@@ -43,8 +43,11 @@ inline Graph::Value add_move(Graph& graph, const Move& move,
 /// The model's graph, with the Views that it needs.
 class StagedModel {
  public:
-  StagedModel(const Model& model, const Setup& setup, bool on_host)
-      : setup_(setup), precision_(model.precision()), on_host_(on_host) {
+  StagedModel(const Model& model, const Setup& setup, bool on_host, bool names_weights = false)
+      : setup_(setup),
+        precision_(setup.constant_precision.value_or(model.precision())),
+        on_host_(on_host),
+        names_weights_(names_weights) {
     for (const Model::Node& node : model.nodes()) {
       values_.push_back(add(node));
       if (node.kind != Model::Kind::input)
@@ -65,10 +68,19 @@ class StagedModel {
   Graph graph;
   std::vector<Staged> inputs;
   std::vector<Staged> outputs;
+  Tensors weights;  ///< if it names them
 
  private:
+  Tensor as_weight(const Staged& staged, const std::string& role) {
+    if (!names_weights_) return staged.tensor();
+    const std::string name = role + std::to_string(weights.size());
+    weights[name] = staged.read();
+    return graph.weight(name, staged.tensor());
+  }
+
   Tensor constant(const Array& array) {
-    return constants_.emplace_back(array, setup_.operands, precision_, on_host_).tensor();
+    return as_weight(constants_.emplace_back(array, setup_.operands, precision_, on_host_),
+                     "constant");
   }
 
   Graph::Value add(const Model::Node& node) {
@@ -86,6 +98,9 @@ class StagedModel {
                           constant(node.tensors.at("bias")));
     }
     Translator& translator = translators_.emplace_back(node.layer, node.tensors, setup_, on_host_);
+    translator.naming = [this](const Staged& staged, const std::string& role) {
+      return as_weight(staged, role);
+    };
     translator.bind("other", sources.back());
     const Tail tail = translator.tail(node.layer.tail);
     return node.layer.op == Operator::none
@@ -96,6 +111,7 @@ class StagedModel {
   const Setup& setup_;
   Precision precision_;
   bool on_host_;
+  bool names_weights_;
   std::vector<Graph::Value> values_;
   std::deque<Translator> translators_;
   std::vector<Staged> constants_;

@@ -1,6 +1,7 @@
 // From a problem's plain data to the library's arguments.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <string_view>
@@ -42,12 +43,15 @@ class Translator {
   /// No tensor if there is none of that name.
   Tensor constant(const std::string& name) {
     if (!tensors_->contains(name)) return {};
-    return constants_
-        .emplace_back(tensors_->at(name), setup_->operands,
-                      setup_->constant_precision.value_or(problem_->precision),
-                      on_host_ || setup_->constants_on_host)
-        .tensor();
+    const Staged& staged =
+        constants_.emplace_back(tensors_->at(name), setup_->operands,
+                                setup_->constant_precision.value_or(problem_->precision),
+                                on_host_ || setup_->constants_on_host);
+    return naming ? naming(staged, name) : staged.tensor();
   }
+
+  /// If it is set, it gives the tensor for each constant.
+  std::function<Tensor(const Staged&, const std::string& name)> naming{};
 
   Convolution convolution() {
     const Problem& problem = *problem_;

@@ -6,15 +6,13 @@
 #include <voxfuse/error.hpp>
 
 #include "common/text.hpp"
-#include "graph/node.hpp"
+#include "graph/reverse.hpp"
 #include "tensor/layout.hpp"
 #include "tensor/lifting.hpp"
 
 namespace voxfuse {
 namespace detail {
 namespace {
-
-constexpr std::size_t most_biases = 2;
 
 std::int64_t rows_of(const Shape& shape) { return shape[shape.size() - 2]; }
 std::int64_t columns_of(const Shape& shape) { return shape[shape.size() - 1]; }
@@ -48,6 +46,25 @@ int add_product(Nodes& nodes, int left, int right) {
   const Shape shape =
       broadcast_shape("right", with_matrix(a, rows_of(a), 1), with_matrix(b, 1, rows_of(b)));
   return add_node(nodes, Attention{false, {.scale = 1}}, {left, right}, shape);
+}
+
+int add_flipped(Nodes& nodes, int matrices) {
+  std::vector<int> order(nodes[matrices].shape.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::swap(order[order.size() - 2], order.back());
+  return add_transpose(nodes, matrices, order);
+}
+
+void product_backward(Reverse& back) {
+  if (back.node().get<Attention>().has_values) back.refuse("attention");
+  const Term dy = back.gradient();
+  Nodes& nodes = dy.nodes();
+  for (const std::size_t nth : {0, 1}) {
+    if (!back.wants(nth)) continue;
+    const int other = add_flipped(nodes, back.source(1 - nth).index());
+    const int own = nth == 0 ? dy.index() : add_flipped(nodes, dy.index());
+    back.give(nth, {dy.graph(), add_product(nodes, own, other)});
+  }
 }
 
 /// The sources are the queries, the keys, the values and any biases.
@@ -233,7 +250,8 @@ const NodeKind attention_kind{
     .lower = [](const Node& node, const Shape&) { return Lowered(node.get<Attention>()); },
     .layout = attention_layout,
     .moved_axis = [](const Node&, const Shape&, int) { return -1; },
-    .settings = attention_settings};
+    .settings = attention_settings,
+    .backward = product_backward};
 
 }  // namespace detail
 
@@ -248,10 +266,7 @@ Graph::Value Graph::matmul(const Value& left, const Value& right) {
   const std::size_t first = nodes_.size();
   if (const std::optional<int> fused = detail::ScoreFinder(nodes_, a).attention_with(b))
     return value_at(detail::end_call(nodes_, first, *fused));
-  std::vector<int> order(right.shape().size());
-  std::iota(order.begin(), order.end(), 0);
-  std::swap(order[order.size() - 2], order.back());
-  return value_at(detail::add_product(nodes_, a, add_transpose(nodes_, b, order)));
+  return value_at(detail::add_product(nodes_, a, detail::add_flipped(nodes_, b)));
 }
 
 Graph::Value Graph::attention(const Value& queries, const Value& keys, const Value& values,

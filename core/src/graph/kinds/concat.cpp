@@ -2,7 +2,7 @@
 #include <voxfuse/error.hpp>
 
 #include "common/text.hpp"
-#include "graph/node.hpp"
+#include "graph/reverse.hpp"
 
 namespace voxfuse {
 namespace detail {
@@ -19,9 +19,20 @@ void crop_concat(NodeCrop& crop, const Node& node, bool /*may_wrap*/) {
   }
 }
 
+void concat_backward(Reverse& back) {
+  const Term dy = back.gradient();
+  Stepping part{back.node().get<Concat>().axis, 0, 1};
+  for (std::size_t nth = 0; nth < back.node().sources.size(); ++nth) {
+    const std::int64_t count = back.source_shape(nth)[part.axis];
+    back.give(nth, {dy.graph(), add_slice(dy.nodes(), dy.index(), part, count)});
+    part.start += count;
+  }
+}
+
 }  // namespace
 
-const NodeKind Concat::node_kind{.name = "concat", .crop = crop_concat};
+const NodeKind Concat::node_kind{
+    .name = "concat", .crop = crop_concat, .backward = concat_backward};
 
 }  // namespace detail
 

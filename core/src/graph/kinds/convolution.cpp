@@ -7,7 +7,7 @@
 #include "common/text.hpp"
 #include "graph/geometry.hpp"
 #include "graph/kinds/sliding.hpp"
-#include "graph/node.hpp"
+#include "graph/reverse.hpp"
 #include "tensor/lifting.hpp"
 
 namespace voxfuse {
@@ -68,12 +68,6 @@ int add_convolution(Nodes& nodes, int source, Convolution convolution) {
     }
   }
   return add_node(nodes, std::move(convolution), {source}, shape);
-}
-
-template <class Layer>
-Sliding sliding_of(const Layer& layer, std::size_t axis) {
-  return {layer.dilation[axis] * (layer.weight.shape()[d_axis + axis] - 1) + 1, layer.stride[axis],
-          layer.padding[axis]};
 }
 
 void crop_axis(NodeCrop& crop, Conv3d& layer, Triple& padding_end, std::size_t position,
@@ -157,6 +151,7 @@ const NodeKind convolution_kind{
     .pads_circularly =
         [](const Node& node) { return padding_mode_of(node) == PaddingMode::circular; },
     .settings = convolution_settings,
+    .backward = convolution_backward,
     .makes_voxels = true};
 
 }  // namespace detail

@@ -35,15 +35,32 @@ const NodeKind Gather::node_kind{.name = "gather",
                                  .lower = lower_resampling<gather_taps>,
                                  .check_limits = check_taps_fit,
                                  .settings = gather_settings,
+                                 .backward = resampling_backward,
                                  .makes_voxels = true,
                                  .may_pool = true};
 
 }  // namespace
+
+int add_gather(Nodes& nodes, int source, std::size_t axis,
+               const std::vector<std::int64_t>& positions) {
+  Shape shape = nodes[source].shape;
+  shape[axis] = std::ssize(positions);
+  // Gathers along different axes share one pass.
+  Gather joint;
+  if (const auto* earlier = nodes[source].as<Gather>();
+      earlier != nullptr && earlier->positions[axis].empty()) {
+    joint = *earlier;
+    source = nodes[source].sources[0];
+  }
+  joint.positions[axis].assign(positions.begin(), positions.end());
+  return add_node(nodes, std::move(joint), {source}, shape);
+}
+
 }  // namespace detail
 
 Graph::Value Graph::gather(const Value& x, int axis, const std::vector<std::int64_t>& positions) {
-  int source = index_of("input", x);
-  Shape shape = x.shape();
+  const int source = index_of("input", x);
+  const Shape& shape = x.shape();
   detail::check_rank("input", shape, 1, detail::axis_count);
   const std::size_t along = detail::position_in(shape, axis);
   if (positions.empty()) throw Error("positions", "is empty");
@@ -52,16 +69,7 @@ Graph::Value Graph::gather(const Value& x, int axis, const std::vector<std::int6
     throw Error("positions", detail::text("has ", position, "; axis ", along, " of ", shape,
                                           " has no such element"));
   }
-  shape[along] = std::ssize(positions);
-  // Gathers along different axes share one pass.
-  detail::Gather joint;
-  if (const auto* earlier = nodes_[source].as<detail::Gather>();
-      earlier != nullptr && earlier->positions[along].empty()) {
-    joint = *earlier;
-    source = nodes_[source].sources[0];
-  }
-  joint.positions[along].assign(positions.begin(), positions.end());
-  return value_at(add_node(nodes_, std::move(joint), {source}, shape));
+  return value_at(add_gather(nodes_, source, along, positions));
 }
 
 }  // namespace voxfuse

@@ -69,16 +69,15 @@ const NodeKind pad_kind{
     .pads_circularly =
         [](const Node& node) { return node.get<Pad>().mode == PaddingMode::circular; },
     .settings = pad_settings,
+    .backward = resampling_backward,
     .makes_voxels = true};
 
-}  // namespace detail
-
-Graph::Value Graph::pad(const Value& x, const Pad& how) {
-  int source = index_of("input", x);
-  Shape shape = x.shape();
-  detail::check_rank("input", shape, 1, detail::axis_count);
-  detail::check_one_per_axis("before", how.before.size(), shape);
-  detail::check_one_per_axis("after", how.after.size(), shape);
+int add_pad(Nodes& nodes, int source, const Pad& how) {
+  const Shape given = nodes[source].shape;
+  Shape shape = given;
+  check_rank("input", shape, 1, axis_count);
+  check_one_per_axis("before", how.before.size(), shape);
+  check_one_per_axis("after", how.after.size(), shape);
   Pad added = how;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     const auto crop_of = [&](std::int64_t width) {
@@ -86,24 +85,30 @@ Graph::Value Graph::pad(const Value& x, const Pad& how) {
     };
     const std::int64_t start = crop_of(how.before[axis]);
     const std::int64_t kept = shape[axis] - start - crop_of(how.after[axis]);
-    added.before[axis] = std::clamp<std::int64_t>(how.before[axis], 0, detail::max_extent);
-    added.after[axis] = std::clamp<std::int64_t>(how.after[axis], 0, detail::max_extent);
+    added.before[axis] = std::clamp<std::int64_t>(how.before[axis], 0, max_extent);
+    added.after[axis] = std::clamp<std::int64_t>(how.after[axis], 0, max_extent);
     shape[axis] = kept + added.before[axis] + added.after[axis];
-    if ((kept < 1 && x.shape()[axis] > 0) || shape[axis] > detail::max_extent) {
-      throw Error("before", detail::text("is ", how.before, " and after is ", how.after,
-                                         "; they must keep part of ", x.shape(),
-                                         ", and each extent within ", detail::max_extent));
+    if ((kept < 1 && given[axis] > 0) || shape[axis] > max_extent) {
+      throw Error("before",
+                  text("is ", how.before, " and after is ", how.after, "; they must keep part of ",
+                       given, ", and each extent within ", max_extent));
     }
-    source = detail::add_slice(nodes_, source, {axis, start, 1}, kept);
+    source = add_slice(nodes, source, {axis, start, 1}, kept);
   }
-  if (shape == nodes_[source].shape) return value_at(source);
-  if (const auto* earlier = nodes_[source].as<Pad>()) {
-    if (const std::optional<Pad> both = detail::as_one_pad(*earlier, added)) {
+  if (shape == nodes[source].shape) return source;
+  if (const auto* earlier = nodes[source].as<Pad>()) {
+    if (const std::optional<Pad> both = as_one_pad(*earlier, added)) {
       added = *both;
-      source = nodes_[source].sources[0];
+      source = nodes[source].sources[0];
     }
   }
-  return value_at(add_node(nodes_, added, {source}, shape));
+  return add_node(nodes, added, {source}, shape);
+}
+
+}  // namespace detail
+
+Graph::Value Graph::pad(const Value& x, const Pad& how) {
+  return value_at(add_pad(nodes_, index_of("input", x), how));
 }
 
 }  // namespace voxfuse

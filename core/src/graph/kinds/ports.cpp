@@ -4,7 +4,7 @@
 #include <voxfuse/error.hpp>
 
 #include "common/text.hpp"
-#include "graph/node.hpp"
+#include "graph/reverse.hpp"
 #include "tensor/layout.hpp"
 #include "tensor/lifting.hpp"
 
@@ -32,7 +32,9 @@ void check_new_name(const char* argument, const std::string& name,
 }  // namespace
 
 const NodeKind InputPort::node_kind{.name = "input"};
-const NodeKind constant_kind{.name = "constant"};
+const NodeKind constant_kind{.name = "constant", .backward = [](Reverse& back) {
+                               back.give(back.node().get<Tensor>(), back.gradient());
+                             }};
 const NodeKind OutputPort::node_kind{
     .name = "output", .crop = [](NodeCrop& crop, const Node&, bool) { crop.needs[0] = crop.box; }};
 

@@ -80,6 +80,23 @@ std::vector<std::int64_t> set_work(NodeCrop& crop, Resampling resampling) {
   return numbers;
 }
 
+Term resampled_back(Term gradient, const Node& node, const Shape& source) {
+  auto resampling = std::get<Resampling>(node.kind().lower(node, source));
+  for (std::size_t axis = 0; axis < source.size(); ++axis) {
+    Sums sums;
+    for (const auto& [first, second, weight] : taps_along(resampling, all_of(node.shape), axis)) {
+      std::vector<Addend>& sum = sums.emplace_back();
+      if (first != second) {
+        sum = {{first, 1 - weight.as<double>()}, {second, weight.as<double>()}};
+      } else if (first != ResampleTap::fills) {
+        sum = {{first}};
+      }
+    }
+    gradient = weighted_sums(gradient, axis, transposed(sums, source[axis]));
+  }
+  return gradient;
+}
+
 void check_taps_fit(const Node& node, const Shape& /*source*/, ElementType /*type*/) {
   constexpr std::int64_t most_taps = 1 << 24;  // each is listed on the host
   if (std::ranges::max(node.shape) <= most_taps) return;

@@ -4,7 +4,7 @@
 #include <functional>
 #include <span>
 
-#include "graph/node.hpp"
+#include "graph/reverse.hpp"
 
 namespace voxfuse::detail {
 
@@ -21,6 +21,12 @@ void narrow_source(NodeCrop& crop, Resampling& resampling);
 std::vector<std::int64_t> set_work(NodeCrop& crop, Resampling resampling);
 
 void check_taps_fit(const Node& node, const Shape& source, ElementType type);
+
+/// The gradient of the source of such a node, from that of its value.
+Term resampled_back(Term gradient, const Node& node, const Shape& source);
+inline void resampling_backward(Reverse& back) {
+  back.give(0, resampled_back(back.gradient(), back.node(), back.source_shape()));
+}
 
 using ResamplingOf = Resampling(const Node& node, const Shape& source, const Box& box);
 

@@ -4,7 +4,7 @@
 #include <voxfuse/error.hpp>
 
 #include "common/text.hpp"
-#include "graph/node.hpp"
+#include "graph/reverse.hpp"
 
 namespace voxfuse {
 namespace detail {
@@ -74,7 +74,8 @@ const NodeKind Reshape::node_kind{
                const Place& of_source) { return reshaped(of_source, node.shape); },
     .unview = [](const Node&, const Shape& source,
                  const Place& at) { return reshaped(at, source); },
-    .moved_axis = reshaped_axis};
+    .moved_axis = reshaped_axis,
+    .backward = [](Reverse& back) { back.give(0, back.gradient().reshaped(back.source_shape())); }};
 
 }  // namespace
 

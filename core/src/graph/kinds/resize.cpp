@@ -1,6 +1,5 @@
 // ONNX's Resize.
 #include <algorithm>
-#include <array>
 #include <cmath>
 #include <voxfuse/error.hpp>
 
@@ -119,45 +118,29 @@ const NodeKind Resizing::node_kind{.name = "resize",
                                    .crop = crop_resampling<resize_taps>,
                                    .lower = lower_resampling<resize_taps>,
                                    .check_limits = check_taps_fit,
+                                   .backward = resampling_backward,
                                    .makes_voxels = true,
                                    .may_pool = true};
 
-/// Keys' kernel.
-double cubic_weight(double distance, double a) {
-  const double x = std::abs(distance);
-  return x <= 1 ? ((a + 2) * x - (a + 3)) * x * x + 1 : a * (x - 1) * (x - 2) * (x - 2);
-}
-
-/// A weighted sum of four gathers.
-Graph::Value cubic_along(Graph& graph, const Graph::Value& x, const Resize& how, std::size_t axis,
-                         std::int64_t extent) {
-  constexpr int taps = 4;
-  const std::int64_t last = x.shape()[axis] - 1;
-  std::array<std::vector<std::int64_t>, taps> positions;
-  std::array<std::vector<double>, taps> weights;
+Term cubic_along(const Term& x, const Resize& how, std::size_t axis, std::int64_t extent) {
+  const auto last = static_cast<double>(x.shape()[axis] - 1);
+  Sums sums;
   for (std::int64_t at = 0; at < extent; ++at) {
-    const double exact = resized_position(how, axis, static_cast<double>(last + 1),
-                                          static_cast<double>(extent), static_cast<double>(at));
+    const double exact =
+        resized_position(how, axis, last + 1, static_cast<double>(extent), static_cast<double>(at));
+    std::vector<Addend>& sum = sums.emplace_back();
     double total = 0;
-    for (int tap = 0; tap < taps; ++tap) {
-      const double own = std::floor(exact) + tap - 1;
-      const double inside = std::clamp(own, 0.0, static_cast<double>(last));
-      positions[tap].push_back(static_cast<std::int64_t>(inside));
-      total += weights[tap].emplace_back(how.exclude_outside && own != inside
-                                             ? 0
-                                             : cubic_weight(own - exact, how.cubic_coefficient));
+    for (const double tap : {-1, 0, 1, 2}) {
+      const double own = std::floor(exact) + tap;
+      const double inside = std::clamp(own, 0.0, last);
+      const bool counts = own == inside || !how.exclude_outside;
+      sum.push_back({static_cast<std::int64_t>(inside),
+                     counts ? cubic_weight(std::abs(own - exact), how.cubic_coefficient) : 0});
+      total += sum.back().weight;
     }
-    for (std::vector<double>& of_tap : weights) of_tap.back() /= total;
+    for (Addend& addend : sum) addend.weight /= total;
   }
-  Shape line = filled_shape(x.shape().size(), 1);
-  line[axis] = extent;
-  Graph::Value sum = x;
-  for (int tap = 0; tap < taps; ++tap) {
-    Tail steps = Tail{}.multiply(on_host(std::move(weights[tap]), line));
-    if (tap > 0) steps.add(sum);
-    sum = graph.apply(graph.gather(x, static_cast<int>(axis), positions[tap]), steps);
-  }
-  return sum;
+  return weighted_sums(x, axis, sums);
 }
 
 }  // namespace
@@ -168,12 +151,12 @@ Graph::Value Graph::resize(const Value& x, const Resize& how) {
   detail::check_rank("input", x.shape(), 1, detail::axis_count);
   const Shape shape = detail::resized_shape(x.shape(), how);
   if (how.mode == Resize::Mode::cubic && shape != x.shape() && shape.elements() > 0) {
-    Value result = x;
+    detail::Term result(*this, source);
     for (std::size_t axis = detail::d_axis; axis < shape.size(); ++axis) {
       if (shape[axis] != x.shape()[axis] || (!how.scales.empty() && how.scales[axis] != 1))
-        result = detail::cubic_along(*this, result, how, axis, shape[axis]);
+        result = detail::cubic_along(result, how, axis, shape[axis]);
     }
-    return result;
+    return result.value();
   }
   return value_at(shape == x.shape() ? source
                                      : add_node(nodes_, detail::Resizing{how}, {source}, shape));

@@ -3,7 +3,7 @@
 #include <voxfuse/error.hpp>
 
 #include "common/text.hpp"
-#include "graph/node.hpp"
+#include "graph/reverse.hpp"
 
 namespace voxfuse {
 namespace detail {
@@ -31,10 +31,20 @@ std::string slice_settings(const Node& node) {
   return text(stepping.axis, ' ', stepping.start, ' ', stepping.step);
 }
 
+void slice_backward(Reverse& back) {
+  const auto [axis, start, step] = back.node().get<Stepping>();
+  std::vector<std::int64_t> positions(back.source_shape()[axis], ResampleTap::fills);
+  for (std::int64_t at = 0; at < back.node().shape[axis]; ++at) positions[start + at * step] = at;
+  back.give(0, gathered(back.gradient(), axis, positions));
+}
+
 }  // namespace
 
-const NodeKind slice_kind{
-    .name = "slice", .crop = crop_slice, .view = view_slice, .settings = slice_settings};
+const NodeKind slice_kind{.name = "slice",
+                          .crop = crop_slice,
+                          .view = view_slice,
+                          .settings = slice_settings,
+                          .backward = slice_backward};
 
 int add_slice(Nodes& nodes, int source, const Stepping& stepping, std::int64_t count) {
   Shape shape = nodes[source].shape;

@@ -17,13 +17,19 @@ inline std::int64_t& entry_of(Triple& triple, std::size_t axis) {
   return axis == 0 ? triple.d : (axis == 1 ? triple.h : triple.w);
 }
 
-/// Calls `body(position, entry of a Triple)` for each voxel axis along which the box is a part.
+/// Calls `body(position, entry of a Triple)`.
+template <class Body>
+void for_voxel_axes(const Shape& shape, const Body& body) {
+  for (std::size_t position = d_axis; position < shape.size(); ++position)
+    body(position, position + axis_count - shape.size() - d_axis);
+}
+
+/// Likewise, for those along which the box is a part.
 template <class Body>
 void for_cut_axes(const Box& box, const Shape& shape, const Body& body) {
-  for (std::size_t position = d_axis; position < shape.size(); ++position) {
-    if (box.extents[position] < shape[position])
-      body(position, position + axis_count - shape.size() - d_axis);
-  }
+  for_voxel_axes(shape, [&](std::size_t position, std::size_t axis) {
+    if (box.extents[position] < shape[position]) body(position, axis);
+  });
 }
 
 struct Sliding {
@@ -35,7 +41,17 @@ struct Sliding {
   [[nodiscard]] Range reach(const Range& outputs) const {
     return {outputs.begin * stride - padding, (outputs.end - 1) * stride - padding + span};
   }
+  /// From the first that so many outputs reach to the last.
+  [[nodiscard]] std::int64_t extent_of(std::int64_t outputs) const {
+    return reach({0, outputs}).size();
+  }
 };
+
+template <class Layer>
+Sliding sliding_of(const Layer& layer, std::size_t axis) {
+  return {layer.dilation[axis] * (layer.weight.shape()[d_axis + axis] - 1) + 1, layer.stride[axis],
+          layer.padding[axis]};
+}
 
 inline Range within(const Range& range, std::int64_t extent) {
   return {std::max<std::int64_t>(range.begin, 0), std::min(range.end, extent)};

@@ -6,8 +6,9 @@
 
 #include "common/text.hpp"
 #include "graph/kinds/sliding.hpp"
-#include "graph/node.hpp"
+#include "graph/reverse.hpp"
 #include "graph/step_rule.hpp"
+#include "tensor/layout.hpp"
 #include "tensor/lifting.hpp"
 
 namespace voxfuse {
@@ -60,6 +61,15 @@ class StepAdder {
     value_ = add_reshape(nodes_, value_, smaller);
   }
 
+  /// Nothing unless the value is a constant, or one in another shape.
+  [[nodiscard]] std::optional<Tensor> constant_at(int index) const {
+    const Node& node = nodes_[index];
+    if (node.is<Tensor>()) return node.get<Tensor>();
+    const Tensor* const values = is_reshape(node) ? nodes_[node.sources[0]].as<Tensor>() : nullptr;
+    if (!values || !is_row_major(values->spec())) return std::nullopt;
+    return values->reshaped(node.shape);
+  }
+
   /// A value of the graph becomes a source, and leaves an `Input` of its shape.
   void lift_operand(Step& step, std::vector<int>& sources) const {
     const Operand::Value by = step.by.value();
@@ -73,7 +83,9 @@ class StepAdder {
       operand = find_node(nodes_, input->name);
       if (operand < 0) place_.refuse("has an operand that is no value of this graph");
     }
-    const Tensor* constant = operand < 0 ? std::get_if<Tensor>(&by) : nodes_[operand].as<Tensor>();
+    const Tensor* const given = std::get_if<Tensor>(&by);
+    const std::optional<Tensor> constant =
+        operand >= 0 ? constant_at(operand) : (given ? std::optional(*given) : std::nullopt);
     if (constant ? !*constant : operand < 0) return;
     const Shape& shape = constant ? constant->shape() : nodes_[operand].shape;
     if (shape.size() > rank()) {
@@ -182,8 +194,11 @@ std::string step_settings(const Node& node) {
 
 }  // namespace
 
-const NodeKind step_kind{
-    .name = "step", .crop = crop_step, .settings = step_settings, .may_pool = true};
+const NodeKind step_kind{.name = "step",
+                         .crop = crop_step,
+                         .settings = step_settings,
+                         .backward = step_backward,
+                         .may_pool = true};
 
 int add_steps(Nodes& nodes, int source, const Tail& tail, std::map<std::string, int> saved) {
   return StepAdder(nodes, source, tail, std::move(saved)).add_all();

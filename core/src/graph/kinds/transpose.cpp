@@ -4,7 +4,7 @@
 #include <voxfuse/error.hpp>
 
 #include "common/text.hpp"
-#include "graph/node.hpp"
+#include "graph/reverse.hpp"
 
 namespace voxfuse {
 namespace detail {
@@ -29,11 +29,15 @@ std::optional<Place> view_permutation(const Node& node, const Place& of_source) 
   return transposed(of_source, node.get<Permutation>().order);
 }
 
-std::optional<Place> unview_permutation(const Node& node, const Shape& source, const Place& place) {
-  std::vector<int> back(source.size());
-  for (int axis = 0; axis < std::ssize(back); ++axis)
-    back[axis] = permuted_axis(node, source, axis);
-  return transposed(place, back);
+std::vector<int> order_back(const Node& node) {
+  std::vector<int> back(node.shape.size());
+  for (int axis = 0; axis < std::ssize(back); ++axis) back[axis] = permuted_axis(node, {}, axis);
+  return back;
+}
+
+std::optional<Place> unview_permutation(const Node& node, const Shape& /*source*/,
+                                        const Place& place) {
+  return transposed(place, order_back(node));
 }
 
 const NodeKind Permutation::node_kind{
@@ -42,7 +46,9 @@ const NodeKind Permutation::node_kind{
     .view = view_permutation,
     .unview = unview_permutation,
     .moved_axis = permuted_axis,
-    .settings = [](const Node& node) { return joined(node.get<Permutation>().order); }};
+    .settings = [](const Node& node) { return joined(node.get<Permutation>().order); },
+    .backward =
+        [](Reverse& back) { back.give(0, back.gradient().transposed(order_back(back.node()))); }};
 
 }  // namespace
 

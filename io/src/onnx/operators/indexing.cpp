@@ -43,19 +43,10 @@ Points listed_points(const Call& call) {
   return {std::move(indices), depth};
 }
 
-/// Of indices that vary. One that names no element would be lost, unless it can give NaN.
-void check_bounds(const Call& call, std::int64_t extent) {
-  const Range range = std::get<Variable>(call.input(1)).range.value_or(Range{-HUGE_VAL, HUGE_VAL});
-  if (range.low < -static_cast<double>(extent) || range.high >= static_cast<double>(extent)) {
-    refuse("its indices are not sure to name one of " + std::to_string(extent) +
-           " elements; clip them first");
-  }
-}
-
 Value taken(Call& call, const Value& x, const Value& indices) {
   Builder& builder = call.builder;
   const std::size_t axis = call.axis(0);
-  if (holds_wholes(call.input(0))) check_bounds(call, call.shape()[axis]);
+  if (holds_wholes(call.input(0))) call.check_indices(call.shape()[axis]);
   return builder.adopt(
       builder.graph().take(builder.settled(x), builder.settled(indices), static_cast<int>(axis)));
 }
@@ -220,7 +211,7 @@ void translate_scatter_elements(Call& call) {
   if (is_known(call.input(1))) return give_scattered(call, selected_elements(call));
   Builder& builder = call.builder;
   const std::size_t axis = call.axis(0);
-  check_bounds(call, call.shape()[axis]);
+  call.check_indices(call.shape()[axis]);
   const Value updates = reshape(builder, call.input(2), shape_of_elements(call));
   call.give(builder.adopt(builder.graph().scatter(
       builder.settled(call.input(0)), builder.settled(call.input(1)), builder.settled(updates),

@@ -187,6 +187,7 @@ void translate_max_unpool(Call& call) {
   }
   const Shape shape = shape_from(extents);
   builder.allowance().check_growth(call.shape(), shape);
+  call.check_indices(shape.elements());
   const auto in_line = [&](const Value& x) {
     return builder.settled(reshape(builder, x, {call.shape().elements()}));
   };
@@ -199,14 +200,12 @@ void translate_max_unpool(Call& call) {
 template <Tail& (Tail::*Pool)(Triple, const PoolOptions&)>
 void translate_pool(Call& call) {
   const Window window = sliding_window(call, nullptr);
-  if (call.output_count() > 1 || window.dilation != Integers(window.dilation.size(), 1)) {
-    return give_pooled_by_taps(call, window);
-  }
+  bool is_step = call.output_count() == 1;
   for (std::size_t axis = 0; axis < window.kernel.size(); ++axis) {
-    if (std::max(window.before[axis], window.after[axis]) <= window.kernel[axis] / 2) continue;
-    refuse("attribute pads is " + listed(per_axis(call, "pads", 0, 2)) +
-           "; each must be at most half of kernel_shape " + listed(window.kernel));
+    is_step = is_step && window.dilation[axis] == 1 &&
+              std::max(window.before[axis], window.after[axis]) <= window.kernel[axis] / 2;
   }
+  if (!is_step) return give_pooled_by_taps(call, window);
   const PoolOptions options{.stride = triple_of(window.stride, 1),
                             .padding = triple_of(window.before, 0),
                             .padding_end = triple_of(window.after, 0),

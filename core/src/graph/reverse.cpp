@@ -1,0 +1,161 @@
+#include "graph/reverse.hpp"
+
+#include <algorithm>
+#include <voxfuse/error.hpp>
+
+#include "common/text.hpp"
+#include "graph/geometry.hpp"
+#include "tensor/lifting.hpp"
+
+namespace voxfuse::detail {
+namespace {
+
+std::vector<Tensor> tensors_of(const Node& node) {
+  if (const auto* layer = node.as<Convolution>()) return {weight_of(*layer), bias_of(*layer)};
+  const auto* const step = node.as<Step>();
+  const Tensor* const values = step ? std::get_if<Tensor>(&step->by.value()) : node.as<Tensor>();
+  return values ? std::vector{*values} : std::vector<Tensor>{};
+}
+
+Term summed_at_once(const Term& x, const Shape& shape) {
+  Axes over;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] != x.shape()[axis])
+      over.list.push_back(static_cast<Axis>(axes_of_rank(shape.size())[axis]));
+  }
+  return over.list.empty() ? x : x.then(Tail{}.sum(over, true));
+}
+
+}  // namespace
+
+std::optional<std::pair<Term, Term>> factored(const Term& x) {
+  const Node node = x.nodes()[x.index()];
+  const auto* const step = node.as<Step>();
+  if (!step || step->kind != StepKind::multiply) return std::nullopt;
+  const Term rest(x.graph(), node.sources[0]);
+  const std::optional<Term> factor = x.operand();
+  if (!factor || rest.shape() != node.shape ||
+      voxel_count(with_rank(factor->shape(), node.shape.size())) > 1) {
+    return std::nullopt;
+  }
+  return std::pair(rest, *factor);
+}
+
+Reverse::Reverse(Graph& graph, const std::vector<int>& inputs, std::set<std::string> weights)
+    : graph_(graph),
+      forward_(nodes_of(graph)),
+      weights_(std::move(weights)),
+      totals_(forward_.size()) {
+  for (const Node& own : forward_) {
+    const bool follows =
+        std::ranges::count(inputs, std::ssize(varies_)) > 0 ||
+        std::ranges::any_of(own.sources, [&](int source) -> bool { return varies_[source]; }) ||
+        std::ranges::any_of(tensors_of(own), [&](const Tensor& one) { return wants(one); });
+    varies_.push_back(follows && !own.kind().gives_indices);
+  }
+}
+
+void Reverse::seed(int node, const Term& gradient) {
+  std::optional<Term>& total = totals_[node];
+  if (varies_[node]) total = total ? gradient + *total : gradient;
+}
+
+void Reverse::run() {
+  Nodes& nodes = GraphAccess::nodes(graph_);
+  for (index_ = static_cast<int>(forward_.size()); index_-- > 0;) {
+    if (!totals_[index_] || node().is<InputPort>()) continue;
+    // What was computed again for one layer is not kept through the next.
+    if (node().is<Convolution>()) recomputed_.clear();
+    const std::size_t first = nodes.size();
+    try {
+      if (!node().kind().backward) refuse(node().kind().name);
+      node().kind().backward(*this);
+    } catch (const Error& error) {
+      throw Error("graph", text("has no gradient at the node \"", name_of(forward_, index_),
+                                "\": ", error.what()));
+    }
+    for (std::size_t added = first; added < nodes.size(); ++added)
+      nodes[added].name = name_of(forward_, index_) + " backward";
+  }
+}
+
+void Reverse::refuse(const std::string& what) const { throw Error(what, "has no rule"); }
+
+std::optional<Term> Reverse::of_weight(const std::string& name) const {
+  const auto found = weight_totals_.find(name);
+  return found == weight_totals_.end() ? std::nullopt : std::optional(found->second);
+}
+
+bool Reverse::wants(const Tensor& weight) const {
+  return weights_.contains(TensorAccess::name_of(weight));
+}
+
+void Reverse::give(std::size_t nth, const Term& gradient, const std::optional<Term>& by) {
+  if (wants(nth)) seed(node().sources[nth], summed(source_shape(nth), gradient, by));
+}
+
+void Reverse::give(const Tensor& weight, const Term& gradient) {
+  const auto [total, is_new] = weight_totals_.emplace(TensorAccess::name_of(weight), gradient);
+  if (is_new) return;
+  total->second = gradient.reshaped(total->second.shape()) + total->second;
+  GraphAccess::nodes(graph_)[total->second.index()].stays_wide = true;
+}
+
+Term Reverse::operand() {
+  return node().sources.size() > 1 ? source(1) : Term(graph_, index_).operand().value();  // NOLINT
+}
+
+/// Products and reductions are kept. So is a value of two others of its size, or else each sum in a
+/// row of residual blocks would need all those before it.
+bool Reverse::is_kept(const Node& own) const {
+  if (own.sources.empty()) return true;
+  if (own.stays_wide || own.kind().gives_indices)
+    return false;  // as an output, it could be rounded
+  if (own.is<Convolution>() || own.is<Attention>()) return true;
+  const auto* const step = own.as<Step>();
+  if (step && !is_elementwise(*step) && !is_norm(*step)) return true;
+  return std::ranges::count(own.sources, own.shape,
+                            [&](int source) { return forward_[source].shape; }) > 1;
+}
+
+Term Reverse::value_of(int index) {
+  Node own = forward_[index];
+  if (is_kept(own)) return {graph_, index};
+  if (const auto found = recomputed_.find(index); found != recomputed_.end()) return found->second;
+  for (int& source : own.sources) source = value_of(source).index();
+  if (const auto* step = own.as<Step>(); step && is_norm(*step)) {
+    const NormStatistics by = statistics_of(index);
+    const Term normalised = (Term(graph_, own.sources[0]) - by.mean) * by.inverse_deviation;
+    return recomputed_.emplace(index, normalised).first->second;
+  }
+  return recomputed_.emplace(index, Term(graph_, add_copy(GraphAccess::nodes(graph_), own)))
+      .first->second;
+}
+
+NormStatistics Reverse::statistics_of(int norm) {
+  if (!statistics_.contains(norm)) {
+    const Term x = value_of(forward_[norm].sources[0]);
+    statistics_.emplace(norm, norm_statistics(*this, x, forward_[norm].get<Step>()));
+  }
+  return statistics_.at(norm);
+}
+
+Term Reverse::summed(const Shape& shape, const Term& x, const std::optional<Term>& by) {
+  if (shape.elements() == x.shape().elements()) return (by ? x * *by : x).reshaped(shape);
+  check_rank("gradient", x.shape(), 1, axis_count);
+  const Shape aligned = with_rank(shape, x.shape().size());
+  const bool takes_voxels = voxel_count(aligned) == 1 && voxel_count(x.shape()) > 1;
+  return summed_at_once(takes_voxels ? voxel_sums(x, by) : (by ? x * *by : x), aligned)
+      .reshaped(shape);
+}
+
+Term Reverse::voxel_sums(const Term& x, const std::optional<Term>& by) {
+  const std::pair key(x.index(), by ? by->index() : -1);
+  if (const auto found = voxel_sums_.find(key); found != voxel_sums_.end()) return found->second;
+  if (const auto product = factored(x)) return voxel_sums(product->first, by) * product->second;
+  Shape shape = x.shape();
+  for (std::size_t axis = d_axis; axis < shape.size(); ++axis) shape[axis] = 1;
+  return voxel_sums_.emplace(key, summed_at_once(by ? x * *by : x, shape)).first->second;
+}
+
+}  // namespace voxfuse::detail

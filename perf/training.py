@@ -1,0 +1,120 @@
+#!/usr/bin/env python3
+"""Trains through torch.compile on the CPU: the time of a step, or a small U-Net's loss curve.
+
+Needs PyTorch, MONAI and the Python package, and matplotlib for the curve.
+"""
+
+import argparse
+import statistics
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import torch
+import torch.nn.functional as F
+from networks import NETWORKS, as_list
+from tables import figure, table
+from torch import Tensor, nn
+
+STEPS = 200
+
+
+def step_of(module: nn.Module, backend: str | None) -> Callable[..., float]:
+    """Each call takes one step of Adam on `loss(outputs)`, and returns that loss."""
+    model = torch.compile(module, backend=backend, dynamic=False) if backend else module
+    optimiser = torch.optim.Adam(module.parameters(), 1e-3)
+
+    def step(inputs: list[Tensor], loss: Callable[[list[Tensor]], Tensor]) -> float:
+        optimiser.zero_grad()
+        value = loss(as_list(model(*inputs)))
+        value.backward()
+        optimiser.step()
+        return value.item()
+
+    return step
+
+
+def step_seconds(name: str, backend: str | None, layout: torch.memory_format) -> float:
+    network = NETWORKS[name]
+    torch.compiler.reset()
+    step = step_of(network.module().requires_grad_().to(memory_format=layout), backend)
+    inputs = [x.contiguous(memory_format=layout) for x in network.inputs(network.cut).values()]
+    times = []
+    for _ in range(5):
+        start = time.perf_counter()
+        step(inputs, lambda outputs: torch.stack([y.square().mean() for y in outputs]).sum())
+        times.append(time.perf_counter() - start)
+    return statistics.median(times[2:])
+
+
+def timed(name: str, compiles: bool) -> dict[str, str]:
+    ours = step_seconds(name, "voxfuse", torch.contiguous_format)
+    theirs = min(
+        step_seconds(name, backend, layout)
+        for backend in [None, "inductor"][: 1 + compiles]
+        for layout in (torch.contiguous_format, torch.channels_last_3d)
+    )
+    return {
+        "Network": f"`{name}`",
+        "Input": "×".join(map(str, NETWORKS[name].cut)),  # noqa: RUF001
+        "voxfuse, s": figure(ours),
+        "PyTorch, s": figure(theirs),
+        "Speed-up": figure(theirs / ours),
+    }
+
+
+def blobs(generator: torch.Generator) -> tuple[Tensor, Tensor]:
+    """Two noisy volumes, with labels for their dark and their bright regions."""
+    smooth = F.interpolate(torch.randn(2, 1, 4, 4, 4, generator=generator), 24, mode="trilinear")
+    labels = (smooth[:, 0] > -0.3).long() + (smooth[:, 0] > 0.3)
+    return smooth + 0.5 * torch.randn(smooth.shape, generator=generator), labels
+
+
+def train(backend: str | None, steps: int = STEPS) -> tuple[list[float], Tensor]:
+    """The loss at each step, and the last weights."""
+    from monai.networks.nets import DynUNet
+
+    torch.manual_seed(0)
+    module = DynUNet(3, 1, 3, [3] * 3, [1, 2, 2], [2, 2], [8, 16, 32])
+    step, generator, losses = step_of(module, backend), torch.Generator().manual_seed(1), []
+    for _ in range(steps):
+        image, labels = blobs(generator)
+        losses.append(step([image], lambda y, labels=labels: F.cross_entropy(y[0], labels)))
+    return losses, nn.utils.parameters_to_vector(module.parameters())
+
+
+def draw_curve(file: Path) -> bool:
+    """Whether two runs end with the same bits."""
+    from matplotlib import pyplot
+
+    (theirs, _), (ours, weights), (_, again) = (train(it) for it in (None, "voxfuse", "voxfuse"))
+    pyplot.rcParams["svg.fonttype"] = "none"
+    _, axes = pyplot.subplots(figsize=(6, 3), layout="constrained")
+    axes.plot(theirs, color="#e69f00", linewidth=4, label="PyTorch")
+    axes.plot(ours, color="#0072b2", linewidth=1, label="voxfuse")
+    axes.set(xlabel="step", ylabel="cross entropy")
+    axes.legend()
+    pyplot.savefig(file)
+    apart = max(abs(one / other - 1) for one, other in zip(ours, theirs, strict=True))
+    print(f"Last losses: {ours[-1]:.4f} and PyTorch's {theirs[-1]:.4f}; at most {apart:.2%} apart.")
+    print(f"Two runs end with the same bits: {torch.equal(weights, again)}")
+    return bool(torch.equal(weights, again))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--only", nargs="+", choices=NETWORKS, default=["dynunet", "segresnet", "closure"])
+    add("--eager", action="store_true", help="leave out PyTorch's compiler")
+    add("--curve", type=Path, metavar="FILE.svg", help="in place of the times")
+    arguments = parser.parse_args()
+    if arguments.curve:
+        return 0 if draw_curve(arguments.curve) else 1
+    print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} thread(s)\n", flush=True)
+    print(table([timed(name, not arguments.eager) for name in arguments.only], text_columns=2))
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

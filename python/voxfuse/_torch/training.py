@@ -1,0 +1,165 @@
+"""A graph's forward and backward networks, which take new weights at each step."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .. import _core
+from .._arrays import library_of
+from .._cache import Entry, cache
+from .._turns import turn
+from .gradients import Gradients
+
+Layout = tuple[Sequence[int], Sequence[int]]  # a shape and its strides
+GraphFor = Callable[[_core.Place, Mapping[str, _core.Spec], Mapping[str, _core.Array]], _core.Graph]
+
+
+def is_ours(x: Tensor) -> bool:
+    """On a GPU, a weight's gradient has no tensor-core kernel yet, and cuDNN's is faster."""
+    return x.device.type == "cpu"
+
+
+class Pass:
+    """A network, with the layouts of its outputs."""
+
+    def __init__(
+        self, place: _core.Place, graph: _core.Graph, math: str, outputs: Mapping[str, _core.Spec]
+    ) -> None:
+        self.outputs = [outputs[port.name] for port in graph.outputs]
+        self.network = _core.Network(place, graph, math, outputs)
+
+    def __call__(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        first, library = inputs[0], library_of(inputs[0])
+        sources = [library.borrow(x) for x in inputs]
+        results = [first.new_empty_strided(spec.shape, spec.strides) for spec in self.outputs]
+        site, _ = library.site(first, sources[0])
+        workspace = library.workspace(first, site, self.network.workspace_bytes)
+        self.network.execute(sources, [library.borrow(y) for y in results], workspace)
+        return results
+
+
+@dataclass
+class Passes:
+    forward: Pass
+    backward: Pass
+    places: list[int]  # of the backward pass's inputs, among the inputs, saved values and gradients
+
+    @property
+    def constant_bytes(self) -> int:
+        return self.forward.network.constant_bytes + self.backward.network.constant_bytes
+
+
+@dataclass
+class Training:
+    """It is called with the inputs and then the weights. Its members raise the library's errors."""
+
+    key: Hashable
+    owners: Sequence[object]
+    dtype: torch.dtype
+    math: str
+    inputs: Sequence[str]
+    weights: Sequence[str]
+    outputs: Mapping[str, Layout]
+    differentiable: Sequence[bool]
+    graph_for: GraphFor
+
+    def forward(
+        self, tensors: Sequence[Tensor], needs: Sequence[bool]
+    ) -> tuple[list[Tensor], list[Tensor]]:
+        inputs = self._inputs(tensors)
+        with turn.get():
+            results = self._passes(inputs, tensors, needs).forward(inputs)
+        return results[: len(self.outputs)], results[len(self.outputs) :]
+
+    def backward(
+        self,
+        tensors: Sequence[Tensor],
+        needs: Sequence[bool],
+        saved: Sequence[Tensor] | None,
+        given: Gradients,
+    ) -> Gradients:
+        inputs = self._inputs(tensors)
+        gradients = [
+            self._in_layout(dy, layout, inputs[0])
+            for dy, layout, counts in zip(
+                given, self.outputs.values(), self.differentiable, strict=True
+            )
+            if counts
+        ]
+        with turn.get():
+            passes = self._passes(inputs, tensors, needs)
+            if saved is None:
+                saves = len(passes.forward.outputs) > len(self.outputs)
+                saved = passes.forward(inputs)[len(self.outputs) :] if saves else []
+            # A hook may have packed them into another layout.
+            known = [*inputs, *(x.contiguous() for x in saved), *gradients]
+            found = iter(passes.backward([known[place] for place in passes.places]))
+        return [next(found) if needed else None for needed in needs]
+
+    def _inputs(self, tensors: Sequence[Tensor]) -> list[Tensor]:
+        return [x.to(self.dtype) for x in tensors[: len(self.inputs)]]
+
+    @staticmethod
+    def _in_layout(dy: Tensor | None, layout: Layout, like: Tensor) -> Tensor:
+        if dy is not None and dy.dtype == like.dtype and dy.stride() == tuple(layout[1]):
+            return dy
+        result = like.new_empty_strided(*layout)
+        return result.zero_() if dy is None else result.copy_(dy)
+
+    def _passes(
+        self, inputs: Sequence[Tensor], tensors: Sequence[Tensor], needs: Sequence[bool]
+    ) -> Passes:
+        library = library_of(inputs[0])
+        sources = [library.borrow(x) for x in inputs]
+        weights = [library.constant(x) for x in tensors[len(inputs) :]]
+        key = self.key, tuple(needs), _core.layouts(sources + weights)
+        entry = cache.entry(key, *library.site(inputs[0], sources[0]), self.owners)
+        passes: Passes | None = entry.work
+        entry.work = None
+        changed = entry.snapshot.update(entry.place, weights)
+        if passes is None:
+            passes = self._make(entry, [source.spec for source in sources], tensors, needs)
+            cache.fill(entry, passes)
+        elif changed:
+            values = entry.snapshot.arrays()
+            for one in (passes.forward, passes.backward):
+                one.network.set_weights({self.weights[at]: values[at] for at in changed})
+        entry.work = passes
+        return passes
+
+    def _make(
+        self,
+        entry: Entry,
+        specs: Sequence[_core.Spec],
+        tensors: Sequence[Tensor],
+        needs: Sequence[bool],
+    ) -> Passes:
+        def spec_of(*layout: Any) -> _core.Spec:
+            return _core.Spec(specs[0].dtype, *layout)
+
+        graph = self.graph_for(
+            entry.place,
+            dict(zip(self.inputs, specs, strict=True)),
+            dict(zip(self.weights, entry.snapshot.arrays(), strict=True)),
+        )
+        wanted = {
+            name: torch.empty_like(x, device="meta")
+            for name, x, needed in zip([*self.inputs, *self.weights], tensors, needs, strict=True)
+            if needed
+        }
+        outputs = {name: spec_of(*layout) for name, layout in self.outputs.items()}
+        given = [name for name, counts in zip(outputs, self.differentiable, strict=True) if counts]
+        forward, backward, saved = _core.split_gradients(
+            entry.place, graph, list(wanted), {name: outputs[name] for name in given}, list(outputs)
+        )
+        outputs |= {port.name: spec_of(port.shape) for port in saved}
+        gradients = {f"{name}.grad": spec_of(x.shape, x.stride()) for name, x in wanted.items()}
+        known = [*self.inputs, *(port.name for port in saved), *(f"{it}.grad" for it in given)]
+        return Passes(
+            Pass(entry.place, forward, self.math, outputs),
+            Pass(entry.place, backward, self.math, gradients),
+            [known.index(port.name) for port in backward.inputs],
+        )

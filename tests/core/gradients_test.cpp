@@ -1,0 +1,280 @@
+// Reverse mode. In double it is held to the forward pass, and in other types to itself in double.
+#include <Kokkos_Core.hpp>
+#include <algorithm>
+#include <numeric>
+
+#include "core/harness/check.hpp"
+#include "core/harness/differentiated.hpp"
+#include "core/reference/fields.hpp"
+#include "core/reference/random_problem.hpp"
+
+namespace voxfuse::test {
+namespace {
+
+double inner_product(const Array& left, const Array& right) {
+  return std::inner_product(left.values.begin(), left.values.end(), right.values.begin(), 0.0);
+}
+
+/// The dot-product test: along a direction v, <v, gradient> is the slope of <dy, outputs>.
+void check_against_differences(const Differentiated& both, const Graph& graph) {
+  constexpr double step = 1e-7;
+  Network<> backward = network_of(gradients(graph, both.options));
+  both.set_weights(backward, both.values);
+  const Tensors found = both.run(backward, both.values);
+  Network<> forward = network_of(graph);
+  std::array<Tensors, 2> moved{both.values, both.values};
+  double predicted = 0;
+  double size = 0;
+  for (std::uint64_t seed = 100; const std::string& name : both.options.of) {
+    const Array direction = coarse_noise(both.values.at(name).shape, ++seed);
+    for (std::size_t i = 0; i < direction.values.size(); ++i) {
+      moved[0][name].values[i] -= step * direction.values[i];
+      moved[1][name].values[i] += step * direction.values[i];
+    }
+    const Array& gradient = found.at(name + ".grad");
+    predicted += inner_product(direction, gradient);
+    size += inner_product(gradient, gradient);
+  }
+  double rise = 0;
+  double rounding = 0;
+  for (const int side : {0, 1}) {
+    both.set_weights(forward, moved[side]);
+    for (const auto& [name, output] : both.run(forward, moved[side])) {
+      rise += (side == 0 ? -1 : 1) * inner_product(output, both.values.at(name + ".grad"));
+      rounding += 1e-14 * std::sqrt(inner_product(output, output));
+    }
+  }
+  CHECK(std::abs(rise / (2 * step) - predicted) <= 1e-6 * std::sqrt(size) + rounding / step);
+}
+
+Model layer_model(Problem problem, const Array& input = {}) {
+  if (problem.input.size() == 4) problem.input.insert(problem.input.begin(), 1);
+  Model model(Precision::bfloat16);  // whose values all types hold
+  const int x = input.values.empty() ? model.input(problem.input) : model.input(input);
+  model.output(model.layer(x, problem));
+  return model;
+}
+
+Problem random_layer(std::uint64_t seed) {
+  Problem problem = random_problem(seed, 0);
+  problem.head = {};
+  return problem;
+}
+
+/// Each leaves one engine beside the portable one.
+std::vector<NetworkOptions> with_each_engine() {
+  const std::vector<std::string> names = engine_names(Kokkos::DefaultExecutionSpace());
+  std::vector<NetworkOptions> all;
+  for (const std::string& name : names) {
+    std::vector<std::string>& others = all.emplace_back().without_engines = names;
+    std::erase_if(others, [&](const std::string& one) { return one == name || one == "portable"; });
+  }
+  return all;
+}
+
+/// The sizes of the terms of each sum are the gradients for the sizes of the factors.
+void check_local_bound(const Model& model, const Tensors& replaced, Layout layout,
+                       const std::vector<NetworkOptions>& settings) {
+  Differentiated exact(model, Precision::float64);
+  Differentiated single(model, Precision::float32, layout);
+  for (const auto& [name, array] : replaced) exact.values[name] = single.values[name] = array;
+  Network<> network =
+      network_of(gradients(exact.graph(), exact.options), {.without_engines = {"simd"}});
+  const Tensors expected = exact.run(network, exact.values);
+  for (auto& entry : exact.values) {
+    for (double& value : entry.second.values) value = std::abs(value);
+  }
+  exact.set_weights(network, exact.values);
+  const Tensors sizes = exact.run(network, exact.values);
+  for (const NetworkOptions& options : settings) {
+    CAPTURE(options.without_engines);
+    for (const auto& [name, got] : single.gradients(options)) {
+      INFO(name);
+      std::size_t wrong = 0;
+      for (std::size_t i = 0; i < got.values.size(); ++i) {
+        const double wanted = expected.at(name).values[i];
+        const double bound = local_error_bound(Math::fp32) * sizes.at(name).values[i] + 1e-36;
+        const bool is_right = std::isfinite(wanted) ? std::abs(got.values[i] - wanted) <= bound
+                                                    : !std::isfinite(got.values[i]);
+        wrong += is_right ? 0 : 1;
+      }
+      CHECK(wrong == 0);
+    }
+  }
+}
+
+TEST_CASE("The gradients of random geometries", "[gradients][correlation]") {
+  for (std::uint64_t seed = 0; seed < 120; ++seed) {
+    const Problem problem = random_layer(seed);
+    INFO("seed " << seed << ' ' << to_json(problem));
+    const Model model = layer_model(problem);
+    const auto layout = static_cast<Layout>(seed % 5);
+    const Differentiated exact(model, Precision::float64, layout);
+    check_against_differences(exact, exact.graph());
+    check_local_bound(model, {}, layout,
+                      seed % 4 == 0 ? with_each_engine() : std::vector<NetworkOptions>(1));
+    const Precision half = seed % 2 == 0 ? Precision::float16 : Precision::bfloat16;
+    check_gradients(Differentiated(model, half, layout).gradients(), exact.gradients(),
+                    error_bound(Math::fp16, to_type(half)));
+  }
+}
+
+TEST_CASE("A weight's gradient over many boxes and blocks of channels",
+          "[gradients][correlation]") {
+  const Problem problem = GENERATE(
+      Problem{.input = {2, 21, 5, 9, 18}, .out_channels = 35, .padding = 1},
+      Problem{
+          .input = {1, 2, 9, 27, 143}, .out_channels = 2, .padding = 1, .padding_mode = "circular"},
+      Problem{.input = {3, 4, 11, 37, 63}, .out_channels = 4, .stride = 2, .groups = 4},
+      Problem{.input = {1, 1, 1, 2, 4300}, .kernel = {1, 1, 4200}});
+  INFO(to_json(problem));
+  const Model model = layer_model(problem);
+  const Differentiated exact(model, Precision::float64);
+  check_against_differences(exact, exact.graph());
+  check_local_bound(model, {}, Layout::ghost_cells, {{}, {.without_engines = {"simd"}}});
+}
+
+TEST_CASE("Gradients stay local on fields, and where they are tiny and sparse", "[gradients]") {
+  const Problem problem{.input = {1, 8, 6, 9, 19}, .out_channels = 8, .padding = 1};
+  for (const std::string_view name : field_names) {
+    INFO(name);
+    const Array field = draw_field(problem, name).at("input");
+    Array tiny = field;
+    for (double& value : tiny.values) value = rounded(1e-20 * value, Precision::float32);
+    check_local_bound(layer_model(problem), {{"in1", field}, {"out0.grad", tiny}}, Layout::right,
+                      with_each_engine());
+  }
+}
+
+TEST_CASE("NaN reaches only the weights whose sums have it", "[gradients][correlation]") {
+  const std::int64_t width = GENERATE(5, 17, 33);
+  const Model model = layer_model({.input = {1, 2, 4, 5, width}, .out_channels = 2});
+  Array input = model.nodes()[0].value;
+  input.values.back() = NAN;
+  Differentiated both(model, Precision::float32);
+  both.values["in1"] = input;
+  const std::vector<double> found = both.gradients().at("weight0.grad").values;
+  CHECK(std::ranges::count_if(found, [](double x) { return std::isnan(x); }) == 2);
+  CHECK(std::isnan(found.back()));
+}
+
+TEST_CASE("The gradients of random graphs", "[gradients]") {
+  const std::vector<NetworkOptions> engines = with_each_engine();
+  for (std::uint64_t seed = 0; seed < 200; ++seed) {
+    INFO("seed " << seed);
+    const Model model = random_model(seed, Precision::float32);
+    const Differentiated exact(model, Precision::float64);
+    check_against_differences(exact, exact.graph());
+    Differentiated single(model, Precision::float32, static_cast<Layout>(seed % 5));
+    NetworkOptions options = engines[seed % engines.size()];
+    options.channels_last = seed % 3 == 0;
+    const Tensors expected = exact.gradients();
+    check_gradients(single.gradients(options), expected, 1e-5);
+
+    single.options.keeps = {"out0"};
+    const ForwardAndBackward split = split_gradients(single.graph(), single.options);
+    Tensors known = single.run(network_of(split.forward), single.values);
+    CHECK(known.size() == split.saved.size() + 1);
+    known.merge(single.values);
+    check_gradients(single.run(network_of(split.backward), known), expected, 1e-5);
+  }
+}
+
+TEST_CASE("The gradients of random tails", "[gradients]") {
+  std::uint64_t checked = 0;
+  for (std::uint64_t seed = 0; seed < 300; ++seed) {
+    Problem problem = seed % 3 == 0 ? random_fusable_problem(seed) : random_problem(seed, 5);
+    // A graph has no unbatched form, and knows a value of fewer axes by other names.
+    const auto drops = [](const Step& step) { return is_reduction(step) && !step.keepdim; };
+    if (const auto first = std::ranges::find_if(problem.tail, drops); first != problem.tail.end())
+      problem.tail.erase(first + 1, problem.tail.end());
+    if (problem.input.size() != 5 || !problem.head.empty() ||
+        !is_well_conditioned(problem, draw_tensors(problem, 1))) {
+      continue;
+    }
+    problem.inputs = {};
+    INFO("seed " << seed << ' ' << to_json(problem));
+    Model model;
+    model.output(model.layer(model.input(problem.input), problem));
+    const Differentiated exact(model, Precision::float64);
+    check_against_differences(exact, exact.graph());
+    ++checked;
+  }
+  CHECK(checked > 150);
+}
+
+TEST_CASE("A norm's gradient at any scale", "[gradients]") {
+  const double scale = GENERATE(1e20, 1e-20);
+  Model model;
+  Array input = coarse_noise({2, 4, 3, 5, 7}, 7);
+  for (double& value : input.values) value = rounded(value * scale, Precision::float32);
+  model.output(model.steps(model.input(input), {{.op = "group_norm", .num_groups = 2, .eps = 0}}));
+  check_gradients(Differentiated(model, Precision::float32).gradients(),
+                  Differentiated(model, Precision::float64).gradients(), 2e-6);
+}
+
+TEST_CASE("The gradients of functions, products and computed indices", "[gradients]") {
+  using enum Function;
+  Model model;
+  Array positive = coarse_noise({2, 3, 4, 4}, 1);
+  for (double& value : positive.values) value += 1.2;
+  model.input(positive);
+  model.input(Extents{3, 1, 4});
+  model.output(0);
+  const Differentiated both(model, Precision::float64);
+  for (int kind = 0; kind <= static_cast<int>(gate) + 3; ++kind) {
+    INFO(kind);
+    Graph graph;
+    const Graph::Value x = graph.input("in1", both.graph().inputs()[0].spec);
+    const Graph::Value y = graph.input("in2", both.graph().inputs()[1].spec);
+    const auto function = static_cast<Function>(std::min(kind, static_cast<int>(gate)));
+    std::vector operands{x};
+    if (function > is_nan) operands.push_back(y);
+    if (function >= where) operands = {graph.apply(y, Tail{}.relu()), x, y};
+    Graph::Value result = graph.compute(function, operands);
+    const int further = kind - static_cast<int>(gate);
+    if (further == 1) result = graph.matmul(x, graph.matmul(graph.transpose(y, {0, 2, 1}), y));
+    if (further == 2)
+      result = graph.apply(x, Tail{}.add(graph.take(x, graph.argmax(x, 1, {true}), 2)));
+    if (further == 3) {
+      const Resize twice{.sizes = {2, 3, 8, 8}, .mode = Resize::Mode::cubic};
+      result = graph.gather(graph.slice(graph.resize(x, twice), 2, 7, 4, -2), 3, {5, 5, 0, 5});
+    }
+    graph.output("out0", result);
+    check_against_differences(both, graph);
+  }
+}
+
+TEST_CASE("New weights reach a network of gradients", "[gradients]") {
+  Model model;
+  const int first = model.layer(model.input({1, 2, 4, 5, 6}), {.out_channels = 4, .padding = 1});
+  model.output(model.layer(model.norm(first, 2, {{.op = "relu"}}), {.out_channels = 2}));
+  Differentiated both(model, Precision::float64);
+  for (const Graph::Port& port : both.graph().weights())
+    both.values[port.name] = coarse_noise(extents_in(port.spec.shape), 9);
+  check_against_differences(both, both.graph());
+}
+
+TEST_CASE("Gradients are refused by name", "[gradients]") {
+  Graph graph;
+  const Graph::Value x = graph.input("x", row_major(ElementType::float32, {1, 4, 4}));
+  const Graph::Value z = graph.input("z", row_major(ElementType::float32, {1, 4, 4}));
+  const Graph::Value attended = graph.attention(x, x, x);
+  graph.set_name(attended, "mixer");
+  graph.output("y", graph.apply(attended, Tail{}.multiply(z)));
+  const auto refused = [&](const GradientOptions& options, const char* argument,
+                           const char* words) {
+    check_refusal([&] { static_cast<void>(gradients(graph, options)); }, argument, {words});
+  };
+  refused({.of = {"x"}}, "graph", "\"mixer\": attention: has no rule");
+  refused({.of = {"w"}}, "of", "are x, z");
+  refused({.of = {"z", "z"}}, "of", "twice");
+  refused({}, "of", "names no input");
+  refused({.of = {"z"}, .from = {{"y", row_major(ElementType::float32, {4})}}}, "from",
+          "(1, 4, 4)");
+  refused({.of = {"z"}, .keeps = {"loss"}}, "keeps", "unknown");
+  CHECK(gradients(graph, {.of = {"z"}}).outputs().front().name == "z.grad");
+}
+
+}  // namespace
+}  // namespace voxfuse::test

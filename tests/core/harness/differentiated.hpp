@@ -1,0 +1,122 @@
+// Runs a model's graph and its gradients on arrays by name.
+#pragma once
+
+#include <cmath>
+#include <random>
+
+#include "core/harness/event_recorder.hpp"
+#include "core/harness/staged_model.hpp"
+#include "support/catch.hpp"
+
+namespace voxfuse::test {
+
+inline Extents extents_in(const Shape& shape) { return {shape.begin(), shape.end()}; }
+
+/// Every type holds them.
+inline Array coarse_noise(const Extents& shape, std::uint64_t seed) {
+  std::mt19937_64 bits(seed);
+  Array array = filled(shape, 0);
+  for (double& value : array.values) value = (static_cast<double>(bits() % 128) - 63.5) / 64;
+  return array;
+}
+
+inline Network<> network_of(const Graph& graph, const NetworkOptions& settings = {}) {
+  return {Kokkos::DefaultExecutionSpace(), graph, settings};
+}
+
+/// The model in another precision, with all its inputs and weights by name.
+class Differentiated {
+ public:
+  Differentiated(const Model& model, Precision precision, Layout layout = Layout::right)
+      : setup_{.input = layout, .constant_precision = precision},
+        precision_(precision),
+        staged_(model, setup_, false, true),
+        values(staged_.weights) {
+    for (std::size_t nth = 0; const Graph::Port& port : graph().inputs())
+      values[port.name] = staged_.inputs[nth++].read();
+    for (const auto& entry : values) options.of.push_back(entry.first);
+    for (const auto& [name, spec, holds_indices] : graph().outputs()) {
+      options.from[name] = to_spec(extents_in(spec.shape), layout, precision);
+      values[name + ".grad"] = coarse_noise(extents_in(spec.shape), values.size());
+    }
+  }
+
+  [[nodiscard]] const Graph& graph() const { return staged_.graph; }
+
+  /// Twice, to see that it gives the same bits, and allocates nothing.
+  [[nodiscard]] Tensors run(const Network<>& network, const Tensors& given) const {
+    std::deque<Staged> held;
+    std::vector<NamedInput> inputs;
+    std::vector<NamedOutput> outputs;
+    for (const Graph::Port& port : network.outputs()) {
+      const Array blank = filled(extents_in(port.spec.shape), unwritten);
+      outputs.emplace_back(port.name, stage(held, blank, setup_.input));
+    }
+    for (const Graph::Port& port : network.inputs()) {
+      const Layout layout = port.name.starts_with("saved") ? Layout::right : setup_.input;
+      inputs.emplace_back(port.name, stage(held, given.at(port.name), layout));
+    }
+    Tensors results;
+    for (const bool is_second : {false, true}) {
+      Events events;
+      {
+        const EventRecorder recorder(events);
+        network.execute(inputs, outputs);
+      }
+      CHECK(events.allocations.empty());
+      for (std::size_t nth = 0; nth < outputs.size(); ++nth) {
+        const Array now = held[nth].read();
+        Array& kept = results[network.outputs()[nth].name];
+        if (is_second)
+          CHECK(std::memcmp(kept.values.data(), now.values.data(),
+                            now.values.size() * sizeof(double)) == 0);
+        kept = now;
+        CHECK(held[nth].changes(false) == 0);
+      }
+    }
+    return results;
+  }
+
+  [[nodiscard]] Tensors gradients(const NetworkOptions& settings = {}) const {
+    return run(network_of(voxfuse::gradients(graph(), options), settings), values);
+  }
+
+  void set_weights(Network<>& network, const Tensors& given) const {
+    std::deque<Staged> held;
+    std::vector<NamedInput> weights;
+    for (const Graph::Port& port : network.weights())
+      weights.emplace_back(port.name, stage(held, given.at(port.name), Layout::right));
+    network.set_weights(weights);
+  }
+
+ private:
+  const Tensor& stage(std::deque<Staged>& held, const Array& array, Layout layout) const {
+    return held.emplace_back(array, layout, precision_, false).tensor();
+  }
+
+  Setup setup_;
+  Precision precision_;
+  StagedModel staged_;
+
+ public:
+  Tensors values;  ///< of the inputs, the weights and the outputs' gradients
+  GradientOptions options;
+};
+
+/// Relative to all gradients together, as some are zero but for rounding.
+inline void check_gradients(const Tensors& got, const Tensors& expected, double bound) {
+  REQUIRE(got.size() == expected.size());
+  double size = 0;
+  for (const auto& entry : expected) {
+    for (const double value : entry.second.values) size = std::hypot(size, value);
+  }
+  for (const auto& [name, wanted] : expected) {
+    INFO(name);
+    double error = 0;
+    for (std::size_t i = 0; i < wanted.values.size(); ++i)
+      error = std::hypot(error, got.at(name).values.at(i) - wanted.values[i]);
+    CHECK(error <= bound * size);
+  }
+}
+
+}  // namespace voxfuse::test

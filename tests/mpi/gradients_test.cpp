@@ -1,0 +1,74 @@
+// Gradients on many ranks, against those of one in double.
+#include <voxfuse/mpi/network.hpp>
+
+#include "core/harness/differentiated.hpp"
+#include "mpi/distributed.hpp"
+
+namespace voxfuse::test {
+namespace {
+
+Array part_in(const Box& box, const Array& whole) {
+  Array part = filled(extents_in(box.extents), 0);
+  for_each_index(part.shape, [&](Extents index, std::size_t position) {
+    for (std::size_t axis = 0; axis < index.size(); ++axis) index[axis] += box.start[axis];
+    part.values[position] = whole.at(index);
+  });
+  return part;
+}
+
+/// Returns the bytes that this rank sends.
+std::size_t check_gradients_on_ranks(const Model& model, const Box& block) {
+  const Differentiated both(model, Precision::float64);
+  const Tensors expected = both.gradients();
+  const mpi::Network network(Kokkos::DefaultExecutionSpace(), MPI_COMM_WORLD,
+                             gradients(both.graph(), both.options), block);
+  INFO(network.describe());
+  std::deque<Staged> held;
+  const auto staged = [&](const Array& part) {
+    return held.emplace_back(part, Layout::right, Precision::float64, false).tensor();
+  };
+  std::vector<NamedOutput> outputs;
+  for (const Graph::Port& port : network.outputs()) {
+    const Extents extents = extents_in(network.output_box(port.name).extents);
+    outputs.emplace_back(port.name, staged(filled(extents, unwritten)));
+  }
+  std::vector<NamedInput> inputs;
+  for (const Graph::Port& port : network.inputs()) {
+    inputs.emplace_back(port.name,
+                        staged(part_in(network.input_box(port.name), both.values.at(port.name))));
+  }
+  network.execute(inputs, outputs);
+  for (std::size_t nth = 0; const Graph::Port& port : network.outputs()) {
+    INFO(port.name);
+    const Array wanted = part_in(network.output_box(port.name), expected.at(port.name));
+    const Array got = held[nth++].read();
+    const auto is_near = [](double a, double b) {
+      return std::abs(a - b) < 1e-10 * (1 + std::abs(b));
+    };
+    CHECK(std::ranges::equal(got.values, wanted.values, is_near));
+  }
+  return network.halo_bytes();
+}
+
+TEST_CASE("The gradients of random graphs on random blocks", "[gradients]") {
+  for (std::uint64_t seed = 0; seed < 60; ++seed) {
+    INFO("seed " << seed);
+    const Model model = random_model(seed, Precision::float32);
+    check_gradients_on_ranks(model, random_block(model, seed));
+  }
+}
+
+TEST_CASE("A closure's gradients send only halos", "[gradients]") {
+  const std::string mode = GENERATE("zeros", "circular", "reflect");
+  const Problem layer{.out_channels = 3, .padding = 1, .padding_mode = mode};
+  Model model;
+  const int hidden =
+      model.norm(model.layer(model.input({1, 3, 160, 4, 5}), layer), 0, {{.op = "gelu"}});
+  model.output(model.layer(hidden, layer));
+  const std::size_t sent = check_gradients_on_ranks(model, slab(model, 0, {0, 40, 80, 120}));
+  constexpr std::size_t plane_bytes = sizeof(double) * 3 * 6 * 7;
+  CHECK(sent < 30 * plane_bytes);
+}
+
+}  // namespace
+}  // namespace voxfuse::test
