@@ -84,6 +84,7 @@ add_library(
   src/network/conversion.cpp
   src/network/estimator.cpp
   src/network/homes.cpp
+  src/network/joined_moves.cpp
   src/network/joint_passes.cpp
   src/network/lean.cpp
   src/network/move_tiling.cpp

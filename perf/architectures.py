@@ -45,6 +45,47 @@ def segresnet() -> nn.Module:
     return SegResNet(3, init_filters=32, in_channels=4, out_channels=3)
 
 
+def swin_unetr() -> nn.Module:
+    from monai.networks.nets import SwinUNETR
+
+    return SwinUNETR(1, 14, feature_size=48)
+
+
+def unetr() -> nn.Module:
+    from monai.networks.nets import UNETR
+
+    return UNETR(1, 14, (96, 96, 96))
+
+
+class Autoencoder(nn.Module):
+    """With the widths of MONAI's latent diffusion bundle for brain scans, and middle attention."""
+
+    def __init__(self) -> None:
+        from monai.networks.nets import AutoencoderKL
+
+        super().__init__()
+        self.network = AutoencoderKL(3, 1, 1, 2, (64, 128, 128, 128), (False,) * 4, 3)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.network.reconstruct(x)
+
+
+class DiffusionUNet(nn.Module):
+    """The denoiser of that bundle, without its conditioning. Its time comes from the input."""
+
+    def __init__(self) -> None:
+        from monai.networks.nets import DiffusionModelUNet
+
+        super().__init__()
+        widths, attends = (256, 512, 768), (False, True, True)
+        self.network = DiffusionModelUNet(
+            3, 3, 3, 2, widths, attends, resblock_updown=True, num_head_channels=(0, 512, 768)
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.network(x, 500 + x[:, 0, 0, 0, 0])
+
+
 class SymNet(nn.Module):
     """The layers of SYMNet (Mok and Chung, 2020), a U-Net that registers two scans."""
 

@@ -12,7 +12,8 @@ import multiprocessing
 import os
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor, as_completed
+from collections.abc import Iterator
+from concurrent.futures import Future, ProcessPoolExecutor, as_completed
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -120,11 +121,20 @@ def measure_all(arguments: argparse.Namespace, results: Figures) -> bool:
         ProcessPoolExecutor(arguments.jobs, context, start_worker) as pool,
     ):
         common = (arguments, manager.Lock())
-        tasks = {pool.submit(measure_voxfuse, *common, name): name for name in arguments.only}
-        for name, modes, layout in itertools.product(arguments.only, by_type, (False, True)):
-            if modes:
-                tasks[pool.submit(measure_pytorch, *common, name, modes, layout)] = name
-        for task in as_completed(tasks):
+        tasks = {
+            pool.submit(measure_pytorch, *common, name, modes, layout): name
+            for name, modes, layout in itertools.product(arguments.only, by_type, (False, True))
+            if modes
+        }
+
+        def in_two_rounds() -> Iterator[Future[Figures]]:
+            """Compilers on all cores would delay voxfuse's launches."""
+            yield from as_completed(list(tasks))
+            ours = {pool.submit(measure_voxfuse, *common, name): name for name in arguments.only}
+            tasks.update(ours)
+            yield from as_completed(ours)
+
+        for task in in_two_rounds():
             name = tasks[task]
             if error := task.exception():
                 networks.note(f"{name} failed: {error!r}", results, None)

@@ -24,7 +24,7 @@ class Network:
     channels: tuple[int, ...]  # of each input
     full: Extents
     cut: Extents  # for a CPU
-    traced: Extents = (32, 32, 64)  # small ones for the export
+    traced: Extents | None = (32, 32, 64)  # small ones for the export, unless that fixes them
     samples: int = 1
 
     def module(self) -> nn.Module:
@@ -54,6 +54,10 @@ NETWORKS = {
     "vae_decoder": Network(architectures.vae_decoder, (4,), (16, 24, 24), (6, 8, 8), (2, 2, 2)),
     "closure": Network(architectures.closure, (9,), (128, 128, 128), (64, 64, 64), (4, 4, 4)),
     "symnet": Network(architectures.SymNet, (1, 1), (160, 192, 224), (80, 96, 112)),
+    "swin_unetr": Network(architectures.swin_unetr, (1,), (96, 96, 96), (96, 96, 96), None),
+    "unetr": Network(architectures.unetr, (1,), (96, 96, 96), (96, 96, 96), None),
+    "autoencoder": Network(architectures.Autoencoder, (1,), (160, 224, 160), (48, 64, 48), None),
+    "diffusion_unet": Network(architectures.DiffusionUNet, (3,), (20, 28, 20), (12, 16, 12), None),
 }
 
 
@@ -62,9 +66,9 @@ def as_list(results: Tensor | tuple[Tensor, ...]) -> list[Tensor]:
 
 
 def export(name: str, extents: Extents, folder: Path) -> Path:
-    """Writes NAME.onnx for any extents, and its inputs of these extents as NAME.h5."""
+    """Writes NAME.onnx, and its inputs of these extents as NAME.h5."""
     network, file = NETWORKS[name], folder / f"{name}.onnx"
-    module, sample = network.module(), network.inputs(network.traced)
+    module, sample = network.module(), network.inputs(network.traced or extents)
     outputs = [f"y{i}" for i in range(len(as_list(module(*sample.values()))))]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -74,7 +78,7 @@ def export(name: str, extents: Extents, folder: Path) -> Path:
             file,
             input_names=list(sample),
             output_names=outputs,
-            dynamic_axes={key: {2: "d", 3: "h", 4: "w"} for key in sample},
+            dynamic_axes={key: {2: "d", 3: "h", 4: "w"} for key in sample if network.traced},
             dynamo=False,  # which takes a tenth of the time
         )
     with h5py.File(file.with_suffix(".h5"), "w") as data:

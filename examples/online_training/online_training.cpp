@@ -21,7 +21,8 @@ using Numbers = Kokkos::View<float*>;
 using Cells = Kokkos::MDRangePolicy<Space, Kokkos::Rank<3>>;
 
 constexpr int cells = 16;
-constexpr int steps = 300;
+constexpr int steps = 1500;
+constexpr int interval = 250;
 
 struct Parameter {
   Parameter(const std::string& label, const vf::Shape& extents, float spread, std::mt19937& random)
@@ -108,18 +109,18 @@ int run() {
       graph.convolve(hidden, second, vf::Tail{}.subtract(graph.input("rate", vf::like(rate))));
   using enum vf::Axis;
   graph.output("loss", graph.apply(error, vf::Tail{}.multiply(error).mean({c, d, h, w})));
-  vf::Network network(exec, vf::gradients(graph, wanted));
+  vf::Network network(exec, vf::gradients(graph, wanted), {.is_trained = true});
 
-  std::vector<float> losses;  // each over 50 steps
+  std::vector<float> losses;  // the mean of each interval
   for (int step = 1; step <= steps; ++step) {
     advance(exec, u, rate, step);
     network.execute({{"u", u}, {"rate", rate}, {"loss.grad", one}}, outputs);
     for (const Parameter& parameter : parameters) adam(exec, parameter, step);
     network.set_weights(weights);
 
-    if (step % 50 == 1) losses.push_back(0);
-    losses.back() += Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), loss)(0) / 50;
-    if (step % 50 == 0) std::cout << "step " << step << ": loss " << losses.back() << '\n';
+    if (step % interval == 1) losses.push_back(0);
+    losses.back() += Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), loss)(0) / interval;
+    if (step % interval == 0) std::cout << "step " << step << ": loss " << losses.back() << '\n';
   }
   return losses.back() < losses.front() / 4 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

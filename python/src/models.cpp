@@ -154,12 +154,14 @@ void bind_models(nb::module_& module) {
       .def(
           "__init__",
           [](PlacedNetwork* self, const Place& place, const Graph& graph, std::string_view math,
-             const std::map<std::string, TensorSpec>& outputs) {
-            const NetworkOptions options{
-                .math = math_named(math), .outputs = outputs, .defers_workspace = true};
+             const std::map<std::string, TensorSpec>& outputs, bool is_trained) {
+            const NetworkOptions options{.math = math_named(math),
+                                         .outputs = outputs,
+                                         .defers_workspace = true,
+                                         .is_trained = is_trained};
             run(place, [&] { new (self) PlacedNetwork(place, graph, options); });
           },
-          nb::keep_alive<1, 2>())
+          arg(), arg(), arg(), arg(), arg("is_trained") = false, nb::keep_alive<1, 2>())
       .def("execute", &PlacedNetwork::execute_on, arg(), arg(), arg().none())
       .def("set_weights", &PlacedNetwork::set_weights_to)
       .def("describe", [](const PlacedNetwork& network) { return network.describe(); })

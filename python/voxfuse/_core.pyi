@@ -113,7 +113,12 @@ class Network:
     workspace_bytes: int
     constant_bytes: int
     def __init__(
-        self, place: Place, graph: Graph, math: str, outputs: Mapping[str, Spec]
+        self,
+        place: Place,
+        graph: Graph,
+        math: str,
+        outputs: Mapping[str, Spec],
+        is_trained: bool = False,
     ) -> None: ...
     def execute(
         self, inputs: Sequence[Array], outputs: Sequence[Array], workspace: Array | None

@@ -101,6 +101,23 @@ struct Layer {
   }
 };
 
+TEST_CASE_METHOD(Layer, "A plan gives the gradient of its input") {
+  const char* const name = "input";
+  options.gradient_count = 1;
+  check_invalid(create(), "gradients_of: is null");
+  options.gradients_of = &name;
+  require_ok(create());
+  const Owner plan(made, voxfuse_network_free);
+  const Placed dy("dy", 1, 4, 5, 6);
+  const Placed dx("dx", 3, 4, 5, 6);
+  Kokkos::deep_copy(dy, 3);
+  const std::array inputs{arrays[0], array_of("output.grad", dy)};
+  const voxfuse_array output = array_of("input.grad", dx);
+  require_ok(voxfuse_network_run(made, inputs.data(), 2, &output, 1));
+  require_ok(voxfuse_network_wait(made));
+  CHECK(Kokkos::create_mirror_view_and_copy(Kokkos::HostSpace(), dx)(2, 1, 3, 4) == 3 * 2 * 100);
+}
+
 TEST_CASE_METHOD(Layer, "A plan runs, also from other threads, and takes new weights") {
   require_ok(create());
   const Owner plan(made, voxfuse_network_free);

@@ -255,6 +255,46 @@ TEST_CASE("New weights reach a network of gradients", "[gradients]") {
   check_against_differences(both, both.graph());
 }
 
+TEST_CASE("Gradients are streamed in blocks", "[gradients]") {
+  Model model;
+  const Problem layer{.out_channels = 2, .stride = {2, 1, 1}, .padding = 1};
+  model.output(model.norm(model.layer(model.input({1, 2, 40, 30, 20}), layer), 0));
+  const Differentiated both(model, Precision::float64);
+  const Graph graph = gradients(both.graph(), both.options);
+  Tensors found = both.gradients();
+  const Tensors expected = found;
+  const auto copy = [](const Box& box, const Array& whole, const auto& each) {
+    for_each_index(extents_in(box.extents), [&](Extents index, std::size_t position) {
+      for (std::size_t axis = 0; axis < index.size(); ++axis) index[axis] += box.start[axis];
+      each(position_of(index, whole.shape), position);
+    });
+  };
+  std::map<std::string, BoxReader> readers;
+  for (const Graph::Port& port : graph.inputs()) {
+    readers[port.name] = [&, whole = &both.values.at(port.name)](const Box& box, void* to) {
+      copy(box, *whole,
+           [&](auto at, auto nth) { static_cast<double*>(to)[nth] = whole->values[at]; });
+    };
+  }
+  std::map<std::string, BoxWriter> writers;
+  for (auto& entry : found) {
+    entry.second = filled(entry.second.shape, unwritten);
+    writers[entry.first] = [&, whole = &entry.second](const Box& box, const void* from) {
+      copy(box, *whole,
+           [&](auto at, auto nth) { whole->values[at] = static_cast<const double*>(from)[nth]; });
+    };
+  }
+  std::size_t least = 0;
+  try {
+    const StreamedNetwork refused(Kokkos::DefaultExecutionSpace(), graph, {.memory = 0});
+  } catch (const BudgetTooSmall& refusal) {
+    least = refusal.least();
+  }
+  StreamedNetwork(Kokkos::DefaultExecutionSpace(), graph, {.memory = least + least / 2})
+      .execute(readers, writers);
+  check_gradients(found, expected, 1e-13);
+}
+
 TEST_CASE("Gradients are refused by name", "[gradients]") {
   Graph graph;
   const Graph::Value x = graph.input("x", row_major(ElementType::float32, {1, 4, 4}));

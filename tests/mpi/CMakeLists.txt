@@ -1,5 +1,5 @@
 # The only files here that include Kokkos.
-add_library(voxfuse_mpi_test_views OBJECT distributed.cpp gradients_test.cpp internals_test.cpp
+add_library(voxfuse_mpi_test_views OBJECT distributed.cpp internals_test.cpp one_rank_test.cpp
                                           views_test.cpp with_mpi.cpp)
 voxfuse_configure_target(voxfuse_mpi_test_views)
 voxfuse_compile_as_tests(voxfuse_mpi_test_views)

@@ -105,6 +105,19 @@ def test_operators(expression, tmp_path):
     check_everywhere(model, inputs[: len(model.input_names)], in_float64(module, *inputs))
 
 
+@pytest.mark.parametrize("dynamo", [False, True])
+@pytest.mark.parametrize("samples", [1, 2])
+def test_shifted_windows_take_one_gather_each_way(dynamo, samples, tmp_path):
+    from monai.networks.nets.swin_unetr import BasicLayer
+
+    module, x = BasicLayer(16, 2, 2, (3, 3, 3), [0, 0]), torch.randn(samples, 16, 5, 7, 8)
+    model = exported(module, [x], tmp_path, dynamo)
+    check_everywhere(model, [x], in_float64(module, x))
+    passes = re.findall(r"pass \d+: (.*?) \(", model.describe(x))
+    assert passes.count("gather") == 3  # the way back from unshifted windows is a copy
+    assert "pad" not in passes
+
+
 def test_memory_grows_linearly_with_the_tokens(tmp_path):
     def workspace(tokens):
         x = torch.zeros(1, 2, tokens, 8)
@@ -131,6 +144,7 @@ def test_streaming_in_the_least_memory(expression, tmp_path):
     target = torch.zeros_like(x).numpy()
     with pytest.raises(MemoryError, match="needs at least") as refusal:
         model.stream(x.numpy(), target, memory=1000, progress=False)
+    assert ("needs the whole of its input" in str(refusal.value)) == expression.startswith("F.")
     least = int(str(refusal.value).split()[-1])
     model.stream(x.numpy(), target, memory=least, scratch=tmp_path, progress=False)
     assert_close(target, model(x))

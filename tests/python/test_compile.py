@@ -165,7 +165,7 @@ def test_options(block, x):
 def test_training_follows_pytorch(training, block, x):
     block.train(training)
     exact, fast = copy.deepcopy(block).double(), compiled(block)
-    assert vf.explain(copy.deepcopy(block), x).pytorch_convolutions == 0  # until a backward pass
+    assert vf.explain(copy.deepcopy(block), x).pytorch_convolutions == 0
     optimisers = [torch.optim.SGD(it.parameters(), 0.05) for it in (block, exact)]
     before = misses()
     for _ in range(3):
@@ -176,7 +176,7 @@ def test_training_follows_pytorch(training, block, x):
         assert_close(
             *(torch.cat([v.flatten() for v in it.state_dict().values()]) for it in (block, exact))
         )
-    assert misses() == before + 1 + x.is_cpu
+    assert misses() == before + 1
     assert ("on a GPU they are PyTorch's" in str(vf.explain(block, x))) == x.is_cuda
     with torch.no_grad():
         assert vf.explain(block, x).pytorch_convolutions == 0

@@ -34,7 +34,7 @@ def test_kernelbench(case, device):
     check_wholly_ours(CaseModule(case, tensors), [tensors["input"]], 2e-5)
 
 
-@pytest.mark.parametrize("name", NETWORKS)
+@pytest.mark.parametrize("name", [name for name, it in NETWORKS.items() if it.traced])
 def test_networks(name, device):
     network = NETWORKS[name]
     inputs = network.inputs(

@@ -71,12 +71,14 @@ def test_untrained_networks(make):
     """Their norms' weights are ones and their biases zeros, which inference would leave out."""
     module, x = make(), torch.randn(1, 2, 32, 32, 32)
     exact, fast = copy.deepcopy(module).double(), compiled(module)
-    expected = torch.cat([it.flatten() for it in gradients_of(exact, exact, x.double())])
-    for _ in range(2):  # the second forward pass saves values
-        found = torch.cat([it.flatten() for it in gradients_of(fast, module, x)])
-        # A few voxels fall on the other side of a kink, as they do in PyTorch's float32.
-        assert (found - expected).norm() < 2e-3 * expected.norm()
-        assert (found - expected).abs().median() < 1e-5 * expected.abs().max()
+    expected, theirs, found, again = (
+        torch.cat([it.flatten() for it in gradients_of(*call)])
+        for call in [(exact, exact, x.double()), (module, module, x), *[(fast, module, x)] * 2]
+    )
+    # A few voxels fall on the other side of a kink, as they do in PyTorch's float32.
+    assert (found - expected).norm() < 2e-3 * expected.norm() + (theirs - expected).norm()
+    assert (found - expected).abs().median() < 1e-5 * expected.abs().max()
+    assert torch.equal(found, again)
     assert vf.explain(module, x.requires_grad_()).pytorch_convolutions == 0
 
 

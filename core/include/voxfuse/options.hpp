@@ -106,6 +106,8 @@ struct NetworkOptions {
   /// A network of the same model, mostly for other extents. Equal weights are then kept once. It is
   /// needed only while this one is made.
   const detail::NetworkBase* shares_weights_with = nullptr;
+  /// `set_weights` follows each run, so an engine that is slow to pack them must make up for that.
+  bool is_trained = false;
 };
 
 }  // namespace voxfuse

@@ -36,9 +36,9 @@ struct StreamOptions {
 /// Its `argument()` is "memory".
 class BudgetTooSmall : public OutOfMemory {
  public:
-  BudgetTooSmall(std::size_t budget, std::size_t least)
-      : OutOfMemory("memory", "is " + std::to_string(budget) +
-                                  " bytes; this network needs at least " + std::to_string(least)),
+  BudgetTooSmall(std::size_t budget, std::size_t least, const std::string& because = "")
+      : OutOfMemory("memory", "is " + std::to_string(budget) + " bytes; " + because +
+                                  "this network needs at least " + std::to_string(least)),
         least_(least) {}
 
   /// The least budget that would do, in bytes.

@@ -9,6 +9,7 @@
 #include "plan/allocation.hpp"
 #include "plan/constants.hpp"
 #include "tensor/layout.hpp"
+#include "tensor/lifetimes.hpp"
 
 namespace voxfuse::detail {
 namespace {

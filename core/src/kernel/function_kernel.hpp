@@ -13,7 +13,7 @@ struct BroadcastTiling {
   static constexpr int team_items = 128;
   static constexpr int max_axes = 8;
   static constexpr int tensors = 4;  ///< the operands, and last the target
-  static constexpr int run_on_host = 64;
+  static constexpr int run_on_host = 256;
   static constexpr int run_on_gpu = 1;
 
   struct Axis {
@@ -106,7 +106,7 @@ struct FunctionKernel : FunctionArguments {
     write(at[target], count, a);
   }
 
-  KOKKOS_FORCEINLINE_FUNCTION void apply(Run& a, const Run& b, const Run& c, int count) const {
+  KOKKOS_FORCEINLINE_FUNCTION void apply(Run& a, const Run& b, Run& c, int count) const {
     const auto each = [&](const auto& formula) {
       for (int i = 0; i < count; ++i) a[i] = static_cast<T>(formula(a[i], b[i]));
     };
@@ -137,15 +137,24 @@ struct FunctionKernel : FunctionArguments {
           const bool turns = function == Function::remainder && rest != 0 && (rest < 0) != (y < 0);
           return turns ? rest + y : rest;
         });
+      // These two are written so that a CPU needs no branch, which data would make it guess wrong.
       case Function::where:
-        for (int i = 0; i < count; ++i) a[i] = a[i] != 0 ? b[i] : c[i];
+        for (int i = 0; i < count; ++i) {
+          const T yes = b[i];
+          const T no = c[i];
+          a[i] = a[i] != 0 ? yes : no;
+        }
         return;
       case Function::gate:
         for (int i = 0; i < count; ++i) {
-          const T scaled = b[i] * c[i];
-          const T shut = c[i] == 0 ? 0 : scaled;
-          a[i] = a[i] <= 0 ? shut : b[i];
+          const T slope = c[i];
+          c[i] = a[i] <= 0 ? slope : 1;
         }
+        for (int i = 0; i < count; ++i) {
+          const T x = b[i];
+          a[i] = c[i] == 0 ? 0 : x;
+        }
+        for (int i = 0; i < count; ++i) a[i] *= c[i];
     }
   }
 
@@ -190,6 +199,11 @@ struct FunctionKernel : FunctionArguments {
     with_storage<T>(tensors[Tensor].storage, [&](auto tag) {
       const auto* const start =
           static_cast<const Stored<decltype(tag)>*>(tensors[Tensor].data) + first;
+      if (run > 1 && step<Tensor>() == 0) {
+        const T shared = widen<M>(*start);
+        for (int i = 0; i < count; ++i) values[i] = shared;
+        return;
+      }
       for (int i = 0; i < count; ++i) values[i] = widen<M>(start[i * step<Tensor>()]);
     });
   }

@@ -114,20 +114,23 @@ bool NamedWeights::reach_partitions(const Given& given) const {
 void NamedWeights::keep(const std::string& name, const Tensor& tensor, bool has_siblings) {
   const TensorSpec plain = row_major(ElementType::float32, tensor.shape());
   const Borrowed& source = borrow(tensor);
+  const MemoryKind own = device_.own_memory();
+  const bool is_there = source.is_on_host() ? own == MemoryKind::host : device_.holds(source.data);
   if (tensor.type() != plain.type || !is_row_major(source.spec) || plain.shape.size() < 2 ||
-      source.is_on_host() || !device_.holds(source.data)) {
+      !is_there) {
     replaced_[name] = host_copy(name, tensor);
     return;
   }
   const std::size_t bytes = static_cast<std::size_t>(plain.shape.elements()) * sizeof(float);
-  if (!has_siblings && replaced_.contains(name) && !borrow(replaced_[name]).is_on_host()) {
+  if (!has_siblings && replaced_.contains(name) && borrow(replaced_[name]).memory == own &&
+      replaced_[name].type() == plain.type) {
     return device_.copy(static_cast<std::byte*>(const_cast<void*>(borrow(replaced_[name]).data)),
                         source.data, bytes);
   }
   std::shared_ptr<std::byte> memory = allocate(device_, "weights", bytes);
   device_.copy(memory.get(), source.data, bytes);
-  memory = pool_.intern(device_, memory, bytes, MemoryKind::device, "device " + name);
-  replaced_[name] = Tensor(memory.get(), plain, MemoryKind::device, memory);
+  memory = pool_.intern(device_, memory, bytes, own, "device " + name);
+  replaced_[name] = Tensor(memory.get(), plain, own, memory);
 }
 
 std::vector<bool> NamedWeights::substitute(const Given& given, bool has_siblings) {

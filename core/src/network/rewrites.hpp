@@ -22,6 +22,10 @@ Nodes with_upsampling_merged(Nodes nodes, const Device& device, const Estimator&
 /// How often a node repeats each voxel, if that is all it does.
 std::optional<Index3> repeats_of(const Nodes& nodes, int index);
 
+/// Moves in a row that leave the channels whole, such as those into shifted windows, become one
+/// gather.
+Nodes with_moves_joined(const Nodes& nodes);
+
 // The next two give a graph for each place where they apply to values of over `large` elements.
 
 /// A convolution of a large concatenation becomes the sum of one over each part. The whole is then

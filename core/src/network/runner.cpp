@@ -7,6 +7,7 @@
 #include "kernel/parts_kernel.hpp"
 #include "network/joint_passes.hpp"
 #include "network/move_tiling.hpp"
+#include "tensor/layout.hpp"
 #include "tensor/lifting.hpp"
 
 namespace voxfuse::detail {
@@ -216,15 +217,20 @@ void Runner::run_move(const Correlation& how, std::size_t index) const {
   correlator.launch(
       tensor_at(partition.source),
       {tensor_at(partition.further_sources.front()), geometry.input(), how.padding_mode}, sums);
+  using Tiling = PartsArguments::Tiling;
   const auto weights = static_cast<int>(geometry.weight_count());
+  const int items =
+      divide_up(weights, device_->reaches(MemoryKind::host) ? Tiling::run_on_host : 1);
+  const Borrowed target = with_five_axes(locate(partition.target));
   device_->launch(network_.arithmetic,
-                  PartsArguments{{weights, divide_up(weights, PartsArguments::Tiling::team_items)},
+                  PartsArguments{{weights, items, divide_up(items, Tiling::team_items)},
                                  sums,
                                  correlator.parts(),
                                  RowMajor(geometry.kernel()),
                                  Divider(static_cast<int>(geometry.kernel().volume())),
                                  Divider(geometry.in_channels),
-                                 tensor_at(partition.target),
+                                 reference_to(target),
+                                 is_row_major(target.spec),
                                  how.as_partials});
 }
 

@@ -62,6 +62,21 @@ void follow(const Precedent& precedent, const std::shared_ptr<const Device>& dev
   }
 }
 
+/// For weights that are packed at each run. Transforming them pays only with many voxels.
+void count_packing(const std::shared_ptr<const Device>& device, const Recipe& recipe,
+                   PlanOptions options, Schedule& schedule) {
+  constexpr double seconds_for_a_weight = 2e-8;
+  if (!schedule.geometry || !schedule.chosen.transforms_weights) return;
+  const double packing =
+      seconds_for_a_weight * static_cast<double>(schedule.geometry->weight_count());
+  for (const EngineEntry& engine : device->engines()) {
+    if (engine.transforms_weights) options.without_engines.push_back(engine.name);
+  }
+  Schedule plain = make_schedule(device, recipe, schedule.input, options);
+  if (estimate_seconds(plain, *device) < estimate_seconds(schedule, *device) + packing)
+    schedule = std::move(plain);
+}
+
 void schedule_partition(const std::shared_ptr<const Device>& device, const NetworkOptions& options,
                         Partition& partition, NetworkSchedule& network) {
   Schedule& schedule = network.schedules.emplace_back();
@@ -88,6 +103,7 @@ void schedule_partition(const std::shared_ptr<const Device>& device, const Netwo
                          .tuning = options.tuning,
                          .without_engines = options.without_engines};
   schedule = make_schedule(device, recipe_of(partition), lifted(partition.source.spec), plan);
+  if (options.is_trained) count_packing(device, recipe_of(partition), plan, schedule);
   if (const auto precedent = network.precedents.find(partition.name);
       schedule.geometry && precedent != network.precedents.end())
     follow(precedent->second, device, recipe_of(partition), plan, schedule);
@@ -167,8 +183,8 @@ Partitioning partition_for(const Device& device, const Nodes& given, const Netwo
     Partitioning partitioning = partitioning_of(nodes);
     return likely_workspace(partitioning);
   };
-  Nodes nodes =
-      with_upsampling_merged(with_siblings_joined(given, device, estimator), device, estimator);
+  Nodes nodes = with_upsampling_merged(
+      with_siblings_joined(with_moves_joined(given), device, estimator), device, estimator);
   const std::multiset<std::string> before = weight_names_in(given);
   const std::multiset<std::string> after = weight_names_in(nodes);
   Partitioning partitioning = partitioning_of(with_less_memory(std::move(nodes), large, peak_of));

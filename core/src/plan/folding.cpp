@@ -14,16 +14,16 @@ namespace {
 using PerChannel = std::vector<double>;
 
 /// A step as something to add or to multiply by.
-struct Term {
+struct ChannelTerm {
   bool scales;
   PerChannel by;
 };
 
-Term term_of(const PlannedStep& step, const ChannelValues& values, int channels) {
+ChannelTerm term_of(const PlannedStep& step, const ChannelValues& values, int channels) {
   const Op op = step.instruction.op;
-  Term term{op == Op::multiply || op == Op::divide,
-            step.operand ? values.at(step.operand.buffer)
-                         : PerChannel{step.instruction.first.as<double>()}};
+  ChannelTerm term{op == Op::multiply || op == Op::divide,
+                   step.operand ? values.at(step.operand.buffer)
+                                : PerChannel{step.instruction.first.as<double>()}};
   term.by.resize(channels, term.by.front());
   for (double& value : term.by) {
     if (op == Op::subtract) value = -value;
@@ -44,7 +44,7 @@ class Run {
   [[nodiscard]] bool empty() const { return labels_.empty(); }
   [[nodiscard]] std::string label() const { return joined(labels_); }
   [[nodiscard]] std::size_t terms() const { return labels_.size(); }
-  [[nodiscard]] bool has_room_for(const Term& term) const {
+  [[nodiscard]] bool has_room_for(const ChannelTerm& term) const {
     return !term.scales || last_ != offset;
   }
 
@@ -54,7 +54,7 @@ class Run {
   }
 
   /// Folds the term into the affine step, or returns why that would lose accuracy.
-  std::string add(const Term& term, const std::string& label) {
+  std::string add(const ChannelTerm& term, const std::string& label) {
     const Part part = term.scales ? scale : (last_ == shift ? shift : offset);
     PerChannel joined = parts_[part];
     for (std::size_t channel = 0; channel < joined.size(); ++channel) {
@@ -115,7 +115,7 @@ class PassFolder {
         empty_run_(type, pass.channels, std::holds_alternative<Convolve>(pass.work)),
         run_(empty_run_) {}
 
-  void take(const PlannedStep& step, const Term& term) {
+  void take(const PlannedStep& step, const ChannelTerm& term) {
     if (!run_.has_room_for(term)) flush();
     std::string danger = run_.add(term, step.label);
     if (danger.empty()) return;
@@ -169,7 +169,7 @@ PlannedStep absorbed_scale(const Pass& pass, const ChannelValues& values, Folded
   PerChannel scales(pass.channels, 1);
   std::vector<std::string> labels;
   for (const PlannedStep& step : pass.steps) {
-    const Term term = term_of(step, values, pass.channels);
+    const ChannelTerm term = term_of(step, values, pass.channels);
     for (int channel = 0; channel < pass.channels; ++channel) {
       // A shift that is not finite spoils the channel.
       scales[channel] *= term.scales ? term.by[channel] : 1 + 0 * term.by[channel];

@@ -7,6 +7,7 @@
 #include "network/move_tiling.hpp"
 #include "sliding/placement.hpp"
 #include "tensor/layout.hpp"
+#include "tensor/lifetimes.hpp"
 #include "tensor/lifting.hpp"
 
 namespace voxfuse::detail {

@@ -7,6 +7,7 @@
 #include "sliding/blender.hpp"
 #include "streaming/streamer.hpp"
 #include "tensor/layout.hpp"
+#include "tensor/lifetimes.hpp"
 
 namespace voxfuse::detail {
 namespace {

@@ -37,6 +37,25 @@ Box without_repeats(Box box, const Shape& shape) {
   return box;
 }
 
+/// Names a node that no block can cut, if its input is much of so many elements.
+std::string what_is_not_cut(const Sweeps& sweeps, std::size_t elements) {
+  constexpr std::size_t share = 16;
+  const Nodes& nodes = sweeps.nodes;
+  const std::vector<std::vector<int>> readers = readers_in(nodes);
+  for (int index = 0; index < std::ssize(nodes); ++index) {
+    const Node& node = nodes[index];
+    if (readers[index].empty() || node.sources.empty() || node.is<Summary>() ||
+        (node.kind().crop && !node.kind().reads_anywhere) ||
+        sweeps.axes[node.sources[0]] == no_volume ||
+        std::cmp_less(nodes[node.sources[0]].shape.elements(), elements / share)) {
+      continue;
+    }
+    return text("the node \"", name_of(nodes, index), "\" (", node.kind().name,
+                ") needs the whole of its input, so ");
+  }
+  return {};
+}
+
 }  // namespace
 
 std::size_t own_budget(std::optional<std::size_t> given, const Device& device, const Ranks& ranks) {
@@ -113,7 +132,8 @@ void Streamer::choose_among(SweepPlans plans) {
     ranks_.together([&] { least = plan->least_budget(least); });
     least = ranks_.most(least);
   }
-  throw BudgetTooSmall(budget_, least);
+  throw BudgetTooSmall(budget_, least,
+                       what_is_not_cut(plans.front()->sweeps(), least / size_of(setting_.type)));
 }
 
 /// All ranks take the same plan, and the slowest of them sets its time.

@@ -80,9 +80,6 @@ class State:
     def forward(
         self, tensors: Sequence[Tensor], needs: Sequence[bool]
     ) -> tuple[Sequence[Tensor], Sequence[Tensor] | None]:
-        """Gradients are often enabled and never used, so it saves nothing until they have been."""
-        if not self._is_trained:
-            return self._run(*tensors), None
         both = self._attempt(tensors, lambda it: it.forward(tensors, needs))
         return (self._in_their_types(both[0]), both[1]) if both else (self._run(*tensors), None)
 

@@ -1,6 +1,7 @@
 """A graph's forward and backward networks, which take new weights at each step."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,21 +24,27 @@ def is_ours(x: Tensor) -> bool:
 
 
 class Pass:
-    """A network, with the layouts of its outputs."""
+    """A network that is made when it is first called, as gradients are often never asked for."""
 
     def __init__(
         self, place: _core.Place, graph: _core.Graph, math: str, outputs: Mapping[str, _core.Spec]
     ) -> None:
         self.outputs = [outputs[port.name] for port in graph.outputs]
-        self.network = _core.Network(place, graph, math, outputs)
+        self.new_weights: dict[str, _core.Array] = {}
+        self.network: _core.Network | None = None
+        self._make = lambda: _core.Network(place, graph, math, outputs, is_trained=True)
 
     def __call__(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        network = self.network = self.network or self._make()
+        if self.new_weights:
+            network.set_weights(self.new_weights)
+            self.new_weights = {}
         first, library = inputs[0], library_of(inputs[0])
         sources = [library.borrow(x) for x in inputs]
         results = [first.new_empty_strided(spec.shape, spec.strides) for spec in self.outputs]
         site, _ = library.site(first, sources[0])
-        workspace = library.workspace(first, site, self.network.workspace_bytes)
-        self.network.execute(sources, [library.borrow(y) for y in results], workspace)
+        workspace = library.workspace(first, site, network.workspace_bytes)
+        network.execute(sources, [library.borrow(y) for y in results], workspace)
         return results
 
 
@@ -49,7 +56,7 @@ class Passes:
 
     @property
     def constant_bytes(self) -> int:
-        return self.forward.network.constant_bytes + self.backward.network.constant_bytes
+        return sum(it.network.constant_bytes for it in (self.forward, self.backward) if it.network)
 
 
 @dataclass
@@ -70,8 +77,8 @@ class Training:
         self, tensors: Sequence[Tensor], needs: Sequence[bool]
     ) -> tuple[list[Tensor], list[Tensor]]:
         inputs = self._inputs(tensors)
-        with turn.get():
-            results = self._passes(inputs, tensors, needs).forward(inputs)
+        with self._passes(inputs, tensors, needs) as passes:
+            results = passes.forward(inputs)
         return results[: len(self.outputs)], results[len(self.outputs) :]
 
     def backward(
@@ -89,8 +96,7 @@ class Training:
             )
             if counts
         ]
-        with turn.get():
-            passes = self._passes(inputs, tensors, needs)
+        with self._passes(inputs, tensors, needs) as passes:
             if saved is None:
                 saves = len(passes.forward.outputs) > len(self.outputs)
                 saved = passes.forward(inputs)[len(self.outputs) :] if saves else []
@@ -109,26 +115,28 @@ class Training:
         result = like.new_empty_strided(*layout)
         return result.zero_() if dy is None else result.copy_(dy)
 
+    @contextmanager
     def _passes(
         self, inputs: Sequence[Tensor], tensors: Sequence[Tensor], needs: Sequence[bool]
-    ) -> Passes:
+    ) -> Iterator[Passes]:
         library = library_of(inputs[0])
         sources = [library.borrow(x) for x in inputs]
         weights = [library.constant(x) for x in tensors[len(inputs) :]]
         key = self.key, tuple(needs), _core.layouts(sources + weights)
-        entry = cache.entry(key, *library.site(inputs[0], sources[0]), self.owners)
-        passes: Passes | None = entry.work
-        entry.work = None
-        changed = entry.snapshot.update(entry.place, weights)
-        if passes is None:
-            passes = self._make(entry, [source.spec for source in sources], tensors, needs)
-            cache.fill(entry, passes)
-        elif changed:
-            values = entry.snapshot.arrays()
-            for one in (passes.forward, passes.backward):
-                one.network.set_weights({self.weights[at]: values[at] for at in changed})
-        entry.work = passes
-        return passes
+        with turn.get():
+            entry = cache.entry(key, *library.site(inputs[0], sources[0]), self.owners)
+            kept: Passes | None = entry.work
+            entry.work = None
+            changed = entry.snapshot.update(entry.place, weights)
+            passes = kept or self._make(entry, [source.spec for source in sources], tensors, needs)
+            if kept and changed:
+                values = entry.snapshot.arrays()
+                for one in (passes.forward, passes.backward):
+                    one.new_weights |= {self.weights[at]: values[at] for at in changed}
+            yield passes
+            if not kept:
+                cache.fill(entry, passes)
+            entry.work, entry.bytes = passes, passes.constant_bytes + entry.snapshot.bytes
 
     def _make(
         self,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <utility>
 #include <voxfuse/error.hpp>
 
 #include "common/text.hpp"
@@ -112,8 +113,8 @@ class ScoreFinder {
       return std::nullopt;
     }
     const std::vector<int> factors = nodes_[product_].sources;
-    std::vector<int> sources{in_finest(factors[0], nodes_[product_].shape),
-                             in_finest(factors[1], nodes_[product_].shape),
+    std::vector<int> sources{in_finest(unscaled(factors[0]), nodes_[product_].shape),
+                             in_finest(unscaled(factors[1]), nodes_[product_].shape),
                              in_finest(values, whole_)};
     if (std::ranges::count(sources, -1) > 0) return std::nullopt;
     for (const Bias& bias : biases_) sources.push_back(node_of(bias));
@@ -181,6 +182,22 @@ class ScoreFinder {
       biases_.pop_back();
     }
     return -1;
+  }
+
+  /// The same view of what a factor was before a number scaled it. The scores get that number.
+  int unscaled(int value) {
+    Node node = nodes_[value];
+    const auto* const step = node.as<Step>();
+    const auto* const number = step ? std::get_if<double>(&step->by.value()) : nullptr;
+    // A larger one may be what keeps the products in range.
+    constexpr double most = 1024;
+    if (number && step->kind == StepKind::multiply && *number > 1 / most && *number < most) {
+      scale_ *= *number;
+      return node.sources[0];
+    }
+    if (!node.kind().view) return value;
+    const int source = std::exchange(node.sources[0], unscaled(node.sources[0]));
+    return node.sources[0] == source ? value : add_copy(nodes_, node);
   }
 
   /// Without its leading axes of one element.

@@ -1,4 +1,4 @@
-// Gradients on many ranks, against those of one in double.
+// What the reference has no formula for, against one rank in double.
 #include <voxfuse/mpi/network.hpp>
 
 #include "core/harness/differentiated.hpp"
@@ -16,12 +16,11 @@ Array part_in(const Box& box, const Array& whole) {
   return part;
 }
 
-/// Returns the bytes that this rank sends.
-std::size_t check_gradients_on_ranks(const Model& model, const Box& block) {
-  const Differentiated both(model, Precision::float64);
-  const Tensors expected = both.gradients();
-  const mpi::Network network(Kokkos::DefaultExecutionSpace(), MPI_COMM_WORLD,
-                             gradients(both.graph(), both.options), block);
+/// On the values of `both`. Returns the bytes that this rank sends.
+std::size_t check_against_one_rank(const Differentiated& both, const Graph& graph,
+                                   const Box& block) {
+  const Tensors expected = both.run(network_of(graph), both.values);
+  const mpi::Network network(Kokkos::DefaultExecutionSpace(), MPI_COMM_WORLD, graph, block);
   INFO(network.describe());
   std::deque<Staged> held;
   const auto staged = [&](const Array& part) {
@@ -48,6 +47,29 @@ std::size_t check_gradients_on_ranks(const Model& model, const Box& block) {
     CHECK(std::ranges::equal(got.values, wanted.values, is_near));
   }
   return network.halo_bytes();
+}
+
+std::size_t check_gradients_on_ranks(const Model& model, const Box& block) {
+  const Differentiated both(model, Precision::float64);
+  return check_against_one_rank(both, gradients(both.graph(), both.options), block);
+}
+
+TEST_CASE("Nodes that read several values", "[nodes]") {
+  Model model;
+  model.output(model.input(Extents{2, 3, 7, 6, 5}));
+  const Differentiated both(model, Precision::float64);
+  Graph graph;
+  const Graph::Value x = graph.input("in1", both.graph().inputs()[0].spec);
+  const Graph::Value waves = graph.compute(Function::sin, {x});
+  const Graph::Value best = graph.argmax(x, 2, {.keepdim = true});
+  graph.output("attention", graph.attention(x, waves, x));
+  graph.output("product", graph.matmul(x, graph.transpose(waves, {0, 1, 2, 4, 3})));
+  graph.output("warp", graph.grid_sample(waves, graph.transpose(x, {0, 2, 3, 4, 1})));
+  graph.output("take", graph.take(waves, best, 2));
+  graph.output("scatter", graph.scatter(x, best, graph.slice(waves, 2, 1, 1), 2, Scatter::add));
+  graph.output("where", graph.compute(Function::where, {best, x, waves}));
+  for (std::uint64_t seed = 0; seed < 6; ++seed)
+    check_against_one_rank(both, graph, random_block(model, seed));
 }
 
 TEST_CASE("The gradients of random graphs on random blocks", "[gradients]") {
