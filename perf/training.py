@@ -30,7 +30,7 @@ def step_of(module: nn.Module, backend: str | None) -> Callable[..., float]:
         value = loss(as_list(model(*inputs)))
         value.backward()
         optimiser.step()
-        return value.item()
+        return float(value.item())
 
     return step
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -20,7 +21,7 @@ GraphFor = Callable[[_core.Place, Mapping[str, _core.Spec], Mapping[str, _core.A
 
 def is_ours(x: Tensor) -> bool:
     """On a GPU, a weight's gradient has no tensor-core kernel yet, and cuDNN's is faster."""
-    return x.device.type == "cpu"
+    return bool(x.is_cpu)
 
 
 class Pass:
@@ -32,7 +33,7 @@ class Pass:
         self.outputs = [outputs[port.name] for port in graph.outputs]
         self.new_weights: dict[str, _core.Array] = {}
         self.network: _core.Network | None = None
-        self._make = lambda: _core.Network(place, graph, math, outputs, is_trained=True)
+        self._make = partial(_core.Network, place, graph, math, outputs, is_trained=True)
 
     def __call__(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         network = self.network = self.network or self._make()
