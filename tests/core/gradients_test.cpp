@@ -184,10 +184,6 @@ TEST_CASE("The gradients of random tails", "[gradients]") {
   std::uint64_t checked = 0;
   for (std::uint64_t seed = 0; seed < 300; ++seed) {
     Problem problem = seed % 3 == 0 ? random_fusable_problem(seed) : random_problem(seed, 5);
-    // A graph has no unbatched form, and knows a value of fewer axes by other names.
-    const auto drops = [](const Step& step) { return is_reduction(step) && !step.keepdim; };
-    if (const auto first = std::ranges::find_if(problem.tail, drops); first != problem.tail.end())
-      problem.tail.erase(first + 1, problem.tail.end());
     if (problem.input.size() != 5 || !problem.head.empty() ||
         !is_well_conditioned(problem, draw_tensors(problem, 1))) {
       continue;

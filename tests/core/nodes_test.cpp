@@ -3,7 +3,9 @@
 #include <numeric>
 #include <string>
 
+#include "core/harness/check.hpp"
 #include "core/harness/networked.hpp"
+#include "core/reference/random_problem.hpp"
 #include "support/catch.hpp"
 
 namespace voxfuse::test {
@@ -258,6 +260,35 @@ TEST_CASE("Within a tail axes keep their names, and operands broadcast by positi
   model.output(model.steps(x, {{.op = "max", .over = "ncdhw"}, {.op = "exp"}}));
   model.output(
       model.steps(model.constant({1, 3, 1, 1, 1}), {{.op = "subtract", .by = "other"}}, x));
+  check(model);
+}
+
+TEST_CASE("A tail that drops axes means what it does in a plan", "[nodes]") {
+  const auto drops = [](const Step& step) { return is_reduction(step) && !step.keepdim; };
+  std::uint64_t pools = 0;
+  for (std::uint64_t seed = 0; seed < 2000; ++seed) {
+    Problem problem = random_problem(seed, 5);
+    const auto first = std::ranges::find_if(problem.tail, drops);
+    if (problem.input.size() != 5 || !problem.head.empty() || problem.tail.end() - first < 2 ||
+        !is_well_conditioned(problem, draw_tensors(problem, 1))) {
+      continue;
+    }
+    problem.inputs = {};
+    INFO("seed " << seed << ' ' << to_json(problem));
+    Model model;
+    model.output(model.layer(model.input(problem.input), problem));
+    check(model);
+    pools += std::count_if(first, problem.tail.end(),
+                           [](const Step& step) { return step.op.ends_with("pool3d"); });
+  }
+  CHECK(pools > 0);
+
+  Model model;
+  const int pooled =
+      model.steps(model.input({2, 3, 4, 6, 8}),
+                  {{.op = "max", .over = "c"}, {.op = "avg_pool3d", .kernel_size = 2}});
+  CHECK(model.shape(pooled) == Extents{2, 2, 3, 4});
+  model.output(pooled);
   check(model);
 }
 

@@ -38,7 +38,7 @@ class LayerCall:
         given: Gradients,
     ) -> Gradients | None:
         x, (dy,) = tensors[0], given
-        if not training.is_ours(x) or dy is None or self._pools_after_dropping_axes():
+        if not training.is_ours(x) or dy is None:
             return None
         inputs = [0] + [
             3 + slot.position
@@ -66,12 +66,6 @@ class LayerCall:
         if (dx := by_place[0]) is not None and x.dim() == 4:
             by_place[0] = dx[0]
         return [by_place.get(at) for at in range(len(tensors))]
-
-    def _pools_after_dropping_axes(self) -> bool:
-        """A plan then pools three axes, and a graph two."""
-        steps = self._call.steps
-        drops = [name in reference.REDUCTIONS and not given[1] for name, given in steps]
-        return any("pool" in name and any(drops[:at]) for at, (name, _) in enumerate(steps))
 
     def _graph(
         self,

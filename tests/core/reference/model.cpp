@@ -48,9 +48,10 @@ int Model::layer(int x, Problem layer, int other) {
   }
   for (const Step& step : layer.tail) {
     const std::size_t axes = value.axes.size();
-    if (is_pool(step)) value.array = with_five_axes(value.array);
+    const bool is_flat = is_pool(step) && (rank < 5 || axes < 4);
+    if (is_flat) value.array = with_five_axes(value.array);
     value = apply_step(step, value, named, Precision::float64);
-    if (is_pool(step)) value.array = with_rank(value.array, axes);
+    if (is_flat) value.array = with_rank(value.array, axes);
     if (!step.save.empty()) named[step.save] = value.array;
   }
   node.value = value.array;

@@ -22,6 +22,7 @@ class StepAdder {
         place_{"tail", steps_of(tail)},
         value_(source),
         names_(axes_of_rank(rank())),
+        began_with_five_(rank() == axis_count),
         saved_(std::move(saved)) {
     check_rank("input", nodes[source].shape, 0, axis_count);
     check_length("tail", tail);
@@ -41,6 +42,7 @@ class StepAdder {
       saved_[step.name] = value_;
       return;
     }
+    if (is_pool(step) && rank() == 4 && began_with_five_) return pool_last_three(step);
     std::vector<int> sources{value_};
     lift_operand(step, sources);
     lift_window(step);
@@ -59,6 +61,15 @@ class StepAdder {
     }
     names_ = std::move(names);
     value_ = add_reshape(nodes_, value_, smaller);
+  }
+
+  /// As in a plan, dropping an axis does not make the tail that of a 2D network.
+  void pool_last_three(const Step& step) {
+    const Shape given = nodes_[value_].shape;
+    value_ = add_reshape(nodes_, value_, {given[0], 1, given[1], given[2], given[3]});
+    const Shape pooled = shape_after(step);
+    value_ = add_reshape(nodes_, add_node(nodes_, step, {value_}, pooled),
+                         {given[0], pooled[d_axis], pooled[h_axis], pooled[w_axis]});
   }
 
   /// Nothing unless the value is a constant, or one in another shape.
@@ -143,6 +154,7 @@ class StepAdder {
   StepPlace place_;
   int value_;
   std::vector<int> names_;  ///< of its axes
+  bool began_with_five_;
   std::map<std::string, int> saved_;
 };
 
