@@ -73,7 +73,8 @@ std::optional<CorrelatedTiles> tiles_for(const Geometry& geometry, int lanes, in
 template <class T>
 class VectorCorrelator final : public Correlator {
  public:
-  static int lanes() { return best_routines().lanes * int{sizeof(float)} / int{sizeof(T)}; }
+  static constexpr int floats_in_element = std::is_same_v<T, float> ? 1 : 2;
+  static int lanes() { return best_routines().lanes / floats_in_element; }
 
   VectorCorrelator(Launcher launcher, const Geometry& geometry, CorrelatedTiles tiles)
       : launcher_(std::move(launcher)),
@@ -208,8 +209,7 @@ class VectorCorrelator final : public Correlator {
 
   const T* stage(const StagedTile& tile, const Loader& source, int sample, Index3 origin,
                  int first_channel, int channels, ScratchCursor& scratch) const {
-    Staging staging =
-        tile.locate(source, origin, channels * int{sizeof(T) / sizeof(float)}, scratch);
+    Staging staging = tile.locate(source, origin, channels * floats_in_element, scratch);
     aim(staging, source, sample, first_channel, channels);
     std::is_same_v<T, float> ? routines_.stage(staging) : stage_doubles(staging);
     return reinterpret_cast<const T*>(staging.target);

@@ -79,7 +79,8 @@ void check_blocks_tile(const std::vector<Box>& blocks, const Shape& volume) {
 Shape volume_of(const Nodes& nodes, const std::vector<VolumeAxes>& axes) {
   Shape largest{1, 1, 1};
   for (std::size_t index = 0; index < nodes.size(); ++index) {
-    if (!nodes[index].is<InputPort>()) continue;
+    const auto* const input = nodes[index].as<InputPort>();
+    if (input == nullptr || !input->sets_volume) continue;
     Shape volume;
     for (const int axis : axes[index])
       volume.push_back(axis == no_axis ? 1 : nodes[index].shape[axis]);

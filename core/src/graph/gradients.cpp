@@ -62,6 +62,12 @@ struct GradientRequest {
   std::vector<std::string> keeps;
 };
 
+Term further_input(Graph& graph, const std::string& name, const TensorSpec& spec) {
+  const Term input(graph, graph.input(name, spec));
+  input.nodes()[input.index()].work = InputPort{{name, spec}, false};
+  return input;
+}
+
 /// A copy with other nodes. `rewrite` gets each with its sources moved, and gives what stands for
 /// it.
 Graph with_nodes_rewritten(const Graph& given,
@@ -117,7 +123,7 @@ class JointGraph {
       // The node stays, unused, so that the graph still has its weights by name.
       const int copy = add_copy(GraphAccess::nodes(graph), node);
       if (!names.contains(index)) return copy;
-      return Term(graph, graph.input(names.at(index), row_major(type, node.shape))).index();
+      return further_input(graph, names.at(index), row_major(type, node.shape)).index();
     });
   }
 
@@ -134,7 +140,7 @@ class JointGraph {
     }
     Reverse back(graph_, inputs, std::move(weights));
     for (const auto& [name, spec] : request.from)
-      back.seed(results_.at(name), {graph_, graph_.input(gradient_name(name), spec)});
+      back.seed(results_.at(name), further_input(graph_, gradient_name(name), spec));
     back.run();
     for (const auto& [name, spec, holds_indices] : request.of) {
       const bool is_input = inputs_.contains(name);

@@ -22,6 +22,7 @@ namespace voxfuse::detail {
 struct InputPort {
   static const NodeKind node_kind;
   Graph::Port port;
+  bool sets_volume = true;  ///< not a gradient or a saved value, whose ranks own what they wrote
 };
 struct OutputPort {
   static const NodeKind node_kind;

@@ -59,7 +59,7 @@ class Reverse {
   [[nodiscard]] Term summed(const Shape& shape, const Term& x, const std::optional<Term>& by = {});
 
  private:
-  [[nodiscard]] bool is_kept(const Node& node) const;
+  [[nodiscard]] bool is_kept(const Node& own) const;
   [[nodiscard]] Term value_of(int index);
   [[nodiscard]] NormStatistics statistics_of(int norm);
   [[nodiscard]] Term voxel_sums(const Term& x, const std::optional<Term>& by);

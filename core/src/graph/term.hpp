@@ -36,7 +36,7 @@ class Term {
   [[nodiscard]] Term reshaped(const Shape& shape) const;
   [[nodiscard]] Term transposed(const std::vector<int>& order) const;
   /// Repeated along its axes of one element.
-  [[nodiscard]] Term expanded(const Shape& shape) const;
+  [[nodiscard]] Term expanded(const Shape& wanted) const;
 
  private:
   Graph* graph_;

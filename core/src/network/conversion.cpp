@@ -39,7 +39,7 @@ Graph with_input_type(const Graph& graph, ElementType type) {
     if (!input) continue;
     Graph::Port port = input->port;
     port.spec = contiguous_like(port.spec.strides, type, port.spec.shape);
-    node.work = InputPort{port};
+    node.work = InputPort{port, input->sets_volume};
   }
   return result;
 }

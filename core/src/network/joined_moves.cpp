@@ -42,8 +42,10 @@ std::vector<std::int64_t> numbers_at(const Numbered& source, std::int64_t start,
     Offsets longer;
     longer.reserve(all.size() * along.size());
     for (const auto& outer : all) {
-      for (const auto& inner : along)
-        longer.push_back(outer && inner ? std::optional(*outer + *inner) : std::nullopt);
+      for (const auto& inner : along) {
+        longer.emplace_back();
+        if (outer && inner) longer.back() = outer.value_or(0) + inner.value_or(0);
+      }
     }
     all = std::move(longer);
   }

@@ -23,14 +23,15 @@ const NodeKind Resampled::node_kind{.name = "resample",
                                     }};
 
 /// Returns the positions that these taps read, and makes the taps count from the first of them.
-Range rebase_taps(std::span<ResampleTap> taps) {
+/// If all fill, it is one `nearby`, so that a block needs nothing from afar.
+Range rebase_taps(std::span<ResampleTap> taps, std::int64_t nearby) {
   Range read{INT64_MAX, 0};
   for (const ResampleTap& tap : taps) {
     if (tap.first == ResampleTap::fills) continue;
     read = {std::min<std::int64_t>(read.begin, tap.first),
             std::max<std::int64_t>(read.end, tap.second + 1)};
   }
-  if (read.end == 0) return {0, 1};
+  if (read.end == 0) return {nearby, nearby + 1};
   for (ResampleTap& tap : taps) {
     if (tap.first == ResampleTap::fills) continue;
     tap.first -= static_cast<int>(read.begin);
@@ -66,8 +67,11 @@ std::span<ResampleTap> taps_along(Resampling& resampling, const Box& box, std::s
 }
 
 void narrow_source(NodeCrop& crop, Resampling& resampling) {
-  for (std::size_t axis = 0; axis < crop.box.extents.size(); ++axis)
-    set_range(crop.needs[0], axis, rebase_taps(taps_along(resampling, crop.box, axis)));
+  for (std::size_t axis = 0; axis < crop.box.extents.size(); ++axis) {
+    const std::int64_t last = std::max<std::int64_t>(crop.needs[0].extents[axis] - 1, 0);
+    const std::int64_t nearby = std::min(crop.box.start[axis], last);
+    set_range(crop.needs[0], axis, rebase_taps(taps_along(resampling, crop.box, axis), nearby));
+  }
 }
 
 std::vector<std::int64_t> set_work(NodeCrop& crop, Resampling resampling) {
