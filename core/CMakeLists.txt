@@ -113,6 +113,7 @@ add_library(
   src/distributed/rank_plan.cpp
   src/distributed/rank_runner.cpp
   src/distributed/rank_schedule.cpp
+  src/distributed/rank_state.cpp
   src/distributed/rank_sweeps.cpp
   src/distributed/shell.cpp
   src/streaming/block_memory.cpp

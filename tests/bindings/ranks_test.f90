@@ -34,6 +34,10 @@ program ranks_test
   if (any(plan%output_shape() /= [shape(y), 1])) error stop "the block's shape is wrong"
   call plan%run(fields, [vf_array(y)])
   if (.not. maxval(abs(y - expected(:, first:last, :, :))) < 1e-5_real64) error stop "the values differ"
+  weight = -weight
+  call plan%set_weights([vf_array(weight, "weight")])
+  call plan%run(fields, [vf_array(y)])
+  if (.not. maxval(abs(y + expected(:, first:last, :, :))) < 1e-5_real64) error stop "the weights are stale"
 
   ! All hear of one rank's mistake, also of one that its arrays alone show.
   call plan%run(fields(:merge(1, 2, rank == 1)), [vf_array(y)], stat)

@@ -17,10 +17,9 @@ Array part_in(const Box& box, const Array& whole) {
 }
 
 /// On the values of `both`. Returns the bytes that this rank sends.
-std::size_t check_against_one_rank(const Differentiated& both, const Graph& graph,
-                                   const Box& block) {
-  const Tensors expected = both.run(network_of(graph), both.values);
-  const mpi::Network network(Kokkos::DefaultExecutionSpace(), MPI_COMM_WORLD, graph, block);
+std::size_t check_same_results(const Differentiated& both, const Network<>& alone,
+                               const mpi::Network<>& network) {
+  const Tensors expected = both.run(alone, both.values);
   INFO(network.describe());
   std::deque<Staged> held;
   const auto staged = [&](const Array& part) {
@@ -47,6 +46,12 @@ std::size_t check_against_one_rank(const Differentiated& both, const Graph& grap
     CHECK(std::ranges::equal(got.values, wanted.values, is_near));
   }
   return network.halo_bytes();
+}
+
+std::size_t check_against_one_rank(const Differentiated& both, const Graph& graph,
+                                   const Box& block) {
+  const mpi::Network network(Kokkos::DefaultExecutionSpace(), MPI_COMM_WORLD, graph, block);
+  return check_same_results(both, network_of(graph), network);
 }
 
 std::size_t check_gradients_on_ranks(const Model& model, const Box& block) {
@@ -77,6 +82,32 @@ TEST_CASE("The gradients of random graphs on random blocks", "[gradients]") {
     INFO("seed " << seed);
     const Model model = random_model(seed, Precision::float32);
     check_gradients_on_ranks(model, random_block(model, seed));
+  }
+}
+
+TEST_CASE("New weights reach all ranks, or none", "[gradients]") {
+  Model model;
+  const int first = model.layer(model.input({1, 2, 9, 5, 6}), {.out_channels = 4, .padding = 1});
+  model.output(model.layer(model.norm(first, 2, {{.op = "gelu"}}), {.out_channels = 2}));
+  Differentiated both(model, Precision::float64);
+  const Graph graph = gradients(both.graph(), both.options);
+  Network<> alone = network_of(graph);
+  mpi::Network network(Kokkos::DefaultExecutionSpace(), MPI_COMM_WORLD, graph,
+                       random_block(model, 1));
+  int rank = 0;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  REQUIRE(network.weights().size() > 3);
+  for (std::uint64_t seed = 0; const Graph::Port& port : network.weights()) {
+    const Staged values(coarse_noise(extents_in(port.spec.shape), ++seed), Layout::right,
+                        Precision::float64, false);
+    if (seed == 1) {
+      const std::string name = rank == 0 ? "none" : port.name;
+      CHECK_THROWS_WITH(network.set_weights({{name, values.tensor()}}), contains("is unknown"));
+    } else {
+      network.set_weights({{port.name, values.tensor()}});
+      alone.set_weights({{port.name, values.tensor()}});
+    }
+    check_same_results(both, alone, network);
   }
 }
 

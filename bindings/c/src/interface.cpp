@@ -148,8 +148,11 @@ voxfuse_status voxfuse_network_wait(voxfuse_network* network) {
 
 voxfuse_status voxfuse_network_set_weights(voxfuse_network* network, const voxfuse_array* weights,
                                            int count) {
-  return on_network(network,
-                    [&] { network->set_weights(arguments_of("weights", weights, count, {})); });
+  return on_network(network, [&] {
+    Arguments values;
+    network->together([&] { values = arguments_of("weights", weights, count, {}); });
+    network->set_weights(values);
+  });
 }
 
 voxfuse_status voxfuse_network_output_shape(const voxfuse_network* network, const char* name,

@@ -101,8 +101,8 @@ class OnAllRanks final : public voxfuse_network, private detail::DistributedBase
   void run(const Arguments& sources, const Arguments& targets) override {
     execute(as_inputs(sources), as_outputs(targets));
   }
-  void set_weights(const Arguments& /*values*/) override {
-    throw Error("weights", "cannot be set on many ranks; make the network again from a new model");
+  void set_weights(const Arguments& values) override {
+    DistributedBase::set_weights(as_inputs(values));
   }
   [[nodiscard]] Shape output_shape(const std::string& name) const override {
     return output_box(name).extents;

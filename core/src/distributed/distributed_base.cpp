@@ -4,8 +4,7 @@
 #include <voxfuse/error.hpp>
 
 #include "common/text.hpp"
-#include "distributed/agreement.hpp"
-#include "distributed/rank_runner.hpp"
+#include "distributed/rank_state.hpp"
 
 namespace voxfuse::detail {
 namespace {
@@ -50,50 +49,35 @@ Box even_block_of(const Graph& graph, int rank, int ranks) {
 DistributedBase::DistributedBase(std::shared_ptr<const Device> device,
                                  const std::shared_ptr<Peers>& peers, const Graph& graph,
                                  const Box& block, const mpi::NetworkOptions& options) {
-  std::optional<ElementType> type;
-  on_all_ranks(
-      *peers, [&] { type = converted_type(graph.inputs(), options.arithmetic, options.converts); });
-  mpi::NetworkOptions own = options;
-  if (type) {
-    own.inputs.clear();
-    own.output_layout = mpi::OutputLayout::any;
-  }
-  RankSchedule schedule =
-      schedule_rank(device, *peers, type ? with_input_type(graph, *type) : graph, block, own);
-  schedule.inputs = graph.inputs();
-  schedule.outputs = graph.outputs();
-  on_all_ranks(*peers, [&] {
-    runner_.emplace(std::move(device), peers, std::move(schedule), type.has_value());
-  });
+  state_.emplace(std::move(device), peers, graph, block, options);
 }
 
-const std::vector<Graph::Port>& DistributedBase::inputs() const {
-  return runner_->schedule().inputs;
-}
+const std::vector<Graph::Port>& DistributedBase::inputs() const { return state_->inputs; }
+const std::vector<Graph::Port>& DistributedBase::outputs() const { return state_->outputs; }
+const std::vector<Graph::Port>& DistributedBase::weights() const { return state_->weights; }
 
-const std::vector<Graph::Port>& DistributedBase::outputs() const {
-  return runner_->schedule().outputs;
-}
+void DistributedBase::set_weights(NamedList<NamedInput> weights) { state_->set_weights(weights); }
 
 Box DistributedBase::input_box(const std::string& name) const {
-  return runner_->schedule().plan.buffers[port_named(inputs(), name, "input")].box;
+  return state_->runner().schedule().plan.buffers[port_named(inputs(), name, "input")].box;
 }
 
 Box DistributedBase::output_box(const std::string& name) const {
   const std::size_t buffer = inputs().size() + port_named(outputs(), name, "output");
-  return runner_->schedule().plan.buffers[buffer].box;
+  return state_->runner().schedule().plan.buffers[buffer].box;
 }
 
-std::size_t DistributedBase::memory_bytes() const { return runner_->memory_bytes(); }
+std::size_t DistributedBase::memory_bytes() const { return state_->runner().memory_bytes(); }
 
 std::size_t DistributedBase::halo_bytes() const {
   std::size_t bytes = 0;
-  for (const RankSweep& sweep : runner_->schedule().plan.sweeps) bytes += bytes_in(sweep.sends);
+  for (const RankSweep& sweep : state_->runner().schedule().plan.sweeps)
+    bytes += bytes_in(sweep.sends);
   return bytes;
 }
 
 std::string DistributedBase::describe() const {
-  const Peers& peers = runner_->peers();
+  const Peers& peers = state_->runner().peers();
   std::string lines =
       text("rank ", peers.rank(), " of ", peers.size(), "; halos go ",
            peers.takes_device_memory() ? "straight to MPI" : "through the host", '\n');
@@ -104,13 +88,13 @@ std::string DistributedBase::describe() const {
                     box.start, " of ", to_string(port.spec.type), ' ', port.spec.shape, '\n');
     }
   }
-  for (std::size_t sweep = 0; sweep < runner_->schedule().plan.sweeps.size(); ++sweep)
-    lines += rank_sweep_text(*runner_, sweep);
+  for (std::size_t sweep = 0; sweep < state_->runner().schedule().plan.sweeps.size(); ++sweep)
+    lines += rank_sweep_text(state_->runner(), sweep);
   return lines + text("memory: ", size_text(memory_bytes()), '\n');
 }
 
 void DistributedBase::execute(NamedList<NamedInput> inputs, NamedList<NamedOutput> outputs) const {
-  runner_->execute({inputs, outputs});
+  state_->runner().execute({inputs, outputs});
 }
 
 }  // namespace voxfuse::detail

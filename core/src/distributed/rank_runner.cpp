@@ -75,7 +75,7 @@ void check_rank_strides(const char* argument, std::span<const Named> tensors,
 }  // namespace
 
 RankRunner::RankRunner(std::shared_ptr<const Device> device, std::shared_ptr<Peers> peers,
-                       RankSchedule schedule, bool converts)
+                       RankSchedule schedule, bool converts, const RankRunner* earlier)
     : device_(std::move(device)),
       peers_(std::move(peers)),
       schedule_(std::move(schedule)),
@@ -91,8 +91,10 @@ RankRunner::RankRunner(std::shared_ptr<const Device> device, std::shared_ptr<Pee
   }
   conversion_ =
       std::make_unique<Conversion>(*device_, local_ports_.inputs, local_ports_.outputs, converts);
-  converted_ = allocate(*device_, "workspace", conversion_->bytes());
-  allocate_memory();
+  converted_ = earlier && earlier->conversion_->bytes() == conversion_->bytes()
+                   ? earlier->converted_
+                   : allocate(*device_, "workspace", conversion_->bytes());
+  allocate_memory(earlier);
   for (std::size_t sweep = 0; sweep < schedule_.pieces.size(); ++sweep) {
     const NetworkOptions options{
         .workspace = workspace_at(tensors_[schedule_.plan.sweeps[sweep].workspace])};
@@ -107,7 +109,7 @@ RankRunner::RankRunner(std::shared_ptr<const Device> device, std::shared_ptr<Pee
   device_->reserve_scratch();
 }
 
-void RankRunner::allocate_memory() {
+void RankRunner::allocate_memory(const RankRunner* earlier) {
   std::vector<RankBuffer>& buffers = schedule_.plan.buffers;
   const auto bytes_of = [&](Home home) -> std::size_t& {
     return memories_[static_cast<std::size_t>(home)].bytes;
@@ -128,6 +130,10 @@ void RankRunner::allocate_memory() {
   bytes_of(Home::constants) = constants.size();
   for (const Home home : {Home::arena, Home::constants, Home::outgoing, Home::incoming}) {
     Memory& memory = memories_[static_cast<std::size_t>(home)];
+    if (earlier && home != Home::constants && earlier->memory(home).bytes == memory.bytes) {
+      memory = earlier->memory(home);
+      continue;
+    }
     memory.on_device = allocate(*device_, "workspace", memory.bytes);
     if (home >= Home::outgoing && memory.bytes > 0 && !peers_->takes_device_memory())
       memory.on_host = device_->allocate_pinned("voxfuse::halos", memory.bytes);

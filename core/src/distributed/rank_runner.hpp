@@ -1,4 +1,4 @@
-// A rank's schedule with its memory: what an mpi::Network holds.
+// A rank's schedule with its memory.
 #pragma once
 
 #include <array>
@@ -14,9 +14,9 @@ namespace voxfuse::detail {
 
 class RankRunner {
  public:
-  /// Does not communicate.
+  /// Does not communicate. It shares the buffers of an `earlier` one, if any, which it replaces.
   RankRunner(std::shared_ptr<const Device> device, std::shared_ptr<Peers> peers,
-             RankSchedule schedule, bool converts);
+             RankSchedule schedule, bool converts, const RankRunner* earlier);
 
   /// Without the pieces' schedules, and without any tensor of the caller's.
   [[nodiscard]] const RankSchedule& schedule() const { return schedule_; }
@@ -40,7 +40,7 @@ class RankRunner {
   [[nodiscard]] const Memory& memory(Home home) const {
     return memories_[static_cast<std::size_t>(home)];
   }
-  void allocate_memory();
+  void allocate_memory(const RankRunner* earlier);
   void bind(const Ports& ports) const;
   [[nodiscard]] Borrowed locate(const RankSweep::Slot& slot) const;
   void copy(const std::vector<RankSweep::Copy>& copies) const;

@@ -160,6 +160,12 @@ void NamedWeights::remake(const Given& given, const std::function<void(const Gra
   replaced_ = std::move(replaced);
 }
 
+void NamedWeights::check_outputs(const Graph& graph, const std::vector<Graph::Port>& outputs) {
+  const auto shape_of = [](const Graph::Port& port) { return port.spec.shape; };
+  if (!std::ranges::equal(graph.outputs(), outputs, {}, shape_of, shape_of))
+    throw Error("weights", "would change the shape of an output");
+}
+
 std::string structure_of(const Nodes& nodes) {
   std::string all;
   for (const Node& node : nodes) {

@@ -38,6 +38,8 @@ class NamedWeights {
   /// For any weights. Calls `take` with the graph that has these values and those given before. If
   /// that throws, they are forgotten.
   void remake(const Given& given, const std::function<void(const Graph&)>& take);
+  /// Of a graph that was made again.
+  static void check_outputs(const Graph& graph, const std::vector<Graph::Port>& outputs);
 
  private:
   /// Row-major, in float unless it is in double.

@@ -89,9 +89,7 @@ void NetworkState::set_weights(std::span<const NamedInput> values) {
     return planned_->runner.set_constants(weights_.partitioning(), changed, *pool_, has_siblings);
   }
   weights_.remake(weights, [&](const Graph& given) {
-    const auto shape_of = [](const Graph::Port& port) { return port.spec.shape; };
-    if (!std::ranges::equal(given.outputs(), outputs_, {}, shape_of, shape_of))
-      throw Error("weights", "would change the shape of an output");
+    NamedWeights::check_outputs(given, outputs_);
     const Graph graph = as_it_runs(given);
     Runner& runner = planned_->runner;
     if (structure_of(nodes_of(graph)) != structure_)

@@ -13,7 +13,7 @@
 namespace voxfuse::detail {
 
 class Peers;
-class RankRunner;
+class RankState;
 
 /// See `mpi::even_block`.
 [[nodiscard]] Box even_block_of(const Graph& graph, int rank, int ranks);
@@ -23,10 +23,14 @@ class DistributedBase {
   /// Takes this rank's `input_box` and `output_box` of each tensor, and returns when its outputs
   /// are written. It allocates no device memory. An output may have any layout.
   void execute(NamedList<NamedInput> inputs, NamedList<NamedOutput> outputs) const;
+  /// As for a `Network`, with the same whole weights on all ranks. It plans again, but keeps the
+  /// memory of the values.
+  void set_weights(NamedList<NamedInput> weights);
 
   /// Those of the graph, with the shapes of the whole volume.
   [[nodiscard]] const std::vector<Graph::Port>& inputs() const;
   [[nodiscard]] const std::vector<Graph::Port>& outputs() const;
+  [[nodiscard]] const std::vector<Graph::Port>& weights() const;
   /// The part of that tensor which this rank's View holds. It may be empty. If the tensor has the
   /// volume's extents it is the rank's block, and if it has no voxels every rank holds all of it.
   [[nodiscard]] Box input_box(const std::string& name) const;
@@ -43,7 +47,7 @@ class DistributedBase {
                   const Graph& graph, const Box& block, const mpi::NetworkOptions& options);
 
  private:
-  Owned<const RankRunner> runner_{"network"};
+  Owned<RankState> state_{"network"};
 };
 
 }  // namespace voxfuse::detail
