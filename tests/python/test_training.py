@@ -93,6 +93,13 @@ def test_a_gradient_that_a_relu_stops_may_be_infinite():
     )
 
 
+@pytest.mark.parametrize("after", [nn.ReLU6(), nn.Hardtanh(-1, 0), nn.PReLU(), nn.CELU(0.5)])
+def test_a_background_of_zeros_lies_on_the_kink(after):
+    module = nn.Sequential(nn.Conv3d(2, 3, 3, bias=False), after)
+    x, exact = torch.randn(1, 2, 5, 6, 9) * (torch.arange(9) > 4), copy.deepcopy(module).double()
+    assert_close(gradients_of(compiled(module), module, x), gradients_of(exact, exact, x.double()))
+
+
 def test_the_first_of_equal_values_takes_a_pool_s_gradient():
     x, weight = torch.randint(3, (1, 1, 7, 8, 9)).float(), torch.ones(1, 1, 1, 1, 1)
     tail, none = vf.Tail().max_pool3d(3, 2, 1, ceil_mode=True), nn.Identity()

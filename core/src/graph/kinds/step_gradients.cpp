@@ -109,8 +109,10 @@ Term gradient_of_step(Reverse& back, const Step& step) {
       return leaky_gradient(back, step.slope);
     case StepKind::elu:
       return gated(back.source(), negative_part(back.source()).then("exp") * dy, step.slope);
-    case StepKind::clamp:
-      return masked(dy, computed(Function::equal, {back.source(), back.source().then(step)}));
+    case StepKind::clamp: {
+      const Term above = step.min ? gated(back.source() + -*step.min, dy, 0) : dy;
+      return step.max ? gated(*step.max - back.source(), above, 0) : above;
+    }
     case StepKind::sum:
       return dy.expanded(source);
     case StepKind::mean:
