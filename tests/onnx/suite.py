@@ -26,7 +26,7 @@ from onnx import TensorProto, helper, numpy_helper, version_converter
 Array = Any  # of NumPy, which the linters do without
 
 SUITES = ("node", "pytorch-converted", "pytorch-operator", "simple")
-LEAST_RIGHT = {"on data": 1176, "on constants": 1306}
+LEAST_RIGHT = {"on data": 1179, "on constants": 1309}
 OLDEST_OPSET = 7
 TIMEOUT_SECONDS = 60
 
