@@ -119,7 +119,7 @@ TEST_CASE("an inconsistent model is refused with its cause", "[onnx]") {
     auto& pool = writer.node("AveragePool", {"x"}, "y");
     set_integers(pool, "kernel_shape", {2, 2, 2});
     set_integers(pool, "pads", {0, 0, 0, 0, 0, 2});
-    cause = "AveragePool: attribute pads is (0, 0, 0, 0, 0, 2)";
+    cause = "AveragePool: its pads leave a window with only padding";
   }
   SECTION("what only the graph refuses") {
     writer.floats("low", {}, {std::nanf("")});

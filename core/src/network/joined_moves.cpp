@@ -168,9 +168,10 @@ class Moves {
     std::optional<Resampling> resampling = plain_resampling(nodes_, node);
     const Shape strides = row_major(ElementType::float32, from.shape).strides;
     std::vector<Offsets> axes;
+    const Box whole = all_of(node.shape);
     for (std::size_t axis = 0; resampling && axis < node.shape.size(); ++axis) {
       Offsets along;
-      for (const ResampleTap& tap : taps_along(*resampling, all_of(node.shape), axis)) {
+      for (const ResampleTap& tap : taps_along(*resampling, whole, axis)) {
         if (axis == from.carried && tap.first != std::ssize(along)) return std::nullopt;
         along.push_back(tap.first < 0 ? std::nullopt : std::optional(tap.first * strides[axis]));
       }

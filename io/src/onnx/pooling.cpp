@@ -27,7 +27,7 @@ std::vector<Integers> taps_along(Builder& builder, const PoolAxis& axis) {
     Integers& taps = windows.emplace_back(static_cast<std::size_t>(axis.kernel));
     for (std::int64_t i = 0; i < axis.kernel; ++i) taps[i] = start + i * axis.dilation;
     if (std::ranges::none_of(taps, [&](std::int64_t at) { return at >= 0 && at < axis.input; })) {
-      refuse("a window has only padding");
+      refuse("its pads leave a window with only padding");
     }
   }
   if (windows.empty()) refuse("its input is empty");

@@ -30,7 +30,7 @@ class Differentiated {
   Differentiated(const Model& model, Precision precision, Layout layout = Layout::right)
       : setup_{.input = layout, .constant_precision = precision},
         precision_(precision),
-        staged_(model, setup_, false, true),
+        staged_(model, setup_, false, precision),
         values(staged_.weights) {
     for (std::size_t nth = 0; const Graph::Port& port : graph().inputs())
       values[port.name] = staged_.inputs[nth++].read();

@@ -43,11 +43,13 @@ inline Graph::Value add_move(Graph& graph, const Move& move,
 /// The model's graph, with the Views that it needs.
 class StagedModel {
  public:
-  StagedModel(const Model& model, const Setup& setup, bool on_host, bool names_weights = false)
+  /// With a precision to train in, all tensors have that, and the weights have names.
+  StagedModel(const Model& model, const Setup& setup, bool on_host,
+              std::optional<Precision> trained = {})
       : setup_(setup),
-        precision_(setup.constant_precision.value_or(model.precision())),
+        precision_(trained.value_or(model.precision())),
         on_host_(on_host),
-        names_weights_(names_weights) {
+        names_weights_(trained.has_value()) {
     for (const Model::Node& node : model.nodes()) {
       values_.push_back(add(node));
       if (node.kind != Model::Kind::input)

@@ -36,8 +36,8 @@ template <class M, class T>
 struct CorrelationKernel {
   static constexpr int rows = CorrelationTiling::team_rows;
   static constexpr int columns = CorrelationTiling::team_columns;
-  static constexpr int depth = 128 / sizeof(T);  ///< voxels in a stage
-  static constexpr int pitch = depth + 4;        ///< which avoids conflicts of banks
+  static constexpr int depth = 128 / sizeof(T);         ///< voxels in a stage
+  static constexpr int pitch = depth + 16 / sizeof(T);  ///< which avoids conflicts of banks
   /// An item has 4 x 4 sums, so far apart that neighbouring items read neighbouring rows.
   static constexpr int side = 4;
   static constexpr int items_down = rows / side;

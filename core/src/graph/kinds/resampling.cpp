@@ -86,9 +86,10 @@ std::vector<std::int64_t> set_work(NodeCrop& crop, Resampling resampling) {
 
 Term resampled_back(Term gradient, const Node& node, const Shape& source) {
   auto resampling = std::get<Resampling>(node.kind().lower(node, source));
+  const Box whole = all_of(node.shape);
   for (std::size_t axis = 0; axis < source.size(); ++axis) {
     Sums sums;
-    for (const auto& [first, second, weight] : taps_along(resampling, all_of(node.shape), axis)) {
+    for (const auto& [first, second, weight] : taps_along(resampling, whole, axis)) {
       std::vector<Addend>& sum = sums.emplace_back();
       if (first != second) {
         sum = {{first, 1 - weight.as<double>()}, {second, weight.as<double>()}};
