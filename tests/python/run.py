@@ -13,4 +13,5 @@ if absent := [
 
 import pytest
 
-sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "--show-capture=stdout", sys.argv[2]]))
+if __name__ == "__main__":  # a spawned process imports this file too
+    sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", "--show-capture=stdout", sys.argv[2]]))
