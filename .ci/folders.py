@@ -17,7 +17,7 @@ PARTS = {
         plan network sweeps distributed streaming sliding
         backends backends/host backends/host/vector backends/hip backends/sycl
         backends/cuda backends/cuda/ptx backends/cuda/split backends/cuda/epilogue
-        backends/cuda/attention backends/cuda/banded backends/cuda/mma
+        backends/cuda/attention backends/cuda/banded backends/cuda/correlation backends/cuda/mma
         backends/cuda/thin backends/cuda/pipelined
     """,
     ("mpi/src",): "mpi/src",

@@ -89,9 +89,10 @@ class KokkosDevice : public Device {
   [[nodiscard]] const DeviceFacts& facts() const override { return facts_; }
   [[nodiscard]] const std::vector<EngineEntry>& engines() const override { return engines_; }
   [[nodiscard]] std::unique_ptr<const Correlator> correlator(
-      const Geometry& geometry, ElementType type,
+      const CorrelationProblem& problem,
       const std::vector<std::string>& /*without*/) const override {
-    return std::make_unique<PortableCorrelator<ExecutionSpace>>(exec_, facts_, geometry, type);
+    return std::make_unique<PortableCorrelator<ExecutionSpace>>(exec_, facts_, problem.geometry,
+                                                                problem.arithmetic);
   }
 
   [[nodiscard]] std::shared_ptr<std::byte> allocate(const std::string& label,

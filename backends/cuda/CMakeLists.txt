@@ -33,8 +33,8 @@ if(NOT architecture GREATER_EQUAL 80)
 endif()
 
 target_sources(voxfuse PRIVATE ${cuda_tiling_sources} mma/weights.cpp thin/weights.cpp)
-voxfuse_add_kernels(attention/kernel.cpp banded/engine.cpp mma/direct.cpp mma/engine.cpp thin/engine.cpp
-                    thin/rounded.cpp thin/split.cpp)
+voxfuse_add_kernels(attention/kernel.cpp banded/engine.cpp correlation/correlator.cpp mma/direct.cpp
+                    mma/engine.cpp thin/engine.cpp thin/rounded.cpp thin/split.cpp)
 set_property(SOURCE device.cpp TARGET_DIRECTORY voxfuse
              APPEND PROPERTY COMPILE_DEFINITIONS VOXFUSE_HAS_MMA)
 

@@ -26,14 +26,17 @@ DeviceFacts facts_of(const Kokkos::Cuda& exec) {
       .shared_scratch_bytes = static_cast<int>(properties.sharedMemPerMultiprocessor)};
 }
 
-std::vector<EngineEntry> own_engines(const Kokkos::Cuda& exec, const DeviceFacts& facts) {
+Gpu gpu_of(const Kokkos::Cuda& exec, const DeviceFacts& facts) {
   const cudaDeviceProp& properties = exec.cuda_device_prop();
+  // Kokkos' own limit sets aside room for the largest team. It takes 8 bytes a thread.
+  constexpr int reserved = 8 * gpu_team_size + 64;
+  return {properties.multiProcessorCount, static_cast<int>(properties.sharedMemPerBlock) - reserved,
+          static_cast<int>(properties.sharedMemPerBlockOptin), facts.bytes_per_second};
+}
+
+std::vector<EngineEntry> own_engines(const Kokkos::Cuda& exec, const DeviceFacts& facts) {
   [[maybe_unused]] const auto entry = [&](const char* name, auto* offer) {
-    // Kokkos' own limit sets aside room for the largest team. It takes 8 bytes a thread.
-    constexpr int reserved = 8 * gpu_team_size + 64;
-    const Gpu gpu{properties.multiProcessorCount,
-                  static_cast<int>(properties.sharedMemPerBlock) - reserved,
-                  static_cast<int>(properties.sharedMemPerBlockOptin), facts.bytes_per_second};
+    const Gpu gpu = gpu_of(exec, facts);
     return EngineEntry{name, [=](const Problem& problem) { return offer(exec, gpu, problem); }};
   };
   std::vector<EngineEntry> engines;
@@ -41,6 +44,7 @@ std::vector<EngineEntry> own_engines(const Kokkos::Cuda& exec, const DeviceFacts
   engines = {entry("mma", offer_mma), entry("thin", offer_thin), entry("banded", offer_banded)};
 #endif
 #ifdef VOXFUSE_HAS_PIPELINED
+  const cudaDeviceProp& properties = exec.cuda_device_prop();
   // Code for sm_90a runs on no later GPU.
   if (properties.major == 9 && properties.minor == 0)
     engines.push_back(entry("pipelined", offer_pipelined));
@@ -53,6 +57,14 @@ class CudaDevice final : public KokkosDevice<Kokkos::Cuda> {
   explicit CudaDevice(const Kokkos::Cuda& exec) : CudaDevice(exec, facts_of(exec)) {}
 
 #ifdef VOXFUSE_HAS_MMA
+  [[nodiscard]] std::unique_ptr<const Correlator> correlator(
+      const CorrelationProblem& problem, const std::vector<std::string>& without) const override {
+    auto own = std::ranges::count(without, "mma") > 0
+                   ? nullptr
+                   : mma_correlator(exec(), gpu_of(exec(), facts()), problem);
+    return own ? std::move(own) : KokkosDevice::correlator(problem, without);
+  }
+
   using KokkosDevice::launch;
   void launch(ElementType type, const AttentionArguments& arguments) const override {
     if (type != ElementType::float32) return KokkosDevice::launch(type, arguments);

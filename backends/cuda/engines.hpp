@@ -3,6 +3,7 @@
 #include <Kokkos_Core.hpp>
 
 #include "cuda/gpu.hpp"
+#include "engines/correlator.hpp"
 #include "engines/engine.hpp"
 #include "kernel/storage.hpp"
 
@@ -18,16 +19,20 @@ inline std::int64_t first_element(const TensorRef& tensor) {
          stored_bytes<float>(tensor);
 }
 
-/// Whether every four channels of a group are neighbours that start at an aligned address.
-inline bool has_packets(const TensorRef& tensor, int group_channels) {
+/// Whether every `count` channels of a group are neighbours that start at an aligned address.
+inline bool has_packets(const TensorRef& tensor, int group_channels, int count = 4) {
   const std::int64_t starts = first_element(tensor) | tensor.n | tensor.d | tensor.h | tensor.w;
-  return tensor.c == 1 && (starts | group_channels) % 4 == 0;
+  return tensor.c == 1 && (starts | group_channels) % count == 0;
 }
 
 Offer offer_banded(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem);
 Offer offer_mma(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem);
 Offer offer_pipelined(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem);
 Offer offer_thin(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem);
+
+/// Null if it declines.
+std::unique_ptr<const Correlator> mma_correlator(const Kokkos::Cuda& exec, const Gpu& gpu,
+                                                 const CorrelationProblem& problem);
 
 void launch_attention(const std::string& label, const Kokkos::Cuda& exec,
                       const AttentionArguments& work);

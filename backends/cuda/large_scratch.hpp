@@ -20,8 +20,8 @@ __global__ __launch_bounds__(Threads, 1) void run_team(const __grid_constant__ F
                    static_cast<int>(gridDim.x)));
 }
 
-/// As `Kokkos::parallel_for`, with one team on a multiprocessor. Team scratch starts on 128 bytes.
-/// None is set aside for Kokkos' collectives.
+/// As `Kokkos::parallel_for`, with no cap on a thread's registers. Team scratch starts on 128
+/// bytes. None is set aside for Kokkos' collectives.
 template <int Threads, class Functor>
 void launch_large_teams(const std::string& label, const Kokkos::Cuda& exec, int teams,
                         int scratch_bytes, const Functor& functor) {

@@ -244,9 +244,10 @@ std::unique_ptr<const Correlator> correlator_in(const Launcher& launcher,
 }  // namespace
 
 std::unique_ptr<const Correlator> vector_correlator(const Launcher& launcher,
-                                                    const Geometry& geometry, ElementType type) {
-  return type == ElementType::float64 ? correlator_in<double>(launcher, geometry)
-                                      : correlator_in<float>(launcher, geometry);
+                                                    const CorrelationProblem& problem) {
+  return problem.arithmetic == ElementType::float64
+             ? correlator_in<double>(launcher, problem.geometry)
+             : correlator_in<float>(launcher, problem.geometry);
 }
 
 }  // namespace voxfuse::detail::host

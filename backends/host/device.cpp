@@ -87,12 +87,10 @@ class HostDevice final : public KokkosDevice<ExecutionSpace> {
   }
 
   [[nodiscard]] std::unique_ptr<const Correlator> correlator(
-      const Geometry& geometry, ElementType type,
-      const std::vector<std::string>& without) const override {
-    auto own = std::ranges::count(without, "simd") > 0
-                   ? nullptr
-                   : vector_correlator(launcher_, geometry, type);
-    return own ? std::move(own) : Base::correlator(geometry, type, without);
+      const CorrelationProblem& problem, const std::vector<std::string>& without) const override {
+    auto own =
+        std::ranges::count(without, "simd") > 0 ? nullptr : vector_correlator(launcher_, problem);
+    return own ? std::move(own) : Base::correlator(problem, without);
   }
 
   using Base::launch;

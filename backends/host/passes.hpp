@@ -18,7 +18,7 @@ Offer offer_simd(const Launcher& launcher, const Problem& problem);
 Offer offer_winograd(const Launcher& launcher, const Problem& problem);
 /// Null if no box fits scratch.
 std::unique_ptr<const Correlator> vector_correlator(const Launcher& launcher,
-                                                    const Geometry& geometry, ElementType type);
+                                                    const CorrelationProblem& problem);
 
 void launch_map(const Launcher& launcher, const std::string& label, const MapArguments& map);
 

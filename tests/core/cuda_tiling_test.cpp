@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cuda/banded/tiling.hpp"
+#include "cuda/correlation/tiling.hpp"
 #include "cuda/mma/tiling.hpp"
 #include "cuda/thin/tiling.hpp"
 #include "support/catch.hpp"
@@ -159,6 +160,41 @@ TEST_CASE("The tiles of banded", "[cuda_tiling]") {
     return true;
   };
   CHECK(count_taken(check) > 10);
+}
+
+void check_runs(const StagedRuns& runs, const AxisGeometry& axis, int voxels) {
+  constexpr int origin = 5;
+  for (int tap = 0; tap < axis.kernel; ++tap) {
+    for (const int voxel : {0, voxels - 1}) {
+      const int cell = runs.cell_of(tap) + voxel;
+      CHECK(cell < runs.cells);
+      CHECK(runs.position_of(cell, origin) ==
+            (origin + voxel) * axis.stride + tap * axis.dilation - axis.padding);
+    }
+  }
+}
+
+TEST_CASE("The tiles of a weight's gradient", "[cuda_tiling]") {
+  using Tiling = MmaCorrelationTiling;
+  for (unsigned seed = 0; seed < 200; ++seed) {
+    INFO(seed);
+    Geometry geometry = drawn_problem(seed).geometry;
+    geometry.transposed = false;
+    geometry.axes[seed % 3].dilation = seed % 5 == 0 ? 12 : 1;
+    const ElementType type = seed % 3 == 0 ? ElementType::float16 : ElementType::float32;
+    const Gpu gpu{132, 48'064, seed % 2 == 0 ? 232'448 : 101'376};
+    const Tiling tiling =  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it may throw
+        tile_correlation(gpu, {geometry, ElementType::float32, seed % 7 == 0, type, type}).value();
+    CHECK(tiling.scratch_bytes <= gpu.large_scratch_bytes);
+    CHECK(tiling.columns() <= Tiling::team_tiles * Tiling::octet);
+    CHECK(tiling.team_taps.divisor() * tiling.tap_blocks.divisor() >= geometry.kernel().volume());
+    CHECK(tiling.octet_blocks.divisor() * tiling.inputs.octets * Tiling::octet >=
+          tiling.bundled * geometry.in_channels);
+    CHECK(tiling.parts <= tiling.box_count);
+    check_runs(tiling.inputs.d, geometry.axes[0], tiling.box.d);
+    check_runs(tiling.inputs.h, geometry.axes[1], tiling.box.h);
+    check_runs(tiling.inputs.w, geometry.axes[2], tiling.box.w);
+  }
 }
 
 }  // namespace

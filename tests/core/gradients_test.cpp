@@ -134,6 +134,66 @@ TEST_CASE("A weight's gradient over many boxes and blocks of channels",
   check_local_bound(model, {}, Layout::ghost_cells, {{}, {.without_engines = {"simd"}}});
 }
 
+TEST_CASE("A weight's gradient of wide layers in each type and mode", "[gradients][correlation]") {
+  const Problem problem =
+      GENERATE(Problem{.input = {2, 24, 3, 5, 9}, .out_channels = 40, .padding = 1},
+               Problem{.input = {1, 48, 4, 6, 7}, .out_channels = 48, .stride = 2, .groups = 3},
+               Problem{.input = {1, 40, 4, 5, 6}, .out_channels = 40, .padding = 1, .groups = 40},
+               Problem{.input = {1, 8, 5, 6, 7}, .out_channels = 8, .kernel = 5, .padding = 2},
+               Problem{.input = {1, 520, 2, 3, 7}, .out_channels = 16, .kernel = 1});
+  INFO(to_json(problem));
+  const Model model = layer_model(problem);
+  // Unlike the coarse noise, these need all of a float's digits.
+  Tensors fine = Differentiated(model, Precision::float64).values;
+  for (const char* name : {"in1", "out0.grad"}) {
+    for (double& value : fine.at(name).values) value = rounded(value / 1.7, Precision::float32);
+  }
+  const auto found = [&](Precision precision, Layout layout, Math math) {
+    Differentiated both(model, precision, layout);
+    both.options.of = {"weight0"};
+    if (precision == Precision::float32 || precision == Precision::float64) both.values = fine;
+    return both.gradients({.math = math});
+  };
+  const Tensors exact = found(Precision::float64, Layout::right, Math::fp32);
+  Differentiated coarse(model, Precision::float64);
+  coarse.options.of = {"weight0"};
+  for (const Layout layout : {Layout::right, Layout::channels_last}) {
+    for (const Math math : {Math::fp32, Math::tf32})
+      check_gradients(found(Precision::float32, layout, math), exact, error_bound(math));
+    for (const Precision half : {Precision::float16, Precision::bfloat16})
+      check_gradients(found(half, layout, Math::fp32), coarse.gradients(),
+                      error_bound(Math::fp32, to_type(half)));
+  }
+}
+
+TEST_CASE("A weight's gradient of millions of terms of one sign", "[gradients][correlation]") {
+  const Extents shape{1, 1, 130, 128, 128};
+  const Model model = layer_model({.input = shape, .out_channels = 1, .kernel = 1});
+  Array bright = coarse_noise(shape, 3);
+  for (double& value : bright.values) value = rounded(value / 1.7 + 1, Precision::float32);
+  check_local_bound(model, {{"in1", bright}, {"out0.grad", bright}}, Layout::right, {{}});
+}
+
+TEST_CASE("An infinity keeps its sign in a weight's gradient", "[gradients][correlation]") {
+  const Extents shape{1, 3, 2, 3, 5};
+  Differentiated both(layer_model({.input = shape, .out_channels = 3, .kernel = 1}),
+                      Precision::float32);
+  const std::array<double, 3> inputs{-INFINITY, 2, 0};
+  const std::array<double, 3> outputs{-3, -INFINITY, 0};
+  for (std::size_t channel = 0; channel < 3; ++channel) {
+    both.values.at("in1").values[channel * 30] = inputs[channel];
+    both.values.at("out0.grad").values[channel * 30] = outputs[channel];
+  }
+  for (const Math math : {Math::fp32, Math::tf32}) {
+    const std::vector<double> found = both.gradients({.math = math}).at("weight0.grad").values;
+    for (std::size_t i = 0; i < found.size(); ++i) {
+      const double term = outputs[i / 3] * inputs[i % 3];
+      CHECK(std::isnan(found[i]) == std::isnan(term));
+      CHECK((std::isinf(term) ? found[i] == term : !std::isinf(found[i])));
+    }
+  }
+}
+
 TEST_CASE("Gradients stay local on fields, and where they are tiny and sparse", "[gradients]") {
   const Problem problem{.input = {1, 8, 6, 9, 19}, .out_channels = 8, .padding = 1};
   for (const std::string_view name : field_names) {

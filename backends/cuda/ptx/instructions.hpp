@@ -46,6 +46,17 @@ __device__ __forceinline__ Fragment load_matrix(std::uint32_t address) {
   return fragment;
 }
 
+/// Four matrices of 8 x 8, each transposed. Lane i gives the address of row i % 8 of matrix i / 8.
+__device__ __forceinline__ Fragment load_transposed_matrix(std::uint32_t address) {
+  Fragment fragment;
+  auto& [a, b, c, d] = fragment.pairs;
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(a), "=r"(b), "=r"(c), "=r"(d)
+               : "r"(address)
+               : "memory");
+  return fragment;
+}
+
 /// Into the second cache.
 __device__ __forceinline__ void prefetch(const void* global) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
@@ -207,6 +218,15 @@ __device__ __forceinline__ std::uint32_t warp_min(std::uint32_t value) {
 __device__ __forceinline__ void mma(float (&sums)[4], const Fragment& a, std::uint32_t b0,
                                     std::uint32_t b1) {
   asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a.pairs[0]), "r"(a.pairs[1]), "r"(a.pairs[2]), "r"(a.pairs[3]), "r"(b0), "r"(b1));
+}
+
+/// Likewise for bfloat16.
+__device__ __forceinline__ void mma_bf16(float (&sums)[4], const Fragment& a, std::uint32_t b0,
+                                         std::uint32_t b1) {
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
       "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
       : "r"(a.pairs[0]), "r"(a.pairs[1]), "r"(a.pairs[2]), "r"(a.pairs[3]), "r"(b0), "r"(b1));

@@ -8,8 +8,16 @@
 
 namespace voxfuse::detail {
 
-/// It has chosen its tiles for one geometry, which is never transposed. The weights are few and the
-/// voxels many, so teams share each sum, and a second pass adds their parts in order.
+struct CorrelationProblem {
+  Geometry geometry;  ///< never transposed
+  ElementType arithmetic;
+  bool may_round;       ///< the factors, as the math mode allows
+  ElementType outputs;  ///< as the two are stored
+  ElementType inputs;
+};
+
+/// It has chosen its tiles for one problem. The weights are few and the voxels many, so teams share
+/// each sum, and a second pass adds their parts in order.
 class Correlator {
  public:
   virtual ~Correlator() = default;

@@ -63,8 +63,7 @@ class Device {
   [[nodiscard]] virtual const std::vector<EngineEntry>& engines() const = 0;
   /// Each has the name of the engine whose means it uses. The portable one is never left out.
   [[nodiscard]] virtual std::unique_ptr<const Correlator> correlator(
-      const Geometry& geometry, ElementType type,
-      const std::vector<std::string>& without) const = 0;
+      const CorrelationProblem& problem, const std::vector<std::string>& without) const = 0;
 
   [[nodiscard]] virtual std::shared_ptr<std::byte> allocate(const std::string& label,
                                                             std::size_t bytes) const = 0;

@@ -87,8 +87,10 @@ void schedule_partition(const std::shared_ptr<const Device>& device, const Netwo
   };
   if (std::holds_alternative<Correlation>(partition.work)) {
     const Geometry geometry = correlated_geometry(partition);
-    const auto& correlator = network.correlators[network.schedules.size() - 1] =
-        device->correlator(geometry, network.arithmetic, options.without_engines);
+    const auto& correlator = network.correlators[network.schedules.size() - 1] = device->correlator(
+        {geometry, network.arithmetic, network.may_round, partition.source.spec.type,
+         partition.further_sources.front().spec.type},
+        options.without_engines);
     add_scratch(dense_bytes({correlator->parts(), geometry.weight_count()}, network.arithmetic));
   }
   if (!std::holds_alternative<Fused>(partition.work)) {
