@@ -110,6 +110,27 @@ def test_the_first_of_equal_values_takes_a_pool_s_gradient():
 
 
 @pytest.mark.parametrize(
+    "reduce",
+    [
+        lambda y: y.max(1)[0],
+        lambda y: torch.min(y, dim=-2, keepdim=True).values,
+        lambda y: y.amax(1),
+        lambda y: y.max(),
+    ],
+)
+def test_ties_of_an_extreme_take_pytorch_s_shares(reduce):
+    x, weight = torch.randint(3, (2, 4, 3, 5, 6)).float(), torch.eye(4).view(4, 4, 1, 1, 1)
+
+    def model(x):
+        return reduce(F.conv3d(x, weight))
+
+    fast, none = compiled(model), nn.Identity()
+    assert_close(gradients_of(fast, none, x), gradients_of(model, none, x))
+    with NoConvolutions():
+        fast(x.requires_grad_()).sum().backward()
+
+
+@pytest.mark.parametrize(
     ("after", "reason"),
     [
         (lambda y: y * y.detach(), "it detaches a tensor"),

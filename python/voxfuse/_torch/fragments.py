@@ -50,6 +50,7 @@ class Fragment:
     nodes: list[Node] = field(default_factory=list)
     literals: dict[str, Any] = field(default_factory=dict)
     weights: set[str] = field(default_factory=set)  # arguments that must be constant
+    picks: dict[str, int] = field(default_factory=dict)  # see `with_picks`
 
     def add(self, op: str, *inputs: Any, **attributes: Any) -> Value:
         """An input is a value, a number, a list of numbers, or None for one that is left out."""
@@ -72,6 +73,23 @@ class Fragment:
         name = f"{self.call}/literal{len(self.literals)}"
         self.literals[name] = list(given) if isinstance(given, Sequence) else number(given)
         return name
+
+
+def with_picks(nodes: Sequence[Node], picks: Mapping[str, int]) -> list[Node]:
+    """For gradients. Each such maximum or minimum, with its axis, takes the first of its ties."""
+    result = []
+    for node in nodes:
+        if node.output in picks:
+            x, axis = node.inputs[0], {"axis": picks[node.output]}
+            first, value = f"{node.output}/first", f"{node.output}/value"
+            result += [
+                Node(node.name, node.op.replace("Reduce", "Arg"), [x], first, axis),
+                Node(node.name, "GatherElements", [x, first], value, axis),
+                node._replace(inputs=[value, *node.inputs[1:]]),
+            ]
+        else:
+            result.append(node)
+    return result
 
 
 def number(value: Any) -> float:

@@ -123,6 +123,7 @@ class Program:
             parameters=[at for at, it in enumerate(constants) if it in self._parameters],
             literals=literals,
             nodes=nodes,
+            picks={name: axis for it in run.members.values() for name, axis in it.picks.items()},
             outputs=outputs,
             keeps_arguments=not _may_change(outside, after=list(run.members)[-1]),
             detaches=any(

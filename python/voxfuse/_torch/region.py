@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -16,7 +17,7 @@ from .._turns import turn
 from . import gradients, training
 from .arrays import NAMES, TORCH
 from .facts import Fact
-from .fragments import Node
+from .fragments import Node, with_picks
 
 # Making a network costs many calls, so weights that change this often in a row stay in PyTorch.
 MOST_CHANGES = 3
@@ -35,6 +36,7 @@ class Definition:
     parameters: list[int]  # the positions of those constants that tell one model from another
     literals: dict[str, Any]
     nodes: list[Node]
+    picks: dict[str, int]
     outputs: dict[str, Fact]
     keeps_arguments: bool  # nothing later in the graph changes one in place
     detaches: bool  # a gradient stops within it
@@ -116,7 +118,7 @@ class State:
             weights=definition.constants,
             outputs={name: (it.shape, it.strides) for name, it in definition.outputs.items()},
             differentiable=self.differentiable,
-            graph_for=self._graph,
+            graph_for=partial(self._graph, picks=definition.picks),
         )
         try:
             return run(work)
@@ -189,7 +191,7 @@ class State:
             for name, fact in definition.outputs.items()
         }
         return _core.Network(
-            entry.place, self._graph(entry.place, inputs, values), self._math, layouts
+            entry.place, self._graph(entry.place, inputs, values, picks={}), self._math, layouts
         )
 
     def _graph(
@@ -197,12 +199,13 @@ class State:
         place: _core.Place,
         inputs: Mapping[str, _core.Spec],
         weights: Mapping[str, _core.Array],
+        picks: Mapping[str, int],
     ) -> _core.Graph:
         definition = self._definition
         model = _core.Model.of_nodes(
             [(name, spec.shape) for name, spec in inputs.items()],
             {**weights, **definition.literals},
-            definition.nodes,
+            with_picks(definition.nodes, picks),
             list(definition.outputs),
         )
         return model.graph(place, inputs, {})

@@ -88,7 +88,7 @@ _softmax("Softmax", "softmax")
 _softmax("LogSoftmax", "log_softmax")
 
 
-def _reduction(op: str, *targets: Any, of_two: str = "") -> None:
+def _reduction(op: str, *targets: Any, of_two: str = "", picks: bool = False) -> None:
     @means(*targets)
     def translate(
         out: Fragment,
@@ -105,11 +105,16 @@ def _reduction(op: str, *targets: Any, of_two: str = "") -> None:
             return out.add(of_two, input, dim)
         dims = axis if dim is None else dim
         axes = None if dims is None else per_axis(dims, 1) or None
-        return out.add(op, input, axes, keepdims=int(keepdim or keepdims))
+        result = out.add(op, input, axes, keepdims=int(keepdim or keepdims))
+        if picks and axes and input.shape:
+            out.picks[result.name] = axes[0]
+        return result
 
 
 _reduction("ReduceSum", "sum")
 _reduction("ReduceMean", "mean")
-_reduction("ReduceMax", "amax", "max", largest, of_two="Max")
-_reduction("ReduceMin", "amin", "min", smallest, of_two="Min")
+_reduction("ReduceMax", "amax", "max", of_two="Max")
+_reduction("ReduceMax", largest, picks=True)
+_reduction("ReduceMin", "amin", "min", of_two="Min")
+_reduction("ReduceMin", smallest, picks=True)
 _reduction("ReduceLogSumExp", "logsumexp")
