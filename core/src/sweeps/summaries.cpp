@@ -1,5 +1,6 @@
 #include "sweeps/summaries.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 #include "kernel/machine.hpp"
@@ -43,13 +44,54 @@ void SummaryTotal::add(std::span<const std::byte> part) {
   arithmetic_ == ElementType::float64 ? add_as<double>(part) : add_as<float>(part);
 }
 
-void SummaryTotal::join_ranks(Peers& peers) {
-  const auto own = std::as_bytes(std::span(totals_).first(is_empty_ ? 0 : totals_.size()));
-  const std::vector<std::vector<std::byte>> parts = peers.gather(own);
+/// Each rank joins one share of the entries, and keeps only that.
+void SummaryTotal::join_own_share(Peers& peers) {
+  const auto share_of = [&](std::size_t rank) {
+    const std::size_t first = totals_.size() * rank / peers.size();
+    return std::span(totals_).subspan(first, totals_.size() * (rank + 1) / peers.size() - first);
+  };
+  const std::byte mark{};
+  std::vector<std::vector<std::byte>> parts = peers.gather({&mark, is_empty_ ? 0U : 1U});
+  const auto own = std::as_bytes(share_of(peers.rank()));
+  std::vector<Peers::Message> sends;
+  std::vector<Peers::Message> receives;
+  for (int rank = 0; rank < peers.size(); ++rank) {
+    std::vector<std::byte>& part = parts[rank];
+    if (!part.empty()) part.assign(own.begin(), own.end());
+    if (rank == peers.rank()) continue;
+    if (!part.empty()) receives.push_back({rank, part});
+    if (!is_empty_ && !share_of(rank).empty())
+      sends.push_back({rank, std::as_writable_bytes(share_of(rank))});
+  }
+  peers.start_exchange(sends, receives);
+  peers.finish_exchange();
+  totals_.assign(share_of(peers.rank()).size(), {});
+  add_ranks(parts);
+}
+
+void SummaryTotal::add_ranks(const std::vector<std::vector<std::byte>>& parts) {
   is_empty_ = true;
   for (const std::vector<std::byte>& part : parts) {
     if (!part.empty()) add_as<double>(part);
   }
+}
+
+void SummaryTotal::join_ranks(Peers& peers) {
+  // Few entries take one round of messages. Many, as of a weight, take three, and then no rank
+  // holds those of all others.
+  constexpr std::size_t most_gathered = 1024;
+  if (totals_.size() <= most_gathered) {
+    return add_ranks(
+        peers.gather(std::as_bytes(std::span(totals_).first(is_empty_ ? 0 : totals_.size()))));
+  }
+  const std::size_t entries = totals_.size();
+  join_own_share(peers);
+  const std::vector<std::vector<std::byte>> shares =
+      peers.gather(std::as_bytes(std::span(totals_)));
+  totals_.resize(entries);
+  auto next = std::as_writable_bytes(std::span(totals_)).begin();
+  for (const std::vector<std::byte>& share : shares) next = std::ranges::copy(share, next).out;
+  is_empty_ = false;
 }
 
 void SummaryTotal::write(std::span<std::byte> result) const {

@@ -26,6 +26,8 @@ class SummaryTotal {
   [[nodiscard]] std::size_t bytes() const { return totals_.size() * 4 * size_of(arithmetic_); }
 
  private:
+  void add_ranks(const std::vector<std::vector<std::byte>>& parts);
+  void join_own_share(Peers& peers);
   template <class T>
   void add_as(std::span<const std::byte> part);
   template <class T>
