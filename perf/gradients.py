@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Times the gradients of each case's input and weight, in voxfuse and in PyTorch, on the CPU.
+"""Times the gradients of each case's input and weight, in voxfuse and in PyTorch.
 
 Needs PyTorch and the Python package. Exits with 1 if the gradients differ.
 """
@@ -20,37 +20,54 @@ from case_lists import Case, read_cases
 from tables import figure, table
 from torch import Tensor
 from torch_cases import draw_tensors
+from torch_timing import Variant
+from training import train_with_own_kernels
 
-BOUND = 1e-4  # mostly for PyTorch's own error, in sums of millions of terms
+# Mostly for PyTorch's own error, in sums of millions of terms.
+BOUNDS = {"fp32": 1e-4, "fp16": 1e-2}
+Backward = Callable[[], tuple[Tensor, ...]]
 
 
-def backward_of(library: Any, case: Case, channels_last: bool) -> Callable[[], tuple[Tensor, ...]]:
-    arrange = torch_timing.Variant("fp32", channels_last, compiled=False).arrange
-    tensors = draw_tensors(case, "cpu")
-    x, weight = (arrange(tensors[name]).requires_grad_() for name in ("input", "weight"))
+def backward_of(library: Any, case: Case, variant: Variant, device: str) -> Backward:
+    tensors = draw_tensors(case, device)
+    x, weight = (variant.arrange(tensors[name]).requires_grad_() for name in ("input", "weight"))
     keys = ["stride", "padding", "dilation", "groups"]
     keys += ["output_padding"] * (case["op"] == "conv_transpose3d")
     y = getattr(library, case["op"])(x, weight, **{key: case[key] for key in keys})
-    dy = arrange(torch.randn(y.shape, generator=torch.Generator().manual_seed(0)))
-    return partial(torch.autograd.grad, y, (x, weight), dy, retain_graph=True)
+    # Small enough that no sum overflows float16.
+    dy = torch.randn(y.shape, generator=torch.Generator().manual_seed(0)) / 16
+    return partial(
+        torch.autograd.grad, y, (x, weight), variant.arrange(dy.to(device)), retain_graph=True
+    )
 
 
-def measure(case: Case) -> tuple[float, float, float]:
-    """Both times, of which PyTorch's is that of its faster layout, and the relative difference."""
-    times, results = [], []
-    for library, channels_last in ((vf, False), (F, False), (F, True)):
-        backward = backward_of(library, case, channels_last)
-        results.append(backward())
-        times.append(torch_timing.median_milliseconds(backward, "cpu"))
-    vf.clear_cache()
-    errors = [float((a - b).norm() / b.norm()) for a, b in zip(*results[:2], strict=True)]
-    return times[0], min(times[1:]), max(errors)
+def measure(library: Any, case: Case, mode: str, device: str) -> tuple[float, tuple[Tensor, ...]]:
+    """The time in the faster layout, and the gradients."""
+    torch.backends.cudnn.allow_tf32 = mode != "fp32"
+    times = []
+    for channels_last in (False, True):
+        backward = backward_of(library, case, Variant(mode, channels_last, compiled=False), device)
+        gradients = backward()
+        times.append(torch_timing.median_milliseconds(backward, device))
+        vf.clear_cache()
+    return min(times), gradients
+
+
+def compare(case: Case, modes: list[str], device: str) -> tuple[float, list[float], float]:
+    """Our time in the first mode, PyTorch's in each, and the relative difference in the first."""
+    ours, found = measure(vf, case, modes[0], device)
+    theirs = [measure(F, case, mode, device) for mode in modes]
+    pairs = zip(found, theirs[0][1], strict=True)
+    errors = [float((a - b).float().norm() / b.float().norm()) for a, b in pairs]
+    return ours, [time for time, _ in theirs], max(errors)
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", type=Path, metavar="CASES.json")
     parser.add_argument("--only", nargs="+", metavar="NAME")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--mode", choices=BOUNDS, default="fp32")
     arguments = parser.parse_args()
     cases = [
         it for it in read_cases(arguments.cases) if it["name"] in (arguments.only or it["name"])
@@ -58,20 +75,20 @@ def main() -> int:
     if not cases:
         parser.error("no case has such a name")
     print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} thread(s)\n", flush=True)
-    results = {case["name"]: measure(case) for case in cases}
+    modes = [arguments.mode] + ["tf32"] * ((arguments.mode, arguments.device) == ("fp32", "cuda"))
+    train_with_own_kernels()
+    results = {case["name"]: compare(case, modes, arguments.device) for case in cases}
     rows = [
-        {
-            "Case": f"`{name}`",
-            "voxfuse, ms": figure(ours),
-            "PyTorch, ms": figure(theirs),
-            "Speed-up": figure(theirs / ours),
-            "Difference": f"{error:.1e}",
-        }
+        {"Case": f"`{name}`", "voxfuse, ms": figure(ours)}
+        | {f"PyTorch's {mode}, ms": figure(it) for mode, it in zip(modes, theirs, strict=True)}
+        | {"Speed-up": figure(min(theirs) / ours), "Difference": f"{error:.1e}"}
         for name, (ours, theirs, error) in results.items()
     ]
-    mean = statistics.geometric_mean(theirs / ours for ours, theirs, _ in results.values())
-    print(f"{table(rows)}\n\nGeometric mean: {mean:.2f}")
-    return 0 if all(error <= BOUND for *_, error in results.values()) else 1
+    print(table(rows), end="\n\n")
+    for at, mode in enumerate(modes):
+        mean = statistics.geometric_mean(theirs[at] / ours for ours, theirs, _ in results.values())
+        print(f"Geometric mean against {mode}: {mean:.2f}")
+    return 0 if all(error <= BOUNDS[arguments.mode] for *_, error in results.values()) else 1
 
 
 if __name__ == "__main__":

@@ -92,7 +92,7 @@ def compile_ahead(case: Case, variants: list[Variant], device: str) -> Function:
     return compile_without_running(run_case, ((unset(v),) for v in variants if v.compiled))
 
 
-def milliseconds_on_gpu(run: Callable[[], Tensor], flush: Tensor) -> float:
+def milliseconds_on_gpu(run: Callable[[], object], flush: Tensor) -> float:
     start, stop = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     for _ in range(12):  # about a millisecond, in which a busy host gets ahead of the device
         flush.zero_()
@@ -103,14 +103,14 @@ def milliseconds_on_gpu(run: Callable[[], Tensor], flush: Tensor) -> float:
     return float(start.elapsed_time(stop))
 
 
-def milliseconds_on_cpu(run: Callable[[], Tensor], flush: Tensor) -> float:
+def milliseconds_on_cpu(run: Callable[[], object], flush: Tensor) -> float:
     flush.zero_()
     start = time.perf_counter()
     run()
     return 1e3 * (time.perf_counter() - start)
 
 
-def median_milliseconds(run: Callable[[], Tensor], device: str) -> float:
+def median_milliseconds(run: Callable[[], object], device: str) -> float:
     once = milliseconds_on_gpu if device == "cuda" else milliseconds_on_cpu
     flush = torch.empty(FLUSH_BYTES, dtype=torch.uint8, device=device)
     times: list[float] = []

@@ -1,10 +1,12 @@
 #!/usr/bin/env python3
-"""Trains through torch.compile on the CPU: the time of a step, or a small U-Net's loss curve.
+"""Trains through torch.compile: the time of a step, or a small U-Net's loss curve.
 
 Needs PyTorch, MONAI and the Python package, and matplotlib for the curve.
 """
 
 import argparse
+import dataclasses
+import gc
 import statistics
 import sys
 import time
@@ -20,48 +22,76 @@ from torch import Tensor, nn
 STEPS = 200
 
 
-def step_of(module: nn.Module, backend: str | None) -> Callable[..., float]:
+def train_with_own_kernels() -> None:
+    """On a GPU they are not yet the package's default. cuDNN gets its fastest algorithms."""
+    from voxfuse._torch import training
+
+    training.is_ours = lambda x: True
+    torch.backends.cudnn.benchmark = True
+
+
+def step_of(module: nn.Module, backend: str | None, mixed: bool = False) -> Callable[..., float]:
     """Each call takes one step of Adam on `loss(outputs)`, and returns that loss."""
     model = torch.compile(module, backend=backend, dynamic=False) if backend else module
     optimiser = torch.optim.Adam(module.parameters(), 1e-3)
+    device = next(module.parameters()).device.type
+    scaler = torch.amp.GradScaler(device, enabled=mixed)
 
     def step(inputs: list[Tensor], loss: Callable[[list[Tensor]], Tensor]) -> float:
         optimiser.zero_grad()
-        value = loss(as_list(model(*inputs)))
-        value.backward()
-        optimiser.step()
+        with torch.autocast(device, torch.float16, enabled=mixed):
+            outputs = as_list(model(*inputs))
+        value = loss([y.float() for y in outputs])
+        scaler.scale(value).backward()
+        scaler.step(optimiser)
+        scaler.update()
         return float(value.item())
 
     return step
 
 
-def step_seconds(name: str, backend: str | None, layout: torch.memory_format) -> float:
+def inputs_of(name: str, device: str) -> list[Tensor]:
+    """A GPU gets the full extents, and at least two samples."""
     network = NETWORKS[name]
+    if device == "cpu":
+        return list(network.inputs(network.cut).values())
+    network = dataclasses.replace(network, samples=max(network.samples, 2))
+    return [x.to(device) for x in network.inputs(network.full).values()]
+
+
+def measure(
+    name: str, backend: str | None, layout: torch.memory_format, arguments: argparse.Namespace
+) -> tuple[float, int]:
+    """A step's seconds, and the peak of what PyTorch's allocator holds on a GPU."""
     torch.compiler.reset()
-    step = step_of(network.module().requires_grad_().to(memory_format=layout), backend)
-    inputs = [x.contiguous(memory_format=layout) for x in network.inputs(network.cut).values()]
-    times = []
-    for _ in range(5):
+    gc.collect()
+    module = NETWORKS[name].module().requires_grad_().to(arguments.device, memory_format=layout)
+    step = step_of(module, backend, arguments.mixed)
+    inputs = [x.contiguous(memory_format=layout) for x in inputs_of(name, arguments.device)]
+    times, on_gpu = [], arguments.device == "cuda"
+    for _ in range(7):
+        if on_gpu:
+            torch.cuda.reset_peak_memory_stats()
         start = time.perf_counter()
         step(inputs, lambda outputs: torch.stack([y.square().mean() for y in outputs]).sum())
         times.append(time.perf_counter() - start)
-    return statistics.median(times[2:])
+    return statistics.median(times[2:]), torch.cuda.max_memory_allocated() if on_gpu else 0
 
 
-def timed(name: str, compiles: bool) -> dict[str, str]:
-    ours = step_seconds(name, "voxfuse", torch.contiguous_format)
-    theirs = min(
-        step_seconds(name, backend, layout)
-        for backend in [None, "inductor"][: 1 + compiles]
+def timed(name: str, arguments: argparse.Namespace) -> dict[str, str]:
+    ours, our_bytes = measure(name, "voxfuse", torch.contiguous_format, arguments)
+    theirs, their_bytes = min(
+        measure(name, backend, layout, arguments)
+        for backend in [None, "inductor"][: 1 if arguments.eager else 2]
         for layout in (torch.contiguous_format, torch.channels_last_3d)
     )
     return {
         "Network": f"`{name}`",
-        "Input": "×".join(map(str, NETWORKS[name].cut)),  # noqa: RUF001
+        "Input": "×".join(map(str, inputs_of(name, arguments.device)[0].shape)),  # noqa: RUF001
         "voxfuse, s": figure(ours),
         "PyTorch, s": figure(theirs),
         "Speed-up": figure(theirs / ours),
-    }
+    } | ({"Memory, without packed weights": f"{our_bytes / their_bytes:.0%}"} if our_bytes else {})
 
 
 def blobs(generator: torch.Generator) -> tuple[Tensor, Tensor]:
@@ -107,12 +137,15 @@ def main() -> int:
     add = parser.add_argument
     add("--only", nargs="+", choices=NETWORKS, default=["dynunet", "segresnet", "closure"])
     add("--eager", action="store_true", help="leave out PyTorch's compiler")
+    add("--device", choices=["cpu", "cuda"], default="cpu")
+    add("--mixed", action="store_true", help="autocast to float16, with loss scaling")
     add("--curve", type=Path, metavar="FILE.svg", help="in place of the times")
     arguments = parser.parse_args()
     if arguments.curve:
         return 0 if draw_curve(arguments.curve) else 1
     print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} thread(s)\n", flush=True)
-    print(table([timed(name, not arguments.eager) for name in arguments.only], text_columns=2))
+    train_with_own_kernels()
+    print(table([timed(name, arguments) for name in arguments.only], text_columns=2))
     return 0
 
 
