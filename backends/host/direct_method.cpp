@@ -59,32 +59,30 @@ std::size_t DirectMethod::weight_count() const {
   return static_cast<std::size_t>(row_weights_) * geometry_.groups * geometry_.out_channels;
 }
 
-void DirectMethod::pack(std::span<const double> weights, std::byte* target,
-                        ElementType type) const {
+template <class T, class Given>
+void DirectMethod::pack(int block, const Given* weights, std::byte* target) const {
   const std::int64_t row_stride = geometry_.weight_index(0, 1, 0, {});
+  const int first = tiling_.channels.first(block);
+  target += first * row_weights_ * sizeof(T);
   std::vector<std::int64_t> indices;
-  for (int block = 0; block < tiling_.channels.count(); ++block) {
-    const int first = tiling_.channels.first(block);
-    const auto pack_share = [&](const Share& share) {
-      indices.clear();
-      for (int input = 0; input < share.inputs; ++input) {
-        for (const Tap& tap : phases_[share.phase]) {
-          indices.push_back(geometry_.weight_index(share.group, first % geometry_.out_channels,
-                                                   share.first_input + input, tap.kernel_index));
-        }
+  const auto pack_share = [&](const Share& share) {
+    indices.clear();
+    for (int input = 0; input < share.inputs; ++input) {
+      for (const Tap& tap : phases_[share.phase]) {
+        indices.push_back(geometry_.weight_index(share.group, first % geometry_.out_channels,
+                                                 share.first_input + input, tap.kernel_index));
       }
-      const auto weight_of = [&](int row, int term) {
-        return weights[indices[term] + row * row_stride];
-      };
-      const auto terms = static_cast<int>(indices.size());
-      if (type == ElementType::float64)
-        return pack_product<double>(target, routines_, share.rows, terms, direct_chain, weight_of);
-      pack_product(target, routines_, share.rows, terms, direct_chain, weight_of);
-    };
-    for_each_share(
-        first, tiling_.channels.channels(block), [](int, int) {}, pack_share);
-  }
+    }
+    pack_product<T>(target, routines_, share.rows, static_cast<int>(indices.size()), direct_chain,
+                    [&](int row, int term) { return weights[indices[term] + row * row_stride]; });
+  };
+  for_each_share(
+      first, tiling_.channels.channels(block), [](int, int) {}, pack_share);
 }
+
+template void DirectMethod::pack<float>(int, const float*, std::byte*) const;
+template void DirectMethod::pack<float>(int, const double*, std::byte*) const;
+template void DirectMethod::pack<double>(int, const double*, std::byte*) const;
 
 template <class T>
 ProductOf<T> DirectMethod::product_of(const Share& share, const T* staged,

@@ -6,7 +6,6 @@
 #pragma once
 
 #include <cstddef>
-#include <span>
 #include <vector>
 
 #include "host/direct_tiling.hpp"
@@ -19,9 +18,9 @@ class DirectMethod {
 
   [[nodiscard]] const DirectTiling& tiling() const { return tiling_; }
   [[nodiscard]] std::size_t weight_count() const;
-  /// Writes as many of that type as `weight_count` says.
-  void pack(std::span<const double> weights, std::byte* target,
-            ElementType type = ElementType::float32) const;
+  /// Writes one block of channels as T, in its place among as many as `weight_count` says.
+  template <class T, class Given>
+  void pack(int block, const Given* weights, std::byte* target) const;
   /// Computes a slice, and returns where its sums are unless they are in the slice. Meanwhile it
   /// prefetches for the `program`, and the first stage of the `next` slice if there is one.
   [[nodiscard]] PhaseSums compute(const Loader& input, const float* weights, const Program& program,

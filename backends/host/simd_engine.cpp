@@ -12,7 +12,7 @@
 namespace voxfuse::detail::host {
 namespace {
 
-class SimdEngine final : public HostPackedEngine {
+class SimdEngine final : public Engine {
  public:
   SimdEngine(Launcher launcher, const Geometry& geometry, ElementType type,
              const DirectTiling& tiling)
@@ -45,11 +45,13 @@ class SimdEngine final : public HostPackedEngine {
   [[nodiscard]] WeightFormat format() const override {
     return {method_.tiling().channels.size, method_.tiling().slides ? 1 : 0};
   }
-  [[nodiscard]] std::vector<std::byte> pack_on_host(
-      std::span<const double> weights) const override {
-    std::vector<std::byte> packed(method_.weight_count() * size_of(type_));
-    method_.pack(weights, packed.data(), type_);
-    return packed;
+  [[nodiscard]] Packed pack(const Weights& /*weights*/) const override {
+    const auto write = [this](const Weights& weights, PackedAt packed) {
+      type_ == ElementType::float64 ? pack_blocks(weights.on_host().data(), packed.weights)
+                                    : pack_blocks(weights.on_device(), packed.weights);
+      return true;
+    };
+    return {.tables = {}, .weight_bytes = method_.weight_count() * size_of(type_), .write = write};
   }
 
   void launch(PackedAt packed, const Loader& input, const Program& program) const override {
@@ -67,6 +69,13 @@ class SimdEngine final : public HostPackedEngine {
   }
 
  private:
+  template <class T>
+  void pack_blocks(const T* weights, std::byte* target) const {
+    launcher_(
+        "voxfuse::pack[simd]", method_.tiling().channels.count(),
+        TeamsOf([&](int block, float* /*scratch*/) { method_.pack<T>(block, weights, target); }));
+  }
+
   void launch_in_double(const std::byte* packed, const Loader& input,
                         const Program& program) const {
     const DirectTiling& tiling = method_.tiling();

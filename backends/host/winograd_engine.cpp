@@ -96,7 +96,8 @@ class WinogradEngine final : public HostPackedEngine {
     const std::size_t transformed_start = direct_start + direct_.weight_count() * sizeof(float);
     packed.resize(transformed_start +
                   sizeof(float) * row_weights() * geometry_.groups * geometry_.out_channels);
-    direct_.pack(weights, packed.data() + direct_start);
+    for (int block = 0; block < direct_.tiling().channels.count(); ++block)
+      direct_.pack<float>(block, weights.data(), packed.data() + direct_start);
     pack_transformed(geometry_, routines_, tiling_, weights, packed.data() + transformed_start);
     return packed;
   }

@@ -28,16 +28,18 @@ std::shared_ptr<std::byte[]> allocate(std::size_t size) {
 class Snapshot {
  public:
   /// Gives the positions of those that have changed.
-  std::vector<std::size_t> update(const Place& place, const Arrays& arrays) {
+  std::vector<std::size_t> update(const Place& place, const Arrays& arrays, bool needs_values) {
     copies_.resize(arrays.size());
     std::vector<std::size_t> changed;
-    const auto is_vouched = [](const Copy& copy, const Array* array) {
-      return copy.is_vouched_by(*array);
+    const auto is_vouched = [&](const Copy& copy, const Array* array) {
+      return copy.is_vouched_by(*array) && (copy.bytes || !needs_values);
     };
     if (std::ranges::equal(copies_, arrays, is_vouched)) return changed;  // and keeps the GIL
     run(place, [&] {
       for (std::size_t i = 0; i < arrays.size(); ++i) {
-        if (copies_[i].update(place, *arrays[i])) changed.push_back(i);
+        if (!is_vouched(copies_[i], arrays[i]) &&
+            copies_[i].update(place, *arrays[i], needs_values))
+          changed.push_back(i);
       }
     });
     return changed;
@@ -54,7 +56,7 @@ class Snapshot {
 
   [[nodiscard]] std::size_t bytes() const {
     std::size_t total = 0;
-    for (const Copy& copy : copies_) total += spanned_bytes(copy.spec);
+    for (const Copy& copy : copies_) total += copy.bytes ? spanned_bytes(copy.spec) : 0;
     return total;
   }
 
@@ -69,8 +71,12 @@ class Snapshot {
     }
 
     /// The spec is the same in every call.
-    bool update(const Place& place, const Array& array) {
-      if (is_vouched_by(array)) return false;
+    bool update(const Place& place, const Array& array, bool needs_values) {
+      if (array.location.kind != Location::host && !needs_values) {
+        bytes = nullptr;
+        serial = array.serial;
+        return true;
+      }
       spec = array.tensor.spec();
       const std::size_t size = spanned_bytes(spec);
       const auto* now = static_cast<const std::byte*>(borrow(array.tensor).data);
@@ -81,7 +87,11 @@ class Snapshot {
         now = fresh.get();
       }
       const bool is_same = bytes && place.are_equal({now, size}, bytes.get());
-      if (!is_same && !fresh) std::copy_n(now, size, (fresh = allocate(size)).get());
+      if (!is_same && !fresh) {
+        // New pages take longer than the copy. A graph may still read the old ones.
+        fresh = bytes.use_count() == 1 ? bytes : allocate(size);
+        std::copy_n(now, size, fresh.get());
+      }
       if (!is_same) bytes = fresh;
       serial = array.serial;
       return !is_same;
@@ -96,7 +106,7 @@ class Snapshot {
 void bind_snapshots(nb::module_& module) {
   nb::class_<Snapshot>(module, "Snapshot")
       .def(nb::init<>())
-      .def("update", &Snapshot::update)
+      .def("update", &Snapshot::update, nb::arg(), nb::arg(), nb::arg("needs_values") = true)
       .def("arrays", &Snapshot::arrays)
       .def_prop_ro("bytes", &Snapshot::bytes);
 }

@@ -40,8 +40,11 @@ def layouts(arrays: Sequence[Array]) -> bytes:
 
 class Snapshot:
     bytes: int
-    def update(self, place: Place, arrays: Sequence[Array]) -> list[int]:
-        """Copies those whose values have changed, and gives their positions."""
+    def update(self, place: Place, arrays: Sequence[Array], needs_values: bool = True) -> list[int]:
+        """Copies those whose values have changed, and gives their positions.
+
+        Without `needs_values`, one on a GPU is not read, and counts as changed unless vouched for.
+        """
     def arrays(self) -> list[Array]: ...
 
 class Tail:

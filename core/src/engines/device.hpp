@@ -52,6 +52,10 @@ class Device {
   [[nodiscard]] virtual bool reaches(MemoryKind memory) const = 0;
   /// Whether it is known to lie in this very device's memory, and not in that of another GPU.
   [[nodiscard]] virtual bool holds(const void* /*data*/) const { return false; }
+  /// The same for a tensor anywhere. A CPU's own memory is the host's.
+  [[nodiscard]] bool has(const Borrowed& tensor) const {
+    return tensor.is_on_host() ? own_memory() == MemoryKind::host : holds(tensor.data);
+  }
   /// The kind that it allocates.
   [[nodiscard]] MemoryKind own_memory() const {
     return reaches(MemoryKind::host) ? MemoryKind::host : MemoryKind::device;

@@ -115,9 +115,8 @@ void NamedWeights::keep(const std::string& name, const Tensor& tensor, bool has_
   const TensorSpec plain = row_major(ElementType::float32, tensor.shape());
   const Borrowed& source = borrow(tensor);
   const MemoryKind own = device_.own_memory();
-  const bool is_there = source.is_on_host() ? own == MemoryKind::host : device_.holds(source.data);
   if (tensor.type() != plain.type || !is_row_major(source.spec) || plain.shape.size() < 2 ||
-      !is_there) {
+      !device_.has(source)) {
     replaced_[name] = host_copy(name, tensor);
     return;
   }

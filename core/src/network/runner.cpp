@@ -212,16 +212,20 @@ void Runner::run_move(const Correlation& how, std::size_t index) const {
   const auto tensor_at = [&](const Place& place) {
     return reference_to(with_five_axes(locate(place)));
   };
-  std::byte* const sums =
-      workspace_.data() + network_.partitioning.stores[partition.scratch].offset;
+  const Borrowed target = with_five_axes(locate(partition.target));
+  const bool is_direct = correlator.parts() == 1 && !how.as_partials &&
+                         target.spec.type == network_.arithmetic && is_row_major(target.spec);
+  void* const sums =
+      is_direct ? const_cast<void*>(target.data)
+                : workspace_.data() + network_.partitioning.stores[partition.scratch].offset;
   correlator.launch(
       tensor_at(partition.source),
       {tensor_at(partition.further_sources.front()), geometry.input(), how.padding_mode}, sums);
+  if (is_direct) return;
   using Tiling = PartsArguments::Tiling;
   const auto weights = static_cast<int>(geometry.weight_count());
   const int items =
       divide_up(weights, device_->reaches(MemoryKind::host) ? Tiling::run_on_host : 1);
-  const Borrowed target = with_five_axes(locate(partition.target));
   device_->launch(network_.arithmetic,
                   PartsArguments{{weights, items, divide_up(items, Tiling::team_items)},
                                  sums,

@@ -77,7 +77,7 @@ std::vector<double> download(const Device& device, const Borrowed& tensor) {
 std::shared_ptr<const float> floats_on(const Device& device, const Tensor& tensor) {
   const Borrowed& source = borrow(tensor);
   const bool is_plain = source.spec.type == ElementType::float32 && is_row_major(source.spec);
-  if (is_plain && !source.is_on_host() && device.holds(source.data))
+  if (is_plain && device.has(source))
     return {std::shared_ptr<void>(), static_cast<const float*>(source.data)};
   const std::size_t bytes = static_cast<std::size_t>(tensor.shape().elements()) * sizeof(float);
   const std::shared_ptr<std::byte> copy = allocate(device, "weight", bytes);
@@ -161,6 +161,7 @@ Constants::Constants(const Device& device, const Schedule& schedule, const Recip
       head_signatures_(signatures_of(recipe.head)),
       tail_signatures_(signatures_of(recipe.tail)),
       operands_(allocate(device, "operands", schedule.constant_bytes + table_bytes(schedule))) {
+  device.reserve_scratch();  // which packing may use
   if (recipe.convolution) {
     weight_shape_ = weight_of(*recipe.convolution).shape();
     bias_shape_ = shape_text(bias_of(*recipe.convolution));

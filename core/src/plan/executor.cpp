@@ -12,9 +12,7 @@ Executor::Executor(std::shared_ptr<const Device> device, Schedule schedule, cons
       schedule_(std::move(schedule)),
       planned_output_(options.output),
       workspace_(*device_, "plan", schedule_.workspace_bytes, schedule_.input.type, options),
-      constants_(*device_, schedule_, recipe) {
-  device_->reserve_scratch();
-}
+      constants_(*device_, schedule_, recipe) {}
 
 Executor::Executor(std::shared_ptr<const Device> device, Schedule schedule, const Recipe& recipe,
                    WeightPool& pool)

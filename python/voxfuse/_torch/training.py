@@ -16,11 +16,12 @@ from .._turns import turn
 from .gradients import Gradients
 
 Layout = tuple[Sequence[int], Sequence[int]]  # a shape and its strides
-GraphFor = Callable[[_core.Place, Mapping[str, _core.Spec], Mapping[str, _core.Array]], _core.Graph]
+Weights = Mapping[str, _core.Array]
+GraphFor = Callable[[_core.Place, Mapping[str, _core.Spec], Weights], _core.Graph]
 
 
 def is_ours(x: Tensor) -> bool:
-    """On a GPU, a weight's gradient has no tensor-core kernel yet, and cuDNN's is faster."""
+    """No GPU has run the kernels of a weight's gradient, so they are no default there."""
     return bool(x.is_cpu)
 
 
@@ -31,15 +32,15 @@ class Pass:
         self, place: _core.Place, graph: _core.Graph, math: str, outputs: Mapping[str, _core.Spec]
     ) -> None:
         self.outputs = [outputs[port.name] for port in graph.outputs]
-        self.new_weights: dict[str, _core.Array] = {}
+        self.stale: set[str] = set()  # the weights that have changed since it last ran
         self.network: _core.Network | None = None
         self._make = partial(_core.Network, place, graph, math, outputs, is_trained=True)
 
-    def __call__(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+    def __call__(self, inputs: Sequence[Tensor], weights: Weights) -> list[Tensor]:
         network = self.network = self.network or self._make()
-        if self.new_weights:
-            network.set_weights(self.new_weights)
-            self.new_weights = {}
+        if self.stale:
+            network.set_weights({name: weights[name] for name in self.stale})
+            self.stale.clear()
         first, library = inputs[0], library_of(inputs[0])
         sources = [library.borrow(x) for x in inputs]
         results = [first.new_empty_strided(spec.shape, spec.strides) for spec in self.outputs]
@@ -78,8 +79,8 @@ class Training:
         self, tensors: Sequence[Tensor], needs: Sequence[bool]
     ) -> tuple[list[Tensor], list[Tensor]]:
         inputs = self._inputs(tensors)
-        with self._passes(inputs, tensors, needs) as passes:
-            results = passes.forward(inputs)
+        with self._passes(inputs, tensors, needs) as (passes, weights):
+            results = passes.forward(inputs, weights)
         return results[: len(self.outputs)], results[len(self.outputs) :]
 
     def backward(
@@ -97,13 +98,13 @@ class Training:
             )
             if counts
         ]
-        with self._passes(inputs, tensors, needs) as passes:
+        with self._passes(inputs, tensors, needs) as (passes, weights):
             if saved is None:
                 saves = len(passes.forward.outputs) > len(self.outputs)
-                saved = passes.forward(inputs)[len(self.outputs) :] if saves else []
+                saved = passes.forward(inputs, weights)[len(self.outputs) :] if saves else []
             # A hook may have packed them into another layout.
             known = [*inputs, *(x.contiguous() for x in saved), *gradients]
-            found = iter(passes.backward([known[place] for place in passes.places]))
+            found = iter(passes.backward([known[place] for place in passes.places], weights))
         return [next(found) if needed else None for needed in needs]
 
     def _inputs(self, tensors: Sequence[Tensor]) -> list[Tensor]:
@@ -119,7 +120,7 @@ class Training:
     @contextmanager
     def _passes(
         self, inputs: Sequence[Tensor], tensors: Sequence[Tensor], needs: Sequence[bool]
-    ) -> Iterator[Passes]:
+    ) -> Iterator[tuple[Passes, Weights]]:
         library = library_of(inputs[0])
         sources = [library.borrow(x) for x in inputs]
         weights = [library.constant(x) for x in tensors[len(inputs) :]]
@@ -128,13 +129,11 @@ class Training:
             entry = cache.entry(key, *library.site(inputs[0], sources[0]), self.owners)
             kept: Passes | None = entry.work
             entry.work = None
-            changed = entry.snapshot.update(entry.place, weights)
+            changed = entry.snapshot.update(entry.place, weights, needs_values=not kept)
             passes = kept or self._make(entry, [source.spec for source in sources], tensors, needs)
-            if kept and changed:
-                values = entry.snapshot.arrays()
-                for one in (passes.forward, passes.backward):
-                    one.new_weights |= {self.weights[at]: values[at] for at in changed}
-            yield passes
+            for one in (kept.forward, kept.backward) if kept else ():
+                one.stale.update(self.weights[at] for at in changed)
+            yield passes, dict(zip(self.weights, weights, strict=True))
             if not kept:
                 cache.fill(entry, passes)
             entry.work, entry.bytes = passes, passes.constant_bytes + entry.snapshot.bytes
