@@ -311,13 +311,43 @@ TEST_CASE("New weights reach a network of gradients", "[gradients]") {
   check_against_differences(both, both.graph());
 }
 
-TEST_CASE("Gradients are streamed in blocks", "[gradients]") {
+TEST_CASE("Saved values are written once, and so are row-major", "[gradients]") {
   Model model;
-  const Problem layer{.out_channels = 2, .stride = {2, 1, 1}, .padding = 1};
-  model.output(model.norm(model.layer(model.input({1, 2, 40, 30, 20}), layer), 0));
-  const Differentiated both(model, Precision::float64);
-  const Graph graph = gradients(both.graph(), both.options);
-  Tensors found = both.gradients();
+  const int first = model.layer(model.input({1, 2, 6, 7, 8}), {.out_channels = 4, .padding = 1});
+  model.output(model.layer(model.norm(first, 2, {{.op = "gelu"}}), {.out_channels = 2}));
+  Differentiated both(model, Precision::float32);
+  both.options.keeps = {"out0"};
+  const ForwardAndBackward split = split_gradients(both.graph(), both.options);
+  REQUIRE(split.saved.size() == 1);
+  const NetworkOptions rows{.channels_last = false};
+  const Network<> forward = network_of(split.forward, rows);
+  const auto passes_of = [](const Network<>& network) {
+    const std::string text = network.describe();
+    return std::stoi(text.substr(text.rfind("  pass ") + 7));
+  };
+  CHECK(passes_of(forward) == passes_of(network_of(both.graph(), rows)));
+
+  const Staged x(both.values.at("in1"), Layout::right, Precision::float32, false);
+  const Staged y(both.values.at("out0.grad"), Layout::right, Precision::float32, false);
+  const Staged saved(filled(extents_in(split.saved[0].spec.shape), 0), Layout::channels_last,
+                     Precision::float32, false);
+  check_refusal(
+      [&] {
+        forward.execute({{"in1", x.tensor()}},
+                        {{"out0", y.tensor()}, {split.saved[0].name, saved.tensor()}});
+      },
+      "outputs", {"must be row-major"});
+}
+
+TEST_CASE("An empty batch gives the weights a gradient of zero", "[gradients]") {
+  const Model model = layer_model({.input = {0, 2, 4, 5, 6}, .out_channels = 3});
+  const Tensors found = Differentiated(model, Precision::float32).gradients();
+  CHECK(found.at("weight0.grad").values == std::vector<double>(std::size_t{3} * 2 * 27));
+}
+
+void check_streamed_gradients(const Differentiated& both, const Graph& forward) {
+  const Graph graph = gradients(forward, both.options);
+  Tensors found = both.run(network_of(graph), both.values);
   const Tensors expected = found;
   const auto copy = [](const Box& box, const Array& whole, const auto& each) {
     for_each_index(extents_in(box.extents), [&](Extents index, std::size_t position) {
@@ -349,6 +379,24 @@ TEST_CASE("Gradients are streamed in blocks", "[gradients]") {
   StreamedNetwork(Kokkos::DefaultExecutionSpace(), graph, {.memory = least + least / 2})
       .execute(readers, writers);
   check_gradients(found, expected, 1e-13);
+}
+
+TEST_CASE("Gradients are streamed in blocks", "[gradients]") {
+  Model model;
+  const Problem layer{.out_channels = 2, .stride = {2, 1, 1}, .padding = 1};
+  model.output(model.norm(model.layer(model.input({1, 2, 40, 30, 20}), layer), 0));
+  const Differentiated both(model, Precision::float64);
+  check_streamed_gradients(both, both.graph());
+}
+
+TEST_CASE("A norm's gradient is streamed where the volume lies along its channels", "[gradients]") {
+  Model model;
+  model.output(model.input(Extents{1, 20, 20, 12, 10}));
+  const Differentiated both(model, Precision::float64);
+  Graph graph;
+  const Graph::Value x = graph.input("in1", both.graph().inputs()[0].spec);
+  graph.output("out0", graph.apply(graph.transpose(x, {0, 2, 1, 3, 4}), Tail{}.instance_norm()));
+  check_streamed_gradients(both, graph);
 }
 
 TEST_CASE("Gradients are refused by name", "[gradients]") {

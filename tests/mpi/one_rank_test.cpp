@@ -85,6 +85,23 @@ TEST_CASE("The gradients of random graphs on random blocks", "[gradients]") {
   }
 }
 
+TEST_CASE("A norm's gradient where ranks share its channels", "[gradients]") {
+  Model model;
+  model.output(model.input(Extents{1, 8, 8, 3, 5}));
+  const Differentiated both(model, Precision::float64);
+  Graph graph;
+  const Graph::Value x = graph.input("in1", both.graph().inputs()[0].spec);
+  graph.output("out0", graph.apply(graph.transpose(x, {0, 2, 1, 3, 4}), Tail{}.instance_norm()));
+  check_against_one_rank(both, gradients(graph, both.options), slab(model, 0, {0, 2, 4, 6}));
+}
+
+TEST_CASE("Ranks share the sums of many weights, also if some have no voxels", "[gradients]") {
+  Model model;
+  model.output(model.layer(model.input({1, 7, 9, 4, 5}), {.out_channels = 11, .padding = 1}));
+  check_gradients_on_ranks(model, slab(model, 0, {0, 2, 5, 7}));
+  check_gradients_on_ranks(model, slab(model, 0, {0, 0, 4, 4}));
+}
+
 TEST_CASE("New weights reach all ranks, or none", "[gradients]") {
   Model model;
   const int first = model.layer(model.input({1, 2, 9, 5, 6}), {.out_channels = 4, .padding = 1});

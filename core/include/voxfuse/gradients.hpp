@@ -28,7 +28,7 @@ struct GradientOptions {
 
 /// For a caller who needs the outputs to find their gradients.
 struct ForwardAndBackward {
-  /// With the kept outputs, and then the saved values.
+  /// With the kept outputs, and then the saved values, which must be row-major.
   Graph forward;
   /// As from `gradients`, without the kept outputs. It takes the saved values, row-major.
   Graph backward;

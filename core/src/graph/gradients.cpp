@@ -111,7 +111,10 @@ class JointGraph {
     Graph graph = graph_;
     Nodes& nodes = GraphAccess::nodes(graph);
     nodes.erase(nodes.begin() + forward_nodes_, nodes.end());
-    for (const auto& [index, name] : saved()) graph.output(name, Term(graph, index).value());
+    for (const auto& [index, name] : saved()) {
+      graph.output(name, Term(graph, index).value());
+      nodes.back().work = OutputPort{nodes.back().get<OutputPort>().port, true};
+    }
     return graph;
   }
 

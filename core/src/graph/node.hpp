@@ -27,6 +27,8 @@ struct InputPort {
 struct OutputPort {
   static const NodeKind node_kind;
   Graph::Port port;
+  bool is_saved =
+      false;  ///< for a backward pass. It is row-major, so later nodes can read it there.
 };
 struct Concat {
   static const NodeKind node_kind;

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <utility>
 
+#include "graph/kinds/summary.hpp"
 #include "graph/reverse.hpp"
 #include "tensor/lifting.hpp"
 
@@ -68,6 +69,13 @@ Term with_parameters_apart(const Term& x, Step norm) {
 }
 
 NormStatistics norm_statistics(Reverse& back, const Term& x, const Step& norm) {
+  if (norm.kind != StepKind::layer_norm && voxel_count(x.shape()) > 1) {
+    const int merged = add_statistic(x.nodes(), norm, x.index(), x.shape());
+    const auto field = [&](AffineField which) {
+      return Term(x.graph(), add_field(x.nodes(), merged, which, norm, x.shape()));
+    };
+    return {field(AffineField::shift), field(AffineField::scale)};
+  }
   const Term mean = mean_over_span(back, norm, x);
   // In units of about the deviation, no square overflows or underflows.
   const double root_of_eps = std::sqrt(norm.norm.eps);
@@ -75,12 +83,11 @@ NormStatistics norm_statistics(Reverse& back, const Term& x, const Step& norm) {
       (mean_over_span(back, norm, (x - mean).then("abs")) + root_of_eps).then("reciprocal");
   const Term variance = mean_over_span(back, norm, squared((x - mean) * per_unit));
   const Term widened = variance + squared(per_unit * root_of_eps);
-  return {mean, widened.then("sqrt").then("reciprocal") * per_unit};
+  return {-mean, widened.then("sqrt").then("reciprocal") * per_unit};
 }
 
 void norm_backward(Reverse& back) {
   const Step& norm = back.node().get<Step>();
-  const Term y = back.result();
   Term dy = back.gradient();
   Term scale = back.statistics().inverse_deviation;
   // The norm's weight then costs no pass.
@@ -91,8 +98,8 @@ void norm_backward(Reverse& back) {
     scale = scale * product->second;
   }
   const Term drift = mean_over_span(back, norm, dy);
-  const Term stretch = -mean_over_span(back, norm, dy, y);
-  back.give(0, (y * stretch - drift + dy) * scale);
+  const Term stretch = -mean_over_span(back, norm, dy, back.result());
+  back.give(0, (back.normalised() * stretch - drift + dy) * scale);
 }
 
 }  // namespace voxfuse::detail

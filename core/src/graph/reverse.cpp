@@ -17,6 +17,8 @@ std::vector<Tensor> tensors_of(const Node& node) {
   return values ? std::vector{*values} : std::vector<Tensor>{};
 }
 
+bool is_norm(const Node& node) { return node.is<Step>() && detail::is_norm(node.get<Step>()); }
+
 Term summed_at_once(const Term& x, const Shape& shape) {
   Axes over;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
@@ -122,14 +124,16 @@ Term Reverse::value_of(int index) {
   Node own = forward_[index];
   if (is_kept(own)) return {graph_, index};
   if (const auto found = recomputed_.find(index); found != recomputed_.end()) return found->second;
-  for (int& source : own.sources) source = value_of(source).index();
-  if (const auto* step = own.as<Step>(); step && is_norm(*step)) {
-    const NormStatistics by = statistics_of(index);
-    const Term normalised = (Term(graph_, own.sources[0]) - by.mean) * by.inverse_deviation;
-    return recomputed_.emplace(index, normalised).first->second;
-  }
+  if (is_norm(own)) return recomputed_.emplace(index, normalised(index)).first->second;
+  for (int& source : own.sources)
+    source = (is_norm(forward_[source]) ? normalised(source) : value_of(source)).index();
   return recomputed_.emplace(index, Term(graph_, add_copy(GraphAccess::nodes(graph_), own)))
       .first->second;
+}
+
+Term Reverse::normalised(int norm) {
+  const NormStatistics by = statistics_of(norm);
+  return (value_of(forward_[norm].sources[0]) + by.shift) * by.inverse_deviation;
 }
 
 NormStatistics Reverse::statistics_of(int norm) {

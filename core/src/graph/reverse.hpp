@@ -15,7 +15,7 @@ namespace voxfuse::detail {
 
 /// They broadcast against the norm's source.
 struct NormStatistics {
-  Term mean;
+  Term shift;  ///< the negated mean
   Term inverse_deviation;
 };
 
@@ -44,6 +44,8 @@ class Reverse {
   [[nodiscard]] Term result() { return value_of(index_); }
   /// Of the node's step, unless it is a number.
   [[nodiscard]] Term operand();
+  /// A norm's result in nodes that no other reader shares, so that they fuse and are not stored.
+  [[nodiscard]] Term normalised() { return normalised(index_); }
   [[nodiscard]] NormStatistics statistics() { return statistics_of(index_); }
 
   [[nodiscard]] bool wants(std::size_t nth) const { return varies_[node().sources[nth]]; }
@@ -61,6 +63,7 @@ class Reverse {
  private:
   [[nodiscard]] bool is_kept(const Node& own) const;
   [[nodiscard]] Term value_of(int index);
+  [[nodiscard]] Term normalised(int norm);
   [[nodiscard]] NormStatistics statistics_of(int norm);
   [[nodiscard]] Term voxel_sums(const Term& x, const std::optional<Term>& by);
 

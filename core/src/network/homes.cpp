@@ -1,8 +1,21 @@
 #include "network/homes.hpp"
 
+#include "tensor/layout.hpp"
 #include "tensor/lifting.hpp"
 
 namespace voxfuse::detail {
+namespace {
+
+TensorSpec inner_spec_of(const PartitioningRules& rules, const Node& node) {
+  // Indices must stay exact, and rounding a tensor without voxels would save nothing.
+  const bool stays_wide =
+      node.stays_wide || node.kind().gives_indices || voxel_count(node.shape) == 1;
+  const ElementType type = stays_wide ? rules.arithmetic : rules.inner;
+  return node.kind().layout ? node.kind().layout(node, type)
+                            : inner_spec(type, node.shape, rules.channels_last);
+}
+
+}  // namespace
 
 Place add_inner(Partitioning& partitioning, ElementType type, const Shape& shape,
                 bool channels_last) {
@@ -12,12 +25,9 @@ Place add_inner(Partitioning& partitioning, ElementType type, const Shape& shape
 }
 
 Place add_inner(Partitioning& partitioning, const PartitioningRules& rules, const Node& node) {
-  // Indices must stay exact, and rounding a tensor without voxels would save nothing.
-  const bool stays_wide =
-      node.stays_wide || node.kind().gives_indices || voxel_count(node.shape) == 1;
-  const ElementType type = stays_wide ? rules.arithmetic : rules.inner;
-  Place place = add_inner(partitioning, type, node.shape, rules.channels_last);
-  if (node.kind().layout) place.spec = node.kind().layout(node, type);
+  const TensorSpec spec = inner_spec_of(rules, node);
+  Place place = add_inner(partitioning, spec.type, node.shape, rules.channels_last);
+  place.spec = spec;
   return place;
 }
 
@@ -36,7 +46,7 @@ std::optional<Place> source_place(const Nodes& nodes, const Node& view, const Pl
 std::vector<Place> choose_homes(const Nodes& nodes, const Fusion& fusion,
                                 const PartitioningRules& rules, Partitioning& partitioning) {
   std::vector<Place> homes(nodes.size());
-  // No pass can be planned to read an output, as its strides are not known.
+  // No pass can be planned to read an output whose strides are not known.
   const auto offer = [&](int value, const Place& place) {
     const auto chain = fusion.chains.find(value);
     const std::size_t fused = chain != fusion.chains.end() && chain->second.summary >= 0 ? 1 : 0;
@@ -49,10 +59,13 @@ std::vector<Place> choose_homes(const Nodes& nodes, const Fusion& fusion,
     Place& home = homes[index];
     const auto norm = fusion.norms.find(index);
     if (!fusion.is_needed[index]) continue;
-    if (node.is<OutputPort>()) {
+    if (const auto* output = node.as<OutputPort>()) {
       partitioning.stores.push_back({.home = Store::Home::output, .port = --port});
       home = place_of_output(static_cast<int>(partitioning.stores.size() - 1),
                              rules.outputs[port].spec);
+      const TensorSpec inner = inner_spec_of(rules, nodes[node.sources[0]]);
+      if (output->is_saved && inner.type == home.spec.type && is_row_major(inner))
+        home.in_output.reset();
       offer(node.sources[0], home);
     } else if (node.is<Concat>()) {
       if (!home) home = add_inner(partitioning, rules, node);

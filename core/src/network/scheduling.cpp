@@ -142,7 +142,9 @@ std::vector<Graph::Port> likely_outputs(const NetworkSchedule& network,
   std::vector<Graph::Port> outputs = network.outputs;
   for (Graph::Port& output : outputs) {
     const std::size_t rank = output.spec.shape.size();
-    if (rank != first_input.shape.size() || rank > axis_count) continue;
+    if (rank != first_input.shape.size() || rank > axis_count ||
+        network.saved_outputs.contains(output.name))
+      continue;
     std::vector<int> axes(rank);
     std::iota(axes.begin(), axes.end(), axis_count - static_cast<int>(rank));
     output.spec.strides = laid_out_like(first_input, output.spec.shape, axes).strides;
@@ -159,7 +161,7 @@ std::vector<Graph::Port> likely_outputs(const NetworkSchedule& network,
                        spec.strides, "; it must be ", to_string(output->spec.type), ' ',
                        output->spec.shape, ", with no overlap"));
     }
-    output->spec = spec;
+    if (!network.saved_outputs.contains(name)) output->spec = spec;
   }
   return outputs;
 }
@@ -233,6 +235,10 @@ NetworkSchedule schedule_nodes(const std::shared_ptr<const Device>& device, cons
                           precedents};
   if (network.outputs.empty()) throw Error("graph", "has no output");
   check_limits(nodes, type, inner);
+  for (const Node& node : nodes) {
+    if (const auto* output = node.as<OutputPort>(); output && output->is_saved)
+      network.saved_outputs.insert(output->port.name);
+  }
 
   NetworkOptions estimating = options;
   estimating.tuning = Tuning::estimate;

@@ -19,6 +19,7 @@ struct NetworkSchedule {
   ElementType arithmetic;
   ElementType inner;
   Precedents precedents{};
+  std::set<std::string> saved_outputs{};  ///< see `OutputPort::is_saved`
   bool channels_last = false;
   bool may_round = false;  ///< the operands of products, as the math mode allows
   Partitioning partitioning{};

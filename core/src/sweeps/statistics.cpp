@@ -4,35 +4,12 @@
 #include <optional>
 #include <utility>
 
+#include "graph/kinds/summary.hpp"
 #include "sweeps/volume_axes.hpp"
 #include "tensor/lifting.hpp"
 
 namespace voxfuse::detail {
 namespace {
-
-/// The numbers in a `Partial`, and in an `Affine`.
-constexpr std::int64_t merged_numbers = 4;
-
-Statistic statistic_of(const Step& step, double count) {
-  switch (step.kind) {
-    case StepKind::sum:
-      return {Reducer::sum};
-    case StepKind::mean:
-      return {.reducer = Reducer::sum, .scale = 1 / count};
-    case StepKind::max:
-      return {Reducer::max};
-    case StepKind::min:
-      return {Reducer::min};
-    case StepKind::logsumexp:
-      return {Reducer::exponentials};
-    case StepKind::softmax:
-      return {Reducer::exponentials, Outcome::normalising};
-    case StepKind::subtract_mean:
-      return {Reducer::moments, Outcome::centring};
-    default:
-      return {Reducer::moments, Outcome::normalising, 1, step.norm.eps};
-  }
-}
 
 /// The source's shape with axes of one element put in, so that the volume lies along its voxels.
 /// Nothing unless the step then spans all of those.
@@ -72,36 +49,18 @@ class StatisticsSplitter {
 
   int split(const Step& step, int source, const Shape& summarised, const Shape& result) {
     const Shape shape = nodes_[source].shape;
-    const std::vector<bool> spanned = spanned_axes(step, shape.size());
-    Merge merge{.over_samples = spanned[n_axis],
-                .over_channels = shape.size() > c_axis && spanned[c_axis]};
-    if (step.kind == StepKind::group_norm)
-      merge.group_size = static_cast<int>(shape[c_axis] / step.groups);
-    Shape each = shape;
-    double count = 1;
-    for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-      if (spanned[axis]) count *= static_cast<double>(std::exchange(each[axis], 1));
-    }
-    merge.statistic = statistic_of(step, count);
-    const bool is_value = merge.statistic.outcome == Outcome::value;
-    const int summary = add_node(nodes_, Summary{merge.statistic.reducer},
-                                 {add_reshape(nodes_, source, summarised)},
-                                 {1, summarised[n_axis], summarised[c_axis], merged_numbers});
-    const int merged =
-        add_node(nodes_, merge, {summary},
-                 {merge.over_samples ? 1 : summarised[n_axis],
-                  merge.over_channels ? 1 : summarised[c_axis], is_value ? 1 : merged_numbers});
-    if (is_value) return add_reshape(nodes_, merged, result);
+    const int merged = add_statistic(nodes_, step, source, summarised);
+    if (nodes_[merged].get<Merge>().statistic.outcome == Outcome::value)
+      return add_reshape(nodes_, merged, result);
 
-    const auto apply_field = [&](StepKind kind, int value, std::int64_t field) {
-      const int numbers = add_reshape(nodes_, add_slice(nodes_, merged, {2, field, 1}, 1), each);
-      return add_step({kind}, value, numbers, shape);
+    const auto apply_field = [&](StepKind kind, int value, AffineField field) {
+      return add_step({kind}, value, add_field(nodes_, merged, field, step, shape), shape);
     };
-    int value = apply_field(StepKind::add, source, 0);
+    int value = apply_field(StepKind::add, source, AffineField::shift);
     if (step.kind == StepKind::subtract_mean) return value;
     if (step.kind == StepKind::softmax)
       value = add_node(nodes_, Step{StepKind::activation, "exp"}, {value}, shape);
-    value = apply_field(StepKind::multiply, value, 1);
+    value = apply_field(StepKind::multiply, value, AffineField::scale);
     for (const auto& [kind, parameter] :
          {std::pair(StepKind::multiply, step.norm.weight), {StepKind::add, step.norm.bias}}) {
       if (parameter) value = add_with_constant({kind}, value, on_its_axes(step, parameter), shape);
@@ -155,6 +114,10 @@ SplitNodes with_statistics_split(const Nodes& nodes) {
     const std::optional<Shape> summarised =
         step ? summarised_shape(*step, nodes[node.sources[0]].shape, axes[node.sources[0]])
              : std::nullopt;
+    // Blocks add up to a summary only if each has all samples and channels.
+    const auto is_voxels = [](int position) { return position == no_axis || position >= d_axis; };
+    if (node.is<Summary>() && !std::ranges::all_of(axes[node.sources[0]], is_voxels))
+      sources[0] = add_uncut(split.nodes, sources[0]);
     if (summarised) {
       split.values.push_back(splitter.split(*step, sources[0], *summarised, node.shape));
     } else if (node.is<Correlation>() && axes[node.sources[0]] != no_volume &&

@@ -50,11 +50,10 @@ class Differentiated {
     std::vector<NamedOutput> outputs;
     for (const Graph::Port& port : network.outputs()) {
       const Array blank = filled(extents_in(port.spec.shape), unwritten);
-      outputs.emplace_back(port.name, stage(held, blank, setup_.input));
+      outputs.emplace_back(port.name, stage(held, blank, layout_of(port)));
     }
     for (const Graph::Port& port : network.inputs()) {
-      const Layout layout = port.name.starts_with("saved") ? Layout::right : setup_.input;
-      inputs.emplace_back(port.name, stage(held, given.at(port.name), layout));
+      inputs.emplace_back(port.name, stage(held, given.at(port.name), layout_of(port)));
     }
     Tensors results;
     for (const bool is_second : {false, true}) {
@@ -90,6 +89,10 @@ class Differentiated {
   }
 
  private:
+  [[nodiscard]] Layout layout_of(const Graph::Port& port) const {
+    return port.name.starts_with("saved") ? Layout::right : setup_.input;
+  }
+
   const Tensor& stage(std::deque<Staged>& held, const Array& array, Layout layout) const {
     return held.emplace_back(array, layout, precision_, false).tensor();
   }
