@@ -6,8 +6,8 @@
 #include <numeric>
 #include <utility>
 
-#include "graph/kinds/summary.hpp"
 #include "graph/reverse.hpp"
+#include "graph/summary.hpp"
 #include "tensor/lifting.hpp"
 
 namespace voxfuse::detail {

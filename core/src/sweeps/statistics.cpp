@@ -4,7 +4,7 @@
 #include <optional>
 #include <utility>
 
-#include "graph/kinds/summary.hpp"
+#include "graph/summary.hpp"
 #include "sweeps/volume_axes.hpp"
 #include "tensor/lifting.hpp"
 

@@ -1,4 +1,4 @@
-#include "graph/kinds/summary.hpp"
+#include "graph/summary.hpp"
 
 #include <utility>
 
