@@ -178,8 +178,8 @@ TEST_CASE("An infinity keeps its sign in a weight's gradient", "[gradients][corr
   const Extents shape{1, 3, 2, 3, 5};
   Differentiated both(layer_model({.input = shape, .out_channels = 3, .kernel = 1}),
                       Precision::float32);
-  const std::array<double, 3> inputs{-INFINITY, 2, 0};
-  const std::array<double, 3> outputs{-3, -INFINITY, 0};
+  const std::array<double, 3> inputs{-HUGE_VAL, 2, 0};
+  const std::array<double, 3> outputs{-3, -HUGE_VAL, 0};
   for (std::size_t channel = 0; channel < 3; ++channel) {
     both.values.at("in1").values[channel * 30] = inputs[channel];
     both.values.at("out0.grad").values[channel * 30] = outputs[channel];
