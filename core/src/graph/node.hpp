@@ -27,8 +27,8 @@ struct InputPort {
 struct OutputPort {
   static const NodeKind node_kind;
   Graph::Port port;
-  bool is_saved =
-      false;  ///< for a backward pass. It is row-major, so later nodes can read it there.
+  /// For a backward pass. It is row-major, so later nodes can read it there.
+  bool is_saved = false;
 };
 struct Concat {
   static const NodeKind node_kind;

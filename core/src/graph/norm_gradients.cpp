@@ -29,12 +29,7 @@ Term parameter_on_its_axes(const Term& x, const Step& norm, const Tensor& parame
 /// Of x times `by`. Each channel of a group gets a copy.
 Term mean_over_span(Reverse& back, const Step& norm, const Term& x,
                     const std::optional<Term>& by = {}) {
-  Shape each = x.shape();
-  const std::vector<bool> spanned = spanned_axes(norm, each.size());
-  double count = 1;
-  for (std::size_t axis = 0; axis < each.size(); ++axis) {
-    if (spanned[axis]) count *= static_cast<double>(std::exchange(each[axis], 1));
-  }
+  const auto [each, count] = span_sizes(norm, x.shape());
   const Term means = back.summed(each, x, by) * (1 / count);
   if (norm.kind != StepKind::group_norm) return means;
   const Shape grouped{each[n_axis], norm.groups, each[c_axis] / norm.groups};

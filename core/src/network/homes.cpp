@@ -63,9 +63,10 @@ std::vector<Place> choose_homes(const Nodes& nodes, const Fusion& fusion,
       partitioning.stores.push_back({.home = Store::Home::output, .port = --port});
       home = place_of_output(static_cast<int>(partitioning.stores.size() - 1),
                              rules.outputs[port].spec);
-      const TensorSpec inner = inner_spec_of(rules, nodes[node.sources[0]]);
-      if (output->is_saved && inner.type == home.spec.type && is_row_major(inner))
-        home.in_output.reset();
+      if (output->is_saved) {
+        const TensorSpec inner = inner_spec_of(rules, nodes[node.sources[0]]);
+        if (inner.type == home.spec.type && is_row_major(inner)) home.in_output.reset();
+      }
       offer(node.sources[0], home);
     } else if (node.is<Concat>()) {
       if (!home) home = add_inner(partitioning, rules, node);

@@ -47,6 +47,15 @@ const NodeKind merge_kind{.name = "merge", .lower = [](const Node& node, const S
                             return Lowered(node.get<Merge>());
                           }};
 
+SpanSizes span_sizes(const Step& step, const Shape& source) {
+  const std::vector<bool> spanned = spanned_axes(step, source.size());
+  SpanSizes sizes{source, 1};
+  for (std::size_t axis = 0; axis < source.size(); ++axis) {
+    if (spanned[axis]) sizes.count *= static_cast<double>(std::exchange(sizes.each[axis], 1));
+  }
+  return sizes;
+}
+
 int add_statistic(Nodes& nodes, const Step& step, int source, const Shape& summarised) {
   const Shape shape = nodes[source].shape;
   const std::vector<bool> spanned = spanned_axes(step, shape.size());
@@ -54,11 +63,7 @@ int add_statistic(Nodes& nodes, const Step& step, int source, const Shape& summa
               .over_channels = shape.size() > c_axis && spanned[c_axis]};
   if (step.kind == StepKind::group_norm)
     merge.group_size = static_cast<int>(shape[c_axis] / step.groups);
-  double count = 1;
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (spanned[axis]) count *= static_cast<double>(shape[axis]);
-  }
-  merge.statistic = statistic_of(step, count);
+  merge.statistic = statistic_of(step, span_sizes(step, shape).count);
   const int summary =
       add_node(nodes, Summary{merge.statistic.reducer}, {add_reshape(nodes, source, summarised)},
                {1, summarised[n_axis], summarised[c_axis], merged_numbers});
@@ -68,12 +73,9 @@ int add_statistic(Nodes& nodes, const Step& step, int source, const Shape& summa
        merge.statistic.outcome == Outcome::value ? 1 : merged_numbers});
 }
 
-int add_field(Nodes& nodes, int merged, AffineField field, const Step& step, Shape source) {
-  const std::vector<bool> spanned = spanned_axes(step, source.size());
-  for (std::size_t axis = 0; axis < source.size(); ++axis) {
-    if (spanned[axis]) source[axis] = 1;
-  }
-  return add_reshape(nodes, add_slice(nodes, merged, {2, static_cast<int>(field), 1}, 1), source);
+int add_field(Nodes& nodes, int merged, AffineField field, const Step& step, const Shape& source) {
+  const Shape each = span_sizes(step, source).each;
+  return add_reshape(nodes, add_slice(nodes, merged, {2, static_cast<int>(field), 1}, 1), each);
 }
 
 int add_uncut(Nodes& nodes, int source) {
