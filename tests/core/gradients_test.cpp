@@ -157,11 +157,12 @@ TEST_CASE("A weight's gradient of wide layers in each type and mode", "[gradient
   const Tensors exact = found(Precision::float64, Layout::right, Math::fp32);
   Differentiated coarse(model, Precision::float64);
   coarse.options.of = {"weight0"};
+  const Tensors exact_of_coarse = coarse.gradients();
   for (const Layout layout : {Layout::right, Layout::channels_last}) {
     for (const Math math : {Math::fp32, Math::tf32})
       check_gradients(found(Precision::float32, layout, math), exact, error_bound(math));
     for (const Precision half : {Precision::float16, Precision::bfloat16})
-      check_gradients(found(half, layout, Math::fp32), coarse.gradients(),
+      check_gradients(found(half, layout, Math::fp32), exact_of_coarse,
                       error_bound(Math::fp32, to_type(half)));
   }
 }
@@ -393,10 +394,7 @@ TEST_CASE("A norm's gradient is streamed where the volume lies along its channel
   Model model;
   model.output(model.input(Extents{1, 20, 20, 12, 10}));
   const Differentiated both(model, Precision::float64);
-  Graph graph;
-  const Graph::Value x = graph.input("in1", both.graph().inputs()[0].spec);
-  graph.output("out0", graph.apply(graph.transpose(x, {0, 2, 1, 3, 4}), Tail{}.instance_norm()));
-  check_streamed_gradients(both, graph);
+  check_streamed_gradients(both, norm_of_planes(both));
 }
 
 TEST_CASE("Gradients are refused by name", "[gradients]") {

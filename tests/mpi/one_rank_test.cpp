@@ -89,10 +89,8 @@ TEST_CASE("A norm's gradient where ranks share its channels", "[gradients]") {
   Model model;
   model.output(model.input(Extents{1, 8, 8, 3, 5}));
   const Differentiated both(model, Precision::float64);
-  Graph graph;
-  const Graph::Value x = graph.input("in1", both.graph().inputs()[0].spec);
-  graph.output("out0", graph.apply(graph.transpose(x, {0, 2, 1, 3, 4}), Tail{}.instance_norm()));
-  check_against_one_rank(both, gradients(graph, both.options), slab(model, 0, {0, 2, 4, 6}));
+  check_against_one_rank(both, gradients(norm_of_planes(both), both.options),
+                         slab(model, 0, {0, 2, 4, 6}));
 }
 
 TEST_CASE("Ranks share the sums of many weights, also if some have no voxels", "[gradients]") {

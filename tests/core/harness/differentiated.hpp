@@ -106,6 +106,14 @@ class Differentiated {
   GradientOptions options;
 };
 
+/// For the values of `both`: an instance norm whose channels are the input's planes.
+inline Graph norm_of_planes(const Differentiated& both) {
+  Graph graph;
+  const Graph::Value x = graph.input("in1", both.graph().inputs()[0].spec);
+  graph.output("out0", graph.apply(graph.transpose(x, {0, 2, 1, 3, 4}), Tail{}.instance_norm()));
+  return graph;
+}
+
 /// Relative to all gradients together, as some are zero but for rounding.
 inline void check_gradients(const Tensors& got, const Tensors& expected, double bound) {
   REQUIRE(got.size() == expected.size());
