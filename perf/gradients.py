@@ -41,13 +41,14 @@ def backward_of(library: Any, case: Case, variant: Variant, device: str) -> Back
     )
 
 
-def measure(library: Any, case: Case, mode: str, device: str) -> tuple[float, tuple[Tensor, ...]]:
-    """The time in the faster layout, and the gradients."""
+def measure(library: Any, case: Case, mode: str, device: str) -> tuple[float, list[Tensor]]:
+    """The time in the faster layout, and the gradients in both."""
     torch.backends.cudnn.allow_tf32 = mode != "fp32"
-    times = []
+    times: list[float] = []
+    gradients: list[Tensor] = []
     for channels_last in (False, True):
         backward = backward_of(library, case, Variant(mode, channels_last, compiled=False), device)
-        gradients = backward()
+        gradients += backward()
         times.append(torch_timing.median_milliseconds(backward, device))
         vf.clear_cache()
     return min(times), gradients
