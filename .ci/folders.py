@@ -18,7 +18,7 @@ PARTS = {
         backends backends/host backends/host/vector backends/hip backends/sycl
         backends/cuda backends/cuda/ptx backends/cuda/split backends/cuda/epilogue
         backends/cuda/attention backends/cuda/banded backends/cuda/correlation backends/cuda/mma
-        backends/cuda/thin backends/cuda/pipelined
+        backends/cuda/thin backends/cuda/pipelined backends/cuda/pipelined_correlation
     """,
     ("mpi/src",): "mpi/src",
     ("io/cli", "io/src"): """

@@ -6,9 +6,10 @@ function(voxfuse_add_kernels)
 endfunction()
 
 # How the tensor-core engines choose tiles and split weights. It needs no CUDA, so every build tests it.
-set(cuda_tiling_sources banded/tiling correlation/tiling mma/tiling split/weights thin/tiling
-                        pipelined/box pipelined/chains pipelined/columns pipelined/cost
-                        pipelined/scratch pipelined/tables pipelined/tile pipelined/tiling)
+set(cuda_tiling_sources
+    banded/tiling correlation/blocks correlation/tiling mma/tiling split/weights thin/tiling
+    pipelined/box pipelined/chains pipelined/columns pipelined/cost pipelined/scratch
+    pipelined/tables pipelined/tile pipelined/tiling pipelined_correlation/tiling)
 list(TRANSFORM cuda_tiling_sources REPLACE ".+" "${CMAKE_CURRENT_SOURCE_DIR}/cuda/\\0.cpp")
 set(cuda_tiling_sources ${cuda_tiling_sources} PARENT_SCOPE)
 

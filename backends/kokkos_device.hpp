@@ -21,6 +21,7 @@
 #include "kernel/parts_kernel.hpp"
 #include "kernel/pick_kernel.hpp"
 #include "kernel/resample_kernel.hpp"
+#include "kernel/summing_kernel.hpp"
 #include "kernel/transpose_kernel.hpp"
 #include "kernel/warp_kernel.hpp"
 #include "kernel/window_kernel.hpp"
@@ -48,6 +49,8 @@ std::vector<EngineEntry> engines_of(const ExecutionSpace& exec, const DeviceFact
   return engines;
 }
 
+template <class M, class T>
+using AnyFunctionKernel = FunctionKernel<M, T, false>;
 template <class M, class T>
 using AnyMapKernel = MapKernel<M, T, true>;
 template <class M, class T>
@@ -105,8 +108,7 @@ class KokkosDevice : public Device {
   }
 
   void upload(std::byte* target, std::span<const std::byte> source) const override {
-    Kokkos::deep_copy(exec_, bytes_at<Memory>(target, source.size()),
-                      bytes_at<Kokkos::HostSpace>(source.data(), source.size()));
+    start_upload(target, source);
     wait();
   }
 
@@ -125,9 +127,8 @@ class KokkosDevice : public Device {
     }
   }
 
-  void copy(std::byte* target, const void* source, std::size_t bytes) const override {
+  void enqueue_copy(std::byte* target, const void* source, std::size_t bytes) const override {
     Kokkos::deep_copy(exec_, bytes_at<Memory>(target, bytes), bytes_at<Memory>(source, bytes));
-    wait();
   }
 
   void wait() const override { wait_for(exec_); }
@@ -142,7 +143,13 @@ class KokkosDevice : public Device {
     type == ElementType::float64 ? attend_in(double{}) : attend_in(float{});
   }
   void launch(ElementType type, const FunctionArguments& arguments) const override {
-    launch_typed<FunctionKernel>(function_label_, type, 0, arguments);
+    if constexpr (!on_host) {
+      if (arguments.tiling.in_packets) {
+        return launch_teams<8>(function_label_, exec_, arguments.tiling.teams, 0,
+                               FunctionKernel<M, float, true>{arguments});
+      }
+    }
+    launch_typed<AnyFunctionKernel>(function_label_, type, 0, arguments);
   }
   void launch(ElementType type, const WarpArguments& arguments) const override {
     launch_typed<WarpKernel, 4>(warp_label_, type, 0, arguments);
@@ -167,7 +174,10 @@ class KokkosDevice : public Device {
     launch_typed<ResampleKernel, 8>(resample_label_, type, 0, arguments);
   }
   void launch(ElementType type, const ElementwiseArguments& arguments) const override {
-    if (has_rare_steps(arguments.program)) {
+    if (arguments.program.across == Across::voxels) {
+      launch_typed<SummingKernel>(elementwise_label_, type, SummingTiling::scratch_bytes,
+                                  arguments);
+    } else if (has_rare_steps(arguments.program)) {
       launch_typed<AnyElementwiseKernel, 4>(elementwise_label_, type, 0, arguments);
     } else {
       launch_typed<CommonElementwiseKernel, 6>(elementwise_label_, type, 0, arguments);
@@ -191,6 +201,10 @@ class KokkosDevice : public Device {
   }
 
  protected:
+  void start_upload(std::byte* target, std::span<const std::byte> source) const {
+    Kokkos::deep_copy(exec_, bytes_at<Memory>(target, source.size()),
+                      bytes_at<Kokkos::HostSpace>(source.data(), source.size()));
+  }
   [[nodiscard]] const std::string& attention_label() const { return attention_label_; }
 
  private:

@@ -64,6 +64,7 @@ add_library(
   src/plan/allocation.cpp
   src/plan/arguments.cpp
   src/plan/constants.cpp
+  src/plan/copies.cpp
   src/plan/describe.cpp
   src/plan/draft.cpp
   src/plan/elementwise.cpp

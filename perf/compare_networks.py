@@ -39,10 +39,10 @@ def measure_voxfuse(arguments: argparse.Namespace, turn: Any, name: str) -> Figu
     extents = arguments.extents or network.full
     figures = {}
     with tempfile.TemporaryDirectory() as folder:
-        model = networks.export(name, extents, Path(folder))
         module, inputs = network.module().double().to(arguments.device), network.inputs(extents)
         with turn:
             torch.backends.cudnn.benchmark = False  # trying every algorithm in float64 is slow
+            model = networks.export(name, extents, Path(folder), arguments.device)
             results = module(*(value.double().to(arguments.device) for value in inputs.values()))
             expected = [result.cpu() for result in networks.as_list(results)]
             del results

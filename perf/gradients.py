@@ -21,7 +21,6 @@ from tables import figure, table
 from torch import Tensor
 from torch_cases import draw_tensors
 from torch_timing import Variant
-from training import train_with_own_kernels
 
 # Mostly for PyTorch's own error, in sums of millions of terms.
 BOUNDS = {"fp32": 1e-4, "fp16": 1e-2}
@@ -35,10 +34,8 @@ def backward_of(library: Any, case: Case, variant: Variant, device: str) -> Back
     keys += ["output_padding"] * (case["op"] == "conv_transpose3d")
     y = getattr(library, case["op"])(x, weight, **{key: case[key] for key in keys})
     # Small enough that no sum overflows float16.
-    dy = torch.randn(y.shape, generator=torch.Generator().manual_seed(0)) / 16
-    return partial(
-        torch.autograd.grad, y, (x, weight), variant.arrange(dy.to(device)), retain_graph=True
-    )
+    dy = torch.randn(y.shape, generator=torch.Generator(device).manual_seed(0), device=device) / 16
+    return partial(torch.autograd.grad, y, (x, weight), variant.arrange(dy), retain_graph=True)
 
 
 def measure(library: Any, case: Case, mode: str, device: str) -> tuple[float, list[Tensor]]:
@@ -77,7 +74,7 @@ def main() -> int:
         parser.error("no case has such a name")
     print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} thread(s)\n", flush=True)
     modes = [arguments.mode] + ["tf32"] * ((arguments.mode, arguments.device) == ("fp32", "cuda"))
-    train_with_own_kernels()
+    torch.backends.cudnn.benchmark = True
     results = {case["name"]: compare(case, modes, arguments.device) for case in cases}
     rows = [
         {"Case": f"`{name}`", "voxfuse, ms": figure(ours)}

@@ -65,10 +65,11 @@ def as_list(results: Tensor | tuple[Tensor, ...]) -> list[Tensor]:
     return list(results) if isinstance(results, tuple) else [results]
 
 
-def export(name: str, extents: Extents, folder: Path) -> Path:
+def export(name: str, extents: Extents, folder: Path, device: str = "cpu") -> Path:
     """Writes NAME.onnx, and its inputs of these extents as NAME.h5."""
     network, file = NETWORKS[name], folder / f"{name}.onnx"
-    module, sample = network.module(), network.inputs(network.traced or extents)
+    module = network.module().to(device)
+    sample = {key: x.to(device) for key, x in network.inputs(network.traced or extents).items()}
     outputs = [f"y{i}" for i in range(len(as_list(module(*sample.values()))))]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -75,7 +75,7 @@ def network_rows(arguments: argparse.Namespace) -> Iterator[Row]:
         network = networks.NETWORKS[name]
         extents = network.cut if DEVICE == "cpu" else network.full
         with tempfile.TemporaryDirectory() as folder:
-            file = networks.export(name, extents, Path(folder))
+            file = networks.export(name, extents, Path(folder), DEVICE)
             details = networks.bench(arguments.voxfuse, file, [])
         inputs = [x.to(DEVICE) for x in network.inputs(extents).values()]
         yield compare(name, network.module().to(DEVICE), inputs, details["ms"])

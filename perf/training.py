@@ -22,14 +22,6 @@ from torch import Tensor, nn
 STEPS = 200
 
 
-def train_with_own_kernels() -> None:
-    """On a GPU they are not yet the package's default. cuDNN gets its fastest algorithms."""
-    from voxfuse._torch import training
-
-    training.is_ours = lambda x: True
-    torch.backends.cudnn.benchmark = True
-
-
 def step_of(module: nn.Module, backend: str | None, mixed: bool = False) -> Callable[..., float]:
     """Each call takes one step of Adam on `loss(outputs)`, and returns that loss."""
     model = torch.compile(module, backend=backend, dynamic=False) if backend else module
@@ -101,24 +93,27 @@ def blobs(generator: torch.Generator) -> tuple[Tensor, Tensor]:
     return smooth + 0.5 * torch.randn(smooth.shape, generator=generator), labels
 
 
-def train(backend: str | None, steps: int = STEPS) -> tuple[list[float], Tensor]:
+def train(backend: str | None, device: str, steps: int = STEPS) -> tuple[list[float], Tensor]:
     """The loss at each step, and the last weights."""
     from monai.networks.nets import DynUNet
 
     torch.manual_seed(0)
-    module = DynUNet(3, 1, 3, [3] * 3, [1, 2, 2], [2, 2], [8, 16, 32])
+    module = DynUNet(3, 1, 3, [3] * 3, [1, 2, 2], [2, 2], [8, 16, 32]).to(device)
     step, generator, losses = step_of(module, backend), torch.Generator().manual_seed(1), []
     for _ in range(steps):
-        image, labels = blobs(generator)
+        image, labels = (it.to(device) for it in blobs(generator))
         losses.append(step([image], lambda y, labels=labels: F.cross_entropy(y[0], labels)))
     return losses, nn.utils.parameters_to_vector(module.parameters())
 
 
-def draw_curve(file: Path) -> bool:
+def draw_curve(file: Path, device: str) -> bool:
     """Whether two runs end with the same bits."""
     from matplotlib import pyplot
 
-    (theirs, _), (ours, weights), (_, again) = (train(it) for it in (None, "voxfuse", "voxfuse"))
+    torch.backends.cudnn.allow_tf32 = False
+    (theirs, _), (ours, weights), (_, again) = (
+        train(it, device) for it in (None, "voxfuse", "voxfuse")
+    )
     pyplot.rcParams["svg.fonttype"] = "none"
     _, axes = pyplot.subplots(figsize=(6, 3), layout="constrained")
     axes.plot(theirs, color="#e69f00", linewidth=4, label="PyTorch")
@@ -142,9 +137,9 @@ def main() -> int:
     add("--curve", type=Path, metavar="FILE.svg", help="in place of the times")
     arguments = parser.parse_args()
     if arguments.curve:
-        return 0 if draw_curve(arguments.curve) else 1
+        return 0 if draw_curve(arguments.curve, arguments.device) else 1
     print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} thread(s)\n", flush=True)
-    train_with_own_kernels()
+    torch.backends.cudnn.benchmark = True
     print(table([timed(name, arguments) for name in arguments.only], text_columns=2))
     return 0
 

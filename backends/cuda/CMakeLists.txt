@@ -47,7 +47,7 @@ endif()
 # wgmma needs sm_90a, and nvcc_wrapper takes one architecture flag. So these files do not link
 # Kokkos but copy the library's settings, less that flag. Nothing reaches the user's targets.
 add_library(voxfuse_hopper OBJECT peak.cpp pipelined/engine.cpp pipelined/rounded_kernels.cpp
-                                  pipelined/split_kernels.cpp)
+                                  pipelined/split_kernels.cpp pipelined_correlation/kernels.cpp)
 voxfuse_inline_kernels(voxfuse_hopper)
 target_compile_features(voxfuse_hopper PRIVATE cxx_std_20)
 target_include_directories(voxfuse_hopper PRIVATE ${PROJECT_SOURCE_DIR}/core/include

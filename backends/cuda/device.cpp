@@ -34,6 +34,11 @@ Gpu gpu_of(const Kokkos::Cuda& exec, const DeviceFacts& facts) {
           static_cast<int>(properties.sharedMemPerBlockOptin), facts.bytes_per_second};
 }
 
+/// Code for sm_90a runs on no later GPU.
+bool is_hopper(const Kokkos::Cuda& exec) {
+  return exec.cuda_device_prop().major == 9 && exec.cuda_device_prop().minor == 0;
+}
+
 std::vector<EngineEntry> own_engines(const Kokkos::Cuda& exec, const DeviceFacts& facts) {
   [[maybe_unused]] const auto entry = [&](const char* name, auto* offer) {
     const Gpu gpu = gpu_of(exec, facts);
@@ -44,10 +49,7 @@ std::vector<EngineEntry> own_engines(const Kokkos::Cuda& exec, const DeviceFacts
   engines = {entry("mma", offer_mma), entry("thin", offer_thin), entry("banded", offer_banded)};
 #endif
 #ifdef VOXFUSE_HAS_PIPELINED
-  const cudaDeviceProp& properties = exec.cuda_device_prop();
-  // Code for sm_90a runs on no later GPU.
-  if (properties.major == 9 && properties.minor == 0)
-    engines.push_back(entry("pipelined", offer_pipelined));
+  if (is_hopper(exec)) engines.push_back(entry("pipelined", offer_pipelined));
 #endif
   return engines;
 }
@@ -56,12 +58,24 @@ class CudaDevice final : public KokkosDevice<Kokkos::Cuda> {
  public:
   explicit CudaDevice(const Kokkos::Cuda& exec) : CudaDevice(exec, facts_of(exec)) {}
 
+  /// CUDA has staged pageable memory when the call returns.
+  void enqueue_upload(std::byte* target, std::span<const std::byte> source) const override {
+    start_upload(target, source);
+  }
+
 #ifdef VOXFUSE_HAS_MMA
   [[nodiscard]] std::unique_ptr<const Correlator> correlator(
       const CorrelationProblem& problem, const std::vector<std::string>& without) const override {
-    auto own = std::ranges::count(without, "mma") > 0
-                   ? nullptr
-                   : mma_correlator(exec(), gpu_of(exec(), facts()), problem);
+    std::unique_ptr<const Correlator> own;
+    const auto consider = [&](const char* name, auto* offer) {
+      if (std::ranges::count(without, name) > 0) return;
+      auto offered = offer(exec(), gpu_of(exec(), facts()), problem);
+      if (offered && (!own || offered->seconds() < own->seconds())) own = std::move(offered);
+    };
+    consider("mma", mma_correlator);
+#ifdef VOXFUSE_HAS_PIPELINED
+    if (is_hopper(exec())) consider("pipelined", pipelined_correlator);
+#endif
     return own ? std::move(own) : KokkosDevice::correlator(problem, without);
   }
 

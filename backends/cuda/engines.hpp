@@ -30,7 +30,9 @@ Offer offer_mma(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem
 Offer offer_pipelined(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem);
 Offer offer_thin(const Kokkos::Cuda& exec, const Gpu& gpu, const Problem& problem);
 
-/// Null if it declines.
+/// These are null if they decline.
+std::unique_ptr<const Correlator> pipelined_correlator(const Kokkos::Cuda& exec, const Gpu& gpu,
+                                                       const CorrelationProblem& problem);
 std::unique_ptr<const Correlator> mma_correlator(const Kokkos::Cuda& exec, const Gpu& gpu,
                                                  const CorrelationProblem& problem);
 

@@ -11,18 +11,18 @@ namespace voxfuse::detail::cuda {
 
 using CudaTeam = Kokkos::TeamPolicy<Kokkos::Cuda>::member_type;
 
-template <int Threads, class Functor>
-__global__ __launch_bounds__(Threads, 1) void run_team(const __grid_constant__ Functor functor,
-                                                       int scratch_bytes) {
+template <int Threads, int Teams, class Functor>
+__global__ __launch_bounds__(Threads, Teams) void run_team(const __grid_constant__ Functor functor,
+                                                           int scratch_bytes) {
   // NOLINTNEXTLINE(bugprone-dynamic-static-initializers): it has no initialiser
   extern __shared__ __align__(128) char team_memory[];
   functor(CudaTeam(team_memory, 0, scratch_bytes, nullptr, 0, static_cast<int>(blockIdx.x),
                    static_cast<int>(gridDim.x)));
 }
 
-/// As `Kokkos::parallel_for`, with no cap on a thread's registers. Team scratch starts on 128
-/// bytes. None is set aside for Kokkos' collectives.
-template <int Threads, class Functor>
+/// As `Kokkos::parallel_for`, with registers for so many `Teams` at once. Team scratch starts on
+/// 128 bytes. None is set aside for Kokkos' collectives.
+template <int Threads, int Teams = 1, class Functor>
 void launch_large_teams(const std::string& label, const Kokkos::Cuda& exec, int teams,
                         int scratch_bytes, const Functor& functor) {
   if (teams == 0) return;
@@ -30,7 +30,7 @@ void launch_large_teams(const std::string& label, const Kokkos::Cuda& exec, int 
     if (status != cudaSuccess)
       throw Error("device", "cannot launch " + label + ": " + cudaGetErrorString(status));
   };
-  const auto* const kernel = reinterpret_cast<const void*>(run_team<Threads, Functor>);
+  const auto* const kernel = reinterpret_cast<const void*>(run_team<Threads, Teams, Functor>);
   check(cudaSetDevice(exec.cuda_device()));
   // Always the most, so that plans on other threads do not lower it.
   check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,

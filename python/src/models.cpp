@@ -143,13 +143,13 @@ void bind_models(nb::module_& module) {
       .def_prop_ro("integer_outputs", integer_outputs)
       .def_prop_ro("declared_shape", declared_shape)
       .def("graph", graph_for);
-  module.def("split_gradients",
-             [](const Place& place, const Graph& graph, const Names& of,
-                const std::map<std::string, TensorSpec>& from, const Names& keeps) {
-               ForwardAndBackward both;
-               run(place, [&] { both = split_gradients(graph, {of, from, keeps}); });
-               return std::tuple(both.forward, both.backward, both.saved);
-             });
+  module.def("split_gradients", [](const Place& place, const Graph& graph, const Names& of,
+                                   const std::map<std::string, TensorSpec>& from,
+                                   const Names& keeps, bool channels_last) {
+    ForwardAndBackward both;
+    run(place, [&] { both = split_gradients(graph, {of, from, keeps, channels_last}); });
+    return std::tuple(both.forward, both.backward, both.saved);
+  });
   nb::class_<PlacedNetwork>(module, "Network")
       .def(
           "__init__",

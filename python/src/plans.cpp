@@ -128,6 +128,7 @@ void bind_graphs(nb::module_& module) {
   nb::class_<Graph::Port>(module, "Port")
       .def_ro("name", &Graph::Port::name)
       .def_prop_ro("shape", [](const Graph::Port& port) { return tuple_of(port.spec.shape); })
+      .def_prop_ro("strides", [](const Graph::Port& port) { return tuple_of(port.spec.strides); })
       .def_ro("holds_indices", &Graph::Port::holds_indices);
   nb::class_<Graph::Value>(module, "Value").def_prop_ro("shape", [](const Graph::Value& value) {
     return tuple_of(value.shape());

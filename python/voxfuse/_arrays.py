@@ -12,6 +12,7 @@ from ._cache import Entry, Site, cache
 from ._errors import Error
 
 HOST = (1, 0)
+ROW_FLOATS = 256  # of a workspace, as one axis of an array holds only 2 ** 30 elements
 FLOATS = ("float32", "float64", "float16", "bfloat16")
 Math = Literal["fp32", "tf32", "fp16", "bf16"]
 
@@ -70,10 +71,10 @@ class Library:
         """On a GPU it is freed at once, which the pools order after the stream's work."""
         if size == 0:
             return None
-        floats = (size + _core.workspace_padding + 3) // 4
+        shape = (size + _core.workspace_padding) // (4 * ROW_FLOATS) + 1, ROW_FLOATS
         if site[0] == HOST:
-            return cache.host_workspace(floats)
-        return self.borrow(self.empty(like, (floats,), "float32", False))
+            return cache.host_workspace(shape)
+        return self.borrow(self.empty(like, shape, "float32", False))
 
 
 class CuPy(Library):

@@ -88,11 +88,11 @@ class Cache:
             if entry is not keep and (count > self.most_entries or total > self.most_bytes):
                 del self.entries[key]
 
-    def host_workspace(self, floats: int) -> _core.Array:
+    def host_workspace(self, shape: tuple[int, int]) -> _core.Array:
         """One serves all calls, as the system takes as long to map new memory as a layer to run."""
-        if self.host_memory is None or self.host_memory.spec.shape[0] < floats:
+        if self.host_memory is None or self.host_memory.spec.shape < shape:
             self.host_memory = None
-            self.host_memory = _core.Array(np.empty(floats, np.float32))
+            self.host_memory = _core.Array(np.empty(shape, np.float32))
         return self.host_memory
 
 

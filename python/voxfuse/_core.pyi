@@ -73,6 +73,7 @@ class Plan:
 class Port:
     name: str
     shape: tuple[int, ...]
+    strides: tuple[int, ...]
     holds_indices: bool
 
 class Value:
@@ -89,7 +90,12 @@ class Graph:
     ) -> Value: ...
 
 def split_gradients(
-    place: Place, graph: Graph, of: Sequence[str], given: Mapping[str, Spec], keeps: Sequence[str]
+    place: Place,
+    graph: Graph,
+    of: Sequence[str],
+    given: Mapping[str, Spec],
+    keeps: Sequence[str],
+    saves_channels_last: bool,
 ) -> tuple[Graph, Graph, list[Port]]:
     """The forward graph, the backward one, and the values that go from one to the other."""
 

@@ -7,6 +7,7 @@
 #include "cuda/banded/tiling.hpp"
 #include "cuda/correlation/tiling.hpp"
 #include "cuda/mma/tiling.hpp"
+#include "cuda/pipelined_correlation/tiling.hpp"
 #include "cuda/thin/tiling.hpp"
 #include "support/catch.hpp"
 
@@ -194,6 +195,51 @@ TEST_CASE("The tiles of a weight's gradient", "[cuda_tiling]") {
     check_runs(tiling.inputs.d, geometry.axes[0], tiling.box.d);
     check_runs(tiling.inputs.h, geometry.axes[1], tiling.box.h);
     check_runs(tiling.inputs.w, geometry.axes[2], tiling.box.w);
+  }
+}
+
+/// The kernel finds each step by adding shifts.
+bool has_even_steps(const pipelined_correlation::Tiling& tiling) {
+  using namespace pipelined_correlation;
+  const StagedFactor& outputs = tiling.outputs;
+  for (int step = 0; step < tiling.step_count; ++step) {
+    const Index3 first = outputs.numbering.cell(step * step_voxels);
+    int input = tiling.inputs.number_of(first) * Tiling::entry_bytes;
+    int output = first.d * outputs.octets * outputs.pitch + first.h * tiling.box.w + first.w;
+    for (int power = 0; power < 3; ++power) {
+      const int times = power < 2 ? step >> power & 1 : step / steps_at_once;
+      input -= times * tiling.shifts[power].input_bytes;
+      output -= times * tiling.shifts[power].output_entries;
+    }
+    if (input != 0 || output != 0) return false;
+  }
+  return tiling.step_count * step_voxels == tiling.box.volume();
+}
+
+TEST_CASE("The tiles of a weight's gradient on Hopper", "[cuda_tiling]") {
+  using namespace pipelined_correlation;
+  const Gpu gpu{132, 48'064, 232'448};
+  for (unsigned seed = 0; seed < 40; ++seed) {
+    INFO(seed);
+    Geometry geometry = drawn_problem(seed).geometry;
+    geometry.transposed = false;
+    const ElementType type = seed % 3 == 0 ? ElementType::float16 : ElementType::float32;
+    int count = 0;
+    int wrong = 0;
+    for_each_tiling(
+        gpu, {geometry, ElementType::float32, false, type, type}, [&](const Tiling& one) {
+          ++count;
+          const int banks = one.banks.divisor();
+          const bool fits = one.scratch_bytes <= gpu.large_scratch_bytes && one.slots >= 2 &&
+                            one.products() <= consumers * held_products(one.units) &&
+                            one.outputs.octets * banks <= 2 * one.units;
+          const bool covers =
+              one.team_taps.divisor() * one.tap_blocks.divisor() * banks >= one.weight_taps &&
+              one.parts >= 1 && one.parts <= one.box_count;
+          wrong += fits && covers && has_even_steps(one) ? 0 : 1;
+        });
+    CHECK(count > 0);
+    CHECK(wrong == 0);
   }
 }
 

@@ -75,7 +75,7 @@ TEST_CASE("Memory is allocated and copied on the given instance", "[elementwise]
   const auto second = device->allocate("second", sent.size());
   const auto pinned = device->allocate_pinned("pinned", sent.size());
   device->upload(first.get(), sent);
-  device->copy(second.get(), first.get(), sent.size());
+  device->enqueue_copy(second.get(), first.get(), sent.size());
   device->download(received, {.data = second.get(), .memory = MemoryKind::device});
   tools::set_callbacks(previous);
 

@@ -79,6 +79,24 @@ TEST_CASE("A softmax over voxels and a norm over a whole sample end elementwise"
   }
 }
 
+TEST_CASE("Sums over voxels and operands of each sample are elementwise", "[elementwise]") {
+  const Extents shape = GENERATE(Extents{2, 12, 4, 4, 4}, Extents{2, 3, 20, 31, 44},
+                                 Extents{1, 40, 9, 21, 24}, Extents{2, 320, 2, 3, 6});
+  Problem problem{.op = Operator::none,
+                  .input = shape,
+                  .precision = GENERATE(Precision::float32, Precision::float64),
+                  .tail = {{.op = "subtract", .by = "mean"},
+                           {.op = "multiply", .by = "other"},
+                           {.op = "sum", .over = "dhw"}}};
+  problem.operands = {{"mean", {shape[0], shape[1], 1, 1, 1}}, {"other", shape}};
+  problem.inputs = {"mean", "other"};
+  for (const Layout layout : {Layout::right, Layout::channels_last})
+    check(problem, {all_in(layout)});
+  problem.tail.pop_back();
+  problem.precision = Precision::float64;
+  CHECK(last_kernel(problem, all_in(Layout::channels_last)) == "voxfuse::elementwise");
+}
+
 TEST_CASE("Unlike layouts and tensors with gaps go through slices", "[elementwise]") {
   const Problem problem = residual_norm({2, 36, 3, 5, 8}, Precision::float32);
   for (const Setup& setup :

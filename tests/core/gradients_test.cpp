@@ -207,6 +207,40 @@ TEST_CASE("Gradients stay local on fields, and where they are tiny and sparse", 
   }
 }
 
+TEST_CASE("A weight's gradient where the scale changes from box to box",
+          "[gradients][correlation]") {
+  const Problem problem{.input = {2, 12, 7, 19, 70}, .out_channels = 12, .padding = 1};
+  const Model model = layer_model(problem);
+  const double spread = GENERATE(0, 60);  // of the exponents of neighbours
+  Tensors values{{"in1", coarse_noise(problem.input, 1)},
+                 {"out0.grad", coarse_noise(problem.input, 2)}};
+  for (double rate = 1e-4; auto& entry : values) {
+    for (double place = 0; double& value : entry.second.values) {
+      const double wave = std::sin(++place * rate);
+      const double exponent = -30 * wave * wave - spread * std::abs(std::sin(place * 1e3));
+      value = wave > 0.9 ? 0 : rounded(value / 1.7 * std::exp2(exponent / 2), Precision::float32);
+    }
+    rate *= 1.7;
+  }
+  // In the first and the last plane, where some taps never read them.
+  if (GENERATE(false, true)) values.at("in1").values[0] = values.at("in1").values.back() = NAN;
+  check_local_bound(model, values, GENERATE(Layout::right, Layout::channels_last),
+                    {{}, {.without_engines = {"mma"}}});
+}
+
+TEST_CASE("The parts of a concatenation are not copied for a weight's gradient", "[gradients]") {
+  Model model;
+  const int first = model.input({2, 4, 4, 5, 8});
+  const int both =
+      model.move({first, model.steps(first, {{.op = "relu"}})}, {.op = "concat", .axis = 1});
+  model.output(model.layer(
+      both, {.op = GENERATE(Operator::conv3d, Operator::conv_transpose3d), .out_channels = 3}));
+  const Differentiated exact(model, Precision::float64);
+  check_against_differences(exact, exact.graph());
+  const std::string passes = network_of(gradients(exact.graph(), exact.options)).describe();
+  CHECK(passes.find(": correlate") != passes.rfind(": correlate"));
+}
+
 TEST_CASE("NaN reaches only the weights whose sums have it", "[gradients][correlation]") {
   const std::int64_t width = GENERATE(5, 17, 33);
   const Model model = layer_model({.input = {1, 2, 4, 5, width}, .out_channels = 2});
@@ -233,6 +267,10 @@ TEST_CASE("The gradients of random graphs", "[gradients]") {
     check_gradients(single.gradients(options), expected, 1e-5);
 
     single.options.keeps = {"out0"};
+    single.options.saves_channels_last =
+        seed % 2 == 0 &&
+        std::ranges::all_of(split_gradients(single.graph(), single.options).saved,
+                            [](const auto& port) { return port.spec.shape.size() == 5; });
     const ForwardAndBackward split = split_gradients(single.graph(), single.options);
     Tensors known = single.run(network_of(split.forward), single.values);
     CHECK(known.size() == split.saved.size() + 1);
@@ -312,7 +350,7 @@ TEST_CASE("New weights reach a network of gradients", "[gradients]") {
   check_against_differences(both, both.graph());
 }
 
-TEST_CASE("Saved values are written once, and so are row-major", "[gradients]") {
+TEST_CASE("Saved values are written once, and so have fixed strides", "[gradients]") {
   Model model;
   const int first = model.layer(model.input({1, 2, 6, 7, 8}), {.out_channels = 4, .padding = 1});
   model.output(model.layer(model.norm(first, 2, {{.op = "gelu"}}), {.out_channels = 2}));
@@ -337,7 +375,7 @@ TEST_CASE("Saved values are written once, and so are row-major", "[gradients]") 
         forward.execute({{"in1", x.tensor()}},
                         {{"out0", y.tensor()}, {split.saved[0].name, saved.tensor()}});
       },
-      "outputs", {"must be row-major"});
+      "outputs", {"must have the strides"});
 }
 
 TEST_CASE("An empty batch gives the weights a gradient of zero", "[gradients]") {

@@ -22,7 +22,8 @@ struct Joined {
 };
 
 Joined run_joined(const std::vector<Array>& arrays, const Joiner& join,
-                  Precision precision = Precision::float32, Layout layout = Layout::ghost_cells) {
+                  Precision precision = Precision::float32, Layout layout = Layout::ghost_cells,
+                  Math math = Math::fp32) {
   Graph graph;
   Nodes nodes;
   std::vector<Staged> staged;
@@ -36,7 +37,7 @@ Joined run_joined(const std::vector<Array>& arrays, const Joiner& join,
   const Graph::Value y = join(graph, nodes);
   graph.output("y", y);
   const Staged output(filled({y.shape().begin(), y.shape().end()}, 0), layout, precision, false);
-  const Network network(Kokkos::DefaultExecutionSpace(), graph);
+  const Network network(Kokkos::DefaultExecutionSpace(), graph, {.math = math});
   network.execute(inputs, {{"y", output.tensor()}});
   Kokkos::fence();
   CHECK(output.changes(false) == 0);
@@ -85,8 +86,9 @@ Array attended(const std::vector<Array>& x, std::int64_t causal_offset) {
 }
 
 TEST_CASE("Attention with a bias, masked keys and a causal cut", "[nodes]") {
-  const Extents sizes = GENERATE(Extents{1, 1, 1, 1}, Extents{70, 130, 12, 9},
-                                 Extents{20, 100, 40, 64}, Extents{9, 66, 150, 140});
+  const Extents sizes =
+      GENERATE(Extents{1, 1, 1, 1}, Extents{70, 130, 12, 9}, Extents{20, 100, 40, 64},
+               Extents{9, 66, 150, 140}, Extents{130, 200, 16, 8}, Extents{65, 129, 264, 136});
   const std::int64_t offset = GENERATE(1000, 3);
   CAPTURE(sizes, offset);
   std::vector<Array> x{
@@ -102,6 +104,10 @@ TEST_CASE("Attention with a bias, masked keys and a causal cut", "[nodes]") {
   check_within(run_joined(x, attend, Precision::float32, Layout::left).result, expected, 3e-6);
   check_within(run_joined(x, attend, Precision::float64).result, expected, 1e-13);
   check_within(run_joined(x, attend, Precision::float16).result, expected, 1e-2);
+  for (const Precision type : {Precision::float32, Precision::float16})
+    check_within(run_joined(x, attend, type, Layout::right, Math::fp16).result, expected, 1e-2);
+  check_within(run_joined(x, attend, Precision::bfloat16, Layout::right, Math::bf16).result,
+               expected, 8e-2);
 }
 
 TEST_CASE("A softmax between two products stores no scores", "[nodes]") {

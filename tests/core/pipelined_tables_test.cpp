@@ -64,6 +64,11 @@ PackedAt place_of(Packed& packed) {
   return {packed.tables.data(), packed.weights.data()};
 }
 
+bool takes(Packed& packed, const Weights& weights) {
+  packed.write(weights, place_of(packed));
+  return packed.fits(place_of(packed));
+}
+
 class Walk {
  public:
   Walk(const Geometry& geometry, const Tiling& tiling, const std::vector<float>& weights)
@@ -74,7 +79,7 @@ class Walk {
         visits_(sums_.size()) {
     const Weights given{.on_host = {}, .on_device = [&] { return weights.data(); }};
     packed_ = pack(Kokkos::DefaultHostExecutionSpace(), geometry, tiling, plan_, given);
-    REQUIRE(packed_.write(given, place_of(packed_)));
+    REQUIRE(takes(packed_, given));
     tables_ = tables_at(place_of(packed_), geometry, tiling);
     for (const Job& job : std::span(tables_.jobs, team_count(geometry, tiling))) run(job);
   }
@@ -278,16 +283,16 @@ TEST_CASE("New weights go over the old, unless some are odd", "[cuda_tiling]") {
       .on_host = {}, .on_device = [&] { return weights.data(); }, .least_bias = 0.5};
   const auto packed_anew = [&] {
     Packed packed = pack(Kokkos::DefaultHostExecutionSpace(), geometry, tiling, plan, given);
-    REQUIRE(packed.write(given, place_of(packed)));
+    REQUIRE(takes(packed, given));
     return packed;
   };
   Packed old = packed_anew();
   std::iota(weights.begin(), weights.end(), -100.5F);
-  CHECK(old.write(given, place_of(old)));
+  CHECK(takes(old, given));
   CHECK(old.tables == packed_anew().tables);
   CHECK(old.weights == packed_anew().weights);
   weights[3] = GENERATE(1e-20F, HUGE_VALF);
-  CHECK_FALSE(old.write(given, place_of(old)));
+  CHECK_FALSE(takes(old, given));
 }
 
 }  // namespace

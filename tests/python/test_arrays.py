@@ -120,6 +120,7 @@ CHANGES = {
     "through_data": lambda it: it.data.mul_(2),
     "one_element": lambda it: it.view(-1)[-1:].add_(1),
     "new_storage": lambda it: setattr(it, "data", it * 2),
+    "as_optimisers_do": lambda it: torch._foreach_mul_([it.data], 2),
 }
 
 

@@ -67,6 +67,16 @@ def test_monai_networks(name, dynamo, tmp_path):
     assert "softmax" not in model.describe(*inputs).lower().replace("/softmax", "")
 
 
+@pytest.mark.parametrize("name", ["unetr", "swin", "autoencoder"])
+@torch.no_grad()
+def test_monai_networks_are_compiled_whole(name):
+    make, shapes = NETWORKS[name]
+    device = vf.default_device()
+    module, x = make().eval().to(device), torch.rand(shapes[0], device=device)
+    assert_close(torch.compile(module, backend="voxfuse")(x), in_float64(module, x), 2e-5)
+    assert vf.explain(module, x).networks == 1
+
+
 @pytest.mark.parametrize("mode", ["bilinear", "nearest", "bicubic"])
 @pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
 @pytest.mark.parametrize("align", [False, True])

@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import voxfuse as vf
-from support import MODELS, assert_close, in_float64, misses
+from support import MODELS, assert_close, gradients_of, in_float64, misses
 from torch import nn
 
 
@@ -177,7 +177,7 @@ def test_training_follows_pytorch(training, block, x):
             *(torch.cat([v.flatten() for v in it.state_dict().values()]) for it in (block, exact))
         )
     assert misses() == before + 1
-    assert ("on a GPU they are PyTorch's" in str(vf.explain(block, x))) == x.is_cuda
+    assert vf.explain(block, x).pytorch_convolutions == 0
     with torch.no_grad():
         assert vf.explain(block, x).pytorch_convolutions == 0
 
@@ -261,3 +261,62 @@ def test_random_programs_with_views_and_changes_in_place(seed, device):
         return [a.untyped_storage() is b.untyped_storage() for a in tensors for b in tensors]
 
     assert sharing(results) == sharing(expected)
+
+
+class Masked(nn.Module):
+    """With a mask that is built at each call, and a bias from a table."""
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.last = nn.Conv3d(2, 4, 1), nn.Conv3d(4, 2, 1)
+        self.table = nn.Parameter(torch.randn(5))
+        self.register_buffer("index", torch.randint(5, (6, 6)))
+
+    def forward(self, x):
+        y = self.first(x)
+        parts = torch.zeros(6, device=x.device)
+        parts[2:] = 1
+        mask = parts[None] - parts[:, None]
+        scores = (
+            y.transpose(-1, -2) @ y + self.table[self.index] + mask.masked_fill(mask != 0, -1e9)
+        )
+        return self.last(y @ scores.softmax(-1).to(y.dtype))
+
+
+def test_masks_and_tables_stay_within_a_network(device, x):
+    model = Masked().to(device)
+    fast = compiled(model)
+    with torch.no_grad():
+        for change in (lambda: None, model.table.data.neg_, lambda: model.index.fill_diagonal_(0)):
+            change()
+            assert_close(fast(x), in_float64(model, x))
+        before = misses()
+        fast(x)
+        assert misses() == before
+        for is_mixed in (False, True):
+            with torch.autocast(device, torch.float16, enabled=is_mixed):
+                assert [it for it in vf.explain(model, x).operations if it.network != 1] == []
+                assert_close(fast(x), in_float64(model, x), 1e-2)
+    exact = copy.deepcopy(model).double()
+    assert_close(gradients_of(fast, model, x), gradients_of(exact, exact, x.double()), 1e-4)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "z = torch.zeros(6, device=d); z[0] = z[0] + y.sum(); return y + z",
+        "z = torch.ones(6, device=d); z += y[0, 0, 0, 0]; return y * z",
+        "z = torch.ones(6, device=d); y = y * z; z[1] = 5; return y + z",
+        "z = torch.ones(6, device=d); return y * z, z[1:]",
+        "z = torch.ones(6, device=d); return y * F.dropout(z).sum().gt(-1) * z.cumsum(0)",
+    ],
+)
+@torch.no_grad()
+def test_what_is_computed_once_is_never_changed(body, block, x):
+    names = {"torch": torch, "F": F, "layer": block.first}
+    exec(f"def model(x):\n    y, d = layer(x), x.device; {body}", names)
+    fast = compiled(names["model"])
+    for _ in range(3):
+        results = fast(x)
+        assert_close(results, names["model"](x))
+        results[-1].zero_()

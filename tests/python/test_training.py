@@ -30,7 +30,7 @@ def compiled(model):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_random_geometries(seed):
+def test_random_geometries(seed, device):
     draw = random.Random(seed)
     kernel, stride, dilation = ([draw.randint(1, most) for _ in range(3)] for most in (4, 3, 2))
     groups, padding = draw.choice([1, 1, 2, 3]), [draw.randint(0, 2) for _ in range(3)]
@@ -46,6 +46,7 @@ def test_random_geometries(seed):
         layer, ours = nn.Conv3d(*channels, kernel, **settings), vf.conv3d
     shape = [2, channels[0], *(draw.randint(7, 12) for _ in range(3))][seed % 5 == 0 :]
     x = torch.randn(shape).transpose(-1, -1 - seed % 4).contiguous().transpose(-1, -1 - seed % 4)
+    layer, x = layer.to(device), x.to(device)
     with NoConvolutions():
         found = gradients_of(lambda x: ours(x, layer.weight, layer.bias, **settings), layer, x)
     exact = copy.deepcopy(layer).double()
@@ -67,9 +68,9 @@ def monai(name, *arguments, **settings):
         lambda: monai("BasicUNet", 3, 2, 3, (4, 4, 4, 4, 4, 4)),
     ],
 )
-def test_untrained_networks(make):
+def test_untrained_networks(make, device):
     """Their norms' weights are ones and their biases zeros, which inference would leave out."""
-    module, x = make(), torch.randn(1, 2, 32, 32, 32)
+    module, x = make().to(device), torch.randn(1, 2, 32, 32, 32).to(device)
     exact, fast = copy.deepcopy(module).double(), compiled(module)
     expected, theirs, found, again = (
         torch.cat([it.flatten() for it in gradients_of(*call)])
@@ -149,17 +150,18 @@ def test_what_has_no_rule_is_left_to_pytorch(after, reason):
 
 
 @pytest.mark.parametrize(("dtype", "bound"), [(torch.float16, 1e-2), (torch.bfloat16, 6e-2)])
-def test_autocast_with_loss_scaling(dtype, bound):
+def test_autocast_with_loss_scaling(dtype, bound, device):
     module = nn.Sequential(nn.Conv3d(2, 4, 3), nn.GroupNorm(2, 4), nn.GELU(), nn.Conv3d(4, 2, 3))
-    exact, fast, x = copy.deepcopy(module).double(), compiled(module), torch.randn(1, 2, 8, 8, 8)
+    module, x = module.to(device), torch.randn(1, 2, 8, 8, 8).to(device)
+    exact, fast = copy.deepcopy(module).double(), compiled(module)
     exact(x.double()).square().mean().backward()
     scaler, optimiser = (
-        torch.amp.GradScaler("cpu", 2.0**22),
+        torch.amp.GradScaler(device, 2.0**22),
         torch.optim.SGD(module.parameters(), 0),
     )
     for _ in range(12):
         optimiser.zero_grad()
-        with torch.autocast("cpu", dtype):
+        with torch.autocast(device, dtype):
             y = fast(x)
         scaler.scale(y.float().square().mean()).backward()
         scaler.step(optimiser)
@@ -197,8 +199,10 @@ def test_distributed_data_parallel(tmp_path, monkeypatch):
     torch.multiprocessing.spawn(train_on_rank, (tmp_path,), 2)
 
 
-def test_training_follows_the_loss_of_pytorch_and_repeats_its_bits():
-    (theirs, _), (ours, weights), (_, again) = (train(it, 8) for it in (None, "voxfuse", "voxfuse"))
+def test_training_follows_the_loss_of_pytorch_and_repeats_its_bits(device):
+    (theirs, _), (ours, weights), (_, again) = (
+        train(it, device, 8) for it in (None, "voxfuse", "voxfuse")
+    )
     assert ours == pytest.approx(theirs, 1e-3)
     assert ours[-1] < 0.9 * ours[0]
     assert torch.equal(weights, again)

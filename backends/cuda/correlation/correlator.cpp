@@ -12,6 +12,7 @@ class MmaCorrelator final : public Correlator {
 
   [[nodiscard]] std::string name() const override { return "mma"; }
   [[nodiscard]] int parts() const override { return tiling_.parts; }
+  [[nodiscard]] double seconds() const override { return tiling_.cycles / Gpu::cycles_per_second; }
 
   void launch(const TensorRef& outputs, const Loader& inputs, void* sums) const override {
     const auto source_for = [](const Loader& loader, const Divider& channels) {

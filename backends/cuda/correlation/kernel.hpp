@@ -29,14 +29,6 @@ struct MmaCorrelationKernel : MmaCorrelationArguments {
   using PairSums = float[2][2][4];
   using Totals = PairSums[Tiling::warp_pairs];
 
-  struct Share {
-    int first_tap;
-    int first_input;  ///< among the channels of all groups
-    int first_output;
-    int input_count;
-    int output_count;
-    int part;
-  };
   struct Scratch {
     int* tile_offsets;  ///< in bytes, from a voxel's cell in the first octet
     Octet* entries;
@@ -48,10 +40,10 @@ struct MmaCorrelationKernel : MmaCorrelationArguments {
     const Scratch scratch{reinterpret_cast<int*>(memory),
                           reinterpret_cast<Octet*>(memory + Tiling::header_bytes)};
     const int rank = team.team_rank();
-    const Share share = share_of(team.league_rank());
-    if (rank < Tiling::team_tiles) scratch.tile_offsets[rank] = tile_offset(share, rank);
-    const int begin = first_box(share.part);
-    const int end = first_box(share.part + 1);
+    const CorrelationShare share = tiling.share_of(team.league_rank());
+    if (rank < Tiling::team_tiles) scratch.tile_offsets[rank] = tiling.tile_offset(share, rank);
+    const int begin = tiling.first_box(share.part);
+    const int end = tiling.first_box(share.part + 1);
 #pragma unroll 1
     for (int box = begin; box < end;) {
       const bool is_first = box == begin;
@@ -60,8 +52,7 @@ struct MmaCorrelationKernel : MmaCorrelationArguments {
 #pragma unroll 1
       for (; box < stop; ++box) {
         const auto [sample, number] = tiling.sample_boxes(box);
-        const Index3 index = tiling.boxes.cell(number);
-        const Index3 origin{index.d * tiling.box.d, index.h * tiling.box.h, index.w * tiling.box.w};
+        const Index3 origin = tiling.origin_of(number);
         stage(outputs, tiling.outputs, {sample, share.first_output, share.output_count}, origin,
               rank, scratch);
         stage(inputs, tiling.inputs, {sample, share.first_input, share.input_count}, origin, rank,
@@ -75,44 +66,9 @@ struct MmaCorrelationKernel : MmaCorrelationArguments {
       auto* const table = reinterpret_cast<float*>(scratch.entries);
       put_in_order(totals, rank, table);
       M::barrier(team);
-      add_to_part(share, table, rank, is_first);
+      tiling.add_to_part(share, table, rank, gpu_team_size, is_first, sums);
       M::barrier(team);
     }
-  }
-
-  [[nodiscard]] __device__ __forceinline__ Share share_of(int team) const {
-    const int tap = tiling.tap_blocks.peel(team) * tiling.team_taps.divisor();
-    const int input = tiling.octet_blocks.peel(team) * tiling.inputs.octets * octet;
-    const int output = tiling.row_blocks.peel(team) * Tiling::team_rows;
-    const int group = tiling.bundles.peel(team) * tiling.bundled;
-    const int groups = lesser(tiling.groups - group, tiling.bundled);
-    const int ins = tiling.in_channels.divisor();
-    const int outs = tiling.out_channels.divisor();
-    return {tap,
-            group * ins + input,
-            group * outs + output,
-            lesser(groups * ins - input, tiling.inputs.octets * octet),
-            lesser(groups * outs - output, Tiling::team_rows),
-            team};
-  }
-
-  [[nodiscard]] __device__ __forceinline__ int first_box(int part) const {
-    const int each = tiling.box_count / tiling.parts;
-    return part * each + lesser(part, tiling.box_count - each * tiling.parts);
-  }
-
-  [[nodiscard]] __device__ __forceinline__ int tile_count() const {
-    return tiling.inputs.octets * tiling.team_taps.divisor();
-  }
-
-  /// A tile past the last reads a valid place, and is dropped.
-  [[nodiscard]] __device__ __forceinline__ int tile_offset(const Share& share, int tile) const {
-    const auto [own_octet, nth] = tiling.team_taps(lesser(tile, tile_count() - 1));
-    const Index3 tap = tiling.kernel.cell(lesser(share.first_tap + nth, tiling.taps - 1));
-    const StagedFactor& staged = tiling.inputs;
-    const int cell = staged.number_of(
-        {staged.d.cell_of(tap.d), staged.h.cell_of(tap.h), staged.w.cell_of(tap.w)});
-    return (own_octet * staged.pitch + cell) * Tiling::entry_bytes;
   }
 
   [[nodiscard]] __device__ __forceinline__ static int first_tile(int rank, int pair) {
@@ -158,7 +114,7 @@ struct MmaCorrelationKernel : MmaCorrelationArguments {
         tiling.inputs.first + (exists ? tiling.inputs.number_of(voxel) : tiling.inputs.cells));
 #pragma unroll
     for (int pair = 0; pair < Tiling::warp_pairs; ++pair) {
-      if (first_tile(rank, pair) >= tile_count()) break;
+      if (first_tile(rank, pair) >= tiling.tile_count()) break;
       Fragment right[Pieces][2];  // [piece][tile], each of 32 voxels
 #pragma unroll
       for (int i = 0; i < 2 * Pieces; ++i) {
@@ -201,35 +157,13 @@ struct MmaCorrelationKernel : MmaCorrelationArguments {
 #pragma unroll
     for (int nth = 0; nth < 2 * Tiling::warp_pairs; ++nth) {
       const int tile = first_tile(rank, nth / 2) + nth % 2;
-      if (tile >= tile_count()) break;
+      if (tile >= tiling.tile_count()) break;
       const auto [own_octet, tap] = tiling.team_taps(tile);
       float* const first =
           table + (rank % warp_size / 4 * pitch + (own_octet * octet + rank % 4 * 2) * taps + tap);
 #pragma unroll
       for (int i = 0; i < 8; ++i)
         first[i / 2 * 8 * pitch + i % 2 * taps] = totals[nth / 2][nth % 2][i / 4][i % 4];
-    }
-  }
-
-  __device__ __forceinline__ void add_to_part(const Share& share, const float* table, int rank,
-                                              bool is_first) const {
-    const int ins = tiling.in_channels.divisor();
-    const std::int64_t first_row =
-        stride_times(share.part, tiling.groups) * tiling.out_channels.divisor();
-#pragma unroll 1
-    for (int column = rank; column < tiling.columns(); column += gpu_team_size) {
-      const auto [channel, nth] = tiling.team_taps(column);
-      const int tap = share.first_tap + nth;
-      if (channel >= share.input_count || tap >= tiling.taps) continue;
-      const auto [group, input] = tiling.in_channels(share.first_input + channel);
-      const int outs = tiling.out_channels.divisor();
-      const int skipped = group * outs - share.first_output;  // the rows of earlier groups
-#pragma unroll 4
-      for (int row = greater(skipped, 0); row < lesser(skipped + outs, share.output_count); ++row) {
-        float& sum =
-            sums[((first_row + share.first_output + row) * ins + input) * tiling.taps + tap];
-        sum = table[row * (tiling.columns() + 1) + column] + (is_first ? 0 : sum);
-      }
     }
   }
 };

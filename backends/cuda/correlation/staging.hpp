@@ -1,46 +1,10 @@
-// Brings a box of one factor of a weight's gradient into scratch.
-//
-// Pieces of bfloat16 have float's range. So unlike halves they need no scale, and gradients that
-// are tiny, sparse or not finite take the same path as any others.
+// Brings a box of one factor of a weight's gradient into scratch, in pieces.
 #pragma once
 
+#include "cuda/correlation/factors.hpp"
 #include "cuda/correlation/tiling.hpp"
-#include "cuda/machine.hpp"
-#include "kernel/storage.hpp"
-#include "kernel/summary.hpp"
 
 namespace voxfuse::detail::cuda {
-
-using Octet = Packet<BFloat16>;
-
-/// Each piece is in the upper half of its word, and three of them add up to x.
-template <int Pieces>
-__device__ __forceinline__ void cut_into_pieces(float x, std::uint32_t (&pieces)[Pieces]) {
-  constexpr std::uint32_t sign = 0x8000'0000;
-  constexpr std::uint32_t upper_half = 0xffff'0000;
-  const bool is_plain = is_finite(x);
-  float rest = is_plain ? x : same_bits<float>((same_bits<std::uint32_t>(x) & sign) | 0x3f80'0000U);
-#pragma unroll
-  for (std::uint32_t& piece : pieces) {
-    piece = same_bits<std::uint32_t>(rest) & upper_half;
-    rest -= same_bits<float>(piece);
-  }
-  // The last piece meets only the other factor's first, which is zero only if that factor is. The
-  // sum makes a NaN quiet, and so puts it in the upper half.
-  if (!is_plain) pieces[Pieces - 1] = same_bits<std::uint32_t>(x + x) & upper_half;
-}
-
-struct FactorSource {
-  Loader loader;
-  bool has_packets;  ///< of each octet
-};
-
-/// The channels of one sample that a team reads.
-struct ChannelRange {
-  int sample;
-  int first;
-  int count;
-};
 
 template <int Pieces, class Element>
 struct FactorStager {
@@ -61,7 +25,8 @@ struct FactorStager {
     for (int cell = rank; cell < factor.pitch; cell += at_once * gpu_team_size) {
       std::int64_t offsets[at_once];
 #pragma unroll
-      for (int i = 0; i < at_once; ++i) offsets[i] = offset_of(cell + i * gpu_team_size, origin);
+      for (int i = 0; i < at_once; ++i)
+        offsets[i] = factor.offset_of(source.loader, cell + i * gpu_team_size, origin);
 #pragma unroll 1
       for (int first = 0; first < factor.octets; first += at_once) {
         Values values[at_once * at_once];
@@ -79,14 +44,6 @@ struct FactorStager {
         }
       }
     }
-  }
-
-  [[nodiscard]] __device__ __forceinline__ std::int64_t offset_of(int number, Index3 origin) const {
-    if (number >= factor.cells) return in_zero_padding;
-    const Index3 cell = factor.numbering.cell(number);
-    return source.loader.offset({factor.d.position_of(cell.d, origin.d),
-                                 factor.h.position_of(cell.h, origin.h),
-                                 factor.w.position_of(cell.w, origin.w)});
   }
 
   [[nodiscard]] __device__ __forceinline__ Values load(std::int64_t offset, int channel) const {

@@ -99,8 +99,8 @@ class Packer {
          const PackingCounts& counts)
       : exec_(exec), geometry_(geometry), tiling_(std::move(tiling)), counts_(counts) {}
 
-  /// Returns the odd bands of each source. It writes no weights if they have no place.
-  std::vector<std::uint32_t> run(const float* weights, int ample_margin, PackedAt packed) const {
+  /// It writes no weights if they have no place.
+  void run(const float* weights, int ample_margin, PackedAt packed) const {
     const Tables tables = tables_at(packed, geometry_, tiling_);
     TableCursor recipe(tables.recipe);
     const WeightReader reader{weights,
@@ -109,8 +109,7 @@ class Packer {
                               geometry_.weight_index(0, 0, 1, {}),
                               geometry_.in_channels,
                               tiling_.block_units};
-    const Words<Memory> oddities(
-        const_cast<std::uint32_t*>(recipe.take<std::uint32_t>(counts_.sources)), counts_.sources);
+    const Words<Memory> oddities = take_oddities(recipe);
     const ChainCopy* const copies = recipe.take<ChainCopy>(counts_.copies);
     const WriteCopies write{
         reader,          copies,        2 * tiling_.chain_steps, tiling_.kernel().columns,
@@ -123,8 +122,15 @@ class Packer {
     run_each(counts_.rows, ChooseScales{tables.rows, tables.scales,
                                         tiling_.block_units * unit_channels, ample_margin});
     run_each(counts_.copies * write.halves * write.columns, write);
+  }
+
+  /// Of each source, as the last run found them.
+  [[nodiscard]] std::vector<std::uint32_t> odd_bands(PackedAt packed) const {
+    TableCursor recipe(tables_at(packed, geometry_, tiling_).recipe);
+    recipe.take<HalfSource>(counts_.halves);
     std::vector<std::uint32_t> found(counts_.sources);
-    Kokkos::deep_copy(exec_, Words<Kokkos::HostSpace>(found.data(), found.size()), oddities);
+    Kokkos::deep_copy(exec_, Words<Kokkos::HostSpace>(found.data(), found.size()),
+                      take_oddities(recipe));
     exec_.fence();
     return found;
   }
@@ -136,7 +142,9 @@ class Packer {
     Kokkos::deep_copy(
         exec_, copy,
         Words<Kokkos::HostSpace>(reinterpret_cast<std::uint32_t*>(tables.data()), copy.size()));
-    return run(weights, 0, {reinterpret_cast<std::byte*>(copy.data()), nullptr});
+    const PackedAt place{reinterpret_cast<std::byte*>(copy.data()), nullptr};
+    run(weights, 0, place);
+    return odd_bands(place);
   }
 
  private:
@@ -144,6 +152,11 @@ class Packer {
   template <class Space>
   using Words = Kokkos::View<std::uint32_t*, Space>;
   static inline const std::string label = "voxfuse::pack";
+
+  Words<Memory> take_oddities(TableCursor& recipe) const {
+    return Words<Memory>(const_cast<std::uint32_t*>(recipe.take<std::uint32_t>(counts_.sources)),
+                         counts_.sources);
+  }
 
   template <class Kernel>
   void run_each(std::size_t count, const Kernel& kernel) const {
@@ -182,11 +195,14 @@ Packed pack(const ExecutionSpace& exec, const Geometry& geometry, const Tiling& 
     constexpr int never = 1000;  // as an infinite weight must meet no value that became zero
     const int margin =
         all >> not_finite_band != 0 ? never : ample_margin_of(geometry, splits, given.least_bias);
+    packer.run(given.on_device(), margin, packed);
+  };
+  const auto fits = [=](PackedAt packed) {
     return std::ranges::equal(
-        packer.run(given.on_device(), margin, packed), oddities,
+        packer.odd_bands(packed), oddities,
         [](std::uint32_t found, std::uint32_t known) { return (found & ~known) == 0; });
   };
-  return {std::move(placed.tables), placed.weight_bytes, {}, write};
+  return {std::move(placed.tables), placed.weight_bytes, {}, write, fits};
 }
 
 }  // namespace voxfuse::detail::cuda::pipelined

@@ -57,6 +57,25 @@ __device__ __forceinline__ Fragment load_transposed_matrix(std::uint32_t address
   return fragment;
 }
 
+/// Starts a copy of 16 aligned bytes into scratch, or of zeros unless `condition` holds. It is slow
+/// unless neighbours in memory are neighbours in scratch.
+__device__ __forceinline__ void copy_or_clear(std::uint32_t scratch, const void* global,
+                                              bool condition) {
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(scratch), "l"(global),
+               "r"(condition ? 16 : 0)
+               : "memory");
+}
+
+__device__ __forceinline__ void commit_copies() {
+  asm volatile("cp.async.commit_group;" ::: "memory");
+}
+
+/// For this thread's own, but for the last so many commits.
+template <int Pending>
+__device__ __forceinline__ void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
+
 /// Into the second cache.
 __device__ __forceinline__ void prefetch(const void* global) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
@@ -70,6 +89,15 @@ __device__ __forceinline__ int uniform(int value) { return __shfl_sync(~0U, valu
 __device__ __forceinline__ int opaque(int value) {
   asm volatile("" : "+r"(value));
   return value;
+}
+
+/// Without a branch or a vote.
+__device__ __forceinline__ std::uint32_t chosen(std::uint32_t condition, std::uint32_t yes,
+                                                std::uint32_t no) {
+  asm("{ .reg .pred p; setp.ne.b32 p, %1, 0; selp.b32 %0, %0, %2, p; }"
+      : "+r"(yes)
+      : "r"(condition), "r"(no));
+  return yes;
 }
 
 /// Read anew at each call, for the same reason.

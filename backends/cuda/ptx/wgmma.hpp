@@ -24,8 +24,10 @@ __device__ __forceinline__ void commit_products() {
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
+/// For all but the last so many commits.
+template <int Pending = 0>
 __device__ __forceinline__ void wait_for_products() {
-  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
 }
 
 /// A thread's part of 64 rows, for each 16 columns: [columns / 8][row / 8][column % 2].
@@ -89,6 +91,36 @@ __device__ __forceinline__ void multiply_in_scratch(UnitSums<Units>& sums, std::
   VOXFUSE_PRODUCT(96, 6)
   VOXFUSE_PRODUCT(128, 8)
   VOXFUSE_PRODUCT(144, 9)
+  // NOLINTEND(bugprone-branch-clone)
+}
+
+#define VOXFUSE_HELD_AS(columns, units, type, a_names)                           \
+  asm volatile(                                                                  \
+      "{ .reg .b64 b; .reg .pred p; mov.b64 b, {%0, %1}; setp.ne.b32 p, %2, 0; " \
+      "wgmma.mma_async.sync.aligned.m64n" #columns "k16.f32." type "." type      \
+      " {" VOXFUSE_NAMES_##units "}, {" a_names "}, b, p, 1, 1, 1; }"            \
+      : "+r"(b), "+r"(octet_stride), "+r"(adds), VOXFUSE_SUMS_##units("+f")      \
+      : "r"(a.pairs[0]), "r"(a.pairs[1]), "r"(a.pairs[2]), "r"(a.pairs[3]))
+#define VOXFUSE_HELD(columns, units, a_names)         \
+  if constexpr (Units == (units) && AreBFloat16) {    \
+    VOXFUSE_HELD_AS(columns, units, "bf16", a_names); \
+  } else if constexpr (Units == (units)) {            \
+    VOXFUSE_HELD_AS(columns, units, "f16", a_names);  \
+  }
+
+/// Likewise with each warp's 16 rows of `a` in registers, which must not change until it has ended.
+/// Here 16 bytes of `b` are 8 columns, and K runs on through 16 neighbouring such entries.
+template <bool AreBFloat16, int Units>
+__device__ __forceinline__ void multiply_held(UnitSums<Units>& sums, const Fragment& a,
+                                              std::uint32_t b, std::uint32_t octet_stride,
+                                              int adds) {
+  static_assert(Units >= 2 && Units != 5 && Units <= 6);
+  b |= 8U << 16U;
+  // NOLINTBEGIN(bugprone-branch-clone): the instructions differ
+  VOXFUSE_HELD(32, 2, "%19, %20, %21, %22")
+  VOXFUSE_HELD(48, 3, "%27, %28, %29, %30")
+  VOXFUSE_HELD(64, 4, "%35, %36, %37, %38")
+  VOXFUSE_HELD(96, 6, "%51, %52, %53, %54")
   // NOLINTEND(bugprone-branch-clone)
 }
 

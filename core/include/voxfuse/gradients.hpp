@@ -20,6 +20,8 @@ struct GradientOptions {
   std::map<std::string, TensorSpec> from{};
   /// Outputs of the graph to give too, such as a loss.
   std::vector<std::string> keeps{};
+  /// For `split_gradients`. A GPU is mostly faster so, and a CPU with row-major values.
+  bool saves_channels_last = false;
 };
 
 /// It takes the graph's inputs too, and computes as much of the graph as the gradients need.
@@ -28,10 +30,11 @@ struct GradientOptions {
 
 /// For a caller who needs the outputs to find their gradients.
 struct ForwardAndBackward {
-  /// With the kept outputs, and then the saved values, which must be row-major.
+  /// With the kept outputs, and then the saved values.
   Graph forward;
-  /// As from `gradients`, without the kept outputs. It takes the saved values, row-major.
+  /// As from `gradients`, without the kept outputs. It takes the saved values.
   Graph backward;
+  /// They must have just these strides.
   std::vector<Graph::Port> saved;
 };
 

@@ -14,6 +14,8 @@ struct CorrelationProblem {
   bool may_round;       ///< the factors, as the math mode allows
   ElementType outputs;  ///< as the two are stored
   ElementType inputs;
+  bool outputs_have_channels_last = false;
+  bool inputs_have_channels_last = false;
 };
 
 /// It has chosen its tiles for one problem. The weights are few and the voxels many, so teams share
@@ -24,6 +26,8 @@ class Correlator {
 
   [[nodiscard]] virtual std::string name() const = 0;
   [[nodiscard]] virtual int parts() const = 0;
+  /// An estimate, or 0 where the layouts hardly matter.
+  [[nodiscard]] virtual double seconds() const { return 0; }
   /// Enqueues the pass that writes the sums, as [part][weight in PyTorch's order].
   virtual void launch(const TensorRef& outputs, const Loader& inputs, void* sums) const = 0;
 };

@@ -79,8 +79,12 @@ class Device {
   /// Both copies come after the work enqueued so far, and are done on return.
   virtual void upload(std::byte* target, std::span<const std::byte> source) const = 0;
   virtual void download(std::span<std::byte> target, const Borrowed& source) const = 0;
-  /// Within the device's memory, and likewise.
-  virtual void copy(std::byte* target, const void* source, std::size_t bytes) const = 0;
+  /// It may be done later, but the source, which is not pinned, can go at once.
+  virtual void enqueue_upload(std::byte* target, std::span<const std::byte> source) const {
+    upload(target, source);
+  }
+  /// Within the device's memory.
+  virtual void enqueue_copy(std::byte* target, const void* source, std::size_t bytes) const = 0;
   virtual void wait() const = 0;
   /// Makes Kokkos allocate now what it would allocate at the first launch.
   virtual void reserve_scratch() const {}

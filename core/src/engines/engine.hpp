@@ -72,9 +72,11 @@ struct Packed {
   std::vector<std::byte> tables;
   std::size_t weight_bytes = 0;
   std::vector<std::byte> weights{};  ///< if they are packed on the host
-  /// Or else, given the device's copy of the tables, this writes them, and is done on return. It
-  /// takes other weights too, and returns false if they need other tables.
-  std::function<bool(const Weights&, PackedAt)> write{};
+  /// Or else, given the device's copy of the tables, this enqueues their writing. It takes other
+  /// weights too.
+  std::function<void(const Weights&, PackedAt)> write{};
+  /// Waits for that, and tells whether the tables served those weights.
+  std::function<bool(PackedAt)> fits{};
 
   [[nodiscard]] std::size_t bytes() const { return tables.size() + weight_bytes; }
 };

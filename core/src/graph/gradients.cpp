@@ -8,6 +8,7 @@
 #include "common/text.hpp"
 #include "graph/reverse.hpp"
 #include "tensor/layout.hpp"
+#include "tensor/place.hpp"
 
 namespace voxfuse {
 namespace detail {
@@ -30,7 +31,7 @@ const Graph::Port& port_among(const char* argument, const std::string& name, con
 /// The options, checked against the graph's ports.
 struct GradientRequest {
   GradientRequest(const Graph& graph, const GradientOptions& options)
-      : from(options.from), keeps(options.keeps) {
+      : from(options.from), keeps(options.keeps), saves_channels_last(options.saves_channels_last) {
     PortList sources = graph.inputs();
     if (sources.empty()) throw Error("graph", "has no input");
     const TensorSpec first = sources.front().spec;
@@ -60,6 +61,7 @@ struct GradientRequest {
   PortList of;
   std::map<std::string, TensorSpec> from;
   std::vector<std::string> keeps;
+  bool saves_channels_last;
 };
 
 Term further_input(Graph& graph, const std::string& name, const TensorSpec& spec) {
@@ -89,7 +91,8 @@ Graph with_nodes_rewritten(const Graph& given,
 /// The forward pass, and after it the backward one.
 class JointGraph {
  public:
-  JointGraph(const Graph& given, const GradientRequest& request) {
+  JointGraph(const Graph& given, const GradientRequest& request)
+      : saves_channels_last_(request.saves_channels_last) {
     graph_ = with_nodes_rewritten(given, [&](Graph& graph, const Node& node, int /*index*/) {
       if (const auto* step = node.as<Step>(); step && is_norm(*step))
         return with_parameters_apart({graph, node.sources[0]}, *step).index();
@@ -113,20 +116,19 @@ class JointGraph {
     nodes.erase(nodes.begin() + forward_nodes_, nodes.end());
     for (const auto& [index, name] : saved()) {
       graph.output(name, Term(graph, index).value());
-      nodes.back().work = OutputPort{nodes.back().get<OutputPort>().port, true};
+      nodes.back().work = OutputPort{{name, saved_spec(nodes[index])}, true};
     }
     return graph;
   }
 
   [[nodiscard]] Graph backward() const {
     const std::map<int, std::string> names = saved();
-    const ElementType type = graph_.inputs().front().spec.type;
     return with_nodes_rewritten(graph_, [&](Graph& graph, const Node& node, int index) {
       if (index < forward_nodes_ && node.is<OutputPort>()) return -1;
       // The node stays, unused, so that the graph still has its weights by name.
       const int copy = add_copy(GraphAccess::nodes(graph), node);
       if (!names.contains(index)) return copy;
-      return further_input(graph, names.at(index), row_major(type, node.shape)).index();
+      return further_input(graph, names.at(index), saved_spec(node)).index();
     });
   }
 
@@ -159,6 +161,12 @@ class JointGraph {
     return shape.empty() ? any.number(0) : any.number(0).expanded(shape);
   }
 
+  [[nodiscard]] TensorSpec saved_spec(const Node& node) const {
+    const ElementType type = graph_.inputs().front().spec.type;
+    return node.kind().layout ? node.kind().layout(node, type)
+                              : inner_spec(type, node.shape, saves_channels_last_);
+  }
+
   /// The computed values of the forward pass that the backward one reads, with names for them.
   [[nodiscard]] std::map<int, std::string> saved() const {
     const Nodes& nodes = nodes_of(graph_);
@@ -177,6 +185,7 @@ class JointGraph {
   std::map<std::string, int> inputs_;
   std::map<std::string, int> results_;
   int forward_nodes_ = 0;
+  bool saves_channels_last_;
 };
 
 /// A graph from a file may have folded its weights, so it is made again with them apart.

@@ -27,7 +27,7 @@ struct InputPort {
 struct OutputPort {
   static const NodeKind node_kind;
   Graph::Port port;
-  /// For a backward pass. It is row-major, so later nodes can read it there.
+  /// For a backward pass. Its strides are fixed, so later nodes can read it there.
   bool is_saved = false;
 };
 struct Concat {

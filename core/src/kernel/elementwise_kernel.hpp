@@ -37,11 +37,21 @@ struct ElementwiseTiling {
   int teams = 0;
 };
 
+/// For a pass that also sums each channel. A chunk is `spacing` neighbouring items.
+struct SummingTiling {
+  static constexpr int scratch_bytes = 4 * ElementwiseTiling::team_items * sizeof(double);
+
+  Divider row_teams{};
+  int chunks = 0;    ///< of a row
+  int partials = 0;  ///< of a channel, as the next pass reads them
+};
+
 struct ElementwiseArguments {
   ElementwiseTiling tiling;
   TensorRef source;
   int parts;  ///< neighbouring samples of the source that add up to one; then the depth is 1
   Program program;
+  SummingTiling summing{};
 };
 
 /// Without the rare instructions it needs fewer registers.
@@ -76,6 +86,11 @@ struct ElementwiseKernel : ElementwiseArguments {
   KOKKOS_FORCEINLINE_FUNCTION void run_item(int number) const {
     const Share share = locate(number);
     Values values = {};
+    compute(share, values);
+    write(program.store, share, values);
+  }
+
+  KOKKOS_FORCEINLINE_FUNCTION void compute(const Share& share, Values& values) const {
     if (parts > 1) {
       add_parts(share, values);
     } else {
@@ -85,7 +100,6 @@ struct ElementwiseKernel : ElementwiseArguments {
     for (int step = 0; step < program.steps; ++step) {
       run(program.instructions[step], share, values);
     }
-    write(program.store, share, values);
   }
 
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Share locate(int number) const {
@@ -245,13 +259,20 @@ struct ElementwiseKernel : ElementwiseArguments {
       run_function<M>(instruction, values);
     } else if (WithRare && op == Op::rare_function) {
       if constexpr (WithRare) run_function<M, RareFunctions>(instruction, values);
-    } else if (WithRare && op == Op::prelu) {
-      T slopes[4];
+    } else if (!instruction.operand.varies_by_voxel()) {
+      T by[4];
       VOXFUSE_UNROLL
       for (int lane = 0; lane < 4; ++lane) {
-        slopes[lane] = *instruction.operand.at<const T>(share.sample, share.channels[lane]);
+        by[lane] = *instruction.operand.at<const T>(share.sample, share.channels[lane]);
+        if (op == Op::subtract) by[lane] = -by[lane];
       }
-      update_each(values, [&](T x, int lane) { return x > 0 ? x : x * slopes[lane]; });
+      if (WithRare && op == Op::prelu) {
+        update_each(values, [&](T x, int lane) { return x > 0 ? x : x * by[lane]; });
+      } else if (op == Op::multiply) {
+        update_each(values, [&](T x, int lane) { return x * by[lane]; });
+      } else {
+        update_each(values, [&](T x, int lane) { return x + by[lane]; });
+      }
     } else {
       const T sign = op == Op::subtract ? -1 : 1;
       const auto combine = [&](int lane, int slot, T by) {

@@ -14,7 +14,7 @@ struct BroadcastTiling {
   static constexpr int max_axes = 8;
   static constexpr int tensors = 4;  ///< the operands, and last the target
   static constexpr int run_on_host = 256;
-  static constexpr int run_on_gpu = 1;
+  static constexpr int packet_run = 8;
 
   struct Axis {
     Divider items{};
@@ -26,6 +26,8 @@ struct BroadcastTiling {
   int run_extent = 1;
   std::int64_t items = 0;
   int teams = 0;
+  /// On a GPU, an item is otherwise one element. Each run is aligned and dense, or one value.
+  bool in_packets = false;
 };
 
 struct Elements {
@@ -61,10 +63,16 @@ KOKKOS_FORCEINLINE_FUNCTION constexpr T not_a_number() {
   return static_cast<T>(__builtin_nanf(""));
 }
 
-template <class M, class T>
+/// Such a function is worth its code for each element of a packet.
+constexpr bool takes_packets(Function function) {
+  return function >= Function::floor && function != Function::pow && function != Function::fmod &&
+         function != Function::remainder;
+}
+
+template <class M, class T, bool InPackets>
 struct FunctionKernel : FunctionArguments {
   static constexpr int run =
-      M::on_host ? BroadcastTiling::run_on_host : BroadcastTiling::run_on_gpu;
+      M::on_host ? BroadcastTiling::run_on_host : (InPackets ? BroadcastTiling::packet_run : 1);
   static constexpr int target = BroadcastTiling::tensors - 1;
   using Offsets = std::int64_t[BroadcastTiling::tensors];
   using Run = T[run];
@@ -77,23 +85,25 @@ struct FunctionKernel : FunctionArguments {
 
   KOKKOS_FORCEINLINE_FUNCTION void run_item(std::int64_t item) const {
     Offsets at = {};
-    int count = 1;
+    int count = run;
     VOXFUSE_UNROLL
     for (int axis = 0; axis < BroadcastTiling::max_axes; ++axis) {
       if (axis >= tiling.rank) break;
       const int index = peel_long(tiling.axes[axis].items, item) * (axis == 0 ? run : 1);
-      if (axis == 0 && run > 1) count = lesser(tiling.run_extent - index, run);
+      if (axis == 0 && M::on_host) count = lesser(tiling.run_extent - index, run);
       VOXFUSE_UNROLL
       for (int tensor = 0; tensor <= target; ++tensor)
         at[tensor] += stride_times(index, tiling.axes[axis].strides[tensor]);
     }
-    if (work == Work::scatter) return scatter_lines(at, count);
+    if constexpr (!InPackets) {
+      if (work == Work::scatter) return scatter_lines(at, count);
+    }
     Run a = {};
     Run b = {};
     Run c = {};
     if (operands > 1) read<1>(at[1], count, b);
     if (operands > 2) read<2>(at[2], count, c);
-    if (work == Work::take) {
+    if (!InPackets && work == Work::take) {
       for (int i = 0; i < count; ++i) {
         const int position = position_of(b[i]);
         a[i] = position < 0 ? not_a_number<T>()
@@ -110,12 +120,15 @@ struct FunctionKernel : FunctionArguments {
     const auto each = [&](const auto& formula) {
       for (int i = 0; i < count; ++i) a[i] = static_cast<T>(formula(a[i], b[i]));
     };
+    const auto slowly = [&]([[maybe_unused]] const auto& formula) {
+      if constexpr (!InPackets) each(formula);
+    };
     switch (function) {
       // clang-format off
-      case Function::sin: return each([](T x, T) { return math::sin(x); });
-      case Function::cos: return each([](T x, T) { return math::cos(x); });
-      case Function::tan: return each([](T x, T) { return math::tan(x); });
-      case Function::atan: return each([](T x, T) { return math::atan(x); });
+      case Function::sin: return slowly([](T x, T) { return math::sin(x); });
+      case Function::cos: return slowly([](T x, T) { return math::cos(x); });
+      case Function::tan: return slowly([](T x, T) { return math::tan(x); });
+      case Function::atan: return slowly([](T x, T) { return math::atan(x); });
       case Function::floor: return each([](T x, T) { return math::floor(x); });
       case Function::ceil: return each([](T x, T) { return math::ceil(x); });
       case Function::trunc: return each([](T x, T) { return math::trunc(x); });
@@ -128,11 +141,11 @@ struct FunctionKernel : FunctionArguments {
       case Function::not_equal: return each([](T x, T y) { return x != y; });
       case Function::maximum: return each([](T x, T y) { return M::max(x, y); });
       case Function::minimum: return each([](T x, T y) { return M::min(x, y); });
-      case Function::pow: return each([](T x, T y) { return math::pow(x, y); });
+      case Function::pow: return slowly([](T x, T y) { return math::pow(x, y); });
       // clang-format on
       case Function::fmod:
       case Function::remainder:
-        return each([&](T x, T y) {
+        return slowly([&](T x, T y) {
           const T rest = math::fmod(x, y);
           const bool turns = function == Function::remainder && rest != 0 && (rest < 0) != (y < 0);
           return turns ? rest + y : rest;
@@ -204,7 +217,13 @@ struct FunctionKernel : FunctionArguments {
         for (int i = 0; i < count; ++i) values[i] = shared;
         return;
       }
-      for (int i = 0; i < count; ++i) values[i] = widen<M>(start[i * step<Tensor>()]);
+      if constexpr (InPackets) {
+        using Part = Packet<Stored<decltype(tag)>>;
+        for (int i = 0; i < count; i += Part::count)
+          M::template load<Part>(start + i).template unpack<M>(values + i);
+      } else {
+        for (int i = 0; i < count; ++i) values[i] = widen<M>(start[i * step<Tensor>()]);
+      }
     });
   }
 
@@ -219,7 +238,12 @@ struct FunctionKernel : FunctionArguments {
     with_storage<T>(tensors[target].storage, [&](auto tag) {
       using Element = Stored<decltype(tag)>;
       Element* const start = static_cast<Element*>(tensors[target].data) + first;
-      for (int i = 0; i < count; ++i) start[i * step<target>()] = narrow<M, Element>(values[i]);
+      if constexpr (InPackets) {
+        for (int i = 0; i < count; i += Packet<Element>::count)
+          M::store(start + i, Packet<Element>::template pack<M>(values + i));
+      } else {
+        for (int i = 0; i < count; ++i) start[i * step<target>()] = narrow<M, Element>(values[i]);
+      }
     });
   }
 };

@@ -65,7 +65,7 @@ std::vector<Place> choose_homes(const Nodes& nodes, const Fusion& fusion,
                              rules.outputs[port].spec);
       if (output->is_saved) {
         const TensorSpec inner = inner_spec_of(rules, nodes[node.sources[0]]);
-        if (inner.type == home.spec.type && is_row_major(inner)) home.in_output.reset();
+        if (inner.type == home.spec.type && same_strides(inner, home.spec)) home.in_output.reset();
       }
       offer(node.sources[0], home);
     } else if (node.is<Concat>()) {

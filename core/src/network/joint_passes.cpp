@@ -20,9 +20,21 @@ std::int64_t stride_among(const TensorSpec& spec, std::size_t axis, std::size_t 
   return spec.shape[axis] > 1 ? spec.strides[axis] : 0;
 }
 
+bool lies_in_packets(const FunctionArguments& work) {
+  constexpr int run = BroadcastTiling::packet_run;
+  const BroadcastTiling& tiling = work.tiling;
+  for (int tensor = 0; tensor < BroadcastTiling::tensors; ++tensor) {
+    const std::int64_t step = tiling.axes[0].strides[tensor];
+    auto starts = reinterpret_cast<std::intptr_t>(work.tensors[tensor].data) / 2;
+    for (int axis = 1; axis < tiling.rank; ++axis) starts |= tiling.axes[axis].strides[tensor];
+    if (step != 0 && (step != 1 || starts % run != 0)) return false;
+  }
+  return tiling.run_extent % run == 0;
+}
+
 /// With an item for each element of `shape`. If there is a line, the items stand at its start.
 FunctionArguments broadcast_over(const JointPass& pass, const Shape& shape,
-                                 std::optional<std::size_t> line = {}) {
+                                 std::optional<std::size_t> line, bool may_take_packets = false) {
   constexpr int last = BroadcastTiling::tensors - 1;
   const std::size_t rank = shape.size();
   FunctionArguments work{.tiling = {.rank = 0}, .operands = static_cast<int>(pass.sources.size())};
@@ -60,9 +72,12 @@ FunctionArguments broadcast_over(const JointPass& pass, const Shape& shape,
   }
   tiling.rank = std::max(tiling.rank, 1);
   tiling.run_extent = static_cast<int>(extents[0]);
-  extents[0] =
-      divide_up(extents[0], pass.device.reaches(MemoryKind::host) ? BroadcastTiling::run_on_host
-                                                                  : BroadcastTiling::run_on_gpu);
+  if (pass.device.reaches(MemoryKind::host)) {
+    extents[0] = divide_up(extents[0], BroadcastTiling::run_on_host);
+  } else if (may_take_packets && lies_in_packets(work)) {
+    tiling.in_packets = true;
+    extents[0] /= BroadcastTiling::packet_run;
+  }
   tiling.items = shape.elements() > 0 ? 1 : 0;
   for (int axis = 0; axis < tiling.rank; ++axis) {
     tiling.axes[axis].items = Divider(static_cast<int>(extents[axis]));
@@ -87,7 +102,9 @@ int extent_from_end(const Borrowed& tensor, std::size_t back) {
 }  // namespace
 
 void launch_pass(const JointPass& pass, Function function) {
-  FunctionArguments work = broadcast_over(pass, pass.target.spec.shape);
+  FunctionArguments work =
+      broadcast_over(pass, pass.target.spec.shape, {},
+                     takes_packets(function) && pass.arithmetic == ElementType::float32);
   work.function = function;
   pass.device.launch(pass.arithmetic, work);
 }

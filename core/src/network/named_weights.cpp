@@ -12,6 +12,7 @@
 #include "network/tensors_in.hpp"
 #include "plan/arguments.hpp"
 #include "plan/constants.hpp"
+#include "plan/copies.hpp"
 #include "tensor/layout.hpp"
 #include "tensor/lifting.hpp"
 
@@ -115,19 +116,18 @@ void NamedWeights::keep(const std::string& name, const Tensor& tensor, bool has_
   const TensorSpec plain = row_major(ElementType::float32, tensor.shape());
   const Borrowed& source = borrow(tensor);
   const MemoryKind own = device_.own_memory();
-  if (tensor.type() != plain.type || !is_row_major(source.spec) || plain.shape.size() < 2 ||
-      !device_.has(source)) {
+  if (tensor.type() == ElementType::float64 || plain.shape.size() < 2 || !device_.has(source)) {
     replaced_[name] = host_copy(name, tensor);
     return;
   }
   const std::size_t bytes = static_cast<std::size_t>(plain.shape.elements()) * sizeof(float);
   if (!has_siblings && replaced_.contains(name) && borrow(replaced_[name]).memory == own &&
       replaced_[name].type() == plain.type) {
-    return device_.copy(static_cast<std::byte*>(const_cast<void*>(borrow(replaced_[name]).data)),
-                        source.data, bytes);
+    return enqueue_as_floats(
+        device_, source, static_cast<std::byte*>(const_cast<void*>(borrow(replaced_[name]).data)));
   }
   std::shared_ptr<std::byte> memory = allocate(device_, "weights", bytes);
-  device_.copy(memory.get(), source.data, bytes);
+  enqueue_as_floats(device_, source, memory.get());
   memory = pool_.intern(device_, memory, bytes, own, "device " + name);
   replaced_[name] = Tensor(memory.get(), plain, own, memory);
 }

@@ -48,8 +48,8 @@ void check_ports(const Device& device, const NetworkSchedule& network, const Bor
     subject.check_memory(device, tensor, workspace);
     if (!tensor.writable) subject.refuse("is read-only");
     subject.check_apart_from_itself(tensor.spec);
-    if (network.saved_outputs.contains(port.name) && !is_row_major(tensor.spec))
-      subject.refuse("is a saved value, and must be row-major");
+    if (network.saved_outputs.contains(port.name) && !same_strides(tensor.spec, port.spec))
+      subject.refuse(text("is a saved value, and must have the strides ", port.spec.strides));
     for (const NamedInput& input : ports.inputs) {
       if (overlap(tensor, borrow(input)))
         subject.refuse(text("overlaps the input \"", input.name(), '"'));

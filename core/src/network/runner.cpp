@@ -64,11 +64,16 @@ void Runner::set_constants(const Partitioning& fresh, const std::vector<bool>& c
   for (std::size_t index = 0; index < own.partitions.size(); ++index) {
     own.partitions[index].work = fresh.partitions.at(index).work;
     if (executors_[index] && changed.at(index))
-      executors_[index]->constants().set(recipe_of(own.partitions[index]), pool, has_siblings);
+      executors_[index]->constants().start(recipe_of(own.partitions[index]));
   }
   for (std::size_t store = 0; store < fresh.stores.size(); ++store)
     own.stores[store].values = fresh.stores[store].values;
   tables_.fill(*device_, network_);
+  for (std::size_t index = 0; index < own.partitions.size(); ++index) {
+    if (executors_[index] && changed.at(index))
+      executors_[index]->constants().finish(recipe_of(own.partitions[index]), pool, has_siblings);
+  }
+  device_->wait();
   let_go_of_tensors();
 }
 

@@ -87,11 +87,14 @@ void schedule_partition(const std::shared_ptr<const Device>& device, const Netwo
   };
   if (std::holds_alternative<Correlation>(partition.work)) {
     const Geometry geometry = correlated_geometry(partition);
-    const auto& correlator = network.correlators[network.schedules.size() - 1] = device->correlator(
-        {geometry, network.arithmetic, network.may_round, partition.source.spec.type,
-         partition.further_sources.front().spec.type},
-        options.without_engines);
+    const TensorSpec& outputs = partition.source.spec;
+    const TensorSpec& inputs = partition.further_sources.front().spec;
+    const auto& correlator = network.correlators[network.schedules.size() - 1] =
+        device->correlator({geometry, network.arithmetic, network.may_round, outputs.type,
+                            inputs.type, outputs.strides[c_axis] == 1, inputs.strides[c_axis] == 1},
+                           options.without_engines);
     add_scratch(dense_bytes({correlator->parts(), geometry.weight_count()}, network.arithmetic));
+    network.seconds += correlator->seconds();
   }
   if (!std::holds_alternative<Fused>(partition.work)) {
     // Tiling throws if the pass is too large to be launched.

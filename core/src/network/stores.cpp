@@ -33,7 +33,8 @@ bool works_in_place(const Partition& partition, const Schedule* schedule, const 
   Place written = partition.target;
   written.store = read.store;
   written.in_output.reset();
-  if (!fused || read != written || read.spec.type != written.spec.type) return false;
+  if (read != written || read.spec.type != written.spec.type) return false;
+  if (!fused) return std::holds_alternative<Function>(partition.work);
   if (!schedule) return !fused->convolution || partition.source.store != read.store;
   return reads_before_writing(*schedule, [&](const Buffer& buffer) {
     if (buffer.home == Buffer::Home::input) return partition.source.store == read.store;

@@ -109,7 +109,7 @@ void NetworkTables::fill(const Device& device, const NetworkSchedule& network) {
   tables_ = pack_tables(device, network);
   bytes_ = tables_.bytes.size();
   if (!memory_) memory_ = allocate(device, "tables", bytes_);
-  if (memory_) device.upload(memory_.get(), std::exchange(tables_.bytes, {}));
+  if (memory_) device.enqueue_upload(memory_.get(), std::exchange(tables_.bytes, {}));
 }
 
 LinkedTables NetworkTables::linked(const Fused& fused, std::size_t partition) const {

@@ -8,6 +8,7 @@
 #include <voxfuse/error.hpp>
 
 #include "common/text.hpp"
+#include "plan/copies.hpp"
 #include "tensor/layout.hpp"
 
 namespace voxfuse::detail {
@@ -81,20 +82,25 @@ std::shared_ptr<const float> floats_on(const Device& device, const Tensor& tenso
     return {std::shared_ptr<void>(), static_cast<const float*>(source.data)};
   const std::size_t bytes = static_cast<std::size_t>(tensor.shape().elements()) * sizeof(float);
   const std::shared_ptr<std::byte> copy = allocate(device, "weight", bytes);
-  if (!is_plain) {
+  if (!source.is_on_host() && device.has(source)) {
+    enqueue_as_floats(device, source, copy.get());
+  } else if (!is_plain) {
     const std::vector<double> values = values_of(device, tensor);
     const std::vector<float> floats(values.begin(), values.end());
     device.upload(copy.get(), std::as_bytes(std::span(floats)));
   } else if (device.reaches(source.memory)) {
-    device.copy(copy.get(), source.data, bytes);
+    enqueue_as_floats(device, source, copy.get());
   } else {
     device.upload(copy.get(), {static_cast<const std::byte*>(source.data), bytes});
   }
-  return {copy, reinterpret_cast<const float*>(copy.get())};
+  // Packing may still read it.
+  return {reinterpret_cast<const float*>(copy.get()),
+          [&device, copy](const float*) { device.wait(); }};
 }
 
 /// It refers to the device, the schedule and the tensor.
-Weights weights_for(const Device& device, const Schedule& schedule, const Tensor& weight) {
+Weights weights_for(const Device& device, const Schedule& schedule, const Tensor& weight,
+                    double least_bias = 0) {
   const auto on_host = [&] {
     const std::size_t growth = schedule.chosen.transforms_weights ? transform_growth : 1;
     // An engine may hold its result twice as it builds it.
@@ -103,10 +109,12 @@ Weights weights_for(const Device& device, const Schedule& schedule, const Tensor
     check_host_has("weight", likely + likely / 8);  // a low guess gets the process killed
     return values_of(device, weight);
   };
-  return {on_host, [&, floats = std::shared_ptr<const float>()]() mutable {
+  return {on_host,
+          [&, floats = std::shared_ptr<const float>()]() mutable {
             if (!floats) floats = floats_on(device, weight);
             return floats.get();
-          }};
+          },
+          least_bias};
 }
 
 Packed pack_weights(const Schedule& schedule, const Weights& weights, const Shape& shape) {
@@ -165,7 +173,8 @@ Constants::Constants(const Device& device, const Schedule& schedule, const Recip
   if (recipe.convolution) {
     weight_shape_ = weight_of(*recipe.convolution).shape();
     bias_shape_ = shape_text(bias_of(*recipe.convolution));
-    copy_weights(weight_of(*recipe.convolution), bias_of(*recipe.convolution));
+    start_weights(weight_of(*recipe.convolution), bias_of(*recipe.convolution));
+    finish_weights(weight_of(*recipe.convolution));
     if (pool) share_weights(*pool);
   }
   set_operands(recipe.head, recipe.tail);
@@ -185,17 +194,23 @@ void Constants::set_weights(const Tensor& weight, const Tensor& bias) {
   if (shape_text(bias) != bias_shape_) {
     throw Error("bias", text("is ", shape_text(bias), "; the plan's is ", bias_shape_));
   }
-  copy_weights(weight, bias);
+  start_weights(weight, bias);
   fold();
+  finish_weights(weight);
+  device_.wait();
 }
 
-void Constants::set(const Recipe& recipe, WeightPool& pool, bool has_siblings) {
-  if (recipe.convolution) {
-    const bool were_shared = borrows_weights_ || weights_.use_count() > 1;
-    copy_weights(weight_of(*recipe.convolution), bias_of(*recipe.convolution));
-    if (were_shared || has_siblings) share_weights(pool);
-  }
-  set_operands(recipe.head, recipe.tail);
+void Constants::start(const Recipe& recipe) {
+  were_shared_ = borrows_weights_ || weights_.use_count() > 1;
+  if (recipe.convolution)
+    start_weights(weight_of(*recipe.convolution), bias_of(*recipe.convolution));
+  start_operands(recipe.head, recipe.tail);
+}
+
+void Constants::finish(const Recipe& recipe, WeightPool& pool, bool has_siblings) {
+  if (!recipe.convolution) return;
+  finish_weights(weight_of(*recipe.convolution));
+  if (were_shared_ || has_siblings) share_weights(pool);
 }
 
 void Constants::share_weights(WeightPool& pool) {
@@ -204,26 +219,33 @@ void Constants::share_weights(WeightPool& pool) {
   borrows_weights_ = weights_.get() != own;
 }
 
-void Constants::copy_weights(const Tensor& weight, const Tensor& bias) {
+void Constants::make_room(std::shared_ptr<std::byte>& memory, std::size_t& has,
+                          std::size_t needs) const {
+  if (needs <= has && memory.use_count() <= 1) return;
+  device_.wait();  // for passes that still read the old ones
+  memory = allocate(device_, "weight", needs);
+  has = needs;
+}
+
+void Constants::finish_weights(const Tensor& weight) {
+  if (fits_ && fits_(packed())) return;
+  const Weights weights = weights_for(device_, schedule_, weight, least_bias_);
+  const Packed fresh = pack_weights(schedule_, weights, weight_shape_);
+  make_room(tables_, table_bytes_, fresh.tables.size());
+  make_room(weights_, weight_bytes_, fresh.weight_bytes);
+  if (!fresh.tables.empty()) device_.enqueue_upload(tables_.get(), fresh.tables);
+  if (!fresh.weights.empty()) device_.enqueue_upload(weights_.get(), fresh.weights);
+  write_ = fresh.write;
+  fits_ = fresh.fits;
+  if (write_) write_(weights, packed());
+}
+
+void Constants::start_weights(const Tensor& weight, const Tensor& bias) {
   const std::vector<double> biases = bias ? values_of(device_, bias) : std::vector<double>();
-  Weights weights = weights_for(device_, schedule_, weight);
-  weights.least_bias = least_magnitude(biases);
-  const auto make_room = [&](std::shared_ptr<std::byte>& memory, std::size_t& has,
-                             std::size_t needs) {
-    if (needs <= has && memory.use_count() <= 1) return;
-    device_.wait();  // for passes that still read the old ones
-    memory = allocate(device_, "weight", needs);
-    has = needs;
-  };
-  if (write_) make_room(weights_, weight_bytes_, weight_bytes_);
-  if (!write_ || !write_(weights, packed())) {
-    const Packed fresh = pack_weights(schedule_, weights, weight_shape_);
-    make_room(tables_, table_bytes_, fresh.tables.size());
-    make_room(weights_, weight_bytes_, fresh.weight_bytes);
-    if (!fresh.tables.empty()) device_.upload(tables_.get(), fresh.tables);
-    if (!fresh.weights.empty()) device_.upload(weights_.get(), fresh.weights);
-    write_ = fresh.write;
-    if (write_) write_(weights, packed());
+  least_bias_ = least_magnitude(biases);
+  if (write_) {
+    make_room(weights_, weight_bytes_, weight_bytes_);
+    write_(weights_for(device_, schedule_, weight, least_bias_), packed());
   }
   borrows_weights_ = false;
   for (const Buffer& buffer : schedule_.buffers) {
@@ -235,6 +257,11 @@ void Constants::copy_weights(const Tensor& weight, const Tensor& bias) {
 }
 
 void Constants::set_operands(const Tail& head, const Tail& tail) {
+  start_operands(head, tail);
+  device_.wait();
+}
+
+void Constants::start_operands(const Tail& head, const Tail& tail) {
   check_same_steps("tail", tail, tail_signatures_);
   check_same_steps("head", head, head_signatures_);
   for (const Buffer& buffer : schedule_.buffers) {
@@ -258,21 +285,21 @@ bool Constants::copy_as_it_is(const Buffer& buffer, const Tensor& tensor) const 
       is_folded(schedule_, static_cast<int>(&buffer - schedule_.buffers.data()))) {
     return false;
   }
-  device_.copy(at(buffer), source.data, buffer.bytes());
+  device_.enqueue_copy(at(buffer), source.data, buffer.bytes());
   return true;
 }
 
 void Constants::fold() {
   std::byte* const tables = operands_.get() + schedule_.constant_bytes;
   folded_ = fold_constants(schedule_, channel_values_, tables);
-  if (!folded_.tables.empty()) device_.upload(tables, folded_.tables);
+  if (!folded_.tables.empty()) device_.enqueue_upload(tables, folded_.tables);
 }
 
 void Constants::upload(const Buffer& buffer, std::vector<double> values) {
   if (values.empty()) return;
   std::vector<std::byte> bytes;
   append_values(bytes, values, buffer.spec.type);
-  device_.upload(at(buffer), bytes);
+  device_.enqueue_upload(at(buffer), bytes);
   const auto index = static_cast<int>(&buffer - schedule_.buffers.data());
   if (is_folded(schedule_, index)) channel_values_[index] = std::move(values);
 }

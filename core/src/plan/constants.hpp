@@ -30,10 +30,12 @@ class Constants {
             WeightPool* pool = nullptr);
 
   void set_weights(const Tensor& weight, const Tensor& bias);
-  /// Both, from a recipe of the same structure. Looking for equal weights in the pool takes time,
-  /// so it does that only if the old ones were shared, or if it `has_siblings` that may get them
-  /// too.
-  void set(const Recipe& recipe, WeightPool& pool, bool has_siblings);
+  /// Both, from a recipe of the same structure. Nothing waits before `finish`, so many plans can
+  /// start together. The recipe's tensors are read until the device has been waited for.
+  void start(const Recipe& recipe);
+  /// Looking for equal weights in the pool takes time, so it does that only if the old ones were
+  /// shared, or if it `has_siblings` that may get them too.
+  void finish(const Recipe& recipe, WeightPool& pool, bool has_siblings);
   void set_operands(const Tail& head, const Tail& tail);
 
   [[nodiscard]] std::size_t bytes() const;
@@ -44,7 +46,10 @@ class Constants {
   }
 
  private:
-  void copy_weights(const Tensor& weight, const Tensor& bias);
+  void start_weights(const Tensor& weight, const Tensor& bias);
+  void finish_weights(const Tensor& weight);
+  void start_operands(const Tail& head, const Tail& tail);
+  void make_room(std::shared_ptr<std::byte>& memory, std::size_t& has, std::size_t needs) const;
   void share_weights(WeightPool& pool);
   void upload(const Buffer& buffer, std::vector<double> values);
   [[nodiscard]] bool copy_as_it_is(const Buffer& buffer, const Tensor& tensor) const;
@@ -61,7 +66,10 @@ class Constants {
   std::shared_ptr<std::byte> weights_;
   std::size_t weight_bytes_ = 0;
   bool borrows_weights_ = false;  ///< of an earlier plan of the pool
+  bool were_shared_ = false;
+  double least_bias_ = 0;
   decltype(Packed::write) write_;
+  decltype(Packed::fits) fits_;
   std::shared_ptr<std::byte> operands_;
   ChannelValues channel_values_;
   Folded folded_;

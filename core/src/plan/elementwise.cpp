@@ -7,11 +7,13 @@
 namespace voxfuse::detail {
 namespace {
 
-/// The rows of the target, which every tensor that is read with it must have too.
+/// The rows of the target, or else of the source, which every other tensor must have too.
 class Rows {
  public:
   Rows(const MapArguments& map, ElementType type)
-      : tiling_(map.tiling), target_(map.program.store), native_bytes_(size_of(type)) {
+      : tiling_(map.tiling),
+        target_(map.program.store.data ? map.program.store : map.source),
+        native_bytes_(size_of(type)) {
     allows_gaps_ = tiling_.channels % 4 == 0 && tiling_.boxes.cells.w > 1 && target_.c == 1 &&
                    phase_of(target_) == 0 && (tiling_.samples == 1 || target_.n % 4 == 0);
     if (target_.c == 1 && (has_voxels_apart(target_, tiling_.channels) || has_gaps(target_)))
@@ -63,35 +65,45 @@ class Rows {
   int period_ = 1;
 };
 
-bool suits_rows(const Instruction& instruction, const Rows& rows) {
+bool is_by_channel(const Instruction& instruction) {
+  const TensorRef& operand = instruction.operand;
+  return operand.data != nullptr && operand.storage == Storage::native &&
+         !operand.varies_by_voxel();
+}
+
+bool suits_rows(const Instruction& instruction, const Rows& rows, bool has_vectors) {
   const Op op = instruction.op;
   if (op == Op::standardise || op == Op::scaled_exp) return !instruction.operand.varies_by_voxel();
   if (op == Op::add || op == Op::subtract || op == Op::multiply) {
-    return instruction.operand.data != nullptr && rows.match(instruction.operand);
+    return instruction.operand.varies_by_voxel() ? rows.match(instruction.operand)
+                                                 : !has_vectors && is_by_channel(instruction);
   }
-  if (op == Op::prelu) {
-    const TensorRef& slopes = instruction.operand;
-    return slopes.data != nullptr && slopes.storage == Storage::native && !slopes.varies_by_voxel();
-  }
+  if (op == Op::prelu) return is_by_channel(instruction);
   return suits_registers(op) || op == Op::function || op == Op::rare_function;
 }
 
 }  // namespace
 
-std::optional<ElementwiseTiling> tile_elementwise(const MapArguments& map, ElementType type,
-                                                  const Device& device) {
+std::optional<ElementwiseArguments> as_elementwise(const MapArguments& map, ElementType type,
+                                                   const Device& device) {
   // Roughly the fewest threads that saturate the device's bandwidth.
   const int threads = device.reaches(MemoryKind::host) ? 1 : device.facts().in_all(256);
   const Program& program = map.program;
-  if (!program.store.data || program.pooling.target.data || program.across != Across::nothing) {
+  // A CPU's vectors do these two as well in slices.
+  const bool has_vectors = device.is_cpu() && type == ElementType::float32;
+  const bool sums = program.across == Across::voxels && program.reducer == Reducer::sum &&
+                    map.parts == 1 && !has_vectors;
+  if (program.pooling.target.data ||
+      (!sums && (!program.store.data || program.across != Across::nothing))) {
     return std::nullopt;
   }
   const Rows rows(map, type);
   const std::span steps(program.instructions, program.steps);
-  if (!rows.match(program.store) ||
+  if ((program.store.data && !rows.match(program.store)) ||
       !(map.parts > 1 ? rows.lie_in(map.source) : rows.match(map.source)) ||
-      !std::ranges::all_of(steps,
-                           [&](const Instruction& step) { return suits_rows(step, rows); })) {
+      !std::ranges::all_of(steps, [&](const Instruction& step) {
+        return suits_rows(step, rows, has_vectors) && !(sums && is_rare(step.op));
+      })) {
     return std::nullopt;
   }
   constexpr int longest_period = 1 << 20;  // keeps the positions in a row within an int
@@ -105,7 +117,11 @@ std::optional<ElementwiseTiling> tile_elementwise(const MapArguments& map, Eleme
   // Neighbouring threads cover whole sectors, and each meets the same channels again.
   const int unit = std::lcm(rows.period() / std::gcd(rows.period(), 4), 4);
   const std::int64_t parts_of_row = divide_up(quads, ElementwiseTiling::team_items * depth);
-  const std::int64_t spacing = round_up(divide_up(quads, parts_of_row * depth), unit);
+  std::int64_t spacing = round_up(divide_up(quads, parts_of_row * depth), unit);
+  if (sums) {
+    if (rows.have_edges() || unit > ElementwiseTiling::team_items) return std::nullopt;
+    spacing = std::min<std::int64_t>(spacing, ElementwiseTiling::team_items / unit * unit);
+  }
   const std::int64_t quad_items = divide_up(quads, spacing * depth) * spacing;
   const std::int64_t row_items = quad_items + (rows.have_edges() ? 2 : 0);
   const std::int64_t items = row_items * row_count;
@@ -114,7 +130,7 @@ std::optional<ElementwiseTiling> tile_elementwise(const MapArguments& map, Eleme
                         std::ranges::any_of(steps, [&](const Instruction& step) {
                           return rows.has_gaps(step.operand);
                         });
-  return ElementwiseTiling{
+  ElementwiseTiling tiling{
       .length = rows.length(),
       .rows = Divider(rows.per_sample()),
       .period = Divider(rows.period()),
@@ -126,6 +142,16 @@ std::optional<ElementwiseTiling> tile_elementwise(const MapArguments& map, Eleme
       .phase = rows.phase_of(program.store),
       .items = static_cast<int>(items),
       .teams = static_cast<int>(divide_up(items, ElementwiseTiling::team_items))};
+  if (!sums) return ElementwiseArguments{tiling, map.source, map.parts, program};
+
+  constexpr int team_chunks = 4;  // pay for joining the threads' sums
+  const auto chunks = static_cast<int>(quad_items / spacing);
+  const auto partials = static_cast<int>(map.tiling.boxes.slice_count());
+  const int row_teams = std::min(divide_up(chunks, team_chunks), partials);
+  if (chunks > 4 * team_chunks * row_teams) return std::nullopt;  // too few teams
+  tiling.teams = static_cast<int>(row_teams * row_count);
+  return ElementwiseArguments{
+      tiling, map.source, 1, program, {Divider(row_teams), chunks, partials}};
 }
 
 }  // namespace voxfuse::detail

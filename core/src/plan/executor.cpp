@@ -137,9 +137,8 @@ void Executor::launch(std::size_t index, const Arguments& arguments) const {
   const TensorRef source = resolve(pass.source, arguments);
   if (const auto* map = std::get_if<MapTiling>(&pass.work)) {
     const MapArguments mapping{*map, source, pass.parts, program_of(index, arguments)};
-    if (const auto elementwise = tile_elementwise(mapping, type, *device_)) {
-      device_->launch(type,
-                      ElementwiseArguments{*elementwise, source, pass.parts, mapping.program});
+    if (const auto elementwise = as_elementwise(mapping, type, *device_)) {
+      device_->launch(type, *elementwise);
     } else {
       device_->launch(type, mapping);
     }

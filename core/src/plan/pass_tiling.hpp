@@ -27,7 +27,7 @@ Pooling make_pooling(const SliceLayout& slices, Index3 window, Index3 outputs);
 
 /// Nothing unless the elementwise kernel can run this map pass. That depends on the strides and
 /// addresses of one `execute`, so it does not allocate.
-std::optional<ElementwiseTiling> tile_elementwise(const MapArguments& map, ElementType type,
-                                                  const Device& device);
+std::optional<ElementwiseArguments> as_elementwise(const MapArguments& map, ElementType type,
+                                                   const Device& device);
 
 }  // namespace voxfuse::detail

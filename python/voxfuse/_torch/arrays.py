@@ -1,6 +1,7 @@
 """PyTorch's tensors, streams, autocast and autograd."""
 
 import functools
+import re
 import weakref
 from collections.abc import Sequence
 from typing import Any
@@ -17,6 +18,7 @@ from . import gradients
 from .layer import LayerCall
 
 NAMES = {getattr(torch, name): name for name in FLOATS}
+BACKEND_SELECT = torch._C.DispatchKey.BackendSelect
 
 
 @functools.lru_cache(MOST_ENTRIES)
@@ -24,6 +26,24 @@ def _pattern(shape: tuple[int, ...], dtype: str, device: torch.device) -> Tensor
     """It holds one value. `empty_like` takes a third of the time of `empty`, which parses more."""
     with torch.inference_mode(False):
         return torch.empty((), dtype=getattr(torch, dtype), device=device).expand(shape)
+
+
+@functools.cache
+def notice_writes_to_lists() -> torch.library.Library:
+    """Optimisers write to lists of tensors, in kernels that leave their marks. This removes those."""
+    library = torch.library.Library("aten", "IMPL")
+
+    def unmark(op: Any, keys: Any, tensors: Sequence[Tensor], *args: Any, **kwargs: Any) -> Any:
+        for x in tensors:
+            if type(x) in (Tensor, torch.nn.Parameter) and torch._C._is_cow_tensor(x):
+                x.data_ptr()
+        return op.redispatch(keys.remove(BACKEND_SELECT), tensors, *args, **kwargs)
+
+    for name in torch._C._dispatch_get_all_op_names():
+        if found := re.fullmatch(r"aten::(_(?:foreach|fused)_\w+_)(?:\.(\w+))?", name):
+            op = getattr(getattr(torch.ops.aten, found[1]), found[2] or "default")
+            library.impl(op, functools.partial(unmark, op), "BackendSelect", with_keyset=True)
+    return library
 
 
 class Watch:
@@ -38,7 +58,7 @@ class Watch:
             weakref.WeakKeyDictionary()
         )
 
-    def array(self, x: Tensor) -> _core.Array:
+    def array(self, x: Tensor, holds_indices: bool = False) -> _core.Array:
         storage = x.untyped_storage()
         views = self._views.get(storage) if torch._C._is_cow_tensor(x) else None
         key = x.storage_offset(), x.shape, x.stride(), x.dtype
@@ -46,7 +66,7 @@ class Watch:
             return known
         self._views.pop(storage, None)
         address = None if views is None else torch._C._data_address(x)
-        array = _core.Array(to_dlpack(x))  # which removes the mark
+        array = _core.Array(to_dlpack(x), holds_indices)  # which removes the mark
         try:
             torch._lazy_clone(x.detach())
         except RuntimeError:  # memory of another library
@@ -54,6 +74,7 @@ class Watch:
         # The other views stay good, unless a second owner has made the memory move.
         kept = views if views is not None and address == torch._C._data_address(x) else {}
         self._views[storage] = kept
+        notice_writes_to_lists()
         kept[key] = array.vouched()
         return kept[key]
 
@@ -68,6 +89,12 @@ class Torch(Library):
     def constant(self, x: Tensor) -> _core.Array:
         # On the CPU the values are compared, which also sees writes through NumPy.
         return self._watch.array(x) if x.is_cuda and not x.is_neg() else self.borrow(x)
+
+    def mark_of(self, x: Tensor) -> object:
+        """It is the same object for as long as a GPU's tensor is known to be unchanged."""
+        if x.dtype in (torch.int32, torch.int64):
+            return self._watch.array(x, holds_indices=True)
+        return self.constant(x) if x.dtype in NAMES else object()
 
     def dtype(self, x: Tensor) -> str:
         return NAMES.get(x.dtype) or str(x.dtype).removeprefix("torch.")

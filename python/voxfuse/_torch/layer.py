@@ -38,7 +38,7 @@ class LayerCall:
         given: Gradients,
     ) -> Gradients | None:
         x, (dy,) = tensors[0], given
-        if not training.is_ours(x) or dy is None:
+        if dy is None:
             return None
         inputs = [0] + [
             3 + slot.position
@@ -52,7 +52,13 @@ class LayerCall:
             arguments[0], dy = x[None], dy[None]
             shape, strides = dy.shape, (dy.numel(), *strides)
         found = training.Training(
-            key=(self._call, tuple(inputs), tuple(weights), tensors[1].data_ptr(), "training"),
+            key=(
+                self._call,
+                tuple(inputs),
+                tuple(weights),
+                training.address_of(tensors[1]),
+                "training",
+            ),
             owners=(),
             dtype=x.dtype,
             math=math_for(self._library.dtype(x), self._call.math),

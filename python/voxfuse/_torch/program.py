@@ -10,6 +10,7 @@ from torch import fx
 
 from .._explanation import Operation
 from .facts import fact_of, name_of
+from .fixed import fold_fixed
 from .fragments import Node
 from .region import Definition, Region
 from .runs import Finder, Run, known
@@ -23,12 +24,14 @@ class Program:
         graph = module.graph
         arguments = dict(zip(graph.find_nodes(op="placeholder"), kinds, strict=True))
         self._parameters = {node for node, kind in arguments.items() if kind == "parameter"}
-        finder = Finder(graph, (node for node, kind in arguments.items() if kind))
+        weights = [node for node, kind in arguments.items() if kind]
+        fixed = fold_fixed(module, weights)
+        finder = Finder(graph, weights, fixed)
         self._static, self._reasons = finder.static, finder.reasons
         self._calls = {
             node: (name_of(node), _module_of(node))
             for node in graph.nodes
-            if node.op.startswith("call")
+            if node.op.startswith("call") and node not in fixed
         }
         self._regions: dict[fx.Node, Region] = {}
         # From the last, so that a run's arguments are still the nodes that its fragments name.

@@ -103,14 +103,12 @@ class State:
     def _attempt(
         self, tensors: Sequence[Tensor], run: Callable[[training.Training], Result]
     ) -> Result | None:
-        if not training.is_ours(tensors[0]):
-            self._left_to_pytorch = "on a GPU they are PyTorch's"
         if self._left_to_pytorch:
             return None
         definition = self._definition
         parameters = [tensors[len(definition.inputs) + at] for at in definition.parameters]
         work = training.Training(
-            key=(self._token, "training", *(x.data_ptr() for x in parameters)),
+            key=(self._token, "training", *map(training.address_of, parameters)),
             owners=[self, *(x.untyped_storage() for x in parameters[:1])],
             dtype=definition.dtype,
             math=self._math,

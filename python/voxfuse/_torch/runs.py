@@ -1,6 +1,6 @@
 """Finds the runs of a graph's calls that can each be one network."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 
 import torch
@@ -12,10 +12,11 @@ from .._cache import cache
 from .._errors import Error
 from . import operators
 from .arrays import NAMES, TORCH
-from .facts import Fact, fact_of
+from .facts import Fact, fact_of, name_of
 from .fragments import Fragment, Unsupported, require, translated
 
 HALVES = (torch.float16, torch.bfloat16)
+NUMBERS = ("item", "wrapped_item", "sym_int", "sym_float")  # calls that only give one
 
 
 @dataclass
@@ -39,8 +40,14 @@ def known(node: fx.Node) -> Fact:
 
 
 class Finder:
-    def __init__(self, graph: fx.Graph, static: Iterable[fx.Node]) -> None:
-        self.static = set(static)  # parameters, buffers, and what is computed from them alone
+    def __init__(
+        self, graph: fx.Graph, weights: Iterable[fx.Node], fixed: Collection[fx.Node]
+    ) -> None:
+        self.static = {
+            *weights,
+            *fixed,
+        }  # parameters, buffers, and what is computed from them alone
+        self._fixed = fixed
         self.runs = [Run()]
         self.reasons: dict[fx.Node, str] = {}
         self._data: set[fx.Node] = set()  # all that depends on another argument of the graph
@@ -62,14 +69,15 @@ class Finder:
         if fact is not None:
             self._storages.add(fact.storage)
             self._identities.add(fact.identity)
-        if not node.op.startswith("call"):
+        if not node.op.startswith("call") or node in self._fixed:
             return
         try:
             self._add(node, is_fresh)
         except Unsupported as reason:
             self.reasons[node] = str(reason)
             # It keeps its place before the run's network, unless that could change a result.
-            if self._reads_run(node) or not (is_view or (is_fresh and node in self.static)):
+            is_apart = node not in self._data and (is_fresh or name_of(node) in NUMBERS)
+            if self._reads_run(node) or not (is_view or is_apart):
                 self.runs.append(Run())
 
     def _reads_run(self, node: fx.Node) -> bool:
@@ -109,14 +117,14 @@ class Finder:
     ) -> tuple[torch.dtype, torch.device]:
         """Autocast gives norms and what follows them float32. A network needs none for that."""
         fact, inputs = known(node), [it for it in node.all_input_nodes if it not in self.static]
+        keeps_range = fragment.operator.keeps_range and not _shifts(fragment, len(inputs))
         if (
             run.kind is not None
             and run.kind[0] in HALVES
             and fact.dtype == torch.float32
-            and fragment.operator.keeps_range
             and not fragment.operator.may_alias  # as the cast that asks for float32 may
             and all(known(it).storage in run.storages for it in inputs)
-            and not _shifts(fragment, len(inputs))
+            and (keeps_range or _weighs_values(node))
         ):
             return run.kind
         return fact.dtype, fact.device
@@ -168,3 +176,14 @@ class Finder:
 def _shifts(fragment: Fragment, variables: int) -> bool:
     """Whether it adds a constant, which may be of any size."""
     return variables == 1 and any(node.op in ("Add", "Sub") for node in fragment.nodes)
+
+
+def _weighs_values(node: fx.Node, is_normalised: bool = False) -> bool:
+    """Whether it is a step from the scores of attention to their product, and so is not stored."""
+    name = name_of(node)
+    if name in ("matmul", "bmm", "einsum"):
+        return is_normalised
+    passes = name in ("add", "view", "reshape", "softmax", "dropout", "to", "type_as")
+    return passes and all(
+        _weighs_values(it, is_normalised or name == "softmax") for it in node.users
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -20,9 +20,9 @@ Weights = Mapping[str, _core.Array]
 GraphFor = Callable[[_core.Place, Mapping[str, _core.Spec], Weights], _core.Graph]
 
 
-def is_ours(x: Tensor) -> bool:
-    """No GPU has run the kernels of a weight's gradient, so they are no default there."""
-    return bool(x.is_cpu)
+def address_of(x: Tensor) -> tuple[int, int]:
+    """Unlike `data_ptr`, it does not count as a write."""
+    return torch._C._data_address(x), int(x.storage_offset())
 
 
 class Pass:
@@ -55,6 +55,16 @@ class Passes:
     forward: Pass
     backward: Pass
     places: list[int]  # of the backward pass's inputs, among the inputs, saved values and gradients
+    on_host: dict[str, _core.Array] = field(default_factory=dict)
+
+    def note_changes(self, weights: Mapping[str, Tensor]) -> None:
+        """Biases and the like are folded on the host. One download serves all, and both passes."""
+        self.forward.stale.update(weights)
+        self.backward.stale.update(weights)
+        if small := {name: x for name, x in weights.items() if x.is_cuda and x.dim() == 1}:
+            joined = torch.cat(list(small.values())).cpu()
+            parts = joined.split([len(x) for x in small.values()])
+            self.on_host.update(zip(small, map(library_of(joined).borrow, parts), strict=True))
 
     @property
     def constant_bytes(self) -> int:
@@ -103,7 +113,11 @@ class Training:
                 saves = len(passes.forward.outputs) > len(self.outputs)
                 saved = passes.forward(inputs, weights)[len(self.outputs) :] if saves else []
             # A hook may have packed them into another layout.
-            known = [*inputs, *(x.contiguous() for x in saved), *gradients]
+            saved = [
+                self._in_layout(x, (spec.shape, spec.strides), inputs[0])
+                for x, spec in zip(saved, passes.forward.outputs[len(self.outputs) :], strict=False)
+            ]
+            known = [*inputs, *saved, *gradients]
             found = iter(passes.backward([known[place] for place in passes.places], weights))
         return [next(found) if needed else None for needed in needs]
 
@@ -131,9 +145,9 @@ class Training:
             entry.work = None
             changed = entry.snapshot.update(entry.place, weights, needs_values=not kept)
             passes = kept or self._make(entry, [source.spec for source in sources], tensors, needs)
-            for one in (kept.forward, kept.backward) if kept else ():
-                one.stale.update(self.weights[at] for at in changed)
-            yield passes, dict(zip(self.weights, weights, strict=True))
+            if kept and changed:
+                kept.note_changes({self.weights[at]: tensors[len(inputs) + at] for at in changed})
+            yield passes, dict(zip(self.weights, weights, strict=True)) | passes.on_host
             if not kept:
                 cache.fill(entry, passes)
             entry.work, entry.bytes = passes, passes.constant_bytes + entry.snapshot.bytes
@@ -161,9 +175,14 @@ class Training:
         outputs = {name: spec_of(*layout) for name, layout in self.outputs.items()}
         given = [name for name, counts in zip(outputs, self.differentiable, strict=True) if counts]
         forward, backward, saved = _core.split_gradients(
-            entry.place, graph, list(wanted), {name: outputs[name] for name in given}, list(outputs)
+            entry.place,
+            graph,
+            list(wanted),
+            {name: outputs[name] for name in given},
+            list(outputs),
+            tensors[0].is_cuda,
         )
-        outputs |= {port.name: spec_of(port.shape) for port in saved}
+        outputs |= {port.name: spec_of(port.shape, port.strides) for port in saved}
         gradients = {f"{name}.grad": spec_of(x.shape, x.stride()) for name, x in wanted.items()}
         known = [*self.inputs, *(port.name for port in saved), *(f"{it}.grad" for it in given)]
         return Passes(

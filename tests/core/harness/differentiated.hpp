@@ -90,7 +90,9 @@ class Differentiated {
 
  private:
   [[nodiscard]] Layout layout_of(const Graph::Port& port) const {
-    return port.name.starts_with("saved") ? Layout::right : setup_.input;
+    if (!port.name.starts_with("saved")) return setup_.input;
+    const bool is_plain = port.spec.strides == row_major(port.spec.type, port.spec.shape).strides;
+    return is_plain ? Layout::right : Layout::channels_last;
   }
 
   const Tensor& stage(std::deque<Staged>& held, const Array& array, Layout layout) const {

@@ -78,9 +78,28 @@ Term input_gradient(const Term& dy, const ConvTranspose3d& layer, const Shape& i
   return {dy.graph(), add_box(dy.nodes(), more.index(), all_of(input))};
 }
 
+/// Whether it joins parts that take longer to copy than `dy` does to read for each.
+bool has_wide_parts(const Node& node, const Term& dy) {
+  const auto* const concat = node.as<Concat>();
+  return concat && concat->axis == c_axis && std::ranges::all_of(node.sources, [&](int part) {
+           return 2 * dy.nodes()[part].shape.elements() >= dy.shape().elements();
+         });
+}
+
 template <class Layer>
 Term weight_gradient(const Term& dy, const Term& x, const Layer& layer) {
-  const Shape& shape = layer.weight.shape();
+  const std::size_t axis = std::is_same_v<Layer, Conv3d> ? c_axis : n_axis;  // of x's channels
+  Shape shape = layer.weight.shape();
+  if (layer.groups == 1) shape[axis] = x.shape()[c_axis];
+  if (const Node node = x.nodes()[x.index()]; layer.groups == 1 && has_wide_parts(node, dy)) {
+    std::vector<Graph::Value> parts;
+    parts.reserve(node.sources.size());
+    for (const int part : node.sources)
+      parts.push_back(weight_gradient(dy, {x.graph(), part}, layer).value());
+    const Term whole(x.graph(), x.graph().concat(parts, static_cast<int>(axis)));
+    x.nodes()[whole.index()].stays_wide = true;
+    return whole;
+  }
   Correlation how{{shape[d_axis], shape[h_axis], shape[w_axis]},
                   layer.stride,
                   layer.padding,

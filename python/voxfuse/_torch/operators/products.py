@@ -34,13 +34,14 @@ def attention(
     enable_gqa: bool = False,
 ) -> Value:
     require(dropout_p == 0, "it has dropout")
-    require(attn_mask is None, "a mask is not supported")
+    require(attn_mask is None or len(query.shape) <= 4, "it has a mask, and over four axes")
     require(
         len(query.shape) >= 2 and query.shape[:-2] == key.shape[:-2] == value.shape[:-2],
         "its keys or values are broadcast",
     )
     heads = (math.prod(query.shape[:-3]), *(query.shape[-3:-2] or [1]))
-    inputs = (out.reshape(x, heads + x.shape[-2:]) for x in (query, key, value))
+    inputs = [out.reshape(x, heads + x.shape[-2:]) for x in (query, key, value)]
+    inputs += [] if attn_mask is None else [attn_mask]
     scaling = {} if scale is None else {"scale": number(scale)}
     return out.reshape(
         out.add("Attention", *inputs, is_causal=int(is_causal), **scaling), out.shape
