@@ -139,7 +139,7 @@ class Consumer {
   template <bool InBFloat16>
   __device__ __forceinline__ void multiply(const Operands& from, int first, int end, int order,
                                            UnitSums<Units>& chain) const {
-    constexpr int ahead = AHEAD;
+    constexpr int ahead = 3;
     const auto& [one, two, round] = tiling_.shifts;
     const std::uint32_t zeros = uniform(static_cast<int>(shared_address(header_.zeros)));
     const int rounds = (end - first) / steps_at_once;

@@ -30,7 +30,7 @@ def _pattern(shape: tuple[int, ...], dtype: str, device: torch.device) -> Tensor
 
 @functools.cache
 def notice_writes_to_lists() -> torch.library.Library:
-    """Optimisers write to lists of tensors, in kernels that leave their marks. This removes those."""
+    """The kernels that write to lists of tensors, as for optimisers, would leave the marks."""
     library = torch.library.Library("aten", "IMPL")
 
     def unmark(op: Any, keys: Any, tensors: Sequence[Tensor], *args: Any, **kwargs: Any) -> Any:
