@@ -54,6 +54,7 @@ class Watch:
     """
 
     def __init__(self) -> None:
+        self.markings = 0
         self._views: weakref.WeakKeyDictionary[Any, dict[Any, _core.Array]] = (
             weakref.WeakKeyDictionary()
         )
@@ -65,6 +66,7 @@ class Watch:
         if views is not None and (known := views.get(key)) is not None:
             return known
         self._views.pop(storage, None)
+        self.markings += 1
         address = None if views is None else torch._C._data_address(x)
         array = _core.Array(to_dlpack(x), holds_indices)  # which removes the mark
         try:
@@ -79,21 +81,47 @@ class Watch:
         return kept[key]
 
 
+class Weights:
+    """Hundreds of tensors of fixed shapes and strides, which mostly stay as they were."""
+
+    def __init__(self) -> None:
+        self._last: tuple[object, list[_core.Array], bytes] = None, [], b""
+
+    def arrays(self, tensors: Sequence[Tensor]) -> tuple[list[_core.Array], bytes]:
+        """With their layouts."""
+        sign, arrays, layouts = self._last
+        if sign is None or sign != self._sign_of(tensors):
+            arrays = [TORCH.constant(x) for x in tensors]
+            layouts = _core.layouts(arrays)
+            if all(x.is_cuda and not x.is_neg() for x in tensors) and (
+                sign := self._sign_of(tensors)
+            ):
+                self._last = sign, arrays, layouts
+        return arrays, layouts
+
+    @staticmethod
+    def _sign_of(tensors: Sequence[Tensor]) -> object:
+        if not all(map(torch._C._is_cow_tensor, tensors)):
+            return None
+        places = map(torch._C._data_address, tensors), map(Tensor.storage_offset, tensors)
+        return TORCH.watch.markings, *map(list, places)
+
+
 class Torch(Library):
     def __init__(self) -> None:
-        self._watch = Watch()
+        self.watch = Watch()
 
     def borrow(self, x: Tensor, holds_indices: bool = False) -> _core.Array:
         return _core.Array(to_dlpack(x.resolve_neg() if x.is_neg() else x), holds_indices)
 
     def constant(self, x: Tensor) -> _core.Array:
         # On the CPU the values are compared, which also sees writes through NumPy.
-        return self._watch.array(x) if x.is_cuda and not x.is_neg() else self.borrow(x)
+        return self.watch.array(x) if x.is_cuda and not x.is_neg() else self.borrow(x)
 
     def mark_of(self, x: Tensor) -> object:
         """It is the same object for as long as a GPU's tensor is known to be unchanged."""
         if x.dtype in (torch.int32, torch.int64):
-            return self._watch.array(x, holds_indices=True)
+            return self.watch.array(x, holds_indices=True)
         return self.constant(x) if x.dtype in NAMES else object()
 
     def dtype(self, x: Tensor) -> str:

@@ -9,12 +9,12 @@ from torch import Tensor, fx, nn
 from . import gradients
 from .arrays import NAMES, TORCH
 from .facts import fact_of, name_of
-from .fragments import OPERATORS
+from .fragments import operator_of
 
 # These are as free of chance and side effects as those that voxfuse has.
 PURE = {
     *"zeros ones full arange linspace eye zeros_like ones_like full_like".split(),  # noqa: SIM905
-    *"eq ne lt le gt ge invert and_ or_ mod floordiv long bool".split(),  # noqa: SIM905
+    *"eq ne lt le gt ge invert and or mod floordiv long bool".split(),  # noqa: SIM905
     *"setitem masked_fill where tril triu index_select embedding cumsum".split(),  # noqa: SIM905
 }
 # They write to buffers, or draw numbers.
@@ -69,7 +69,7 @@ def _storage(node: fx.Node) -> int | None:
 
 def _writes(node: fx.Node) -> bool:
     fact, facts = fact_of(node), map(fact_of, node.all_input_nodes)
-    if fact is None or (node.target in OPERATORS and OPERATORS[node.target].may_alias):
+    if fact is None or ((known := operator_of(node)) and known.may_alias):
         return node.target is operator.setitem
     return any(it and it.identity == fact.identity for it in facts)
 
@@ -79,7 +79,7 @@ def _is_pure(node: fx.Node) -> bool:
     is_builtin = node.op == "call_method" or any(
         getattr(space, name, None) is node.target for space in (torch, nn.functional, operator)
     )
-    is_known = node.target in OPERATORS or (is_builtin and name in PURE)
+    is_known = operator_of(node) is not None or (is_builtin and name.strip("_") in PURE)
     has_options = "out" in node.kwargs or "max_norm" in node.kwargs
     return is_known and not has_options and not any(word in name for word in IMPURE)
 
@@ -118,7 +118,7 @@ def _movable(graph: fx.Graph, weights: set[fx.Node]) -> set[fx.Node]:
 
 def _needs_pytorch(node: fx.Node) -> bool:
     facts = map(fact_of, (node, *node.all_input_nodes))
-    return node.target not in OPERATORS or not all(it and it.dtype in NAMES for it in facts)
+    return operator_of(node) is None or not all(it and it.dtype in NAMES for it in facts)
 
 
 def _with_sources(node: fx.Node, movable: set[fx.Node]) -> set[fx.Node]:

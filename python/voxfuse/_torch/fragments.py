@@ -136,9 +136,17 @@ def _spellings(target: Any, in_place: bool) -> list[Any]:
     return [*names, *filter(inspect.isroutine, functions)]
 
 
+def operator_of(node: fx.Node) -> Operator | None:
+    """A function of a library that may be missing is known by its full name."""
+    if node.op == "call_module":
+        return None
+    full_name = f"{getattr(node.target, '__module__', '')}.{name_of(node)}"
+    return OPERATORS.get(node.target) or OPERATORS.get(full_name)
+
+
 def translated(node: fx.Node, fact: Fact) -> Fragment:
     """Raises `Unsupported`."""
-    operator = OPERATORS.get(node.target) if node.op != "call_module" else None
+    operator = operator_of(node)
     if operator is None:
         raise Unsupported(f"voxfuse has no {name_of(node)}")
 

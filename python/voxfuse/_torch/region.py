@@ -15,7 +15,7 @@ from .._cache import Entry, cache
 from .._errors import Error, OutOfMemory
 from .._turns import turn
 from . import gradients, training
-from .arrays import NAMES, TORCH
+from .arrays import NAMES, TORCH, Weights
 from .facts import Fact
 from .fragments import Node, with_picks
 
@@ -60,6 +60,7 @@ class State:
         self._dtype = NAMES[definition.dtype]
         self._math = math_for(self._dtype, math if definition.dtype == torch.float32 else None)
         self._token = object()
+        self._weights = Weights()
         self._is_trained = False
         self._refusal = ""
         self._left_to_pytorch = "it detaches a tensor" if definition.detaches else ""  # gradients
@@ -130,9 +131,9 @@ class State:
         definition = self._definition
         dtype, count = definition.dtype, len(definition.inputs)
         sources = [TORCH.borrow(x if x.dtype == dtype else x.to(dtype)) for x in tensors[:count]]
-        constants = [TORCH.constant(x) for x in tensors[count:]]
+        constants, layouts = self._weights.arrays(tensors[count:])
         site, stream = TORCH.site(tensors[0], sources[0])
-        key = [self._token, _core.layouts(sources + constants)]
+        key = [self._token, _core.layouts(sources), layouts]
         key += [constants[position].address for position in definition.parameters]
         storages = [tensors[count + at].untyped_storage() for at in definition.parameters[:1]]
         with turn.get():

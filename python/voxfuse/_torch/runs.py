@@ -118,11 +118,11 @@ class Finder:
         """Autocast gives norms and what follows them float32. A network needs none for that."""
         fact, inputs = known(node), [it for it in node.all_input_nodes if it not in self.static]
         keeps_range = fragment.operator.keeps_range and not _shifts(fragment, len(inputs))
+        keeps_range &= not fragment.operator.may_alias  # as the cast that asks for float32 may
         if (
             run.kind is not None
             and run.kind[0] in HALVES
             and fact.dtype == torch.float32
-            and not fragment.operator.may_alias  # as the cast that asks for float32 may
             and all(known(it).storage in run.storages for it in inputs)
             and (keeps_range or _weighs_values(node))
         ):

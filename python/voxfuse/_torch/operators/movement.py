@@ -1,6 +1,7 @@
 """Operators that move, repeat or interpolate elements."""
 
 import operator
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -62,6 +63,33 @@ def movedim(out: Fragment, input: Value, source: Any, destination: Any) -> Value
     # Extents that differ show where each axis goes.
     probe = torch.empty(list(range(len(input.shape))), device="meta")
     return permute(out, input, list(probe.movedim(source, destination).shape))
+
+
+class _Moves(torch.overrides.TorchFunctionMode):
+    """Spells the reshapes and permutations that one tensor goes through."""
+
+    def __init__(self, out: Fragment, x: Value) -> None:
+        super().__init__()
+        self.out, self.x = out, x
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if func.__name__ == "permute":
+            self.x = permute(self.out, self.x, *args[1:])
+        elif isinstance(result, torch.Tensor):
+            require(func.__name__ == "reshape", f"it calls {func.__name__}")
+            self.x = self.out.reshape(self.x, result.shape)
+        return result
+
+
+@means("einops.einops.rearrange", may_alias=True)
+def rearrange(out: Fragment, tensor: Value, pattern: str, **lengths: int) -> Value:
+    """Older versions of Dynamo do not look into it."""
+    require(isinstance(tensor, Value), "it takes a list")
+    probe = torch.empty(tensor.shape, device="meta")
+    with _Moves(out, tensor) as moves:
+        sys.modules["einops"].rearrange(probe, pattern, **lengths)
+    return out.reshape(moves.x, out.shape)
 
 
 @means("narrow", may_alias=True)
