@@ -13,7 +13,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from concurrent.futures import Future, ProcessPoolExecutor, as_completed
+from concurrent.futures import Future, ProcessPoolExecutor, as_completed, wait
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -34,25 +34,35 @@ PAIRS = [("fp32", "fp32"), ("fp32", "tf32"), ("tf32", "tf32"), ("fp16", "fp16")]
 PYTORCH_NAMES = {"fp32": "strict float32", "tf32": "TF32", "fp16": "float16"}
 
 
-def measure_voxfuse(arguments: argparse.Namespace, turn: Any, name: str) -> Figures:
+def options_of(arguments: argparse.Namespace, mode: str) -> list[str]:
+    return MODES[mode] + ["--tune"] * arguments.tune
+
+
+def export_and_check(arguments: argparse.Namespace, folder: Path, name: str) -> Figures:
+    """The error in each mode."""
     network = NETWORKS[name]
     extents = arguments.extents or network.full
+    torch.backends.cudnn.benchmark = False  # trying every algorithm in float64 is slow
+    model = networks.export(name, extents, folder, arguments.device)
+    module, inputs = network.module().to(arguments.device).double(), network.inputs(extents)
+    results = module(*(value.double().to(arguments.device) for value in inputs.values()))
+    expected = [result.cpu() for result in networks.as_list(results)]
+    del results, module
+    torch.cuda.empty_cache()
+    return {
+        mode: networks.error_of(arguments.voxfuse, model, options_of(arguments, mode), expected)
+        for mode in arguments.modes
+    }
+
+
+def measure_voxfuse(
+    arguments: argparse.Namespace, turn: Any, model: Path, errors: dict[str, float]
+) -> Figures:
     figures = {}
-    with tempfile.TemporaryDirectory() as folder:
-        module, inputs = network.module().double().to(arguments.device), network.inputs(extents)
-        with turn:
-            torch.backends.cudnn.benchmark = False  # trying every algorithm in float64 is slow
-            model = networks.export(name, extents, Path(folder), arguments.device)
-            results = module(*(value.double().to(arguments.device) for value in inputs.values()))
-            expected = [result.cpu() for result in networks.as_list(results)]
-            del results
-            torch.cuda.empty_cache()
-            for mode in arguments.modes:
-                options = MODES[mode] + ["--tune"] * arguments.tune
-                figures[mode] = networks.bench(arguments.voxfuse, model, [*options, "--runs", "9"])
-                figures[mode]["error"] = networks.error_of(
-                    arguments.voxfuse, model, options, expected
-                )
+    with turn:
+        for mode, error in errors.items():
+            options = [*options_of(arguments, mode), "--runs", "9"]
+            figures[mode] = networks.bench(arguments.voxfuse, model, options) | {"error": error}
     return {"voxfuse": figures}
 
 
@@ -119,18 +129,32 @@ def measure_all(arguments: argparse.Namespace, results: Figures) -> bool:
     with (
         context.Manager() as manager,
         ProcessPoolExecutor(arguments.jobs, context, start_worker) as pool,
+        tempfile.TemporaryDirectory() as folder,
     ):
-        common = (arguments, manager.Lock())
-        tasks = {
-            pool.submit(measure_pytorch, *common, name, modes, layout): name
-            for name, modes, layout in itertools.product(arguments.only, by_type, (False, True))
-            if modes
-        }
+        common = (arguments, turn := manager.Lock())
+        with turn:  # nothing is timed while models are checked
+            checks = {
+                name: pool.submit(export_and_check, arguments, Path(folder), name)
+                for name in arguments.only
+            }
+            tasks = {
+                pool.submit(measure_pytorch, *common, name, modes, layout): name
+                for name, modes, layout in itertools.product(arguments.only, by_type, (False, True))
+                if modes
+            }
+            wait(checks.values())
 
         def in_two_rounds() -> Iterator[Future[Figures]]:
             """Compilers on all cores would delay voxfuse's launches."""
             yield from as_completed(list(tasks))
-            ours = {pool.submit(measure_voxfuse, *common, name): name for name in arguments.only}
+            ours = {
+                check
+                if check.exception()
+                else pool.submit(
+                    measure_voxfuse, *common, Path(folder, f"{name}.onnx"), check.result()
+                ): name
+                for name, check in checks.items()
+            }
             tasks.update(ours)
             yield from as_completed(ours)
 

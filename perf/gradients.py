@@ -75,7 +75,10 @@ def main() -> int:
     print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} thread(s)\n", flush=True)
     modes = [arguments.mode] + ["tf32"] * ((arguments.mode, arguments.device) == ("fp32", "cuda"))
     torch.backends.cudnn.benchmark = True
-    results = {case["name"]: compare(case, modes, arguments.device) for case in cases}
+    results = {}
+    for case in cases:
+        results[case["name"]] = compare(case, modes, arguments.device)
+        print(case["name"], results[case["name"]], file=sys.stderr, flush=True)
     rows = [
         {"Case": f"`{name}`", "voxfuse, ms": figure(ours)}
         | {f"PyTorch's {mode}, ms": figure(it) for mode, it in zip(modes, theirs, strict=True)}

@@ -63,6 +63,16 @@ class CudaDevice final : public KokkosDevice<Kokkos::Cuda> {
     start_upload(target, source);
   }
 
+  /// No enqueued work can still write to pageable memory.
+  void download(std::span<std::byte> target, const Borrowed& source) const override {
+    cudaPointerAttributes place{};
+    if (!source.is_on_host() || cudaPointerGetAttributes(&place, source.data) != cudaSuccess ||
+        place.type != cudaMemoryTypeUnregistered) {
+      return KokkosDevice::download(target, source);
+    }
+    std::copy_n(static_cast<const std::byte*>(source.data), target.size(), target.data());
+  }
+
 #ifdef VOXFUSE_HAS_MMA
   [[nodiscard]] std::unique_ptr<const Correlator> correlator(
       const CorrelationProblem& problem, const std::vector<std::string>& without) const override {

@@ -134,11 +134,6 @@ struct CorrelationBlocks {
             team};
   }
 
-  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION int first_box(int part) const {
-    const int each = box_count / parts;
-    return part * each + lesser(part, box_count - each * parts);
-  }
-
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Index3 origin_of(int box_in_sample) const {
     const Index3 index = boxes.cell(box_in_sample);
     return {index.d * box.d, index.h * box.h, index.w * box.w};

@@ -53,18 +53,19 @@ class CorrelationTiler {
 
   void consider_parts(Tiling tiling) {
     constexpr int most_waves = 4;
+    constexpr double slowness = 2.3;            // of an H100, against these counts
     constexpr double cycles_for_a_column = 16;  // to store its totals, and to read them again
     const int most_boxes = Tiling::most_terms / tiling.chains * Tiling::most_terms;
     for (std::int64_t waves = 1; waves <= most_waves; ++waves) {
       if (!CorrelationBlocker::set_parts(tiling, waves * slots_, most_boxes)) return;
-      tiling.cycles = static_cast<double>(divide_up(tiling.teams, slots_)) *
+      tiling.cycles = slowness * static_cast<double>(divide_up(tiling.teams, slots_)) *
                       (divide_up(tiling.box_count, tiling.parts) * box_cycles(tiling) +
                        cycles_for_a_column * tiling.columns());
       if (!best_ || tiling.cycles < best_->cycles) best_ = tiling;
     }
   }
 
-  /// From counts of instructions; they are not fitted to times.
+  /// From counts of instructions.
   static double box_cycles(const Tiling& tiling) {
     constexpr double for_a_product = 52;  // of two pieces, for a pair of tiles and a chain
     constexpr double for_a_chain = 100;

@@ -20,6 +20,11 @@ struct MmaCorrelationTiling : CorrelationBlocks {
   /// Of bfloat16, into which values are cut. With one, both factors stay in their two-byte type.
   int pieces;
   int chains;  ///< in a box
+
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION int first_box(int part) const {
+    const int each = box_count / parts;
+    return part * each + lesser(part, box_count - each * parts);
+  }
 };
 
 /// Nothing for float64, or if no box fits scratch.

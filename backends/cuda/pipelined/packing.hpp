@@ -19,20 +19,29 @@ namespace voxfuse::detail::cuda::pipelined {
 /// A team for each row.
 struct FindLargest {
   WeightReader reader;
-  int taps;
+  Divider taps;
 
   template <class Team>
   KOKKOS_FUNCTION void operator()(const Team& team) const {
     WeightRow& row = reader.rows[team.league_rank()];
     if (row.first < 0) return;
     const float* const first = reader.weights + row.first;
+    constexpr int at_once = 8;
+    const int count = reader.in_channels * taps.divisor();
     std::uint32_t largest = 0;
     Kokkos::parallel_reduce(
-        Kokkos::TeamThreadRange(team, std::int64_t{reader.in_channels} * taps),
-        [&](std::int64_t i, std::uint32_t& own) {
-          const float weight = first[i / taps * reader.channel_stride + i % taps];
-          const std::uint32_t size = same_bits<std::uint32_t>(weight) & ~float_sign;
-          if (size > own && size < float_infinity) own = size;
+        Kokkos::TeamThreadRange(team, divide_up(count, at_once)),
+        [&](int item, std::uint32_t& own) {
+          std::uint32_t sizes[at_once];
+          for (int i = 0; i < at_once; ++i) {
+            const Division at = taps(lesser(item + i * divide_up(count, at_once), count - 1));
+            sizes[i] = same_bits<std::uint32_t>(
+                           first[at.quotient * reader.channel_stride + at.remainder]) &
+                       ~float_sign;
+          }
+          for (const std::uint32_t size : sizes) {
+            if (size > own && size < float_infinity) own = size;
+          }
         },
         Kokkos::Max<std::uint32_t>(largest));
     if (team.team_rank() == 0)
@@ -117,8 +126,9 @@ class Packer {
     Kokkos::deep_copy(exec_, oddities, 0);
     Kokkos::parallel_for(
         label,
-        Kokkos::TeamPolicy<ExecutionSpace>(exec_, static_cast<int>(counts_.rows), Kokkos::AUTO),
-        FindLargest{reader, static_cast<int>(geometry_.kernel().volume())});
+        Kokkos::TeamPolicy<ExecutionSpace>(exec_, static_cast<int>(counts_.rows),
+                                           Machine<ExecutionSpace>::on_host ? 1 : 512),
+        FindLargest{reader, Divider(static_cast<int>(geometry_.kernel().volume()))});
     run_each(counts_.rows, ChooseScales{tables.rows, tables.scales,
                                         tiling_.block_units * unit_channels, ample_margin});
     run_each(counts_.copies * write.halves * write.columns, write);

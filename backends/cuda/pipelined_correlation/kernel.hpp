@@ -102,7 +102,7 @@ class Consumer {
   __device__ __forceinline__ void add_stage(int slot, Totals& totals) const {
     const Stage& stage = header_.stages[slot];
     const std::uint32_t start = shared_address(header_.slot(tiling_, slot));
-    Operands from{start / Tiling::entry_bytes & 0x3fffU, 0, existing_steps(stage.origin)};
+    Operands from{held_operand_at(start), 0, existing_steps(stage.origin)};
     const int flags = uniform(stage.flags);
 #pragma unroll 1
     for (int nth = 0; consumers * nth < tiling_.products(); ++nth) {
@@ -135,50 +135,47 @@ class Consumer {
   }
 
   /// Sums the products of the pieces whose numbers add up to `order`. Scratch is slow to answer
-  /// while tensor cores read it, so the rows are loaded some steps ahead.
+  /// while tensor cores read it, so the rows are loaded two steps ahead.
   template <bool InBFloat16>
   __device__ __forceinline__ void multiply(const Operands& from, int first, int end, int order,
                                            UnitSums<Units>& chain) const {
-    constexpr int ahead = 3;
     const auto& [one, two, round] = tiling_.shifts;
     const std::uint32_t zeros = uniform(static_cast<int>(shared_address(header_.zeros)));
-    const int rounds = (end - first) / steps_at_once;
-    std::uint32_t inputs = from.inputs + first / steps_at_once * round.input_bytes;
-    std::uint32_t outputs =
-        from.outputs + order * tiling_.piece_entries + first / steps_at_once * round.output_entries;
-    Fragment rows[steps_at_once];
     const int across = two.input_bytes - one.input_bytes;
     const int onwards = round.input_bytes - two.input_bytes - one.input_bytes;
-    const auto load = [&, &one = one](int i, std::uint32_t steps) {
-      if (i > 0) inputs = opaque(static_cast<int>(inputs) + (i == 2 ? across : one.input_bytes));
-      rows[i] = load_transposed_matrix(chosen(from.existing & steps << i, inputs, zeros));
-    };
-    std::uint32_t step_bit = 1U << first;
-#pragma unroll
-    for (int i = 0; i < ahead; ++i) load(i, step_bit);
     int adds = 0;
 #pragma unroll 1
-    for (int left = (order + 1) * rounds; left-- > 0;) {
-      const bool turns = left == rounds;  // to the other pair of pieces
+    for (int piece = 0; piece <= order; ++piece) {
+      std::uint32_t inputs = from.inputs + piece * tiling_.piece_entries * Tiling::entry_bytes +
+                             first / steps_at_once * round.input_bytes;
+      std::uint32_t outputs = from.outputs + (order - piece) * tiling_.piece_entries +
+                              first / steps_at_once * round.output_entries;
+      std::uint32_t existing = from.existing << (most_steps - end) >> (most_steps - end + first);
+      Fragment rows[steps_at_once];
+      const auto load = [&, &one = one](int step) {
+        rows[step % steps_at_once] =
+            load_transposed_matrix(chosen(existing & 1U << step, inputs, zeros));
+        inputs = opaque(static_cast<int>(inputs) +
+                        (step % 2 == 0 ? one.input_bytes : (step % 4 == 1 ? across : onwards)));
+      };
+      load(0);
+      load(1);
+#pragma unroll 1
+      for (int step = first; step < end; step += steps_at_once) {
 #pragma unroll
-      for (int i = 0; i < steps_at_once; ++i) {
-        begin_products();
-        multiply_held<InBFloat16>(chain, rows[i],
-                                  outputs + i / 2 * two.output_entries + i % 2 * one.output_entries,
-                                  tiling_.outputs.pitch, adds);
-        adds = 1;
-        commit_products();
-        wait_for_products<steps_at_once - ahead>();
-        if (i + ahead == steps_at_once) {
-          inputs += onwards + (turns ? tiling_.piece_entries * Tiling::entry_bytes -
-                                           rounds * round.input_bytes
-                                     : 0);
-          step_bit = left == 0 ? 0 : (turns ? 1U << first : step_bit << steps_at_once);
+        for (int i = 0; i < steps_at_once; ++i) {
+          load(i + 2);
+          begin_products();
+          multiply_held<InBFloat16>(
+              chain, rows[i], outputs + i / 2 * two.output_entries + i % 2 * one.output_entries,
+              tiling_.outputs.pitch, adds);
+          adds = 1;
+          commit_products();
+          wait_for_products<1>();
         }
-        load((i + ahead) % steps_at_once, step_bit);
+        outputs += round.output_entries;
+        existing >>= steps_at_once;
       }
-      outputs += turns ? -tiling_.piece_entries - (rounds - 1) * round.output_entries
-                       : round.output_entries;
     }
     wait_for_products();
     pin_units(chain);

@@ -16,6 +16,7 @@ class Producer {
   __device__ __forceinline__ void run() {
     Scales scales{{2, 2}};
     Pieces pieces = Pieces::halves;
+    bool was_wide = false;  // one such box is mostly chance, and two are not
 #pragma unroll 1
     for (int box = header_.first_box; box < tiling_.box_count;) {
       const Found found = fill(box, pieces, scales);
@@ -35,14 +36,17 @@ class Producer {
         scales.centre(found);
         if (!scales.serve(found)) pieces = Pieces::first_and_second;
         if (!holds) continue;
+        was_wide = false;
       } else {
         stage.flags = Stage::in_bfloat16 | when(pieces != Pieces::first_and_third, Stage::leads) |
                       when(pieces != Pieces::second_alone, Stage::corrects);
         // The third piece also holds NaN and infinity.
         ends_box = pieces == Pieces::second_alone || (tiling_.may_round && found.is_finite());
         scales.centre(found);
-        pieces = !ends_box ? static_cast<Pieces>(static_cast<int>(pieces) + 1)
-                           : (scales.serve(found) ? Pieces::halves : Pieces::first_and_second);
+        const Pieces first =
+            was_wide && !scales.serve(found) ? Pieces::first_and_second : Pieces::halves;
+        pieces = ends_box ? first : static_cast<Pieces>(static_cast<int>(pieces) + 1);
+        was_wide = was_wide || ends_box;
       }
       if (ends_box) box = next_box(box);
       stage.flags |=

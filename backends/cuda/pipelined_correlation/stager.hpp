@@ -62,7 +62,7 @@ class Stager {
       copy_packets(thread);
       return {};
     }
-    constexpr int at_once = 4;
+    constexpr int at_once = loaded_at_once;
     const Storage storage = source_.loader.tensor.storage;
     Magnitudes sizes;
 #pragma unroll 1
@@ -203,7 +203,7 @@ class Stager {
   }
 
   __device__ __forceinline__ void copy_packets(const Thread& thread) const {
-    constexpr int at_once = 8;
+    constexpr int at_once = copied_at_once;
 #pragma unroll 1
     for (int cell = thread.first_cell; cell < factor_.cells; cell += at_once * thread.cell_step) {
       Entry entries[at_once] = {};

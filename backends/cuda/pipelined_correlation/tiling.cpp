@@ -8,34 +8,41 @@
 namespace voxfuse::detail::cuda::pipelined_correlation {
 namespace {
 
-/// A box's products, and the scratch that they read.
+// The cycles are fitted to 1,800 tilings of 24 layers on an H100, to within 11%.
+
+/// For a box, of the consumer with the most steps.
 double multiplying_cycles(const Tiling& tiling) {
-  const bool corrects = tiling.splits && !tiling.may_round;
-  const double each = std::max(8.0 * tiling.units, 22.0 + 4.0 * tiling.units);
-  const int steps = tiling.step_count * (corrects ? 3 : 1);
+  const bool corrects = !tiling.may_round;
+  const double for_a_step = 64 + 10.0 * tiling.units + (tiling.box.w < 8 ? 26 : 0);
+  const int half = divide_up(tiling.step_count, 2 * steps_at_once) * steps_at_once;
+  const int steps = tiling.products() / 2 * tiling.step_count + tiling.products() % 2 * half;
   const int chains = divide_up(tiling.step_count, tiling.chain_steps) + int{corrects};
-  const double alone = steps * std::max(each, 45.0) + chains * 250.0;
-  return std::max(tiling.products() * steps * each,
-                  divide_up(tiling.products(), consumers) * alone);
+  return 1800 + steps * (corrects ? 3 : 1) * for_a_step +
+         120.0 * divide_up(tiling.products(), consumers) * chains;
 }
 
-double staging_cycles(const Tiling& tiling) {
-  double cycles = tiling.splits ? 1800 : 200;
-  for (const StagedFactor& factor : {tiling.outputs, tiling.inputs}) {
-    cycles += divide_up(factor.cells, group_threads) *
-                  (250.0 + factor.octets * (tiling.splits ? 180.0 : 30.0)) +
-              2.0 * factor.d.cells * factor.h.cells;
-  }
-  return cycles;
+double staging_cycles(const Tiling& tiling, const StagedFactor& factor, const Divider& channels,
+                      bool has_channels_last) {
+  const bool copies =
+      !tiling.splits && has_channels_last && channels.divisor() % Tiling::octet == 0;
+  const int rounds = divide_up(
+      factor.cells, group_threads / factor.octets * (copies ? copied_at_once : loaded_at_once));
+  const double for_a_row =
+      has_channels_last ? 0.4 : 2.0 * factor.octets;  // short ones waste sectors
+  return rounds * (tiling.splits ? 1250.0 : 1000.0) + 1.1 * factor.cells +
+         for_a_row * factor.d.cells * factor.h.cells;
 }
 
-double cycles_of(const Tiling& tiling, const Gpu& gpu) {
-  const double multiplying = multiplying_cycles(tiling);
-  const double staging = staging_cycles(tiling);
-  const double box = std::cbrt(std::pow(multiplying, 3) + std::pow(staging, 3));
+double cycles_of(const Tiling& tiling, const Gpu& gpu, const CorrelationProblem& problem) {
+  const double staging =
+      (tiling.splits ? 3000 : 900) +
+      staging_cycles(tiling, tiling.outputs, tiling.out_channels,
+                     problem.outputs_have_channels_last) +
+      staging_cycles(tiling, tiling.inputs, tiling.in_channels, problem.inputs_have_channels_last);
+  const double box = std::cbrt(std::pow(multiplying_cycles(tiling), 3) + std::pow(staging, 3));
   const double totals = 1.0 * tiling.columns() * tiling.outputs.octets * Tiling::octet;
   return divide_up(tiling.teams, gpu.multiprocessors) *
-         (divide_up(tiling.box_count, tiling.parts) * box + staging + 4000 + 0.5 * totals);
+         (divide_up(tiling.box_count, tiling.parts) * box + staging + 0.67 * totals);
 }
 
 /// The pitches spread the stores of a voxel's channels over the banks of scratch.
@@ -97,7 +104,6 @@ void for_each_box(const Gpu& gpu, const CorrelationBlocker& blocker, Tiling tili
           !CorrelationBlocker::set_parts(tiling, gpu.multiprocessors, most_boxes(tiling))) {
         return;
       }
-      tiling.cycles = cycles_of(tiling, gpu);
       visit(tiling);
     }
   };
@@ -116,6 +122,10 @@ void for_each_box(const Gpu& gpu, const CorrelationBlocker& blocker, Tiling tili
 void for_each_tiling(const Gpu& gpu, const CorrelationProblem& problem,
                      const std::function<void(const Tiling&)>& visit) {
   if (!CorrelationBlocker::takes(problem)) return;
+  const auto estimate = [&](Tiling one) {
+    one.cycles = cycles_of(one, gpu, problem);
+    visit(one);
+  };
   Tiling tiling{};
   tiling.splits = !are_halves(problem);
   tiling.may_round = problem.may_round || !tiling.splits;
@@ -134,7 +144,7 @@ void for_each_tiling(const Gpu& gpu, const CorrelationProblem& problem,
         static_cast<CorrelationBlocks&>(tiling) = blocker.with_channels(2 * units / banks, octets);
         const int narrower = units == 6 ? 4 : units - 1;
         if (narrower < 2 || tiling.outputs.octets * banks > 2 * narrower)
-          for_each_box(gpu, blocker, tiling, visit);
+          for_each_box(gpu, blocker, tiling, estimate);
       }
     }
   }

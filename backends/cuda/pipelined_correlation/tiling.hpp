@@ -15,6 +15,9 @@ inline constexpr int product_tiles = 8;
 inline constexpr int step_voxels = 16;
 inline constexpr int steps_at_once = 4;  ///< a round
 inline constexpr int most_steps = 32;
+/// The cells that a thread of the producer has in flight, and those if they are packets of halves.
+inline constexpr int loaded_at_once = 4;
+inline constexpr int copied_at_once = 8;
 inline constexpr int most_slots = 4;
 inline constexpr int header_bytes = 1280;
 inline constexpr int most_positions = 512;  ///< that a box spans along an axis

@@ -108,14 +108,19 @@ __device__ __forceinline__ void multiply_in_scratch(UnitSums<Units>& sums, std::
     VOXFUSE_HELD_AS(columns, units, "f16", a_names);  \
   }
 
-/// Likewise with each warp's 16 rows of `a` in registers, which must not change until it has ended.
-/// Here 16 bytes of `b` are 8 columns, and K runs on through 16 neighbouring such entries.
+/// The `b` of `multiply_held` for an address in scratch. Adding 1 moves it by 16 bytes.
+__device__ __forceinline__ std::uint32_t held_operand_at(std::uint32_t address) {
+  return (address / 16 & 0x3fffU) | 8U << 16U;
+}
+
+/// As `multiply_in_scratch`, but with each warp's 16 rows of `a` in registers, which must not
+/// change until it has ended. Here 16 bytes of `b` are 8 columns, and K runs on through 16
+/// neighbouring such entries.
 template <bool AreBFloat16, int Units>
 __device__ __forceinline__ void multiply_held(UnitSums<Units>& sums, const Fragment& a,
                                               std::uint32_t b, std::uint32_t octet_stride,
                                               int adds) {
   static_assert(Units >= 2 && Units != 5 && Units <= 6);
-  b |= 8U << 16U;
   // NOLINTBEGIN(bugprone-branch-clone): the instructions differ
   VOXFUSE_HELD(32, 2, "%19, %20, %21, %22")
   VOXFUSE_HELD(48, 3, "%27, %28, %29, %30")

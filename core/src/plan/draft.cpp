@@ -189,6 +189,20 @@ Draft make_draft(const Request& request, const EngineEntry& entry, const Demands
   return draft;
 }
 
+namespace {
+
+/// Each thread then stores to sectors of its own.
+bool pools_into_other_layout(const Schedule& schedule, const Pass& pass) {
+  const auto has_channels_last = [&](const Use& use) {
+    const int axis = use.axes[c_axis];
+    return axis != Use::broadcast && schedule.buffers[use.buffer].spec.strides[axis] == 1;
+  };
+  return std::holds_alternative<MapTiling>(pass.work) && pass.pooled &&
+         has_channels_last(pass.pooled) && !has_channels_last(pass.source);
+}
+
+}  // namespace
+
 double estimate_seconds(const Schedule& schedule, const Device& device) {
   const auto moving = [&](std::size_t bytes) {
     return static_cast<double>(bytes) / device.facts().bytes_per_second;
@@ -198,7 +212,8 @@ double estimate_seconds(const Schedule& schedule, const Device& device) {
   for (const Pass& pass : schedule.passes) {
     // A window pass over values takes them one by one, in double.
     const auto* windows = std::get_if<WindowTiling>(&pass.work);
-    const double slowness = windows && !windows->of_partials ? 6 : 1;
+    const double slowness =
+        windows && !windows->of_partials ? 6 : (pools_into_other_layout(schedule, pass) ? 3 : 1);
     const double traffic =
         slowness * moving(schedule.bytes_of(pass.reads()) + schedule.bytes_of(pass.writes()));
     seconds += launch_seconds;

@@ -118,6 +118,7 @@ class State:
             outputs={name: (it.shape, it.strides) for name, it in definition.outputs.items()},
             differentiable=self.differentiable,
             graph_for=partial(self._graph, picks=definition.picks),
+            expects_changes=True,
         )
         try:
             return run(work)

@@ -185,5 +185,5 @@ def _weighs_values(node: fx.Node, is_normalised: bool = False) -> bool:
         return is_normalised
     passes = name in ("add", "view", "reshape", "softmax", "dropout", "to", "type_as")
     return passes and all(
-        _weighs_values(it, is_normalised or name == "softmax") for it in node.users
+        _weighs_values(it, is_normalised or name in ("softmax", "dropout")) for it in node.users
     )

@@ -38,15 +38,16 @@ class Pass:
 
     def __call__(self, inputs: Sequence[Tensor], weights: Weights) -> list[Tensor]:
         network = self.network = self.network or self._make()
-        if self.stale:
-            network.set_weights({name: weights[name] for name in self.stale})
-            self.stale.clear()
         first, library = inputs[0], library_of(inputs[0])
         sources = [library.borrow(x) for x in inputs]
         results = [first.new_empty_strided(spec.shape, spec.strides) for spec in self.outputs]
         site, _ = library.site(first, sources[0])
         workspace = library.workspace(first, site, network.workspace_bytes)
-        network.execute(sources, [library.borrow(y) for y in results], workspace)
+        targets = [library.borrow(y) for y in results]
+        if self.stale:  # last, as it waits for the GPU, which is idle from then on
+            network.set_weights({name: weights[name] for name in self.stale})
+            self.stale.clear()
+        network.execute(sources, targets, workspace)
         return results
 
 
@@ -84,12 +85,13 @@ class Training:
     outputs: Mapping[str, Layout]
     differentiable: Sequence[bool]
     graph_for: GraphFor
+    expects_changes: bool = False  # of the trained weights at each call, so none is watched
 
     def forward(
         self, tensors: Sequence[Tensor], needs: Sequence[bool]
     ) -> tuple[list[Tensor], list[Tensor]]:
         inputs = self._inputs(tensors)
-        with self._passes(inputs, tensors, needs) as (passes, weights):
+        with self._passes(inputs, tensors, needs, follows_forward=False) as (passes, weights):
             results = passes.forward(inputs, weights)
         return results[: len(self.outputs)], results[len(self.outputs) :]
 
@@ -108,7 +110,7 @@ class Training:
             )
             if counts
         ]
-        with self._passes(inputs, tensors, needs) as (passes, weights):
+        with self._passes(inputs, tensors, needs, saved is not None) as (passes, weights):
             if saved is None:
                 saves = len(passes.forward.outputs) > len(self.outputs)
                 saved = passes.forward(inputs, weights)[len(self.outputs) :] if saves else []
@@ -133,17 +135,25 @@ class Training:
 
     @contextmanager
     def _passes(
-        self, inputs: Sequence[Tensor], tensors: Sequence[Tensor], needs: Sequence[bool]
+        self,
+        inputs: Sequence[Tensor],
+        tensors: Sequence[Tensor],
+        needs: Sequence[bool],
+        follows_forward: bool,
     ) -> Iterator[tuple[Passes, Weights]]:
         library = library_of(inputs[0])
         sources = [library.borrow(x) for x in inputs]
-        weights = [library.constant(x) for x in tensors[len(inputs) :]]
+        weights = [
+            library.borrow(x) if x.requires_grad and self.expects_changes else library.constant(x)
+            for x in tensors[len(inputs) :]
+        ]
         key = self.key, tuple(needs), _core.layouts(sources + weights)
         with turn.get():
             entry = cache.entry(key, *library.site(inputs[0], sources[0]), self.owners)
             kept: Passes | None = entry.work
             entry.work = None
-            changed = entry.snapshot.update(entry.place, weights, needs_values=not kept)
+            is_current = kept and follows_forward
+            changed = [] if is_current else entry.snapshot.update(entry.place, weights, not kept)
             passes = kept or self._make(entry, [source.spec for source in sources], tensors, needs)
             if kept and changed:
                 kept.note_changes({self.weights[at]: tensors[len(inputs) + at] for at in changed})
