@@ -33,6 +33,7 @@ struct SummingKernel : ElementwiseKernel<M, T, false> {
       for (int at = channel; at < 4 * spacing; at += period) total += sums[at];
       for (int part = own.remainder; part < summing.partials; part += summing.row_teams.divisor()) {
         const T sum = part == own.remainder ? static_cast<T>(total) : 0;
+        // For the host, nvcc would drop the designators of a braced list here.
         *program.reduced.template at<Partial<T>>(row.quotient, row.remainder + channel,
                                                  {0, 0, part}) = Partial<T>{0, sum};
       }
