@@ -49,10 +49,12 @@ def export_and_check(arguments: argparse.Namespace, folder: Path, name: str) -> 
     expected = [result.cpu() for result in networks.as_list(results)]
     del results, module
     torch.cuda.empty_cache()
-    return {
+    errors = {
         mode: networks.error_of(arguments.voxfuse, model, options_of(arguments, mode), expected)
         for mode in arguments.modes
     }
+    networks.note(f"{name}'s errors: {errors}", {}, None)
+    return errors
 
 
 def measure_voxfuse(
@@ -88,6 +90,7 @@ def measure_pytorch(
     with turn:
         for mode, (compiled, function) in itertools.product(modes, functions.items()):
             torch.backends.cudnn.allow_tf32 = mode != "fp32"
+            torch.backends.cudnn.benchmark_limit = arguments.strict_tries if mode == "fp32" else 10
             measured = torch_timing.measure_call(partial(function, *inputs), device, left_over)
             figures[Variant(mode, channels_last, compiled).name] = measured
         torch.cuda.empty_cache()
@@ -177,6 +180,7 @@ def main() -> int:
     add("--modes", nargs="+", choices=MODES, default=list(MODES), help="of voxfuse")
     add("--against", nargs="+", choices=MODES, default=list(MODES), help="PyTorch's modes")
     add("--eager", action="store_true", help="leave out torch.compile")
+    add("--strict-tries", type=int, default=10, help="cuDNN's algorithms in float32; some are slow")
     add("--tune", action="store_true", help="let voxfuse time its candidates")
     add("--jobs", type=int, default=min(15, os.cpu_count() or 1), help="processes")
     add("--device", choices=["cuda", "cpu"], default="cuda", help="PyTorch's")

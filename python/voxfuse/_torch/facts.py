@@ -11,6 +11,8 @@ from torch._subclasses import FakeTensor
 from torch.multiprocessing.reductions import StorageWeakRef
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+# What Dynamo leaves behind of NumPy's arithmetic on sizes.
+ON_NUMBERS = ("sym_int", "sym_float", "wrapped_item", "wrapped_ceil", "wrapped_floor")
 
 
 @dataclass(frozen=True)
@@ -94,6 +96,9 @@ class Symbols:
                 pass
         for node in list(graph.nodes):
             _without_tuple(graph, node)
+        for node in reversed(graph.nodes):
+            if node.op == "call_function" and name_of(node) in ON_NUMBERS and not node.users:
+                graph.erase_node(node)
         return fx.GraphModule(self._module, graph)
 
 

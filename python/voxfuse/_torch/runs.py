@@ -16,7 +16,6 @@ from .facts import Fact, fact_of, name_of
 from .fragments import Fragment, Unsupported, require, translated
 
 HALVES = (torch.float16, torch.bfloat16)
-NUMBERS = ("item", "wrapped_item", "sym_int", "sym_float")  # calls that only give one
 
 
 @dataclass
@@ -76,8 +75,7 @@ class Finder:
         except Unsupported as reason:
             self.reasons[node] = str(reason)
             # It keeps its place before the run's network, unless that could change a result.
-            is_apart = node not in self._data and (is_fresh or name_of(node) in NUMBERS)
-            if self._reads_run(node) or not (is_view or is_apart):
+            if self._reads_run(node) or not (is_view or (is_fresh and node not in self._data)):
                 self.runs.append(Run())
 
     def _reads_run(self, node: fx.Node) -> bool:
