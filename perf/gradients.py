@@ -66,6 +66,7 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", metavar="NAME")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--mode", choices=BOUNDS, default="fp32")
+    parser.add_argument("--tries", type=int, default=10, help="cuDNN's algorithms; some are slow")
     arguments = parser.parse_args()
     cases = [
         it for it in read_cases(arguments.cases) if it["name"] in (arguments.only or it["name"])
@@ -75,6 +76,7 @@ def main() -> int:
     print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} thread(s)\n", flush=True)
     modes = [arguments.mode] + ["tf32"] * ((arguments.mode, arguments.device) == ("fp32", "cuda"))
     torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.benchmark_limit = arguments.tries
     results = {}
     for case in cases:
         results[case["name"]] = compare(case, modes, arguments.device)

@@ -82,14 +82,12 @@ std::shared_ptr<const float> floats_on(const Device& device, const Tensor& tenso
     return {std::shared_ptr<void>(), static_cast<const float*>(source.data)};
   const std::size_t bytes = static_cast<std::size_t>(tensor.shape().elements()) * sizeof(float);
   const std::shared_ptr<std::byte> copy = allocate(device, "weight", bytes);
-  if (!source.is_on_host() && device.has(source)) {
+  if (is_plain ? device.reaches(source.memory) : !source.is_on_host() && device.has(source)) {
     enqueue_as_floats(device, source, copy.get());
   } else if (!is_plain) {
     const std::vector<double> values = values_of(device, tensor);
     const std::vector<float> floats(values.begin(), values.end());
     device.upload(copy.get(), std::as_bytes(std::span(floats)));
-  } else if (device.reaches(source.memory)) {
-    enqueue_as_floats(device, source, copy.get());
   } else {
     device.upload(copy.get(), {static_cast<const std::byte*>(source.data), bytes});
   }

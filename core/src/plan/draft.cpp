@@ -193,12 +193,13 @@ namespace {
 
 /// Each thread then stores to sectors of its own.
 bool pools_into_other_layout(const Schedule& schedule, const Pass& pass) {
-  const auto has_channels_last = [&](const Use& use) {
-    const int axis = use.axes[c_axis];
-    return axis != Use::broadcast && schedule.buffers[use.buffer].spec.strides[axis] == 1;
+  const auto is_channels_last = [](const TensorSpec& spec) {
+    return spec.shape.size() == axis_count && spec.shape[c_axis] > 1 && spec.strides[c_axis] == 1;
   };
   return std::holds_alternative<MapTiling>(pass.work) && pass.pooled &&
-         has_channels_last(pass.pooled) && !has_channels_last(pass.source);
+         schedule.buffers[pass.pooled.buffer].home == Buffer::Home::output &&
+         is_channels_last(schedule.likely_output) &&
+         !is_channels_last(schedule.buffers[pass.source.buffer].spec);
 }
 
 }  // namespace

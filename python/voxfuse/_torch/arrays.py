@@ -14,6 +14,7 @@ from .. import _core
 from .._arrays import FLOATS, Function, Library
 from .._cache import MOST_ENTRIES
 from .._convolutions import Convolution
+from .._turns import turn
 from . import gradients
 from .layer import LayerCall
 
@@ -76,7 +77,8 @@ class Watch:
         # The other views stay good, unless a second owner has made the memory move.
         kept = views if views is not None and address == torch._C._data_address(x) else {}
         self._views[storage] = kept
-        notice_writes_to_lists()
+        with turn.get():  # as a second registration is an error
+            notice_writes_to_lists()
         kept[key] = array.vouched()
         return kept[key]
 
