@@ -84,7 +84,7 @@ END
 # It only remarks on that, and the results stay right.
 check_products_overlap() {
   local log=$work/ptxas.log
-  files 'backends/cuda/pipelined/*_kernels.cpp' | xargs -d '\n' -P "$jobs" -I{} \
+  files 'backends/cuda/pipelined*/*kernels.cpp' | xargs -d '\n' -P "$jobs" -I{} \
     "$cuda_home/bin/nvcc" "${nvcc_flags[@]}" -arch=sm_90a -cubin -Xptxas -v {} -o /dev/null \
     >"$log" 2>&1 || fail "the pipelined kernels do not compile: $(cat "$log")"
   grep -q 'entry function.*pipelined' "$log" || fail "$log names no pipelined kernel."
