@@ -27,7 +27,7 @@ BOUNDS = {"fp32": 1e-4, "fp16": 1e-2}
 Backward = Callable[[], tuple[Tensor, ...]]
 
 
-def backward_of(library: Any, case: Case, variant: Variant, device: str) -> Backward:
+def backward_of(library: Any, case: Case, variant: Variant, device: str, sparse: bool) -> Backward:
     tensors = draw_tensors(case, device)
     x, weight = (variant.arrange(tensors[name]).requires_grad_() for name in ("input", "weight"))
     keys = ["stride", "padding", "dilation", "groups"]
@@ -35,28 +35,36 @@ def backward_of(library: Any, case: Case, variant: Variant, device: str) -> Back
     y = getattr(library, case["op"])(x, weight, **{key: case[key] for key in keys})
     # Small enough that no sum overflows float16.
     dy = torch.randn(y.shape, generator=torch.Generator(device).manual_seed(0), device=device) / 16
+    if sparse:
+        dy *= (dy.abs() > 3 / 16) * (1e-2 if variant.mode == "fp16" else 1e-20)
     return partial(torch.autograd.grad, y, (x, weight), variant.arrange(dy), retain_graph=True)
 
 
-def measure(library: Any, case: Case, mode: str, device: str) -> tuple[float, list[Tensor]]:
+def measure(
+    library: Any, case: Case, mode: str, device: str, sparse: bool
+) -> tuple[float, list[Tensor]]:
     """The time in the faster layout, and the gradients in both."""
     torch.backends.cudnn.allow_tf32 = mode != "fp32"
     times: list[float] = []
     gradients: list[Tensor] = []
     for channels_last in (False, True):
-        backward = backward_of(library, case, Variant(mode, channels_last, compiled=False), device)
+        backward = backward_of(
+            library, case, Variant(mode, channels_last, compiled=False), device, sparse
+        )
         gradients += backward()
         times.append(torch_timing.median_milliseconds(backward, device))
         vf.clear_cache()
     return min(times), gradients
 
 
-def compare(case: Case, modes: list[str], device: str) -> tuple[float, list[float], float]:
+def compare(
+    case: Case, modes: list[str], device: str, sparse: bool
+) -> tuple[float, list[float], float]:
     """Our time in the first mode, PyTorch's in each, and the relative difference in the first."""
-    ours, found = measure(vf, case, modes[0], device)
-    theirs = [measure(F, case, mode, device) for mode in modes]
+    ours, found = measure(vf, case, modes[0], device, sparse)
+    theirs = [measure(F, case, mode, device, sparse) for mode in modes]
     pairs = zip(found, theirs[0][1], strict=True)
-    errors = [float((a - b).float().norm() / b.float().norm()) for a, b in pairs]
+    errors = [float((a - b).double().norm() / b.double().norm()) for a, b in pairs]
     return ours, [time for time, _ in theirs], max(errors)
 
 
@@ -66,6 +74,7 @@ def main() -> int:
     parser.add_argument("--only", nargs="+", metavar="NAME")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--mode", choices=BOUNDS, default="fp32")
+    parser.add_argument("--sparse", action="store_true", help="tiny gradients, at 0.3%% of outputs")
     parser.add_argument("--tries", type=int, default=10, help="cuDNN's algorithms; some are slow")
     arguments = parser.parse_args()
     cases = [
@@ -79,7 +88,7 @@ def main() -> int:
     torch.backends.cudnn.benchmark_limit = arguments.tries
     results = {}
     for case in cases:
-        results[case["name"]] = compare(case, modes, arguments.device)
+        results[case["name"]] = compare(case, modes, arguments.device, arguments.sparse)
         print(case["name"], results[case["name"]], file=sys.stderr, flush=True)
     rows = [
         {"Case": f"`{name}`", "voxfuse, ms": figure(ours)}
