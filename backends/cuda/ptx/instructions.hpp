@@ -100,7 +100,7 @@ __device__ __forceinline__ std::uint32_t chosen(std::uint32_t condition, std::ui
   return yes;
 }
 
-/// Read anew at each call, for the same reason.
+/// Read anew at each call, for the same reason as in `opaque`.
 __device__ __forceinline__ int lane() {
   int number;
   asm volatile("mov.u32 %0, %%laneid;" : "=r"(number));

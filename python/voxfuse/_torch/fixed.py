@@ -10,6 +10,7 @@ from . import gradients
 from .arrays import NAMES, TORCH
 from .facts import fact_of, name_of
 from .fragments import operator_of
+from .subgraphs import as_module, sources_of
 
 # These are as free of chance and side effects as those that voxfuse has.
 PURE = {
@@ -125,10 +126,10 @@ def _with_sources(node: fx.Node, movable: set[fx.Node]) -> set[fx.Node]:
     """Also with all that shares their memory, and so with each write to it."""
     found, waiting = set(), [node]
     while waiting:
-        if (next := waiting.pop()) not in found:
-            found.add(next)
-            waiting += (it for it in next.all_input_nodes if it in movable)
-            waiting += (it for it in next.users if it in movable and _storage(it) == _storage(next))
+        if (one := waiting.pop()) not in found:
+            found.add(one)
+            waiting += (it for it in one.all_input_nodes if it in movable)
+            waiting += (it for it in one.users if it in movable and _storage(it) == _storage(one))
     return found
 
 
@@ -137,16 +138,9 @@ def _replace(module: fx.GraphModule, name: str, nodes: list[fx.Node]) -> list[fx
     between = [it for it in graph.nodes if nodes[0] < it < nodes[-1]]
     if any("autocast" in name_of(it) or "grad_enabled" in name_of(it) for it in between):
         return []
-    sources = [
-        *dict.fromkeys(it for one in nodes for it in one.all_input_nodes if it not in inside)
-    ]
+    sources = sources_of(nodes)
     exported = [node for node in nodes if not inside.issuperset(node.users)]
-    own = fx.Graph()
-    copies = {node: own.placeholder(node.name) for node in sources}
-    for node in nodes:
-        copies[node] = own.node_copy(node, copies.__getitem__)
-    own.output(tuple(copies[node] for node in exported))
-    module.add_submodule(name, Fixed(fx.GraphModule(nn.Module(), own)))
+    module.add_submodule(name, Fixed(as_module(nodes, sources, exported)))
     with graph.inserting_before(nodes[0]):
         call = graph.call_module(name, tuple(sources))
         results = [graph.call_function(operator.getitem, (call, at)) for at in range(len(exported))]

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-import torch
 from torch import fx
 
 from .._explanation import Operation
@@ -14,6 +13,7 @@ from .fixed import fold_fixed
 from .fragments import Node
 from .region import Definition, Region
 from .runs import Finder, Run, known
+from .subgraphs import as_module, sources_of
 
 
 class Program:
@@ -66,7 +66,7 @@ class Program:
         if not exported:
             return
         definition, arguments = self._define(run, list(exported.values()))
-        region = Region(definition, _plain(run, arguments, list(exported.values())), math)
+        region = Region(definition, as_module(run.members, arguments, exported.values()), math)
         module.add_submodule(name, region)
         self._regions |= dict.fromkeys(run.members, region)
 
@@ -90,11 +90,7 @@ class Program:
     def _define(self, run: Run, exported: list[fx.Node]) -> tuple[Definition, list[fx.Node]]:
         assert run.kind is not None
         weights = {name for fragment in run.members.values() for name in fragment.weights}
-        outside = list(
-            dict.fromkeys(
-                it for node in run.members for it in node.all_input_nodes if it not in run.members
-            )
-        )
+        outside = sources_of(run.members)
         constants = [it for it in outside if it in self._static or it.name in weights]
         inputs = [it for it in outside if it not in constants]
 
@@ -149,16 +145,6 @@ def _may_change(arguments: list[fx.Node], after: fx.Node) -> bool:
                 return True
         node = node.next
     return False
-
-
-def _plain(run: Run, arguments: list[fx.Node], exported: list[fx.Node]) -> fx.GraphModule:
-    """The run as it was."""
-    graph = fx.Graph()
-    copies = {node: graph.placeholder(node.name) for node in arguments}
-    for node in run.members:
-        copies[node] = graph.node_copy(node, copies.__getitem__)
-    graph.output(tuple(copies[node] for node in exported))
-    return fx.GraphModule(torch.nn.Module(), graph)
 
 
 def _module_of(node: fx.Node) -> str:

@@ -42,10 +42,8 @@ class Finder:
     def __init__(
         self, graph: fx.Graph, weights: Iterable[fx.Node], fixed: Collection[fx.Node]
     ) -> None:
-        self.static = {
-            *weights,
-            *fixed,
-        }  # parameters, buffers, and what is computed from them alone
+        # Parameters, buffers, and what is computed from them alone.
+        self.static = {*weights, *fixed}
         self._fixed = fixed
         self.runs = [Run()]
         self.reasons: dict[fx.Node, str] = {}
