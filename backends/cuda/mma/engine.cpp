@@ -49,12 +49,12 @@ class MmaEngine final : public HostPackedEngine {
     const bool is_direct = direct_ && suits_direct_kernel(*direct_, program);
     MmaArguments arguments{
         .tiling = is_direct ? *direct_ : tiling_,
-        .fragments = tables.take<Fragment>(steps * MmaArguments::step_fragments),
-        .floats = tables.take<float>(steps * MmaArguments::step_floats),
+        .fragments = tables.take<Fragment>(steps * step_fragments_of(tiling_.format)),
         .offsets = TableCursor(packed.tables).take<int>(0),
         .inverse_scales = tables.take<float>(SplitWeights::scale_count(geometry_)),
         .input_exponents = tables.take<ExponentRange>(tiling_.stages),
-        .longest_chain = tables.take<int>(1),
+        .traits = tables.take<MmaWeightTraits>(1),
+        .floats = tables.take<float>(0),
         .input = input,
         .program = program};
     arguments.tiling.loads_packets = has_packets(input.tensor, geometry_.in_channels);

@@ -17,6 +17,18 @@ KOKKOS_FORCEINLINE_FUNCTION constexpr int channels_in(Entry format) {
   return format == Entry::three ? 3 : 4;
 }
 
+/// A warp's weights for one step: the leading ones, and unless they are rounded the correcting
+/// ones.
+KOKKOS_FORCEINLINE_FUNCTION constexpr int step_fragments_of(Entry format) {
+  return (format == Entry::rounded ? 1 : 2) * warp_size;
+}
+
+/// What the kernel must know of a layer's weights.
+struct MmaWeightTraits {
+  int longest_chain;  ///< in terms; a longer one `drifts`
+  bool has_floats;    ///< as the halves do not hold them all
+};
+
 struct MmaTiling {
   static constexpr int warp_channels = 16;
   /// An entry of the tile is 16 bytes: four input channels at one position.

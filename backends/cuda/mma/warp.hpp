@@ -10,17 +10,16 @@
 namespace voxfuse::detail::cuda {
 
 struct MmaArguments {
-  static constexpr int step_fragments = 2 * warp_size;
   static constexpr int term_floats = MmaTiling::entry_channels * MmaTiling::warp_channels;
   static constexpr int step_floats = MmaTiling::step_terms * term_floats;
 
   MmaTiling tiling;
   const Fragment* fragments;
-  const float* floats;
   const int* offsets;
   const float* inverse_scales;
   const ExponentRange* input_exponents;
-  const int* longest_chain;  ///< in terms; a longer one `drifts`
+  const MmaWeightTraits* traits;
+  const float* floats;
   Loader input;
   Program program;
 };
@@ -39,6 +38,7 @@ template <int Cells, Entry Format, bool Prefetches>
 class MmaWarp {
  public:
   static constexpr int tiles = Cells / 8;
+  static constexpr int step_fragments = step_fragments_of(Format);
   /// Tiles that are neighbours in a row, and share the register for their address.
   static constexpr int run_tiles = MmaTiling::run_cells(Cells) > 1 ? MmaTiling::run_cells(Cells) / 8
                                                                    : 1;
@@ -86,7 +86,8 @@ class MmaWarp {
                                            TileScale scale) const {
     if (!scale.splits()) {
       multiply_whole(totals, chain, first_step_of(chain));
-    } else if (Format == Entry::rounded || chain.terms <= __ldg(arguments_.longest_chain)) {
+    } else if (Format == Entry::rounded ||
+               chain.terms <= __ldg(&arguments_.traits->longest_chain)) {
       multiply_split(totals, chain, first_step_of(chain));
     } else {
       multiply_by_steps(totals, chain, first_step_of(chain));
@@ -137,7 +138,6 @@ class MmaWarp {
 
   __device__ __forceinline__ void multiply_split(Totals& totals, const Chain& chain,
                                                  std::int64_t first_step) const {
-    constexpr int step_fragments = MmaArguments::step_fragments;
     const Fragment* weights = arguments_.fragments + (first_step * step_fragments + lane());
     const int* offset =
         arguments_.offsets + (chain.first_step * MmaTiling::step_terms + lane() % 4);
@@ -188,14 +188,13 @@ class MmaWarp {
   /// Each step's sums start from zero, and are added in ordinary arithmetic.
   __device__ __forceinline__ void multiply_by_steps(Totals& totals, const Chain& chain,
                                                     std::int64_t first_step) const {
-    const Fragment* weights =
-        arguments_.fragments + (first_step * MmaArguments::step_fragments + lane());
+    const Fragment* weights = arguments_.fragments + (first_step * step_fragments + lane());
     const int* offsets =
         arguments_.offsets + (chain.first_step * MmaTiling::step_terms + lane() % 4);
     update_each(totals, [](float, int) { return 0.0F; });
 #pragma unroll 1
     for (int term = 0; term < chain.terms;
-         term += MmaTiling::step_terms, weights += MmaArguments::step_fragments) {
+         term += MmaTiling::step_terms, weights += step_fragments) {
       const Step step{{load_fragment(weights), load_fragment(weights + warp_size)},
                       __ldg(offsets + term)};
 #pragma unroll
@@ -209,24 +208,46 @@ class MmaWarp {
     }
   }
 
+  /// Of this thread's term and its first or second row.
+  [[nodiscard]] __device__ __forceinline__ float whole_weight(const Chain& chain, std::int64_t step,
+                                                              int channel, int half) const {
+    const int row = lane() / 4 + 8 * half;
+    if (arguments_.traits->has_floats) {
+      return arguments_
+          .floats[step * MmaArguments::step_floats + lane() % 4 * MmaArguments::term_floats +
+                  channel * MmaTiling::warp_channels + row];
+    }
+    const auto part = [&](int table) {
+      const Fragment& own =
+          arguments_.fragments[step * step_fragments + table * warp_size + lane()];
+      return widen<M>(
+          reinterpret_cast<const Float16*>(own.pairs + channel / 2 * 2 + half)[channel % 2]);
+    };
+    const float scaled = Format == Entry::rounded ? part(0) : part(0) + part(1) * lo_factor;
+    const MmaTiling& tiling = arguments_.tiling;
+    const int block = opaque(chain.weight_stage) / tiling.stages;
+    const int group_blocks = tiling.blocks * tiling.channel_warps;
+    return scaled *
+           arguments_.inverse_scales[block / group_blocks * tiling.out_channels +
+                                     block % group_blocks * MmaTiling::warp_channels + row];
+  }
+
   /// With TF32 products, for a tile that cannot be split. Each instruction's sums start from zero.
   __device__ __forceinline__ void multiply_whole(Totals& totals, const Chain& chain,
                                                  std::int64_t first_step) const {
     const int own_term = lane() % 4;
-    const float* weights = arguments_.floats + (first_step * MmaArguments::step_floats +
-                                                own_term * MmaArguments::term_floats + lane() / 4);
     const int* offsets = arguments_.offsets + (chain.first_step * MmaTiling::step_terms + own_term);
     update_each(totals, [](float, int) { return 0.0F; });
 #pragma unroll 1
-    for (int term = 0; term < chain.terms;
-         term += MmaTiling::step_terms, weights += MmaArguments::step_floats) {
+    for (int term = 0; term < chain.terms; term += MmaTiling::step_terms, ++first_step) {
       const char* const terms = reinterpret_cast<const char*>(chain.tile) + offsets[term];
 #pragma unroll 1
       for (int channel = 0; channel < channels_in(Format); channel += 2) {
         StepWeights by;
 #pragma unroll
         for (int i = 0; i < 4; ++i) {
-          const WideWeight weight = split_wide(weights[channel * MmaTiling::warp_channels + 8 * i]);
+          const WideWeight weight =
+              split_wide(whole_weight(chain, first_step, channel + i / 2, i % 2));
           by.leading.pairs[i] = weight.hi;
           by.correcting.pairs[i] = weight.lo;
         }

@@ -74,7 +74,8 @@ class StepWriter {
     }
   }
 
-  /// Term number `index` of the step whose tables these are. They start as zeros.
+  /// Term number `index` of the step whose tables these are. They start as zeros, and the floats
+  /// may be null.
   void write(const MmaTerm& term, int first_in, int index, Fragment* fragments,
              float* floats) const {
     constexpr int channels = MmaTiling::entry_channels;
@@ -86,7 +87,8 @@ class StepWriter {
         whole[in][out] = static_cast<float>(weights_[first + in * in_stride_ + out * out_stride_]);
       }
     }
-    std::memcpy(floats + index * channels * MmaTiling::warp_channels, &whole, sizeof(whole));
+    if (floats)
+      std::memcpy(floats + index * channels * MmaTiling::warp_channels, &whole, sizeof(whole));
 
     std::array<PerOutput<std::uint32_t>, channels> hi;
     std::array<PerOutput<std::uint32_t>, channels> lo;
@@ -104,6 +106,7 @@ class StepWriter {
         fragments[4 * row + index] = {{a[row] | b[row] << 16U, a[row + 8] | b[row + 8] << 16U,
                                        c[row] | d[row] << 16U, c[row + 8] | d[row + 8] << 16U}};
       }
+      if (format_ == Entry::rounded) break;
       fragments += warp_size;
     }
   }
@@ -120,11 +123,10 @@ class StepWriter {
   PerOutput<float> scales_{};
 };
 
-constexpr int step_fragments = 2 * warp_size;
-
 /// The most terms that the tensor cores may sum at once.
 int longest_chain(const MmaTiling& tiling, const Fragment* fragments) {
   constexpr int longest = MmaTiling::max_chain_steps;
+  const int step_fragments = step_fragments_of(tiling.format);
   if (tiling.format == Entry::rounded) return longest * MmaTiling::step_terms;
   for (std::size_t stage = 0; stage + 1 < tiling.weight_steps(); stage += tiling.stage_steps) {
     for (const MmaTiling::PhaseTerms& phase : std::span(tiling.phase_terms, tiling.phases)) {
@@ -158,18 +160,31 @@ std::vector<std::byte> pack(const MmaTiling& tiling, const Geometry& geometry,
   const std::vector<float> inverse_scales = split.inverse_scales();
   const std::vector<std::optional<MmaTerm>> terms = stage_terms(tiling, geometry);
 
+  const int stage_channels = tiling.quads.divisor() * MmaTiling::entry_channels;
+  std::vector<ExponentRange> input_exponents;
+  input_exponents.reserve(tiling.stages);
+  for (int stage = 0; stage < tiling.stages; ++stage) {
+    input_exponents.push_back(split.input_exponents_of(stage * stage_channels, stage_channels));
+  }
+  std::vector<std::byte> small;
+  append_table(small, inverse_scales);
+  append_table(small, input_exponents);
+  const std::size_t traits_at = small.size();
+  append_table(small, std::vector<MmaWeightTraits>(1));
+
   // The two large tables are written in place, as copying them would take as long again.
   constexpr int step_floats =
       MmaTiling::step_terms * MmaTiling::entry_channels * MmaTiling::warp_channels;
+  const int step_fragments = step_fragments_of(tiling.format);
+  const bool has_floats = !split.halves_hold_all();
   const std::size_t fragment_bytes = tiling.weight_steps() * step_fragments * sizeof(Fragment);
-  const std::size_t table_bytes =
-      fragment_bytes + tiling.weight_steps() * step_floats * sizeof(float);
-  std::vector<std::byte> packed;
-  packed.reserve(table_bytes + inverse_scales.size() * sizeof(float) +
-                 tiling.stages * sizeof(ExponentRange) + 96);
-  packed.resize(table_bytes);
+  std::vector<std::byte> packed(
+      fragment_bytes + small.size() +
+      (has_floats ? tiling.weight_steps() * step_floats * sizeof(float) : 0));
+  std::byte* const after_fragments = packed.data() + fragment_bytes;
+  std::ranges::copy(small, after_fragments);
   auto* fragments = reinterpret_cast<Fragment*>(packed.data());
-  auto* floats = reinterpret_cast<float*>(packed.data() + fragment_bytes);
+  auto* floats = has_floats ? reinterpret_cast<float*>(after_fragments + small.size()) : nullptr;
   for (int group = 0; group < geometry.groups; ++group) {
     for (int block = 0; block < tiling.blocks * tiling.channel_warps; ++block) {
       const StepWriter writer(geometry, weights, tiling.format, inverse_scales.data(), group,
@@ -183,22 +198,14 @@ std::vector<std::byte> pack(const MmaTiling& tiling, const Geometry& geometry,
             writer.write(*term, quad * MmaTiling::entry_channels, index, fragments, floats);
           }
           fragments += step_fragments;
-          floats += step_floats;
+          if (floats) floats += step_floats;
         }
       }
     }
   }
 
-  append_table(packed, inverse_scales);
-  const int stage_channels = tiling.quads.divisor() * MmaTiling::entry_channels;
-  std::vector<ExponentRange> input_exponents;
-  input_exponents.reserve(tiling.stages);
-  for (int stage = 0; stage < tiling.stages; ++stage) {
-    input_exponents.push_back(split.input_exponents_of(stage * stage_channels, stage_channels));
-  }
-  append_table(packed, input_exponents);
-  append_table(packed,
-               std::vector{longest_chain(tiling, reinterpret_cast<Fragment*>(packed.data()))});
+  *reinterpret_cast<MmaWeightTraits*>(after_fragments + traits_at) = {
+      longest_chain(tiling, reinterpret_cast<Fragment*>(packed.data())), has_floats};
   return packed;
 }
 

@@ -64,6 +64,12 @@ ExponentRange SplitWeights::input_exponents_of(int first_input, int inputs) cons
   return input_exponents_;
 }
 
+bool SplitWeights::halves_hold_all() const {
+  const float scale_of_largest = std::ldexp(1.0F, top_exponent - 127);  // which may round up
+  return input_exponents_of(0, static_cast<int>(meets_strays_.size())).splits() &&
+         std::ranges::min(scales_) > scale_of_largest;
+}
+
 std::vector<float> SplitWeights::inverse_scales() const {
   std::vector<float> inverses = scales_;
   for (float& scale : inverses) scale = 1 / scale;

@@ -61,6 +61,8 @@ class SplitWeights {
 
   /// For a tile of some input channels of a group. Empty if a stray meets one of them.
   [[nodiscard]] ExponentRange input_exponents_of(int first_input, int inputs) const;
+  /// Whether each weight is its halves, to 22 bits, and their sum is finite.
+  [[nodiscard]] bool halves_hold_all() const;
   /// What undoes each output channel's scale, and enough more for a whole block of channels.
   [[nodiscard]] std::vector<float> inverse_scales() const;
   static int scale_count(const Geometry& geometry) {
