@@ -6,6 +6,9 @@ namespace voxfuse::detail::cuda {
 
 inline constexpr int warp_size = 32;
 inline constexpr int team_warps = gpu_team_size / warp_size;
+/// Of a warpgroup, which issues `wgmma` as one.
+inline constexpr int group_threads = 128;
+inline constexpr int group_warps = group_threads / warp_size;
 
 /// What tile choice needs to know of the device.
 struct Gpu {

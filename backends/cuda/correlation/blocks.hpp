@@ -78,6 +78,7 @@ struct CorrelationShare {
 /// With banks, each input plane meets that many output planes at once. So one tap stands for as
 /// many neighbours along d, and the boxes cover the input's planes.
 struct CorrelationBlocks {
+  static constexpr int most_terms = 192;  ///< of a sum in float
   static constexpr int octet = 8;
   static constexpr int entry_bytes = 16;
 

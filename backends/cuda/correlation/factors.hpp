@@ -11,8 +11,6 @@
 
 namespace voxfuse::detail::cuda {
 
-using Octet = Packet<BFloat16>;
-
 /// Each piece is in the upper half of its word, and three of them add up to x.
 template <int Pieces>
 __device__ __forceinline__ void cut_into_pieces(float x, std::uint32_t (&pieces)[Pieces]) {
@@ -33,13 +31,6 @@ __device__ __forceinline__ void cut_into_pieces(float x, std::uint32_t (&pieces)
 struct FactorSource {
   Loader loader;
   bool has_packets;  ///< which the kernel may read whole
-};
-
-/// The channels of one sample that a team reads.
-struct ChannelRange {
-  int sample;
-  int first;
-  int count;
 };
 
 }  // namespace voxfuse::detail::cuda

@@ -6,6 +6,15 @@
 
 namespace voxfuse::detail::cuda {
 
+using Octet = Packet<BFloat16>;
+
+/// The channels of one sample that a team reads.
+struct ChannelRange {
+  int sample;
+  int first;
+  int count;
+};
+
 template <int Pieces, class Element>
 struct FactorStager {
   static constexpr int octet = MmaCorrelationTiling::octet;

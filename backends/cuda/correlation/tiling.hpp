@@ -14,8 +14,6 @@ struct MmaCorrelationTiling : CorrelationBlocks {
   static constexpr int header_bytes = 256;  ///< for the tiles' offsets
   static constexpr int chain_voxels = warp_size;
   static constexpr int staged_at_once = 2;  ///< a thread's cells, and octets of each
-  /// A sum in float takes no more terms than this.
-  static constexpr int most_terms = 192;
 
   /// Of bfloat16, into which values are cut. With one, both factors stay in their two-byte type.
   int pieces;

@@ -18,8 +18,6 @@ namespace voxfuse::detail::cuda::pipelined {
 inline constexpr int team_groups = 4;
 inline constexpr int most_consumers = 3;
 inline constexpr int most_converters = 2;
-inline constexpr int group_threads = 128;
-inline constexpr int group_warps = group_threads / warp_size;
 
 /// What a consumer's registers hold: the totals of its patches, and one patch's fresh sums.
 struct KernelShape {

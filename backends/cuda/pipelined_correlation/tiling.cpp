@@ -69,7 +69,7 @@ bool fit_scratch(Tiling& tiling, const Gpu& gpu) {
 /// Equal terms all round one way, so a total in float takes few.
 int most_boxes(const Tiling& tiling) {
   if (tiling.may_round) return 2048;
-  return 192 / (divide_up(tiling.step_count, tiling.chain_steps) + 1);
+  return Tiling::most_terms / (divide_up(tiling.step_count, tiling.chain_steps) + 1);
 }
 
 /// False if the box spans too many positions.

@@ -8,7 +8,6 @@
 
 namespace voxfuse::detail::cuda::pipelined_correlation {
 
-inline constexpr int group_threads = 128;
 inline constexpr int consumers = 2;
 /// A product has eight tiles for its rows, and 16 voxels for its terms.
 inline constexpr int product_tiles = 8;
