@@ -62,7 +62,8 @@ def compile_without_running(
         compiled = torch._dynamo.lookup_backend("inductor")(graph, inputs)
 
         def run(*arguments: Any) -> Any:
-            if not may_run:
+            # A check of the input's size may be a graph of its own, before the one that matters.
+            if not may_run and any(isinstance(it, Tensor) for it in arguments):
                 raise NotYetRunError
             return compiled(*arguments)
 

@@ -3,6 +3,7 @@
 import copy
 import random
 
+import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
@@ -320,3 +321,25 @@ def test_what_is_computed_once_is_never_changed(body, block, x):
         results = fast(x)
         assert_close(results, names["model"](x))
         results[-1].zero_()
+
+
+@torch.no_grad()
+def test_numpy_on_sizes_is_computed_once_unless_it_draws(x, monkeypatch):
+    def sizes(x):
+        rests = np.array(x.shape) % 4
+        torch._dynamo.graph_break()
+        rests += 1
+        torch._dynamo.graph_break()
+        return rests, np.random.rand(2)
+
+    fast = compiled(sizes)
+    first = fast(x)
+    wrapper, names = torch._dynamo.utils.numpy_to_tensor_wrapper, []
+    call = wrapper.__call__
+    monkeypatch.setattr(
+        wrapper, "__call__", lambda it, *args: names.append(it.__name__) or call(it, *args)
+    )
+    second = fast(x)
+    assert first[0].tolist() == second[0].tolist() == [3, 3, 1, 2, 3]
+    assert first[1].tolist() != second[1].tolist()
+    assert names == ["wrapped_rand"]

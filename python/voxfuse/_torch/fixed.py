@@ -1,7 +1,9 @@
 """What PyTorch computes from weights and sizes alone, such as masks, is computed once."""
 
 import operator
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, fx, nn
@@ -41,6 +43,29 @@ class Fixed(nn.Module):
         results = self._compute(*sources)
         self._kept[:] = [([TORCH.mark_of(x) for x in sources], results)]
         return results
+
+
+def computed_once(module: fx.GraphModule) -> Callable[..., Any] | None:
+    """For a graph of NumPy's arithmetic on numbers alone, as in a check of the input's size.
+
+    Dynamo's stand-ins for those functions take a tenth of a millisecond each.
+    """
+    *nodes, _ = module.graph.nodes
+    calls = [node for node in nodes if node.op != "placeholder" or node.users]
+    if not calls or not all(map(_is_numpy_without_chance, calls)):
+        return None
+    results = module.forward(*[None] * (len(nodes) - len(calls)))
+    if not all(isinstance(y, Tensor) for y in results):
+        return None
+    if len({y.untyped_storage() for y in results}) < len(results):  # copies would share no memory
+        return None
+    return lambda *_: tuple(y.clone() for y in results)
+
+
+def _is_numpy_without_chance(node: fx.Node) -> bool:
+    function = getattr(node.target, "f", None)
+    is_numpy = re.fullmatch(r"numpy_\w+_wrapper", type(node.target).__name__) is not None
+    return is_numpy and "random" not in getattr(function, "__module__", "")
 
 
 def fold_fixed(module: fx.GraphModule, weights: Iterable[fx.Node]) -> list[fx.Node]:

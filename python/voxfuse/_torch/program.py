@@ -9,7 +9,7 @@ from torch import fx
 
 from .._explanation import Operation
 from .facts import fact_of, name_of
-from .fixed import fold_fixed
+from .fixed import computed_once, fold_fixed
 from .fragments import Node
 from .region import Definition, Region
 from .runs import Finder, Run, known
@@ -39,7 +39,7 @@ class Program:
             if run.convolves:
                 self._replace(module, f"voxfuse_{number}", run, math)
         module.recompile()
-        self.forward = module.forward
+        self.forward = computed_once(module) or module.forward
 
     def operations(self, numbers: dict[Region, int]) -> Iterator[Operation]:
         """As of the last call. It adds its networks to `numbers`."""
