@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <voxfuse/detail/host_memory.hpp>
 #include <voxfuse/view.hpp>
 
 namespace voxfuse::io::detail::onnx {
@@ -18,7 +19,12 @@ Tensor tensor_of(const Constant& constant) {
   check_room_for_constant(constant.shape(), sizeof(T));
   // Not a View, as a graph may outlive Kokkos.
   const std::shared_ptr<T[]> values(new T[static_cast<std::size_t>(constant.size())]);
-  for (std::int64_t i = 0; i < constant.size(); ++i) values[i] = static_cast<T>(constant.real(i));
+  voxfuse::detail::prefer_huge_pages(values.get(), constant.size() * sizeof(T));
+  if (const std::optional<double> same = constant.uniform()) {
+    std::fill_n(values.get(), constant.size(), static_cast<T>(*same));
+  } else {
+    for (std::int64_t i = 0; i < constant.size(); ++i) values[i] = static_cast<T>(constant.real(i));
+  }
   return Tensor(values.get(), row_major(element_type_of<T>(), constant.shape()), MemoryKind::host,
                 values);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <voxfuse/detail/element_types.hpp>
+#include <voxfuse/detail/host_memory.hpp>
 
 #include "common/memory.hpp"
 
@@ -14,6 +15,15 @@ std::int64_t truncated(double value) {
   if (std::abs(value) < 0x1p63) return static_cast<std::int64_t>(value);
   using Limits = std::numeric_limits<std::int64_t>;
   return value < 0 ? Limits::min() : Limits::max();
+}
+
+template <class T>
+std::vector<T> zeros(std::size_t count) {
+  std::vector<T> values;
+  values.reserve(count);
+  voxfuse::detail::prefer_huge_pages(values.data(), count * sizeof(T));
+  values.resize(count);
+  return values;
 }
 
 }  // namespace
@@ -28,11 +38,11 @@ Constant::Constant(Kind kind, const Shape& shape)
   check_room_for_constant(shape, kind == Kind::float32 ? sizeof(float) : sizeof(double));
   const auto count = static_cast<std::size_t>(size_);
   if (kind == Kind::float32) {
-    values_->emplace<std::vector<float>>(count);
+    *values_ = zeros<float>(count);
   } else if (kind == Kind::float64) {
-    values_->emplace<std::vector<double>>(count);
+    *values_ = zeros<double>(count);
   } else {
-    values_->emplace<Integers>(count);
+    *values_ = zeros<std::int64_t>(count);
   }
 }
 
@@ -56,10 +66,11 @@ Constant Constant::of(const Tensor& tensor) {
   Constant constant(kind, is_filled && spec.shape.elements() > 0 ? Shape{} : spec.shape);
   voxfuse::detail::with_element_type(spec.type, [&]<class T>(T /*zero*/) {
     const T* const values = static_cast<const T*>(borrow(tensor).data);
-    for (std::int64_t i = 0; i < constant.size(); ++i) {
-      const T value = values[is_dense ? i : strided_offset(i, spec.shape, spec.strides)];
-      constant.set_real(i, static_cast<std::conditional_t<sizeof(T) == 2, float, T>>(value));
-    }
+    using Real = std::conditional_t<sizeof(T) == 2, float, T>;
+    Real* const reals = std::get<std::vector<Real>>(*constant.values_).data();
+    for (std::int64_t i = 0, count = constant.size(); i < count; ++i)
+      reals[i] =
+          static_cast<Real>(values[is_dense ? i : strided_offset(i, spec.shape, spec.strides)]);
   });
   return constant.shape() == spec.shape ? constant : constant.filling(spec.shape);
 }
