@@ -88,6 +88,7 @@ add_library(
   src/network/joined_moves.cpp
   src/network/joint_passes.cpp
   src/network/lean.cpp
+  src/network/listed_biases.cpp
   src/network/move_tiling.cpp
   src/network/named_weights.cpp
   src/network/network_base.cpp

@@ -84,8 +84,13 @@ class AttentionTeam {
   /// the first cache.
   template <class Visit>
   void for_each(const TensorRef& tensor, int first_column, int columns, const Visit& visit) const {
+    for_each(tensor, share_.matrix, first_column, columns, visit);
+  }
+  template <class Visit>
+  void for_each(const TensorRef& tensor, Index3 matrix, int first_column, int columns,
+                const Visit& visit) const {
     with_element(tensor.storage, [&](auto tag) {
-      auto* const start = matrix_of<Stored<decltype(tag)>>(tensor, share_.matrix) +
+      auto* const start = matrix_of<Stored<decltype(tag)>>(tensor, matrix) +
                           tensor.offset({0, share_.first_query, first_column});
       for (int first = 0; first < queries_; first += line_floats / 2) {
         const int end = std::min(first + line_floats / 2, queries_);
@@ -131,10 +136,11 @@ class AttentionTeam {
     const bool is_cut = work_.keys_before(share_.first_query + 1) < key + keys;
     if (work_.bias_count == 0 && !is_cut) return scale;
     for (int i = 0; i < keys * pitch_; ++i) scores_[i] *= scale;
-    for (const TensorRef& bias : std::span(work_.biases, work_.bias_count)) {
-      for_each(bias, key, keys, [&](int row, int query, auto& x) {
-        scores_[row * pitch_ + query] = biased(scores_[row * pitch_ + query], wide(x));
-      });
+    for (int bias = 0; bias < work_.bias_count; ++bias) {
+      for_each(work_.biases[bias], work_.matrix_of_bias<float>(bias, share_.matrix), key, keys,
+               [&](int row, int query, auto& x) {
+                 scores_[row * pitch_ + query] = biased(scores_[row * pitch_ + query], wide(x));
+               });
     }
     for (int query = 0; is_cut && query < queries_; ++query) {
       for (int row = std::max(work_.keys_before(share_.first_query + query + 1) - key, 0);

@@ -51,7 +51,7 @@ bool launch_elementwise(const Launcher& launcher, const std::string& label,
   Program program = elementwise.program;
   program.store = along_row(program.store);
   for (Instruction& step : std::span(program.instructions, program.steps)) {
-    if (step.op == Op::add || step.op == Op::subtract || step.op == Op::multiply) {
+    if (step.op >= Op::add && step.op <= Op::gate) {
       step.operand = along_row(step.operand);
     } else if (period > 1) {
       step.operand.w = step.operand.c;

@@ -46,10 +46,9 @@ class SimdEngine final : public Engine {
     return {method_.tiling().channels.size, method_.tiling().slides ? 1 : 0};
   }
   [[nodiscard]] Packed pack(const Weights& /*weights*/) const override {
-    const auto write = [this](const Weights& weights, PackedAt packed) {
+    const auto write = [this](const Weights& weights, PackedAt packed, std::uint32_t* /*misfit*/) {
       type_ == ElementType::float64 ? pack_blocks(weights.on_host().data(), packed.weights)
                                     : pack_blocks(weights.on_device(), packed.weights);
-      return true;
     };
     return {.tables = {}, .weight_bytes = method_.weight_count() * size_of(type_), .write = write};
   }

@@ -147,7 +147,7 @@ void bind_models(nb::module_& module) {
                                    const std::map<std::string, TensorSpec>& from,
                                    const Names& keeps, bool channels_last) {
     ForwardAndBackward both;
-    run(place, [&] { both = split_gradients(graph, {of, from, keeps, channels_last}); });
+    run(place, [&] { both = split_gradients(graph, {of, from, keeps, channels_last, true}); });
     return std::tuple(both.forward, both.backward, both.saved);
   });
   nb::class_<PlacedNetwork>(module, "Network")

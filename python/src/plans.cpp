@@ -129,6 +129,7 @@ void bind_graphs(nb::module_& module) {
       .def_ro("name", &Graph::Port::name)
       .def_prop_ro("shape", [](const Graph::Port& port) { return tuple_of(port.spec.shape); })
       .def_prop_ro("strides", [](const Graph::Port& port) { return tuple_of(port.spec.strides); })
+      .def_prop_ro("dtype", [](const Graph::Port& port) { return to_string(port.spec.type); })
       .def_ro("holds_indices", &Graph::Port::holds_indices);
   nb::class_<Graph::Value>(module, "Value").def_prop_ro("shape", [](const Graph::Value& value) {
     return tuple_of(value.shape());

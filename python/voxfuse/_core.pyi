@@ -72,6 +72,7 @@ class Plan:
 
 class Port:
     name: str
+    dtype: str
     shape: tuple[int, ...]
     strides: tuple[int, ...]
     holds_indices: bool

@@ -317,17 +317,17 @@ TEST_CASE("The gradients of functions, products and computed indices", "[gradien
   model.input(Extents{3, 1, 4});
   model.output(0);
   const Differentiated both(model, Precision::float64);
-  for (int kind = 0; kind <= static_cast<int>(gate) + 3; ++kind) {
+  for (int kind = 0; kind <= static_cast<int>(where) + 3; ++kind) {
     INFO(kind);
     Graph graph;
     const Graph::Value x = graph.input("in1", both.graph().inputs()[0].spec);
     const Graph::Value y = graph.input("in2", both.graph().inputs()[1].spec);
-    const auto function = static_cast<Function>(std::min(kind, static_cast<int>(gate)));
+    const auto function = static_cast<Function>(std::min(kind, static_cast<int>(where)));
     std::vector operands{x};
     if (function > is_nan) operands.push_back(y);
-    if (function >= where) operands = {graph.apply(y, Tail{}.relu()), x, y};
+    if (function == where) operands = {graph.apply(y, Tail{}.relu()), x, y};
     Graph::Value result = graph.compute(function, operands);
-    const int further = kind - static_cast<int>(gate);
+    const int further = kind - static_cast<int>(where);
     if (further == 1) result = graph.matmul(x, graph.matmul(graph.transpose(y, {0, 2, 1}), y));
     if (further == 2)
       result = graph.apply(x, Tail{}.add(graph.take(x, graph.argmax(x, 1, {true}), 2)));
@@ -376,6 +376,74 @@ TEST_CASE("Saved values are written once, and so have fixed strides", "[gradient
                         {{"out0", y.tensor()}, {split.saved[0].name, saved.tensor()}});
       },
       "outputs", {"must have the strides"});
+}
+
+TEST_CASE("Statistics and weights' gradients stay float32 among halves", "[gradients]") {
+  Model model;
+  const int first = model.layer(model.input({2, 2, 9, 10, 12}), {.out_channels = 8, .padding = 1});
+  const int normed = model.norm(first, GENERATE(0, 2), {{.op = "leaky_relu"}});
+  model.output(model.layer(normed, {.out_channels = 4}));
+  Differentiated exact(model, Precision::float64);
+  Differentiated both(model, Precision::float16, Layout::right, Precision::float32);
+  // The last bias then has a gradient beyond float16.
+  for (Differentiated* one : {&exact, &both}) {
+    for (double& value : one->values.at("out0.grad").values) value = 64 * (value + 2);
+  }
+  both.options.keeps = {"out0"};
+  both.options.mixes_types = true;
+  const ForwardAndBackward split = split_gradients(both.graph(), both.options);
+  REQUIRE(split.saved.size() == 2);
+  CHECK(split.saved[0].spec.type == ElementType::float16);
+  CHECK(split.saved[1].spec.type == ElementType::float32);
+  const NetworkOptions options{.converts = GENERATE(false, true)};
+  const Network<> forward = network_of(split.forward, options);
+  const Network<> backward = network_of(split.backward, options);
+  Tensors known = both.run(forward, both.values);
+  known.insert(both.values.begin(), both.values.end());
+  check_gradients(both.run(backward, known), exact.gradients(), 2e-2);
+
+  const std::string passes = forward.describe();
+  CHECK(passes.find("moments across voxels") == passes.rfind("moments across voxels"));
+  CHECK(backward.describe().find("moments") == std::string::npos);
+  check_refusal([&] { StreamedNetwork(Kokkos::DefaultExecutionSpace(), split.forward, {}); },
+                "graph", {"only a Network"});
+}
+
+TEST_CASE("A relu's gradient ends the layer after it, and stops infinity", "[gradients]") {
+  const Extents shape = GENERATE(Extents{1, 4, 5, 6, 16}, Extents{3, 4, 1, 1, 1});
+  Model model;
+  const int rectified = model.steps(model.input(shape), {{.op = "relu"}});
+  model.output(model.layer(rectified, {.out_channels = 4, .kernel = 1}));
+  Differentiated both(model, Precision::float32, GENERATE(Layout::right, Layout::channels_last));
+  both.options.of = {"in1"};
+  std::ranges::fill(both.values.at("out0.grad").values, HUGE_VAL);
+  const Network<> network = network_of(gradients(both.graph(), both.options));
+  const std::vector<double> found = both.run(network, both.values).at("in1.grad").values;
+  CHECK(std::ranges::equal(found, both.values.at("in1").values, [](double gradient, double x) {
+    return x > 0 ? !std::isfinite(gradient) : gradient == 0;
+  }));
+  CHECK((shape[4] == 1 || network.describe().find("convolve | gate") != std::string::npos));
+}
+
+TEST_CASE("A concatenation that a layer writes into is saved, and never copied", "[gradients]") {
+  Model model;
+  const Problem layer{.out_channels = 4, .padding = 1};
+  const int skip =
+      model.norm(model.layer(model.input({2, 2, 6, 7, 8}), layer), 0, {{.op = "relu"}});
+  model.output(model.layer(
+      model.move({model.layer(skip, layer), skip}, {.op = "concat", .axis = 1}), layer));
+  Differentiated both(model, Precision::float64);
+  check_against_differences(both, both.graph());
+  const Tensors expected = both.gradients();
+  both.options.keeps = {"out0"};
+  const ForwardAndBackward split = split_gradients(both.graph(), both.options);
+  REQUIRE(split.saved.size() == 2);
+  CHECK(split.saved[1].spec.shape == Shape{2, 8, 6, 7, 8});
+  const Network<> forward = network_of(split.forward, {.channels_last = false});
+  CHECK(forward.describe().find("load | store") == std::string::npos);
+  Tensors known = both.run(forward, both.values);
+  known.insert(both.values.begin(), both.values.end());
+  check_gradients(both.run(network_of(split.backward), known), expected, 1e-13);
 }
 
 TEST_CASE("An empty batch gives the weights a gradient of zero", "[gradients]") {

@@ -110,6 +110,43 @@ TEST_CASE("Attention with a bias, masked keys and a causal cut", "[nodes]") {
                expected, 8e-2);
 }
 
+TEST_CASE("A constant bias keeps each of its matrices once", "[nodes]") {
+  const Extents masks{12, 1, 40, 70};
+  const auto repeating = [&](std::size_t kinds) {
+    Array array = normal_numbers(masks, 4);
+    const std::size_t period = kinds * 40 * 70;
+    for (std::size_t i = period; i < array.values.size(); ++i)
+      array.values[i] = array.values[i - period];
+    return array;
+  };
+  const Array q = normal_numbers({12, 2, 40, 8}, 1);
+  const Array k = normal_numbers({12, 2, 70, 8}, 2);
+  const auto in_floats = [](const Array& array) {
+    return Staged(array, Layout::right, Precision::float32, false);
+  };
+  const Staged queries = in_floats(q);
+  const Staged keys = in_floats(k);
+  const Staged first = in_floats(repeating(3));
+  const Staged y = in_floats(q);
+  Graph graph;
+  const Graph::Value both = graph.input("k", keys.tensor().spec());
+  graph.output("y", graph.attention(graph.input("q", queries.tensor().spec()), both, both,
+                                    {graph.constant(graph.weight("mask", first.tensor()))}));
+  Network network(Kokkos::DefaultExecutionSpace(), graph);
+  for (const std::size_t kinds : {3, 1, 5, 12, 2}) {
+    INFO(kinds);
+    const Array mask = repeating(kinds);
+    if (kinds != 3) network.set_weights({{"mask", in_floats(mask).tensor()}});
+    network.execute({{"q", queries.tensor()}, {"k", keys.tensor()}}, {{"y", y.tensor()}});
+    Kokkos::fence();
+    const Joiner attend = [](Graph& plain, const Nodes& in) {
+      return plain.attention(in[0], in[1], in[1], {in[2]});
+    };
+    check_within(y.read(), run_joined({q, k, mask}, attend).result, 1e-6);
+    if (kinds != 2) CHECK(network.constant_bytes() / (sizeof(float) * 40 * 70) == kinds);
+  }
+}
+
 TEST_CASE("A softmax between two products stores no scores", "[nodes]") {
   constexpr std::int64_t tokens = 150;
   const std::vector<Array> x{normal_numbers({1, tokens, 4}, 1), normal_numbers({1, tokens, 4}, 2),

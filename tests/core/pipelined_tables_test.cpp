@@ -65,8 +65,9 @@ PackedAt place_of(Packed& packed) {
 }
 
 bool takes(Packed& packed, const Weights& weights) {
-  packed.write(weights, place_of(packed));
-  return packed.fits(place_of(packed));
+  std::uint32_t misfit = 0;
+  packed.write(weights, place_of(packed), &misfit);
+  return misfit == 0;
 }
 
 class Walk {

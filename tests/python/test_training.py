@@ -177,11 +177,11 @@ class Layers(nn.Sequential):
         return super().forward(x)
 
 
-def train_on_rank(rank, folder):
+def train_on_rank(rank, folder, device):
     torch.distributed.init_process_group("gloo", f"file://{folder}/store", world_size=2, rank=rank)
     torch.manual_seed(0)
     module = Layers(nn.Conv3d(2, 4, 3), nn.GroupNorm(2, 4), nn.Tanh(), nn.Conv3d(4, 2, 3))
-    exact, x = copy.deepcopy(module).double(), torch.randn(2, 2, 6, 7, 8)
+    exact, x = copy.deepcopy(module.to(device)).double(), torch.randn(2, 2, 6, 7, 8).to(device)
     fast = compiled(nn.parallel.DistributedDataParallel(module))
     for _ in range(3):
         for model, given in ((fast, x[rank, None]), (exact, x.double())):
@@ -196,7 +196,7 @@ def train_on_rank(rank, folder):
 
 def test_distributed_data_parallel(tmp_path, monkeypatch):
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
-    torch.multiprocessing.spawn(train_on_rank, (tmp_path,), 2)
+    torch.multiprocessing.spawn(train_on_rank, (tmp_path, vf.default_device()), 2)
 
 
 def test_training_follows_the_loss_of_pytorch_and_repeats_its_bits(device):

@@ -74,8 +74,9 @@ struct AttentionOnTensorCores : RingArguments {
 #pragma unroll 1
     for (int number = 0; number < bias_count; ++number) {
       const TensorRef& bias = number == 0 ? biases[0] : biases[1];
+      const Index3 matrix = matrix_of_bias<float>(number, share.matrix);
       with_storage<float>(bias.storage, [&](auto tag) {
-        const auto* const first = matrix_of<const Stored<decltype(tag)>>(bias, share.matrix);
+        const auto* const first = matrix_of<const Stored<decltype(tag)>>(bias, matrix);
         const auto add_each = [&](std::int64_t stride) {
           const decltype(first) own = first + stride_times(key_of(0), stride);
           const decltype(first) rows[2] = {

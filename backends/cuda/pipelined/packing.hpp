@@ -87,7 +87,8 @@ struct WriteCopies {
   const ChainCopy* copies;
   int halves;
   int columns;
-  std::uint32_t* oddities;
+  std::uint32_t* oddities;  ///< of each source, as far as they are known
+  std::uint32_t* misfit;    ///< is set if there are others; if it is null, they are added
   std::byte* packed;
 
   KOKKOS_FUNCTION void operator()(std::int64_t index) const {
@@ -97,7 +98,13 @@ struct WriteCopies {
     const auto column = static_cast<int>(index / halves % columns);
     if (half >= 2 * copy.source.steps || column >= copy.source.columns) return;
     const std::uint32_t odd = reader.write_line(copy, half, column, packed);
-    if (odd != 0) Kokkos::atomic_fetch_or(oddities + copy.header.source, odd);
+    if (odd == 0) return;
+    std::uint32_t* const known = oddities + copy.header.source;
+    if (!misfit) {
+      Kokkos::atomic_fetch_or(known, odd);
+    } else if ((odd & ~*known) != 0) {
+      Kokkos::atomic_fetch_or(misfit, 1U);
+    }
   }
 };
 
@@ -109,7 +116,7 @@ class Packer {
       : exec_(exec), geometry_(geometry), tiling_(std::move(tiling)), counts_(counts) {}
 
   /// It writes no weights if they have no place.
-  void run(const float* weights, int ample_margin, PackedAt packed) const {
+  void run(const float* weights, int ample_margin, PackedAt packed, std::uint32_t* misfit) const {
     const Tables tables = tables_at(packed, geometry_, tiling_);
     TableCursor recipe(tables.recipe);
     const WeightReader reader{weights,
@@ -121,9 +128,8 @@ class Packer {
     const Words<Memory> oddities = take_oddities(recipe);
     const ChainCopy* const copies = recipe.take<ChainCopy>(counts_.copies);
     const WriteCopies write{
-        reader,          copies,        2 * tiling_.chain_steps, tiling_.kernel().columns,
-        oddities.data(), packed.weights};
-    Kokkos::deep_copy(exec_, oddities, 0);
+        reader,          copies, 2 * tiling_.chain_steps, tiling_.kernel().columns,
+        oddities.data(), misfit, packed.weights};
     Kokkos::parallel_for(
         label,
         Kokkos::TeamPolicy<ExecutionSpace>(exec_, static_cast<int>(counts_.rows),
@@ -134,17 +140,7 @@ class Packer {
     run_each(counts_.copies * write.halves * write.columns, write);
   }
 
-  /// Of each source, as the last run found them.
-  [[nodiscard]] std::vector<std::uint32_t> odd_bands(PackedAt packed) const {
-    TableCursor recipe(tables_at(packed, geometry_, tiling_).recipe);
-    recipe.take<HalfSource>(counts_.halves);
-    std::vector<std::uint32_t> found(counts_.sources);
-    Kokkos::deep_copy(exec_, Words<Kokkos::HostSpace>(found.data(), found.size()),
-                      take_oddities(recipe));
-    exec_.fence();
-    return found;
-  }
-
+  /// The odd bands of each source.
   [[nodiscard]] std::vector<std::uint32_t> survey(const float* weights,
                                                   std::vector<std::byte>& tables) const {
     const Words<Memory> copy(Kokkos::view_alloc(exec_, Kokkos::WithoutInitializing, label),
@@ -153,8 +149,14 @@ class Packer {
         exec_, copy,
         Words<Kokkos::HostSpace>(reinterpret_cast<std::uint32_t*>(tables.data()), copy.size()));
     const PackedAt place{reinterpret_cast<std::byte*>(copy.data()), nullptr};
-    run(weights, 0, place);
-    return odd_bands(place);
+    run(weights, 0, place, nullptr);
+    TableCursor recipe(tables_at(place, geometry_, tiling_).recipe);
+    recipe.take<HalfSource>(counts_.halves);
+    std::vector<std::uint32_t> found(counts_.sources);
+    Kokkos::deep_copy(exec_, Words<Kokkos::HostSpace>(found.data(), found.size()),
+                      take_oddities(recipe));
+    exec_.fence();
+    return found;
   }
 
  private:
@@ -201,18 +203,14 @@ Packed pack(const ExecutionSpace& exec, const Geometry& geometry, const Tiling& 
   const std::uint32_t all = std::reduce(oddities.begin(), oddities.end(), 0U, std::bit_or());
   if (all != 0) placed = map.lay_out(oddities);
   const Packer packer(exec, geometry, tiling, placed.counts);
-  const auto write = [=, splits = tiling.splits](const Weights& given, PackedAt packed) {
+  const auto write = [=, splits = tiling.splits](const Weights& given, PackedAt packed,
+                                                 std::uint32_t* misfit) {
     constexpr int never = 1000;  // as an infinite weight must meet no value that became zero
     const int margin =
         all >> not_finite_band != 0 ? never : ample_margin_of(geometry, splits, given.least_bias);
-    packer.run(given.on_device(), margin, packed);
+    packer.run(given.on_device(), margin, packed, misfit);
   };
-  const auto fits = [=](PackedAt packed) {
-    return std::ranges::equal(
-        packer.odd_bands(packed), oddities,
-        [](std::uint32_t found, std::uint32_t known) { return (found & ~known) == 0; });
-  };
-  return {std::move(placed.tables), placed.weight_bytes, {}, write, fits};
+  return {std::move(placed.tables), placed.weight_bytes, {}, write};
 }
 
 }  // namespace voxfuse::detail::cuda::pipelined

@@ -159,6 +159,8 @@ class PieceSteps {
       update([&](float x, float other) { return x + sign * other; });
     } else if (instruction.op == Op::multiply) {
       update([](float x, float other) { return x * other; });
+    } else if (instruction.op == Op::gate) {
+      update([&](float x, float other) { return gated(x, other, instruction.first.as<float>()); });
     } else {
       update([](float x, float other) { return x / other; });
     }

@@ -227,7 +227,9 @@ WeightMap::Placed WeightMap::lay_out(std::span<const std::uint32_t> oddities) co
   append_table(tables, std::vector<BlockScale>(geometry_.groups * tiling_.columns->blocks.size()));
   append_table(tables, rows_);
   append_table(tables, halves_);
-  append_table(tables, std::vector<std::uint32_t>(sources_.size()));
+  std::vector<std::uint32_t> known(sources_.size());
+  std::ranges::copy(oddities, known.begin());
+  append_table(tables, known);
   append_table(tables, copies);
   return {std::move(tables),
           static_cast<std::size_t>(end_of(copies)),

@@ -73,9 +73,19 @@ void run_affine(const TensorRef& operand, const VectorSlice& slice) {
 }
 
 template <class Operand>
-VOXFUSE_INLINE void combine(Op op, const VectorSlice& slice, const Operand& operand) {
+VOXFUSE_INLINE void combine(const Instruction& instruction, const VectorSlice& slice,
+                            const Operand& operand) {
+  const Op op = instruction.op;
   if (op == Op::multiply) return update(slice, [&](Vec x, int i) { return x * operand(i); });
   if (op == Op::divide) return update(slice, [&](Vec x, int i) { return x / operand(i); });
+  if (op == Op::gate) {
+    const auto slope = instruction.first.as<float>();
+    return update(slice, [&](Vec x, int i) {
+      const Vec by = operand(i);
+      const Vec scaled = if_less(0, std::abs(slope), x * slope, 0);
+      return if_less(0, by, x, if_nan(by, x, scaled));
+    });
+  }
   if (op == Op::prelu) {
     return update(slice, [&](Vec x, int i) { return if_less(0, x, x, x * operand(i)); });
   }
@@ -86,11 +96,11 @@ VOXFUSE_INLINE void combine(Op op, const VectorSlice& slice, const Operand& oper
 inline void run_arithmetic(const Instruction& instruction, const VectorSlice& slice) {
   if (!instruction.operand.data && !instruction.reads_kept) {
     const Vec number = instruction.first.as<float>();
-    return combine(instruction.op, slice, [&](int) { return number; });
+    return combine(instruction, slice, [&](int) { return number; });
   }
   float* const operand = instruction.operand.data ? slice.spare : kept_values(slice);
   if (instruction.operand.data) load_slice(with_values(slice, operand), instruction.operand);
-  combine(instruction.op, slice, [&](int i) { return load(operand + i); });
+  combine(instruction, slice, [&](int i) { return load(operand + i); });
 }
 
 template <class List>

@@ -22,6 +22,9 @@ struct GradientOptions {
   std::vector<std::string> keeps{};
   /// For `split_gradients`. A GPU is mostly faster so, and a CPU with row-major values.
   bool saves_channels_last = false;
+  /// Norms' statistics are saved too. They, and the gradients of float32 weights, stay float32
+  /// among tensors of two bytes. Such a graph can be neither streamed nor split among ranks.
+  bool mixes_types = false;
 };
 
 /// It takes the graph's inputs too, and computes as much of the graph as the gradients need.
@@ -34,7 +37,7 @@ struct ForwardAndBackward {
   Graph forward;
   /// As from `gradients`, without the kept outputs. It takes the saved values.
   Graph backward;
-  /// They must have just these strides.
+  /// They must have just these types and strides.
   std::vector<Graph::Port> saved;
 };
 

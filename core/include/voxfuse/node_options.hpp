@@ -29,7 +29,6 @@ enum class Function {
   fmod,       ///< with the sign of the dividend
   remainder,  ///< with that of the divisor
   where,      ///< the second where the first is not 0, and else the third
-  gate,       ///< the second, times the third where the first is 0 or less; 0 if that third is
 };
 
 /// The names, formulas and defaults are those of PyTorch's `grid_sample`.

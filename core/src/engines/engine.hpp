@@ -73,10 +73,8 @@ struct Packed {
   std::size_t weight_bytes = 0;
   std::vector<std::byte> weights{};  ///< if they are packed on the host
   /// Or else, given the device's copy of the tables, this enqueues their writing. It takes other
-  /// weights too.
-  std::function<void(const Weights&, PackedAt)> write{};
-  /// Waits for that, and tells whether the tables served those weights.
-  std::function<bool(PackedAt)> fits{};
+  /// weights too, and then sets a word in the device's memory if the tables do not serve them.
+  std::function<void(const Weights&, PackedAt, std::uint32_t* misfit)> write{};
 
   [[nodiscard]] std::size_t bytes() const { return tables.size() + weight_bytes; }
 };

@@ -31,7 +31,10 @@ const Graph::Port& port_among(const char* argument, const std::string& name, con
 /// The options, checked against the graph's ports.
 struct GradientRequest {
   GradientRequest(const Graph& graph, const GradientOptions& options)
-      : from(options.from), keeps(options.keeps), saves_channels_last(options.saves_channels_last) {
+      : from(options.from),
+        keeps(options.keeps),
+        saves_channels_last(options.saves_channels_last),
+        mixes_types(options.mixes_types) {
     PortList sources = graph.inputs();
     if (sources.empty()) throw Error("graph", "has no input");
     const TensorSpec first = sources.front().spec;
@@ -62,11 +65,13 @@ struct GradientRequest {
   std::map<std::string, TensorSpec> from;
   std::vector<std::string> keeps;
   bool saves_channels_last;
+  bool mixes_types;
 };
 
-Term further_input(Graph& graph, const std::string& name, const TensorSpec& spec) {
+Term further_input(Graph& graph, const std::string& name, const TensorSpec& spec,
+                   bool is_wide = false) {
   const Term input(graph, graph.input(name, spec));
-  input.nodes()[input.index()].work = InputPort{{name, spec}, false};
+  input.nodes()[input.index()].work = InputPort{{name, spec}, false, is_wide};
   return input;
 }
 
@@ -91,11 +96,13 @@ Graph with_nodes_rewritten(const Graph& given,
 /// The forward pass, and after it the backward one.
 class JointGraph {
  public:
-  JointGraph(const Graph& given, const GradientRequest& request)
+  /// If it `will_split`, statistics of the forward pass would have to be saved.
+  JointGraph(const Graph& given, const GradientRequest& request, bool will_split)
       : saves_channels_last_(request.saves_channels_last) {
+    Statistics* const shared = !will_split || request.mixes_types ? &statistics_ : nullptr;
     graph_ = with_nodes_rewritten(given, [&](Graph& graph, const Node& node, int /*index*/) {
       if (const auto* step = node.as<Step>(); step && is_norm(*step))
-        return with_parameters_apart({graph, node.sources[0]}, *step).index();
+        return with_parameters_apart({graph, node.sources[0]}, *step, shared).index();
       if (const auto* input = node.as<InputPort>())
         inputs_[input->port.name] = static_cast<int>(nodes_of(graph).size());
       if (const auto* output = node.as<OutputPort>()) {
@@ -116,7 +123,8 @@ class JointGraph {
     nodes.erase(nodes.begin() + forward_nodes_, nodes.end());
     for (const auto& [index, name] : saved()) {
       graph.output(name, Term(graph, index).value());
-      nodes.back().work = OutputPort{{name, saved_spec(nodes[index])}, true};
+      nodes.back().work =
+          OutputPort{{name, saved_spec(nodes[index])}, true, nodes[index].is<Merge>()};
     }
     return graph;
   }
@@ -128,7 +136,7 @@ class JointGraph {
       // The node stays, unused, so that the graph still has its weights by name.
       const int copy = add_copy(GraphAccess::nodes(graph), node);
       if (!names.contains(index)) return copy;
-      return further_input(graph, names.at(index), saved_spec(node)).index();
+      return further_input(graph, names.at(index), saved_spec(node), node.is<Merge>()).index();
     });
   }
 
@@ -143,7 +151,7 @@ class JointGraph {
         weights.insert(port.name);
       }
     }
-    Reverse back(graph_, inputs, std::move(weights));
+    Reverse back(graph_, inputs, std::move(weights), statistics_);
     for (const auto& [name, spec] : request.from)
       back.seed(results_.at(name), further_input(graph_, gradient_name(name), spec));
     back.run();
@@ -152,6 +160,9 @@ class JointGraph {
       std::optional<Term> found = is_input ? back.of_input(inputs_.at(name)) : back.of_weight(name);
       if (!found) found = zeros(spec.shape);
       graph_.output(gradient_name(name), found->reshaped(spec.shape).value());
+      Node& added = GraphAccess::nodes(graph_).back();
+      if (request.mixes_types && !is_input && size_of(spec.type) >= sizeof(float))
+        added.work = OutputPort{.port = added.get<OutputPort>().port, .is_wide = true};
     }
   }
 
@@ -163,8 +174,8 @@ class JointGraph {
 
   [[nodiscard]] TensorSpec saved_spec(const Node& node) const {
     const ElementType type = graph_.inputs().front().spec.type;
-    return node.kind().layout ? node.kind().layout(node, type)
-                              : inner_spec(type, node.shape, saves_channels_last_);
+    return node.is<Merge>() ? row_major(arithmetic_for(type), node.shape)
+                            : inner_spec_of(node, type, saves_channels_last_);
   }
 
   /// The computed values of the forward pass that the backward one reads, with names for them.
@@ -184,20 +195,22 @@ class JointGraph {
   Graph graph_;
   std::map<std::string, int> inputs_;
   std::map<std::string, int> results_;
+  Statistics statistics_;
   int forward_nodes_ = 0;
   bool saves_channels_last_;
 };
 
 /// A graph from a file may have folded its weights, so it is made again with them apart.
 template <class Part>
-Graph part_of_gradients(const Graph& graph, const GradientOptions& options, Part part) {
+Graph part_of_gradients(const Graph& graph, const GradientOptions& options, Part part,
+                        bool will_split) {
   const GradientRequest request(graph, options);
   const Graph::Remake remake = GraphAccess::remake(graph);
-  if (!remake) return (JointGraph(graph, request).*part)();
+  if (!remake) return (JointGraph(graph, request, will_split).*part)();
   const Graph::Remake again = [=](const std::map<std::string, Tensor>& replaced,
                                   std::vector<std::string> apart) -> Graph {
     std::ranges::copy(options.of, std::back_inserter(apart));
-    return (JointGraph(remake(replaced, apart), request).*part)();
+    return (JointGraph(remake(replaced, apart), request, will_split).*part)();
   };
   Graph result = again({}, {});
   result.set_remake(graph.weights(), again);
@@ -208,13 +221,14 @@ Graph part_of_gradients(const Graph& graph, const GradientOptions& options, Part
 }  // namespace detail
 
 Graph gradients(const Graph& graph, const GradientOptions& options) {
-  return detail::part_of_gradients(graph, options, &detail::JointGraph::whole);
+  return detail::part_of_gradients(graph, options, &detail::JointGraph::whole, false);
 }
 
 ForwardAndBackward split_gradients(const Graph& graph, const GradientOptions& options) {
-  ForwardAndBackward both{detail::part_of_gradients(graph, options, &detail::JointGraph::forward),
-                          detail::part_of_gradients(graph, options, &detail::JointGraph::backward),
-                          {}};
+  ForwardAndBackward both{
+      detail::part_of_gradients(graph, options, &detail::JointGraph::forward, true),
+      detail::part_of_gradients(graph, options, &detail::JointGraph::backward, true),
+      {}};
   both.saved = both.forward.outputs();
   std::erase_if(both.saved, [&](const Graph::Port& port) {
     return std::ranges::count(options.keeps, port.name) > 0;

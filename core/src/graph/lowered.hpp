@@ -60,10 +60,10 @@ struct Merge {
 // The rest read several sources.
 
 inline std::string_view name_of(Function function) {
-  constexpr std::array names{
-      "sin",     "cos",     "tan",    "atan",    "floor",         "ceil",  "trunc",
-      "round",   "sign",    "is_nan", "greater", "greater_equal", "equal", "not_equal",
-      "maximum", "minimum", "pow",    "fmod",    "remainder",     "where", "gate"};
+  constexpr std::array names{"sin",     "cos",           "tan",   "atan",      "floor",
+                             "ceil",    "trunc",         "round", "sign",      "is_nan",
+                             "greater", "greater_equal", "equal", "not_equal", "maximum",
+                             "minimum", "pow",           "fmod",  "remainder", "where"};
   return names.at(static_cast<std::size_t>(function));
 }
 
@@ -80,6 +80,8 @@ struct Scattering {
 struct Attention {
   bool has_values;
   AttentionOptions options;
+  /// If there is one, this bias lists its matrices, and a last source says which each score takes.
+  std::optional<int> listed_bias{};
 };
 
 /// Of values at the outputs and at the inputs of such a convolution: for each weight, the sum of
@@ -95,7 +97,7 @@ struct Correlation {
 };
 
 inline constexpr std::size_t most_biases = 2;  ///< of attention
-inline constexpr std::size_t most_sources = 3 + most_biases;
+inline constexpr std::size_t most_sources = 4 + most_biases;
 
 template <class... Other>
 using LoweredOr = std::variant<Other..., Resampling, Pick, Merge, Function, Take, Scattering,

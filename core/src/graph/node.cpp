@@ -7,6 +7,7 @@
 
 #include "common/text.hpp"
 #include "tensor/layout.hpp"
+#include "tensor/place.hpp"
 
 namespace voxfuse::detail {
 
@@ -66,6 +67,11 @@ std::vector<std::vector<int>> readers_in(const Nodes& nodes) {
 const Node& origin_of(const Nodes& nodes, int index) {
   while (nodes[index].kind().view) index = nodes[index].sources[0];
   return nodes[index];
+}
+
+TensorSpec inner_spec_of(const Node& node, ElementType type, bool channels_last) {
+  return node.kind().layout ? node.kind().layout(node, type)
+                            : inner_spec(type, node.shape, channels_last);
 }
 
 bool pads_circularly(const Node& node) {

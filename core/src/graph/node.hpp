@@ -23,12 +23,14 @@ struct InputPort {
   static const NodeKind node_kind;
   Graph::Port port;
   bool sets_volume = true;  ///< not a gradient or a saved value, whose ranks own what they wrote
+  bool is_wide = false;     ///< it has the type of the arithmetic, whatever the other ports have
 };
 struct OutputPort {
   static const NodeKind node_kind;
   Graph::Port port;
   /// For a backward pass. Its strides are fixed, so later nodes can read it there.
   bool is_saved = false;
+  bool is_wide = false;
 };
 struct Concat {
   static const NodeKind node_kind;
@@ -169,6 +171,9 @@ std::string outline_of(const Node& node);
 std::vector<std::vector<int>> readers_in(const Nodes& nodes);
 /// The node itself, or the one whose memory it is a view of.
 const Node& origin_of(const Nodes& nodes, int index);
+/// How an inner tensor of this type holds its value.
+TensorSpec inner_spec_of(const Node& node, ElementType type, bool channels_last);
+bool is_wide_port(const Node& node);
 bool pads_circularly(const Node& node);
 bool is_reshape(const Node& node);
 /// For positions and indices: neither the value nor what it is made from, back to the layers before

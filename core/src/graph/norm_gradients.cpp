@@ -26,14 +26,27 @@ Term parameter_on_its_axes(const Term& x, const Step& norm, const Tensor& parame
   return x.constant(parameter).transposed(order).reshaped(lowered(five, x.shape().size()));
 }
 
-/// Of x times `by`. Each channel of a group gets a copy.
-Term mean_over_span(Reverse& back, const Step& norm, const Term& x,
+/// Two bytes would soon overflow with sums.
+Term kept_wide(const Term& x) {
+  int origin = x.index();
+  while (x.nodes()[origin].kind().view) origin = x.nodes()[origin].sources[0];
+  x.nodes()[origin].stays_wide = true;
+  return x;
+}
+
+/// Of x times `by`. Each channel of a group gets the mean of the group's sums.
+Term sums_over_span(Reverse& back, const Step& norm, const Term& x,
                     const std::optional<Term>& by = {}) {
-  const auto [each, count] = span_sizes(norm, x.shape());
-  const Term means = back.summed(each, x, by) * (1 / count);
-  if (norm.kind != StepKind::group_norm) return means;
+  const Shape each = span_sizes(norm, x.shape()).each;
+  const Term sums = back.summed(each, x, by);
+  if (norm.kind != StepKind::group_norm) return kept_wide(sums);
   const Shape grouped{each[n_axis], norm.groups, each[c_axis] / norm.groups};
-  return means.reshaped(grouped).then(Tail{}.mean(Axis::w, true)).expanded(grouped).reshaped(each);
+  return kept_wide(sums.reshaped(grouped).then(Tail{}.mean(Axis::w, true)).expanded(grouped))
+      .reshaped(each);
+}
+
+Term mean_over_span(Reverse& back, const Step& norm, const Term& x) {
+  return sums_over_span(back, norm, x) * (1 / span_sizes(norm, x.shape()).count);
 }
 
 bool is_constant_over_span(const Step& norm, const Shape& shape) {
@@ -45,9 +58,13 @@ bool is_constant_over_span(const Step& norm, const Shape& shape) {
   return true;
 }
 
+bool spans_all_voxels(const Step& norm, const Shape& shape) {
+  return norm.kind != StepKind::layer_norm && voxel_count(shape) > 1;
+}
+
 }  // namespace
 
-Term with_parameters_apart(const Term& x, Step norm) {
+Term with_parameters_apart(const Term& x, Step norm, Statistics* merges) {
   const NormOptions options = std::exchange(norm.norm, {.eps = norm.norm.eps});
   const auto parameter = [&](const Tensor& values) {
     return parameter_on_its_axes(x, norm, values);
@@ -58,18 +75,24 @@ Term with_parameters_apart(const Term& x, Step norm) {
     y = (x - parameter(norm.running_mean)) * scale;
   } else {
     y = x.then(norm);
+    if (merges && spans_all_voxels(norm, x.shape()))
+      merges->emplace(y.index(), add_statistic(x.nodes(), norm, x.index(), x.shape()));
   }
   if (options.weight) y = y * parameter(options.weight);
   return options.bias ? y + parameter(options.bias) : y;
 }
 
+NormStatistics norm_statistics(const Term& merged, const Step& norm, const Shape& source) {
+  const auto field = [&](AffineField which) {
+    return Term(merged.graph(), add_field(merged.nodes(), merged.index(), which, norm, source));
+  };
+  return {field(AffineField::shift), field(AffineField::scale)};
+}
+
 NormStatistics norm_statistics(Reverse& back, const Term& x, const Step& norm) {
-  if (norm.kind != StepKind::layer_norm && voxel_count(x.shape()) > 1) {
-    const int merged = add_statistic(x.nodes(), norm, x.index(), x.shape());
-    const auto field = [&](AffineField which) {
-      return Term(x.graph(), add_field(x.nodes(), merged, which, norm, x.shape()));
-    };
-    return {field(AffineField::shift), field(AffineField::scale)};
+  if (spans_all_voxels(norm, x.shape())) {
+    return norm_statistics({x.graph(), add_statistic(x.nodes(), norm, x.index(), x.shape())}, norm,
+                           x.shape());
   }
   const Term mean = mean_over_span(back, norm, x);
   // In units of about the deviation, no square overflows or underflows.
@@ -92,9 +115,10 @@ void norm_backward(Reverse& back) {
     dy = product->first;
     scale = scale * product->second;
   }
-  const Term drift = mean_over_span(back, norm, dy);
-  const Term stretch = -mean_over_span(back, norm, dy, back.result());
-  back.give(0, (back.normalised() * stretch - drift + dy) * scale);
+  const Term drift = sums_over_span(back, norm, dy);
+  const Term stretch = sums_over_span(back, norm, dy, back.result());
+  const double count = span_sizes(norm, dy.shape()).count;
+  back.give(0, ((back.normalised() * stretch + drift) * (-1 / count) + dy) * scale);
 }
 
 }  // namespace voxfuse::detail

@@ -43,16 +43,21 @@ std::optional<std::pair<Term, Term>> factored(const Term& x) {
   return std::pair(rest, *factor);
 }
 
-Reverse::Reverse(Graph& graph, const std::vector<int>& inputs, std::set<std::string> weights)
+Reverse::Reverse(Graph& graph, const std::vector<int>& inputs, std::set<std::string> weights,
+                 Statistics merges)
     : graph_(graph),
       forward_(nodes_of(graph)),
       weights_(std::move(weights)),
+      merges_(std::move(merges)),
       totals_(forward_.size()) {
   for (const Node& own : forward_) {
     const bool follows =
         std::ranges::count(inputs, std::ssize(varies_)) > 0 ||
         std::ranges::any_of(own.sources, [&](int source) -> bool { return varies_[source]; }) ||
         std::ranges::any_of(tensors_of(own), [&](const Tensor& one) { return wants(one); });
+    for (const int part : own.sources) {
+      if (own.is<Concat>() && is_kept(own)) kept_in_.emplace(part, varies_.size());
+    }
     varies_.push_back(follows && !own.kind().gives_indices);
   }
 }
@@ -108,12 +113,20 @@ Term Reverse::operand() {
 }
 
 /// Products and reductions are kept. So is a value of two others of its size, or else each sum in a
-/// row of residual blocks would need all those before it.
+/// row of residual blocks would need all those before it. A layer that writes into a concatenation
+/// would otherwise be copied, but in dense blocks each of those would hold all before it.
 bool Reverse::is_kept(const Node& own) const {
   if (own.sources.empty()) return true;
   if (own.stays_wide || own.kind().gives_indices)
     return false;  // as an output, it could be rounded
   if (own.is<Convolution>() || own.is<Attention>()) return true;
+  if (const auto* const concat = own.as<Concat>()) {
+    const auto has = [&](const NodeKind& kind) {
+      return std::ranges::any_of(own.sources,
+                                 [&](int part) { return &forward_[part].kind() == &kind; });
+    };
+    return concat->axis == c_axis && has(convolution_kind) && !has(Concat::node_kind);
+  }
   const auto* const step = own.as<Step>();
   if (step && !is_elementwise(*step) && !is_norm(*step)) return true;
   return std::ranges::count(own.sources, own.shape,
@@ -121,6 +134,7 @@ bool Reverse::is_kept(const Node& own) const {
 }
 
 Term Reverse::value_of(int index) {
+  if (kept_in_.contains(index)) return part_of(kept_in_.at(index), index);
   Node own = forward_[index];
   if (is_kept(own)) return {graph_, index};
   if (const auto found = recomputed_.find(index); found != recomputed_.end()) return found->second;
@@ -131,6 +145,14 @@ Term Reverse::value_of(int index) {
       .first->second;
 }
 
+Term Reverse::part_of(int concat, int part) {
+  std::int64_t start = 0;
+  for (auto before = forward_[concat].sources.begin(); *before != part; ++before)
+    start += forward_[*before].shape[c_axis];
+  return {graph_, add_slice(GraphAccess::nodes(graph_), concat, {c_axis, start, 1},
+                            forward_[part].shape[c_axis])};
+}
+
 Term Reverse::normalised(int norm) {
   const NormStatistics by = statistics_of(norm);
   return (value_of(forward_[norm].sources[0]) + by.shift) * by.inverse_deviation;
@@ -138,8 +160,11 @@ Term Reverse::normalised(int norm) {
 
 NormStatistics Reverse::statistics_of(int norm) {
   if (!statistics_.contains(norm)) {
-    const Term x = value_of(forward_[norm].sources[0]);
-    statistics_.emplace(norm, norm_statistics(*this, x, forward_[norm].get<Step>()));
+    const Node& own = forward_[norm];
+    statistics_.emplace(
+        norm, merges_.contains(norm)
+                  ? norm_statistics({graph_, merges_.at(norm)}, own.get<Step>(), own.shape)
+                  : norm_statistics(*this, value_of(own.sources[0]), own.get<Step>()));
   }
   return statistics_.at(norm);
 }

@@ -19,10 +19,14 @@ struct NormStatistics {
   Term inverse_deviation;
 };
 
+/// For norms of the forward pass, the `Merge` there that has their statistics.
+using Statistics = std::map<int, int>;
+
 class Reverse {
  public:
   /// The graph's norms have no parameters; see `with_parameters_apart`.
-  Reverse(Graph& graph, const std::vector<int>& inputs, std::set<std::string> weights);
+  Reverse(Graph& graph, const std::vector<int>& inputs, std::set<std::string> weights,
+          Statistics merges);
 
   /// Adds to the gradient of a node of the forward pass.
   void seed(int node, const Term& gradient);
@@ -42,6 +46,7 @@ class Reverse {
   /// Values of the forward pass. Those that are cheap are computed again.
   [[nodiscard]] Term source(std::size_t nth = 0) { return value_of(node().sources[nth]); }
   [[nodiscard]] Term result() { return value_of(index_); }
+  [[nodiscard]] bool computes_source_again() const { return !is_kept(forward_[node().sources[0]]); }
   /// Of the node's step, unless it is a number.
   [[nodiscard]] Term operand();
   /// A norm's result in nodes that no other reader shares, so that they fuse and are not stored.
@@ -63,6 +68,7 @@ class Reverse {
  private:
   [[nodiscard]] bool is_kept(const Node& own) const;
   [[nodiscard]] Term value_of(int index);
+  [[nodiscard]] Term part_of(int concat, int part);
   [[nodiscard]] Term normalised(int norm);
   [[nodiscard]] NormStatistics statistics_of(int norm);
   [[nodiscard]] Term voxel_sums(const Term& x, const std::optional<Term>& by);
@@ -70,9 +76,11 @@ class Reverse {
   Graph& graph_;
   Nodes forward_;
   std::set<std::string> weights_;
+  Statistics merges_;
   std::vector<bool> varies_;  ///< with something whose gradient is wanted
   std::vector<std::optional<Term>> totals_;
   std::map<std::string, Term> weight_totals_;
+  std::map<int, int> kept_in_;  ///< for a part of a concatenation that is kept, that node
   std::map<int, Term> recomputed_;
   std::map<int, NormStatistics> statistics_;
   std::map<std::pair<int, int>, Term> voxel_sums_;
@@ -84,9 +92,12 @@ std::optional<std::pair<Term, Term>> factored(const Term& x);
 
 // In norm_gradients.cpp.
 
-/// A norm as a plain one, and steps for its parameters.
-Term with_parameters_apart(const Term& x, Step norm);
+/// A norm as a plain one, and steps for its parameters. Its statistics are added to `merges`,
+/// unless that is null.
+Term with_parameters_apart(const Term& x, Step norm, Statistics* merges);
 NormStatistics norm_statistics(Reverse& back, const Term& x, const Step& norm);
+/// From their `Merge`.
+NormStatistics norm_statistics(const Term& merged, const Step& norm, const Shape& source);
 void norm_backward(Reverse& back);
 
 // In graph/kinds.

@@ -29,10 +29,11 @@ std::string operand_signature(const Operand::Value& value) {
 std::string name_of(const Step& step) {
   // In the order of StepKind.
   constexpr std::array names{
-      "add",           "subtract",   "multiply",   "divide",     "activation", "leaky_relu",
-      "prelu",         "elu",        "clamp",      "max_pool3d", "avg_pool3d", "sum",
-      "mean",          "max",        "min",        "logsumexp",  "softmax",    "subtract_mean",
-      "instance_norm", "group_norm", "layer_norm", "batch_norm", "batch_norm", "save"};
+      "add",        "subtract",   "multiply",   "divide",        "activation",
+      "leaky_relu", "prelu",      "elu",        "gate",          "clamp",
+      "max_pool3d", "avg_pool3d", "sum",        "mean",          "max",
+      "min",        "logsumexp",  "softmax",    "subtract_mean", "instance_norm",
+      "group_norm", "layer_norm", "batch_norm", "batch_norm",    "save"};
   static_assert(names.size() == static_cast<std::size_t>(StepKind::save) + 1);
   return step.kind == StepKind::activation ? step.name : names[static_cast<std::size_t>(step.kind)];
 }

@@ -18,6 +18,7 @@ enum class StepKind {
   leaky_relu,
   prelu,
   elu,
+  gate,  ///< only in gradients; see `Op::gate`
   clamp,
   max_pool3d,
   avg_pool3d,

@@ -13,6 +13,11 @@
 namespace voxfuse::detail {
 
 /// A tensor's n, c and d number the matrices, h its rows and w its columns.
+template <class Element>
+KOKKOS_FORCEINLINE_FUNCTION Element* matrix_of(const TensorRef& tensor, Index3 matrix) {
+  return tensor.at<Element>(matrix.d, matrix.h, {matrix.w, 0, 0});
+}
+
 struct AttentionArguments {
   static constexpr int most_biases = detail::most_biases;
 
@@ -20,8 +25,10 @@ struct AttentionArguments {
   TensorRef keys;
   TensorRef values;  ///< or none
   TensorRef biases[most_biases];
+  TensorRef choices;  ///< for each matrix, the number of one of `listed_bias`
   TensorRef target;
   int bias_count;
+  int listed_bias;  ///< or -1
   Index3 matrices;
   int query_count;
   int key_count;
@@ -34,6 +41,12 @@ struct AttentionArguments {
 
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION bool has_values() const {
     return values.data != nullptr;
+  }
+  /// T is the type of the arithmetic.
+  template <class T>
+  [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION Index3 matrix_of_bias(int bias, Index3 matrix) const {
+    if (bias != listed_bias) return matrix;
+    return {0, 0, static_cast<int>(*matrix_of<const T>(choices, matrix))};
   }
   /// Of the keys that the queries before this one see.
   [[nodiscard]] KOKKOS_FORCEINLINE_FUNCTION int keys_before(int query) const {
@@ -71,11 +84,6 @@ struct AttentionTiling {
   RowMajor matrices;
   int teams;
 };
-
-template <class Element>
-KOKKOS_FORCEINLINE_FUNCTION Element* matrix_of(const TensorRef& tensor, Index3 matrix) {
-  return tensor.at<Element>(matrix.d, matrix.h, {matrix.w, 0, 0});
-}
 
 /// A bias of minus infinity masks even a score that is NaN.
 template <class T>

@@ -120,7 +120,8 @@ struct AttentionKernel : AttentionArguments {
     for (int i = 0; i < most_biases; ++i) {
       if (i >= bias_count) break;
       with_storage<T>(biases[i].storage, [&](auto tag) {
-        const auto* const bias = matrix_of<const Stored<decltype(tag)>>(biases[i], matrix);
+        const auto* const bias =
+            matrix_of<const Stored<decltype(tag)>>(biases[i], matrix_of_bias<T>(i, matrix));
         score = biased<T>(score, widen<M>(bias[biases[i].offset({0, query, key})]));
       });
     }

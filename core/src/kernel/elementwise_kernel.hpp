@@ -274,10 +274,10 @@ struct ElementwiseKernel : ElementwiseArguments {
         update_each(values, [&](T x, int lane) { return x + by[lane]; });
       }
     } else {
-      const T sign = op == Op::subtract ? -1 : 1;
+      const T factor = op == Op::gate ? instruction.first.as<T>() : (op == Op::subtract ? -1 : 1);
       const auto combine = [&](int lane, int slot, T by) {
         T& x = values[lane][slot];
-        x = op == Op::multiply ? x * by : x + sign * by;
+        x = op == Op::multiply ? x * by : (op == Op::gate ? gated(x, by, factor) : x + factor * by);
       };
       // In halves, which spares the registers of every other pass.
       read<0, slots / 2>(instruction.operand, share, combine);

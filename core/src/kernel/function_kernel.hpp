@@ -116,7 +116,7 @@ struct FunctionKernel : FunctionArguments {
     write(at[target], count, a);
   }
 
-  KOKKOS_FORCEINLINE_FUNCTION void apply(Run& a, const Run& b, Run& c, int count) const {
+  KOKKOS_FORCEINLINE_FUNCTION void apply(Run& a, const Run& b, const Run& c, int count) const {
     const auto each = [&](const auto& formula) {
       for (int i = 0; i < count; ++i) a[i] = static_cast<T>(formula(a[i], b[i]));
     };
@@ -150,24 +150,13 @@ struct FunctionKernel : FunctionArguments {
           const bool turns = function == Function::remainder && rest != 0 && (rest < 0) != (y < 0);
           return turns ? rest + y : rest;
         });
-      // These two are written so that a CPU needs no branch, which data would make it guess wrong.
+      // This is written so that a CPU needs no branch, which data would make it guess wrong.
       case Function::where:
         for (int i = 0; i < count; ++i) {
           const T yes = b[i];
           const T no = c[i];
           a[i] = a[i] != 0 ? yes : no;
         }
-        return;
-      case Function::gate:
-        for (int i = 0; i < count; ++i) {
-          const T slope = c[i];
-          c[i] = a[i] <= 0 ? slope : 1;
-        }
-        for (int i = 0; i < count; ++i) {
-          const T x = b[i];
-          a[i] = c[i] == 0 ? 0 : x;
-        }
-        for (int i = 0; i < count; ++i) a[i] *= c[i];
     }
   }
 

@@ -133,6 +133,8 @@ KOKKOS_FORCEINLINE_FUNCTION void run_arithmetic(const Instruction& instruction,
   if (instruction.operand.data) column.template load<M>(instruction.operand, by);
   if (instruction.op == Op::multiply) {
     update_each(values, [&](T x, int row) { return x * by[row][0]; });
+  } else if (instruction.op == Op::gate) {
+    update_each(values, [&](T x, int row) { return gated(x, by[row][0], number); });
   } else if (instruction.op == Op::divide) {
     update_each(values, [&](T x, int row) { return x / by[row][0]; });
   } else if (WithRare && instruction.op == Op::prelu) {

@@ -32,6 +32,7 @@ enum class Op {
   add,
   subtract,
   multiply,
+  gate,  ///< see `gated`; the slope is `first`, and in an engine the operand varies by voxel
   divide,
   function,
   standardise,  ///< (x + shift) * scale, from a tensor of `Affine` with any strides
@@ -51,6 +52,13 @@ KOKKOS_FORCEINLINE_FUNCTION constexpr bool is_rare(Op op) {
   return op == Op::prelu || op == Op::rare_function;
 }
 KOKKOS_FORCEINLINE_FUNCTION constexpr bool is_line(Op op) { return op >= Op::line_softmax; }
+
+/// The gradient of a leaky relu whose result is `by`. A slope of 0 stops NaN and infinity too.
+template <class T>
+KOKKOS_FORCEINLINE_FUNCTION T gated(T x, T by, T slope) {
+  const T scaled = slope == 0 ? 0 : x * slope;
+  return by <= 0 ? scaled : x;
+}
 
 struct Instruction {
   Op op = Op::add;

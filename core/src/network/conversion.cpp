@@ -37,9 +37,10 @@ Graph with_input_type(const Graph& graph, ElementType type) {
   for (Node& node : GraphAccess::nodes(result)) {
     const auto* input = node.as<InputPort>();
     if (!input) continue;
-    Graph::Port port = input->port;
-    port.spec = contiguous_like(port.spec.strides, type, port.spec.shape);
-    node.work = InputPort{port, input->sets_volume};
+    InputPort other = *input;
+    TensorSpec& spec = other.port.spec;
+    spec = contiguous_like(spec.strides, input->is_wide ? arithmetic_for(type) : type, spec.shape);
+    node.work = other;
   }
   return result;
 }

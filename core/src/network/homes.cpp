@@ -6,13 +6,11 @@
 namespace voxfuse::detail {
 namespace {
 
-TensorSpec inner_spec_of(const PartitioningRules& rules, const Node& node) {
+TensorSpec spec_under(const PartitioningRules& rules, const Node& node) {
   // Indices must stay exact, and rounding a tensor without voxels would save nothing.
   const bool stays_wide =
       node.stays_wide || node.kind().gives_indices || voxel_count(node.shape) == 1;
-  const ElementType type = stays_wide ? rules.arithmetic : rules.inner;
-  return node.kind().layout ? node.kind().layout(node, type)
-                            : inner_spec(type, node.shape, rules.channels_last);
+  return inner_spec_of(node, stays_wide ? rules.arithmetic : rules.inner, rules.channels_last);
 }
 
 }  // namespace
@@ -25,7 +23,7 @@ Place add_inner(Partitioning& partitioning, ElementType type, const Shape& shape
 }
 
 Place add_inner(Partitioning& partitioning, const PartitioningRules& rules, const Node& node) {
-  const TensorSpec spec = inner_spec_of(rules, node);
+  const TensorSpec spec = spec_under(rules, node);
   Place place = add_inner(partitioning, spec.type, node.shape, rules.channels_last);
   place.spec = spec;
   return place;
@@ -64,7 +62,7 @@ std::vector<Place> choose_homes(const Nodes& nodes, const Fusion& fusion,
       home = place_of_output(static_cast<int>(partitioning.stores.size() - 1),
                              rules.outputs[port].spec);
       if (output->is_saved) {
-        const TensorSpec inner = inner_spec_of(rules, nodes[node.sources[0]]);
+        const TensorSpec inner = spec_under(rules, nodes[node.sources[0]]);
         if (inner.type == home.spec.type && same_strides(inner, home.spec)) home.in_output.reset();
       }
       offer(node.sources[0], home);

@@ -150,14 +150,17 @@ void launch_pass(const JointPass& pass, const GridSample& how) {
 void launch_pass(const JointPass& pass, const Attention& attention) {
   if (pass.target.spec.shape.elements() == 0) return;
   const AttentionOptions& options = attention.options;
-  const std::span biases = pass.sources.subspan(attention.has_values ? 3 : 2);
+  const std::span biases = pass.sources.first(pass.sources.size() - (attention.listed_bias ? 1 : 0))
+                               .subspan(attention.has_values ? 3 : 2);
   AttentionArguments work{
       .queries = as_matrices(pass.sources[0]),
       .keys = as_matrices(pass.sources[1]),
       .values = attention.has_values ? as_matrices(pass.sources[2]) : TensorRef{},
       .biases = {},
+      .choices = attention.listed_bias ? as_matrices(pass.sources.back()) : TensorRef{},
       .target = as_matrices(pass.target),
       .bias_count = static_cast<int>(biases.size()),
+      .listed_bias = attention.listed_bias.value_or(-1),
       .matrices = {extent_from_end(pass.target, 5), extent_from_end(pass.target, 4),
                    extent_from_end(pass.target, 3)},
       .query_count = extent_from_end(pass.target, 2),

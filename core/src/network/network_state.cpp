@@ -33,16 +33,25 @@ NetworkState::NetworkState(std::shared_ptr<const Device> device, const Graph& gr
   const auto lock = pool_->lock();
   if (sibling && !options_.channels_last)
     options_.channels_last = sibling->runner().network().channels_last;
-  const auto is_of_another_type = [&](const auto& output) {
-    return !inputs_.empty() && output.second.type != inputs_.front().spec.type;
+  std::vector<Graph::Port> narrow_inputs;
+  for (const Node& node : nodes_of(graph)) {
+    if (node.is<InputPort>() && !is_wide_port(node))
+      narrow_inputs.push_back(node.get<InputPort>().port);
+  }
+  const auto is_of_another_type = [&](const Graph::Port& port) {
+    const auto given = options.outputs.find(port.name);
+    return given != options.outputs.end() && given->second.type != port.spec.type;
   };
   converted_ =
-      converted_type(inputs_, options.arithmetic,
-                     options.converts || std::ranges::any_of(options.outputs, is_of_another_type));
-  for (auto& [name, spec] : options_.outputs) {
-    if (converted_) spec = contiguous_like(spec.strides, *converted_, spec.shape);
+      converted_type(narrow_inputs, options.arithmetic,
+                     options.converts || std::ranges::any_of(outputs_, is_of_another_type));
+  const Graph running = as_it_runs(weights_.own(graph));
+  for (const Graph::Port& port : running.outputs()) {
+    if (const auto given = options_.outputs.find(port.name);
+        converted_ && given != options_.outputs.end())
+      given->second = contiguous_like(given->second.strides, port.spec.type, given->second.shape);
   }
-  plan(as_it_runs(weights_.own(graph)), sibling ? sibling->runner().precedents() : Precedents{});
+  plan(running, sibling ? sibling->runner().precedents() : Precedents{});
 }
 
 std::shared_ptr<WeightPool> NetworkState::pool_for(const Device& device) const {
@@ -95,6 +104,10 @@ void NetworkState::set_weights(std::span<const NamedInput> values) {
     if (structure_of(nodes_of(graph)) != structure_)
       return plan(graph, runner.network().precedents);
     Partitioning fresh = partition_for(*device_, nodes_of(graph), options_, runner.network());
+    // How many matrices a bias lists depends on its values.
+    if (!std::ranges::equal(fresh.partitions, weights_.partitioning().partitions, {},
+                            &Partition::further_sources, &Partition::further_sources))
+      return plan(graph, runner.network().precedents);
     runner.set_constants(fresh, std::vector(fresh.partitions.size(), true), *pool_, has_siblings);
     weights_.follow(nodes_of(graph), std::move(fresh));
   });

@@ -236,7 +236,7 @@ class Partitioner {
     fused.summary_target = dense_target_of(summary);
   }
 
-  void end_with_statistics(Fused& fused, int last) const {
+  void end_with_statistics(Fused& fused, int last) {
     for (const int index : fusion_.norms.at(last).nodes) {
       fused.after_norm.push_back(nodes_[index].get<Step>());
     }
@@ -244,6 +244,13 @@ class Partitioner {
     norm.norm = {.eps = norm.norm.eps};
     TailAccess::append(fused.tail, std::move(norm));
     fused.statistics = tables_.at(last);
+    // The same partials give the moments that a backward pass asks for.
+    for (const int reader :
+         fusion_.readers[nodes_[fusion_.norms.at(last).nodes.front()].sources[0]]) {
+      const auto* const summary = nodes_[reader].as<Summary>();
+      if (summary && summary->reducer == Reducer::moments && !places_[reader])
+        return end_with_summary(fused, reader);
+    }
   }
 
   const Nodes& nodes_;

@@ -1,5 +1,6 @@
 #include "network/ports.hpp"
 
+#include <algorithm>
 #include <voxfuse/error.hpp>
 
 #include "common/text.hpp"
@@ -22,6 +23,36 @@ void check_names(const char* argument, std::span<const Named> given,
   }
   for (const Graph::Port& port : ports) {
     if (!find_named(given, port.name)) throw Error(argument, text('"', port.name, "\" is missing"));
+  }
+}
+
+/// Of two tensors that overlap, one starts within the other. That is quick to rule out, also for
+/// the hundreds of ports of a backward pass.
+void check_apart(const Ports& ports) {
+  const auto for_starts_within = [](const auto& one, const auto& others, const auto& body) {
+    const Borrowed& tensor = borrow(one);
+    const auto start = reinterpret_cast<std::uintptr_t>(tensor.data);
+    const std::size_t bytes = span_bytes(tensor.spec);
+    for (const auto& other : others) {
+      if (reinterpret_cast<std::uintptr_t>(borrow(other).data) - start < bytes &&
+          overlap(tensor, borrow(other)))
+        body(other);
+    }
+  };
+  const auto refuse = [](const NamedOutput& output, const char* kind, std::string_view other) {
+    Subject{"outputs", output.name()}.refuse(text("overlaps the ", kind, " \"", other, '"'));
+  };
+  for (const NamedInput& input : ports.inputs) {
+    for_starts_within(input, ports.outputs,
+                      [&](const NamedOutput& output) { refuse(output, "input", input.name()); });
+  }
+  for (const NamedOutput& output : ports.outputs) {
+    for_starts_within(output, ports.inputs,
+                      [&](const NamedInput& input) { refuse(output, "input", input.name()); });
+    for_starts_within(output, ports.outputs, [&](const NamedOutput& other) {
+      if (&other != &output)
+        refuse(*std::max(&output, &other), "output", std::min(&output, &other)->name());
+    });
   }
 }
 
@@ -50,15 +81,8 @@ void check_ports(const Device& device, const NetworkSchedule& network, const Bor
     subject.check_apart_from_itself(tensor.spec);
     if (network.saved_outputs.contains(port.name) && !same_strides(tensor.spec, port.spec))
       subject.refuse(text("is a saved value, and must have the strides ", port.spec.strides));
-    for (const NamedInput& input : ports.inputs) {
-      if (overlap(tensor, borrow(input)))
-        subject.refuse(text("overlaps the input \"", input.name(), '"'));
-    }
-    for (const NamedOutput* other = ports.outputs.data(); other != &given; ++other) {
-      if (overlap(tensor, borrow(*other)))
-        subject.refuse(text("overlaps the output \"", other->name(), '"'));
-    }
   }
+  check_apart(ports);
 }
 
 }  // namespace voxfuse::detail

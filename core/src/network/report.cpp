@@ -14,7 +14,7 @@ std::string move_text(const Partition& partition) {
     return std::string(name_of(*function));
   if (const auto* attention = std::get_if<Attention>(&partition.work))
     return attention->has_values ? "attention" : "matmul";
-  if (std::holds_alternative<Correlation>(partition.work)) return "correlate | add parts";
+  if (std::holds_alternative<Correlation>(partition.work)) return "correlate";
   if (std::holds_alternative<Take>(partition.work)) return "take";
   if (std::holds_alternative<Scattering>(partition.work)) return "scatter";
   if (std::holds_alternative<GridSample>(partition.work)) return "grid sample";

@@ -3,6 +3,8 @@
 
 #include <cstdint>
 #include <functional>
+#include <set>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -25,6 +27,11 @@ std::optional<Index3> repeats_of(const Nodes& nodes, int index);
 /// Moves in a row that leave the channels whole, such as those into shifted windows, become one
 /// gather.
 Nodes with_moves_joined(const Nodes& nodes);
+
+/// A constant bias of attention whose matrices mostly repeat, as the masks of shifted windows do,
+/// becomes a list of the distinct ones. If it has a name, that is added to `merged_weights`.
+Nodes with_biases_listed(const Nodes& nodes, const Device& device,
+                         std::set<std::string>& merged_weights);
 
 // The next two give a graph for each place where they apply to values of over `large` elements.
 

@@ -61,17 +61,21 @@ void Runner::let_go_of_tensors() {
 void Runner::set_constants(const Partitioning& fresh, const std::vector<bool>& changed,
                            WeightPool& pool, bool has_siblings) {
   Partitioning& own = network_.partitioning;
+  misfits_.clear(*device_, own.partitions.size());
   for (std::size_t index = 0; index < own.partitions.size(); ++index) {
     own.partitions[index].work = fresh.partitions.at(index).work;
     if (executors_[index] && changed.at(index))
-      executors_[index]->constants().start(recipe_of(own.partitions[index]));
+      executors_[index]->constants().start(recipe_of(own.partitions[index]),
+                                           misfits_.word_of(index));
   }
   for (std::size_t store = 0; store < fresh.stores.size(); ++store)
     own.stores[store].values = fresh.stores[store].values;
   tables_.fill(*device_, network_);
+  misfits_.wait(*device_);
   for (std::size_t index = 0; index < own.partitions.size(); ++index) {
     if (executors_[index] && changed.at(index))
-      executors_[index]->constants().finish(recipe_of(own.partitions[index]), pool, has_siblings);
+      executors_[index]->constants().finish(recipe_of(own.partitions[index]), misfits_.has(index),
+                                            pool, has_siblings);
   }
   device_->wait();
   let_go_of_tensors();
@@ -169,9 +173,7 @@ void Runner::run_plan(std::size_t index, const PartitionLaunched& launched) cons
   Launched each;
   if (launched) each = [&](std::size_t launch) { launched(index, launch); };
   LinkedTables tables = tables_.linked(fused, index);
-  if (fused.summary_target)
-    tables.statistics =
-        static_cast<std::byte*>(const_cast<void*>(locate(fused.summary_target).data));
+  tables.summary = locate(fused.summary_target).data;
   std::byte* const scratch =
       workspace_.data() + network_.partitioning.stores[partition.scratch].offset;
   executors_[index]->run({with_five_axes(locate(partition.source)),

@@ -67,6 +67,7 @@ class Runner {
   /// Before the constants, so that a network that cannot fit is refused before they are copied.
   WorkspaceSlot workspace_;
   NetworkTables tables_;
+  Misfits misfits_;
   std::vector<std::unique_ptr<Executor>> executors_;
   mutable std::vector<Bound> inputs_;  ///< of the call in progress
   mutable std::vector<Bound> outputs_;

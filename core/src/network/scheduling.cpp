@@ -190,13 +190,16 @@ Partitioning partition_for(const Device& device, const Nodes& given, const Netwo
     Partitioning partitioning = partitioning_of(nodes);
     return likely_workspace(partitioning);
   };
+  std::set<std::string> merged;
   Nodes nodes = with_upsampling_merged(
-      with_siblings_joined(with_moves_joined(given), device, estimator), device, estimator);
+      with_siblings_joined(with_biases_listed(with_moves_joined(given), device, merged), device,
+                           estimator),
+      device, estimator);
   const std::multiset<std::string> before = weight_names_in(given);
   const std::multiset<std::string> after = weight_names_in(nodes);
   Partitioning partitioning = partitioning_of(with_less_memory(std::move(nodes), large, peak_of));
-  std::ranges::set_difference(
-      before, after, std::inserter(partitioning.merged_weights, partitioning.merged_weights.end()));
+  std::ranges::set_difference(before, after, std::inserter(merged, merged.end()));
+  partitioning.merged_weights = std::move(merged);
   return partitioning;
 }
 
@@ -207,10 +210,7 @@ Recipe recipe_of(const Partition& partition) {
               .has_output = static_cast<bool>(partition.target)};
   if (fused.prologue) links.prologue = fused.prologue->rows;
   if (fused.statistics) links.statistics = fused.statistics->rows;
-  if (fused.summary) {
-    links.summary = fused.summary->reducer;
-    links.statistics = Links::Table{fused.summary_target.spec.shape[2]};
-  }
+  if (fused.summary) links.summary = fused.summary->reducer;
   return {no_head, fused.convolution ? &*fused.convolution : nullptr, fused.tail, links};
 }
 
@@ -233,8 +233,7 @@ NetworkSchedule schedule_nodes(const std::shared_ptr<const Device>& device, cons
                                std::vector<Graph::Port> inputs, std::vector<Graph::Port> outputs,
                                ElementType type, ElementType inner, const NetworkOptions& options,
                                const Precedents& precedents) {
-  NetworkSchedule network{std::move(inputs), std::move(outputs),
-                          type == ElementType::float64 ? type : ElementType::float32, inner,
+  NetworkSchedule network{std::move(inputs), std::move(outputs), arithmetic_for(type), inner,
                           precedents};
   if (network.outputs.empty()) throw Error("graph", "has no output");
   check_limits(nodes, type, inner);

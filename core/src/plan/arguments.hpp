@@ -37,6 +37,7 @@ struct LinkedTables {
   const std::byte* prologue = nullptr;
   std::byte* statistics = nullptr;
   const std::byte* after_norm = nullptr;  ///< see `WindowArguments`
+  const void* summary = nullptr;
 };
 
 struct Arguments {

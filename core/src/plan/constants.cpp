@@ -171,8 +171,8 @@ Constants::Constants(const Device& device, const Schedule& schedule, const Recip
   if (recipe.convolution) {
     weight_shape_ = weight_of(*recipe.convolution).shape();
     bias_shape_ = shape_text(bias_of(*recipe.convolution));
-    start_weights(weight_of(*recipe.convolution), bias_of(*recipe.convolution));
-    finish_weights(weight_of(*recipe.convolution));
+    start_weights(weight_of(*recipe.convolution), bias_of(*recipe.convolution), nullptr);
+    finish_weights(weight_of(*recipe.convolution), false);
     if (pool) share_weights(*pool);
   }
   set_operands(recipe.head, recipe.tail);
@@ -192,22 +192,24 @@ void Constants::set_weights(const Tensor& weight, const Tensor& bias) {
   if (shape_text(bias) != bias_shape_) {
     throw Error("bias", text("is ", shape_text(bias), "; the plan's is ", bias_shape_));
   }
-  start_weights(weight, bias);
+  misfits_.clear(device_, 1);
+  start_weights(weight, bias, misfits_.word_of(0));
   fold();
-  finish_weights(weight);
+  misfits_.wait(device_);
+  finish_weights(weight, misfits_.has(0));
   device_.wait();
 }
 
-void Constants::start(const Recipe& recipe) {
+void Constants::start(const Recipe& recipe, std::uint32_t* misfit) {
   were_shared_ = borrows_weights_ || weights_.use_count() > 1;
   if (recipe.convolution)
-    start_weights(weight_of(*recipe.convolution), bias_of(*recipe.convolution));
+    start_weights(weight_of(*recipe.convolution), bias_of(*recipe.convolution), misfit);
   start_operands(recipe.head, recipe.tail);
 }
 
-void Constants::finish(const Recipe& recipe, WeightPool& pool, bool has_siblings) {
+void Constants::finish(const Recipe& recipe, bool is_misfit, WeightPool& pool, bool has_siblings) {
   if (!recipe.convolution) return;
-  finish_weights(weight_of(*recipe.convolution));
+  finish_weights(weight_of(*recipe.convolution), is_misfit);
   if (were_shared_ || has_siblings) share_weights(pool);
 }
 
@@ -225,8 +227,8 @@ void Constants::make_room(std::shared_ptr<std::byte>& memory, std::size_t& has,
   has = needs;
 }
 
-void Constants::finish_weights(const Tensor& weight) {
-  if (fits_ && fits_(packed())) return;
+void Constants::finish_weights(const Tensor& weight, bool is_misfit) {
+  if (write_ && !is_misfit) return;
   const Weights weights = weights_for(device_, schedule_, weight, least_bias_);
   const Packed fresh = pack_weights(schedule_, weights, weight_shape_);
   make_room(tables_, table_bytes_, fresh.tables.size());
@@ -234,16 +236,15 @@ void Constants::finish_weights(const Tensor& weight) {
   if (!fresh.tables.empty()) device_.enqueue_upload(tables_.get(), fresh.tables);
   if (!fresh.weights.empty()) device_.enqueue_upload(weights_.get(), fresh.weights);
   write_ = fresh.write;
-  fits_ = fresh.fits;
-  if (write_) write_(weights, packed());
+  if (write_) write_(weights, packed(), nullptr);
 }
 
-void Constants::start_weights(const Tensor& weight, const Tensor& bias) {
+void Constants::start_weights(const Tensor& weight, const Tensor& bias, std::uint32_t* misfit) {
   const std::vector<double> biases = bias ? values_of(device_, bias) : std::vector<double>();
   least_bias_ = least_magnitude(biases);
   if (write_) {
     make_room(weights_, weight_bytes_, weight_bytes_);
-    write_(weights_for(device_, schedule_, weight, least_bias_), packed());
+    write_(weights_for(device_, schedule_, weight, least_bias_), packed(), misfit);
   }
   borrows_weights_ = false;
   for (const Buffer& buffer : schedule_.buffers) {

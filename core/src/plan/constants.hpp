@@ -9,6 +9,7 @@
 #include "graph/step.hpp"
 #include "plan/allocation.hpp"
 #include "plan/folding.hpp"
+#include "plan/misfits.hpp"
 #include "plan/planner.hpp"
 #include "plan/weight_pool.hpp"
 
@@ -32,10 +33,10 @@ class Constants {
   void set_weights(const Tensor& weight, const Tensor& bias);
   /// Both, from a recipe of the same structure. Nothing waits before `finish`, so many plans can
   /// start together. The recipe's tensors are read until the device has been waited for.
-  void start(const Recipe& recipe);
+  void start(const Recipe& recipe, std::uint32_t* misfit);
   /// Looking for equal weights in the pool takes time, so it does that only if the old ones were
   /// shared, or if it `has_siblings` that may get them too.
-  void finish(const Recipe& recipe, WeightPool& pool, bool has_siblings);
+  void finish(const Recipe& recipe, bool is_misfit, WeightPool& pool, bool has_siblings);
   void set_operands(const Tail& head, const Tail& tail);
 
   [[nodiscard]] std::size_t bytes() const;
@@ -46,8 +47,8 @@ class Constants {
   }
 
  private:
-  void start_weights(const Tensor& weight, const Tensor& bias);
-  void finish_weights(const Tensor& weight);
+  void start_weights(const Tensor& weight, const Tensor& bias, std::uint32_t* misfit);
+  void finish_weights(const Tensor& weight, bool is_misfit);
   void start_operands(const Tail& head, const Tail& tail);
   void make_room(std::shared_ptr<std::byte>& memory, std::size_t& has, std::size_t needs) const;
   void share_weights(WeightPool& pool);
@@ -69,7 +70,7 @@ class Constants {
   bool were_shared_ = false;
   double least_bias_ = 0;
   decltype(Packed::write) write_;
-  decltype(Packed::fits) fits_;
+  Misfits misfits_;
   std::shared_ptr<std::byte> operands_;
   ChannelValues channel_values_;
   Folded folded_;

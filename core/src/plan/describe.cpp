@@ -29,7 +29,7 @@ std::string pass_text(const Schedule& schedule, const Pass& pass,
   std::string line = work_text(pass);
   const auto target = [&](const Use& use) {
     const Buffer::Home home = schedule.buffers[use.buffer].home;
-    if (home == Buffer::Home::statistics) return "a table";
+    if (home == Buffer::Home::statistics || home == Buffer::Home::summary) return "a table";
     if (home != Buffer::Home::output) return "workspace";
     return schedule.links ? "its result" : "output";
   };

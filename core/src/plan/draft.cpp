@@ -174,7 +174,7 @@ Draft make_draft(const Request& request, const EngineEntry& entry, const Demands
     builder.apply_prologue(value, *prologue);
   }
   lowering.run(ConstantSource::List::tail, recipe.tail, value);
-  if (links && links->summary) {
+  if (links && links->summary && !links->statistics) {
     builder.leave_statistics(value, {*links->summary, Outcome::partial},
                              span_over({d_axis, h_axis, w_axis}), *links);
   }

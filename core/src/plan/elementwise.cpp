@@ -78,6 +78,8 @@ bool suits_rows(const Instruction& instruction, const Rows& rows, bool has_vecto
     return instruction.operand.varies_by_voxel() ? rows.match(instruction.operand)
                                                  : !has_vectors && is_by_channel(instruction);
   }
+  if (op == Op::gate)
+    return instruction.operand.varies_by_voxel() && rows.match(instruction.operand);
   if (op == Op::prelu) return is_by_channel(instruction);
   return suits_registers(op) || op == Op::function || op == Op::rare_function;
 }

@@ -94,6 +94,9 @@ TensorRef Executor::resolve(const Use& use, const Arguments& arguments) const {
     case Buffer::Home::statistics:
       data = arguments.tables.statistics;
       break;
+    case Buffer::Home::summary:
+      data = arguments.tables.summary;
+      break;
     case Buffer::Home::output:
       data = arguments.output.data;
       for (std::size_t position = 0; position < schedule_.output_axes.size(); ++position) {

@@ -84,6 +84,8 @@ void Lowering::lower(Value& value) {
       // elu(x) has the sign of x, so a leaky relu applies alpha.
       if (step.slope != 1) leaky_relu(value, step.slope);
       return;
+    case StepKind::gate:
+      return gate(value);
     case StepKind::clamp:
       return clamp(value, step.min.value_or(-unbounded), step.max.value_or(unbounded));
     case StepKind::max_pool3d:
@@ -144,6 +146,12 @@ void Lowering::arithmetic(Value& value, Op op) {
     }
   }
   builder_.combine(value, op, operand_for(value), name_of(*step_));
+}
+
+void Lowering::gate(Value& value) {
+  const Value by = operand_for(value);
+  if (value.convolved && !by.source.varies_by_voxel()) builder_.store(value);
+  builder_.apply(value, {"gate", {.op = Op::gate, .first = Number(step_->slope)}, by.source});
 }
 
 void Lowering::activation(Value& value, const std::string& name) {

@@ -36,6 +36,8 @@ class Lowering {
 
   // lowering.cpp
   void arithmetic(Value& value, Op op);
+  /// Its operand has the shape of the value.
+  void gate(Value& value);
   void activation(Value& value, const std::string& name);
   void leaky_relu(Value& value, double slope);
   void clamp(Value& value, double low, double high);

@@ -61,7 +61,7 @@ void Lowering::normalise(Value& value) {
     apply(Op::multiply, Role::running_inverse_deviation, step.running_var, "running_var");
   } else {
     const Statistic statistic{Reducer::moments, Outcome::normalising, 1, step.norm.eps};
-    if (schedule_.links && schedule_.links->statistics && !schedule_.links->summary &&
+    if (schedule_.links && schedule_.links->statistics &&
         place_.position + 1 == place_.steps.size()) {
       return builder_.leave_statistics(value, statistic, norm.span, *schedule_.links);
     }

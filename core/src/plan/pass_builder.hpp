@@ -77,7 +77,7 @@ class PassBuilder {
   Value reduce(Value value, Reducer reducer, const Span& span, double scale = 1);
   /// Softmax, a norm without its parameters, or subtracting the mean.
   void standardise(Value& value, const Statistic& statistic, const Span& span);
-  /// Fills the table of `Links::statistics`, in the pass that stores the value if it can.
+  /// Fills the tables of `Links`, in the pass that stores the value if it can.
   void leave_statistics(Value& value, const Statistic& statistic, const Span& span,
                         const Links& links);
 

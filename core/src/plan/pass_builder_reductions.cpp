@@ -112,10 +112,18 @@ void PassBuilder::leave_statistics(Value& value, const Statistic& statistic, con
   const Value table = summary(value, statistic, span);
   schedule_.passes.back().channels = value.extents[c_axis];
   schedule_.passes.back().steps = std::move(absorbed);
-  Buffer& buffer = schedule_.buffers[table.source.buffer];
-  buffer.home = Buffer::Home::statistics;
-  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): it is why this is called
-  buffer.spec.strides[n_axis] = links.statistics->pitch;
+  if (links.statistics) {
+    Buffer& buffer = schedule_.buffers[table.source.buffer];
+    buffer.home = Buffer::Home::statistics;
+    buffer.spec.strides[n_axis] = links.statistics->pitch;
+  }
+  if (links.summary) {
+    const Value partials = links.statistics
+                               ? merge(first, value, {Reducer::moments, Outcome::partial},
+                                       span_over({d_axis, h_axis, w_axis}))
+                               : table;
+    schedule_.buffers[partials.source.buffer].home = Buffer::Home::summary;
+  }
   if (value.in_memory() || !links.has_output) return;
   value = stored_temporary(value, schedule_.output_type, policy_.channels_last);
   schedule_.passes[first].store = value.source;

@@ -39,7 +39,7 @@ struct Links {
   std::optional<Table> prologue{};  ///< to be applied to the input first
   /// The tail ends in a norm that only fills this table. The output is the value before the norm.
   std::optional<Table> statistics{};
-  /// Or the table gets a `Partial` of the tail's result for each sample and channel.
+  /// A `Partial` of the output for each sample and channel. Beside a norm, it is of moments.
   std::optional<Reducer> summary{};
   /// Only the table's readers see the output, so it may lack shifts that the norm cancels.
   bool hides_output = false;
@@ -47,7 +47,7 @@ struct Links {
 };
 
 struct Buffer {
-  enum class Home { input, output, operand, constant, workspace, prologue, statistics };
+  enum class Home { input, output, operand, constant, workspace, prologue, statistics, summary };
 
   Home home;
   TensorSpec spec;
@@ -168,10 +168,7 @@ struct Schedule {
 
   [[nodiscard]] int split_k() const { return chosen.engine ? chosen.engine->split_k() : 1; }
 
-  /// The type that kernels compute in.
-  [[nodiscard]] ElementType arithmetic() const {
-    return input.type == ElementType::float64 ? input.type : ElementType::float32;
-  }
+  [[nodiscard]] ElementType arithmetic() const { return arithmetic_for(input.type); }
 
   [[nodiscard]] std::size_t bytes_of(const std::set<int>& indices) const {
     std::size_t total = 0;

@@ -13,10 +13,6 @@ namespace {
 constexpr int over_runs = 3;  ///< the buffer after the carries
 constexpr std::array index_along{&Index3::d, &Index3::h, &Index3::w};
 
-ElementType arithmetic_for(ElementType type) {
-  return type == ElementType::float64 ? type : ElementType::float32;
-}
-
 std::array<TensorSpec, 4> buffer_specs(const WindowPlaces& places, const TensorSpec& scores,
                                        int runs, const RegionSize& size) {
   // A carry is rounded a few times, which float16 can bear.

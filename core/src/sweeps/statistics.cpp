@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <optional>
 #include <utility>
+#include <voxfuse/error.hpp>
 
 #include "graph/summary.hpp"
 #include "sweeps/volume_axes.hpp"
@@ -101,6 +102,8 @@ class StatisticsSplitter {
 }  // namespace
 
 SplitNodes with_statistics_split(const Nodes& nodes) {
+  if (std::ranges::any_of(nodes, is_wide_port))
+    throw Error("graph", "has gradients with `mixes_types`, which only a Network runs");
   const std::vector<VolumeAxes> axes = volume_axes_of(nodes);
   SplitNodes split;
   StatisticsSplitter splitter(split.nodes);

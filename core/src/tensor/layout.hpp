@@ -45,4 +45,9 @@ inline std::size_t span_bytes(const TensorSpec& spec) {
 /// Row-major, and it owns the values.
 Tensor on_host(std::vector<double> values, const Shape& shape);
 
+/// The type that kernels compute in, for tensors of this one.
+inline ElementType arithmetic_for(ElementType type) {
+  return type == ElementType::float64 ? type : ElementType::float32;
+}
+
 }  // namespace voxfuse::detail

@@ -4,7 +4,6 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -32,6 +31,7 @@ class Pass:
         self, place: _core.Place, graph: _core.Graph, math: str, outputs: Mapping[str, _core.Spec]
     ) -> None:
         self.outputs = [outputs[port.name] for port in graph.outputs]
+        self.types = [getattr(torch, spec.dtype) for spec in self.outputs]
         self.stale: set[str] = set()  # the weights that have changed since it last ran
         self.network: _core.Network | None = None
         self._make = partial(_core.Network, place, graph, math, outputs, is_trained=True)
@@ -40,7 +40,10 @@ class Pass:
         network = self.network = self.network or self._make()
         first, library = inputs[0], library_of(inputs[0])
         sources = [library.borrow(x) for x in inputs]
-        results = [first.new_empty_strided(spec.shape, spec.strides) for spec in self.outputs]
+        results = [
+            first.new_empty_strided(spec.shape, spec.strides, dtype=dtype)
+            for spec, dtype in zip(self.outputs, self.types, strict=True)
+        ]
         site, _ = library.site(first, sources[0])
         workspace = library.workspace(first, site, network.workspace_bytes)
         targets = [library.borrow(y) for y in results]
@@ -104,7 +107,7 @@ class Training:
     ) -> Gradients:
         inputs = self._inputs(tensors)
         gradients = [
-            self._in_layout(dy, layout, inputs[0])
+            self._in_layout(dy, layout, self.dtype, inputs[0])
             for dy, layout, counts in zip(
                 given, self.outputs.values(), self.differentiable, strict=True
             )
@@ -114,10 +117,16 @@ class Training:
             if saved is None:
                 saves = len(passes.forward.outputs) > len(self.outputs)
                 saved = passes.forward(inputs, weights)[len(self.outputs) :] if saves else []
+            count = len(self.outputs)
             # A hook may have packed them into another layout.
             saved = [
-                self._in_layout(x, (spec.shape, spec.strides), inputs[0])
-                for x, spec in zip(saved, passes.forward.outputs[len(self.outputs) :], strict=False)
+                self._in_layout(x, (spec.shape, spec.strides), dtype, inputs[0])
+                for x, spec, dtype in zip(
+                    saved,
+                    passes.forward.outputs[count:],
+                    passes.forward.types[count:],
+                    strict=False,
+                )
             ]
             known = [*inputs, *saved, *gradients]
             found = iter(passes.backward([known[place] for place in passes.places], weights))
@@ -127,10 +136,10 @@ class Training:
         return [x.to(self.dtype) for x in tensors[: len(self.inputs)]]
 
     @staticmethod
-    def _in_layout(dy: Tensor | None, layout: Layout, like: Tensor) -> Tensor:
-        if dy is not None and dy.dtype == like.dtype and dy.stride() == tuple(layout[1]):
+    def _in_layout(dy: Tensor | None, layout: Layout, dtype: torch.dtype, like: Tensor) -> Tensor:
+        if dy is not None and dy.dtype == dtype and dy.stride() == tuple(layout[1]):
             return dy
-        result = like.new_empty_strided(*layout)
+        result = like.new_empty_strided(*layout, dtype=dtype)
         return result.zero_() if dy is None else result.copy_(dy)
 
     @contextmanager
@@ -169,9 +178,6 @@ class Training:
         tensors: Sequence[Tensor],
         needs: Sequence[bool],
     ) -> Passes:
-        def spec_of(*layout: Any) -> _core.Spec:
-            return _core.Spec(specs[0].dtype, *layout)
-
         graph = self.graph_for(
             entry.place,
             dict(zip(self.inputs, specs, strict=True)),
@@ -182,7 +188,9 @@ class Training:
             for name, x, needed in zip([*self.inputs, *self.weights], tensors, needs, strict=True)
             if needed
         }
-        outputs = {name: spec_of(*layout) for name, layout in self.outputs.items()}
+        outputs = {
+            name: _core.Spec(specs[0].dtype, *layout) for name, layout in self.outputs.items()
+        }
         given = [name for name, counts in zip(outputs, self.differentiable, strict=True) if counts]
         forward, backward, saved = _core.split_gradients(
             entry.place,
@@ -192,8 +200,11 @@ class Training:
             list(outputs),
             tensors[0].is_cuda,
         )
-        outputs |= {port.name: spec_of(port.shape, port.strides) for port in saved}
-        gradients = {f"{name}.grad": spec_of(x.shape, x.stride()) for name, x in wanted.items()}
+        outputs |= {port.name: _core.Spec(port.dtype, port.shape, port.strides) for port in saved}
+        gradients = {
+            port.name: _core.Spec(port.dtype, x.shape, x.stride())
+            for port, x in zip(backward.outputs, wanted.values(), strict=True)
+        }
         known = [*self.inputs, *(port.name for port in saved), *(f"{it}.grad" for it in given)]
         return Passes(
             Pass(entry.place, forward, self.math, outputs),

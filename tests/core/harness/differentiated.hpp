@@ -27,8 +27,9 @@ inline Network<> network_of(const Graph& graph, const NetworkOptions& settings =
 /// The model in another precision, with all its inputs and weights by name.
 class Differentiated {
  public:
-  Differentiated(const Model& model, Precision precision, Layout layout = Layout::right)
-      : setup_{.input = layout, .constant_precision = precision},
+  Differentiated(const Model& model, Precision precision, Layout layout = Layout::right,
+                 std::optional<Precision> of_weights = {})
+      : setup_{.input = layout, .constant_precision = of_weights.value_or(precision)},
         precision_(precision),
         staged_(model, setup_, false, precision),
         values(staged_.weights) {
@@ -50,10 +51,10 @@ class Differentiated {
     std::vector<NamedOutput> outputs;
     for (const Graph::Port& port : network.outputs()) {
       const Array blank = filled(extents_in(port.spec.shape), unwritten);
-      outputs.emplace_back(port.name, stage(held, blank, layout_of(port)));
+      outputs.emplace_back(port.name, stage(held, blank, port));
     }
     for (const Graph::Port& port : network.inputs()) {
-      inputs.emplace_back(port.name, stage(held, given.at(port.name), layout_of(port)));
+      inputs.emplace_back(port.name, stage(held, given.at(port.name), port));
     }
     Tensors results;
     for (const bool is_second : {false, true}) {
@@ -84,7 +85,9 @@ class Differentiated {
     std::deque<Staged> held;
     std::vector<NamedInput> weights;
     for (const Graph::Port& port : network.weights())
-      weights.emplace_back(port.name, stage(held, given.at(port.name), Layout::right));
+      weights.emplace_back(
+          port.name,
+          held.emplace_back(given.at(port.name), Layout::right, precision_, false).tensor());
     network.set_weights(weights);
   }
 
@@ -95,8 +98,9 @@ class Differentiated {
     return is_plain ? Layout::right : Layout::channels_last;
   }
 
-  const Tensor& stage(std::deque<Staged>& held, const Array& array, Layout layout) const {
-    return held.emplace_back(array, layout, precision_, false).tensor();
+  const Tensor& stage(std::deque<Staged>& held, const Array& array, const Graph::Port& port) const {
+    const Precision own = port.spec.type == ElementType::float32 ? Precision::float32 : precision_;
+    return held.emplace_back(array, layout_of(port), own, false).tensor();
   }
 
   Setup setup_;

@@ -35,8 +35,8 @@ TensorSpec attention_layout(const Node& node, ElementType type) {
 }
 
 std::string attention_settings(const Node& node) {
-  const auto& [has_values, options] = node.get<Attention>();
-  return text(has_values, ' ', options.scale.value_or(0), ' ',
+  const AttentionOptions& options = node.get<Attention>().options;
+  return text(node.get<Attention>().has_values, ' ', options.scale.value_or(0), ' ',
               options.causal_offset.value_or(INT64_MAX), options.zero_if_masked);
 }
 

@@ -87,15 +87,16 @@ bool has_wide_parts(const Node& node, const Term& dy) {
 }
 
 template <class Layer>
-Term weight_gradient(const Term& dy, const Term& x, const Layer& layer) {
+Term weight_gradient(const Term& dy, const Term& x, const Layer& layer, bool is_copy) {
   const std::size_t axis = std::is_same_v<Layer, Conv3d> ? c_axis : n_axis;  // of x's channels
   Shape shape = layer.weight.shape();
   if (layer.groups == 1) shape[axis] = x.shape()[c_axis];
-  if (const Node node = x.nodes()[x.index()]; layer.groups == 1 && has_wide_parts(node, dy)) {
+  if (const Node node = x.nodes()[x.index()];
+      is_copy && layer.groups == 1 && has_wide_parts(node, dy)) {
     std::vector<Graph::Value> parts;
     parts.reserve(node.sources.size());
     for (const int part : node.sources)
-      parts.push_back(weight_gradient(dy, {x.graph(), part}, layer).value());
+      parts.push_back(weight_gradient(dy, {x.graph(), part}, layer, is_copy).value());
     const Term whole(x.graph(), x.graph().concat(parts, static_cast<int>(axis)));
     x.nodes()[whole.index()].stays_wide = true;
     return whole;
@@ -126,7 +127,8 @@ void convolution_backward(Reverse& back) {
       back.give(layer.bias, back.summed(by_channel, dy));
     }
     if (back.wants(layer.weight))
-      back.give(layer.weight, weight_gradient(dy, back.source(), layer));
+      back.give(layer.weight,
+                weight_gradient(dy, back.source(), layer, back.computes_source_again()));
     if (back.wants(0)) back.give(0, input_gradient(dy, layer, back.source_shape()));
   };
   std::visit(differentiate, back.node().get<Convolution>());

@@ -77,11 +77,6 @@ std::optional<Term> gradient_of_operand(Reverse& back, std::size_t nth) {
       if (nth == 0) return std::nullopt;
       return nth == 1 ? masked(dy, back.source())
                       : computed(Function::where, {back.source(), dy.number(0), dy});
-    case Function::gate:
-      if (nth == 0) return std::nullopt;
-      if (nth == 1) return computed(Function::gate, {back.source(0), dy, back.source(2)});
-      return masked(dy * back.source(1),
-                    computed(Function::greater_equal, {dy.number(0), back.source(0)}));
     default:
       return std::nullopt;
   }
@@ -133,8 +128,8 @@ const NodeKind scatter_kind{.name = "scatter",
 }  // namespace detail
 
 Graph::Value Graph::compute(Function function, const std::vector<Value>& operands) {
-  if (function < Function::sin || function > Function::gate) throw Error("function", "is unknown");
-  const std::size_t count = function >= Function::where ? 3 : (function > Function::is_nan ? 2 : 1);
+  if (function < Function::sin || function > Function::where) throw Error("function", "is unknown");
+  const std::size_t count = function == Function::where ? 3 : (function > Function::is_nan ? 2 : 1);
   if (operands.size() != count)
     throw Error("operands", detail::text("has ", operands.size(), " values; ",
                                          detail::name_of(function), " takes ", count));

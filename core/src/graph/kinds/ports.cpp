@@ -12,15 +12,6 @@ namespace voxfuse {
 namespace detail {
 namespace {
 
-template <class Settings>
-std::vector<Graph::Port> ports_in(const Nodes& nodes) {
-  std::vector<Graph::Port> ports;
-  for (const Node& node : nodes) {
-    if (const auto* settings = node.as<Settings>()) ports.push_back(settings->port);
-  }
-  return ports;
-}
-
 void check_new_name(const char* argument, const std::string& name,
                     const std::vector<Graph::Port>& ports) {
   if (name.empty()) throw Error(argument, "has no name");
@@ -30,6 +21,11 @@ void check_new_name(const char* argument, const std::string& name,
 }
 
 }  // namespace
+
+bool is_wide_port(const Node& node) {
+  return node.is<InputPort>() ? node.get<InputPort>().is_wide
+                              : node.is<OutputPort>() && node.get<OutputPort>().is_wide;
+}
 
 const NodeKind InputPort::node_kind{.name = "input"};
 const NodeKind constant_kind{.name = "constant", .backward = [](Reverse& back) {
@@ -84,14 +80,21 @@ void Graph::output(std::string name, const Value& value) {
 }
 
 std::vector<Graph::Port> Graph::inputs() const {
-  return detail::ports_in<detail::InputPort>(nodes_);
+  std::vector<Port> ports;
+  for (const detail::Node& node : nodes_) {
+    if (const auto* input = node.as<detail::InputPort>()) ports.push_back(input->port);
+  }
+  return ports;
 }
 
 std::vector<Graph::Port> Graph::outputs() const {
-  std::vector<Port> ports = detail::ports_in<detail::OutputPort>(nodes_);
   const std::vector<Port> given = inputs();
-  for (Port& port : ports) {
-    if (!given.empty()) port.spec.type = given.front().spec.type;
+  const ElementType type = given.empty() ? ElementType::float32 : given.front().spec.type;
+  std::vector<Port> ports;
+  for (const detail::Node& node : nodes_) {
+    if (const auto* output = node.as<detail::OutputPort>())
+      ports.emplace_back(output->port).spec.type =
+          output->is_wide ? detail::arithmetic_for(type) : type;
   }
   return ports;
 }

@@ -8,7 +8,12 @@ namespace voxfuse::detail {
 namespace {
 
 Term gated(const Term& by, const Term& x, double slope) {
-  return computed(Function::gate, {by, x, x.number(slope)});
+  return x.then(Step{.kind = StepKind::gate, .by = by.value(), .slope = slope});
+}
+
+Term gated(const Term& by, const Term& x, const Term& slope) {
+  const Term stopped = 1 - slope;  // first, so that the other steps fuse
+  return (gated(by, x, 0) - x) * stopped + x;
 }
 
 Term negative_part(const Term& x) { return x.then(Tail{}.clamp(std::nullopt, 0)); }
@@ -77,8 +82,7 @@ void arithmetic_backward(Reverse& back, const Step& step) {
   }
   const auto* const constant = std::get_if<Tensor>(&step.by.value());
   const auto scaled = [&] {
-    if (step.kind == StepKind::prelu)
-      return computed(Function::gate, {back.source(), dy, back.operand()});
+    if (step.kind == StepKind::prelu) return gated(back.source(), dy, back.operand());
     return step.kind == StepKind::divide ? dy / back.operand() : dy;
   };
   if (back.wants(0))
@@ -109,6 +113,8 @@ Term gradient_of_step(Reverse& back, const Step& step) {
       return leaky_gradient(back, step.slope);
     case StepKind::elu:
       return gated(back.source(), negative_part(back.source()).then("exp") * dy, step.slope);
+    case StepKind::gate:
+      return gated(back.operand(), dy, step.slope);
     case StepKind::clamp: {
       const Term above = step.min ? gated(back.source() + -*step.min, dy, 0) : dy;
       return step.max ? gated(*step.max - back.source(), above, 0) : above;
@@ -144,7 +150,7 @@ void step_backward(Reverse& back) {
   if (is_pool(step)) return pool_backward(back);
   if (step.kind <= StepKind::divide || step.kind == StepKind::prelu)
     return arithmetic_backward(back, step);
-  back.give(0, gradient_of_step(back, step));
+  if (back.wants(0)) back.give(0, gradient_of_step(back, step));
 }
 
 }  // namespace voxfuse::detail
