@@ -61,7 +61,7 @@ def measure(
     step = step_of(module, backend, arguments.mixed)
     inputs = [x.contiguous(memory_format=layout) for x in inputs_of(name, arguments.device)]
     times, on_gpu = [], arguments.device == "cuda"
-    for _ in range(7):
+    for _ in range(17 if on_gpu else 7):
         if on_gpu:
             torch.cuda.reset_peak_memory_stats()
         start = time.perf_counter()

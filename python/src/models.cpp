@@ -158,7 +158,8 @@ void bind_models(nb::module_& module) {
             const NetworkOptions options{.math = math_named(math),
                                          .outputs = outputs,
                                          .defers_workspace = true,
-                                         .is_trained = is_trained};
+                                         .is_trained = is_trained,
+                                         .borrows_weights = is_trained};
             run(place, [&] { new (self) PlacedNetwork(place, graph, options); });
           },
           arg(), arg(), arg(), arg(), arg("is_trained") = false, nb::keep_alive<1, 2>())

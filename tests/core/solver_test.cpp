@@ -323,6 +323,23 @@ TEST_CASE("A network reads the Views of its weights only while it is given them"
   Kokkos::deep_copy(second.bytes, char{-1});
   network.set_weights({{"bias", on_host({3}, 3)}});
   CHECK(result_of(network, f32) == expected_with(2, 3));
+
+  Network borrower(Space(), graph_with(on_host(shape, 1), on_host({3}, 1)),
+                   {.borrows_weights = true});
+  const Field lent(first.spec, drawn(shape, 2));
+  constexpr bool is_cpu = Kokkos::SpaceAccessibility<Space, Kokkos::HostSpace>::accessible;
+  borrower.set_weights({{"weight", Tensor(lent.bytes.data(), lent.spec,
+                                          is_cpu ? MemoryKind::host : MemoryKind::device)}});
+  Kokkos::deep_copy(lent.bytes, char{-1});
+  check_refusal(
+      [&] {
+        borrower.set_weights({{"bias", on_host({3}, 2)}});
+      },
+      "weights", {"\"weight\" is missing"});
+  CHECK(result_of(borrower, f32) == expected_with(2, 1));
+  const Field next(first.spec, drawn(shape, 3));
+  borrower.set_weights({{"weight", next.tensor()}, {"bias", on_host({3}, 3)}});
+  CHECK(result_of(borrower, f32) == expected_with(3, 3));
 }
 
 /// Dense, strided, depthwise and transposed layers, all of whose weights are named.

@@ -108,6 +108,9 @@ struct NetworkOptions {
   const detail::NetworkBase* shares_weights_with = nullptr;
   /// `set_weights` follows each run, so an engine that is slow to pack them must make up for that.
   bool is_trained = false;
+  /// `set_weights` keeps no copy of row-major floats in the device's memory. Each call must then
+  /// give those weights again.
+  bool borrows_weights = false;
 };
 
 }  // namespace voxfuse

@@ -74,7 +74,10 @@ Borrowed Conversion::bound(const Named& given, std::byte* buffers,
                            const Borrowed& workspace) const {
   constexpr bool is_input = std::is_same_v<Named, NamedInput>;
   const std::vector<Graph::Port>& ports = is_input ? input_ports_ : output_ports_;
-  const auto port = std::ranges::find(ports, given.name(), &Graph::Port::name);
+  const std::size_t likely = is_input ? inputs_.size() : outputs_.size();
+  const auto port = likely < ports.size() && ports[likely].name == given.name()
+                        ? ports.begin() + static_cast<std::ptrdiff_t>(likely)
+                        : std::ranges::find(ports, given.name(), &Graph::Port::name);
   Borrowed tensor = borrow(given);
   if (port == ports.end()) return tensor;
   const Subject subject{is_input ? "inputs" : "outputs", given.name(), "network"};

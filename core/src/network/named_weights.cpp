@@ -55,8 +55,12 @@ Graph::Remake NamedWeights::remake_by_substitution(Graph graph) const {
   };
 }
 
-NamedWeights::NamedWeights(const Device& device, const Graph& graph, WeightPool& pool)
-    : device_(device), pool_(pool), ports_(graph.weights()), remake_(GraphAccess::remake(graph)) {
+NamedWeights::NamedWeights(const Device& device, const Graph& graph, WeightPool& pool, bool borrows)
+    : device_(device),
+      pool_(pool),
+      borrows_(borrows),
+      ports_(graph.weights()),
+      remake_(GraphAccess::remake(graph)) {
   const auto lock = pool.lock();
   if (!remake_ && !ports_.empty()) remake_ = remake_by_substitution(graph);
 }
@@ -82,6 +86,12 @@ NamedWeights::Given NamedWeights::checked(std::span<const NamedInput> values) co
     const TensorSpec spec = with_unit_axes_of(tensor.spec, port->spec.shape);
     subject.check_kind(spec, spec.type, port->spec.shape);
     all.emplace(port->name, Tensor(tensor.data, spec, tensor.memory));
+  }
+  for (const std::string& name : borrowed_) {
+    if (!all.empty() && !all.contains(name))
+      throw Error(
+          "weights",
+          text('"', name, "\" is missing, and with `borrows_weights` the network has no copy"));
   }
   return all;
 }
@@ -116,13 +126,19 @@ void NamedWeights::keep(const std::string& name, const Tensor& tensor, bool has_
   const TensorSpec plain = row_major(ElementType::float32, tensor.shape());
   const Borrowed& source = borrow(tensor);
   const MemoryKind own = device_.own_memory();
+  const bool was_borrowed = borrowed_.erase(name) > 0;
   if (tensor.type() == ElementType::float64 || plain.shape.size() < 2 || !device_.has(source)) {
     replaced_[name] = host_copy(name, tensor);
     return;
   }
+  if (borrows_ && tensor.type() == plain.type && is_row_major(source.spec)) {
+    replaced_[name] = tensor;
+    borrowed_.insert(name);
+    return;
+  }
   const std::size_t bytes = static_cast<std::size_t>(plain.shape.elements()) * sizeof(float);
-  if (!has_siblings && replaced_.contains(name) && borrow(replaced_[name]).memory == own &&
-      replaced_[name].type() == plain.type) {
+  if (!has_siblings && !was_borrowed && replaced_.contains(name) &&
+      borrow(replaced_[name]).memory == own && replaced_[name].type() == plain.type) {
     return enqueue_as_floats(
         device_, source, static_cast<std::byte*>(const_cast<void*>(borrow(replaced_[name]).data)));
   }
@@ -157,6 +173,7 @@ void NamedWeights::remake(const Given& given, const std::function<void(const Gra
   }
   take(remake_(replaced, {}));
   replaced_ = std::move(replaced);
+  borrowed_.clear();
 }
 
 void NamedWeights::check_outputs(const Graph& graph, const std::vector<Graph::Port>& outputs) {

@@ -21,7 +21,7 @@ class NamedWeights {
   using Given = std::map<std::string, Tensor>;
 
   /// It keeps none of the caller's tensors, and nothing at all if no weight has a name.
-  NamedWeights(const Device& device, const Graph& graph, WeightPool& pool);
+  NamedWeights(const Device& device, const Graph& graph, WeightPool& pool, bool borrows = false);
 
   [[nodiscard]] const std::vector<Graph::Port>& ports() const { return ports_; }
   /// The graph that it was made from, on tensors that it may keep.
@@ -50,6 +50,8 @@ class NamedWeights {
 
   const Device& device_;
   WeightPool& pool_;
+  bool borrows_;
+  std::set<std::string> borrowed_;  ///< whose tensors are good only within a call
   std::vector<Graph::Port> ports_;
   Graph::Remake remake_;
   std::map<std::string, Tensor> replaced_;

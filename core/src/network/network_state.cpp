@@ -29,7 +29,7 @@ NetworkState::NetworkState(std::shared_ptr<const Device> device, const Graph& gr
       outputs_(graph.outputs()),
       options_(options),
       pool_(sibling ? sibling->pool_for(*device_) : std::make_shared<WeightPool>()),
-      weights_(*device_, graph, *pool_) {
+      weights_(*device_, graph, *pool_, options.borrows_weights) {
   const auto lock = pool_->lock();
   if (sibling && !options_.channels_last)
     options_.channels_last = sibling->runner().network().channels_last;

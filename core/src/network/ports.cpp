@@ -12,6 +12,7 @@ namespace {
 template <class Named>
 void check_names(const char* argument, std::span<const Named> given,
                  const std::vector<Graph::Port>& ports) {
+  if (std::ranges::equal(given, ports, {}, &Named::name, &Graph::Port::name)) return;
   for (const Named& one : given) {
     if (std::ranges::count(ports, one.name(), &Graph::Port::name) == 0) {
       std::vector<std::string> names(ports.size());
@@ -64,13 +65,15 @@ void check_ports(const Device& device, const NetworkSchedule& network, const Bor
   check_names("outputs", ports.outputs, network.outputs);
   for (const Graph::Port& port : network.inputs) {
     const Subject subject{"inputs", port.name, "network"};
-    const Borrowed& tensor = borrow(*find_named(ports.inputs, port.name));
+    const Borrowed& tensor =
+        borrow(*find_named(ports.inputs, port.name, &port - network.inputs.data()));
     subject.check_matches(tensor.spec, port.spec);
     subject.check_memory(device, tensor, workspace);
   }
   for (const Graph::Port& port : network.outputs) {
     const Subject subject{"outputs", port.name, "network"};
-    const NamedOutput& given = *find_named(ports.outputs, port.name);
+    const NamedOutput& given =
+        *find_named(ports.outputs, port.name, &port - network.outputs.data());
     const Borrowed& tensor = borrow(given);
     if (holds_integers(given) && !port.holds_indices)
       subject.refuse("holds integers, which only the result of an argmax can");

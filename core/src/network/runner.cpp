@@ -105,9 +105,9 @@ Precedents Runner::precedents() const {
 void Runner::bind(const Ports& ports) const {
   check_ports(*device_, network_, workspace_.lent(), ports);
   for (std::size_t port = 0; port < inputs_.size(); ++port)
-    inputs_[port] = {borrow(*find_named(ports.inputs, network_.inputs[port].name))};
+    inputs_[port] = {borrow(*find_named(ports.inputs, network_.inputs[port].name, port))};
   for (std::size_t port = 0; port < outputs_.size(); ++port) {
-    const NamedOutput& output = *find_named(ports.outputs, network_.outputs[port].name);
+    const NamedOutput& output = *find_named(ports.outputs, network_.outputs[port].name, port);
     outputs_[port] = {borrow(output), holds_integers(output)};
   }
 }

@@ -119,7 +119,11 @@ Nodes with_upsampling_merged(Nodes nodes, const Device& device, const Estimator&
     const auto pays = [&] {
       const double repeating =
           readers[repeated].size() == 1 ? estimator.pass_seconds(nodes[repeated].shape) : 0;
-      return estimator.seconds(after) < estimator.seconds(before) + repeating;
+      // The kernel grows. So that a slight gain takes little memory, weights count as four passes.
+      const auto seconds = [&](const Geometry& geometry) {
+        return estimator.seconds(geometry) + estimator.pass_seconds({4, geometry.weight_count()});
+      };
+      return seconds(after) < seconds(before) + repeating;
     };
     if (!estimator.has_layer(name_of(nodes, index), true, pays)) continue;
     merged->weight = merged_weight(device, *layer, after);

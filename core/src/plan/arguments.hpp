@@ -12,9 +12,12 @@
 
 namespace voxfuse::detail {
 
-/// Null if there is none of that name.
+/// Null if there is none of that name. Callers mostly keep the ports' order, which may have
+/// hundreds.
 template <class Named>
-const Named* find_named(std::span<const Named> given, std::string_view name) {
+const Named* find_named(std::span<const Named> given, std::string_view name,
+                        std::size_t likely = 0) {
+  if (likely < given.size() && given[likely].name() == name) return &given[likely];
   const auto found = std::ranges::find(given, name, &Named::name);
   return found == given.end() ? nullptr : &*found;
 }

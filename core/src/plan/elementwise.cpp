@@ -150,7 +150,9 @@ std::optional<ElementwiseArguments> as_elementwise(const MapArguments& map, Elem
   const auto chunks = static_cast<int>(quad_items / spacing);
   const auto partials = static_cast<int>(map.tiling.boxes.slice_count());
   const int row_teams = std::min(divide_up(chunks, team_chunks), partials);
-  if (chunks > 4 * team_chunks * row_teams) return std::nullopt;  // too few teams
+  // With too few teams, a map pass is faster.
+  const bool fills_device = row_teams * row_count * ElementwiseTiling::team_items >= threads / 2;
+  if (chunks > (fills_device ? 4 : 1) * team_chunks * row_teams) return std::nullopt;
   tiling.teams = static_cast<int>(row_teams * row_count);
   return ElementwiseArguments{
       tiling, map.source, 1, program, {Divider(row_teams), chunks, partials}};

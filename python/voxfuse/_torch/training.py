@@ -32,7 +32,8 @@ class Pass:
     ) -> None:
         self.outputs = [outputs[port.name] for port in graph.outputs]
         self.types = [getattr(torch, spec.dtype) for spec in self.outputs]
-        self.stale: set[str] = set()  # the weights that have changed since it last ran
+        self.changed: set[str] = set()  # the weights that have ever changed, which it borrows
+        self.is_stale = False
         self.network: _core.Network | None = None
         self._make = partial(_core.Network, place, graph, math, outputs, is_trained=True)
 
@@ -47,9 +48,9 @@ class Pass:
         site, _ = library.site(first, sources[0])
         workspace = library.workspace(first, site, network.workspace_bytes)
         targets = [library.borrow(y) for y in results]
-        if self.stale:  # last, as it waits for the GPU, which is idle from then on
-            network.set_weights({name: weights[name] for name in self.stale})
-            self.stale.clear()
+        if self.is_stale:  # last, as it waits for the GPU, which is idle from then on
+            network.set_weights({name: weights[name] for name in self.changed})
+            self.is_stale = False
         network.execute(sources, targets, workspace)
         return results
 
@@ -63,8 +64,9 @@ class Passes:
 
     def note_changes(self, weights: Mapping[str, Tensor]) -> None:
         """Biases and the like are folded on the host. One download serves all, and both passes."""
-        self.forward.stale.update(weights)
-        self.backward.stale.update(weights)
+        for one in (self.forward, self.backward):
+            one.changed.update(weights)
+            one.is_stale = True
         if small := {name: x for name, x in weights.items() if x.is_cuda and x.dim() == 1}:
             joined = torch.cat(list(small.values())).cpu()
             parts = joined.split([len(x) for x in small.values()])
