@@ -446,6 +446,18 @@ TEST_CASE("A concatenation that a layer writes into is saved, and never copied",
   check_gradients(both.run(network_of(split.backward), known), expected, 1e-13);
 }
 
+TEST_CASE("A trained layer of many weights and few voxels is packed on the device", "[gradients]") {
+  if (std::ranges::count(all_targets(), "pipelined", &Target::engine) == 0) return;
+  const std::vector<float> weights(std::size_t{768} * 768, 1);
+  const Tensor weight(weights.data(), row_major(ElementType::float32, {768, 768, 1, 1, 1}),
+                      MemoryKind::host);
+  Graph graph;
+  const Graph::Value x = graph.input("x", row_major(ElementType::float32, {1, 768, 1, 1, 216}));
+  graph.output("y", graph.convolve(x, Conv3d{.weight = graph.weight("w", weight)}));
+  const Network<> network = network_of(graph, {.is_trained = true});
+  CHECK(network.describe().find("engine pipelined") != std::string::npos);
+}
+
 TEST_CASE("An empty batch gives the weights a gradient of zero", "[gradients]") {
   const Model model = layer_model({.input = {0, 2, 4, 5, 6}, .out_channels = 3});
   const Tensors found = Differentiated(model, Precision::float32).gradients();

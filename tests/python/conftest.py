@@ -1,6 +1,11 @@
+import os
+
 import pytest
 import torch
 import voxfuse as vf
+
+# JAX would take three quarters of a GPU from the tests that run beside it.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 DEVICES = ["cpu"] if vf.default_device() == "cpu" else ["cpu", "cuda", "cuda_on_another_stream"]
 

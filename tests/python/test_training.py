@@ -59,6 +59,14 @@ def monai(name, *arguments, **settings):
     return getattr(nets, name)(*arguments, **settings)
 
 
+def with_kinks_at(place, module):
+    moved = copy.deepcopy(module)
+    for part in moved.modules():
+        if isinstance(part, nn.ReLU | nn.LeakyReLU | nn.PReLU):
+            part.register_forward_pre_hook(lambda _, given: given[0] - place)
+    return moved
+
+
 @pytest.mark.parametrize(
     "make",
     [
@@ -72,12 +80,16 @@ def test_untrained_networks(make, device):
     """Their norms' weights are ones and their biases zeros, which inference would leave out."""
     module, x = make().to(device), torch.randn(1, 2, 32, 32, 32).to(device)
     exact, fast = copy.deepcopy(module).double(), compiled(module)
-    expected, theirs, found, again = (
+    # Float32 cannot tell on which side of a kink a value lies that is so near to it.
+    calls = [
+        (it, it, x.double()) for it in (exact, *(with_kinks_at(at, exact) for at in (-2e-7, 2e-7)))
+    ]
+    expected, below, above, theirs, found, again = (
         torch.cat([it.flatten() for it in gradients_of(*call)])
-        for call in [(exact, exact, x.double()), (module, module, x), *[(fast, module, x)] * 2]
+        for call in [*calls, (module, module, x), *[(fast, module, x)] * 2]
     )
-    # A few voxels fall on the other side of a kink, as they do in PyTorch's float32.
-    assert (found - expected).norm() < 2e-3 * expected.norm() + (theirs - expected).norm()
+    error = min((found - it).norm() for it in (expected, below, above))
+    assert error < 2e-3 * expected.norm() + (theirs - expected).norm()
     assert (found - expected).abs().median() < 1e-5 * expected.abs().max()
     assert torch.equal(found, again)
     assert vf.explain(module, x.requires_grad_()).pytorch_convolutions == 0

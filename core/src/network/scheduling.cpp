@@ -62,19 +62,30 @@ void follow(const Precedent& precedent, const std::shared_ptr<const Device>& dev
   }
 }
 
-/// For weights that are packed at each run. Transforming them pays only with many voxels.
+double seconds_to_pack_on_host(const Device& device, const Schedule& schedule) {
+  constexpr double for_a_weight = 2e-8;
+  constexpr double for_a_download = 5e-5;  // which leaves a GPU idle
+  if (!schedule.geometry || !dynamic_cast<const HostPackedEngine*>(schedule.chosen.engine.get()))
+    return 0;
+  return for_a_weight * static_cast<double>(schedule.geometry->weight_count()) +
+         (device.is_cpu() ? 0 : for_a_download);
+}
+
+/// For weights that are packed at each run. Doing that on the host pays only with many voxels.
 void count_packing(const std::shared_ptr<const Device>& device, const Recipe& recipe,
                    PlanOptions options, Schedule& schedule) {
-  constexpr double seconds_for_a_weight = 2e-8;
-  if (!schedule.geometry || !schedule.chosen.transforms_weights) return;
-  const double packing =
-      seconds_for_a_weight * static_cast<double>(schedule.geometry->weight_count());
-  for (const EngineEntry& engine : device->engines()) {
-    if (engine.transforms_weights) options.without_engines.push_back(engine.name);
+  const auto seconds = [&](const Schedule& one) {
+    return estimate_seconds(one, *device) + seconds_to_pack_on_host(*device, one);
+  };
+  for (Schedule next = schedule; seconds_to_pack_on_host(*device, next) > 0;) {
+    options.without_engines.push_back(next.chosen.name);
+    try {
+      next = make_schedule(device, recipe, schedule.input, options);
+    } catch (const Error&) {
+      return;  // no other engine takes the layer
+    }
+    if (seconds(next) < seconds(schedule)) schedule = next;
   }
-  Schedule plain = make_schedule(device, recipe, schedule.input, options);
-  if (estimate_seconds(plain, *device) < estimate_seconds(schedule, *device) + packing)
-    schedule = std::move(plain);
 }
 
 void schedule_partition(const std::shared_ptr<const Device>& device, const NetworkOptions& options,
