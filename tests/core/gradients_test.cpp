@@ -446,16 +446,21 @@ TEST_CASE("A concatenation that a layer writes into is saved, and never copied",
   check_gradients(both.run(network_of(split.backward), known), expected, 1e-13);
 }
 
-TEST_CASE("A trained layer of many weights and few voxels is packed on the device", "[gradients]") {
+TEST_CASE("A trained layer of many weights and few voxels is quick to pack", "[gradients]") {
+  const auto described = [](const auto& exec, const Shape& kernel, const Shape& input) {
+    const std::vector<float> weights(static_cast<std::size_t>(kernel.elements()), 1);
+    const Tensor weight(weights.data(), row_major(ElementType::float32, kernel), MemoryKind::host);
+    Graph graph;
+    const Graph::Value x = graph.input("x", row_major(ElementType::float32, input));
+    graph.output("y", graph.convolve(x, Conv3d{.weight = graph.weight("w", weight)}));
+    return Network(exec, graph, {.is_trained = true}).describe();
+  };
+  CHECK_THAT(
+      described(Kokkos::DefaultHostExecutionSpace(), {128, 128, 3, 3, 3}, {1, 128, 10, 10, 18}),
+      contains("engine simd"));
   if (std::ranges::count(all_targets(), "pipelined", &Target::engine) == 0) return;
-  const std::vector<float> weights(std::size_t{768} * 768, 1);
-  const Tensor weight(weights.data(), row_major(ElementType::float32, {768, 768, 1, 1, 1}),
-                      MemoryKind::host);
-  Graph graph;
-  const Graph::Value x = graph.input("x", row_major(ElementType::float32, {1, 768, 1, 1, 216}));
-  graph.output("y", graph.convolve(x, Conv3d{.weight = graph.weight("w", weight)}));
-  const Network<> network = network_of(graph, {.is_trained = true});
-  CHECK(network.describe().find("engine pipelined") != std::string::npos);
+  CHECK_THAT(described(Kokkos::DefaultExecutionSpace(), {768, 768, 1, 1, 1}, {1, 768, 1, 1, 216}),
+             contains("engine pipelined"));
 }
 
 TEST_CASE("An empty batch gives the weights a gradient of zero", "[gradients]") {

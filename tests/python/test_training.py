@@ -95,6 +95,25 @@ def test_untrained_networks(make, device):
     assert vf.explain(module, x.requires_grad_()).pytorch_convolutions == 0
 
 
+@pytest.mark.parametrize("slope", [1e-8, 1e-4, 0.25, -3])
+def test_a_prelu_s_gradient_is_accurate_at_any_slope(slope, device):
+    module = nn.Sequential(nn.Conv3d(3, 4, 1), nn.PReLU(init=slope)).to(device)
+    nn.init.constant_(module[0].bias, -20)
+    exact, x = copy.deepcopy(module).double(), torch.randn(2, 3, 4, 5, 6).to(device)
+    found, expected = (
+        gradients_of(compiled(module), module, x),
+        gradients_of(exact, exact, x.double()),
+    )
+    assert (found[0] - expected[0]).norm() < 1e-6 * expected[0].norm()
+
+
+def test_a_trained_layer_that_no_result_needs():
+    layer, x = nn.Conv3d(2, 2, 1), torch.randn(1, 2, 3, 4, 5)
+    y = compiled(lambda x: (layer(x), F.leaky_relu(x, 0.1))[1])(x)
+    assert not y.requires_grad
+    assert_close(y, F.leaky_relu(x, 0.1))
+
+
 def test_a_gradient_that_a_relu_stops_may_be_infinite():
     layer, x = nn.Conv3d(2, 3, 3), torch.randn(1, 2, 5, 5, 5)
     model = compiled(lambda x: layer(x).relu().sqrt() + layer(x).abs() ** 1.5)

@@ -52,6 +52,7 @@ Blender::Blender(const Device& device, const WindowPlaces& places, const WindowO
         allocate(device, "sums", dense_bytes(specs_[number].shape, specs_[number].type));
   for (std::size_t axis = 0; axis < places.size(); ++axis) {
     std::vector<std::byte> tables;
+    tables.reserve(1);  // or GCC 16 warns of a fill of nothing
     append_values(tables, places[axis].weights_by_position(), arithmetic_);
     profile_offsets_[axis] = tables.size();
     append_values(tables, places[axis].profile(), arithmetic_);

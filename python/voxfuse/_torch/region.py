@@ -71,6 +71,9 @@ class State:
         if not self.reason and gradients.are_needed(tensors):
             if torch.autograd.forward_ad._current_level >= 0:
                 self.reason = "its tangents are used"
+            elif not any(self.differentiable):
+                with torch.no_grad():
+                    return self._run(*tensors)
             elif self._is_trained and self._left_to_pytorch:  # which need not compute it twice
                 self.reason = f"its gradients are used, and {self._left_to_pytorch}"
             elif not self._definition.keeps_arguments:

@@ -12,8 +12,9 @@ Term gated(const Term& by, const Term& x, double slope) {
 }
 
 Term gated(const Term& by, const Term& x, const Term& slope) {
-  const Term stopped = 1 - slope;  // first, so that the other steps fuse
-  return (gated(by, x, 0) - x) * stopped + x;
+  const Term negated = -slope;  // first, so that the other steps fuse
+  const Term passed = gated(by, x, 0);
+  return (passed - x) * negated + passed;
 }
 
 Term negative_part(const Term& x) { return x.then(Tail{}.clamp(std::nullopt, 0)); }

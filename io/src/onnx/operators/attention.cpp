@@ -54,7 +54,8 @@ Values biases_of(const Call& call, std::int64_t keys) {
     const Value bias =
         reshape(builder, kind_of(mask) == Kind::boolean ? as_bias(builder, mask) : mask, shape);
     const Pad rest{{0, 0, 0, 0}, {0, 0, 0, keys - shape[3]}, PaddingMode::zeros, -HUGE_VAL};
-    biases.push_back(shape[3] == keys ? bias : pad(builder, bias, rest));
+    // One key is broadcast, as in opset 23 and PyTorch. Any other short mask hides the rest.
+    biases.push_back(shape[3] == keys || shape[3] == 1 ? bias : pad(builder, bias, rest));
   }
   if (call.has_input(6)) {
     const Value lengths = reshape(builder, call.input(6), {call.shape()[0], 1, 1, 1});
