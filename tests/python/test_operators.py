@@ -57,7 +57,7 @@ SUPPORTED = {
         torch.einsum("ncdhw,nedhw->nce", y, x); F.scaled_dot_product_attention(y, y.relu(), -y)
         F.scaled_dot_product_attention(y[0, 0], y[1, 0], y[1, 1], is_causal=True, scale=0.2)
         F.scaled_dot_product_attention(y[0], y[1], y[1], y[0, 0] @ y[1, 0].transpose(1, 2))
-        F.scaled_dot_product_attention(y[0], y[1], y[1], x[0, ..., :1])
+        F.scaled_dot_product_attention(y[0], y[1], y[1], y[0, ..., :1])
         F.grid_sample(y, y[:, :3].movedim(1, -1), padding_mode="border", align_corners=True)
         F.affine_grid(y[:, :3, :, 0, 0], (2, 1, 3, 4, 5), align_corners=False)
     """,
