@@ -143,6 +143,7 @@ TEST_CASE("A constant bias keeps each of its matrices once", "[nodes]") {
       return plain.attention(in[0], in[1], in[1], {in[2]});
     };
     check_within(y.read(), run_joined({q, k, mask}, attend).result, 1e-6);
+    // After 12 the bias is stored whole, and new values only replace it.
     if (kinds != 2) CHECK(network.constant_bytes() / (sizeof(float) * 40 * 70) == kinds);
   }
 }

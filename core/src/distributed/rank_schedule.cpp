@@ -24,7 +24,7 @@ RankWork work_of(const Device& device, const Graph& graph, Math math, int rank) 
   const ElementType type = graph.inputs().front().spec.type;
   return {.sweeps = plan_sweeps(nodes_of(graph), rules_in_memory(device)),
           .rank = rank,
-          .arithmetic = type == ElementType::float64 ? type : ElementType::float32,
+          .arithmetic = arithmetic_for(type),
           .inner = inner_type_in_blocks(type, math)};
 }
 

@@ -69,6 +69,13 @@ const Node& origin_of(const Nodes& nodes, int index) {
   return nodes[index];
 }
 
+std::int64_t start_of_part(const Nodes& nodes, const Node& concat, std::ptrdiff_t nth) {
+  std::int64_t start = 0;
+  for (std::ptrdiff_t part = 0; part < nth; ++part)
+    start += nodes[concat.sources[part]].shape[concat.get<Concat>().axis];
+  return start;
+}
+
 TensorSpec inner_spec_of(const Node& node, ElementType type, bool channels_last) {
   return node.kind().layout ? node.kind().layout(node, type)
                             : inner_spec(type, node.shape, channels_last);

@@ -171,6 +171,8 @@ std::string outline_of(const Node& node);
 std::vector<std::vector<int>> readers_in(const Nodes& nodes);
 /// The node itself, or the one whose memory it is a view of.
 const Node& origin_of(const Nodes& nodes, int index);
+/// Where the source of this number starts in a concatenation, along its axis.
+std::int64_t start_of_part(const Nodes& nodes, const Node& concat, std::ptrdiff_t nth);
 /// How an inner tensor of this type holds its value.
 TensorSpec inner_spec_of(const Node& node, ElementType type, bool channels_last);
 bool is_wide_port(const Node& node);

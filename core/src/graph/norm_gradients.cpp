@@ -28,9 +28,8 @@ Term parameter_on_its_axes(const Term& x, const Step& norm, const Tensor& parame
 
 /// Two bytes would soon overflow with sums.
 Term kept_wide(const Term& x) {
-  int origin = x.index();
-  while (x.nodes()[origin].kind().view) origin = x.nodes()[origin].sources[0];
-  x.nodes()[origin].stays_wide = true;
+  Nodes& nodes = x.nodes();
+  nodes[&origin_of(nodes, x.index()) - nodes.data()].stays_wide = true;
   return x;
 }
 

@@ -55,8 +55,8 @@ Reverse::Reverse(Graph& graph, const std::vector<int>& inputs, std::set<std::str
         std::ranges::count(inputs, std::ssize(varies_)) > 0 ||
         std::ranges::any_of(own.sources, [&](int source) -> bool { return varies_[source]; }) ||
         std::ranges::any_of(tensors_of(own), [&](const Tensor& one) { return wants(one); });
-    for (const int part : own.sources) {
-      if (own.is<Concat>() && is_kept(own)) kept_in_.emplace(part, varies_.size());
+    if (own.is<Concat>() && is_kept(own)) {
+      for (const int part : own.sources) kept_in_.emplace(part, varies_.size());
     }
     varies_.push_back(follows && !own.kind().gives_indices);
   }
@@ -146,9 +146,9 @@ Term Reverse::value_of(int index) {
 }
 
 Term Reverse::part_of(int concat, int part) {
-  std::int64_t start = 0;
-  for (auto before = forward_[concat].sources.begin(); *before != part; ++before)
-    start += forward_[*before].shape[c_axis];
+  const Node& whole = forward_[concat];
+  const std::int64_t start = start_of_part(
+      forward_, whole, std::ranges::find(whole.sources, part) - whole.sources.begin());
   return {graph_, add_slice(GraphAccess::nodes(graph_), concat, {c_axis, start, 1},
                             forward_[part].shape[c_axis])};
 }

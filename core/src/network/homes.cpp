@@ -31,8 +31,7 @@ Place add_inner(Partitioning& partitioning, const PartitioningRules& rules, cons
 
 Place part_of(const Nodes& nodes, const Node& concat, std::size_t index, const Place& whole) {
   const std::size_t axis = concat.get<Concat>().axis;
-  std::int64_t start = 0;
-  for (std::size_t part = 0; part < index; ++part) start += nodes[concat.sources[part]].shape[axis];
+  const std::int64_t start = start_of_part(nodes, concat, static_cast<std::ptrdiff_t>(index));
   return sliced(whole, {axis, start, 1}, nodes[concat.sources[index]].shape[axis]);
 }
 

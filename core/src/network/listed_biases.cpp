@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <cstring>
-#include <string_view>
+#include <string>
 #include <unordered_map>
+#include <utility>
 
 #include "network/rewrites.hpp"
 #include "tensor/layout.hpp"

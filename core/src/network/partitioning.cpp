@@ -98,8 +98,8 @@ class Partitioner {
       const Node& whole = nodes_[*concat];
       if (!tables_.contains(*concat)) tables_[*concat] = new_table(whole.shape);
       table = tables_[*concat];
-      for (auto part = whole.sources.begin(); *part != last; ++part)
-        table.first += nodes_[*part].shape[c_axis];
+      table.first += start_of_part(nodes_, whole,
+                                   std::ranges::find(whole.sources, last) - whole.sources.begin());
     } else {
       table = new_table(nodes_[last].shape);
     }

@@ -11,6 +11,7 @@
 
 #include "network/scheduling.hpp"
 #include "sweeps/sweeps.hpp"
+#include "tensor/layout.hpp"
 
 namespace voxfuse::detail {
 
@@ -31,9 +32,7 @@ struct StreamSetting {
   std::map<std::string, Shape> chunks{};
   mutable std::map<Geometry, double> known_savings{};
 
-  [[nodiscard]] ElementType arithmetic() const {
-    return type == ElementType::float64 ? type : ElementType::float32;
-  }
+  [[nodiscard]] ElementType arithmetic() const { return arithmetic_for(type); }
   /// If not, blocks are copied to the device and back.
   [[nodiscard]] bool shares_memory() const { return device->reaches(MemoryKind::host); }
   /// Unless it `transforms`, they leave out the engines that `transforms_weights`.

@@ -3,12 +3,13 @@
 #include <utility>
 
 #include "common/text.hpp"
+#include "tensor/layout.hpp"
 
 namespace voxfuse::detail {
 
 ElementType inner_type_in_blocks(ElementType type, Math math) {
   if (math == Math::fp16 || math == Math::bf16) return inner_type(type, math);
-  return type == ElementType::float64 ? type : ElementType::float32;
+  return arithmetic_for(type);
 }
 
 NetworkSchedule schedule_block(const std::shared_ptr<const Device>& device, const Crop& crop,
